@@ -1,0 +1,45 @@
+"""receval's helper package: `import receval_nb as rv`."""
+
+from receval_nb import metrics, report, stats
+from receval_nb.common.errors import DataWarning, InputError
+from receval_nb.datasets.catalog import load
+from receval_nb.datasets.dataset import Dataset
+from receval_nb.datasets.logs import read_log
+from receval_nb.datasets.simulation import simulate
+from receval_nb.datasets.standins import write_standin
+from receval_nb.evaluation import check_model, evaluate, score
+from receval_nb.notebook import start
+from receval_nb.protocols.click import Click
+from receval_nb.protocols.inputs import Queries, Train
+from receval_nb.protocols.next_item import NextItem
+from receval_nb.protocols.split import Split
+from receval_nb.report import Report
+from receval_nb.results import Results
+from receval_nb.runs.interface import Model
+from receval_nb.runs.run import Run
+
+__all__ = [
+    "Click",
+    "DataWarning",
+    "Dataset",
+    "InputError",
+    "Model",
+    "NextItem",
+    "Queries",
+    "Report",
+    "Results",
+    "Run",
+    "Split",
+    "Train",
+    "check_model",
+    "evaluate",
+    "load",
+    "metrics",
+    "read_log",
+    "report",
+    "score",
+    "simulate",
+    "start",
+    "stats",
+    "write_standin",
+]

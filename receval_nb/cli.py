@@ -1,0 +1,123 @@
+"""The `receval` command."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+
+from receval_nb.batch.plan import plan
+from receval_nb.batch.render import read_executed, render_notebook, require_finished
+from receval_nb.batch.runner import run_plan
+from receval_nb.common.errors import InputError
+from receval_nb.common.files import write_text
+from receval_nb.datasets import fetch as downloads
+from receval_nb.report.folder import PAGE
+
+Pairs = tuple[tuple[str, str], ...]
+
+_parameters = click.option(
+    "-p",
+    "--parameter",
+    "pairs",
+    nargs=2,
+    multiple=True,
+    metavar="NAME VALUE",
+    help="Set a notebook parameter. Lists are a,b or [a, b].",
+)
+_out = click.option("--out", type=click.Path(path_type=Path), help="The output folder; by default reports/<name>.")
+
+
+class _PlainErrors(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (InputError, OSError) as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=_PlainErrors, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="receval")
+def main() -> None:
+    """Reproducible evaluation of sequential recommenders."""
+
+
+@main.command()
+@click.argument("target")
+@_parameters
+@_out
+@click.option("--timeout", type=click.IntRange(min=1), help="The most seconds that one cell may take.")
+def run(target: str, pairs: Pairs, out: Path | None, timeout: int | None) -> None:
+    """Run a notebook, by name or path, or a YAML batch of them, and write the reports."""
+    _run(target, _once(pairs), out, timeout)
+
+
+@main.command()
+@click.argument("truth")
+@click.argument("files", nargs=-1, required=True, metavar="[MODEL=]FILE...")
+@_parameters
+@_out
+def score(truth: str, files: tuple[str, ...], pairs: Pairs, out: Path | None) -> None:
+    """Report on predictions made elsewhere. Repeat a MODEL for each of its seeds.
+
+    TRUTH is an exported split's folder, or a table of the right answers.
+    """
+    predictions: dict[str, list[str]] = {}
+    for entry in files:
+        model, _, file = entry.rpartition("=") if not Path(entry).exists() else ("", "", entry)
+        if "=" in model and not Path(file).exists():
+            model, _, file = entry.partition("=")
+        if not model and (model := Path(file).name.split(".")[0]) in predictions:
+            raise InputError(
+                f"Two files are called {model!r}. Write MODEL=FILE, to say whether they are seeds or models."
+            )
+        predictions.setdefault(model, []).append(file)
+    _run("predictions", _once((*pairs, ("truth", truth), ("predictions", predictions))), out, None)
+
+
+@main.command()
+@click.argument("notebook", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option(
+    "--out", type=click.Path(dir_okay=False, path_type=Path), help="By default, the notebook's path with .html."
+)
+def render(notebook: Path, out: Path | None) -> None:
+    """Make the HTML report from a notebook that papermill or JupyterLab ran."""
+    executed, page = read_executed(notebook), out or notebook.with_suffix(".html")
+    require_finished(executed)
+    if page.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{page} is not the name of a page. Give one that ends in .html.")
+    page.parent.mkdir(parents=True, exist_ok=True)
+    write_text(page, render_notebook(executed, notebook.stem))
+    click.echo(f"Report: {page.absolute()}")
+
+
+@main.command()
+@click.argument("name")
+@click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="By default data/<name>.")
+@click.option("--mirror", metavar="URL", help="Another address that holds the publisher's files.")
+def fetch(name: str, out: Path | None, mirror: str | None) -> None:
+    """Download a dataset, show its terms of use, and check it."""
+    folder = downloads.fetch(name, out, mirror=mirror, say=click.echo)
+    click.echo(f"{name} is in {folder}.")
+
+
+def _once(pairs: tuple[tuple[str, Any], ...]) -> dict[str, Any]:
+    names = [name for name, _ in pairs]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"The parameter {twice[0]} is given twice. Give it once; a list is written a,b.")
+    return dict(pairs)
+
+
+def _run(target: str, given: Mapping[str, Any], out: Path | None, timeout: int | None) -> None:
+    planned = plan(target, given, out)
+    entries = run_plan(planned, timeout=timeout, say=lambda line: click.echo(line, err=True))
+    for entry in entries:
+        if entry.state == "finished" and entry.summary:
+            click.echo(entry.summary)
+            for warning in entry.warnings:
+                click.echo(f"  Warning: {warning}")
+    failed = [entry.name for entry in entries if entry.state != "finished"]
+    if planned.title is not None or not failed:
+        click.echo(f"Report: {planned.folder / (PAGE if planned.title is None else 'index.html')}")
+    if failed:
+        raise click.ClickException(f"{len(failed)} of {len(entries)} did not finish: {', '.join(failed)}.")

@@ -1,0 +1,57 @@
+"""Hashing and writing files."""
+
+import hashlib
+import json
+import math
+import uuid
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+
+def file_hash(path: Path, algorithm: str = "sha256") -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, algorithm).hexdigest()
+
+
+def content_hash(*parts: Any) -> str:
+    """The SHA-256 of arrays and JSON values. Integer arrays hash alike at every width."""
+    digest = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            wide = np.ascontiguousarray(part, dtype="<i8" if part.dtype.kind in "iub" else part.dtype)
+            digest.update(f"{wide.dtype.str}{wide.shape}".encode())
+            digest.update(wide.data)
+        else:
+            digest.update(json.dumps([part]).encode())
+    return digest.hexdigest()
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write aside and rename, so that the file is either whole or absent."""
+    aside = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        aside.write_text(text, encoding="utf-8", newline="\n")
+        aside.replace(path)
+    finally:
+        aside.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: Any) -> None:
+    """Write strict JSON: an undefined number becomes null."""
+    write_text(path, json.dumps(_plain(value), indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_text(encoding="utf-8"))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(entry) for entry in value]
+    if isinstance(value, np.generic):
+        value = value.item()
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,29 @@
+"""Counts and lists as they are written in a sentence."""
+
+from collections.abc import Iterable
+
+
+def count(number: int, noun: str) -> str:
+    """
+    >>> count(1, "user"), count(1200, "test query")
+    ('1 user', '1,200 test queries')
+    """
+    plural = noun[:-1] + "ies" if noun.endswith("y") else noun + "s"
+    return f"{number:,} {noun if number == 1 else plural}"
+
+
+def share(part: int, whole: int, noun: str) -> str:
+    """
+    >>> share(2, 3, "row")
+    '2 of 3 rows (66.7%)'
+    """
+    return f"{part:,} of {count(whole, noun)} ({part / max(whole, 1):.1%})"
+
+
+def listing(words: Iterable[object]) -> str:
+    """
+    >>> listing(["a"]), listing([10, 20, 50])
+    ('a', '10, 20 and 50')
+    """
+    *first, last = map(str, words)
+    return f"{', '.join(first)} and {last}" if first else last

@@ -1,0 +1,204 @@
+"""`Dataset`: what every reader returns."""
+
+import warnings
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from receval_nb.common.arrays import Array, Ragged, freeze
+from receval_nb.common.errors import DataWarning, InputError, examples
+from receval_nb.common.words import count, share
+from receval_nb.datasets.graph import Edges, graph_overlap
+from receval_nb.datasets.reading.sources import Source
+from receval_nb.datasets.reading.times import PER_SECOND, Times
+
+TRAIN, VALIDATION, TEST = 0, 1, 2
+PARTS = ("train", "validation", "test")
+
+
+@dataclass(frozen=True)
+class Step:
+    """The size of the data after one step of its preparation."""
+
+    step: str
+    users: int
+    items: int
+    events: int
+
+    @classmethod
+    def of(cls, step: str, users: Array, items: Array) -> "Step":
+        return cls(
+            step, int(np.count_nonzero(np.bincount(users))), int(np.count_nonzero(np.bincount(items))), len(users)
+        )
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where data came from, and what its reader noticed. A report shows all of it."""
+
+    name: str
+    sources: tuple[Source, ...] = ()
+    credit: str = ""
+    simulated: bool = False
+    steps: tuple[Step, ...] = ()
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    def adding(self, **entries: Any) -> "Origin":
+        """A copy with more sources, steps, notes or warnings."""
+        longer: dict[str, Any] = {name: (*getattr(self, name), *more) for name, more in entries.items()}
+        return replace(self, **longer)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Dataset:
+    """Events, and what is known about their users and items.
+
+    `users`, `items` and `times` hold one entry per row that was read; users and items are positions in
+    `user_ids` and `item_ids`. Use `events` and `friends` to see the same rows under their own ids.
+    """
+
+    origin: Origin
+    user_ids: pd.Index
+    item_ids: pd.Index
+    users: Array
+    items: Array
+    times: Array
+    #: "s", "ms", "us" or "ns" of Unix time; "step", an order shared by all users; or "position", which
+    #: orders each user's own events only.
+    time_unit: str
+    labels: Array | None = None
+    #: TRAIN, VALIDATION or TEST for each row, if the data came already split.
+    parts: Array | None = None
+    edges: Edges | None = None
+    #: Each item's position in `category_ids`. Items without a category share the id "".
+    categories: Array | None = None
+    category_ids: pd.Index = field(default_factory=lambda: pd.Index([], dtype="str"))
+    item_features: Array | None = None
+    #: Each row's clicked and skipped items, oldest first, where the publisher supplies them.
+    history: Ragged | None = None
+    skipped: Ragged | None = None
+
+    def __post_init__(self) -> None:
+        freeze(self)
+
+    @property
+    def name(self) -> str:
+        return self.origin.name
+
+    @property
+    def simulated(self) -> bool:
+        return self.origin.simulated
+
+    @property
+    def events(self) -> pd.DataFrame:
+        """Every row that was read: user, item, timestamp, and label and part if there are any."""
+        columns = {"user": self.user_ids[self.users], "item": self.item_ids[self.items], "timestamp": self.times}
+        if self.labels is not None:
+            columns["label"] = self.labels.astype(np.int64)
+        if self.parts is not None:
+            columns["part"] = pd.Index(PARTS)[self.parts]
+        return pd.DataFrame(columns)
+
+    @property
+    def friends(self) -> pd.DataFrame:
+        """Every edge that was read: user, friend, and timestamp if friendships are dated."""
+        return (self.edges or Edges.none()).frame(self.user_ids)
+
+    def __repr__(self) -> str:
+        size = Step.of("", self.users, self.items)
+        sizes = [count(size.events, "event"), count(size.users, "user"), count(size.items, "item")]
+        sizes += [count(len(self.edges.users), "friend link")] if self.edges else []
+        return f"<Dataset {self.name}{' (simulated)' if self.simulated else ''}: {', '.join(sizes)}>"
+
+
+@dataclass(frozen=True)
+class Friendships:
+    """Directed links under their own ids: each user follows the friend beside it."""
+
+    users: pd.Series
+    friends: pd.Series
+    times: Times | None = None
+
+
+def build(
+    origin: Origin,
+    users: pd.Series,
+    items: pd.Series,
+    times: Times,
+    *,
+    labels: Array | None = None,
+    parts: Array | None = None,
+    friendships: Friendships | None = None,
+) -> Dataset:
+    """Encode text ids. Codes follow the ids' sorted order, so they do not depend on the order of rows."""
+    linked = [] if friendships is None else [friendships.users, friendships.friends]
+    user_codes, user_ids = encode(pd.concat([users, *linked], ignore_index=True))
+    item_codes, item_ids = encode(items)
+    data = Dataset(
+        origin=origin,
+        user_ids=user_ids,
+        item_ids=item_ids,
+        users=user_codes[: len(users)],
+        items=item_codes,
+        times=np.array(times.values, dtype=np.int64),
+        time_unit=times.unit,
+        labels=labels,
+        parts=parts,
+    )
+    if friendships is None:
+        return data
+    made = friendships.times
+    if made is not None and (made.unit in PER_SECOND) != (times.unit in PER_SECOND):
+        raise InputError(
+            "One of the log and the friend list has real times and the other only an order. "
+            "Give both the same kind of time, or remove the friend list's time column."
+        )
+    followers, followed = np.split(user_codes[len(users) :], 2)
+    return _with_edges(data, Edges(followers, followed, None if made is None else made.to(times.unit)))
+
+
+def encode(ids: pd.Series) -> tuple[Array, pd.Index]:
+    codes, distinct = pd.factorize(ids, sort=True)
+    return codes.astype(np.int32), pd.Index(distinct, dtype="str")
+
+
+def with_categories(data: Dataset, by_item: pd.Series, source: Source) -> Dataset:
+    """Attach categories, given as text indexed by item id."""
+    known = by_item.reindex(data.item_ids).fillna("").astype("str")
+    if (known == "").all():
+        raise InputError(
+            f"{source.name} gives a category to none of the items, such as {examples(data.item_ids[:3])}. "
+            "Check that it belongs to this log."
+        )
+    codes, ids = encode(known)
+    missing = int((known == "").sum())
+    notes = [f"{share(missing, len(known), 'item')} have no category, and share one."] if missing else []
+    origin = data.origin.adding(sources=[source], notes=notes)
+    return replace(data, origin=origin, categories=codes, category_ids=ids)
+
+
+def _with_edges(data: Dataset, edges: Edges) -> Dataset:
+    active = np.bincount(data.users, minlength=len(data.user_ids)) > 0
+    usable = active[edges.users] & active[edges.friends]
+    if not usable.any():
+        raise InputError(
+            f"No friend link joins two users of the log. The links name {examples(data.user_ids[edges.users[:3]])} "
+            f"and the log {examples(data.user_ids[active][:3])}. Check that both use the same ids."
+        )
+    notes, alarms = [], []
+    if not usable.all():
+        notes.append(f"{share(int((~usable).sum()), len(usable), 'friend link')} name a user who has no events.")
+    if overlap := graph_overlap(data.users, data.items, edges.users[usable], edges.friends[usable]):
+        figures = (
+            f"{overlap.observed:.1%} of linked users have an item in common, "
+            f"against {overlap.shuffled:.1%} with the users shuffled."
+        )
+        if overlap.like_noise:
+            alarms.append(f"The friend graph is no better than its shuffle, and may belong to other data: {figures}")
+            warnings.warn(alarms[0], DataWarning, stacklevel=4)
+        else:
+            notes.append(f"In the friend graph, {figures}")
+    return replace(data, edges=edges, origin=data.origin.adding(notes=notes, warnings=alarms))

@@ -1,0 +1,73 @@
+"""The friend graph, and a check that it belongs to the log."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from receval_nb.common.arrays import Array, Ragged, count_matrix, distinct, freeze
+
+_SAMPLED_LINKS = 20_000
+_SHUFFLES = 10
+_FEWEST_LINKS = 50
+# The wrong graph for Ciao has 1.04 times its shuffle's odds of a shared item; the right ones over 2.5.
+_LEAST_ODDS_RATIO = 1.25
+
+
+@dataclass(frozen=True, eq=False)
+class Edges:
+    """Directed links between user codes, with the time each was made if that is known."""
+
+    users: Array
+    friends: Array
+    times: Array | None = None
+
+    def __post_init__(self) -> None:
+        freeze(self)
+
+    @classmethod
+    def none(cls) -> "Edges":
+        return cls(np.zeros(0, dtype=np.int32), np.zeros(0, dtype=np.int32))
+
+    def frame(self, user_ids: pd.Index) -> pd.DataFrame:
+        dated = {} if self.times is None else {"timestamp": self.times}
+        return pd.DataFrame({"user": user_ids[self.users], "friend": user_ids[self.friends], **dated})
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """The share of links whose two users have an item in common, as given and with users shuffled."""
+
+    observed: float
+    shuffled: float
+    shuffled_sd: float
+
+    @property
+    def like_noise(self) -> bool:
+        """False also where nearly any two users share an item, since the check then tells nothing."""
+        odds = _LEAST_ODDS_RATIO * self.shuffled
+        needed = max(odds / (odds + 1 - self.shuffled), self.shuffled + 3 * self.shuffled_sd)
+        return self.shuffled < 0.9 and self.observed <= needed
+
+
+def graph_overlap(users: Array, items: Array, followers: Array, followed: Array) -> Overlap | None:
+    """Estimated from a fixed sample of links. None if there are too few links to tell."""
+    n_users, other = int(users.max()) + 1, followers != followed
+    links = Ragged.from_pairs(followers[other], followed[other], n_users)
+    if len(links.values) < _FEWEST_LINKS:
+        return None
+    chosen = count_matrix(users, items, (n_users, int(items.max()) + 1)).astype(bool)
+    rng = np.random.default_rng(0)
+    sample = rng.permutation(len(links.values))[:_SAMPLED_LINKS]
+    first, second = links.owners[sample], links.values[sample]
+    linked = distinct(np.concatenate([links.owners, links.values]))
+
+    def overlap(renamed: Array) -> float:
+        return float(np.mean(np.diff(chosen[renamed[first]].multiply(chosen[renamed[second]]).indptr) > 0))
+
+    renamed = np.arange(n_users)
+    observed, shuffled = overlap(renamed), []
+    for _ in range(_SHUFFLES):
+        renamed[linked] = rng.permutation(linked)
+        shuffled.append(overlap(renamed))
+    return Overlap(observed, float(np.mean(shuffled)), float(np.std(shuffled, ddof=1)))

@@ -1,0 +1,1 @@
+"""Readers for datasets in the form their publishers ship them."""

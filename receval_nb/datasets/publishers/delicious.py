@@ -1,0 +1,21 @@
+"""Delicious (HetRec 2011): a row for each tag that a user put on a bookmark, and dated contacts."""
+
+from receval_nb.common.errors import require_choice
+from receval_nb.datasets.dataset import Dataset
+from receval_nb.datasets.logs import read_log
+from receval_nb.datasets.reading.sources import Folder
+
+
+def read(folder: Folder, *, items: str = "tags") -> Dataset:
+    """`items` is "tags" or "bookmarks". A bookmark's rows then repeat, and the protocol keeps one."""
+    require_choice("items", items, ("tags", "bookmarks"))
+    events, contacts = "user_taggedbookmarks-timestamps.dat", "user_contacts-timestamps.dat"
+    return read_log(
+        folder.need(events, events),
+        user="userID",
+        item="tagID" if items == "tags" else "bookmarkID",
+        time="timestamp",
+        time_unit="ms",
+        friends=folder.around().need(contacts, contacts),
+        name=f"Delicious ({items})",
+    )

@@ -1,0 +1,91 @@
+"""The usual names of columns, and matching them to a file's header."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from receval_nb.common.errors import InputError, examples, raise_all
+
+# Within a role, a name in an earlier group wins. Two names from one group are ambiguous.
+_USUAL = {
+    "user": ["user userid uid", "reviewerid customer customerid visitorid memberid", "sessionid session"],
+    "item": [
+        "item itemid iid",
+        "parentasin",
+        "asin product productid movie movieid businessid videoid bookid trackid songid articleid artistid "
+        "bookmarkid tagid gameid sku",
+    ],
+    "time": [
+        "timestamp",
+        "unixreviewtime sorttimestamp timestampms unixtime",
+        "ts datetime eventtime createdat",
+        "time date",
+    ],
+    "label": ["label", "click clicked isclick"],
+    "category": ["category categoryid cateid cate", "categories genre genres"],
+    "truster": ["user userid uid", "source sourceid truster trustor follower followerid from src user1"],
+    "friend": ["friend friendid contactid", "target targetid trustee followee followeeid to dst user2"],
+    "query": ["query queryid qid"],
+    "score": ["score", "prediction pred probability prob"],
+    "rank": ["rank"],
+    "relevance": ["relevance rel"],
+    "part": ["part split"],
+}
+
+Choice = str | int | None
+
+
+@dataclass(frozen=True)
+class Role:
+    """A column to look for: by the name or 0-based position in `chosen`, or else by its usual names.
+
+    `option` is the argument through which the user can choose it, if there is one.
+    """
+
+    chosen: Choice = None
+    required: bool = True
+    option: str = ""
+
+
+def key(name: object) -> str:
+    """A header cell without case, punctuation or RecBole's type.
+
+    >>> key(" User_ID:token")
+    'userid'
+    """
+    bare = re.sub(r":(token|float)(_seq)?$", "", str(name).strip().casefold())
+    return re.sub(r"[\W_]", "", bare)
+
+
+def candidates(header: Sequence[object], name: str, role: Role) -> list[int]:
+    """The positions in the header that could play the role."""
+    if isinstance(role.chosen, int):
+        return [role.chosen] if 0 <= role.chosen < len(header) else []
+    if role.chosen and (exact := [i for i, cell in enumerate(header) if str(cell).strip() == role.chosen]):
+        return exact
+    keys = [key(cell) for cell in header]
+    for group in [key(role.chosen)] if role.chosen else _USUAL[name]:
+        if found := [i for i, cell in enumerate(keys) if cell in group.split()]:
+            return found
+    return []
+
+
+def match(header: Sequence[object], roles: Mapping[str, Role], where: str) -> dict[str, int]:
+    """The position of each role that the header has. Raises for all missing or ambiguous roles at once."""
+    positions, faults = {}, []
+    for name, role in roles.items():
+        found, word = candidates(header, name, role), "user" if name == "truster" else name
+        how = f"Name it with the option {role.option}" if role.option else f"Call it {word!r}"
+        if len(found) == 1:
+            positions[name] = found[0]
+        elif found:
+            both = examples(header[i] for i in found)
+            faults.append(f"{where} has several columns that could be the {word}: {both}. Pick one. {how}.")
+        elif role.required or role.chosen is not None:
+            wanted = f"{word} column" if role.chosen is None else f"column {role.chosen!r} for the {word}"
+            position = ", or give its position from 0 if there is no header" if role.option else ""
+            faults.append(f"{where} has no {wanted}; its header is {examples(header, 12)}. {how}{position}.")
+    raise_all(faults)
+    if len(set(positions.values())) < len(positions):
+        raise InputError(f"{where}: one column was chosen for two of {', '.join(positions)}. Choose one each.")
+    return positions

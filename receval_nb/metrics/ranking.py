@@ -1,0 +1,99 @@
+"""Ranking metrics, from each target's place in its query's ranking.
+
+All three take the same arguments, with one entry per target:
+
+above
+    How many candidates scored higher. `UNRANKED` marks a target that the model did not list: a miss.
+tied
+    How many other candidates, targets included, scored the same.
+query
+    The target's query, numbered from 0. Without it, each target is a query of its own.
+
+They return one value per query: the mean over all orders of the tied candidates. That is not the
+metric of the mean rank. A query number that has no target gives NaN.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from receval_nb.common.arrays import Array, changes
+from receval_nb.common.errors import InputError, require_choice, require_int
+
+UNRANKED = -1
+RECIPES = ("paper", "spec")
+
+
+def recall(above: ArrayLike, tied: ArrayLike, *, k: int, query: ArrayLike | None = None) -> Array:
+    """The share of a query's targets in the top k. With one target this is the hit rate.
+
+    >>> recall([0], [4], k=2).tolist()  # five tied candidates, two places
+    [0.4]
+    """
+    higher, equal, owner, k = _checked(above, tied, query, k)
+    hits = _expected_gain(higher, equal, np.ones(k))
+    return _per_query(np.bincount(owner, hits), np.bincount(owner))
+
+
+def ndcg(above: ArrayLike, tied: ArrayLike, *, k: int, query: ArrayLike | None = None, recipe: str = "paper") -> Array:
+    """The sum of 1 / log2(1 + rank) over targets in the top k, divided by the best such sum.
+
+    Gains are binary (Järvelin and Kekäläinen, 2002). `recipe="spec"` follows the STEN spec to the
+    letter: it ignores k, so a target at any rank earns something.
+
+    >>> ndcg([0, 2, 10], [0, 0, 0], k=10).tolist()  # ranks 1, 3 and 11
+    [1.0, 0.5, 0.0]
+    """
+    require_choice("recipe", recipe, RECIPES)
+    higher, equal, owner, k = _checked(above, tied, query, k)
+    targets = np.bincount(owner)
+    if recipe == "spec":
+        k = max(int((higher + equal).max(initial=0)) + 1, int(targets.max(initial=1)))
+    discount = 1 / np.log2(np.arange(2, k + 2))
+    ideal = np.concatenate([[0], np.cumsum(discount)])[np.minimum(targets, k)]
+    return _per_query(np.bincount(owner, _expected_gain(higher, equal, discount)), ideal)
+
+
+def mrr(above: ArrayLike, tied: ArrayLike, *, k: int, query: ArrayLike | None = None) -> Array:
+    """1 / rank of a query's first target, or 0 if that rank is past k (Voorhees, 1999).
+
+    >>> mrr([0, 3], [4, 0], k=2).round(6).tolist()  # (1 + 1/2) / 5, and rank 4
+    [0.3, 0.0]
+    """
+    higher, equal, owner, k = _checked(above, tied, query, k)
+    values = np.where(np.bincount(owner) > 0, 0.0, np.nan)
+    near = np.flatnonzero((higher != UNRANKED) & (higher < k))
+    near = near[np.lexsort((higher[near], owner[near]))]
+    # Targets with the same count above them share a tie. Only each query's first tie matters.
+    starts = np.flatnonzero(changes(owner[near], higher[near]))
+    first = changes(owner[near][starts])
+    sharing, lead = np.diff(starts, append=len(near))[first], near[starts[first]]
+    size, none_yet = equal[lead] + 1, np.ones(len(lead))
+    for place in range(min(k, int(size.max(initial=0)))):
+        here = none_yet * np.minimum(sharing / np.maximum(size - place, 1), 1)
+        rank = higher[lead] + place + 1
+        values[owner[lead]] += np.where(rank <= k, here / rank, 0)
+        none_yet -= here
+    return values
+
+
+def _expected_gain(above: Array, tied: Array, gains: Array) -> Array:
+    total = np.concatenate([[0], np.cumsum(gains)])
+    reached = total[(above + tied + 1).clip(0, len(gains))] - total[above.clip(0, len(gains))]
+    return np.where(above == UNRANKED, 0.0, reached / (tied + 1))
+
+
+def _per_query(gained: Array, possible: Array) -> Array:
+    return np.divide(gained, possible, out=np.full(len(gained), np.nan), where=possible > 0)
+
+
+def _checked(above: ArrayLike, tied: ArrayLike, query: ArrayLike | None, k: int) -> tuple[Array, Array, Array, int]:
+    k = require_int("k", k, 1)
+    arrays = [np.asarray(above), np.asarray(tied)]
+    arrays.append(np.arange(arrays[0].size) if query is None else np.asarray(query))
+    for name, array, least in zip(("above", "tied", "query"), arrays, (UNRANKED, 0, 0), strict=True):
+        whole = array.dtype.kind in "iu" or not array.size
+        if array.shape != (arrays[0].size,) or not whole or (array < least).any():
+            raise InputError(f"{name} must hold one whole number of at least {least} for each target.")
+    higher, equal, owner = (array.astype(np.int64) for array in arrays)
+    # No rank lies past the last target's tie, so a larger k changes nothing.
+    return higher, equal, owner, min(k, int((higher + equal).max(initial=0)) + len(higher) + 1)

@@ -1,0 +1,1 @@
+"""The built-in models, and finding a model by its name."""

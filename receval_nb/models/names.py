@@ -1,0 +1,96 @@
+"""From the ways of naming models to model objects."""
+
+import importlib
+import inspect
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from receval_nb.common.errors import InputError, raise_all, require_choice, suggest
+from receval_nb.models.click import ClickPopularity, Constant, Logistic
+from receval_nb.models.counting import Friends, Markov, OwnHistory, Popularity, Random
+from receval_nb.models.similarity import SVD, ItemKNN
+from receval_nb.runs.interface import require_model
+
+_RANKERS: dict[str, type] = {
+    "random": Random,
+    "popularity": Popularity,
+    "markov": Markov,
+    "own_history": OwnHistory,
+    "item_knn": ItemKNN,
+    "svd": SVD,
+    "friends": Friends,
+}
+BUILT_IN: dict[str, dict[str, type]] = {
+    "ranking": _RANKERS,
+    "click": _RANKERS | {"constant": Constant, "popularity": ClickPopularity, "logistic": Logistic},
+}
+
+
+def resolve(models: Any, task: str) -> dict[str, Any]:
+    """Models by their display names.
+
+    `models` is a list, or a mapping from display name to model. Each model is an object, a built-in name,
+    "package.module:Class", or a mapping with one of those two under "model", and options beside it.
+
+    >>> resolve(["markov", {"model": "svd", "factors": 8}, {"model": "svd", "name": "wide"}], "ranking")
+    {'markov': Markov(), 'svd(factors=8)': SVD(factors=8), 'wide': SVD(factors=64)}
+    """
+    if isinstance(models, Mapping) and not isinstance(models.get("model"), str):
+        entries = [(str(name), entry) for name, entry in models.items()]
+    else:
+        several = isinstance(models, Iterable) and not isinstance(models, str | Mapping)
+        entries = [(_default_name(entry), entry) for entry in (models if several else [models])]
+    resolved: dict[str, Any] = {}
+    faults = [] if entries else [f"No models were given. The built-in ones are: {', '.join(BUILT_IN[task])}."]
+    for name, entry in entries:
+        try:
+            if name in resolved or not name.strip():
+                raise InputError(f"The model name {name!r} is empty or used twice. Give each model a name of its own.")
+            resolved[name] = make_model(entry, task)
+            require_model(name, resolved[name])
+        except InputError as error:
+            faults += error.faults
+    raise_all(faults)
+    return resolved
+
+
+def make_model(entry: Any, task: str) -> Any:
+    if not isinstance(entry, str | Mapping):
+        return entry
+    options = {"model": entry} if isinstance(entry, str) else {k: v for k, v in entry.items() if k != "name"}
+    if not isinstance(reference := options.pop("model", None), str):
+        raise InputError(f"{entry!r} names no model. Write it like {{'model': 'svd', 'factors': 32}}.")
+    if ":" not in reference:
+        require_choice(f"A built-in {task} model", reference, list(BUILT_IN[task]))
+    factory = _imported(reference) if ":" in reference else BUILT_IN[task][reference]
+    signature = inspect.signature(factory)
+    try:
+        signature.bind(**options)
+    except TypeError as error:
+        unknown = next((option for option in options if option not in signature.parameters), "")
+        raise InputError(f"Options of {reference}: {error}. {suggest(unknown, signature.parameters)}") from None
+    return factory(**options)
+
+
+def _imported(reference: str) -> Any:
+    module, _, name = reference.partition(":")
+    try:
+        found = getattr(importlib.import_module(module), name)
+    except (ImportError, AttributeError, ValueError, TypeError) as error:
+        raise InputError(
+            f"{reference} cannot be imported ({error}). Install its package, or work in the folder that holds it."
+        ) from None
+    if not callable(found):
+        raise InputError(f"{reference} is not a class. Name one like package.module:Class.")
+    return found
+
+
+def _default_name(entry: Any) -> str:
+    if isinstance(entry, str):
+        return entry.rpartition(":")[2]
+    if not isinstance(entry, Mapping):
+        return type(entry).__name__
+    # Options that may be paths stay out of the name, since names appear in reports.
+    shown = [f"{k}={v}" for k, v in entry.items() if k not in ("model", "name") and not re.search(r"[/\\]", str(v))]
+    return str(entry.get("name", _default_name(str(entry.get("model"))) + (f"({', '.join(shown)})" if shown else "")))

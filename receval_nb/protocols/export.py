@@ -1,0 +1,137 @@
+"""A split as plain tables, for training and scoring in another framework."""
+
+import json
+import shutil
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from receval_nb.common.arrays import Ragged
+from receval_nb.common.errors import InputError, raise_all
+from receval_nb.common.files import content_hash, file_hash, read_json, write_json
+from receval_nb.protocols.inputs import Queries, Train
+from receval_nb.protocols.study import Study
+
+if TYPE_CHECKING:
+    from receval_nb.protocols.split import HeldOut, Split
+
+FORMAT = 1
+MANIFEST = "split.json"
+
+Tables = dict[str, pd.DataFrame]
+
+
+def export_split(split: "Split", folder: Path) -> Path:
+    """Write into a new or empty folder, or over an unchanged export of the same split."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        if (folder / MANIFEST).exists() and content_hash(asdict(open_export(folder))) == content_hash(
+            asdict(split.study)
+        ):
+            return folder
+        raise InputError(f"{folder.absolute()} is not empty. Export into a new folder.")
+    tables = _training_tables(split) | held_out_tables(split, "validation") | held_out_tables(split, "test")
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.parent) as aside:
+        Path(aside, "answers").mkdir()
+        for name, table in tables.items():
+            table.to_csv(Path(aside, name), index=False, lineterminator="\n")
+        manifest = {
+            "format": FORMAT,
+            "study": asdict(split.study),
+            "files": {name: file_hash(Path(aside, name)) for name in tables},
+        }
+        shutil.copytree(aside, folder, dirs_exist_ok=True, copy_function=shutil.move)
+    write_json(folder / MANIFEST, manifest | {"seal": content_hash(manifest)})
+    return folder
+
+
+def open_export(folder: Path) -> Study:
+    """An export's description, once every file is known to be as it was written."""
+    try:
+        manifest = read_json(folder / MANIFEST)
+        if manifest["format"] > FORMAT:
+            raise InputError(f"{folder} was exported by a newer receval. Upgrade to read it.")
+        sealed = manifest.pop("seal") == content_hash(manifest)
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError):
+        sealed = False
+    if not sealed:
+        raise InputError(
+            f"{folder / MANIFEST} was changed or damaged, so its fingerprint is void. Export the split again."
+        )
+    raise_all(
+        [
+            f"{folder / name} is missing or changed, and no longer fits the split's fingerprint. Export "
+            "the split again."
+            for name, expected in manifest["files"].items()
+            if not (folder / name).is_file() or file_hash(folder / name) != expected
+        ]
+    )
+    return Study.from_dict(manifest["study"])
+
+
+def held_out_tables(split: "Split", name: str, *, inputs: bool = True) -> Tables:
+    """One part's files. Query ids start with the fingerprint, so those of another split never match."""
+    part: HeldOut = getattr(split, name)
+    train, queries = split.train, part.queries
+    ids = f"{split.fingerprint[:10]}-{name}-" + pd.RangeIndex(len(part)).astype("str")
+    asked = _query_table(queries, train, inputs=inputs)
+    asked.insert(0, "query", ids)
+
+    def pairs(rows: Ragged) -> pd.DataFrame:
+        users = train.user_ids[queries.users[rows.owners]]
+        return pd.DataFrame({"query": ids[rows.owners], "user": users, "item": train.item_ids[rows.flat]})
+
+    tables = {f"{name}_queries.csv": asked, "items.csv": _item_table(split)}
+    if part.labels is not None:
+        return tables | {f"answers/{name}.csv": asked[["query", "user", "item"]].assign(label=part.labels.astype(int))}
+    assert part.targets is not None
+    spared = np.zeros(len(part), dtype=int) if part.spared is None else part.spared.astype(int)
+    tables[f"answers/{name}.csv"] = pairs(part.targets).assign(spared=spared[part.targets.owners])
+    if part.seen is not None:
+        tables[f"{name}_seen.csv"] = pairs(Ragged.from_pairs(part.seen.owners, part.seen.flat, len(part)))
+    if queries.candidates is not None:
+        owners, items = np.indices(queries.candidates.shape)[0].ravel(), queries.candidates.ravel()
+        tables[f"{name}_candidates.csv"] = pairs(Ragged.from_pairs(owners, items, len(part)))
+    return tables
+
+
+def _training_tables(split: "Split") -> Tables:
+    train = split.train
+    position = np.arange(len(train.users)) - train.sequences.start[train.users]
+    events = {"user": train.user_ids[train.users], "item": train.item_ids[train.items]}
+    tables = {"train.csv": pd.DataFrame(events | {"timestamp": train.times, "position": position})}
+    if train.rows is not None and train.labels is not None:
+        tables["train_rows.csv"] = _query_table(train.rows, train, inputs=True).assign(label=train.labels.astype(int))
+    if split.data.edges is not None:
+        tables["friends.csv"] = split.data.edges.frame(train.user_ids)
+    if train.item_features is not None:
+        tables["item_features.csv"] = pd.DataFrame(train.item_features, index=train.item_ids).reset_index(names="item")
+    return tables
+
+
+def _item_table(split: "Split") -> pd.DataFrame:
+    data = split.data
+    categories = {} if data.categories is None else {"category": data.category_ids[data.categories]}
+    return pd.DataFrame({"item": data.item_ids, **categories})
+
+
+def _query_table(queries: Queries, train: Train, *, inputs: bool) -> pd.DataFrame:
+    table = pd.DataFrame({"user": train.user_ids[queries.users], "timestamp": queries.times})
+    if train.task == "click":
+        table.insert(1, "item", train.item_ids[queries.items])
+    ids = train.item_ids.to_numpy(object)
+    lists = {"history": queries.sequences, "history_times": queries.sequence_times, "skipped": queries.skipped}
+    for column, rows in lists.items():
+        if inputs and rows is not None:
+            values = rows.values if column == "history_times" else ids[rows.values]
+            spans = zip(rows.start, rows.stop, strict=True)
+            table[column] = [
+                json.dumps(values[a:b].tolist(), separators=(",", ":"), ensure_ascii=False) for a, b in spans
+            ]
+    return table

@@ -1,0 +1,69 @@
+"""Deciding which events are training, validation and test."""
+
+import numpy as np
+
+from receval_nb.common.arrays import Array, changes, distinct
+from receval_nb.common.errors import InputError
+from receval_nb.common.words import count
+from receval_nb.datasets.dataset import TEST, TRAIN, VALIDATION
+from receval_nb.protocols.timeline import Timeline
+
+
+def assign_parts(line: Timeline, holdout: str, *, test_share: float, validation_share: float) -> Array:
+    """Each event's part. Within a user, parts never go backwards."""
+    data = line.data
+    if holdout == "time":
+        return _by_time(line, test_share, validation_share)
+    if holdout == "given":
+        assert data.parts is not None
+        parts = data.parts.copy()
+        if not (parts == TEST).any() or not (parts == TRAIN).any():
+            raise InputError("The supplied split needs both training and test rows. Check its parts.")
+        if (parts == VALIDATION).any():
+            return parts
+    else:
+        parts = np.full(len(data.users), TRAIN, dtype=np.int8)
+        parts[_last_moments(line, parts, test_share)] = TEST
+    parts[_last_moments(line, parts, validation_share)] = VALIDATION
+    return parts
+
+
+def _last_moments(line: Timeline, parts: Array, share: float) -> Array:
+    """The last `share` of each user's training moments: at least one, but never the user's first."""
+    users, place = line.data.users, line.moment - line.moment[line.user_start]
+    training = parts == TRAIN
+    moments = np.zeros(len(line.data.user_ids), dtype=np.int64)
+    np.maximum.at(moments, users[training], place[training] + 1)
+    held = np.maximum(np.floor(share * moments + 1e-9), 1)
+    return training & (place >= np.maximum(moments - held, 1)[users])
+
+
+def _by_time(line: Timeline, test_share: float, validation_share: float) -> Array:
+    if line.data.time_unit == "position":
+        raise InputError("holdout='time' needs times, and this data has only each user's order. Use holdout='last'.")
+    if not test_share or not validation_share:
+        raise InputError("holdout='time' needs test_share and validation_share above 0, such as 0.1 each.")
+    clock = np.sort(line.data.times)
+    held = [max(round(share * len(clock)), 1) for share in (test_share + validation_share, test_share)]
+    cuts = clock[-np.minimum(held, len(clock))]
+    if cuts[0] == clock[0] or cuts[0] == cuts[1]:
+        raise InputError(
+            "So many events share a time that the training or the validation period is empty. "
+            "Change test_share or validation_share, or use holdout='last'."
+        )
+    return np.searchsorted(cuts, line.data.times, side="right").astype(np.int8)
+
+
+def supplied_split_warnings(line: Timeline) -> list[str]:
+    """What is wrong with a split that came with the data: rows in two parts, or parts out of order."""
+    data = line.data
+    if data.parts is None:
+        return []
+    alarms = []
+    order = np.lexsort((data.parts, data.items, data.times, data.users))
+    same_row = ~changes(data.users[order], data.times[order], data.items[order])
+    if shared := int((same_row & changes(data.parts[order])).sum()):
+        alarms.append(f"The supplied split has {count(shared, 'row')} in more than one part. That is a leak.")
+    if backwards := len(distinct(data.users[1:][(np.diff(data.users) == 0) & (np.diff(data.times) < 0)])):
+        alarms.append(f"For {count(backwards, 'user')}, the supplied split holds out events that precede their input.")
+    return alarms

@@ -1,0 +1,161 @@
+"""What a model is given: `Train` to fit on, and `Queries` to score. docs/own-model.md has the shapes."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from receval_nb.common.arrays import Array, Ragged, count_matrix, freeze
+from receval_nb.common.errors import InputError
+from receval_nb.protocols.friends import FriendEvents, FriendIndex
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Queries:
+    """A batch of B queries. Users and items are numbered from 0, and `n_items` is the padding value.
+
+    Padding with `n_items` rather than 0 or -1 means that it can never be mistaken for a real item.
+    """
+
+    n_items: int
+    #: (B,) Each query's user.
+    users: Array
+    #: (B,) Next item: the time of the user's last known event. Click: the time of the row.
+    times: Array
+    #: Each query's earlier items, oldest first, and their times (None if the data gives none).
+    sequences: Ragged
+    sequence_times: Ragged | None = None
+    #: Items that were shown earlier and not clicked, if the data has any.
+    skipped: Ragged | None = None
+    #: (B, C) The items to score, in ascending order, or None for all. Short rows repeat their last item.
+    candidates: Array | None = None
+    friend_index: FriendIndex = field(repr=False)
+
+    def __post_init__(self) -> None:
+        freeze(self)
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    def __repr__(self) -> str:
+        return f"<Queries: {len(self):,}>"
+
+    @property
+    def lengths(self) -> Array:
+        return self.sequences.lengths
+
+    @property
+    def items(self) -> Array:
+        """(B,) The item of each click row: its one candidate."""
+        if self.candidates is None or self.candidates.shape[1] != 1:
+            raise InputError("Only click rows have one item each. For ranking, use candidates or pick.")
+        return self.candidates[:, 0]
+
+    @cached_property
+    def history(self) -> Array:
+        """(B, L) Items, padded on the left, so that `history[:, -1]` is the newest."""
+        return self.sequences.padded(self.n_items)
+
+    @cached_property
+    def history_times(self) -> Array | None:
+        """(B, L) The times of `history`, with 0 in the padding."""
+        return None if self.sequence_times is None else self.sequence_times.padded(0)
+
+    def history_counts(self) -> sparse.csr_array:
+        """(B, n_items) How often each item occurs in each history."""
+        return count_matrix(self.sequences.owners, self.sequences.flat, (len(self), self.n_items))
+
+    def friend_events(self, *, per_friend: int | None = None, max_friends: int | None = None) -> FriendEvents:
+        """Friends' training events from strictly before each query's time.
+
+        The limits keep each friend's newest events and the most recently active friends. They apply
+        after the cut in time, so the result never depends on what came later.
+        """
+        return self.friend_index.events(self.users, self.times, per_friend, max_friends)
+
+    def pick(self, scores: Array | sparse.sparray) -> Array:
+        """Turn scores per item, (n_items,) or (B, n_items), dense or sparse, into what `score` returns."""
+        table: Any = (
+            sparse.csr_array(scores) if sparse.issparse(scores) else np.broadcast_to(scores, (len(self), self.n_items))
+        )
+        if self.candidates is None:
+            return table.toarray() if sparse.issparse(table) else table
+        rows = np.repeat(np.arange(len(self)), self.candidates.shape[1])
+        return np.asarray(table[rows, self.candidates.ravel()]).reshape(self.candidates.shape)
+
+    def take(self, rows: Array | slice) -> "Queries":
+        """A batch of the chosen queries that holds nothing of the others."""
+        return replace(
+            self,
+            users=self.users[rows].copy(),
+            times=self.times[rows].copy(),
+            sequences=self.sequences.take(rows),
+            sequence_times=None if self.sequence_times is None else self.sequence_times.take(rows),
+            skipped=None if self.skipped is None else self.skipped.take(rows),
+            candidates=None if self.candidates is None else self.candidates[rows].copy(),
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Train:
+    """Training data. Its E events are sorted by user, then oldest first; for clicks they are the clicks."""
+
+    #: "ranking" or "click".
+    task: str
+    user_ids: pd.Index
+    item_ids: pd.Index
+    #: (E,) each.
+    users: Array
+    items: Array
+    times: Array
+    time_unit: str
+    #: The most events that a query's history holds, or None for no limit.
+    context: int | None
+    #: (n_items,) Each item's category, numbered from 0, or None.
+    categories: Array | None
+    #: (n_items, D) or None.
+    item_features: Array | None
+    friend_index: FriendIndex
+    #: Click only: the labelled training rows, as one-candidate queries, and their (R,) labels.
+    rows: Queries | None = None
+    labels: Array | None = None
+
+    def __post_init__(self) -> None:
+        freeze(self)
+
+    def __repr__(self) -> str:
+        return f"<Train: {len(self.items):,} events, {self.n_users:,} users, {self.n_items:,} items>"
+
+    @property
+    def n_users(self) -> int:
+        return len(self.user_ids)
+
+    @property
+    def n_items(self) -> int:
+        return len(self.item_ids)
+
+    @property
+    def n_categories(self) -> int:
+        return 0 if self.categories is None else int(self.categories.max()) + 1
+
+    @property
+    def sequences(self) -> Ragged:
+        """Each user's items: `sequences[user]`."""
+        return Ragged.from_lengths(self.items, np.bincount(self.users, minlength=self.n_users))
+
+    @property
+    def friends(self) -> Array:
+        """(F, 2) Distinct links, as rows of (user, friend)."""
+        return np.column_stack([self.friend_index.edges.users, self.friend_index.edges.friends])
+
+    @property
+    def friend_times(self) -> Array | None:
+        """(F,) When each link was made, or None if links are undated."""
+        return self.friend_index.edges.times
+
+    def counts(self) -> sparse.csr_array:
+        """(n_users, n_items) How often each user chose each item."""
+        return count_matrix(self.users, self.items, (self.n_users, self.n_items))

@@ -1,0 +1,48 @@
+"""Drawing negative items."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from receval_nb.common.arrays import Array, Ragged, blocks, contains, pair_keys
+from receval_nb.common.errors import InputError
+
+_REDRAWS = 12
+
+
+def sample_negatives(
+    own: Ragged, owners: Array, count: int, weights: Array, rng: np.random.Generator, name: Callable[[int], str]
+) -> Array:
+    """For each entry of `owners`, `count` distinct items that are not in that row of `own`.
+
+    `own` has sorted, distinct rows. Items are drawn in proportion to `weights`, without replacement.
+    `name` gives the user behind a row of `own`, for the error.
+    """
+    n_items, drawable = len(weights), weights > 0
+    available = drawable.sum() - np.bincount(own.owners, drawable[own.flat], len(own)).astype(np.int64)
+    if (short := owners[available[owners] < count]).size:
+        worst = int(short[available[short].argmin()])
+        raise InputError(
+            f"negatives={count} is too many: only {available[worst]:,} items can be drawn for user "
+            f"{name(worst)!r}. Ask for fewer negatives."
+        )
+    forbidden, ladder = pair_keys(own.owners, own.flat, n_items), np.cumsum(weights, dtype=np.int64)
+    drawn = np.zeros((len(owners), count), dtype=np.int32)
+    for block in blocks(len(owners), (1 << 21) // count):
+        rows = np.arange(block.start, block.stop)
+        missing = np.ones((len(rows), count), dtype=bool)
+        for _ in range(_REDRAWS):
+            items = drawn[rows]
+            items[missing] = np.searchsorted(ladder, rng.integers(ladder[-1], size=missing.sum()), side="right")
+            items.sort(axis=1)
+            drawn[rows] = items
+            missing = contains(forbidden, pair_keys(owners[rows, None], items, n_items))
+            missing[:, 1:] |= items[:, 1:] == items[:, :-1]
+            unfinished = missing.any(axis=1)
+            rows, missing = rows[unfinished], missing[unfinished]
+        # Rows with few items to choose from are finished one by one.
+        for row, gaps in zip(rows, missing, strict=True):
+            left = weights.astype(np.float64)
+            left[own[owners[row]]] = left[drawn[row, ~gaps]] = 0
+            drawn[row, gaps] = rng.choice(n_items, gaps.sum(), replace=False, p=left / left.sum())
+    return drawn

@@ -1,0 +1,39 @@
+"""`Study`: all that results and reports need to know about a split, without its data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from receval_nb.datasets.dataset import Origin, Step
+from receval_nb.datasets.reading.sources import Source
+from receval_nb.metrics.measures import Measures
+
+
+@dataclass(frozen=True, kw_only=True)
+class Study:
+    origin: Origin
+    protocol: Mapping[str, Any]
+    #: The methods paragraph, up to the metrics.
+    design: str
+    measures: Measures
+    fingerprint: str
+    facts: Mapping[str, float]
+
+    @property
+    def title(self) -> str:
+        return self.origin.name + (" (simulated)" if self.origin.simulated else "")
+
+    @property
+    def sampled(self) -> bool:
+        """Whether targets are ranked among sampled negatives rather than the whole catalogue."""
+        return self.measures.task == "ranking" and bool(self.protocol.get("negatives"))
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "Study":
+        """The inverse of `dataclasses.asdict`."""
+        origin: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value for name, value in stored["origin"].items()
+        }
+        origin["sources"] = tuple(Source(**source) for source in origin["sources"])
+        origin["steps"] = tuple(Step(**step) for step in origin["steps"])
+        return cls(**{**stored, "origin": Origin(**origin), "measures": Measures(**stored["measures"])})

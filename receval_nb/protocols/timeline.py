@@ -1,0 +1,128 @@
+"""Filtering a dataset's rows and putting them in order."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from receval_nb.common.arrays import Array, changes, scramble
+from receval_nb.common.errors import InputError
+from receval_nb.datasets.dataset import Dataset, Step
+from receval_nb.datasets.graph import Edges
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """The rows that survive, sorted by user and then time, with users and items numbered afresh.
+
+    A moment is what a split never cuts through: one event, or all that tie in time if `grouped`.
+    """
+
+    data: Dataset
+    grouped: bool
+
+    @cached_property
+    def moment(self) -> Array:
+        """Each event's moment, numbered from 0 across all users."""
+        data = self.data
+        if not self.grouped:
+            return np.arange(len(data.users))
+        return np.cumsum(changes(data.users, data.times, *([] if data.parts is None else [data.parts]))) - 1
+
+    @cached_property
+    def user_start(self) -> Array:
+        """For each event, the position of its user's first."""
+        return run_starts(self.data.users)
+
+
+def run_starts(*columns: Array) -> Array:
+    """For each row, where the run of equal rows that it belongs to starts."""
+    return np.maximum.accumulate(np.where(changes(*columns), np.arange(len(columns[0])), 0))
+
+
+def arrange(
+    data: Dataset, *, min_user: int, min_item: int, filtering: str, ties: str, seed: int, labelled: bool
+) -> Timeline:
+    """Filter and order. Unless `labelled`, rows that are not clicks and rows that repeat are dropped."""
+    steps = list(data.origin.steps)
+
+    def counted(rows: Array, step: str) -> Array:
+        steps.append(Step.of(step, data.users[rows], data.items[rows]))
+        return rows
+
+    rows = np.arange(len(data.users))
+    if not steps:
+        counted(rows, "As read")
+    parts = np.zeros(len(rows), dtype=np.int8) if data.parts is None else data.parts
+    if not labelled:
+        if data.labels is not None:
+            rows = counted(rows[data.labels], "Clicked rows only")
+        keys = [data.items[rows], data.times[rows], parts[rows], data.users[rows]]
+        order = np.lexsort(keys)
+        rows = counted(np.sort(rows[order][changes(*(key[order] for key in keys))]), "Without repeated rows")
+    if min_user > 1 or min_item > 1:
+        rule = "until stable" if filtering == "stable" else "once"
+        rows = _filter(data, rows, min_user, min_item, repeat=filtering == "stable")
+        counted(rows, f"Users with {min_user}+ and items with {min_item}+ events, {rule}")
+    if not len(rows):
+        sizes = "; ".join(f"{step.step}: {step.events:,}" for step in steps)
+        raise InputError(f"No events are left ({sizes}). Lower min_user_events or min_item_events.")
+
+    if ties == "file":
+        tiebreak = rows.astype(np.uint64)
+    else:
+        # A hash of the ids' text, so that neither the order of rows nor that of ids has a say.
+        user_hash, item_hash = (pd.util.hash_array(ids.to_numpy(object)) for ids in (data.user_ids, data.item_ids))
+        tiebreak = scramble(seed, user_hash[data.users[rows]], item_hash[data.items[rows]], data.times[rows])
+        if data.labels is not None and labelled:
+            tiebreak = scramble(tiebreak, data.labels[rows])
+    rows = rows[np.lexsort((tiebreak, data.times[rows], parts[rows], data.users[rows]))]
+    ordered = replace(_renumbered(data, rows), origin=replace(data.origin, steps=tuple(steps)))
+    return Timeline(ordered, grouped=ties == "group" or labelled)
+
+
+def _filter(data: Dataset, rows: Array, min_user: int, min_item: int, *, repeat: bool) -> Array:
+    def frequent(codes: Array, least: int) -> Array:
+        return np.bincount(codes)[codes] >= least
+
+    while not (keep := frequent(data.users[rows], min_user) & frequent(data.items[rows], min_item)).all():
+        rows = rows[keep]
+        if not repeat:
+            return rows[frequent(data.users[rows], min_user)]
+    return rows
+
+
+def _renumbered(data: Dataset, rows: Array) -> Dataset:
+    has_user = np.bincount(data.users[rows], minlength=len(data.user_ids)) > 0
+    has_item = np.bincount(data.items[rows], minlength=len(data.item_ids)) > 0
+    has_item |= data.history is not None  # supplied histories name items that no row has
+    user_code, item_code = ((np.cumsum(has) - 1).astype(np.int32) for has in (has_user, has_item))
+
+    def per_item(values: Array | None) -> Array | None:
+        return values if values is None or has_item.all() else values[has_item]
+
+    return replace(
+        data,
+        user_ids=data.user_ids[has_user],
+        item_ids=data.item_ids[has_item],
+        users=user_code[data.users[rows]],
+        items=item_code[data.items[rows]],
+        times=data.times[rows],
+        labels=None if data.labels is None else data.labels[rows],
+        parts=None if data.parts is None else data.parts[rows],
+        edges=None if data.edges is None else _surviving(data.edges, has_user, user_code),
+        categories=per_item(data.categories),
+        item_features=per_item(data.item_features),
+        history=None if data.history is None else data.history.select(rows),
+        skipped=None if data.skipped is None else data.skipped.select(rows),
+    )
+
+
+def _surviving(edges: Edges, has_user: Array, code: Array) -> Edges:
+    """Distinct links between two different remaining users, sorted, each at its earliest time."""
+    kept = np.flatnonzero(has_user[edges.users] & has_user[edges.friends] & (edges.users != edges.friends))
+    made = [] if edges.times is None else [edges.times[kept]]
+    kept = kept[np.lexsort((*made, edges.friends[kept], edges.users[kept]))]
+    kept = kept[changes(edges.users[kept], edges.friends[kept])]
+    return Edges(code[edges.users[kept]], code[edges.friends[kept]], None if edges.times is None else edges.times[kept])

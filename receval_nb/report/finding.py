@@ -1,0 +1,79 @@
+"""The report's opening: the answer in a sentence, computed from the verdicts."""
+
+import pandas as pd
+
+from receval_nb.common.words import count, listing
+from receval_nb.metrics.measures import direction
+from receval_nb.report.scores import metric_name, score_cells
+from receval_nb.report.tables import decimals, number, p_value, span
+from receval_nb.results import REPEATS_ONLY, Results
+
+
+def headline(results: Results, summary: pd.DataFrame, comparisons: pd.DataFrame, baseline: str) -> str:
+    """About the best model that beats the baseline; or, if none does, about the one that comes closest."""
+    name, cells = metric_name(results, results.primary), score_cells(summary, results.primary)
+    where, base = f"On {results.study.title},", cells[baseline]
+    rows = _primary(results, comparisons).dropna(subset="difference")
+    if rows.empty:
+        return f"{where} {baseline} has {name} {base.text}" + (
+            f" (95% interval {base.detail})." if base.detail else "."
+        )
+
+    places, sound = decimals(rows), rows[~_flattered(rows)]
+    winners = sound[sound["verdict"] == "better"]
+    if winners.empty and len(sound) < len(rows):
+        return (
+            f"{where} no model is shown to beat {baseline} ({name} {base.text}) on items that are new to the user: the "
+            f"lead of {listing(rows.loc[_flattered(rows), 'model'])} rests on {_repeats(results)}."
+        )
+    best = (sound if winners.empty else winners).iloc[0]
+    figures = f"{name} {cells[best['model']].text} against {base.text}"
+    gap = f"difference {number(best['difference'], places, signed=True)}"
+    if interval := span(best["low"], best["high"], places, signed=True):
+        p = p_value(best["p_adjusted"])
+        gap += f", 95% interval {interval}, Holm p {p.replace('<', '< ') if '<' in p else '= ' + p}"
+    if winners.empty:
+        standing = {"worse": "worse", "equivalent": "equivalent to it"}.get(best["verdict"], "not clearly different")
+        return (
+            f"{where} no model is shown to beat {baseline}: its best rival, {best['model']}, is {standing}, "
+            f"with {figures} ({gap})."
+        )
+    slight = ", though by a negligible amount" if best["negligible"] else ""
+    return f"{where} {best['model']} beats {baseline}{slight}, with {figures} ({gap})."
+
+
+def tally(results: Results, comparisons: pd.DataFrame, baseline: str) -> str:
+    rows = _primary(results, comparisons)
+    if len(rows) < 2:
+        return ""
+    groups = [
+        f"{verdict.capitalize()}: {', '.join(rows.loc[rows['verdict'] == verdict, 'model'])}."
+        for verdict in ("better", "equivalent", "inconclusive", "worse", "undefined")
+        if (rows["verdict"] == verdict).any()
+    ]
+    return f"All verdicts on {metric_name(results, results.primary)} against {baseline}. " + " ".join(groups)
+
+
+def warnings(results: Results, comparisons: pd.DataFrame) -> list[str]:
+    rows = _primary(results, comparisons)
+    if not (fragile := list(rows.loc[rows["caution"].str.contains(REPEATS_ONLY), "model"])):
+        return results.warnings
+    said = (
+        f"The verdict on {listing(fragile)} falls when {_repeats(results)} are left out. The protocol hides a user's "
+        "seen items but spares the target, so a model that favours seen items gets those hits for free."
+    )
+    return [said, *results.warnings]
+
+
+def _primary(results: Results, comparisons: pd.DataFrame) -> pd.DataFrame:
+    """The comparisons on the primary metric, best model first."""
+    rows = comparisons[comparisons["metric"] == results.primary].astype({"caution": "str"})
+    return rows.sort_values("difference", ascending=direction(results.primary) < 0, kind="stable")
+
+
+def _flattered(rows: pd.DataFrame) -> pd.Series:
+    return (rows["verdict"] == "better") & rows["caution"].str.contains(REPEATS_ONLY)
+
+
+def _repeats(results: Results) -> str:
+    return count(int(results.study.facts["repeated_targets"]), "repeated target")

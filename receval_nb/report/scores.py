@@ -1,0 +1,165 @@
+"""The sections on scores and on significance."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from receval_nb.metrics.measures import direction, label
+from receval_nb.report.plotting import GREY, canvas, name_rows, style
+from receval_nb.report.section import Block, Figure, Section, Text
+from receval_nb.report.tables import Cell, Table, decimals, number, p_value, span
+from receval_nb.results import Results
+
+
+def metric_name(results: Results, metric: str) -> str:
+    return ("sampled " if results.study.sampled else "") + label(metric)
+
+
+def score_cells(summary: pd.DataFrame, metric: str) -> dict[str, Cell]:
+    """Each model's score and interval on one metric, with the best marked."""
+    rows = summary[summary["metric"] == metric]
+    places, best = decimals(rows), (rows["value"] * direction(metric)).max() * direction(metric)
+    return {
+        row.model: Cell(
+            number(row.value, places), span(row.low, row.high, places), "best" if row.value == best else "number"
+        )
+        for row in rows.itertuples()
+    }
+
+
+def verdict_cell(row: Any) -> Cell:
+    remarks = ["negligible"] * row.negligible + [row.caution] * bool(row.caution)
+    return Cell(row.verdict, "; ".join(remarks), row.verdict)
+
+
+def scores_section(results: Results, summary: pd.DataFrame) -> Section:
+    study, seeds = results.study, dict(zip(summary["model"], summary["seeds"], strict=True))
+    groups: dict[str, list[str]] = {}
+    for metric in results.metrics:
+        groups.setdefault(metric.partition("@")[2], []).append(metric)
+    blocks: list[Block] = []
+    for k, metrics in groups.items():
+        cells = [score_cells(summary, metric) for metric in metrics]
+        rows = [
+            [
+                Cell(model),
+                *(column[model] for column in cells),
+                Cell("–" if results.of(model)[0].deterministic else str(seeds[model]), kind="number"),
+            ]
+            for model in results.models
+        ]
+        caption = f"Test scores{f' at {k}' if k else ''}, with 95% intervals over users and seeds."
+        caption += (
+            " The best in each column is bold, which alone does not make it better. A dash marks a model "
+            "that has no seed."
+            if not blocks
+            else ""
+        )
+        caption += " Lower logloss is better." if not k else ""
+        header = ["Model", *(metric_name(results, metric) for metric in metrics), "Seeds"]
+        frame = summary[summary["metric"].isin(metrics)]
+        blocks.append(Table(f"scores_at_{k}" if k else "scores", caption, header, rows, frame, study.origin.simulated))
+    return Section("scores", "Scores", blocks, study.origin.simulated)
+
+
+def significance_section(results: Results, comparisons: pd.DataFrame, baseline: str) -> Section:
+    simulated, name = results.study.origin.simulated, metric_name(results, results.primary)
+    if comparisons.empty:
+        return Section("significance", "Significance", ["There is one model, so nothing is compared."], simulated)
+    primary = comparisons[comparisons["metric"] == results.primary]
+    places = decimals(primary)
+    rows = [
+        [
+            Cell(row.model),
+            Cell(number(row.difference, places, signed=True), span(row.low, row.high, places, signed=True), "number"),
+            Cell(p_value(row.p), kind="number"),
+            Cell(p_value(row.p_adjusted), kind="number"),
+            verdict_cell(row),
+        ]
+        for row in primary.itertuples()
+    ]
+    caption = (
+        f"Each model's {name} minus that of {baseline}, with its 95% interval. Verdicts use Holm's adjusted p; the "
+        f"intervals are not adjusted. Equivalent means shown to lie within {primary['margin'].iloc[0]:.2g} "
+        f"of {baseline}; "
+        "inconclusive means that neither a difference nor equivalence was shown."
+    )
+    header = ["Model", f"Difference in {name}", "p", "Holm p", "Verdict"]
+    blocks: list[Block] = [
+        Table("significance", caption, header, rows, primary, simulated),
+        _forest(results, primary, baseline),
+    ]
+
+    verdicts = {(row.model, row.metric): verdict_cell(row) for row in comparisons.itertuples()}
+    models, metrics = list(primary["model"]), results.metrics
+    if len(models) >= len(metrics) or len(metrics) <= 6:
+        header = ["Model", *map(label, metrics)]
+        rows = [[Cell(model), *(verdicts[model, metric] for metric in metrics)] for model in models]
+    else:
+        header = ["Metric", *models]
+        rows = [[Cell(label(metric)), *(verdicts[model, metric] for model in models)] for metric in metrics]
+    caption = (
+        f"Verdicts against {baseline} on every metric. Each metric is corrected by itself, so only the primary "
+        "one is a single test."
+    )
+    return Section(
+        "significance",
+        "Significance",
+        [*blocks, Table("verdicts", caption, header, rows, comparisons, simulated)],
+        simulated,
+    )
+
+
+def _forest(results: Results, rows: pd.DataFrame, baseline: str) -> Figure:
+    height = 0.95 + len(rows) * (0.32 if rows["model"].str.len().max() <= 22 else 0.5)
+    with canvas((5.6, height), simulated=results.study.origin.simulated) as (figure, axes):
+        margin = rows["margin"].iloc[0]
+        axes.axvspan(-margin, margin, color=GREY, alpha=0.18, linewidth=0)
+        axes.axvline(0, color=GREY, linewidth=0.8)
+        for place, row in enumerate(rows.itertuples()):
+            look = style(results.models.index(row.model))
+            axes.plot([row.low, row.high], [place, place], color=look["color"], linewidth=2)
+            filled = look["color"] if row.verdict in ("better", "worse") else "white"
+            axes.plot(row.difference, place, markerfacecolor=filled, markersize=7, **look)
+        name_rows(axes, list(rows["model"]))
+        axes.set_xlabel(f"Difference in {metric_name(results, results.primary)} from the baseline")
+    side = "right" if direction(results.primary) > 0 else "left"
+    caption = (
+        f"Differences from {baseline}, with 95% intervals; {side} of the line is better. Filled marks are "
+        "significant after correction. The grey band is the margin of equivalence."
+    )
+    return Figure("differences", figure, caption)
+
+
+def alternative_section(
+    own: Results, other: Results, names: Sequence[str], baseline: str, margin: Any, text: str
+) -> Section:
+    """The same models under two protocols. The test sets differ, so no test is made between them."""
+    columns, frames = [], []
+    for name, results in zip(names, (own, other), strict=True):
+        summary, tests = results.summary(own.primary), results.compare(baseline, own.primary, margin=margin)
+        verdicts = {row.model: verdict_cell(row) for row in tests.itertuples()}
+        columns += [score_cells(summary, own.primary), {baseline: Cell("baseline"), **verdicts}]
+        frames.append(
+            summary.merge(tests[["model", "difference", "p_adjusted", "verdict", "caution"]], how="left").assign(
+                protocol=name
+            )
+        )
+    rows = [[Cell(model), *(column[model] for column in columns)] for model in own.models]
+    header = ["Model", names[0], "Verdict", names[1], "Verdict"]
+    caption = (
+        f"{metric_name(own, own.primary)} under each protocol, with 95% intervals and the verdict against {baseline}."
+    )
+    simulated = own.study.origin.simulated
+    leaders = [frame.loc[(frame["value"] * direction(own.primary)).idxmax(), "model"] for frame in frames]
+    found = (
+        f"{leaders[0]} scores best under both."
+        if leaders[0] == leaders[1]
+        else f"The best score goes to {leaders[0]} under {names[0]}, but to {leaders[1]} under {names[1]}."
+    )
+    table = Table("alternative", caption, header, rows, pd.concat(frames), simulated)
+    alarms = Text(
+        "warnings", [f"Under {names[1]}: {warning}" for warning in other.warnings if warning not in own.warnings]
+    )
+    return Section("alternative", "Under another protocol", [f"{text} {found}".strip(), table, alarms], simulated)

@@ -1,0 +1,123 @@
+"""A table in its three forms: HTML to read, LaTeX to paste, and CSV at full precision."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+_LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "−": "$-$",
+    "\n": " ",
+}
+
+
+@dataclass(frozen=True)
+class Cell:
+    """`detail` is shown smaller. `kind` is "number", "best", "hash", a verdict, or empty for plain text."""
+
+    text: str
+    detail: str = ""
+    kind: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    name: str
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    #: The same content, tidy and unrounded.
+    frame: pd.DataFrame
+    simulated: bool
+
+    @property
+    def full_caption(self) -> str:
+        return ("Simulated data. " if self.simulated else "") + self.caption
+
+    @property
+    def numeric(self) -> list[bool]:
+        return [any(row[i].kind in ("number", "best") for row in self.rows) for i in range(len(self.header))]
+
+    def csv(self) -> str:
+        """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+        frame = self.frame.assign(simulated=True) if self.simulated else self.frame
+        safe = frame.map(
+            lambda cell: f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+@-]|[\t\r]", cell) else cell
+        )
+        return safe.to_csv(index=False, lineterminator="\n")
+
+    def latex(self) -> str:
+        lines = [
+            r"% Needs \usepackage{booktabs}",
+            r"\begin{table*}",
+            r"\centering\small",
+            rf"\caption{{{escape_latex(self.full_caption)}}}",
+            rf"\begin{{tabular}}{{{''.join('r' if numeric else 'l' for numeric in self.numeric)}}}",
+            r"\toprule",
+            _latex_row([Cell(name) for name in self.header]),
+            r"\midrule",
+            *map(_latex_row, self.rows),
+            r"\bottomrule",
+            r"\end{tabular}",
+            r"\end{table*}",
+        ]
+        return "\n".join(lines) + "\n"
+
+
+def escape_latex(text: str) -> str:
+    r"""
+    >>> print(escape_latex("a_b & $c$"))
+    a\_b \& \$c\$
+    """
+    return text.translate(str.maketrans(_LATEX))
+
+
+def _latex_row(cells: Sequence[Cell]) -> str:
+    written = []
+    for cell in cells:
+        text = rf"\textbf{{{escape_latex(cell.text)}}}" if cell.kind == "best" else escape_latex(cell.text)
+        written.append(text + (rf" {{\scriptsize({escape_latex(cell.detail)})}}" if cell.detail else ""))
+    row = " & ".join(written)
+    # After a line break, a leading [ or * would be read as that command's argument.
+    return ("{}" if row.lstrip().startswith(("[", "*")) else "") + row + r" \\"
+
+
+def decimals(rows: pd.DataFrame) -> int:
+    """Enough places for two digits of the typical half-width of the rows' intervals.
+
+    >>> decimals(pd.DataFrame({"low": [0.055], "high": [0.067]}))
+    4
+    """
+    reach = (rows["high"] - rows["low"]) / 2
+    return min(max(1 - math.floor(math.log10(reach[reach > 0].median())), 2), 6) if (reach > 0).any() else 4
+
+
+def number(value: float, places: int, *, signed: bool = False) -> str:
+    """
+    >>> number(-0.0123, 3), number(0.5, 1, signed=True), number(math.nan, 3)
+    ('−0.012', '+0.5', 'undefined')
+    """
+    return (
+        "undefined" if math.isnan(value) else f"{value:{'+' if signed and value else ''}.{places}f}".replace("-", "−")
+    )
+
+
+def span(low: float, high: float, places: int, *, signed: bool = False) -> str:
+    return "" if math.isnan(low) else f"{number(low, places, signed=signed)} to {number(high, places, signed=signed)}"
+
+
+def p_value(p: float) -> str:
+    """Rounded down near 0.05, so that the figure shown agrees with the verdict.
+
+    >>> p_value(0.0002), p_value(0.04996), p_value(0.5)
+    ('<0.001', '0.049', '0.500')
+    """
+    return "<0.001" if p < 0.001 else number(min(p, 0.049) if p < 0.05 else p, 3)

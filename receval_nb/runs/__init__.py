@@ -1,0 +1,1 @@
+"""Runs: the model interface, the scoring loop, the cache, and predictions made elsewhere."""

@@ -1,0 +1,127 @@
+"""The model interface, and the checks on what a model returns."""
+
+import copy
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Protocol
+
+import numpy as np
+from scipy import sparse
+
+from receval_nb.common.arrays import Array
+from receval_nb.common.errors import InputError
+from receval_nb.protocols.inputs import Queries, Train
+
+Validate = Callable[[Any], float]
+
+
+class Model(Protocol):
+    """What the kit asks of a model. There is nothing to inherit from or to register with.
+
+    In place of `score`, a dot-product model may offer `query_vectors(queries)` and `item_vectors()`.
+    A model that sets `deterministic = True` runs once, whatever the seeds.
+    """
+
+    def fit(self, train: Train, *, seed: int, validate: Validate) -> object:
+        """Learn from `train`. `validate(self)` gives the validation metric; higher is always better."""
+
+    def score(self, queries: Queries) -> Any:
+        """A row per query, and a column per item or per candidate. Higher is better."""
+
+
+def require_model(name: str, model: Any) -> None:
+    if isinstance(model, type):
+        raise InputError(f"Model {name!r} is a class. Pass an instance: {model.__name__}().")
+    if not callable(getattr(model, "fit", None)) or not (
+        callable(getattr(model, "score", None)) or _has_vectors(model)
+    ):
+        raise InputError(f"Model {name!r} needs the methods fit(train, *, seed, validate) and score(queries).")
+    try:
+        inspect.signature(model.fit).bind(None, seed=0, validate=None)
+    except TypeError as error:
+        raise InputError(f"Model {name!r} must accept fit(train, *, seed, validate): {error}.") from None
+
+
+def fresh_copy(name: str, model: Any) -> Any:
+    try:
+        return copy.deepcopy(model)
+    except (TypeError, RuntimeError, copy.Error) as error:
+        raise InputError(
+            f"Model {name!r} cannot be copied for each seed ({error}). Open files and connections in fit, not before."
+        ) from None
+
+
+def is_deterministic(model: Any) -> bool:
+    return getattr(model, "deterministic", False) is True
+
+
+class Scorer:
+    """Asks a fitted model for scores, and returns them checked: (B, candidates) or else (B, n_items)."""
+
+    def __init__(self, name: str, model: Any, train: Train) -> None:
+        self._name, self._model, self._train = name, model, train
+        #: Whether the model answered the last batch with a column for every item.
+        self.wide = True
+        self._items = None
+        if not callable(getattr(model, "score", None)):
+            self._items = self._numbers(model.item_vectors(), "item_vectors")
+            if self._items.ndim != 2 or len(self._items) != train.n_items:
+                self._wrong_shape("item_vectors", self._items, f"({train.n_items}, width)")
+
+    def __call__(self, batch: Queries, first_row: int = 0) -> Array:
+        n_items, candidates = batch.n_items, batch.candidates
+        if candidates is not None and candidates.shape[1] >= n_items:
+            batch = replace(batch, candidates=None)  # the two allowed widths could not be told apart
+        scores = self._from_model(batch) if self._items is None else self._from_vectors(batch, self._items)
+        self.wide = scores.shape[1] == n_items
+        if self.wide and candidates is not None:
+            scores = np.take_along_axis(scores, candidates, axis=1)
+        if scores.dtype.kind == "f" and not np.isfinite(scores).all():
+            row, column = np.argwhere(~np.isfinite(scores))[0]
+            item = column if candidates is None else candidates[row, column]
+            raise InputError(
+                f"Model {self._name!r} gave the score {scores[row, column]} in row {first_row + row} (user "
+                f"{self._train.user_ids[batch.users[row]]!r}, item {self._train.item_ids[item]!r}). Scores must be "
+                "finite. NaN often means that training diverged; and there is no need to mask items, as the kit does."
+            )
+        return scores
+
+    def _from_model(self, batch: Queries) -> Array:
+        scores = self._numbers(self._model.score(batch), "score")
+        widths = [batch.n_items] + ([] if batch.candidates is None else [batch.candidates.shape[1]])
+        if scores.shape == (len(batch),) and 1 in widths:
+            scores = scores[:, None]
+        if scores.shape not in [(len(batch), width) for width in widths]:
+            self._wrong_shape("score", scores, " or ".join(f"({len(batch)}, {width})" for width in widths))
+        return scores
+
+    def _from_vectors(self, batch: Queries, items: Array) -> Array:
+        vectors = self._numbers(self._model.query_vectors(batch), "query_vectors")
+        if vectors.shape != (len(batch), items.shape[1]):
+            self._wrong_shape("query_vectors", vectors, f"({len(batch)}, {items.shape[1]})")
+        if batch.candidates is None:
+            return vectors @ items.T
+        return np.einsum("bd,bcd->bc", vectors, items[batch.candidates])
+
+    def _numbers(self, result: Any, method: str) -> Array:
+        if hasattr(result, "detach"):  # a torch tensor, perhaps on a GPU or in a type that NumPy lacks
+            result = result.detach().cpu()
+            result = result.float() if "bfloat" in str(result.dtype) else result
+        try:
+            array = result.toarray() if sparse.issparse(result) else np.asarray(result)
+        except ValueError:
+            array = np.array(None)
+        if array.dtype.kind not in "biuf":
+            raise InputError(f"Model {self._name!r}: {method} returned {result!r:.60}. Return an array of numbers.")
+        return array
+
+    def _wrong_shape(self, method: str, array: Array, expected: str) -> None:
+        raise InputError(
+            f"Model {self._name!r}: {method} returned shape {array.shape}, not {expected}. "
+            "Items are numbered from 0, and padding has no place in the result."
+        )
+
+
+def _has_vectors(model: Any) -> bool:
+    return all(callable(getattr(model, method, None)) for method in ("query_vectors", "item_vectors"))

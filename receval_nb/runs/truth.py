@@ -1,0 +1,163 @@
+"""The answers that outside predictions are scored against: a plain file, or a split of ours."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from receval_nb.common.arrays import Array
+from receval_nb.common.errors import InputError
+from receval_nb.common.files import content_hash
+from receval_nb.common.words import count, share
+from receval_nb.datasets.dataset import Origin, Step
+from receval_nb.datasets.reading.columns import Role
+from receval_nb.datasets.reading.delimited import Text
+from receval_nb.datasets.reading.formats import Tabular, open_tabular, tabulate
+from receval_nb.datasets.reading.table import Table
+from receval_nb.metrics.measures import Measures
+from receval_nb.protocols.export import MANIFEST, held_out_tables, open_export
+from receval_nb.protocols.split import Split
+from receval_nb.protocols.study import Study
+
+_QRELS_LINE = r"\S+\s+(0|Q0)\s+\S+\s+-?\d+"
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """Frames of text ids. `queries` has query and user; the others have query and item.
+
+    Without a query column in the truth, a user's id is also the id of their one query.
+    """
+
+    study: Study
+    queries: pd.DataFrame
+    #: The relevant items; or for clicks every row, with its label.
+    answers: pd.DataFrame
+    has_query_ids: bool
+    seen: pd.DataFrame | None = None
+    candidates: pd.DataFrame | None = None
+    #: The catalogue, known only for a split of ours.
+    items: pd.Index | None = None
+    spared: Array | None = None
+    #: Queries that were left out for having no relevant item.
+    skipped: frozenset[str] = frozenset()
+
+
+def read_truth(given: Split | Tabular, *, encoding: str | None = None) -> Truth:
+    if isinstance(given, Split):
+        return _of_split(given.study, held_out_tables(given, "test", inputs=False))
+    if isinstance(given, str | Path) and str(given):
+        path = Path(given).expanduser()
+        folder = path.parent if path.name == MANIFEST else path
+        if (folder / MANIFEST).exists() or (folder / "test_queries.csv").exists():
+            study = open_export(folder)
+            files = [
+                file for pattern in ("test_*.csv", "items.csv", "answers/test.csv") for file in folder.glob(pattern)
+            ]
+            ours = re.compile(r"test_(queries|seen|candidates)\.csv|items\.csv|test\.csv")
+            tables = {
+                file.relative_to(folder).as_posix(): pd.read_csv(file, dtype="str", na_filter=False)
+                for file in files
+                if ours.fullmatch(file.name)
+            }
+            return _of_split(study, tables)
+        if path.parent.name == "answers" and (path.parent.parent / MANIFEST).exists():
+            raise InputError(f"Give the export's folder, {path.parent.parent}, as the truth, so that its rules apply.")
+    opened = open_tabular(given, encoding)
+    if isinstance(opened, Text) and is_trec(opened, _QRELS_LINE):
+        return _of_table(read_trec(opened, {"user": 0, "item": 2, "relevance": 3}, 4))
+    optional = {name: Role(required=False) for name in ("user", "query", "label", "relevance")}
+    return _of_table(tabulate(opened, {"item": Role(), **optional}))
+
+
+def is_trec(text: Text, line_pattern: str) -> bool:
+    first = next((line.strip() for line in text.head() if line.strip() and not line.startswith("#")), "")
+    return bool(re.fullmatch(line_pattern, first))
+
+
+def read_trec(text: Text, columns: Mapping[str, int], width: int) -> Table:
+    lines = pd.Series(text.content.split("\n"), dtype="str").str.strip()
+    lines.index += 1
+    lines = lines[(lines != "") & ~lines.str.startswith("#")]
+    cells = lines.str.split()
+    table = Table(pd.DataFrame({"line": lines}), str(text.file), text.file.source, notes=list(text.notes))
+    table.refuse(cells.str.len() != width, "line", f"a TREC line needs {width} fields", "Ids cannot hold spaces.")
+    table.frame = pd.DataFrame({role: cells.str[i] for role, i in columns.items()}).astype("str")
+    return table
+
+
+def _of_split(study: Study, tables: Mapping[str, pd.DataFrame]) -> Truth:
+    answers = tables["answers/test.csv"]
+    return Truth(
+        study,
+        tables["test_queries.csv"][["query", "user"]],
+        answers.assign(label=answers["label"].astype(int) == 1) if "label" in answers else answers,
+        has_query_ids=True,
+        seen=tables.get("test_seen.csv"),
+        candidates=tables.get("test_candidates.csv"),
+        items=pd.Index(tables["items.csv"]["item"]),
+        spared=answers.drop_duplicates("query")["spared"].to_numpy(int) == 1 if "spared" in answers else None,
+    )
+
+
+def _of_table(table: Table) -> Truth:
+    if "user" not in table and "query" not in table:
+        raise InputError(f"{table.name} has no user column; its header is {', '.join(table.header)}. Call it 'user'.")
+    rows = pd.DataFrame({"user": table.ids("user" if "user" in table else "query")})
+    rows["query"] = table.ids("query") if "query" in table else rows["user"]
+    notes, alarms, skipped = list(table.notes), [], frozenset[str]()
+    if "label" in table:
+        rows = rows.assign(item=table.ids("item"), label=table.labels())
+        remedy = "Add a query column that tells the rows apart, here and in the predictions."
+        table.refuse(rows.duplicated(["user", "query", "item"]), "item", "the user and item come twice", remedy)
+        if rows["label"].nunique() < 2:
+            raise InputError(f"{table.name} has labels of one class. For ranking, remove the label column.")
+    else:
+        relevant = table.text("item") != ""
+        if "relevance" in table:
+            grades = table.numbers("relevance")
+            relevant &= grades > 0
+            notes += ["Every positive grade of relevance counts as 1."] if grades.max() > 1 else []
+        everyone, table.frame = rows, table.frame[relevant]
+        rows = rows[relevant].assign(item=table.ids("item"))
+        if not len(rows):
+            raise InputError(f"{table.name} names no relevant item. Check the item and relevance columns.")
+        if repeats := int(rows.duplicated().sum()):
+            notes.append(f"{count(repeats, 'repeated row')} of the truth counted once.")
+        rows = rows.drop_duplicates()
+        skipped = frozenset(query_keys(everyone)) - frozenset(query_keys(rows))
+        alarms += [f"Skipped {count(len(skipped), 'query')} with no relevant item in the truth."] if skipped else []
+
+    rows = rows.sort_values(["user", "query", "item"], ignore_index=True)
+    queries = rows[["query", "user"]].drop_duplicates(ignore_index=True)
+    task, users = "click" if "label" in rows else "ranking", rows["user"].nunique()
+    facts = {
+        "test_queries": len(rows if task == "click" else queries),
+        "test_users": users,
+        "skipped_queries": len(skipped),
+    }
+    if task == "click" and (one_class := int((rows.groupby("user")["label"].nunique() == 1).sum())):
+        facts["one_class_users"] = one_class
+        notes.append(f"{share(one_class, users, 'test user')} have only one class, and so no AUC of their own.")
+    step = Step("Test answers", users, rows["item"].nunique(), len(rows))
+    study = Study(
+        origin=Origin("Predictions", (table.source,), steps=(step,), notes=tuple(notes), warnings=tuple(alarms)),
+        protocol={"name": "Predictions"},
+        design="The split and the predictions were made outside receval, which could not check how. "
+        + (
+            "Each labelled row is scored once."
+            if task == "click"
+            else "Lists are scored as given, with no item hidden. A query without predictions counts as a miss."
+        ),
+        measures=Measures(task=task, cutoffs=(10, 20) if task == "ranking" else ()),
+        fingerprint=content_hash(pd.util.hash_pandas_object(rows).to_numpy()),
+        facts=facts,
+    )
+    return Truth(study, queries, rows, has_query_ids="query" in table, skipped=skipped)
+
+
+def query_keys(rows: pd.DataFrame) -> pd.Index:
+    """One text key per row for its (user, query) pair, since query ids may start again for each user."""
+    return pd.Index(rows["user"] + "\x1f" + rows["query"])

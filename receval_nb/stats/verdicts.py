@@ -1,0 +1,49 @@
+"""From a family of comparisons to verdicts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from receval_nb.common.arrays import Array
+from receval_nb.stats.intervals import Comparison
+
+ALPHA = 0.05
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`negligible` marks a difference that is significant, yet estimated to be within the margin."""
+
+    verdict: str
+    p_adjusted: float
+    negligible: bool
+
+
+def holm(p: ArrayLike) -> Array:
+    """Holm's adjusted p-values. NaN stays NaN and is not counted in the family.
+
+    >>> holm([0.01, 0.04, 0.03]).round(2).tolist()
+    [0.03, 0.06, 0.06]
+    """
+    from statsmodels.stats.multitest import multipletests  # slow to import
+
+    adjusted = np.array(p, dtype=np.float64)
+    if (known := ~np.isnan(adjusted)).any():
+        adjusted[known] = multipletests(adjusted[known], method="holm")[1]
+    return adjusted
+
+
+def judge(family: Sequence[Comparison], *, margin: float, higher_is_better: bool = True) -> list[Verdict]:
+    """Call each comparison better, worse, equivalent or inconclusive, with Holm's correction over all."""
+    different = holm([comparison.p for comparison in family])
+    within = holm([comparison.p_equivalent(margin) for comparison in family])
+    verdicts = []
+    for comparison, p, p_within in zip(family, different, within, strict=True):
+        if p < ALPHA:
+            word = "better" if (comparison.difference > 0) == higher_is_better else "worse"
+        else:
+            word = "equivalent" if p_within < ALPHA else "inconclusive"
+        verdicts.append(Verdict(word, float(p), bool(p < ALPHA and abs(comparison.difference) < margin)))
+    return verdicts
