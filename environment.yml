@@ -23,7 +23,6 @@ dependencies:
   - scikit-learn=1.9.1
   - scipy=1.17.1
   - seaborn=0.13.2
-  - statsmodels=0.15.0
   - tqdm=4.70.1
   - pip
   - pip:

@@ -38,7 +38,7 @@ def simulate(
         The share of that chance which is lost after a long break. One gap in five is long.
     copying
         Otherwise, the chance of copying the newest item that a friend had chosen before the user's
-        previous event. Only such events are visible to a model.
+        previous event. A friend's last two events are never copied: a split holds them out, unseen.
 
     All other events follow the user's genre, with popular items preferred. No user repeats an item.
     """
@@ -58,6 +58,7 @@ def simulate(
     times = START + pd.Series(gaps).groupby(owner).cumsum().to_numpy()
 
     chosen: list[list[int]] = [[] for _ in range(users)]
+    sizes, newest = np.bincount(owner), np.zeros(users, dtype=np.int64)
     latest, tempting, rows = np.zeros(users, dtype=np.int64), np.full(users, -1), []
     for event in np.argsort(times, stable=True):
         user, own = owner[event], chosen[owner[event]]
@@ -71,8 +72,9 @@ def simulate(
             item, cause = rng.choice(items, p=open_weights / open_weights.sum()), "taste"
         own.append(int(item))
         if latest[friends[user]].any():
-            tempting[user] = chosen[friends[user][latest[friends[user]].argmax()]][-1]
-        latest[user] = times[event]
+            tempting[user] = newest[friends[user][latest[friends[user]].argmax()]]
+        if len(own) <= sizes[user] - 2:
+            latest[user], newest[user] = times[event], item
         rows.append((user, item, times[event], cause))
     return World(
         pd.DataFrame(rows, columns=["user", "item", "timestamp", "cause"]),

@@ -40,7 +40,7 @@ def ndcg(above: ArrayLike, tied: ArrayLike, *, k: int, query: ArrayLike | None =
     Gains are binary (Järvelin and Kekäläinen, 2002). `recipe="spec"` follows the STEN spec to the
     letter: it ignores k, so a target at any rank earns something.
 
-    >>> ndcg([0, 2, 10], [0, 0, 0], k=10).tolist()  # ranks 1, 3 and 11
+    >>> ndcg([0, 2, 10], [0, 0, 0], k=10).round(6).tolist()  # ranks 1, 3 and 11
     [1.0, 0.5, 0.0]
     """
     require_choice("recipe", recipe, RECIPES)

@@ -12,7 +12,7 @@ from receval_nb.report.tables import Cell, Table
 from receval_nb.results import Results
 from receval_nb.runs.identity import scoring_hash
 
-_LIBRARIES = ("receval", "numpy", "scipy", "pandas", "scikit-learn", "statsmodels", "pyarrow")
+_LIBRARIES = ("receval", "numpy", "scipy", "pandas", "scikit-learn", "pyarrow")
 
 
 def methods_section(results: Results, baseline: str, margin: Any) -> Section:

@@ -35,10 +35,10 @@ class Predictions:
 
         ids = {role: self._attempt(table.ids, role) for role in ("user", "query", "item") if role in table}
         scores = self._attempt(table.numbers, "score" if "score" in table else "rank")
+        rows = pd.DataFrame({role: table.text(role) if column is None else column for role, column in ids.items()})
+        remedy = "Give each item once; use one file per seed, and a query column if a user has several queries."
+        self._attempt(table.refuse, rows.duplicated(), rows.columns[-1], "the item comes twice for one query", remedy)
         if all(column is not None for column in ids.values()):
-            rows = pd.DataFrame(ids)
-            remedy = "Give each item once; use one file per seed, and a query column if a user has several queries."
-            self._attempt(table.refuse, rows.duplicated(), "item", "the item comes twice for one query", remedy)
             self._attempt(self._match, rows)
         raise_all(self._faults)
         self._scores: Array = scores if "score" in table else -scores

@@ -27,11 +27,10 @@ def holm(p: ArrayLike) -> Array:
     >>> holm([0.01, 0.04, 0.03]).round(2).tolist()
     [0.03, 0.06, 0.06]
     """
-    from statsmodels.stats.multitest import multipletests  # slow to import
-
+    # statsmodels gives the same values, but runs the garbage collector on each call, which takes 0.2 s.
     adjusted = np.array(p, dtype=np.float64)
-    if (known := ~np.isnan(adjusted)).any():
-        adjusted[known] = multipletests(adjusted[known], method="holm")[1]
+    order = np.argsort(adjusted)[: np.count_nonzero(~np.isnan(adjusted))]
+    adjusted[order] = np.maximum.accumulate(adjusted[order] * np.arange(len(order), 0, -1)).clip(max=1)
     return adjusted
 
 

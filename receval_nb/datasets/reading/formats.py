@@ -59,7 +59,8 @@ def tabulate(opened: Text | Table, roles: Mapping[str, Role], *, may_be_empty: b
 
 
 def is_json(text: Text) -> bool:
-    return bool(re.match(r"\s*(\[\s*)?\{", text.content))
+    """True also under a line or two of something else, so that the error names that line."""
+    return bool(re.match(r'\s*(\[\s*)?\{|(.*\n){1,2}\{"', text.content[:10_000]))
 
 
 def _json_records(text: Text) -> Iterator[tuple[int, dict[str, Any]]]:

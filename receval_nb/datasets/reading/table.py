@@ -15,6 +15,8 @@ from receval_nb.datasets.reading.sources import Source
 
 # What a spreadsheet leaves of a long number: six digits at most, then an exponent.
 ROUNDED = r"\d[.,]\d{1,5}E\+\d\d"
+_GROUPED = "[1-9][0-9]{0,2}([,.' \u00a0\u202f][0-9]{3})+"
+_ERROR_CELLS = ("#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!")
 _LABELS = {"1": 1, "1.0": 1, "1,0": 1, "true": 1, "yes": 1, "0": 0, "0.0": 0, "0,0": 0, "false": 0, "no": 0}
 
 
@@ -55,7 +57,8 @@ class Table:
             column = pd.Series(pc.cast(pa.array(column), pa.large_string()), column.index, dtype="str")
         elif not isinstance(column.dtype, pd.StringDtype):
             column = column.astype(object).map(_as_text, na_action="ignore")
-        return column.astype("str").fillna("").str.strip()
+        text = column.astype("str").fillna("").str.strip()
+        return text if text.str.isascii().all() else text.str.normalize("NFC")
 
     def ids(self, role: str) -> pd.Series:
         """Ids, kept as text: `007`, `7` and `NA` are three ids."""
@@ -66,12 +69,17 @@ class Table:
             self.refuse(column.abs().fillna(0) >= exact, role, problem, "Read the ids as text.")
         ids = self.text(role)
         self.refuse(ids == "", role, f"the {word} is empty", "Fill it in, or remove the row.")
+        remedy = "Export the file again with that column formatted as text."
+        self.refuse(ids.str.fullmatch(ROUNDED), role, f"the {word} id looks rounded by a spreadsheet", remedy)
         self.refuse(
-            ids.str.fullmatch(ROUNDED),
-            role,
-            f"the {word} id looks rounded by a spreadsheet",
-            "Export the file again with that column formatted as text.",
+            ids.isin(_ERROR_CELLS), role, f"the {word} is a spreadsheet's error", "Correct it, or remove the row."
         )
+        if ids.str.fullmatch(r"\d+\.0+").all():  # whole numbers that passed through a float column
+            return ids.str.replace(r"\.0+$", "", regex=True)
+        if ids.str.fullmatch(_GROUPED + r"|\d{1,3}").all():
+            self.refuse(ids.str.fullmatch(_GROUPED), role, f"the {word} id has a thousands separator", remedy)
+        if not ids.str.isascii().all() and ids.str.isdigit().all():
+            self.refuse(~ids.str.isascii(), role, f"the {word} id has digits of another script", "Use 0 to 9.")
         self.refuse(ids.str.match(r"[\[{].*[,'\"].*[\]}]$"), role, f"the {word} is a list", "Give one row for each.")
         return ids
 

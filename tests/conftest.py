@@ -1,0 +1,55 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import receval_nb as rv
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+_DATA = os.environ.get("RECEVAL_DATA") and Path(os.environ["RECEVAL_DATA"]).absolute()
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not _DATA:
+        pytest.skip("RECEVAL_DATA is not set, so the real datasets are not tested")
+    assert _DATA.is_dir(), f"RECEVAL_DATA names {_DATA}, which is not a folder"
+    return _DATA
+
+
+@pytest.fixture(scope="session")
+def world():
+    return rv.simulate(users=150, items=160)
+
+
+@pytest.fixture(scope="session")
+def data(world):
+    return rv.read_log(world.events, friends=world.friends, simulated=True)
+
+
+@pytest.fixture(scope="session")
+def split(data):
+    return rv.NextItem().split(data)
+
+
+@pytest.fixture(scope="session")
+def click_split(data):
+    return rv.Click().split(data)
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+        if not found and not Path(playwright.chromium.executable_path).exists():
+            assert not os.environ.get("RECEVAL_REQUIRE_BROWSER"), "no Chromium was found"
+            pytest.skip("no Chromium: install one, or run `.venv/bin/playwright install chromium`")
+        chromium = playwright.chromium.launch(executable_path=found)
+        yield chromium
+        chromium.close()

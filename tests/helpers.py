@@ -1,0 +1,74 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+
+import receval_nb as rv
+
+
+def log(text, **options):
+    """A log from `u1: a b@5; u2: c`. An event without a time comes one step after the one before it."""
+    rows = []
+    for line in text.split(";"):
+        user, events = line.split(":")
+        time = 0
+        for event in events.split():
+            item, _, stated = event.partition("@")
+            time = int(stated) if stated else time + 1
+            rows.append((user.strip(), item, time))
+    return rv.read_log(pd.DataFrame(rows, columns=["user", "item", "timestamp"]), **options)
+
+
+def unfiltered(**options):
+    return rv.NextItem(min_user_events=1, min_item_events=1, **options)
+
+
+def names(split, items):
+    return list(split.train.item_ids[np.asarray(items)])
+
+
+def value(results, metric, model=None):
+    return results.values(model or results.models[0], metric).mean()
+
+
+class Fixed:
+    """Scores items by their ids, the same for every query."""
+
+    deterministic = True
+
+    def __init__(self, scores, dtype=float):
+        self.scores, self.dtype = scores, dtype
+
+    def fit(self, train, *, seed, validate):
+        self.row = np.array([self.scores.get(item, 0) for item in train.item_ids], dtype=self.dtype)
+
+    def score(self, queries):
+        return np.tile(self.row, (len(queries), 1))
+
+
+def command(module, *arguments, cwd):
+    """Run `receval` or `papermill` as a user would, in a process of its own."""
+    start = {"receval": ["-c", "from receval_nb.cli import main; main()"], "papermill": ["-m", "papermill"]}[module]
+    return subprocess.run([sys.executable, *start, *map(str, arguments)], cwd=cwd, capture_output=True, text=True)
+
+
+def check_page(browser, path, width, *, figures, shows):
+    """Open a page with the network blocked. It must ask for nothing, log no error, and fit its width."""
+    context = browser.new_context(viewport={"width": width, "height": 800}, offline=True)
+    page, requests, errors = context.new_page(), [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("console", lambda message: errors.append(message.text) if message.type == "error" else None)
+    page.on("pageerror", lambda error: errors.append(error))
+    page.goto(path.as_uri())
+    assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()] and not errors
+    assert (
+        page.evaluate("[...document.images].map(image => image.naturalWidth > 0 && image.alt != '')")
+        == [True] * figures
+    )
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert page.evaluate("[...document.querySelectorAll('nav a')].every(a => document.querySelector(a.hash))")
+    text = page.inner_text("body")
+    assert shows in text and not page.query_selector_all("td b, .lead b, script")
+    context.close()
+    return text

@@ -1,0 +1,157 @@
+"""Every shipped notebook, through papermill."""
+
+import json
+import shlex
+from dataclasses import fields
+
+import nbformat
+import pytest
+from helpers import check_page, command
+
+import receval_nb as rv
+from receval_nb.parameters import declared, shipped_notebooks
+
+NOTEBOOKS = shipped_notebooks()
+DATASETS = ["ciao", "delicious", "yelp", "amazon_electronics", "kuaivideo", "amazon_books"]
+ODD = "<b>a_b & $c$"
+
+
+def stored(folder):
+    return json.loads((folder / "results.json").read_text())
+
+
+def succeeds(*arguments, cwd):
+    done = command(*arguments, cwd=cwd)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+@pytest.mark.parametrize("name", NOTEBOOKS)
+def test_notebooks_are_clean_and_take_the_promised_parameters(name):
+    notebook = nbformat.read(NOTEBOOKS[name], as_version=4)
+    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    assert notebook.metadata.kernelspec.name == "python3"
+    assert not any(cell.outputs or cell.execution_count or "def " in cell.source for cell in code)
+    protocol = rv.Click if name in ("click", "amazon_electronics", "kuaivideo") else rv.NextItem
+    options = set() if name == "predictions" else {field.name for field in fields(protocol)}
+    assert options | {"out_dir", "models", "seeds", "baseline"} <= set(declared(NOTEBOOKS[name]))
+    assert name in [*DATASETS, "next_item", "click", "predictions"], "add a test that runs this notebook"
+
+
+@pytest.mark.parametrize(
+    "arguments", [*([name] for name in DATASETS), ["amazon_books", "-p", "task", "click"]], ids=" ".join
+)
+def test_dataset_notebooks_run_on_their_stand_ins(arguments, tmp_path):
+    succeeds(
+        "receval", "run", *arguments, "-p", "simulated", "true", "-p", "seeds", "0,1", "--out", "out", cwd=tmp_path
+    )
+    results, page = stored(tmp_path / "out"), (tmp_path / "out/report.html").read_text()
+    assert results["dataset"]["simulated"] and 'class="banner"' in page and "Differences from the paper" in page
+    assert page.count("<h2>Data</h2>") == 1 and "rv.evaluate" not in page
+    assert any(row["verdict"] == "better" for row in results["comparisons"])
+    assert ("alternative" in results) == (arguments == ["delicious"])
+
+
+def test_a_notebook_without_its_data_says_how_to_get_it(tmp_path):
+    done = command("receval", "run", "ciao", cwd=tmp_path)
+    assert done.returncode == 1 and "receval fetch ciao" in done.stderr and "Traceback" not in done.stderr
+    assert str(tmp_path / "data/ciao") in done.stderr and not (tmp_path / "reports/ciao/results.json").exists()
+
+
+def test_an_own_log_and_model_give_a_blind_page_whose_command_reproduces_it(world, tmp_path, request):
+    world.events.to_csv(tmp_path / "my log.csv", index=False)
+    (tmp_path / "mine.py").write_text("from receval_nb.models.counting import Markov\nclass Mine(Markov): pass\n")
+    models = json.dumps(["popularity", {"model": "mine:Mine", "name": ODD}])
+    options = [
+        "-p",
+        "events",
+        tmp_path / "my log.csv",
+        "-p",
+        "models",
+        models,
+        "-p",
+        "simulated",
+        "true",
+        "-p",
+        "name",
+        "007",
+    ]
+    succeeds("receval", "run", "next_item", *options, "--out", "o{zz}", cwd=tmp_path)
+    first, page = stored(tmp_path / "o{zz}"), tmp_path / "o{zz}/report.html"
+    assert first["dataset"]["name"] == "007" and str(tmp_path) not in page.read_text() + json.dumps(first)
+    again = succeeds(*shlex.split(first["provenance"]["command"]), cwd=tmp_path)
+    assert stored(tmp_path / "reports/next_item") == first and again.stderr.count("cached") == 2
+    text = check_page(request.getfixturevalue("browser"), page, 400, figures=6, shows=ODD)
+    order = [
+        text.rindex(f"\n{title}\n")
+        for title in ("Scores", "Significance", "Scores by cut-off", "Data", "Methods", "Provenance")
+    ]
+    assert order == sorted(order) and text.index("beats popularity") < order[0]
+
+
+def test_plain_papermill_gets_typed_values_and_a_quiet_log(world, tmp_path):
+    (here := tmp_path / "notebooks").mkdir()
+    world.events.to_csv(here / "log.csv", index=False)
+    options = ["-p", "events", "log.csv", "-p", "out_dir", "out", "-p", "cutoffs", "[5,10]", "-p", "hide_seen", "false"]
+    done = succeeds(
+        "papermill",
+        NOTEBOOKS["next_item"],
+        "ran.ipynb",
+        *options,
+        "-p",
+        "models",
+        "popularity,markov",
+        "--log-output",
+        cwd=here,
+    )
+    protocol, executed = stored(here / "out")["protocol"], (here / "ran.ipynb").read_text()
+    assert (protocol["cutoffs"], protocol["hide_seen"]) == ([5, 10], False)
+    assert "\\r" not in executed and "jupyter.widget" not in executed and "<progress" not in executed
+    assert "[2/2] markov" in done.stderr
+    succeeds("receval", "render", "ran.ipynb", cwd=here)
+    assert (here / "ran.html").read_text() == (here / "out/report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"), [(["sead", "3"], "Did you mean 'seed'"), (["name", "007"], "pass it with -r")]
+)
+def test_plain_papermill_refuses_what_it_would_get_wrong(tmp_path, option, cause):
+    done = command("papermill", NOTEBOOKS["next_item"], "ran.ipynb", "-p", *option, cwd=tmp_path)
+    assert done.returncode == 1 and cause in done.stderr
+
+
+def test_the_click_notebook_on_labelled_rows(tmp_path):
+    rv.load("kuaivideo", simulated=True).events.drop(columns="part").to_parquet(tmp_path / "rows.parquet")
+    succeeds(
+        "receval",
+        "run",
+        "click",
+        "-p",
+        "events",
+        "rows.parquet",
+        "-p",
+        "simulated",
+        "true",
+        "--out",
+        "out",
+        cwd=tmp_path,
+    )
+    assert "logistic beats popularity, with AUC" in stored(tmp_path / "out")["finding"]
+    assert (tmp_path / "out/figures/calibration.pdf").exists()
+
+
+def test_the_score_command_runs_the_predictions_notebook(tmp_path):
+    for name, rows in {
+        "truth": "u,a,\nv,a,",
+        "s0": "u,a,1\nv,a,1",
+        "s1": "u,a,1\nv,b,1",
+        "theirs": "u,b,1\nv,a,1",
+    }.items():
+        (tmp_path / f"{name}.csv").write_text("user,item,score\n" + rows)
+    succeeds("receval", "score", "truth.csv", "mine=s0.csv", "mine=s1.csv", "theirs.csv", "--out", "out", cwd=tmp_path)
+    recalls = [
+        (row["model"], row["value"], row["seeds"])
+        for row in stored(tmp_path / "out")["summary"]
+        if row["metric"] == "recall@1"
+    ]
+    assert recalls == [("mine", 0.75, 2), ("theirs", 0.5, 1)]

@@ -1,0 +1,108 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats as scipy_stats
+from statsmodels.stats.multitest import multipletests
+
+import receval_nb as rv
+from receval_nb.metrics.click import auc_by_user
+from receval_nb.stats import compare, holm, interval, judge
+
+USERS = 200
+# Standard deviations of (a seed's effect on all users, a model's taste for a user, the rest).
+NOISE = {"seeds": (0.3, 0.1, 0.3), "users": (0.005, 1.0, 0.5), "both": (0.07, 0.7, 0.5)}
+
+
+def simulated_model(rng, seeds, noise, gain=0.0):
+    """One seed stands for a deterministic model, which has no seed effect."""
+    by_seed, by_user, rest = NOISE[noise]
+    effects = rng.normal(0, by_seed, (seeds, 1)) * (seeds > 1)
+    return gain + effects + rng.normal(0, by_user, USERS) + rng.normal(0, rest, (seeds, USERS))
+
+
+@pytest.mark.parametrize("noise", NOISE)
+@pytest.mark.parametrize("seeds", [(2, 2), (3, 3), (5, 5), (2, 1), (3, 1), (5, 1)])
+def test_equal_models_are_called_different_in_at_most_seven_percent_of_trials(seeds, noise):
+    rng = np.random.default_rng(0)
+    p = [compare(*(simulated_model(rng, count, noise) for count in seeds)).p for _ in range(2000)]
+    assert np.mean(np.array(p) < 0.05) <= 0.07
+
+
+@pytest.mark.parametrize(("noise", "gain"), [("seeds", 0.9), ("users", 0.45)])
+def test_a_real_gain_is_found(noise, gain):
+    rng = np.random.default_rng(0)
+    trials = [compare(simulated_model(rng, 5, noise, gain), simulated_model(rng, 5, noise)) for _ in range(200)]
+    assert np.mean([judge([trial], margin=0.01)[0].verdict == "better" for trial in trials]) > 0.9
+
+
+@pytest.mark.parametrize("seed_noise", [0.0, 0.4])
+@pytest.mark.parametrize("seeds", [(2, 2), (3, 3), (5, 5), (5, 1)])
+def test_pooled_auc_keeps_its_error_rate_when_rows_cluster_by_user(seeds, seed_noise):
+    rng, false_claims = np.random.default_rng(0), []
+    for _ in range(1000):
+        users = np.repeat(np.arange(100), rng.integers(2, 14, 100))
+        labels, models = rng.random(len(users)) < rng.beta(3, 3, 100)[users], []
+        for count in seeds:
+            # Skill and bias vary by user, so a user's rows succeed and fail together.
+            skill, bias = rng.normal(0.5, 1, 100)[users], rng.normal(0, 0.5, 100)[users]
+            luck = rng.normal(0, seed_noise, count) * (count > 1)
+            models.append(
+                [
+                    auc_by_user(labels, labels * (skill + each) + bias + rng.normal(size=len(users)), users)
+                    for each in luck
+                ]
+            )
+        false_claims.append(compare(*models).p < 0.05)
+    assert np.mean(false_claims) <= 0.07
+
+
+def test_with_one_seed_each_it_is_the_paired_t_test():
+    a, b = np.random.default_rng(0).random((2, 40))
+    ours, theirs = compare(a, b), scipy_stats.ttest_rel(a, b)
+    assert [ours.p, ours.low, ours.high] == pytest.approx([theirs.pvalue, *theirs.confidence_interval()])
+
+
+def test_a_case_worked_by_hand():
+    # Users' means 2, 4, 3: variance 1, over 3. Seeds' means 1, 5: variance 8, over 2.
+    # The residuals are 0, 0, 0 twice, so V = 1/3 + 4; two seeds cap the degrees of freedom at 1.
+    result = interval([[0, 2, 1], [4, 6, 5]])
+    assert (result.difference, result.df, result.few_seeds) == (3, 1, True)
+    assert result.high - 3 == pytest.approx(12.7062 * (13 / 3) ** 0.5, rel=1e-5)
+    # Five seeds with means 0..4 and users at -1, +1: V = 1 + 1/2, and df = 2.25 / (1 + 0.25 / 4).
+    assert interval(np.arange(5)[:, None] + [-1, 1]).df == pytest.approx(2.25 / 1.0625)
+
+
+def test_identical_runs_differ_by_nothing():
+    for values in (np.random.default_rng(0).random((3, 9)), np.zeros(9)):
+        assert (compare(values, values).difference, compare(values, values).p) == (0, 1)
+
+
+def test_verdicts():
+    noise = np.tile([-0.01, 0.01], 200)  # a standard error of 0.0005
+    family = [
+        compare(gap + scale * noise, 0 * noise) for gap, scale in ((0.1, 1), (-0.1, 1), (0, 1), (0, 100), (0.005, 1))
+    ]
+    verdicts = judge(family, margin=0.01)
+    assert [each.verdict for each in verdicts] == ["better", "worse", "equivalent", "inconclusive", "better"]
+    assert [each.negligible for each in verdicts] == [False] * 4 + [True]
+    assert judge(family[:1], margin=0.01, higher_is_better=False)[0].verdict == "worse"
+
+
+@given(st.lists(st.sampled_from([0, 0.001, 0.02, 0.03, 0.4, 1]), min_size=1))
+@settings(max_examples=15)
+def test_holm_equals_statsmodels(p):
+    assert holm([np.nan, *p])[1:] == pytest.approx(multipletests(p, method="holm")[1])
+
+
+def test_holm_takes_away_a_verdict_that_one_test_would_give():
+    noise = np.tile([-0.01, 0.01], 200)
+    marginal, nothing = compare(0.0011 + noise, 0 * noise), compare(noise, 0 * noise)
+    assert judge([marginal], margin=0)[0].verdict == "better"
+    assert judge([marginal, nothing], margin=0)[0].verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(("a", "b"), [([1, 2], [1, 2, 3]), ([1, np.nan], [1, 2]), ([], []), (["x"], [1])])
+def test_bad_arrays_are_refused(a, b):
+    with pytest.raises(rv.InputError):
+        compare(a, b)
