@@ -19,6 +19,7 @@ dependencies:
   - papermill=2.7.0
   - pooch=1.9.0
   - pyarrow=25.0.0
+  - pytorch-cpu=2.13.0
   - pyyaml=6.0.3
   - scikit-learn=1.9.1
   - scipy=1.17.1

@@ -3,7 +3,9 @@ title: receval demo
 runs:
   - name: movielens
     notebook: next_item
-    parameters: {dataset: movielens_demo}
+    parameters:
+      dataset: movielens_demo
+      models: [random, popularity, markov, item_knn, svd, {model: sasrec, name: sasrec, blocks: 1, learning_rate: 0.01}]
   - {name: ciao_simulated, notebook: ciao, parameters: {simulated: true}}
   - {name: delicious_simulated, notebook: delicious, parameters: {simulated: true}}
   - {name: yelp_simulated, notebook: yelp, parameters: {simulated: true}}

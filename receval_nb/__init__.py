@@ -7,7 +7,7 @@ from receval_nb.datasets.dataset import Dataset
 from receval_nb.datasets.logs import read_log
 from receval_nb.datasets.simulation import simulate
 from receval_nb.datasets.standins import write_standin
-from receval_nb.evaluation import check_model, evaluate, score
+from receval_nb.evaluation import check_model, evaluate, fit, score
 from receval_nb.notebook import start
 from receval_nb.protocols.click import Click
 from receval_nb.protocols.inputs import Queries, Train
@@ -33,6 +33,7 @@ __all__ = [
     "Train",
     "check_model",
     "evaluate",
+    "fit",
     "load",
     "metrics",
     "read_log",

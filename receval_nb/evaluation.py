@@ -15,13 +15,12 @@ from receval_nb.datasets.reading.sources import PathLike, Source
 from receval_nb.models.names import make_model, resolve
 from receval_nb.protocols.split import Split
 from receval_nb.results import Results
-from receval_nb.runs import check
+from receval_nb.runs import check, scoring
 from receval_nb.runs.cache import Cache, run_key
 from receval_nb.runs.identity import UnhashableError, describe, model_hash
 from receval_nb.runs.interface import is_deterministic
 from receval_nb.runs.predictions import Predictions
 from receval_nb.runs.run import Run, shallowest
-from receval_nb.runs.scoring import run_model
 from receval_nb.runs.truth import Truth, read_truth
 
 
@@ -31,25 +30,32 @@ def evaluate(
     *,
     seeds: Iterable[int] = (0, 1, 2, 3, 4),
     cache: PathLike | None = None,
+    neural: Mapping[str, Any] | None = None,
     progress: bool = True,
 ) -> Results:
     """Fit and score each model under each seed. A deterministic model runs once.
 
     models
         A list, or a mapping from display name to model. A model is an object, a built-in name,
-        "package.module:Class", or a mapping such as `{"model": "svd", "factors": 32}`.
+        "package.module:Class", or a mapping such as `{"model": "svd", "factors": 32}`, which may also
+        have a "name", and "seeds" of its own.
     cache
         A folder that keeps each finished run, so that running again does only what is missing.
+    neural
+        Options for all built-in neural models, such as `{"preset": "paper"}`. A model's own come first.
     """
     if not isinstance(split, Split):
         raise InputError(
             f"evaluate needs a split, not a {type(split).__name__}. Make one with rv.NextItem().split(data)."
         )
-    named, seeds = resolve(models, split.train.task), _checked_seeds(seeds)
+    entries, shared = resolve(models, split.train.task, neural), _checked_seeds(seeds)
+    named, jobs = {name: entry.model for name, entry in entries.items()}, list[tuple[str, int]]()
+    for name, (model, own) in entries.items():
+        chosen = shared if own is None else _checked_seeds(own)
+        jobs += [(name, seed) for seed in (chosen[:1] if is_deterministic(model) else chosen)]
     store = Cache(cache) if cache else None
     # All hashes are taken before any model runs, since a run can change what a later hash would see.
     hashes = {name: _hash(name, model) if store else None for name, model in named.items()}
-    jobs = [(name, seed) for name, model in named.items() for seed in (seeds[:1] if is_deterministic(model) else seeds)]
     runs = []
     with closing(Progress(len(jobs), quiet=not progress)) as bar:
         for name, seed in jobs:
@@ -58,11 +64,18 @@ def evaluate(
             run = store.get(key, name) if store and key else None
             with bar.step(name + ("" if is_deterministic(model) else f", seed {seed}") + (", cached" if run else "")):
                 if run is None:
-                    run = run_model(split, name, model, seed, bar.within)
+                    run = scoring.run_model(split, name, model, seed, bar.within)
                     if store and key:
                         store.put(key, run)
-            runs.append(replace(run, description=describe(model)))
+            preset, rebuilt = str(getattr(model, "preset", "")), getattr(model, "reconstruction", False) is True
+            runs.append(replace(run, description=describe(model), preset=preset, reconstruction=rebuilt))
     return Results(split.study, split.test.queries.users, split.train.user_ids, runs, split.test.spared)
+
+
+def fit(split: Split, model: Any, *, seed: int = 0, neural: Mapping[str, Any] | None = None) -> Any:
+    """A fitted copy of one model, to look into. `evaluate` keeps outcomes only, so this trains afresh."""
+    ((name, entry),) = resolve([model], split.train.task, neural).items()
+    return scoring.fit(split, name, entry.model, require_int("seed", seed, 0))[0]
 
 
 def check_model(model: Any, split: Split | None = None, *, task: str = "ranking") -> list[str]:

@@ -142,8 +142,8 @@ class Results:
                 caution = "; ".join(dict.fromkeys(filter(None, map(self._caution, (model, baseline)))))
                 rows.append([model, baseline, metric, *numbers, width, caution])
         table = pd.DataFrame(rows, columns=_COMPARISON)
-        if self._without_repeats is not None and len(table):
-            rest = self._without_repeats.compare(baseline, self._chosen(metrics), margin=margin)["verdict"]
+        if self.without_repeats is not None and len(table):
+            rest = self.without_repeats.compare(baseline, self._chosen(metrics), margin=margin)["verdict"]
             fragile = table["verdict"].isin(["better", "worse"]) & (rest != table["verdict"])
             table.loc[fragile, "caution"] = (REPEATS_ONLY + "; " + table["caution"]).str.strip("; ")
         return table
@@ -177,6 +177,11 @@ class Results:
         if len(self.user_ids) < _ENOUGH_USERS:
             found.append(f"With only {count(len(self.user_ids), 'test user')}, intervals and verdicts are unreliable.")
         return found
+
+    def only(self, models: Iterable[str]) -> "Results":
+        """The runs of some models. Holm's correction then covers these alone."""
+        runs = [run for model in models for run in self.of(model)]
+        return Results(self.study, self._users, self.user_ids, runs, self._spared)
 
     def merge(self, other: "Results") -> "Results":
         """These runs together with more models from the same split."""
@@ -214,7 +219,8 @@ class Results:
         return f'<div class="mathjax_ignore">{title}{self._wide().to_html()}{"".join(warnings)}</div>'
 
     @cached_property
-    def _without_repeats(self) -> "Results | None":
+    def without_repeats(self) -> "Results | None":
+        """The same runs without the queries whose repeated target was spared; None if there are no such queries."""
         if self._spared is None or self._spared.all() or not self._spared.any():
             return None
         runs = [

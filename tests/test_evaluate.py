@@ -146,8 +146,10 @@ def test_each_seed_gets_a_fresh_copy_and_a_deterministic_model_runs_once(split):
             assert not hasattr(self, "row")
             super().fit(train, seed=seed, validate=validate)
 
-    results = rv.evaluate(split, {"fresh": Once({}), "fixed": Fixed({})}, seeds=[3, 4])
-    assert [(run.model, run.seed) for run in results.runs] == [("fresh", 3), ("fresh", 4), ("fixed", 3)]
+    results = rv.evaluate(
+        split, {"fresh": Once({}), "fixed": Fixed({}), "own": {"model": "random", "seeds": [7]}}, seeds=[3, 4]
+    )
+    assert [(run.model, run.seed) for run in results.runs] == [("fresh", 3), ("fresh", 4), ("fixed", 3), ("own", 7)]
 
 
 def test_too_few_seeds_are_flagged(split):
@@ -162,7 +164,8 @@ def test_a_verdict_that_rests_on_spared_repeats_is_flagged():
     results = rv.evaluate(unfiltered().split(log("; ".join(events))), ["popularity", "own_history"])
     row = results.compare("popularity", "recall@1").iloc[0]
     assert (row["verdict"], row["caution"]) == ("better", "rests on repeats")
-    assert "no model is shown to beat popularity" in repr(rv.Report(results).finding())
+    finding = repr(rv.Report(results).finding())
+    assert "no model is shown to beat popularity" in finding and "Without the 20 repeated targets" in finding
 
 
 def test_results_refuse_mixed_splits(data, split):

@@ -192,6 +192,7 @@ def test_what_models_get_holds_no_test_answer():
         ({"cutoffs": [0]}, "cut-off"),
         ({"metric": "auc"}, "recall@10"),
         ({"sampling": "popularity"}, "unless negatives"),
+        ({"test_share": 0.2}, "no effect with holdout='last'"),
         ({"min_user_events": 500}, "No events are left"),
     ],
 )

@@ -52,6 +52,16 @@ def test_dataset_notebooks_run_on_their_stand_ins(arguments, tmp_path):
     assert ("alternative" in results) == (arguments == ["delicious"])
 
 
+def test_sten_gets_its_verdict_ablation_and_explanation_in_the_ciao_notebook(tmp_path):
+    pytest.importorskip("torch")
+    options = {"simulated": "true", "models": "[markov, sten, {model: sten, mutual: false}]", "seeds": "0"}
+    options |= {"neural": "{epochs: 2, threads: 1}", "explain_user": "7"}
+    succeeds("receval", "run", "ciao", *(word for pair in options.items() for word in ("-p", *pair)), cwd=tmp_path)
+    page = (tmp_path / "reports/ciao/report.html").read_text()
+    for words in ("best rival, markov", "sten(mutual=False)", "0.1019", "Learning curves", "For user 7", "torch 2"):
+        assert words in page
+
+
 def test_a_notebook_without_its_data_says_how_to_get_it(tmp_path):
     done = command("receval", "run", "ciao", cwd=tmp_path)
     assert done.returncode == 1 and "receval fetch ciao" in done.stderr and "Traceback" not in done.stderr

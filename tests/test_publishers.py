@@ -45,6 +45,12 @@ def test_missing_data_says_how_to_get_it(name, tmp_path):
         assert str(path) in str(error.value)
 
 
+def test_simulated_events_are_marked_however_they_are_read(tmp_path):
+    file = rv.write_standin("amazon_books", tmp_path / "standin") / "ratings_Books.csv"
+    assert rv.read_log(file, user=0, item=1, time=3).simulated and rv.read_log(rv.simulate().events).simulated
+    assert not rv.load("amazon_books", shutil.copy(file, tmp_path)).simulated
+
+
 def test_the_planted_order_fades_after_a_long_break():
     events = rv.simulate().events
     long_break = events.groupby("user")["timestamp"].diff() > 10 * 86_400

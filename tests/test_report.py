@@ -105,3 +105,14 @@ def test_paths_and_names_are_kept_from_reviewers(monkeypatch, tmp_path):
 @pytest.mark.parametrize("width", [400, 1100])
 def test_the_page_in_chromium(browser, folder, width):
     check_page(browser, folder / "report.html", width, figures=6, shows=ODD)
+
+
+def test_a_model_is_set_against_its_best_rival_its_variants_and_published_scores(split):
+    results = rv.evaluate(split, {"mine": "markov", "mine-lite": "popularity", "knn": "item_knn", "random": "random"})
+    report, gap = rv.Report(results), results.compare("knn", "recall@10")["difference"].iloc[0]
+    lead, rivals, variants = report.focus("mine").blocks
+    assert "mine is better than its best rival, knn" in lead.lines[0] and f"difference +{gap:.3f}" in lead.lines[0]
+    assert (list(rivals.frame["model"]), list(variants.frame["model"])) == (["knn", "random"], ["mine-lite"])
+    table = report.published({"ndcg@5": {"knn": 0.25, "absent": 0.5}}, "Not comparable.").blocks[1]
+    assert table.frame[["model", "published"]].values.tolist() == [["knn", 0.25]]
+    assert report.focus("absent") is None and report.training() is None

@@ -11,8 +11,8 @@ from typing import Any
 from receval_nb.common.errors import DataWarning, InputError, require_choice, require_flag
 from receval_nb.datasets.dataset import Dataset
 from receval_nb.datasets.publishers import amazon, ciao, delicious, movielens, reczoo, yelp
-from receval_nb.datasets.reading.sources import Folder, PathLike
-from receval_nb.datasets.standins import MARKER, write_standin
+from receval_nb.datasets.reading.sources import MARKER, Folder, PathLike
+from receval_nb.datasets.standins import write_standin
 
 DEMO = "movielens_demo"
 

@@ -15,7 +15,7 @@ from receval_nb.datasets.reading.columns import Choice, Role, candidates
 from receval_nb.datasets.reading.delimited import Text, find_header
 from receval_nb.datasets.reading.formats import Tabular, is_json, open_tabular, read_table, tabulate
 from receval_nb.datasets.reading.json_lines import DECODER
-from receval_nb.datasets.reading.sources import File
+from receval_nb.datasets.reading.sources import MARKER, File
 from receval_nb.datasets.reading.table import Table
 from receval_nb.datasets.reading.times import Times, read_times
 
@@ -93,7 +93,7 @@ def read_log(
     origin = Origin(
         name or (File(Path(log.source.name)).stem if log.source.md5 else "Own log"),
         sources=tuple(table.source for table in tables + links),
-        simulated=simulated,
+        simulated=simulated or any(map(_is_marked, given.values())),
         notes=tuple(note for table in [log, *links] for note in table.notes),
     )
     labels = log.labels() if "label" in log else None
@@ -107,6 +107,13 @@ _FRIEND_ROLES = {"truster": Role(), "friend": Role(), "time": Role(required=Fals
 def read_friendships(table: Table, *, unit: str = "auto", date_order: str = "auto") -> Friendships:
     times = read_times(table, unit=unit, date_order=date_order) if "time" in table else None
     return Friendships(table.ids("truster"), table.ids("friend"), times)
+
+
+def _is_marked(source: Tabular) -> bool:
+    """Whether the events come from `rv.simulate`, or from a stand-in's folder."""
+    if isinstance(source, pd.DataFrame):
+        return bool(source.attrs.get("simulated"))
+    return not isinstance(source, File) and (Path(source).expanduser().parent / MARKER).exists()
 
 
 def _read_events(source: Tabular, roles: Mapping[str, Role], layout: str, encoding: str | None) -> Table:

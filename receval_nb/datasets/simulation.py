@@ -76,9 +76,6 @@ def simulate(
         if len(own) <= sizes[user] - 2:
             latest[user], newest[user] = times[event], item
         rows.append((user, item, times[event], cause))
-    return World(
-        pd.DataFrame(rows, columns=["user", "item", "timestamp", "cause"]),
-        pd.DataFrame(links, columns=["user", "friend"]),
-        users,
-        items,
-    )
+    events = pd.DataFrame(rows, columns=["user", "item", "timestamp", "cause"])
+    events.attrs["simulated"] = True
+    return World(events, pd.DataFrame(links, columns=["user", "friend"]), users, items)

@@ -12,11 +12,8 @@ import pandas as pd
 from scipy.io import savemat
 
 from receval_nb.common.errors import InputError, require_choice
-from receval_nb.datasets.reading.sources import PathLike
+from receval_nb.datasets.reading.sources import MARKER, PathLike
 from receval_nb.datasets.simulation import DAY, GENRES, START, World, simulate
-
-#: `rv.load` marks whatever it finds beside this file as simulated.
-MARKER = "SIMULATED.txt"
 
 Files = dict[str, str | bytes]
 

@@ -1,10 +1,10 @@
 """From the ways of naming models to model objects."""
 
-import importlib
+import importlib.util
 import inspect
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from receval_nb.common.errors import InputError, raise_all, require_choice, suggest
 from receval_nb.models.click import ClickPopularity, Constant, Logistic
@@ -25,44 +25,68 @@ BUILT_IN: dict[str, dict[str, type]] = {
     "ranking": _RANKERS,
     "click": _RANKERS | {"constant": Constant, "popularity": ClickPopularity, "logistic": Logistic},
 }
+# Named rather than imported, since they need torch.
+NEURAL = {
+    "bpr": "factors:BPR",
+    "fpmc": "factors:FPMC",
+    "gru4rec": "gru4rec:GRU4Rec",
+    "sasrec": "sasrec:SASRec",
+    "bert4rec": "bert4rec:BERT4Rec",
+    "tisasrec": "tisasrec:TiSASRec",
+    "diffnet": "diffnet:DiffNet",
+    "sten": "sten:STENReconstruction",
+}
+_RESERVED = ("name", "seeds")
 
 
-def resolve(models: Any, task: str) -> dict[str, Any]:
+class Entry(NamedTuple):
+    model: Any
+    #: The model's own seeds, or None for the study's.
+    seeds: Any = None
+
+
+def resolve(models: Any, task: str, neural: Mapping[str, Any] | None = None) -> dict[str, Entry]:
     """Models by their display names.
 
     `models` is a list, or a mapping from display name to model. Each model is an object, a built-in name,
-    "package.module:Class", or a mapping with one of those two under "model", and options beside it.
+    "package.module:Class", or a mapping with one of those two under "model", and beside it options,
+    a "name" and "seeds".
+    `neural` holds options for all built-in neural models; a model's own come first.
 
-    >>> resolve(["markov", {"model": "svd", "factors": 8}, {"model": "svd", "name": "wide"}], "ranking")
-    {'markov': Markov(), 'svd(factors=8)': SVD(factors=8), 'wide': SVD(factors=64)}
+    >>> list(resolve(["markov", {"model": "svd", "factors": 8}, {"model": "svd", "name": "wide"}], "ranking"))
+    ['markov', 'svd(factors=8)', 'wide']
     """
     if isinstance(models, Mapping) and not isinstance(models.get("model"), str):
         entries = [(str(name), entry) for name, entry in models.items()]
     else:
         several = isinstance(models, Iterable) and not isinstance(models, str | Mapping)
         entries = [(_default_name(entry), entry) for entry in (models if several else [models])]
-    resolved: dict[str, Any] = {}
+    resolved: dict[str, Entry] = {}
     faults = [] if entries else [f"No models were given. The built-in ones are: {', '.join(BUILT_IN[task])}."]
     for name, entry in entries:
         try:
             if name in resolved or not name.strip():
                 raise InputError(f"The model name {name!r} is empty or used twice. Give each model a name of its own.")
-            resolved[name] = make_model(entry, task)
-            require_model(name, resolved[name])
+            require_model(name, model := make_model(entry, task, neural))
+            resolved[name] = Entry(model, entry.get("seeds") if isinstance(entry, Mapping) else None)
         except InputError as error:
             faults += error.faults
     raise_all(faults)
     return resolved
 
 
-def make_model(entry: Any, task: str) -> Any:
+def make_model(entry: Any, task: str, neural: Mapping[str, Any] | None = None) -> Any:
     if not isinstance(entry, str | Mapping):
         return entry
-    options = {"model": entry} if isinstance(entry, str) else {k: v for k, v in entry.items() if k != "name"}
+    options = {"model": entry} if isinstance(entry, str) else {k: v for k, v in entry.items() if k not in _RESERVED}
     if not isinstance(reference := options.pop("model", None), str):
         raise InputError(f"{entry!r} names no model. Write it like {{'model': 'svd', 'factors': 32}}.")
     if ":" not in reference:
-        require_choice(f"A built-in {task} model", reference, list(BUILT_IN[task]))
+        require_choice(f"A built-in {task} model", reference, [*BUILT_IN[task], *(NEURAL if task == "ranking" else ())])
+    if reference in NEURAL:
+        if importlib.util.find_spec("torch") is None:
+            raise InputError(f'{reference} needs torch. In the project\'s folder, run: pip install ".[neural]"')
+        return _imported(f"receval_nb.models.neural.{NEURAL[reference]}").create(**{**(neural or {}), **options})
     factory = _imported(reference) if ":" in reference else BUILT_IN[task][reference]
     signature = inspect.signature(factory)
     try:
@@ -92,5 +116,5 @@ def _default_name(entry: Any) -> str:
     if not isinstance(entry, Mapping):
         return type(entry).__name__
     # Options that may be paths stay out of the name, since names appear in reports.
-    shown = [f"{k}={v}" for k, v in entry.items() if k not in ("model", "name") and not re.search(r"[/\\]", str(v))]
+    shown = [f"{k}={v}" for k, v in entry.items() if k not in ("model", *_RESERVED) and not re.search(r"[/\\]", str(v))]
     return str(entry.get("name", _default_name(str(entry.get("model"))) + (f"({', '.join(shown)})" if shown else "")))

@@ -77,6 +77,12 @@ class Protocol(ABC):
         if data.history is not None and max(users, items) > 1:
             raise InputError(f"{data.name} comes with its histories and cannot be filtered. Leave the minimums unset.")
         holdout = holdout if self.holdout == "auto" else self.holdout
+        idle = ["test_share", "validation_share"] if holdout in ("last", "given") else []
+        if holdout == "given" and self.measures().task == "click":
+            idle.remove("validation_share")
+        for name in idle:
+            if getattr(self, name) not in (0, getattr(Protocol, name)):
+                raise InputError(f"{name} has no effect with holdout={holdout!r}. Leave it, or choose another holdout.")
         return replace(self, holdout=holdout, min_user_events=users, min_item_events=items)
 
     def _arrange(self, data: Dataset, *, labelled: bool) -> Timeline:

@@ -4,7 +4,7 @@ import pandas as pd
 
 from receval_nb.common.words import count, listing
 from receval_nb.metrics.measures import direction
-from receval_nb.report.scores import metric_name, score_cells
+from receval_nb.report.scores import metric_name, reconstructions, score_cells, titled
 from receval_nb.report.tables import decimals, number, p_value, span
 from receval_nb.results import REPEATS_ONLY, Results
 
@@ -28,18 +28,42 @@ def headline(results: Results, summary: pd.DataFrame, comparisons: pd.DataFrame,
         )
     best = (sound if winners.empty else winners).iloc[0]
     figures = f"{name} {cells[best['model']].text} against {base.text}"
-    gap = f"difference {number(best['difference'], places, signed=True)}"
-    if interval := span(best["low"], best["high"], places, signed=True):
-        p = p_value(best["p_adjusted"])
-        gap += f", 95% interval {interval}, Holm p {p.replace('<', '< ') if '<' in p else '= ' + p}"
+    gap, rival = difference_in_words(best, places), titled(results, best["model"])
     if winners.empty:
         standing = {"worse": "worse", "equivalent": "equivalent to it"}.get(best["verdict"], "not clearly different")
         return (
-            f"{where} no model is shown to beat {baseline}: its best rival, {best['model']}, is {standing}, "
+            f"{where} no model is shown to beat {baseline}: its best rival, {rival}, is {standing}, "
             f"with {figures} ({gap})."
         )
     slight = ", though by a negligible amount" if best["negligible"] else ""
-    return f"{where} {best['model']} beats {baseline}{slight}, with {figures} ({gap})."
+    return f"{where} {rival} beats {baseline}{slight}, with {figures} ({gap})."
+
+
+def difference_in_words(row: pd.Series, places: int) -> str:
+    words = f"difference {number(row['difference'], places, signed=True)}"
+    if interval := span(row["low"], row["high"], places, signed=True):
+        p = p_value(row["p_adjusted"])
+        words += f", 95% interval {interval}, Holm p {p.replace('<', '< ') if '<' in p else '= ' + p}"
+    return words
+
+
+def about_models(results: Results) -> str:
+    """Which preset the models had, and which of them are reconstructions."""
+    presets = {model: results.of(model)[0].preset for model in results.models}
+    said = [
+        f"{listing(model for model in presets if presets[model] == preset)} started from the {preset} preset."
+        for preset in dict.fromkeys(filter(None, presets.values()))
+    ]
+    return (" ".join(said) + reconstructions(results, results.models)).strip()
+
+
+def _scores_without_repeats(results: Results) -> str:
+    """The primary metric without the spared repeats, if they are 1% of the targets or more."""
+    rest, facts = results.without_repeats, results.study.facts
+    if rest is None or facts["repeated_targets"] < 0.01 * facts["targets"]:
+        return ""
+    scores = (f"{model} {cell.text}" for model, cell in score_cells(rest.summary(rest.primary), rest.primary).items())
+    return f"Without the {_repeats(results)}, {metric_name(rest, rest.primary)} is: {', '.join(scores)}."
 
 
 def tally(results: Results, comparisons: pd.DataFrame, baseline: str) -> str:
@@ -56,13 +80,14 @@ def tally(results: Results, comparisons: pd.DataFrame, baseline: str) -> str:
 
 def warnings(results: Results, comparisons: pd.DataFrame) -> list[str]:
     rows = _primary(results, comparisons)
+    found = [*results.warnings, *filter(None, [_scores_without_repeats(results)])]
     if not (fragile := list(rows.loc[rows["caution"].str.contains(REPEATS_ONLY), "model"])):
-        return results.warnings
+        return found
     said = (
         f"The verdict on {listing(fragile)} falls when {_repeats(results)} are left out. The protocol hides a user's "
         "seen items but spares the target, so a model that favours seen items gets those hits for free."
     )
-    return [said, *results.warnings]
+    return [said, *found]
 
 
 def _primary(results: Results, comparisons: pd.DataFrame) -> pd.DataFrame:

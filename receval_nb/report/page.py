@@ -10,10 +10,14 @@ import jinja2
 #: The order of a report. Parts with other ids stand at "notes", in the order they were given.
 ORDER = (
     "finding",
+    "focus",
     "scores",
     "significance",
     "curves",
     "alternative",
+    "published",
+    "training",
+    "explanation",
     "data",
     "notes",
     "departures",

@@ -1,6 +1,7 @@
 """The methods paragraph, and all that is needed to get the same numbers again."""
 
 import platform
+import sys
 from importlib.metadata import version
 from typing import Any
 
@@ -35,6 +36,7 @@ def methods_section(results: Results, baseline: str, margin: Any) -> Section:
 
 
 def provenance(results: Results, command: str) -> dict[str, Any]:
+    trained = ["torch"] if "torch" in sys.modules and any(run.curve for run in results.runs) else []
     models = {
         model: {
             "description": "; ".join(dict.fromkeys(scrub(run.description) for run in results.of(model))),
@@ -50,7 +52,7 @@ def provenance(results: Results, command: str) -> dict[str, Any]:
         ],
         "fingerprint": results.study.fingerprint,
         "scoring_code": scoring_hash(),
-        "versions": {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES},
+        "versions": {"python": platform.python_version()} | {name: version(name) for name in (*_LIBRARIES, *trained)},
         "models": models,
         "command": command,
     }

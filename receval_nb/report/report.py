@@ -12,14 +12,15 @@ from IPython.display import display
 from receval_nb.common.errors import InputError
 from receval_nb.datasets.reading.sources import PathLike
 from receval_nb.protocols.split import Split
-from receval_nb.report import finding, folder
+from receval_nb.report import claims, finding, folder
 from receval_nb.report.blind import scrub
 from receval_nb.report.curves import curves_section
 from receval_nb.report.data import data_section
 from receval_nb.report.page import render_page
 from receval_nb.report.provenance import methods_section, provenance, provenance_section
 from receval_nb.report.scores import alternative_section, scores_section, significance_section
-from receval_nb.report.section import Section, Text
+from receval_nb.report.section import Block, Section, Text
+from receval_nb.report.training import training_section
 from receval_nb.results import Results
 
 
@@ -62,13 +63,9 @@ class Report:
     def finding(self) -> Section:
         """The answer in a sentence, every verdict, and the warnings that apply."""
         verdicts = finding.tally(self.results, self._comparisons, self.baseline)
-        blocks = [Text("lead", [self._headline]), verdicts, Text("warnings", self._warnings)]
-        return Section(
-            "finding",
-            "Finding",
-            [block for block in blocks if isinstance(block, Text | str) and block],
-            self._simulated,
-        )
+        paragraphs = filter(None, [verdicts, finding.about_models(self.results)])
+        blocks: list[Block] = [Text("lead", [self._headline]), *paragraphs, Text("warnings", self._warnings)]
+        return Section("finding", "Finding", blocks, self._simulated)
 
     def scores(self) -> Section:
         return scores_section(self.results, self._summary)
@@ -91,14 +88,34 @@ class Report:
 
     def departures(self, *statements: str) -> Section | None:
         """Add how this study differs from the paper that it follows. Empty statements are skipped."""
-        self._sections.pop("departures", None)
         self._extras["departures"] = said = [statement for statement in statements if statement]
-        if not said:
+        section = Section("departures", "Differences from the paper", [Text("list", said)], self._simulated)
+        return self._add("departures", section if said else None)
+
+    def training(self) -> Section | None:
+        """Learning curves, if any model called `validate`."""
+        return self._sections.get("training") or self._add("training", training_section(self.results))
+
+    def focus(self, model: str, *, variants: Sequence[str] | None = None) -> Section | None:
+        """Add the verdict on one model against its best rival, and on its variants; nothing if it did not run.
+
+        By default, the variants are the other models whose names start with its name.
+        """
+        if model not in self.results.models or len(self.results.models) < 2:
             return None
-        return self._once(
-            "departures",
-            lambda: Section("departures", "Differences from the paper", [Text("list", said)], self._simulated),
-        )
+        if variants is None:
+            variants = [other for other in self.results.models if other != model and other.startswith(model)]
+        return self._add("focus", claims.focus_section(self.results, model, variants, self._margin))
+
+    def published(self, figures: Mapping[str, Mapping[str, float]], text: str) -> Section | None:
+        """Add published scores, as `{metric: {model: score}}`, beside ours. `text` says how far they compare."""
+        return self._add("published", claims.published_section(self.results, figures, text))
+
+    def explanation(self, model: Any, user: object) -> Section | None:
+        """Add which friends' events weighed on one user's recommendation. `model` comes from `rv.fit`."""
+        if self._split is None:
+            raise InputError("An explanation needs the split. Make the report with rv.Report(results, split).")
+        return self._add("explanation", claims.explanation_section(model, self._split, user))
 
     def beside(self, other: Results, *, names: Sequence[str], text: str = "") -> Section:
         """Add the same models' scores under another protocol. `names` labels this protocol and that one."""
@@ -123,6 +140,7 @@ class Report:
         if not out_dir:
             raise InputError("out_dir is empty. Name a folder for the report, such as reports/mine.")
         target = Path(out_dir).expanduser()
+        self.training()
         sections = [
             self.finding(),
             self.scores(),
@@ -142,6 +160,11 @@ class Report:
             display(
                 {"text/html": f"<p>{html.escape(said)}</p>", "text/plain": said}, raw=True, metadata={"receval": page}
             )
+
+    def _add(self, name: str, section: Section | None) -> Section | None:
+        self._sections.pop(name, None)
+        self._sections |= {name: section} if section else {}
+        return section
 
     def _once(self, name: str, make: Callable[[], Section]) -> Section:
         if name not in self._sections:

@@ -1,10 +1,11 @@
 """The sections on scores and on significance."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import pandas as pd
 
+from receval_nb.common.words import listing
 from receval_nb.metrics.measures import direction, label
 from receval_nb.report.plotting import GREY, canvas, name_rows, style
 from receval_nb.report.section import Block, Figure, Section, Text
@@ -33,6 +34,35 @@ def verdict_cell(row: Any) -> Cell:
     return Cell(row.verdict, "; ".join(remarks), row.verdict)
 
 
+def titled(results: Results, model: str) -> str:
+    return model + " (a reconstruction)" * results.of(model)[0].reconstruction
+
+
+def reconstructions(results: Results, models: Iterable[str]) -> str:
+    """The end of a caption, so that a table says so wherever it is pasted."""
+    rebuilt = [model for model in dict.fromkeys(models) if results.of(model)[0].reconstruction]
+    said = "is a reconstruction" if len(rebuilt) == 1 else "are reconstructions"
+    return f" {listing(rebuilt)} {said}, not the authors' own code." if rebuilt else ""
+
+
+def difference_table(results: Results, name: str, caption: str, primary: pd.DataFrame) -> Table:
+    """Comparisons on the primary metric."""
+    places = decimals(primary)
+    rows = [
+        [
+            Cell(row.model),
+            Cell(number(row.difference, places, signed=True), span(row.low, row.high, places, signed=True), "number"),
+            Cell(p_value(row.p), kind="number"),
+            Cell(p_value(row.p_adjusted), kind="number"),
+            verdict_cell(row),
+        ]
+        for row in primary.itertuples()
+    ]
+    header = ["Model", f"Difference in {metric_name(results, results.primary)}", "p", "Holm p", "Verdict"]
+    caption += reconstructions(results, [*primary["baseline"], *primary["model"]])
+    return Table(name, caption, header, rows, primary, results.study.origin.simulated)
+
+
 def scores_section(results: Results, summary: pd.DataFrame) -> Section:
     study, seeds = results.study, dict(zip(summary["model"], summary["seeds"], strict=True))
     groups: dict[str, list[str]] = {}
@@ -50,13 +80,10 @@ def scores_section(results: Results, summary: pd.DataFrame) -> Section:
             for model in results.models
         ]
         caption = f"Test scores{f' at {k}' if k else ''}, with 95% intervals over users and seeds."
-        caption += (
-            " The best in each column is bold, which alone does not make it better. A dash marks a model "
-            "that has no seed."
-            if not blocks
-            else ""
-        )
-        caption += " Lower logloss is better." if not k else ""
+        if not blocks:
+            caption += " The best in each column is bold, which alone does not make it better."
+            caption += " A dash marks a model that has no seed."
+        caption += (" Lower logloss is better." if not k else "") + reconstructions(results, results.models)
         header = ["Model", *(metric_name(results, metric) for metric in metrics), "Seeds"]
         frame = summary[summary["metric"].isin(metrics)]
         blocks.append(Table(f"scores_at_{k}" if k else "scores", caption, header, rows, frame, study.origin.simulated))
@@ -68,26 +95,13 @@ def significance_section(results: Results, comparisons: pd.DataFrame, baseline: 
     if comparisons.empty:
         return Section("significance", "Significance", ["There is one model, so nothing is compared."], simulated)
     primary = comparisons[comparisons["metric"] == results.primary]
-    places = decimals(primary)
-    rows = [
-        [
-            Cell(row.model),
-            Cell(number(row.difference, places, signed=True), span(row.low, row.high, places, signed=True), "number"),
-            Cell(p_value(row.p), kind="number"),
-            Cell(p_value(row.p_adjusted), kind="number"),
-            verdict_cell(row),
-        ]
-        for row in primary.itertuples()
-    ]
     caption = (
         f"Each model's {name} minus that of {baseline}, with its 95% interval. Verdicts use Holm's adjusted p; the "
         f"intervals are not adjusted. Equivalent means shown to lie within {primary['margin'].iloc[0]:.2g} "
-        f"of {baseline}; "
-        "inconclusive means that neither a difference nor equivalence was shown."
+        f"of {baseline}; inconclusive means that neither a difference nor equivalence was shown."
     )
-    header = ["Model", f"Difference in {name}", "p", "Holm p", "Verdict"]
     blocks: list[Block] = [
-        Table("significance", caption, header, rows, primary, simulated),
+        difference_table(results, "significance", caption, primary),
         _forest(results, primary, baseline),
     ]
 
@@ -101,7 +115,7 @@ def significance_section(results: Results, comparisons: pd.DataFrame, baseline: 
         rows = [[Cell(label(metric)), *(verdicts[model, metric] for model in models)] for metric in metrics]
     caption = (
         f"Verdicts against {baseline} on every metric. Each metric is corrected by itself, so only the primary "
-        "one is a single test."
+        "one is a single test." + reconstructions(results, results.models)
     )
     return Section(
         "significance",
@@ -112,7 +126,7 @@ def significance_section(results: Results, comparisons: pd.DataFrame, baseline: 
 
 
 def _forest(results: Results, rows: pd.DataFrame, baseline: str) -> Figure:
-    height = 0.95 + len(rows) * (0.32 if rows["model"].str.len().max() <= 22 else 0.5)
+    height = 0.95 + len(rows) * (0.32 if max(len(titled(results, model)) for model in rows["model"]) <= 22 else 0.45)
     with canvas((5.6, height), simulated=results.study.origin.simulated) as (figure, axes):
         margin = rows["margin"].iloc[0]
         axes.axvspan(-margin, margin, color=GREY, alpha=0.18, linewidth=0)
@@ -122,7 +136,7 @@ def _forest(results: Results, rows: pd.DataFrame, baseline: str) -> Figure:
             axes.plot([row.low, row.high], [place, place], color=look["color"], linewidth=2)
             filled = look["color"] if row.verdict in ("better", "worse") else "white"
             axes.plot(row.difference, place, markerfacecolor=filled, markersize=7, **look)
-        name_rows(axes, list(rows["model"]))
+        name_rows(axes, [titled(results, model) for model in rows["model"]])
         axes.set_xlabel(f"Difference in {metric_name(results, results.primary)} from the baseline")
     side = "right" if direction(results.primary) > 0 else "left"
     caption = (

@@ -83,6 +83,10 @@ class Run:
     #: What `validate` returned to the model, call by call.
     curve: tuple[float, ...] = ()
     warnings: tuple[str, ...] = ()
+    #: The name of the settings that the model started from, if it has presets.
+    preset: str = ""
+    #: Whether the model was rebuilt from a description, and so may differ from its authors' own.
+    reconstruction: bool = False
     cached: bool = field(default=False, compare=False)
 
 

@@ -23,7 +23,7 @@ Tick = Callable[[float], None]
 
 def run_model(split: Split, name: str, model: Any, seed: int, tick: Tick | None = None) -> Run:
     """Fit a fresh copy of the model and score the test queries."""
-    fitted, curve = fit(split, name, model, seed)
+    fitted, curve = fit(split, name, model, seed, tick)
     return Run(
         model=name,
         seed=seed,
@@ -31,17 +31,18 @@ def run_model(split: Split, name: str, model: Any, seed: int, tick: Tick | None 
         fingerprint=split.fingerprint,
         outcome=outcome(Scorer(name, fitted, split.train), split.test, tick),
         curve=tuple(curve),
+        warnings=tuple(map(str, getattr(fitted, "warnings", ()))),
     )
 
 
-def fit(split: Split, name: str, model: Any, seed: int) -> tuple[Any, list[float]]:
+def fit(split: Split, name: str, model: Any, seed: int, tick: Tick | None = None) -> tuple[Any, list[float]]:
     """A fitted copy of the model, and the validation values that it asked for."""
     measures, curve = split.study.measures, []
 
     def validate(candidate: Any) -> float:
         if not len(split.validation):
             raise InputError(f"Model {name!r} asked to validate, but no user has enough events for a validation part.")
-        scored = outcome(Scorer(name, candidate, split.train), split.validation)
+        scored = outcome(Scorer(name, candidate, split.train), split.validation, listed=False)
         value = scored.by_user(measures.primary, renumbered(split.validation.queries.users), measures).mean()
         if np.isnan(value):
             raise InputError(
@@ -49,6 +50,8 @@ def fit(split: Split, name: str, model: Any, seed: int) -> tuple[Any, list[float
                 "or scores that are not probabilities. Choose another metric, or a larger validation_share."
             )
         curve.append(direction(measures.primary) * float(value))
+        if tick:
+            tick(len(curve) / (len(curve) + 20))  # the number of epochs is unknown, so the bar only creeps on
         return curve[-1]
 
     fitted = fresh_copy(name, model)
@@ -56,7 +59,8 @@ def fit(split: Split, name: str, model: Any, seed: int) -> tuple[Any, list[float
     return fitted, curve
 
 
-def outcome(scorer: Scorer, part: HeldOut, tick: Tick | None = None) -> Ranks | Clicks:
+def outcome(scorer: Scorer, part: HeldOut, tick: Tick | None = None, *, listed: bool = True) -> Ranks | Clicks:
+    """Without `listed`, the top items are not looked for."""
     scored = _blocks(scorer, part.queries, tick)
     if part.labels is not None:
         return Clicks(part.labels, np.concatenate([scores[:, 0].copy() for _, scores in scored]))
@@ -65,13 +69,13 @@ def outcome(scorer: Scorer, part: HeldOut, tick: Tick | None = None) -> Ranks | 
     for rows, scores in scored:
         seen = None if part.seen is None else part.seen.select(rows)
         candidates = None if part.queries.candidates is None else part.queries.candidates[rows]
-        pieces.append(rank_block(scores, part.targets.select(rows), seen, candidates))
+        pieces.append(rank_block(scores, part.targets.select(rows), seen, candidates, listed=listed))
     above, tied, counts, top = (np.concatenate(column).astype(np.int32) for column in zip(*pieces, strict=True))
     return Ranks(part.targets.owners.astype(np.int32), above, tied, counts, top)
 
 
 def rank_block(
-    scores: Array, targets: Ragged, seen: Ragged | None, candidates: Array | None
+    scores: Array, targets: Ragged, seen: Ragged | None, candidates: Array | None, *, listed: bool = True
 ) -> tuple[Array, Array, Array, Array]:
     """Per target: the candidates above and tied with it. Per query: its candidate count and top items.
 
@@ -99,7 +103,7 @@ def rank_block(
             once = Ragged.from_pairs(seen.owners, seen.flat, len(table))
             counts -= np.bincount(once.owners[np.isinf(table[once.owners, once.flat])], minlength=len(table))
 
-    best = _top_columns(table)
+    best = _top_columns(table) if listed else np.zeros((len(table), 0), dtype=np.int64)
     items = best if candidates is None else np.take_along_axis(candidates, best, axis=1)
     top = np.full((len(table), TOP_ITEMS), -1)
     top[:, : best.shape[1]] = np.where(np.isinf(np.take_along_axis(table, best, axis=1)), -1, items)

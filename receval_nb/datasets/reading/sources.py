@@ -23,6 +23,9 @@ MAX_EXPANSION = 500
 EXPANSION_ALLOWED_BYTES = 64 << 20
 MAX_NESTING = 2
 
+#: Whatever is read from beside a file of this name is marked as simulated.
+MARKER = "SIMULATED.txt"
+
 _CHUNK = 1 << 20
 _COMPRESSED = r"(\.gz|\.bz2|\.xz)?"
 _ARCHIVE = re.compile(rf".*\.(zip|tgz|tar{_COMPRESSED})", re.IGNORECASE)
@@ -133,11 +136,11 @@ class File:
 class Folder:
     """The files at a path: a folder, an archive or a single file. Archives are opened only if needed."""
 
-    def __init__(self, path: PathLike, *, remedy: str = "Check the path.") -> None:
+    def __init__(self, path: PathLike, *, remedy: str = "Check the path.", deep: bool = True) -> None:
         self.path, self.remedy = Path(path).expanduser().absolute(), remedy
         if not self.path.exists():
             raise InputError(f"{self.path} does not exist. {remedy}")
-        found = sorted(self.path.glob("**/*")) if self.path.is_dir() else [self.path]
+        found = sorted(self.path.glob("**/*" if deep else "*")) if self.path.is_dir() else [self.path]
         self._levels = [
             [File(p) for p in found if p.is_file() and (p == self.path or _visible(p.relative_to(self.path)))]
         ]
@@ -177,7 +180,7 @@ class Folder:
     def around(self) -> "Folder":
         """Where to look for companions: beside a single data file, otherwise here."""
         single = self.path.is_file() and not _ARCHIVE.fullmatch(self.path.name)
-        return Folder(self.path.parent, remedy=self.remedy) if single else self
+        return Folder(self.path.parent, remedy=self.remedy, deep=False) if single else self
 
 
 def single_file(path: PathLike) -> File:

@@ -1,0 +1,77 @@
+"""BERT4Rec."""
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from receval_nb.common.arrays import Array, Ragged
+from receval_nb.models.neural.batches import Batch, Grid
+from receval_nb.models.neural.layers import Attention, Dropout, Network, embedding, feed_forward, linear
+from receval_nb.models.neural.sasrec import Transformer
+from receval_nb.protocols.inputs import Train
+
+
+@dataclass(kw_only=True)
+class BERT4Rec(Transformer):
+    """Attention in both directions, trained to fill in masked items (Sun et al., 2019).
+
+    A window in which no item was drawn has its newest masked. A query is its history followed by a mask.
+    An epoch sees only `mask_rate` of the targets, so both presets give it more epochs and patience.
+    """
+
+    PAPER: ClassVar[dict[str, Any]] = {"heads": 2, "epochs": 200, "patience": 20, "windows": "newest"}
+
+    mask_rate: float = 0.2
+    dropout: float = 0.1
+    epochs: int = 120
+    patience: int = 12
+
+    def build(self, train: Train) -> Network:
+        return _Masked(self, train)
+
+
+class _Masked(Network):
+    shifted = False
+
+    def __init__(self, options: BERT4Rec, train: Train) -> None:
+        super().__init__()
+        width, blocks = options.width, range(options.blocks)
+        self.mask, self.mask_rate, self.length = (
+            train.n_items,
+            options.mask_rate,
+            min(options.length, train.context or options.length),
+        )
+        self.tokens, self.ages = embedding(train.n_items + 1, width), embedding(options.length, width)
+        self.attentions = nn.ModuleList(Attention(width, options.heads, options.dropout) for _ in blocks)
+        self.feeds = nn.ModuleList(feed_forward(width, 4 * width, nn.GELU(), options.dropout) for _ in blocks)
+        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(2 * options.blocks + 1))
+        self.head, self.dropout = (
+            nn.Sequential(linear(width, width), nn.GELU(), nn.LayerNorm(width)),
+            Dropout(options.dropout),
+        )
+
+    def forward(self, batch: Batch) -> Tensor:
+        ages, grid = batch.lengths[batch.window] - 1 - batch.positions, Grid(batch, causal=False)
+        x = self.dropout(self.norms[-1](self.tokens(batch.tensor(batch.items)) + self.ages(batch.tensor(ages))))
+        for i, (attention, feed) in enumerate(zip(self.attentions, self.feeds, strict=True)):
+            x = self.norms[2 * i](x + self.dropout(attention(x, x, grid)))
+            x = self.norms[2 * i + 1](x + feed(x))
+        return x
+
+    def item_vectors(self) -> Tensor:
+        return self.tokens.weight[:-1]
+
+    def query_vectors(self, batch: Batch) -> Tensor:
+        items = np.insert(batch.items, batch.last + 1, self.mask)
+        longer = Ragged.from_lengths(items, batch.lengths + 1).tail(self.length)
+        return self.head(super().query_vectors(replace(batch, items=longer.flat, lengths=longer.lengths)))
+
+    def step(self, batch: Batch) -> tuple[Tensor, Array, Tensor, float]:
+        hidden = (torch.rand(len(batch.items)) < self.mask_rate).numpy()
+        hidden[batch.last[np.bincount(batch.window, hidden) == 0]] = True
+        chosen = np.flatnonzero(hidden)
+        x = self(replace(batch, items=np.where(hidden, self.mask, batch.items)))
+        return self.head(x.index_select(0, batch.tensor(chosen))), chosen, self.item_vectors(), 0.0

@@ -1,0 +1,50 @@
+"""DiffNet."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from receval_nb.models.neural.batches import Batch
+from receval_nb.models.neural.layers import Dropout, NeighbourSum, Network, embedding, linear, training_links
+from receval_nb.models.neural.trainer import Trainer
+from receval_nb.protocols.inputs import Train
+
+
+@dataclass(kw_only=True)
+class DiffNet(Trainer):
+    """Tastes diffused over the friend graph, plus the mean of the user's items (Wu et al., 2019).
+
+    It has no side features here, and each layer adds to its input. In training, the mean leaves out the
+    target, which a test query's history does not hold either.
+    """
+
+    PAPER: ClassVar[dict[str, Any]] = {"loss": "bpr", "dropout": 0.0}
+
+    layers: int = 2
+
+    def build(self, train: Train) -> Network:
+        return _Diffusion(self, train)
+
+
+class _Diffusion(Network):
+    shifted = False
+
+    def __init__(self, options: DiffNet, train: Train) -> None:
+        super().__init__()
+        links, width = training_links(train, "diffnet"), options.width
+        self.friends = NeighbourSum(links[:, 0], links[:, 1], (train.n_users, train.n_users))
+        self.users, self.items = embedding(train.n_users, width), embedding(train.n_items, width)
+        self.layers = nn.ModuleList(linear(2 * width, width) for _ in range(options.layers))
+        self.dropout = Dropout(options.dropout)
+
+    def forward(self, batch: Batch) -> Tensor:
+        tastes: Tensor = self.users.weight
+        for layer in self.layers:
+            tastes = tastes + layer(torch.cat([self.friends.mean(tastes), tastes], dim=1)).tanh()
+        window, own = batch.tensor(batch.window), self.items(batch.tensor(batch.items))
+        sums = own.new_zeros(len(batch.users), own.shape[1]).index_add(0, window, own).index_select(0, window)
+        counts = batch.tensor(batch.lengths[batch.window])[:, None]
+        mean = (sums - own) / (counts - 1).clamp(min=1) if self.training else sums / counts
+        return self.dropout(tastes.index_select(0, batch.tensor(batch.users[batch.window])) + mean)

@@ -1,0 +1,57 @@
+"""Matrix factorisation, without and with the last item."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from receval_nb.models.neural.batches import Batch
+from receval_nb.models.neural.layers import Dropout, Network, embedding
+from receval_nb.models.neural.trainer import Trainer
+from receval_nb.protocols.inputs import Train
+
+
+@dataclass(kw_only=True)
+class BPR(Trainer):
+    """BPR-MF (Rendle et al., 2009): a vector for each user and item. Its loss defines it, in both presets."""
+
+    PAPER: ClassVar[dict[str, Any]] = {"loss": "bpr", "dropout": 0.0}
+
+    loss: str = "bpr"
+
+    def build(self, train: Train) -> Network:
+        return _Factors(self, train)
+
+
+@dataclass(kw_only=True)
+class FPMC(Trainer):
+    """FPMC (Rendle et al., 2010): a user's taste plus a transition from the last item, each `width` wide."""
+
+    PAPER: ClassVar[dict[str, Any]] = {"loss": "bpr", "dropout": 0.0}
+
+    def build(self, train: Train) -> Network:
+        return _Transitions(self, train)
+
+
+class _Factors(Network):
+    shifted = False
+
+    def __init__(self, options: Trainer, train: Train) -> None:
+        super().__init__()
+        self.users, self.items = embedding(train.n_users, options.width), embedding(train.n_items, options.width)
+        self.dropout = Dropout(options.dropout)
+
+    def forward(self, batch: Batch) -> Tensor:
+        return self.dropout(self.users(batch.tensor(batch.users[batch.window])))
+
+
+class _Transitions(_Factors):
+    shifted = True
+
+    def __init__(self, options: Trainer, train: Train) -> None:
+        super().__init__(options, train)
+        self.previous, self.items = self.items, embedding(train.n_items, 2 * options.width)
+
+    def forward(self, batch: Batch) -> Tensor:
+        return torch.cat([super().forward(batch), self.dropout(self.previous(batch.tensor(batch.items)))], dim=1)

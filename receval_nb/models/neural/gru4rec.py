@@ -1,0 +1,41 @@
+"""GRU4Rec."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import PackedSequence
+
+from receval_nb.models.neural.batches import Batch
+from receval_nb.models.neural.layers import Dropout, Network, embedding, linear
+from receval_nb.models.neural.trainer import Trainer
+from receval_nb.protocols.inputs import Train
+
+
+@dataclass(kw_only=True)
+class GRU4Rec(Trainer):
+    """A GRU over the history (Hidasi et al., 2016), trained on windows, with one item table for input and output."""
+
+    PAPER: ClassVar[dict[str, Any]] = {"windows": "newest"}
+
+    layers: int = 1
+
+    def build(self, train: Train) -> Network:
+        return _Recurrent(self, train)
+
+
+class _Recurrent(Network):
+    def __init__(self, options: GRU4Rec, train: Train) -> None:
+        super().__init__()
+        width = options.width
+        self.items, self.dropout, self.scale = embedding(train.n_items, width), Dropout(options.dropout), width**0.5
+        self.gru, self.out = nn.GRU(width, width, options.layers), linear(width, width, std=width**-0.5)
+
+    def forward(self, batch: Batch) -> Tensor:
+        # torch's packed form lists every window's first event, then every second one, longest window first.
+        order = np.lexsort((batch.window, -batch.lengths[batch.window], batch.positions))
+        inputs = self.dropout(self.items(batch.tensor(batch.items[order])) * self.scale)
+        states, _ = self.gru(PackedSequence(inputs, torch.from_numpy(np.bincount(batch.positions))))
+        return self.out(self.dropout(states.data.index_select(0, batch.tensor(np.argsort(order)))))

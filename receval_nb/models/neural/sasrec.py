@@ -1,0 +1,80 @@
+"""SASRec."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from torch import Tensor, nn
+
+from receval_nb.common.errors import InputError, require_choice
+from receval_nb.models.neural.batches import Batch, Grid
+from receval_nb.models.neural.encodings import ENCODINGS, Encoding
+from receval_nb.models.neural.layers import Attention, Dropout, Network, embedding, feed_forward
+from receval_nb.models.neural.trainer import Trainer
+from receval_nb.protocols.inputs import Train
+
+
+@dataclass(kw_only=True)
+class Transformer(Trainer):
+    """The options of models that stack attention blocks."""
+
+    blocks: int = 2
+    heads: int = 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.width % (2 * self.heads):
+            raise InputError(f"width={self.width} must be a multiple of twice heads={self.heads}. Change one.")
+
+
+@dataclass(kw_only=True)
+class SASRec(Transformer):
+    """Causal self-attention (Kang and McAuley, 2018), laid out as by Klenitskiy and Vasilev (2023).
+
+    `encoding` is "none", "naive", "rope", "cope" or "cape"; `position_width` is the width of CAPE's table.
+    """
+
+    PAPER: ClassVar[dict[str, Any]] = {"heads": 2, "dropout": 0.5, "windows": "newest"}
+
+    encoding: str = "naive"
+    position_width: int = 32
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice("encoding", self.encoding, list(ENCODINGS))
+
+    def build(self, train: Train) -> Network:
+        def encoding(name: str) -> Encoding:
+            sizes = {"width": self.width, "head_width": self.width // self.heads, "position_width": self.position_width}
+            return ENCODINGS[name](length=self.length + (name != "naive"), **sizes)
+
+        at_input, in_blocks = ("naive", "none") if self.encoding == "naive" else ("none", self.encoding)
+        attentions = [Attention(self.width, self.heads, self.dropout, encoding(in_blocks)) for _ in range(self.blocks)]
+        return CausalStack(self, train, attentions, encoding(at_input))
+
+
+class CausalStack(Network):
+    """Each block is q = LN(x); x = q + attention(q, x); y = LN(x); x = y + FFN(y). One more LN ends the stack."""
+
+    def __init__(self, options: Trainer, train: Train, attentions: list[Attention], encoding: Encoding | None) -> None:
+        super().__init__()
+        width, self.encoding = options.width, encoding
+        self.items, self.dropout, self.scale = embedding(train.n_items, width), Dropout(options.dropout), width**0.5
+        self.attentions, self.norms = (
+            nn.ModuleList(attentions),
+            nn.ModuleList(nn.LayerNorm(width) for _ in range(2 * len(attentions) + 1)),
+        )
+        self.feeds = nn.ModuleList(feed_forward(width, width, nn.ReLU(), options.dropout) for _ in attentions)
+
+    def forward(self, batch: Batch) -> Tensor:
+        x, grid = self.items(batch.tensor(batch.items)) * self.scale, Grid(batch, causal=True)
+        x = self.dropout(self.encoding.embed(x, batch.tensor(batch.positions)) if self.encoding else x)
+        context = self.context(batch, grid)
+        for i, (attention, feed) in enumerate(zip(self.attentions, self.feeds, strict=True)):
+            queries = self.norms[2 * i](x)
+            x = self.norms[2 * i + 1](queries + attention(queries, x, grid, *context))
+            x = x + feed(x)
+        return self.norms[-1](x)
+
+    def context(self, batch: Batch, grid: Grid) -> tuple[Any, ...]:
+        """Further arguments for each attention."""
+        return ()

@@ -1,0 +1,184 @@
+"""A reconstruction of STEN (Li et al., CIKM 2021). docs/neural-models.md says what is reported and what is ours."""
+
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from receval_nb.common.arrays import Array, Ragged, blocks, ranges
+from receval_nb.common.errors import InputError
+from receval_nb.models.neural.batches import Batch, Grid
+from receval_nb.models.neural.layers import Attention, Dropout, Network, embedding, linear, training_links, typical_gap
+from receval_nb.models.neural.social_graph import SocialGraph, grouped_softmax
+from receval_nb.models.neural.trainer import Trainer
+from receval_nb.protocols.friends import FriendEvents
+from receval_nb.protocols.inputs import Queries, Train
+
+# Adam moves a lone number by about one learning rate a step, too slowly for slopes that must reach 1 or more.
+_PACE = 10
+
+
+@dataclass(kw_only=True)
+class STENReconstruction(Trainer):
+    """Friends' single events excite the user's own, which then excite each other.
+
+    graph, mutual, self_attention, time
+        The paper's four ablations. Off, they give plain lookups; no friends' events; mean pooling of the
+        history; and no time terms or point-process loss.
+    null_slot, residual, log_time
+        Our three repairs to the reported equations. Off, they give the literal forms.
+    friends, friend_events
+        Each event sees this many of the most recently active friends, and of each one's newest events.
+    process_weight
+        The weight of the point-process loss.
+    """
+
+    PAPER: ClassVar[dict[str, Any]] = {"loss": "bpr", "dropout": 0.2, "friend_events": 20, "process_weight": 1.0}
+    reconstruction: ClassVar[bool] = True
+
+    graph: bool = True
+    mutual: bool = True
+    self_attention: bool = True
+    time: bool = True
+    null_slot: bool = True
+    residual: bool = True
+    log_time: bool = True
+    friends: int = 10
+    friend_events: int = 3
+    process_weight: float = 0.1
+
+    def build(self, train: Train) -> Network:
+        return _Excitation(self, train)
+
+    def explain(self, queries: Queries) -> pd.DataFrame:
+        """The weight of each friend's event on each query's last event: query, friend, item, time, weight.
+
+        What a query's weights lack to 1 went to no friend. A weight shows where the model looked, not a cause.
+        """
+        network = self.network
+        if not isinstance(network, _Excitation) or not self.mutual:
+            raise InputError("Without the mutual network there are no friends' events to explain. Set mutual to True.")
+        batch = Batch.of_queries(queries, 1, torch.device(self.device))
+        with torch.no_grad():
+            table, events = network.refined(None)[1] * network.scale, network.friend_input(batch)
+            weights, _ = network.excitation(batch, table.index_select(0, batch.tensor(batch.items)), table, events)
+        return pd.DataFrame({each.name: getattr(events, each.name) for each in fields(events)}).assign(
+            weight=weights.cpu().numpy()
+        )
+
+
+class _Excitation(Network):
+    def __init__(self, options: STENReconstruction, train: Train) -> None:
+        super().__init__()
+        width, spread = options.width, options.width**-0.5
+        self.options, self.train_data, self.scale = options, train, width**0.5
+        self.tau = typical_gap(train, "sten") if options.time else 1.0
+        self.longest = typical_gap(train, "sten", 0.95) / self.tau if options.time else 1.0
+        self.users, self.items = embedding(train.n_users, width), embedding(train.n_items, width)
+        self.graph = SocialGraph(train, width, options.friends) if options.graph else None
+        # Each of these two stands for a product of query and key maps.
+        self.match, self.interest = (linear(width, width, bias=False) for _ in range(2))
+        self.borrow, self.out = linear(width, width, bias=False, std=spread), linear(2 * width, width, std=spread / 2)
+        self.attention = Attention(width, 1, 0.0)
+        self.attention.out = nn.Identity()
+        self.norms, self.dropout = nn.ModuleList(nn.LayerNorm(width) for _ in range(2)), Dropout(options.dropout)
+        # How the mutual network, the self network and the intensity depend on delay.
+        self.slopes, self.threshold = nn.Parameter(torch.full((3,), -0.1 / _PACE)), nn.Parameter(torch.zeros(()))
+        self.intensity = linear(width, 1)
+        self._for_scoring: tuple[Tensor, Tensor] | None = None
+        if options.mutual:
+            training_links(train, "sten")  # refuses data without friends
+            self._stored, self._stored_rows = self._all_friend_events(train)
+
+    def train(self, mode: bool = True) -> "_Excitation":
+        self._for_scoring = None
+        return super().train(mode)
+
+    def refined(self, batch: Batch | None) -> tuple[Tensor, Tensor]:
+        """User and item vectors. `batch` is a training batch, or None for scoring."""
+        if self.graph is None:
+            return self.users.weight, self.items.weight
+        if batch is not None:
+            return self.graph(self.users.weight, self.items.weight, batch.tensor(batch.users))
+        self._for_scoring = self._for_scoring or self.graph(self.users.weight, self.items.weight, None)
+        return self._for_scoring
+
+    def item_vectors(self) -> Tensor:
+        return self.refined(None)[1]
+
+    def forward(self, batch: Batch) -> Tensor:
+        return self._encode(batch, *self.refined(None))[0]
+
+    def step(self, batch: Batch) -> tuple[Tensor, slice, Tensor, Tensor | float]:
+        users, items = self.refined(batch)
+        vectors, states = self._encode(batch, users, items)
+        weight = self.options.process_weight * self.options.time
+        return vectors, slice(None), items, weight * self._process_loss(batch, states) if weight else 0.0
+
+    def friend_input(self, batch: Batch) -> FriendEvents:
+        """For each event, friends' training events from strictly before it."""
+        if batch.events is None:
+            return self._friend_events(batch.users[batch.window], batch.times)
+        rows = self._stored_rows.select(batch.events)
+        chosen = ranges(rows.start, rows.stop)
+        return FriendEvents(rows.owners, *(column[chosen] for column in self._stored))
+
+    def excitation(self, batch: Batch, x: Tensor, table: Tensor, events: FriendEvents) -> tuple[Tensor, Tensor]:
+        """For P friends' events: their weights (P,) and their vectors (P, D)."""
+        owner, theirs = batch.tensor(events.query), table.index_select(0, batch.tensor(events.item))
+        logits = (self.match(x).index_select(0, owner) * theirs).sum(1) / self.scale + self.threshold
+        if self.options.time:
+            logits = logits + _PACE * self.slopes[0] * self._scaled(
+                batch.tensor(batch.times[events.query] - events.time)
+            )
+        return grouped_softmax(logits, owner, len(x), null_slot=self.options.null_slot), theirs
+
+    def _encode(self, batch: Batch, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
+        """Each event's vector for scoring, and its dynamic interest."""
+        options, grid, table = self.options, Grid(batch, causal=True), items * self.scale
+        x = y = self.dropout(table.index_select(0, batch.tensor(batch.items)))
+        if options.mutual:
+            events = self.friend_input(batch)
+            weights, theirs = self.excitation(batch, x, table, events)
+            pooled = torch.zeros_like(x).index_add(0, batch.tensor(events.query), weights[:, None] * theirs)
+            y = self.dropout(self.borrow(pooled)) + x * options.residual
+        y = self.norms[0](y)
+        if options.self_attention:
+            bias = _PACE * self.slopes[1] * self._scaled(grid.gaps().abs()) if options.time else 0.0
+            states = self.norms[1](y + self.dropout(self.attention(y, y, grid, bias)))
+        else:
+            states = self.norms[1](grid.collect((grid.visible / grid.visible.sum(-1, keepdim=True)) @ grid.spread(y)))
+        asking = self.interest(users.index_select(0, batch.tensor(batch.users[batch.window])))
+        logits = grid.spread((asking * x).sum(1, keepdim=True)).transpose(-1, -2)
+        general = grid.collect(self.attention.weights(logits, grid) @ grid.spread(x))
+        return self.out(torch.cat([states, general], dim=1)), states
+
+    def _process_loss(self, batch: Batch, states: Tensor) -> Tensor:
+        """The negative log-likelihood of each positive gap to the next event, by the trapezoid rule."""
+        assert batch.events is not None
+        gaps = batch.tensor(
+            np.minimum((self.train_data.times[batch.events + 1] - batch.times) / self.tau, self.longest)
+        )
+        level = self.intensity(states)[:, 0]
+        start, end = (
+            nn.functional.softplus(each) + 1e-8 for each in (level, level + _PACE * self.slopes[2] * gaps.log1p())
+        )
+        return ((gaps / 2 * (start + end) - end.log()) * (gaps > 0)).sum() / (gaps > 0).sum().clamp(min=1)
+
+    def _scaled(self, delays: Tensor) -> Tensor:
+        return (delays / self.tau).log1p() if self.options.log_time else delays / self.tau
+
+    def _friend_events(self, users: Array, times: Array) -> FriendEvents:
+        return self.train_data.friend_index.events(users, times, self.options.friend_events, self.options.friends)
+
+    def _all_friend_events(self, train: Train) -> tuple[list[Array], Ragged]:
+        found = [
+            (rows, self._friend_events(train.users[rows], train.times[rows]))
+            for rows in blocks(len(train.users), 20_000)
+        ]
+        lengths = np.concatenate([np.bincount(each.query, minlength=rows.stop - rows.start) for rows, each in found])
+        columns = [np.concatenate([getattr(each, name) for _, each in found]) for name in ("friend", "item", "time")]
+        return columns, Ragged.from_lengths(columns[1], lengths)
