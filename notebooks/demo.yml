@@ -5,7 +5,8 @@ runs:
     notebook: next_item
     parameters:
       dataset: movielens_demo
-      models: [random, popularity, markov, item_knn, svd, {model: sasrec, name: sasrec, blocks: 1, learning_rate: 0.01}]
+      models: [random, popularity, markov, item_knn, svd, sasrec]
+      neural: {blocks: 1, windows: newest, batch_size: 32, learning_rate: 0.01, threads: 1}
   - {name: ciao_simulated, notebook: ciao, parameters: {simulated: true}}
   - {name: delicious_simulated, notebook: delicious, parameters: {simulated: true}}
   - {name: yelp_simulated, notebook: yelp, parameters: {simulated: true}}

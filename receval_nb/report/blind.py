@@ -21,7 +21,7 @@ def command_line(notebook: str | Path, changed: Mapping[str, Any], study: Path) 
     """The `receval run` command for these parameters. A path outside the study's folder keeps only its name."""
     words = ["receval", "run", notebook if isinstance(notebook, str) else _shown_path(notebook, study)]
     for name, value in changed.items():
-        if name not in ("out_dir", "cache"):
+        if name not in ("out_dir", "cache", "about"):
             plain = _plain(value, study, paths=is_path(name))
             words += ["-p", name, plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)]
     return shlex.join([*words, "--out", f"reports/{PurePath(words[2]).stem}"])

@@ -23,8 +23,8 @@ def headline(results: Results, summary: pd.DataFrame, comparisons: pd.DataFrame,
     winners = sound[sound["verdict"] == "better"]
     if winners.empty and len(sound) < len(rows):
         return (
-            f"{where} no model is shown to beat {baseline} ({name} {base.text}) on items that are new to the user: the "
-            f"lead of {listing(rows.loc[_flattered(rows), 'model'])} rests on {_repeats(results)}."
+            f"{where} no model is shown to beat {baseline} ({name} {base.text}), except "
+            f"{listing(rows.loc[_flattered(rows), 'model'])}, whose lead rests on {_repeats(results)}."
         )
     best = (sound if winners.empty else winners).iloc[0]
     figures = f"{name} {cells[best['model']].text} against {base.text}"

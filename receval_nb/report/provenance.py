@@ -68,7 +68,7 @@ def provenance_section(record: dict[str, Any], simulated: bool) -> Section:
     blocks: list[Block] = []
     if record["command"]:
         placeholder = " Replace path/to with the place of your copy." if "path/to" in record["command"] else ""
-        blocks += [f"This command reproduces the report.{placeholder}", Text("command", [record["command"]])]
+        blocks += [f"This command reproduces the numbers.{placeholder}", Text("command", [record["command"]])]
     blocks += [
         Table(
             "hashes",
