@@ -6,7 +6,7 @@ runs:
     notebook: ciao
     parameters:
       data_dir: ../data/ciao
-      neural: {batch_size: 256, learning_rate: 0.005, epochs: 25, patience: 4, threads: 1}
+      neural: {threads: 1}
       models:
         - popularity
         - markov
@@ -15,7 +15,7 @@ runs:
         - {model: bpr, seeds: [0, 1, 2]}
         - {model: fpmc, seeds: [0, 1, 2]}
         - {model: gru4rec, seeds: [0, 1, 2]}
-        - {model: bert4rec, name: bert4rec, epochs: 50, patience: 8, seeds: [0, 1, 2]}
+        - {model: bert4rec, seeds: [0, 1, 2]}
         - {model: diffnet, seeds: [0, 1, 2]}
         - sasrec
         - tisasrec
