@@ -49,17 +49,17 @@ def evaluate(
             f"evaluate needs a split, not a {type(split).__name__}. Make one with rv.NextItem().split(data)."
         )
     entries, shared = resolve(models, split.train.task, neural), _checked_seeds(seeds)
-    named, jobs = {name: entry.model for name, entry in entries.items()}, list[tuple[str, int]]()
+    jobs: list[tuple[str, int]] = []
     for name, (model, own) in entries.items():
         chosen = shared if own is None else _checked_seeds(own)
         jobs += [(name, seed) for seed in (chosen[:1] if is_deterministic(model) else chosen)]
     store = Cache(cache) if cache else None
     # All hashes are taken before any model runs, since a run can change what a later hash would see.
-    hashes = {name: _hash(name, model) if store else None for name, model in named.items()}
+    hashes = {name: _hash(name, entry.model) if store else None for name, entry in entries.items()}
     runs = []
     with closing(Progress(len(jobs), quiet=not progress)) as bar:
         for name, seed in jobs:
-            model, digest = named[name], hashes[name]
+            model, digest = entries[name].model, hashes[name]
             key = digest and run_key(split, digest, str(getattr(model, "device", "cpu")), seed)
             run = store.get(key, name) if store and key else None
             with bar.step(name + ("" if is_deterministic(model) else f", seed {seed}") + (", cached" if run else "")):

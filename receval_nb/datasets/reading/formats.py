@@ -45,7 +45,7 @@ def open_tabular(given: Tabular, encoding: str | None) -> Text | Table:
     return decode(file, raw, encoding)
 
 
-def tabulate(opened: Text | Table, roles: Mapping[str, Role], *, may_be_empty: bool = False) -> Table:
+def tabulate(opened: Text | Table, roles: Mapping[str, Role]) -> Table:
     if isinstance(opened, Table):
         table = _choose_columns(opened, roles)
     elif is_json(opened):
@@ -53,7 +53,7 @@ def tabulate(opened: Text | Table, roles: Mapping[str, Role], *, may_be_empty: b
         table = Table(frame, str(opened.file), opened.file.source, header=header, notes=list(opened.notes))
     else:
         table = read_delimited(opened, roles)
-    if not len(table) and not may_be_empty:
+    if not len(table):
         raise InputError(f"{table.name} has a header but no rows. Export it again.")
     return table
 
