@@ -50,7 +50,7 @@ def evaluate(
         )
     entries, shared = resolve(models, split.train.task, neural), _checked_seeds(seeds)
     jobs: list[tuple[str, int]] = []
-    for name, (model, own) in entries.items():
+    for name, (model, own, _) in entries.items():
         chosen = shared if own is None else _checked_seeds(own)
         jobs += [(name, seed) for seed in (chosen[:1] if is_deterministic(model) else chosen)]
     store = Cache(cache) if cache else None

@@ -7,7 +7,7 @@ import pytest
 from helpers import value
 
 import receval_nb as rv
-from receval_nb.models.names import NEURAL
+from receval_nb.models import names
 
 torch = pytest.importorskip("torch")
 
@@ -17,6 +17,7 @@ from receval_nb.models.neural.losses import LOSSES, Loss  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore:The friend graph")  # without copying, it is noise
 
+NEURAL = names.NEURAL["ranking"]
 TINY = {"epochs": 2, "width": 8, "threads": 1, "device": "cpu"}
 QUICK = {"epochs": 25, "learning_rate": 0.01, "dropout": 0.1, "threads": 1, "batch_size": 64, "negatives": 32}
 ENCODED = [{"model": "sasrec", "encoding": name, "heads": 2} for name in ("none", "rope", "cope", "cape")]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from receval_nb.common.errors import InputError, raise_all, require_choice, suggest
 from receval_nb.models.click import ClickPopularity, Constant, Logistic
 from receval_nb.models.counting import Friends, Markov, OwnHistory, Popularity, Random
+from receval_nb.models.grids import Cell, expand, is_grid
 from receval_nb.models.similarity import SVD, ItemKNN
 from receval_nb.runs.interface import require_model
 
@@ -26,7 +27,7 @@ BUILT_IN: dict[str, dict[str, type]] = {
     "click": _RANKERS | {"constant": Constant, "popularity": ClickPopularity, "logistic": Logistic},
 }
 # Named rather than imported, since they need torch.
-NEURAL = {
+_NEURAL_RANKERS = {
     "bpr": "factors:BPR",
     "fpmc": "factors:FPMC",
     "gru4rec": "gru4rec:GRU4Rec",
@@ -35,7 +36,16 @@ NEURAL = {
     "tisasrec": "tisasrec:TiSASRec",
     "diffnet": "diffnet:DiffNet",
     "sten": "sten:STENReconstruction",
+    "cosine_sasrec": "cosine_sasrec:CosineSASRec",
 }
+_BACKBONES = {
+    "din": "click.din:DIN",
+    "dien": "click.dien:DIEN",
+    "bst": "click.bst:BST",
+    "dmin": "click.dmin:DMIN",
+    "sasrec": "click.sasrec:ClickSASRec",
+}
+NEURAL = {"ranking": _NEURAL_RANKERS, "click": _BACKBONES}
 _RESERVED = ("name", "seeds")
 
 
@@ -43,6 +53,7 @@ class Entry(NamedTuple):
     model: Any
     #: The model's own seeds, or None for the study's.
     seeds: Any = None
+    cell: Cell | None = None
 
 
 def resolve(models: Any, task: str, neural: Mapping[str, Any] | None = None) -> dict[str, Entry]:
@@ -50,29 +61,35 @@ def resolve(models: Any, task: str, neural: Mapping[str, Any] | None = None) -> 
 
     `models` is a list, or a mapping from display name to model. Each model is an object, a built-in name,
     "package.module:Class", or a mapping with one of those two under "model", and beside it options,
-    a "name" and "seeds".
+    a "name" and "seeds". A list may also hold one grid.
     `neural` holds options for all built-in neural models; a model's own come first.
 
     >>> list(resolve(["markov", {"model": "svd", "factors": 8}, {"model": "svd", "name": "wide"}], "ranking"))
     ['markov', 'svd(factors=8)', 'wide']
     """
-    if isinstance(models, Mapping) and not isinstance(models.get("model"), str):
-        entries = [(str(name), entry) for name, entry in models.items()]
-    else:
-        several = isinstance(models, Iterable) and not isinstance(models, str | Mapping)
-        entries = [(_default_name(entry), entry) for entry in (models if several else [models])]
+    entries = _listed(models)
     resolved: dict[str, Entry] = {}
     faults = [] if entries else [f"No models were given. The built-in ones are: {', '.join(BUILT_IN[task])}."]
-    for name, entry in entries:
+    for name, entry, cell in entries:
         try:
             if name in resolved or not name.strip():
                 raise InputError(f"The model name {name!r} is empty or used twice. Give each model a name of its own.")
             require_model(name, model := make_model(entry, task, neural))
-            resolved[name] = Entry(model, entry.get("seeds") if isinstance(entry, Mapping) else None)
+            resolved[name] = Entry(model, entry.get("seeds") if isinstance(entry, Mapping) else None, cell)
         except InputError as error:
             faults += error.faults
     raise_all(faults)
     return resolved
+
+
+def _listed(models: Any) -> list[tuple[str, Any, Cell | None]]:
+    if isinstance(models, Mapping) and not isinstance(models.get("model"), str) and not is_grid(models):
+        return [(str(name), entry, None) for name, entry in models.items()]
+    given = list(models) if isinstance(models, Iterable) and not isinstance(models, str | Mapping) else [models]
+    if sum(map(is_grid, given)) > 1:
+        raise InputError("A study has one grid at most. Give each grid a run of its own in the batch file.")
+    cells = [each for entry in given for each in (expand(entry) if is_grid(entry) else [(None, entry)])]
+    return [(_default_name(entry), entry, cell) for cell, entry in cells]
 
 
 def make_model(entry: Any, task: str, neural: Mapping[str, Any] | None = None) -> Any:
@@ -82,11 +99,11 @@ def make_model(entry: Any, task: str, neural: Mapping[str, Any] | None = None) -
     if not isinstance(reference := options.pop("model", None), str):
         raise InputError(f"{entry!r} names no model. Write it like {{'model': 'svd', 'factors': 32}}.")
     if ":" not in reference:
-        require_choice(f"A built-in {task} model", reference, [*BUILT_IN[task], *(NEURAL if task == "ranking" else ())])
-    if reference in NEURAL:
+        require_choice(f"A built-in {task} model", reference, [*BUILT_IN[task], *NEURAL[task]])
+    if reference in NEURAL[task]:
         if importlib.util.find_spec("torch") is None:
             raise InputError(f'{reference} needs torch. In the project\'s folder, run: pip install ".[neural]"')
-        return _imported(f"receval_nb.models.neural.{NEURAL[reference]}").create(**{**(neural or {}), **options})
+        return _imported(f"receval_nb.models.neural.{NEURAL[task][reference]}").create(**{**(neural or {}), **options})
     factory = _imported(reference) if ":" in reference else BUILT_IN[task][reference]
     signature = inspect.signature(factory)
     try:

@@ -15,7 +15,7 @@ import re
 import sys
 import sysconfig
 import types
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,8 @@ from scipy import sparse
 from receval_nb.common.files import content_hash, file_hash
 
 PACKAGE = Path(__file__).parents[1]
-_SCORING_CODE = ["models", "metrics", "common/arrays.py", "protocols/inputs.py", "protocols/friends.py"]
+_MODELS = "receval_nb.models"
+_SCORING_CODE = ["metrics", "common/arrays.py", "protocols/inputs.py", "protocols/friends.py"]
 _SCORING_CODE += ["runs/interface.py", "runs/run.py", "runs/scoring.py"]
 _PLAIN = (bool, int, float, complex, bytes, range, np.generic, np.dtype, re.Pattern, datetime.date, datetime.timedelta)
 # Set by the interpreter and by dataclasses, and either constant or derived from the rest of the class.
@@ -48,8 +49,30 @@ def model_hash(model: Any) -> str:
 
 @functools.cache
 def scoring_hash() -> str:
-    """A hash of our models and of all code between a model's scores and its stored outcome."""
-    paths = [PACKAGE / name for name in _SCORING_CODE]
+    """A hash of all code between a model's scores and its stored outcome."""
+    return _hash_files(PACKAGE / name for name in _SCORING_CODE)
+
+
+@functools.cache
+def models_hash(module: str = "") -> str:
+    """A hash of one of our models' files and the model files that it imports, however indirectly.
+
+    Any other module may reach any model by its name, and stands for all of them.
+    """
+    if not module.startswith(f"{_MODELS}.") or module == f"{_MODELS}.names":
+        return _hash_files([PACKAGE / "models"])
+    found, waiting = set(), [module]
+    while waiting:
+        path = PACKAGE.parent.joinpath(*waiting.pop().split("."))
+        path = path if path.is_dir() else path.with_suffix(".py")
+        if path not in found:
+            found.add(path)
+            for file in path.rglob("*.py") if path.is_dir() else [path]:
+                waiting += re.findall(rf"(?:from|import) ({re.escape(_MODELS)}[\w.]*)", file.read_text("utf-8"))
+    return _hash_files(sorted(found))
+
+
+def _hash_files(paths: Iterable[Path]) -> str:
     files = [file for path in paths for file in (sorted(path.rglob("*.py")) if path.is_dir() else [path])]
     return content_hash(*map(file_hash, files))
 
@@ -162,7 +185,7 @@ class _Walk:
         if module.__name__ == "__main__":
             return []
         if _is_library(module.__name__):
-            return [module.__name__, _version(_top(module.__name__))]
+            return [module.__name__, _source_hash(module.__name__)]
         homes = (
             each if isinstance(each, types.ModuleType) else sys.modules.get(getattr(each, "__module__", ""))
             for each in vars(module).values()
@@ -202,7 +225,7 @@ def _is_library(module: str) -> bool:
 @functools.cache
 def _version(top: str) -> str:
     """Empty for a package installed from a folder or from git, whose code can change under one version."""
-    if top == "receval_nb" or top in sys.stdlib_module_names:
+    if top in sys.stdlib_module_names:
         return sys.version
     found = [importlib.metadata.distribution(name) for name in _distributions().get(top, [])]
     moving = any(re.search("dir_info|vcs_info", each.read_text("direct_url.json") or "") for each in found)
@@ -215,6 +238,8 @@ _distributions = functools.cache(importlib.metadata.packages_distributions)
 
 def _source_hash(module: str) -> str:
     """A library's version, or the hash of all source files in the user's module or package."""
+    if _top(module) == "receval_nb":
+        return sys.version + models_hash(module)
     if _is_library(module):
         return _version(_top(module))
     origin = _origin(module)

@@ -42,7 +42,7 @@ class _Masked(Network):
         self.mask, self.mask_rate, self.length = (
             train.n_items,
             options.mask_rate,
-            min(options.length, train.context or options.length),
+            options.history_length(train),
         )
         self.tokens, self.ages = embedding(train.n_items + 1, width), embedding(options.length, width)
         self.attentions = nn.ModuleList(Attention(width, options.heads, options.dropout) for _ in blocks)

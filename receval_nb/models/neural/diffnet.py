@@ -8,12 +8,12 @@ from torch import Tensor, nn
 
 from receval_nb.models.neural.batches import Batch
 from receval_nb.models.neural.layers import Dropout, NeighbourSum, Network, embedding, linear, training_links
-from receval_nb.models.neural.trainer import Trainer
+from receval_nb.models.neural.ranker import Ranker
 from receval_nb.protocols.inputs import Train
 
 
 @dataclass(kw_only=True)
-class DiffNet(Trainer):
+class DiffNet(Ranker):
     """Tastes diffused over the friend graph, plus the mean of the user's items (Wu et al., 2019).
 
     It has no side features here, and each layer adds to its input. In training, the mean leaves out the

@@ -1,7 +1,16 @@
 """Position encodings. Each acts at one of three places in attention, and leaves the other two alone."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
+
+
+class Padding(NamedTuple):
+    """For counting padding, as CAPE's published code does: the slots after each key, and the logit they hold."""
+
+    slots: Tensor
+    logit: float
 
 
 class Encoding(nn.Module):
@@ -18,7 +27,7 @@ class Encoding(nn.Module):
         """Queries or keys (..., head_width) at positions (...)."""
         return x
 
-    def adjust(self, logits: Tensor, queries: Tensor, visible: Tensor) -> Tensor:
+    def adjust(self, logits: Tensor, queries: Tensor, visible: Tensor, padding: Padding | None = None) -> Tensor:
         """Logits (..., Q, K) over keys that run oldest first, given queries (..., Q, head_width)."""
         return logits
 
@@ -59,13 +68,15 @@ class CoPE(Encoding):
     def gates(self, logits: Tensor) -> Tensor:
         return logits.sigmoid()
 
-    def positions(self, logits: Tensor, visible: Tensor) -> Tensor:
+    def positions(self, logits: Tensor, visible: Tensor, padding: Padding | None = None) -> Tensor:
         """(..., Q, K) Summed in float32, since bfloat16 moves in steps of 0.5 past 64."""
-        counted = self.gates(logits.float()) * visible
-        return counted.flip(-1).cumsum(-1).flip(-1).clamp(max=len(self.table) - 1)
+        counted = (self.gates(logits.float()) * visible).flip(-1).cumsum(-1).flip(-1)
+        if padding is not None:
+            counted = counted + padding.slots * self.gates(counted.new_tensor(padding.logit))
+        return counted.clamp(max=len(self.table) - 1)
 
-    def adjust(self, logits: Tensor, queries: Tensor, visible: Tensor) -> Tensor:
-        positions, by_position = self.positions(logits, visible), self.project(queries) @ self.table.T
+    def adjust(self, logits: Tensor, queries: Tensor, visible: Tensor, padding: Padding | None = None) -> Tensor:
+        positions, by_position = self.positions(logits, visible, padding), self.project(queries) @ self.table.T
         # A diverged model has NaN positions. They must reach the loss, not an index.
         below = positions.detach().nan_to_num().floor()
         lower = by_position.gather(-1, below.long())

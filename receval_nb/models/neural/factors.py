@@ -8,12 +8,12 @@ from torch import Tensor
 
 from receval_nb.models.neural.batches import Batch
 from receval_nb.models.neural.layers import Dropout, Network, embedding
-from receval_nb.models.neural.trainer import Trainer
+from receval_nb.models.neural.ranker import Ranker
 from receval_nb.protocols.inputs import Train
 
 
 @dataclass(kw_only=True)
-class BPR(Trainer):
+class BPR(Ranker):
     """BPR-MF (Rendle et al., 2009): a vector for each user and item. Its loss defines it, in both presets."""
 
     PAPER: ClassVar[dict[str, Any]] = {"loss": "bpr", "dropout": 0.0}
@@ -25,7 +25,7 @@ class BPR(Trainer):
 
 
 @dataclass(kw_only=True)
-class FPMC(Trainer):
+class FPMC(Ranker):
     """FPMC (Rendle et al., 2010): a user's taste plus a transition from the last item, each `width` wide."""
 
     PAPER: ClassVar[dict[str, Any]] = {"loss": "bpr", "dropout": 0.0}
@@ -37,7 +37,7 @@ class FPMC(Trainer):
 class _Factors(Network):
     shifted = False
 
-    def __init__(self, options: Trainer, train: Train) -> None:
+    def __init__(self, options: Ranker, train: Train) -> None:
         super().__init__()
         self.users, self.items = embedding(train.n_users, options.width), embedding(train.n_items, options.width)
         self.dropout = Dropout(options.dropout)
@@ -49,7 +49,7 @@ class _Factors(Network):
 class _Transitions(_Factors):
     shifted = True
 
-    def __init__(self, options: Trainer, train: Train) -> None:
+    def __init__(self, options: Ranker, train: Train) -> None:
         super().__init__(options, train)
         self.previous, self.items = self.items, embedding(train.n_items, 2 * options.width)
 

@@ -10,12 +10,12 @@ from torch.nn.utils.rnn import PackedSequence
 
 from receval_nb.models.neural.batches import Batch
 from receval_nb.models.neural.layers import Dropout, Network, embedding, linear
-from receval_nb.models.neural.trainer import Trainer
+from receval_nb.models.neural.ranker import Ranker
 from receval_nb.protocols.inputs import Train
 
 
 @dataclass(kw_only=True)
-class GRU4Rec(Trainer):
+class GRU4Rec(Ranker):
     """A GRU over the history (Hidasi et al., 2016), trained on windows, with one item table for input and output."""
 
     PAPER: ClassVar[dict[str, Any]] = {"windows": "newest"}

@@ -9,12 +9,12 @@ from receval_nb.common.errors import InputError, require_choice
 from receval_nb.models.neural.batches import Batch, Grid
 from receval_nb.models.neural.encodings import ENCODINGS, Encoding
 from receval_nb.models.neural.layers import Attention, Dropout, Network, embedding, feed_forward
-from receval_nb.models.neural.trainer import Trainer
+from receval_nb.models.neural.ranker import Ranker
 from receval_nb.protocols.inputs import Train
 
 
 @dataclass(kw_only=True)
-class Transformer(Trainer):
+class Transformer(Ranker):
     """The options of models that stack attention blocks."""
 
     blocks: int = 2
@@ -55,7 +55,7 @@ class SASRec(Transformer):
 class CausalStack(Network):
     """Each block is q = LN(x); x = q + attention(q, x); y = LN(x); x = y + FFN(y). One more LN ends the stack."""
 
-    def __init__(self, options: Trainer, train: Train, attentions: list[Attention], encoding: Encoding | None) -> None:
+    def __init__(self, options: Ranker, train: Train, attentions: list[Attention], encoding: Encoding | None) -> None:
         super().__init__()
         width, self.encoding = options.width, encoding
         self.items, self.dropout, self.scale = embedding(train.n_items, width), Dropout(options.dropout), width**0.5

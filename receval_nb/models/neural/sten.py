@@ -12,8 +12,8 @@ from receval_nb.common.arrays import Array, Ragged, blocks, ranges
 from receval_nb.common.errors import InputError
 from receval_nb.models.neural.batches import Batch, Grid
 from receval_nb.models.neural.layers import Attention, Dropout, Network, embedding, linear, training_links, typical_gap
+from receval_nb.models.neural.ranker import Ranker
 from receval_nb.models.neural.social_graph import SocialGraph, grouped_softmax
-from receval_nb.models.neural.trainer import Trainer
 from receval_nb.protocols.friends import FriendEvents
 from receval_nb.protocols.inputs import Queries, Train
 
@@ -22,7 +22,7 @@ _PACE = 10
 
 
 @dataclass(kw_only=True)
-class STENReconstruction(Trainer):
+class STENReconstruction(Ranker):
     """Friends' single events excite the user's own, which then excite each other.
 
     graph, mutual, self_attention, time

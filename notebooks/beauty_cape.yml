@@ -1,0 +1,44 @@
+# CAPE's two studies on Amazon Beauty, at the small preset: receval run notebooks/beauty_cape.yml
+title: CAPE's position encodings on Amazon Beauty
+parameters:
+  events: ../data/beauty/Beauty.txt
+  name: Amazon Beauty
+  neural: {threads: 1}
+runs:
+  - name: click
+    notebook: click
+    parameters:
+      categories: ../data/beauty/Beauty_item2attributes.json
+      models:
+        - popularity
+        - logistic
+        - grid:
+            model: [din, dien, bst, dmin, sasrec]
+            encoding: [none, naive, rope, cope, cape]
+      about: >-
+        This is the Amazon Beauty 5-core (McAuley et al., 2015), as Zhou et al. prepared it for CIKM 2020, built
+        into a click task the way Amazon Electronics was. CAPE (Yuan et al., 2025) uses Electronics, which has
+        8.5 times the reviews, with four times our width, and stops training on its test file. Only DIN with CAPE
+        runs from its published code; the other pairings are wired by us. The Beauty file has no times, so its
+        order within a day is kept, and an item's category is its last listed attribute. Each cell had the same
+        four epochs and no tuning of its own. The scores are not comparable with the paper's.
+  - name: books_protocol
+    notebook: next_item
+    parameters:
+      filtering: once
+      context: 50
+      cutoffs: [5, 10, 50, 200]
+      metric: ndcg@200
+      models:
+        - popularity
+        - markov
+        - model: cosine_sasrec
+          grid:
+            blocks: [2]
+            encoding: [none, naive, rope, cope, cape]
+      about: >-
+        This is the protocol, model and loss of CAPE's study of Amazon Books (Yuan et al., 2025), which follows
+        HLLM, run on the Amazon Beauty 5-core (McAuley et al., 2015) as Zhou et al. prepared it for CIKM 2020.
+        Books has fifty times the events. We use half of HLLM's width, one head, and 128 negatives that 32 targets
+        share. The paper's larger gains are at 8 to 16 blocks, which this study does not reach. The Beauty file
+        has no times, so its order within a day is kept. The scores are not comparable with the paper's.

@@ -1,0 +1,47 @@
+"""A grid of models: one entry that stands for every combination along two axes."""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+from receval_nb.common.errors import InputError
+
+#: A model's row and column in its grid.
+Cell = tuple[str, str]
+
+
+def is_grid(entry: Any) -> bool:
+    return isinstance(entry, Mapping) and "grid" in entry
+
+
+def expand(entry: Mapping[str, Any]) -> list[tuple[Cell, dict[str, Any]]]:
+    """Each cell and its model. The first axis gives the rows, and options beside the grid hold for all.
+
+    A value may be a mapping, to bring options of its own and a "name".
+
+    >>> grid = {"grid": {"blocks": [2], "encoding": ["none", {"encoding": "cape", "position_width": 8}]}, "model": "m"}
+    >>> [(model["name"], model.get("position_width")) for _, model in expand(grid)]
+    [('blocks=2 + none', None), ('blocks=2 + cape', 8)]
+    """
+    axes, common = entry["grid"], {key: value for key, value in entry.items() if key != "grid"}
+    listed = isinstance(axes, Mapping) and all(isinstance(each, list | tuple) and each for each in axes.values())
+    if not listed or len(axes) != 2:
+        raise InputError(
+            f"A grid needs two lists, for its rows and its columns, not {axes!r:.80}. "
+            "Write it like {grid: {model: [din, bst], encoding: [none, cape]}}."
+        )
+    if clash := [key for key in ("name", *axes) if key in common]:
+        raise InputError(f"{clash[0]} cannot stand beside a grid, since each cell has its own. Remove it.")
+    steps = [[_step(axis, value) for value in values] for axis, values in axes.items()]
+    return [
+        ((row, column), common | across | down | {"name": f"{row} + {column}"})
+        for (row, across), (column, down) in itertools.product(*steps)
+    ]
+
+
+def _step(axis: str, value: Any) -> tuple[str, dict[str, Any]]:
+    options = dict(value) if isinstance(value, Mapping) else {axis: value}
+    if axis not in options:
+        raise InputError(f"In the grid, {value!r} does not say which {axis} it is. Add `{axis}` to it.")
+    own = options[axis]
+    return str(options.pop("name", own.rpartition(":")[2] if isinstance(own, str) else f"{axis}={own}")), options

@@ -1,0 +1,248 @@
+"""What click models add to the trainer: item fields, the scoring head, and binary cross-entropy on rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from scipy.special import expit
+from torch import Tensor, nn
+
+from receval_nb.common.arrays import Array, blocks
+from receval_nb.common.errors import InputError, require_choice, require_int
+from receval_nb.models.neural.batches import as_tensor
+from receval_nb.models.neural.click.histories import Histories
+from receval_nb.models.neural.click.layers import TargetAttention, perceptron, xavier
+from receval_nb.models.neural.encodings import ENCODINGS, Encoding, Naive
+from receval_nb.models.neural.trainer import Epoch, Trainer
+from receval_nb.protocols.inputs import Queries, Train
+
+# Each table starts with the benchmark's two spare rows. Nothing here is padded, so the first is never read.
+_UNKNOWN, _FIRST = 1, 2
+_SCORED_AT_ONCE = 1024
+
+
+class Summary(nn.Module):
+    """From targets (R, D) and events (T, D) to (R, `width`)."""
+
+    width: int
+
+    def forward(self, targets: Tensor, events: Tensor, histories: Histories) -> Tensor:
+        raise NotImplementedError
+
+
+@dataclass(kw_only=True)
+class Backbone(Trainer):
+    """docs/click-models.md explains each option. `width` is that of one field, such as the item's id."""
+
+    TASK: ClassVar[str] = "click"
+    ENCODINGS: ClassVar[tuple[str, ...]] = tuple(ENCODINGS)
+    # BARS's settings for AmazonElectronics.
+    PAPER: ClassVar[dict[str, Any]] = {
+        "width": 64,
+        "length": 100,
+        "hidden": (1024, 512, 256),
+        "dropout": 0.1,
+        "attention_dropout": 0.1,
+        "position_width": 32,
+        "init_std": 1e-4,
+        "l2": 5e-3,
+        "learning_rate": 5e-4,
+        "anneal": False,
+        "rate_drop": 0.9,
+        "epochs": 100,
+    }
+
+    encoding: str = "none"
+    position_width: int = 16
+    count_padding: bool = False
+    width: int = 16
+    length: int = 20
+    hidden: Sequence[int] = (64, 32)
+    activation: str = "relu"
+    batch_norm: str = "layers"
+    dropout: float = 0.0
+    attention_dropout: float = 0.0
+    user_ids: bool = False
+    min_count: int = 1
+    init_std: float = 1e-4
+    l2: float = 1e-3
+    learning_rate: float = 0.01
+    anneal: bool = True
+    clip: float = 10.0
+    batch_size: int = 1024
+    epochs: int = 4
+    patience: int = 2
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice("encoding", self.encoding, self.ENCODINGS)
+        require_choice("activation", self.activation, ("relu", "dice"))
+        require_choice("batch_norm", self.batch_norm, ("layers", "input", "none"))
+        self.hidden = layer_widths("hidden", self.hidden)
+        if self.anneal and self.rate_drop:
+            raise InputError("anneal and rate_drop both set the learning rate. Turn one of them off.")
+
+    def summary(self, width: int) -> Summary:
+        """One history's encoder, for items whose joined fields are `width` wide."""
+        raise NotImplementedError
+
+    def attention_encoding(self, width: int, heads: int = 1, rows: int = 0) -> Encoding:
+        """The part of the encoding that acts inside attention. Its table has `length` rows unless `rows` is set."""
+        if width % (2 * heads):
+            raise InputError(
+                f"An item's joined fields are {width} wide, which is no multiple of twice heads={heads}. "
+                "Change width or heads."
+            )
+        kind = ENCODINGS[self.encoding if self.encoding in ("rope", "cope", "cape") else "none"]
+        return kind(
+            width=width, head_width=width // heads, length=rows or self.length, position_width=self.position_width
+        )
+
+    def build(self, train: Train) -> nn.Module:
+        return ClickNetwork(self, train)
+
+    def objective(self, train: Train, rng: np.random.Generator) -> Epoch:
+        rows, labels = train.rows, train.labels
+        assert rows is not None and labels is not None
+        self._steps = -(-len(labels) // self.batch_size)
+
+        def epoch() -> Iterator[Tensor]:
+            # Rows are shuffled in twos, so that a click and its negative can share their history's encoding.
+            order: Array = (2 * rng.permutation((len(labels) + 1) // 2)[:, None] + [0, 1]).ravel()
+            order = order[order < len(labels)]
+            for block in blocks(len(order), self.batch_size):
+                logits = self.network(rows, order[block])
+                wanted = as_tensor(labels[order[block]], logits.device).float()
+                loss = nn.functional.binary_cross_entropy_with_logits(logits, wanted)
+                yield loss + self.l2 / 2 * sum(table.square().sum() for table in self.network.fields.parameters())
+
+        return epoch
+
+    def _train_epoch(self, losses: Epoch, optimiser: torch.optim.Optimizer, epoch: int) -> None:
+        def annealed() -> Iterator[Tensor]:
+            for step, loss in enumerate(losses(), (epoch - 1) * self._steps):
+                optimiser.param_groups[0]["lr"] = self.learning_rate * (1 - step / (self.epochs * self._steps))
+                yield loss
+
+        super()._train_epoch(annealed if self.anneal else losses, optimiser, epoch)
+
+    def score(self, queries: Queries) -> Array:
+        with torch.no_grad():
+            logits = [self.network(queries, rows) for rows in blocks(len(queries), _SCORED_AT_ONCE)]
+        return expit(torch.cat(logits).cpu().numpy().astype(np.float64))
+
+
+@dataclass(kw_only=True)
+class Attending(Backbone):
+    """A backbone with DIN's target attention. `scorer` has the widths of its perceptron."""
+
+    PAPER: ClassVar[dict[str, Any]] = {"scorer": (256, 128), "scorer_activation": "dice"}
+
+    scorer: Sequence[int] = (32,)
+    scorer_activation: str = "dice"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice("scorer_activation", self.scorer_activation, ("relu", "dice"))
+        self.scorer = layer_widths("scorer", self.scorer)
+
+    def target_attention(self, width: int) -> TargetAttention:
+        scorer = perceptron(4 * width, self.scorer, self.scorer_activation, self.attention_dropout, "none")
+        return TargetAttention(scorer, self.attention_encoding(width), self.length if self.count_padding else None)
+
+
+def layer_widths(name: str, widths: Any) -> tuple[int, ...]:
+    if not isinstance(widths, list | tuple) or not widths:
+        raise InputError(f"{name} must list the layers' widths, such as [64, 32], not {widths!r}.")
+    return tuple(require_int(f"Each of {name}", width, 1) for width in widths)
+
+
+class Fields(nn.Module):
+    """An item's id, category and frozen features, joined. Each `use` has its own map of the features.
+
+    Items that are in fewer than `min_count` training rows and histories share one id.
+    """
+
+    def __init__(self, options: Backbone, train: Train, uses: int) -> None:
+        super().__init__()
+        self._categories, self._features, self._device = train.categories, train.item_features, options.device
+
+        def table(rows: int) -> nn.Embedding:
+            weights = options.init_std * torch.randn(_FIRST + rows, options.width)
+            return nn.Embedding(len(weights), options.width, _weight=weights)
+
+        known = _occurrences(train) >= options.min_count
+        self._codes = np.where(known, _FIRST + np.cumsum(known) - 1, _UNKNOWN)
+        self.items = table(int(known.sum()))
+        self.categories = None if train.categories is None else table(train.n_categories)
+        self.users = table(train.n_users) if options.user_ids else None
+        self.looks = nn.ModuleList(
+            []
+            if self._features is None
+            else [xavier(self._features.shape[1], options.width, bias=False) for _ in range(uses)]
+        )
+        self.width = options.width * (1 + (self.categories is not None) + (self._features is not None))
+
+    def forward(self, items: Array, use: int) -> Tensor:
+        parts = [self.items(self._tensor(self._codes[items]))]
+        if self.categories is not None and self._categories is not None:
+            parts.append(self.categories(self._tensor(_FIRST + self._categories[items])))
+        if self._features is not None:
+            parts.append(self.looks[use](self._tensor(self._features[items])))
+        return torch.cat(parts, dim=1)
+
+    def plain(self, users: Array) -> list[Tensor]:
+        return [] if self.users is None else [self.users(self._tensor(_FIRST + users))]
+
+    def _tensor(self, values: Array) -> Tensor:
+        return as_tensor(values, torch.device(self._device))
+
+
+def _occurrences(train: Train) -> Array:
+    """How often each item is a training row's, or is in one's history. Shared histories are not unpacked."""
+    assert train.rows is not None
+    counts = np.bincount(train.rows.items, minlength=train.n_items).astype(np.float64)
+    for lists in (train.rows.sequences, train.rows.skipped):
+        if lists is not None:
+            size = len(lists.values) + 1
+            uses = np.cumsum(np.bincount(lists.start, minlength=size) - np.bincount(lists.stop, minlength=size))
+            counts += np.bincount(lists.values, uses[:-1], train.n_items)
+    return counts
+
+
+class ClickNetwork(nn.Module):
+    """A perceptron on the target's fields and a summary of each history: the clicked, and any skipped."""
+
+    def __init__(self, options: Backbone, train: Train) -> None:
+        super().__init__()
+        assert train.rows is not None
+        kinds = 1 + (train.rows.skipped is not None)
+        self.length, self.fields = options.history_length(train), Fields(options, train, 1 + kinds)
+        width = self.fields.width
+        summaries = [options.summary(width) for _ in range(kinds)]
+        self.summaries: Any = nn.ModuleList(summaries)
+        at_input = ENCODINGS["naive" if options.encoding == "naive" else "none"]
+        sizes = {"width": width, "head_width": width, "length": options.length, "position_width": width}
+        self.encodings: Any = nn.ModuleList(at_input(**sizes) for _ in range(kinds))
+        for encoding in self.encodings:
+            if isinstance(encoding, Naive):  # as small as the items, or it would drown them
+                nn.init.normal_(encoding.table, std=options.init_std)
+        inputs = width + options.width * options.user_ids + sum(each.width for each in summaries)
+        self.head = perceptron(inputs, options.hidden, options.activation, options.dropout, options.batch_norm)
+
+    def forward(self, queries: Queries, rows: Array | slice) -> Tensor:
+        """(R,) The logits of the chosen rows."""
+        targets = self.fields(queries.items[rows], 0)
+        parts = [targets, *self.fields.plain(queries.users[rows])]
+        for kind, summary in enumerate(self.summaries):
+            parts.append(summary(targets, *self.history(queries, rows, kind)))
+        return self.head(torch.cat(parts, dim=1))[:, 0]
+
+    def history(self, queries: Queries, rows: Array | slice, kind: int) -> tuple[Tensor, Histories]:
+        """The events (T, D) of the clicked history (0) or the skipped one (1), and their layout."""
+        lists = (queries.sequences, queries.skipped)[kind]
+        assert lists is not None
+        histories = Histories(lists.select(rows).tail(self.length), self.fields.items.weight.device)
+        return self.encodings[kind].embed(self.fields(histories.events.items, 1 + kind), histories.ages), histories

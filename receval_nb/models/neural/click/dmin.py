@@ -1,0 +1,101 @@
+"""DMIN."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from receval_nb.models.neural.batches import Grid
+from receval_nb.models.neural.click.backbone import Attending, Summary
+from receval_nb.models.neural.click.histories import Histories
+from receval_nb.models.neural.click.layers import masked_softmax, xavier
+from receval_nb.models.neural.layers import Dropout
+
+_NATIVE_WIDTH = 4
+
+
+@dataclass(kw_only=True)
+class DMIN(Attending):
+    """Each head of a causal self-attention is one interest, with its own target attention (Xiao et al., 2020).
+
+    The encoding acts in those target attentions. `encoding="native"` is FuxiCTR's own: a small learned vector
+    for each slot is joined to the target. The `refiner` is causal, and there is no auxiliary loss.
+    """
+
+    ENCODINGS: ClassVar[tuple[str, ...]] = (*Attending.ENCODINGS, "native")
+    PAPER: ClassVar[dict[str, Any]] = {"heads": 8, "batch_norm": "input", "refiner": True}
+
+    heads: int = 2
+    refiner: bool = False
+
+    def summary(self, width: int) -> Summary:
+        return _Interests(self, width)
+
+
+class _Heads(nn.Module):
+    """Causal self-attention whose heads stay apart: (T, D) to (T, D)."""
+
+    def __init__(self, options: DMIN, width: int, *, bias: bool) -> None:
+        super().__init__()
+        self.heads, self.project = options.heads, xavier(width, 3 * width, bias=bias)
+        nn.init.normal_(self.project.weight, std=width**-0.5)  # Xavier's, for each of the three maps
+        self.dropout = Dropout(options.attention_dropout)
+
+    def forward(self, x: Tensor, grid: Grid) -> Tensor:
+        query, key, value = grid.spread(self.project(x), 3 * self.heads).chunk(3, 1)
+        logits = query / math.sqrt(query.shape[-1]) @ key.transpose(-1, -2)
+        return grid.collect(self.dropout(masked_softmax(logits, grid.visible)) @ value)
+
+
+class _Finish(nn.Module):
+    """s = LN(x + W attended), then s + FFN(s)."""
+
+    def __init__(self, options: DMIN, attended: int, width: int, *, bias: bool) -> None:
+        super().__init__()
+        self.out, self.norm = xavier(attended, width, bias=bias), nn.LayerNorm(width)
+        self.feed = nn.Sequential(xavier(width, 2 * width), nn.ReLU(), xavier(2 * width, width))
+        self.dropout = Dropout(options.dropout)
+
+    def forward(self, x: Tensor, attended: Tensor) -> Tensor:
+        s = self.norm(x + self.dropout(self.out(attended)))
+        return s + self.feed(s)
+
+
+class _Interest(nn.Module):
+    def __init__(self, options: DMIN, width: int) -> None:
+        super().__init__()
+        self.finish = _Finish(options, width // options.heads, width, bias=False)
+        self.attention, self.slots = options.target_attention(width), None
+        if options.encoding == "native":
+            self.slots = nn.Parameter(torch.zeros(options.length, _NATIVE_WIDTH))
+            self.place = xavier(width + _NATIVE_WIDTH, width)
+
+    def forward(self, targets: Tensor, x: Tensor, head: Tensor, histories: Histories) -> Tensor:
+        y, asking = self.finish(x, head), None
+        if self.slots is not None:
+            slots = self.slots.index_select(0, histories.tensor(histories.events.positions[histories.paired]))
+            asking = self.place(torch.cat([targets.index_select(0, histories.row), slots], dim=1))
+        return histories.pooled(self.attention(targets, y, histories, asking) * y.index_select(0, histories.event))
+
+
+class _Interests(Summary):
+    def __init__(self, options: DMIN, width: int) -> None:
+        super().__init__()
+        options.attention_encoding(width, options.heads)  # refuses a width that the heads cannot share
+        self.width, self.refine = options.heads * width, options.refiner
+        if options.refiner:
+            self.refiner, self.refined = _Heads(options, width, bias=True), _Finish(options, width, width, bias=True)
+        self.heads = _Heads(options, width, bias=False)
+        self.interests = nn.ModuleList(_Interest(options, width) for _ in range(options.heads))
+
+    def forward(self, targets: Tensor, events: Tensor, histories: Histories) -> Tensor:
+        if not len(events):
+            return targets.new_zeros(len(targets), self.width)
+        grid = Grid(histories.events, causal=True)
+        x = self.refined(events, self.refiner(events, grid)) if self.refine else events
+        heads = self.heads(x, grid).chunk(len(self.interests), 1)
+        return torch.cat(
+            [each(targets, x, head, histories) for each, head in zip(self.interests, heads, strict=True)], 1
+        )

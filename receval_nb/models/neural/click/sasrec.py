@@ -1,0 +1,67 @@
+"""SASRec as a click backbone."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from receval_nb.models.neural.batches import Grid
+from receval_nb.models.neural.click.backbone import Backbone, Summary
+from receval_nb.models.neural.click.histories import Histories
+from receval_nb.models.neural.encodings import Encoding, Padding
+from receval_nb.models.neural.layers import Attention, feed_forward
+
+
+@dataclass(kw_only=True)
+class ClickSASRec(Backbone):
+    """Causal self-attention over the history alone; the summary is the newest item's output.
+
+    CAPE's published code has no such model, so this is a reconstruction, with the next-item SASRec's blocks.
+    """
+
+    PAPER: ClassVar[dict[str, Any]] = {"blocks": 2, "position_width": 64}
+    reconstruction: ClassVar[bool] = True
+
+    blocks: int = 1
+    heads: int = 1
+
+    def summary(self, width: int) -> Summary:
+        return _Stack(self, width)
+
+
+class _CountingHidden(Encoding):
+    """CoPE or CAPE as the published code has it: every hidden slot up to `length` passes through the gate."""
+
+    def __init__(self, encoding: Encoding, length: int) -> None:
+        nn.Module.__init__(self)
+        self.encoding, self.length = encoding, length
+
+    def adjust(self, logits: Tensor, queries: Tensor, visible: Tensor, padding: Padding | None = None) -> Tensor:
+        hidden = Padding(self.length - visible.sum(-1, keepdim=True), -math.inf)
+        return self.encoding.adjust(logits, queries, visible, hidden)
+
+
+class _Stack(Summary):
+    def __init__(self, options: ClickSASRec, width: int) -> None:
+        super().__init__()
+        self.width, self.attentions, blocks = width, nn.ModuleList(), range(options.blocks)
+        for _ in blocks:
+            encoding = options.attention_encoding(width, options.heads)
+            if options.count_padding and options.encoding in ("cope", "cape"):
+                encoding = _CountingHidden(encoding, options.length)
+            self.attentions.append(Attention(width, options.heads, options.attention_dropout, encoding))
+        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(2 * options.blocks + 1))
+        self.feeds = nn.ModuleList(feed_forward(width, width, nn.ReLU(), options.dropout) for _ in blocks)
+
+    def forward(self, targets: Tensor, events: Tensor, histories: Histories) -> Tensor:
+        if not len(events):
+            return torch.zeros_like(targets)
+        x, grid = events * self.width**0.5, Grid(histories.events, causal=True)
+        for i, (attention, feed) in enumerate(zip(self.attentions, self.feeds, strict=True)):
+            queries = self.norms[2 * i](x)
+            x = self.norms[2 * i + 1](queries + attention(queries, x, grid))
+            x = x + feed(x)
+        newest = self.norms[-1](x.index_select(0, histories.tensor(histories.newest)))
+        return newest * histories.tensor(histories.filled)[:, None]
