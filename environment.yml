@@ -8,13 +8,16 @@ dependencies:
   - python=3.11
   - beautifulsoup4=4.15.0
   - click=8.5.0
+  - distributed=2026.8.0
   - h5py=3.16.0
   - ipykernel=7.4.0
   - jinja2=3.1.6
   - jupyterlab=4.6.4
+  - loky=3.5.6
   - matplotlib-base=3.11.2
   - nbconvert=7.17.2
   - numpy=2.4.6
+  - optuna=4.8.0
   - pandas=3.0.6
   - papermill=2.7.0
   - pooch=1.9.0
@@ -24,6 +27,7 @@ dependencies:
   - scikit-learn=1.9.1
   - scipy=1.17.1
   - seaborn=0.13.2
+  - threadpoolctl=3.7.0
   - tqdm=4.70.1
   - pip
   - pip:

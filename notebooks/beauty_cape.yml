@@ -15,6 +15,9 @@ runs:
         - grid:
             model: [din, dien, bst, dmin, sasrec]
             encoding: [none, naive, rope, cope, cape]
+      show_positions: true
+      robustness: [popularity, logistic, din + none, din + naive, din + rope, din + cope, din + cape]
+      placebos: [logistic, din + cape]
       about: >-
         This is the Amazon Beauty 5-core (McAuley et al., 2015), as Zhou et al. prepared it for CIKM 2020, built
         into a click task the way Amazon Electronics was. CAPE (Yuan et al., 2025) uses Electronics, which has
@@ -29,9 +32,15 @@ runs:
       context: 50
       cutoffs: [5, 10, 50, 200]
       metric: ndcg@200
+      seeds: [0, 1, 2]
+      neural: {threads: 1, learning_rate: 0.006, patience: 4}
+      trials: 8
+      robustness: [all]
+      placebos: [all]
       models:
         - popularity
         - markov
+        - {model: item_knn, search: {neighbours: {low: 10, high: 1000, log: true}}}
         - model: cosine_sasrec
           grid:
             blocks: [2]

@@ -7,10 +7,14 @@ runs:
     parameters:
       data_dir: ../data/ciao
       neural: {threads: 1}
+      trials: 12
+      robustness: [popularity, markov, item_knn, svd, friends, sten]
+      placebos: [markov, friends, sten]
       models:
         - popularity
         - markov
-        - item_knn
+        - {model: item_knn, search: {neighbours: {low: 10, high: 1000, log: true}}}
+        - {model: svd, search: {factors: {low: 2, high: 128, log: true}}}
         - friends
         - {model: bpr, seeds: [0, 1, 2]}
         - {model: fpmc, seeds: [0, 1, 2]}

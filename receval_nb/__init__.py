@@ -7,13 +7,13 @@ from receval_nb.datasets.dataset import Dataset
 from receval_nb.datasets.logs import read_log
 from receval_nb.datasets.simulation import simulate
 from receval_nb.datasets.standins import write_standin
-from receval_nb.evaluation import check_model, evaluate, fit, score
+from receval_nb.evaluation import check_model, evaluate, fit, placebos, robustness, score, tune
 from receval_nb.notebook import start
 from receval_nb.protocols.click import Click
 from receval_nb.protocols.inputs import Queries, Train
 from receval_nb.protocols.next_item import NextItem
 from receval_nb.protocols.split import Split
-from receval_nb.report import Report
+from receval_nb.report import Report, verify
 from receval_nb.results import Results
 from receval_nb.runs.interface import Model
 from receval_nb.runs.run import Run
@@ -36,11 +36,15 @@ __all__ = [
     "fit",
     "load",
     "metrics",
+    "placebos",
     "read_log",
     "report",
+    "robustness",
     "score",
     "simulate",
     "start",
     "stats",
+    "tune",
+    "verify",
     "write_standin",
 ]

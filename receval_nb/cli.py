@@ -12,6 +12,7 @@ from receval_nb.batch.runner import run_plan
 from receval_nb.common.errors import InputError
 from receval_nb.common.files import write_text
 from receval_nb.datasets import fetch as downloads
+from receval_nb.report import verification
 from receval_nb.report.folder import PAGE
 
 Pairs = tuple[tuple[str, str], ...]
@@ -89,6 +90,13 @@ def render(notebook: Path, out: Path | None) -> None:
     page.parent.mkdir(parents=True, exist_ok=True)
     write_text(page, render_notebook(executed, notebook.stem))
     click.echo(f"Report: {page.absolute()}")
+
+
+@main.command()
+@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+def verify(folder: Path) -> None:
+    """Recompute a report's numbers from its stored outcomes, and check its files. It needs no data and no torch."""
+    click.echo(verification.verify(folder))
 
 
 @main.command()

@@ -48,7 +48,7 @@ def browser():
     with sync_playwright() as playwright:
         found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
         if not found and not Path(playwright.chromium.executable_path).exists():
-            assert not os.environ.get("RECEVAL_REQUIRE_BROWSER"), "no Chromium was found"
+            assert not os.environ.get("RECEVAL_REQUIRE_TOOLS"), "no Chromium was found"
             pytest.skip("no Chromium: install one, or run `.venv/bin/playwright install chromium`")
         chromium = playwright.chromium.launch(executable_path=found)
         yield chromium

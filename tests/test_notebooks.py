@@ -9,6 +9,8 @@ import pytest
 from helpers import check_page, command
 
 import receval_nb as rv
+from receval_nb.batch.plan import plan
+from receval_nb.models.names import resolve
 from receval_nb.parameters import declared, shipped_notebooks
 
 NOTEBOOKS = shipped_notebooks()
@@ -31,11 +33,12 @@ def test_notebooks_are_clean_and_take_the_promised_parameters(name):
     notebook = nbformat.read(NOTEBOOKS[name], as_version=4)
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
     assert notebook.metadata.kernelspec.name == "python3"
-    assert not any(cell.outputs or cell.execution_count or "def " in cell.source for cell in code)
+    assert not any(cell.outputs or cell.execution_count for cell in code)
+    assert any("def " in cell.source for cell in code) == (name == "tour")  # where the reader writes a model
     protocol = rv.Click if name in ("click", "amazon_electronics", "kuaivideo") else rv.NextItem
     options = set() if name == "predictions" else {field.name for field in fields(protocol)}
     assert options | {"out_dir", "models", "seeds", "baseline"} <= set(declared(NOTEBOOKS[name]))
-    assert name in [*DATASETS, "next_item", "click", "predictions"], "add a test that runs this notebook"
+    assert name in [*DATASETS, "next_item", "click", "predictions", "tour"], "add a test that runs this notebook"
 
 
 @pytest.mark.parametrize(
@@ -49,17 +52,62 @@ def test_dataset_notebooks_run_on_their_stand_ins(arguments, tmp_path):
     assert results["dataset"]["simulated"] and 'class="banner"' in page and "Differences from the paper" in page
     assert page.count("<h2>Data</h2>") == 1 and "rv.evaluate" not in page
     assert any(row["verdict"] == "better" for row in results["comparisons"])
+    assert rv.verify(tmp_path / "out") and "Is it a leak?" in page and "For whom?" in page
     assert ("alternative" in results) == (arguments == ["delicious"])
 
 
 def test_sten_gets_its_verdict_ablation_and_explanation_in_the_ciao_notebook(tmp_path):
     pytest.importorskip("torch")
     options = {"simulated": "true", "models": "[markov, sten, {model: sten, mutual: false}]", "seeds": "0"}
-    options |= {"neural": "{epochs: 2, threads: 1}", "explain_user": "7"}
+    options |= {"neural": "{epochs: 2, threads: 1}", "explain_user": "7", "placebos": "sten", "robustness": "markov"}
     succeeds("receval", "run", "ciao", *(word for pair in options.items() for word in ("-p", *pair)), cwd=tmp_path)
     page = (tmp_path / "reports/ciao/report.html").read_text()
-    for words in ("best rival, markov", "sten(mutual=False)", "0.1019", "Learning curves", "For user 7", "torch 2"):
+    for words in (
+        "best rival, markov",
+        "sten(mutual=False)",
+        "0.1019",
+        "Learning curves",
+        "For user 7",
+        "torch 2",
+        "friends rewired",
+        "global time",
+    ):
         assert words in page
+    assert page.count('class="lead">On ') == 1  # the opening that the later checks added to, and no other
+
+
+def test_a_grid_with_positions_and_tuning_in_the_kuaivideo_notebook(tmp_path):
+    pytest.importorskip("torch")
+    grid = "{grid: {model: [din, bst], encoding: [none, cape]}, search: {dropout: [0.0, 0.1]}}"
+    options = {"simulated": "true", "models": f"[popularity, {grid}]", "seeds": "0", "trials": "1", "context": "5"}
+    options |= {"neural": "{epochs: 1, width: 4, threads: 1}", "show_positions": "true"}
+    succeeds("receval", "run", "kuaivideo", *(word for pair in options.items() for word in ("-p", *pair)), cwd=tmp_path)
+    page = (tmp_path / "reports/kuaivideo/report.html").read_text()
+    for words in ("The grid", "its best rival", "Positions in one history", "had 1 trial", "0.7460"):
+        assert words in page
+
+
+def test_the_tour_takes_a_csv_and_a_new_model_to_a_report(world, tmp_path):
+    world.events.to_csv(tmp_path / "log.csv", index=False)
+    succeeds("receval", "run", "tour", "-p", "events", "log.csv", cwd=tmp_path)
+    page = (tmp_path / "reports/tour/report.html").read_text()
+    assert (
+        "a drop is shown for Recent" in page and "survive the protocol" in page and rv.verify(tmp_path / "reports/tour")
+    )
+
+
+def test_the_shipped_batches_name_models_that_can_be_made():
+    pytest.importorskip("torch")
+    for batch in NOTEBOOKS["tour"].parent.glob("*.yml"):
+        for job in plan(str(batch), {}, None).jobs:
+            given = declared(job.notebook) | job.parameters
+            task = "click" if job.notebook.stem in ("click", "amazon_electronics", "kuaivideo") else "ranking"
+            models = [
+                {k: v for k, v in each.items() if k != "search"} if isinstance(each, dict) else each
+                for each in given["models"]
+            ]
+            names = resolve(models or ["popularity"], task, {"preset": given["preset"]} | given["neural"])
+            assert {*given["robustness"], *given["placebos"]} <= {*names, "all"}
 
 
 def test_a_notebook_without_its_data_says_how_to_get_it(tmp_path):

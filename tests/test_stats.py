@@ -106,3 +106,35 @@ def test_holm_takes_away_a_verdict_that_one_test_would_give():
 def test_bad_arrays_are_refused(a, b):
     with pytest.raises(rv.InputError):
         compare(a, b)
+
+
+@pytest.mark.parametrize("noise", NOISE)
+@pytest.mark.parametrize(("seeds", "family"), [((5, 5), 1), ((5, 1), 1), ((1, 1), 1), ((5, 5), 4)])
+def test_the_smallest_detectable_difference_is_detected_in_about_four_trials_of_five(noise, seeds, family):
+    rng = np.random.default_rng(0)
+
+    def study(gain):
+        return simulated_model(rng, seeds[0], noise, gain), simulated_model(rng, seeds[1], noise)
+
+    smallest = np.mean([rv.stats.power(*study(0), family=family).detectable for _ in range(100)])
+    found = np.mean([compare(*study(smallest)).p < 0.05 / family for _ in range(600)])
+    print(f"detected in {found:.1%}")
+    assert 0.74 <= found <= 0.86
+
+
+def test_variance_is_put_down_to_seeds_or_users():
+    # Five seeds with means 0..4 and users at -1, +1: V = 1 from users + 1/2 from seeds.
+    assert rv.stats.power(np.arange(5)[:, None] + [-1, 1], [0, 0]).seed_share == pytest.approx(1 / 3)
+    noise = np.random.default_rng(0).normal(size=(5, 20_000))
+    assert rv.stats.power(noise, np.zeros(20_000)).seed_share > 0.95  # it varies by user, yet seeds average it away
+
+
+def test_the_seeds_needed_agree_with_statsmodels_and_no_number_overcomes_the_users():
+    from statsmodels.stats.power import TTestPower
+
+    by_seed = np.array([-2, -1, 0, 1, 2.0])[:, None] + np.zeros(1000)
+    needed = TTestPower().solve_power(effect_size=0.7 / 2.5**0.5, alpha=0.05, power=0.8)
+    assert rv.stats.power(by_seed + 0.7, np.zeros(1000)).seeds_needed == pytest.approx(needed, abs=1)
+    by_user = np.tile([-10, 10], 500)  # a standard error of 0.32
+    assert rv.stats.power(by_seed + 0.7, by_user).seeds_needed == np.inf
+    assert 5 < rv.stats.power(by_seed + 0.7, by_user, margin=2).seeds_needed < 100

@@ -37,7 +37,7 @@ def require_finished(notebook: nbformat.NotebookNode) -> None:
 
 
 def render_notebook(notebook: nbformat.NotebookNode, name: str) -> str:
-    title, simulated, parts, own = "", False, [], []
+    title, simulated, parts, saved, own = "", False, list[Part](), list[Part](), []
     for cell in notebook.cells:
         if cell.cell_type == "markdown" and "guide" not in cell.metadata.get("tags", []):
             own.append(cell)
@@ -48,7 +48,10 @@ def render_notebook(notebook: nbformat.NotebookNode, name: str) -> str:
                     own.append(nbformat.v4.new_code_cell(outputs=[output]))
                 continue
             title, simulated = (ours["title"] if "parts" in ours else title, simulated or ours.get("simulated", False))
-            parts += [Part(**part) for part in ours.get("parts", [])]
+            if "parts" in ours:  # a finding that was shown earlier lacks the warnings that later checks added
+                parts = [part for part in parts if part.id != "finding" or part in saved]
+                saved += [Part(**part) for part in ours["parts"]]
+                parts += saved
             if "id" in ours:
                 parts.append(Part(ours["id"], ours["title"], output.data["text/html"].partition("</style>")[2]))
     heading, notes = _own_parts(own)

@@ -21,7 +21,7 @@ from receval_nb.common.errors import InputError
 from receval_nb.common.files import write_text
 from receval_nb.notebook import NOTEBOOK_VARIABLE
 from receval_nb.report.blind import scrub
-from receval_nb.report.folder import PAGE, RESULTS, clear, stored_results
+from receval_nb.report.folder import RESULTS, clear, replace_page, stored_results
 from receval_nb.report.page import render_index
 
 _ERROR = "error.txt"
@@ -85,7 +85,7 @@ def _run_job(job: Job, timeout: int | None) -> str:
             require_finished(executed)
             if "out_dir" in job.parameters and not (job.folder / RESULTS).exists():
                 raise InputError(f"The notebook wrote no {RESULTS}. End it with report.save(out_dir).")
-            write_text(job.folder / PAGE, render_notebook(executed, job.name))
+            replace_page(job.folder, render_notebook(executed, job.name))
         except papermill.PapermillExecutionError as error:
             failure = (
                 error.evalue

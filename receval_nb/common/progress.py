@@ -34,12 +34,14 @@ class Progress:
         self._label, self._drawn, started = label, 0.0, time.monotonic()
         self.within(0.0)
         yield
+        self.finish(label, f" ({time.monotonic() - started:.1f} s)")
+
+    def finish(self, label: str, remark: str = "") -> None:
         self.done += 1
-        self._drawn = 0.0
+        self._label, self._drawn = label, 0.0
         self.within(0.0)
         if not self.quiet and not self._handle and self._bar.disable:
-            line = f"[{self.done}/{self.total}] {label} ({time.monotonic() - started:.1f} s)"
-            print(line, file=sys.stderr, flush=True)
+            print(f"[{self.done}/{self.total}] {label}{remark}", file=sys.stderr, flush=True)
 
     def within(self, fraction: float) -> None:
         """Report how much of the current step is done."""

@@ -27,3 +27,13 @@ def listing(words: Iterable[object]) -> str:
     """
     *first, last = map(str, words)
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def several(names: Iterable[object], noun: str) -> str:
+    """The names; or, of too many to read, their number.
+
+    >>> several("ab", "model"), several(range(25), "model")
+    ('a and b', '25 models')
+    """
+    listed = list(names)
+    return listing(listed) if len(listed) <= 8 else count(len(listed), noun)

@@ -10,7 +10,7 @@ import pandas as pd
 from receval_nb.common.arrays import Array, Ragged, freeze
 from receval_nb.common.errors import DataWarning, InputError, examples
 from receval_nb.common.words import count, share
-from receval_nb.datasets.graph import Edges, graph_overlap
+from receval_nb.datasets.graph import NOISE, Edges, graph_overlap
 from receval_nb.datasets.reading.sources import Source
 from receval_nb.datasets.reading.times import PER_SECOND, Times
 
@@ -192,13 +192,9 @@ def _with_edges(data: Dataset, edges: Edges) -> Dataset:
     if not usable.all():
         notes.append(f"{share(int((~usable).sum()), len(usable), 'friend link')} name a user who has no events.")
     if overlap := graph_overlap(data.users, data.items, edges.users[usable], edges.friends[usable]):
-        figures = (
-            f"{overlap.observed:.1%} of linked users have an item in common, "
-            f"against {overlap.shuffled:.1%} with the users shuffled."
-        )
         if overlap.like_noise:
-            alarms.append(f"The friend graph is no better than its shuffle, and may belong to other data: {figures}")
+            alarms.append(f"{NOISE}: {overlap}")
             warnings.warn(alarms[0], DataWarning, stacklevel=4)
         else:
-            notes.append(f"In the friend graph, {figures}")
+            notes.append(f"In the friend graph, {overlap}")
     return replace(data, edges=edges, origin=data.origin.adding(notes=notes, warnings=alarms))

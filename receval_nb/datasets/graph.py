@@ -7,6 +7,8 @@ import pandas as pd
 
 from receval_nb.common.arrays import Array, Ragged, count_matrix, distinct, freeze
 
+NOISE = "The friend graph is no better than its shuffle, and may belong to other data"
+
 _SAMPLED_LINKS = 20_000
 _SHUFFLES = 10
 _FEWEST_LINKS = 50
@@ -42,6 +44,12 @@ class Overlap:
     shuffled: float
     shuffled_sd: float
 
+    def __str__(self) -> str:
+        return (
+            f"{self.observed:.1%} of linked users have an item in common, against {self.shuffled:.1%} with the users "
+            "shuffled."
+        )
+
     @property
     def like_noise(self) -> bool:
         """False also where nearly any two users share an item, since the check then tells nothing."""
@@ -52,7 +60,7 @@ class Overlap:
 
 def graph_overlap(users: Array, items: Array, followers: Array, followed: Array) -> Overlap | None:
     """Estimated from a fixed sample of links. None if there are too few links to tell."""
-    n_users, other = int(users.max()) + 1, followers != followed
+    n_users, other = int(max(users.max(), followers.max(), followed.max())) + 1, followers != followed
     links = Ragged.from_pairs(followers[other], followed[other], n_users)
     if len(links.values) < _FEWEST_LINKS:
         return None

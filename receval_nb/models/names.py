@@ -67,22 +67,24 @@ def resolve(models: Any, task: str, neural: Mapping[str, Any] | None = None) -> 
     >>> list(resolve(["markov", {"model": "svd", "factors": 8}, {"model": "svd", "name": "wide"}], "ranking"))
     ['markov', 'svd(factors=8)', 'wide']
     """
-    entries = _listed(models)
+    entries = listed(models)
     resolved: dict[str, Entry] = {}
     faults = [] if entries else [f"No models were given. The built-in ones are: {', '.join(BUILT_IN[task])}."]
     for name, entry, cell in entries:
         try:
             if name in resolved or not name.strip():
                 raise InputError(f"The model name {name!r} is empty or used twice. Give each model a name of its own.")
-            require_model(name, model := make_model(entry, task, neural))
-            resolved[name] = Entry(model, entry.get("seeds") if isinstance(entry, Mapping) else None, cell)
+            seeds = entry.get("seeds") if isinstance(entry, Mapping) else None
+            resolved[name] = entry if isinstance(entry, Entry) else Entry(make_model(entry, task, neural), seeds, cell)
+            require_model(name, resolved[name].model)
         except InputError as error:
             faults += error.faults
     raise_all(faults)
     return resolved
 
 
-def _listed(models: Any) -> list[tuple[str, Any, Cell | None]]:
+def listed(models: Any) -> list[tuple[str, Any, Cell | None]]:
+    """Each model's name, its entry as given, and its cell if it is part of a grid."""
     if isinstance(models, Mapping) and not isinstance(models.get("model"), str) and not is_grid(models):
         return [(str(name), entry, None) for name, entry in models.items()]
     given = list(models) if isinstance(models, Iterable) and not isinstance(models, str | Mapping) else [models]
@@ -98,6 +100,8 @@ def make_model(entry: Any, task: str, neural: Mapping[str, Any] | None = None) -
     options = {"model": entry} if isinstance(entry, str) else {k: v for k, v in entry.items() if k not in _RESERVED}
     if not isinstance(reference := options.pop("model", None), str):
         raise InputError(f"{entry!r} names no model. Write it like {{'model': 'svd', 'factors': 32}}.")
+    if "search" in options:
+        raise InputError(f"{reference} has a search, which must run first: use rv.tune, or set a notebook's trials.")
     if ":" not in reference:
         require_choice(f"A built-in {task} model", reference, [*BUILT_IN[task], *NEURAL[task]])
     if reference in NEURAL[task]:
@@ -133,5 +137,9 @@ def _default_name(entry: Any) -> str:
     if not isinstance(entry, Mapping):
         return type(entry).__name__
     # Options that may be paths stay out of the name, since names appear in reports.
-    shown = [f"{k}={v}" for k, v in entry.items() if k not in ("model", *_RESERVED) and not re.search(r"[/\\]", str(v))]
+    shown = [
+        f"{k}={v}"
+        for k, v in entry.items()
+        if k not in ("model", "search", *_RESERVED) and not re.search(r"[/\\]", str(v))
+    ]
     return str(entry.get("name", _default_name(str(entry.get("model"))) + (f"({', '.join(shown)})" if shown else "")))

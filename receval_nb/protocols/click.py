@@ -9,7 +9,8 @@ from receval_nb.common.errors import InputError, require_choice
 from receval_nb.common.words import count, share
 from receval_nb.datasets.dataset import TEST, TRAIN, VALIDATION, Dataset
 from receval_nb.metrics.measures import Measures
-from receval_nb.protocols.holdout import assign_parts, supplied_split_warnings
+from receval_nb.protocols.audit import target_facts
+from receval_nb.protocols.holdout import assign_parts
 from receval_nb.protocols.inputs import Queries, Train
 from receval_nb.protocols.negatives import sample_negatives
 from receval_nb.protocols.options import USUAL_MINIMUM, Protocol
@@ -85,8 +86,8 @@ class Click(Protocol):
             notes.append(
                 "Negatives are sampled, so popularity alone scores well and probabilities are not real click rates."
             )
-        origin = line.data.origin.adding(notes=notes, warnings=supplied_split_warnings(line))
-        facts: dict[str, float] = {
+        origin = line.data.origin.adding(notes=notes)
+        facts = _clicked_facts(train, test.queries, test.labels) | {
             "one_class_users": one_class,
             "training_rows": len(rows),
             "validation_rows": len(validation),
@@ -183,3 +184,9 @@ class Click(Protocol):
         items = np.sort(np.column_stack([data.items[events], drawn]), axis=1).ravel()
         events = np.repeat(events, self.negatives + 1)
         return events, items, items == data.items[events]
+
+
+def _clicked_facts(train: Train, rows: Queries, clicked: Array) -> dict[str, float]:
+    times = rows.sequence_times
+    last = None if times is None else np.append(0, times.values)[times.stop[clicked]]
+    return target_facts(train, rows.sequences.select(clicked), rows.items[clicked], rows.times[clicked], last)

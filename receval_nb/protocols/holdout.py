@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from receval_nb.common.arrays import Array, changes, distinct
+from receval_nb.common.arrays import Array
 from receval_nb.common.errors import InputError
-from receval_nb.common.words import count
 from receval_nb.datasets.dataset import TEST, TRAIN, VALIDATION
 from receval_nb.protocols.timeline import Timeline
 
@@ -52,18 +51,3 @@ def _by_time(line: Timeline, test_share: float, validation_share: float) -> Arra
             "Change test_share or validation_share, or use holdout='last'."
         )
     return np.searchsorted(cuts, line.data.times, side="right").astype(np.int8)
-
-
-def supplied_split_warnings(line: Timeline) -> list[str]:
-    """What is wrong with a split that came with the data: rows in two parts, or parts out of order."""
-    data = line.data
-    if data.parts is None:
-        return []
-    alarms = []
-    order = np.lexsort((data.parts, data.items, data.times, data.users))
-    same_row = ~changes(data.users[order], data.times[order], data.items[order])
-    if shared := int((same_row & changes(data.parts[order])).sum()):
-        alarms.append(f"The supplied split has {count(shared, 'row')} in more than one part. That is a leak.")
-    if backwards := len(distinct(data.users[1:][(np.diff(data.users) == 0) & (np.diff(data.times) < 0)])):
-        alarms.append(f"For {count(backwards, 'user')}, the supplied split holds out events that precede their input.")
-    return alarms

@@ -10,7 +10,8 @@ from receval_nb.common.errors import InputError, require_choice, require_flag
 from receval_nb.common.words import count, share
 from receval_nb.datasets.dataset import TEST, VALIDATION, Dataset, Origin
 from receval_nb.metrics.measures import Measures, clean_cutoffs
-from receval_nb.protocols.holdout import assign_parts, supplied_split_warnings
+from receval_nb.protocols.audit import target_facts
+from receval_nb.protocols.holdout import assign_parts
 from receval_nb.protocols.inputs import Queries, Train
 from receval_nb.protocols.negatives import sample_negatives
 from receval_nb.protocols.options import USUAL_MINIMUM, Protocol
@@ -77,7 +78,7 @@ class NextItem(Protocol):
             )
         validation, test = (settled._held_out(line, train, spans[part], part) for part in (VALIDATION, TEST))
         facts = _facts(line, parts, train, spans[TEST])
-        origin = settled._annotated(line.data.origin, facts, line).adding(warnings=supplied_split_warnings(line))
+        origin = settled._annotated(line.data.origin, facts, line)
         return assemble(settled, line.data, train, validation, test, origin=origin, facts=facts)
 
     def describe(self) -> str:
@@ -151,36 +152,12 @@ class NextItem(Protocol):
         notes: list[str] = []
         alarms: list[str] = []
 
-        def of_targets(fact: str) -> str:
-            return share(int(facts[fact]), int(facts["targets"]), "test target")
-
-        def say(fact: str, text: str, *, serious_from: float = 2.0) -> None:
-            if facts[fact]:
-                (alarms if facts[fact] >= serious_from * facts["targets"] else notes).append(text)
-
-        repeated = f"{of_targets('repeated_targets')} repeat an item from the user's history."
-        if self.hide_seen:
-            repeated += (
-                " Each stays in the ranking while the other seen items are hidden, so a model that favours "
-                "seen items gets it for free. If repeats matter here, set hide_seen to False."
-            )
-        say("repeated_targets", repeated, serious_from=0.01 if self.hide_seen else 2.0)
-        tied = f"{of_targets('tied_targets')} share their time with the last input event."
-        if self.ties == "file":
-            tied += " The file's order decides which comes last, and a model may be learning only that order."
-        say("tied_targets", tied, serious_from=0.05 if self.ties == "file" else 2.0)
-        say("cold_targets", f"{of_targets('cold_targets')} never occur in training.")
         if facts["skipped_users"]:
             skipped = share(int(facts["skipped_users"]), len(line.data.user_ids), "user")
             notes.append(f"{skipped} have no test query: they have no test event, or nothing before it.")
         if facts["unscored_test_events"] and self.holdout == "given":
             unscored = count(int(facts["unscored_test_events"]), "supplied test event")
             alarms.append(f"{unscored} could not be scored, because the user has no earlier event.")
-        if facts.get("later_training_share"):
-            notes.append(
-                f"On average {facts['later_training_share']:.1%} of the training events are later than a test "
-                "target, so models learn from the future. Only holdout='time' prevents that."
-            )
         if self.negatives:
             alarms.append(
                 f"These are sampled metrics, against {count(self.negatives, 'negative')}. They are far higher "
@@ -198,20 +175,9 @@ def _repeats(line: Timeline, spans: Ragged) -> Array:
 
 
 def _facts(line: Timeline, parts: Array, train: Train, spans: Ragged) -> dict[str, float]:
-    data, n_items = line.data, train.n_items
-    events = ranges(spans.start, spans.stop)
-    facts: dict[str, float] = {
-        "targets": len(events),
-        "repeated_targets": int(_repeats(line, spans).sum()),
-        "tied_targets": int((data.times[events] == data.times[spans.start - 1][spans.owners]).sum()),
-        "cold_targets": int((np.bincount(train.items, minlength=n_items)[spans.flat] == 0).sum()),
+    data, events, starts = line.data, ranges(spans.start, spans.stop), spans.start[spans.owners]
+    histories = Ragged(data.items, line.user_start[starts], starts)
+    return target_facts(train, histories, spans.flat, data.times[events], data.times[starts - 1]) | {
         "skipped_users": train.n_users - len(spans),
         "unscored_test_events": int((parts == TEST).sum()) - len(events),
     }
-    if data.time_unit != "position":
-        later = len(train.times) - np.searchsorted(np.sort(train.times), data.times[events], side="right")
-        facts |= {
-            "later_training_share": float(later.mean() / len(train.times)),
-            "most_later_training_events": int(later.max()),
-        }
-    return facts

@@ -5,12 +5,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from receval_nb.common.arrays import Array, Ragged, freeze
 from receval_nb.common.files import content_hash
 from receval_nb.datasets.dataset import TRAIN, Dataset, Origin
-from receval_nb.datasets.graph import Edges
+from receval_nb.datasets.graph import NOISE, Edges
 from receval_nb.datasets.reading.sources import PathLike
+from receval_nb.protocols.audit import audit
 from receval_nb.protocols.friends import FriendIndex
 from receval_nb.protocols.inputs import Queries, Train
 from receval_nb.protocols.options import Protocol
@@ -56,6 +58,10 @@ class Split:
     def facts(self) -> dict[str, float]:
         """Counts that bear on how far the scores can be trusted, such as repeated targets."""
         return dict(self.study.facts)
+
+    def audit(self) -> pd.DataFrame:
+        """Checks for leaks and artefacts: check, status, share, found, advice. docs/checks.md explains them."""
+        return pd.DataFrame(self.study.audit)
 
     def export(self, folder: PathLike) -> Path:
         """Write the split for another framework. docs/predictions.md describes the files."""
@@ -108,7 +114,12 @@ def assemble(
             content += _arrays(queries.sequences, queries.sequence_times, queries.skipped)
     for part in (validation, test):
         content += [part.labels, *_arrays(part.targets, part.seen)]
+    checks = audit(protocol, data, train, test.queries, facts)
+    alarms = [f"{check.found} {check.advice}" for check in checks if check.status == "warning"]
+    known = any(warning.startswith(NOISE) for warning in origin.warnings)  # the reader checks the graph too
+    origin = origin.adding(warnings=[alarm for alarm in alarms if not (known and alarm.startswith(NOISE))])
     study = Study(
+        audit=tuple(check._asdict() for check in checks),
         origin=origin,
         protocol={"name": type(protocol).__name__, **asdict(protocol)},
         design=protocol.describe().removesuffix(protocol.measures().describe()).strip(),

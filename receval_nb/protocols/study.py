@@ -18,6 +18,8 @@ class Study:
     measures: Measures
     fingerprint: str
     facts: Mapping[str, float]
+    #: The rows of `Split.audit`. Predictions that came without their split have none.
+    audit: tuple[Mapping[str, Any], ...] = ()
 
     @property
     def title(self) -> str:
@@ -36,4 +38,5 @@ class Study:
         }
         origin["sources"] = tuple(Source(**source) for source in origin["sources"])
         origin["steps"] = tuple(Step(**step) for step in origin["steps"])
-        return cls(**{**stored, "origin": Origin(**origin), "measures": Measures(**stored["measures"])})
+        parts = {"origin": Origin(**origin), "measures": Measures(**stored["measures"])}
+        return cls(**{**stored, **parts, "audit": tuple(stored.get("audit", ()))})

@@ -2,5 +2,6 @@
 
 from receval_nb.report.data import data_section
 from receval_nb.report.report import Report
+from receval_nb.report.verification import verify
 
-__all__ = ["Report", "data_section"]
+__all__ = ["Report", "data_section", "verify"]

@@ -12,6 +12,7 @@ from receval_nb.datasets.reading.times import PER_SECOND
 from receval_nb.metrics.measures import direction
 from receval_nb.protocols.split import Split
 from receval_nb.report.finding import difference_in_words
+from receval_nb.report.ledger import Ledger
 from receval_nb.report.plotting import GREY, canvas, name_rows
 from receval_nb.report.scores import difference_table, metric_name, reconstructions, score_cells, titled
 from receval_nb.report.section import Block, Figure, Section, Text
@@ -22,11 +23,13 @@ _EVENTS_SHOWN = 10
 _STANDING = {"worse": "better than", "better": "worse than", "equivalent": "equivalent to"}
 
 
-def focus_section(results: Results, model: str, variants: Sequence[str], margin: Any) -> Section:
+def focus_section(ledger: Ledger, model: str, variants: Sequence[str], margin: Any) -> Section:
     """The best rival is picked on test scores, so its p is corrected over all rivals."""
+    results = ledger.results
     name, blocks = metric_name(results, results.primary), list[Block]()
+    asked: dict[str, Any] = {"baseline": model, "metrics": results.primary, "margin": margin}
     if rivals := [other for other in results.models if other != model and other not in variants]:
-        rows = results.only([model, *rivals]).compare(model, results.primary, margin=margin)
+        rows = ledger.compute("rivals", "compare", only=[model, *rivals], **asked)
         best = rows.sort_values("difference", ascending=direction(results.primary) < 0).iloc[0].copy()
         best[["difference", "low", "high"]] = -best["difference"], -best["high"], -best["low"]
         cells = score_cells(results.summary(results.primary), results.primary)
@@ -41,7 +44,7 @@ def focus_section(results: Results, model: str, variants: Sequence[str], margin:
         )
         blocks += [Text("lead", [verdict]), difference_table(results, "rivals", caption, rows)]
     if variants:
-        rows = results.only([model, *variants]).compare(model, results.primary, margin=margin)
+        rows = ledger.compute("ablations", "compare", only=[model, *variants], **asked)
         caption = f"Each variant's {name} minus that of {model}. If a part helps, the variant without it is worse."
         blocks.append(difference_table(results, "ablations", caption, rows))
     return Section("focus", f"The verdict on {model}", blocks, results.study.origin.simulated)

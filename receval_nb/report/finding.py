@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from receval_nb.common.words import count, listing
+from receval_nb.common.words import count, listing, several
 from receval_nb.metrics.measures import direction
 from receval_nb.report.scores import metric_name, reconstructions, score_cells, titled
 from receval_nb.report.tables import decimals, number, p_value, span
@@ -51,7 +51,8 @@ def about_models(results: Results) -> str:
     """Which preset the models had, and which of them are reconstructions."""
     presets = {model: results.of(model)[0].preset for model in results.models}
     said = [
-        f"{listing(model for model in presets if presets[model] == preset)} started from the {preset} preset."
+        f"{several((model for model in presets if presets[model] == preset), 'model')} started from the {preset} "
+        "preset."
         for preset in dict.fromkeys(filter(None, presets.values()))
     ]
     return (" ".join(said) + reconstructions(results, results.models)).strip()
@@ -71,7 +72,7 @@ def tally(results: Results, comparisons: pd.DataFrame, baseline: str) -> str:
     if len(rows) < 2:
         return ""
     groups = [
-        f"{verdict.capitalize()}: {', '.join(rows.loc[rows['verdict'] == verdict, 'model'])}."
+        f"{verdict.capitalize()}: {several(rows.loc[rows['verdict'] == verdict, 'model'], 'model')}."
         for verdict in ("better", "equivalent", "inconclusive", "worse", "undefined")
         if (rows["verdict"] == verdict).any()
     ]

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from receval_nb.common.errors import InputError
-from receval_nb.common.files import read_json, write_json, write_text
+from receval_nb.common.files import content_hash, file_hash, plain, read_json, write_json, write_text
+from receval_nb.report.ledger import Ledger
 from receval_nb.report.section import Figure, Section
 from receval_nb.report.tables import Table
 
@@ -26,7 +27,7 @@ def clear(folder: Path) -> None:
     if written:
         (folder / RESULTS).unlink()
     for name in written:
-        if re.fullmatch(r"(tables|figures)/[\w-]+\.\w+", str(name)):
+        if re.fullmatch(r"(tables|figures|methods|outcomes(/\w+)?)/[\w-]+\.\w+", str(name)):
             (folder / name).unlink(missing_ok=True)
     page = folder / PAGE
     if page.is_file() and b'name="generator" content="receval' in page.read_bytes()[:2000]:
@@ -46,9 +47,12 @@ def stored_results(folder: Path) -> dict[str, Any]:
     return stored if isinstance(stored, dict) and {"format", "provenance", "files"} <= set(stored) else {}
 
 
-def write(folder: Path, sections: Iterable[Section], page: str, results: Mapping[str, Any]) -> None:
+def write(
+    folder: Path, sections: Iterable[Section], texts: Mapping[str, str], results: Mapping[str, Any], ledger: Ledger
+) -> None:
+    """`texts` are further files by name, among them the page."""
     clear(folder)
-    files: dict[str, bytes] = {}
+    files = {name: text.encode() for name, text in texts.items()}
     for block in (block for section in sections for block in section.blocks):
         if isinstance(block, Table):
             files |= {
@@ -60,5 +64,18 @@ def write(folder: Path, sections: Iterable[Section], page: str, results: Mapping
     for name, content in files.items():
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_bytes(content)
+    names = [*files, *ledger.write(folder)]
+    content = plain({"format": FORMAT, **results, "analyses": ledger.records, "files": names})
+    hashes = {
+        "keys": {key: content_hash(value) for key, value in content.items()},
+        "files": {name: file_hash(folder / name) for name in names},
+    }
+    write_json(folder / RESULTS, content | {"hashes": hashes})
+
+
+def replace_page(folder: Path, page: str) -> None:
+    """Put a notebook's fuller page in place of the report's own, and record its hash."""
     write_text(folder / PAGE, page)
-    write_json(folder / RESULTS, {"format": FORMAT, **results, "files": [PAGE, *files]})
+    if stored := stored_results(folder):
+        stored["hashes"]["files"][PAGE] = file_hash(folder / PAGE)
+        write_json(folder / RESULTS, stored)

@@ -1,5 +1,6 @@
 """The look that all figures share. Nothing here touches pyplot or the user's own settings."""
 
+import copy
 import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,9 +12,13 @@ from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import get_font_names
+from matplotlib.lines import Line2D
+from matplotlib.text import Text
 
 GREY = "#5b6470"
 SMALL = (4.0, 3.0)
+#: One column of a two-column paper, in inches.
+COLUMN = 3.33
 _MARKERS = "osD^vPX<>*h"
 _FALLBACK_FONTS = ("Noto Sans CJK JP", "Noto Sans CJK SC", "PingFang SC", "Microsoft YaHei", "Arial Unicode MS")
 
@@ -44,6 +49,19 @@ def canvas(size: tuple[float, float], *, simulated: bool) -> Iterator[tuple[Figu
         yield figure, axes
 
 
+def at_column_width(figure: Figure) -> Figure:
+    """A copy to include unscaled in a paper's column, with text of 6 points or more."""
+    small, scale = copy.deepcopy(figure), max(COLUMN / figure.get_figwidth(), 0.68)
+    small.set_size_inches(COLUMN, figure.get_figheight() * scale)
+    for text in set(small.findobj(Text)):
+        text.set_fontsize(max(float(text.get_fontsize()) * scale, 6))
+    for line in set(small.findobj(Line2D)):
+        line.set(linewidth=line.get_linewidth() * scale, markersize=line.get_markersize() * scale)
+    for axes in small.axes:
+        axes.tick_params(labelsize=10 * scale, pad=2)
+    return small
+
+
 def style(index: int) -> dict[str, Any]:
     """The colour and marker of the model at this place in the results, the same in every figure."""
     colours = _settings()["axes.prop_cycle"].by_key()["color"]
@@ -58,6 +76,12 @@ def name_rows(axes: Axes, names: Sequence[str]) -> None:
     axes.locator_params(axis="x", nbins=5)
 
 
+def name_columns(axes: Axes, names: Sequence[str], width: int = 10) -> None:
+    axes.set_xticks(range(len(names)), [_wrapped(name, width) for name in names], parse_math=False)
+    axes.set_xlim(-0.5, len(names) - 0.5)
+    axes.grid(axis="x", visible=False)
+
+
 def name_lines(figure: Figure, lines: Sequence[Any], names: Sequence[str]) -> None:
     """A legend under the plot, which makes the figure taller by the room it needs."""
     columns = 3 if max(map(len, names)) <= 12 else 2
@@ -68,5 +92,5 @@ def name_lines(figure: Figure, lines: Sequence[Any], names: Sequence[str]) -> No
     figure.set_figheight(figure.get_figheight() + 0.2 * sum(label.count("\n") + 1 for label in labels) / columns + 0.2)
 
 
-def _wrapped(name: str) -> str:
-    return textwrap.fill(name, 22, max_lines=3, placeholder="…", break_on_hyphens=False)
+def _wrapped(name: str, width: int = 22) -> str:
+    return textwrap.fill(name, width, max_lines=3, placeholder="…", break_on_hyphens=False)

@@ -2,6 +2,7 @@
 
 import platform
 import sys
+from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
@@ -11,12 +12,12 @@ from receval_nb.report.blind import scrub
 from receval_nb.report.section import Block, Section, Text
 from receval_nb.report.tables import Cell, Table
 from receval_nb.results import Results
-from receval_nb.runs.identity import scoring_hash
+from receval_nb.runs.identity import models_hash, scoring_hash
 
 _LIBRARIES = ("receval", "numpy", "scipy", "pandas", "scikit-learn", "pyarrow")
 
 
-def methods_section(results: Results, baseline: str, margin: Any) -> Section:
+def methods_section(results: Results, baseline: str, margin: Any, more: Sequence[str]) -> Section:
     study = results.study
     usual = "0.001" if study.measures.task == "click" else "1% of the baseline's score"
     statistics = (
@@ -30,7 +31,7 @@ def methods_section(results: Results, baseline: str, margin: Any) -> Section:
     return Section(
         "methods",
         "Methods",
-        [" ".join([*data, study.design, study.measures.describe()]), statistics],
+        [" ".join([*data, study.design, study.measures.describe()]), statistics, *more],
         study.origin.simulated,
     )
 
@@ -52,6 +53,7 @@ def provenance(results: Results, command: str) -> dict[str, Any]:
         ],
         "fingerprint": results.study.fingerprint,
         "scoring_code": scoring_hash(),
+        "model_code": models_hash(),
         "versions": {"python": platform.python_version()} | {name: version(name) for name in (*_LIBRARIES, *trained)},
         "models": models,
         "command": command,
@@ -60,7 +62,8 @@ def provenance(results: Results, command: str) -> dict[str, Any]:
 
 def provenance_section(record: dict[str, Any], simulated: bool) -> Section:
     hashes = [(file["name"], file["sha256"]) for file in record["files"]]
-    hashes += [("Split fingerprint", record["fingerprint"]), ("Models and scoring code", record["scoring_code"])]
+    hashes += [("Split fingerprint", record["fingerprint"]), ("Scoring code", record["scoring_code"])]
+    hashes += [("Built-in models' code", record["model_code"])]
     models = [
         (name, model["description"], "none needed" if model["deterministic"] else ", ".join(map(str, model["seeds"])))
         for name, model in record["models"].items()

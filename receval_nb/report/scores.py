@@ -1,16 +1,18 @@
 """The sections on scores and on significance."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from receval_nb.common.words import listing
 from receval_nb.metrics.measures import direction, label
+from receval_nb.report.ledger import Ledger
 from receval_nb.report.plotting import GREY, canvas, name_rows, style
 from receval_nb.report.section import Block, Figure, Section, Text
 from receval_nb.report.tables import Cell, Table, decimals, number, p_value, span
-from receval_nb.results import Results
+from receval_nb.results import REPEATS_ONLY, Results
 
 
 def metric_name(results: Results, metric: str) -> str:
@@ -63,7 +65,31 @@ def difference_table(results: Results, name: str, caption: str, primary: pd.Data
     return Table(name, caption, header, rows, primary, results.study.origin.simulated)
 
 
-def scores_section(results: Results, summary: pd.DataFrame) -> Section:
+def marks_explained(against: str) -> str:
+    return f" Against {against}, after correction: ▲ better, ▼ worse, ≈ equivalent; no mark means not shown either way."
+
+
+def difference_cell(row: Any, places: int) -> Cell:
+    difference = number(row.difference, places, signed=True)
+    return Cell(difference, span(row.low, row.high, places, signed=True), "number", row.verdict)
+
+
+def leading(results: Results, most: int) -> list[str]:
+    """The best models on the primary metric, in the results' order."""
+    scores = {
+        model: results.values(model, results.primary).mean() * direction(results.primary) for model in results.models
+    }
+    best = pd.Series(scores).sort_values(ascending=False, kind="stable").index[:most]
+    return [model for model in results.models if model in best]
+
+
+def scores_section(results: Results, summary: pd.DataFrame, comparisons: pd.DataFrame) -> Section:
+    sound = (
+        comparisons[[REPEATS_ONLY not in caution for caution in comparisons["caution"]]]
+        if len(comparisons)
+        else comparisons
+    )
+    verdicts = {(row.model, row.metric): row.verdict for row in sound.itertuples()}
     study, seeds = results.study, dict(zip(summary["model"], summary["seeds"], strict=True))
     groups: dict[str, list[str]] = {}
     for metric in results.metrics:
@@ -74,7 +100,10 @@ def scores_section(results: Results, summary: pd.DataFrame) -> Section:
         rows = [
             [
                 Cell(model),
-                *(column[model] for column in cells),
+                *(
+                    replace(column[model], verdict=verdicts.get((model, metric), ""))
+                    for column, metric in zip(cells, metrics, strict=True)
+                ),
                 Cell("–" if results.of(model)[0].deterministic else str(seeds[model]), kind="number"),
             ]
             for model in results.models
@@ -83,6 +112,7 @@ def scores_section(results: Results, summary: pd.DataFrame) -> Section:
         if not blocks:
             caption += " The best in each column is bold, which alone does not make it better."
             caption += " A dash marks a model that has no seed."
+        caption += marks_explained(comparisons["baseline"].iloc[0]) if len(comparisons) else ""
         caption += (" Lower logloss is better." if not k else "") + reconstructions(results, results.models)
         header = ["Model", *(metric_name(results, metric) for metric in metrics), "Seeds"]
         frame = summary[summary["metric"].isin(metrics)]
@@ -147,12 +177,16 @@ def _forest(results: Results, rows: pd.DataFrame, baseline: str) -> Figure:
 
 
 def alternative_section(
-    own: Results, other: Results, names: Sequence[str], baseline: str, margin: Any, text: str
+    ledger: Ledger, other: Results, names: Sequence[str], baseline: str, margin: Any, text: str
 ) -> Section:
     """The same models under two protocols. The test sets differ, so no test is made between them."""
-    columns, frames = [], []
-    for name, results in zip(names, (own, other), strict=True):
-        summary, tests = results.summary(own.primary), results.compare(baseline, own.primary, margin=margin)
+    own, columns, frames = ledger.results, [], []
+    others = (
+        ledger.compute("alternative_summary", "summary", of=other),
+        ledger.compute("alternative_comparisons", "compare", of=other, baseline=baseline, margin=margin),
+    )
+    for name, tables in zip(names, ((own.summary(), own.compare(baseline, margin=margin)), others), strict=True):
+        summary, tests = (table[table["metric"] == own.primary] for table in tables)
         verdicts = {row.model: verdict_cell(row) for row in tests.itertuples()}
         columns += [score_cells(summary, own.primary), {baseline: Cell("baseline"), **verdicts}]
         frames.append(

@@ -10,7 +10,7 @@ from typing import Any
 import matplotlib.figure
 
 from receval_nb.report.page import Part, render_part, stylesheet
-from receval_nb.report.plotting import theme
+from receval_nb.report.plotting import at_column_width, theme
 from receval_nb.report.tables import Table
 
 
@@ -25,19 +25,20 @@ class Figure:
 
     @cached_property
     def png(self) -> bytes:
-        return self._saved("png", {"Software": None})
+        return _saved(self.drawing, "png", {"Software": None})
 
     @property
     def uri(self) -> str:
         return "data:image/png;base64," + base64.b64encode(self.png).decode()
 
     def pdf(self) -> bytes:
-        return self._saved("pdf", {"CreationDate": None})
+        return _saved(at_column_width(self.drawing), "pdf", {"CreationDate": None})
 
-    def _saved(self, kind: str, metadata: dict[str, None]) -> bytes:
-        with theme():
-            self.drawing.savefig(buffer := io.BytesIO(), format=kind, dpi=160, metadata=metadata)
-        return buffer.getvalue()
+
+def _saved(drawing: matplotlib.figure.Figure, kind: str, metadata: dict[str, None]) -> bytes:
+    with theme():
+        drawing.savefig(buffer := io.BytesIO(), format=kind, dpi=160, metadata=metadata)
+    return buffer.getvalue()
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,17 @@ _LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
     "−": "$-$",
+    "–": "--",
+    "×": r"$\times$",
+    "▲": r"$\uparrow$",
+    "▼": r"$\downarrow$",
+    "≈": r"$\approx$",
     "\n": " ",
+    "\r": " ",
 }
+MARKS = {"better": "▲", "worse": "▼", "equivalent": "≈"}
+# About as many characters as fit across a page in the tables' font.
+_PAGE_WIDTH = 95
 
 
 @dataclass(frozen=True)
@@ -26,6 +35,12 @@ class Cell:
     text: str
     detail: str = ""
     kind: str = ""
+    #: A verdict, which is shown as one of `MARKS` after the text.
+    verdict: str = ""
+
+    @property
+    def mark(self) -> str:
+        return MARKS.get(self.verdict, "")
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,14 +70,15 @@ class Table:
         return safe.to_csv(index=False, lineterminator="\n")
 
     def latex(self) -> str:
+        header = [Cell(name) for name in self.header]
         lines = [
             r"% Needs \usepackage{booktabs}",
             r"\begin{table*}",
             r"\centering\small",
             rf"\caption{{{escape_latex(self.full_caption)}}}",
-            rf"\begin{{tabular}}{{{''.join('r' if numeric else 'l' for numeric in self.numeric)}}}",
+            rf"\begin{{tabular}}{{{self._latex_columns()}}}",
             r"\toprule",
-            _latex_row([Cell(name) for name in self.header]),
+            _latex_row(header),
             r"\midrule",
             *map(_latex_row, self.rows),
             r"\bottomrule",
@@ -70,6 +86,22 @@ class Table:
             r"\end{table*}",
         ]
         return "\n".join(lines) + "\n"
+
+    def _latex_columns(self) -> str:
+        """If the table is too wide for a page, its columns share the page's width, and their text wraps."""
+        columns = [[Cell(name), *cells] for name, *cells in zip(self.header, *self.rows, strict=True)]
+        if sum(max(len(cell.text) + 0.8 * len(cell.detail) + 3 for cell in cells) for cells in columns) <= _PAGE_WIDTH:
+            return "".join("r" if numeric else "l" for numeric in self.numeric)
+        words = [
+            max(len(word) for cell in cells for word in f"{cell.text} {cell.detail} x".split()) for cells in columns
+        ]
+        needs = [
+            min(word, 32)
+            + 3
+            + min(max(max(len(cell.text), 0.8 * len(cell.detail)) for cell in cells[1:] or cells) - word, 60) / 2
+            for word, cells in zip(words, columns, strict=True)
+        ]
+        return "".join(rf"p{{\dimexpr{need / sum(needs) - 0.0005:.3f}\linewidth-2\tabcolsep}}" for need in needs)
 
 
 def escape_latex(text: str) -> str:
@@ -84,7 +116,11 @@ def _latex_row(cells: Sequence[Cell]) -> str:
     written = []
     for cell in cells:
         text = rf"\textbf{{{escape_latex(cell.text)}}}" if cell.kind == "best" else escape_latex(cell.text)
-        written.append(text + (rf" {{\scriptsize({escape_latex(cell.detail)})}}" if cell.detail else ""))
+        if cell.kind == "hash":
+            text = r"\allowbreak{}".join(re.findall(".{1,16}", text))
+        written.append(
+            text + escape_latex(cell.mark) + (rf" {{\scriptsize({escape_latex(cell.detail)})}}" if cell.detail else "")
+        )
     row = " & ".join(written)
     # After a line break, a leading [ or * would be read as that command's argument.
     return ("{}" if row.lstrip().startswith(("[", "*")) else "") + row + r" \\"

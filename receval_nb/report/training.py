@@ -41,7 +41,8 @@ def training_section(results: Results) -> Section | None:
     ]
     header = ["Model", "Preset", "Best epoch", "Epochs run", f"Validation {name}"]
     caption = "Training, seed by seed. The validation score is the mean of each seed's best, so it is optimistic."
-    figures = [_curves(results, models[group], i) for i, group in enumerate(blocks(len(models), _MODELS_IN_A_FIGURE))]
+    size = len({column for _, column in results.cells.values()}) or _MODELS_IN_A_FIGURE
+    figures = [_curves(results, models[group], i) for i, group in enumerate(blocks(len(models), size))]
     return Section(
         "training", "Training", [Table("training", caption, header, rows, runs, simulated), *figures], simulated
     )

@@ -1,26 +1,18 @@
 """The run cache: one Parquet file for each (split, model, seed). Resuming is running again."""
 
-import json
 import platform
-import uuid
 import warnings
-from dataclasses import fields
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from receval_nb.common.errors import DataWarning, InputError
 from receval_nb.common.files import content_hash
 from receval_nb.datasets.reading.sources import PathLike
 from receval_nb.protocols.split import Split
 from receval_nb.runs.identity import scoring_hash
-from receval_nb.runs.run import Clicks, Ranks, Run
-
-FORMAT = 1
+from receval_nb.runs.run import Run
+from receval_nb.runs.storage import FAULTS, FORMAT, read_run, write_run
 
 
 def run_key(split: Split, model_hash: str, device: str, seed: int) -> str:
@@ -46,42 +38,16 @@ class Cache:
         if not path.exists():
             return None
         try:
-            table = pq.read_table(path)
-            about = json.loads(table.schema.metadata[b"receval"])
-            arrays = {
-                column: table[column].combine_chunks().flatten().to_numpy(zero_copy_only=False).reshape(shape)
-                for column, shape in about["shapes"].items()
-            }
-            if about["checksum"] != content_hash(key, about["run"], *arrays.values()):
-                raise ValueError("its checksum differs")
-        except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:
+            return replace(read_run(path, name, key), cached=True)
+        except FAULTS as error:
             warnings.warn(
                 f"A cached run of {name!r} is damaged ({error}) and is being redone.", DataWarning, stacklevel=3
             )
             return None
-        outcome = Clicks(**arrays) if "labels" in arrays else Ranks(**arrays)
-        stored: dict[str, Any] = {
-            field: tuple(value) if isinstance(value, list) else value for field, value in about["run"].items()
-        }
-        return Run(model=name, outcome=outcome, cached=True, **stored)
 
     def put(self, key: str, run: Run) -> None:
         """Store a run. If that fails, warn: the run itself is still good."""
-        values = {field.name: getattr(run.outcome, field.name) for field in fields(run.outcome)}
-        arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
-        stored = {name: getattr(run, name) for name in ("seed", "deterministic", "fingerprint", "curve", "warnings")}
-        about: dict[str, Any] = {
-            "format": FORMAT,
-            "run": stored,
-            "shapes": {name: a.shape for name, a in arrays.items()},
-        }
-        about["checksum"] = content_hash(key, stored, *arrays.values())
-        aside = self.folder / f".{uuid.uuid4().hex}.part"
         try:
-            columns = {name: pa.LargeListArray.from_arrays([0, a.size], a.ravel()) for name, a in arrays.items()}
-            pq.write_table(pa.table(columns, metadata={"receval": json.dumps(about)}), aside)
-            aside.replace(self.folder / f"{key}.parquet")
-        except (OSError, pa.ArrowException) as error:
+            write_run(self.folder / f"{key}.parquet", run, key)
+        except FAULTS as error:
             warnings.warn(f"The run of {run.model!r} could not be cached: {error}", DataWarning, stacklevel=3)
-        finally:
-            aside.unlink(missing_ok=True)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -35,6 +36,52 @@ class Comparison:
         return float(student.sf((margin - abs(self.difference)) / self.standard_error, self.df))
 
 
+class SeedNoise(NamedTuple):
+    """The variance of one model's score over its seeds, and how much of that the users' term already holds."""
+
+    seeds: int
+    between: float
+    counted: float
+
+
+@dataclass(frozen=True)
+class Noise:
+    """The parts of a difference's variance: the users' term, and one for each model with several seeds."""
+
+    difference: float
+    users: int
+    by_users: float
+    seeded: tuple[SeedNoise, ...]
+
+    @classmethod
+    def of(cls, a: ArrayLike, b: ArrayLike) -> "Noise":
+        first, second = _checked("a", a), _checked("b", b)
+        users = first.shape[1]
+        if second.shape[1] != users:
+            raise InputError(f"a has {users:,} users and b has {second.shape[1]:,}. Score the same users in both.")
+        by_user, seeded = first.mean(axis=0) - second.mean(axis=0), []
+        for values in (each for each in (first, second) if len(each) > 1):
+            seeds, seed_means = len(values), values.mean(axis=1)
+            residuals = values - seed_means[:, None] - values.mean(axis=0) + seed_means.mean()
+            counted = float(np.square(residuals).sum()) / ((seeds - 1) * max(users - 1, 1) * seeds * users)
+            seeded.append(SeedNoise(seeds, float(seed_means.var(ddof=1)) / seeds, counted))
+        by_users = float(by_user.var(ddof=1)) / users if users > 1 else math.nan
+        return cls(float(by_user.mean()), users, by_users, tuple(seeded))
+
+    @property
+    def variance(self) -> float:
+        return self.by_users + sum(max(0.0, each.between - each.counted) for each in self.seeded)
+
+    @property
+    def df(self) -> float:
+        instability = self.by_users**2 / (self.users - 1) + sum(
+            each.between**2 / (each.seeds - 1) for each in self.seeded
+        )
+        caps = [each.seeds - 1 for each in self.seeded if each.seeds < ENOUGH_SEEDS]
+        # Satterthwaite's ratio can fall under 1 when a handful of users hide the seeds' share.
+        return float(min([max(self.variance**2 / instability, 1), *caps]))
+
+
 def compare(a: ArrayLike, b: ArrayLike) -> Comparison:
     """Test `mean(a) - mean(b)`, for two seeds-by-users arrays with the same users in the same order.
 
@@ -45,36 +92,16 @@ def compare(a: ArrayLike, b: ArrayLike) -> Comparison:
     >>> result.difference, result.df, round(result.p, 4)
     (0.5, 3.0, 0.1817)
     """
-    first, second = _checked("a", a), _checked("b", b)
-    users = first.shape[1]
-    if second.shape[1] != users:
-        raise InputError(f"a has {users:,} users and b has {second.shape[1]:,}. Score the same users in both.")
-    by_user = first.mean(axis=0) - second.mean(axis=0)
-    difference = float(by_user.mean())
-    seeded = [values for values in (first, second) if len(values) > 1]
-    caps = [len(values) - 1 for values in seeded if len(values) < ENOUGH_SEEDS]
-    if users < 2:
-        return Comparison(difference, math.nan, math.nan, math.nan, math.nan, math.nan, bool(caps))
-
-    variance = float(by_user.var(ddof=1)) / users
-    instability = variance**2 / (users - 1)
-    for values in seeded:
-        seeds, seed_means = len(values), values.mean(axis=1)
-        between = float(seed_means.var(ddof=1)) / seeds
-        residuals = values - seed_means[:, None] - values.mean(axis=0) + seed_means.mean()
-        # The users' term already holds this much of the seeds' variance.
-        counted = float(np.square(residuals).sum()) / ((seeds - 1) * (users - 1) * seeds * users)
-        variance += max(0.0, between - counted)
-        instability += between**2 / (seeds - 1)
-    if variance == 0:
-        return Comparison(difference, difference, difference, float(difference == 0), 0.0, users - 1, bool(caps))
-
-    # Satterthwaite's ratio can fall under 1 when a handful of users hide the seeds' share.
-    df = float(min([max(variance**2 / instability, 1), *caps]))
-    error = math.sqrt(variance)
+    noise = Noise.of(a, b)
+    difference, few = noise.difference, any(each.seeds < ENOUGH_SEEDS for each in noise.seeded)
+    if noise.users < 2:
+        return Comparison(difference, math.nan, math.nan, math.nan, math.nan, math.nan, few)
+    if noise.variance == 0:
+        return Comparison(difference, difference, difference, float(difference == 0), 0.0, noise.users - 1, few)
+    error, df = math.sqrt(noise.variance), noise.df
     reach = float(student.ppf(0.975, df)) * error
     p = float(2 * student.sf(abs(difference) / error, df))
-    return Comparison(difference, difference - reach, difference + reach, p, error, df, bool(caps))
+    return Comparison(difference, difference - reach, difference + reach, p, error, df, few)
 
 
 def interval(values: ArrayLike) -> Comparison:

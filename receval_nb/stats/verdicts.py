@@ -34,15 +34,19 @@ def holm(p: ArrayLike) -> Array:
     return adjusted
 
 
-def judge(family: Sequence[Comparison], *, margin: float, higher_is_better: bool = True) -> list[Verdict]:
-    """Call each comparison better, worse, equivalent or inconclusive, with Holm's correction over all."""
+def judge(family: Sequence[Comparison], *, margin: ArrayLike, higher_is_better: bool = True) -> list[Verdict]:
+    """Call each comparison better, worse, equivalent or inconclusive, with Holm's correction over all.
+
+    `margin` is one number, or one for each comparison.
+    """
+    margins = np.broadcast_to(margin, len(family)).tolist()
     different = holm([comparison.p for comparison in family])
-    within = holm([comparison.p_equivalent(margin) for comparison in family])
+    within = holm([comparison.p_equivalent(own) for comparison, own in zip(family, margins, strict=True)])
     verdicts = []
-    for comparison, p, p_within in zip(family, different, within, strict=True):
+    for comparison, p, p_within, own in zip(family, different, within, margins, strict=True):
         if p < ALPHA:
             word = "better" if (comparison.difference > 0) == higher_is_better else "worse"
         else:
             word = "equivalent" if p_within < ALPHA else "inconclusive"
-        verdicts.append(Verdict(word, float(p), bool(p < ALPHA and abs(comparison.difference) < margin)))
+        verdicts.append(Verdict(word, float(p), bool(p < ALPHA and abs(comparison.difference) < own)))
     return verdicts

@@ -1,0 +1,201 @@
+"""The audit of a split: could a gain be a leak, or an artefact of the data?"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from receval_nb.common.arrays import Array, Ragged, blocks, changes, distinct
+from receval_nb.common.words import count, share
+from receval_nb.datasets.dataset import Dataset
+from receval_nb.datasets.graph import NOISE, graph_overlap
+from receval_nb.protocols.inputs import Queries, Train
+from receval_nb.protocols.options import Protocol
+
+#: Under this share, a fault is too rare to flag.
+_NOTABLE = 0.01
+_NO_TIMES = "The data has no times, only each user's order."
+_NO_GRAPH = "There is no friend graph."
+
+
+class Check(NamedTuple):
+    """`status` is "warning", which the report's opening states in full; "caution"; "clear"; or "not applicable"."""
+
+    check: str
+    status: str
+    share: float | None
+    found: str
+    advice: str = ""
+
+
+def target_facts(
+    train: Train, histories: Ragged, items: Array, times: Array, last_times: Array | None
+) -> dict[str, float]:
+    """Counts over the test targets, each given with its history, item and time, and its last input event's time."""
+    repeated = 0
+    for rows in blocks(len(items), max(5_000_000 // int(histories.lengths.max(initial=1)), 1)):
+        lists = histories.select(rows)
+        repeated += len(distinct(lists.owners[lists.flat == items[rows][lists.owners]]))
+    facts: dict[str, float] = {
+        "targets": len(items),
+        "repeated_targets": repeated,
+        "cold_targets": int((np.bincount(train.items, minlength=train.n_items)[items] == 0).sum()),
+    }
+    if last_times is not None:
+        facts["tied_targets"] = int(((times == last_times) & (histories.lengths > 0)).sum())
+    if train.time_unit != "position":
+        later = len(train.times) - np.searchsorted(np.sort(train.times), times, side="right")
+        facts |= {
+            "later_training_share": float(later.mean() / len(train.times)),
+            "most_later_training_events": int(later.max()),
+        }
+    return facts
+
+
+def audit(protocol: Protocol, data: Dataset, train: Train, queries: Queries, facts: Mapping[str, float]) -> list[Check]:
+    return [
+        _future(facts),
+        _repeats(protocol, facts),
+        _tied(protocol, data, facts),
+        _sorted_ties(protocol, data),
+        _cold(facts),
+        *_supplied_parts(data),
+        _late_links(train, queries),
+        _graph(train),
+    ]
+
+
+def _check(
+    name: str, value: float, found: str, advice: str, *, flagged: bool | None = None, serious: bool = False
+) -> Check:
+    if value >= _NOTABLE if flagged is None else flagged:
+        return Check(name, "warning" if serious else "caution", value, found, advice)
+    return Check(name, "clear", value, found)
+
+
+def _skipped(name: str, why: str) -> Check:
+    return Check(name, "not applicable", None, why)
+
+
+def _of_targets(facts: Mapping[str, float], fact: str) -> tuple[float, str]:
+    return facts[fact] / facts["targets"], share(int(facts[fact]), int(facts["targets"]), "test target")
+
+
+def _future(facts: Mapping[str, float]) -> Check:
+    name = "training events later than test events"
+    if (value := facts.get("later_training_share")) is None:
+        return _skipped(name, _NO_TIMES)
+    found = f"On average, {value:.1%} of the training events are later than a test target."
+    return _check(
+        name,
+        value,
+        found,
+        "Models learn from the future. Check that the result holds with holdout='time'.",
+        flagged=value > 0,
+    )
+
+
+def _repeats(protocol: Any, facts: Mapping[str, float]) -> Check:
+    (value, some), hidden = _of_targets(facts, "repeated_targets"), getattr(protocol, "hide_seen", False)
+    advice = (
+        "Each stays in the ranking while the other seen items are hidden, so a model that favours seen items gets it "
+        "for free. If repeats matter here, set hide_seen to False."
+        if hidden
+        else "A model can score by repeating the history. Compare it with own_history."
+    )
+    return _check(
+        "targets already in the history",
+        value,
+        f"{some} repeat an item from the user's history.",
+        advice,
+        serious=hidden,
+    )
+
+
+def _tied(protocol: Protocol, data: Dataset, facts: Mapping[str, float]) -> Check:
+    name = "targets tied in time with the input"
+    if data.time_unit == "position" or "tied_targets" not in facts:
+        return _skipped(name, "The histories have no times, so ties cannot be seen.")
+    (value, some), by_file = _of_targets(facts, "tied_targets"), protocol.ties == "file"
+    advice = (
+        "The file's order decides which comes last, and a model may be learning only that order. Set ties to "
+        "'shuffle' or 'group'."
+        if by_file
+        else "Which came first is unknown. ties='group' predicts them together."
+    )
+    return _check(
+        name, value, f"{some} share their time with the last input event.", advice, serious=by_file and value >= 0.05
+    )
+
+
+def _sorted_ties(protocol: Protocol, data: Dataset) -> Check:
+    name = "ties that follow item-id order"
+    if data.time_unit == "position":
+        return _skipped(name, _NO_TIMES)
+    if protocol.ties != "file":
+        return _skipped(name, "Tied events are shuffled, so the file's order reaches no model.")
+    tied = np.flatnonzero(~changes(data.users, data.times) & changes(data.items))
+    if not len(tied):
+        return Check(name, "clear", 0.0, "No two events of a user share a time.")
+    numbers = pd.to_numeric(data.item_ids, errors="coerce")
+    orders = [data.item_ids.argsort().argsort(), *([] if numbers.hasnans else [numbers.to_numpy()])]
+    rising = max(
+        (float(np.mean(ids[data.items[tied]] > ids[data.items[tied - 1]])) for ids in orders),
+        key=lambda x: abs(x - 0.5),
+    )
+    value, way = max(rising, 1 - rising), "rising" if rising >= 0.5 else "falling"
+    found = (
+        f"Of {count(len(tied), 'pair')} of neighbouring tied events, {value:.1%} have {way} item ids; chance is 50%."
+    )
+    advice = "A model can learn the file's sorting in place of behaviour. Set ties to 'shuffle' or 'group'."
+    beyond_chance = value - 0.5 > max(0.1, 2 / len(tied) ** 0.5)  # four standard errors
+    return _check(name, value, found, advice, flagged=beyond_chance, serious=True)
+
+
+def _cold(facts: Mapping[str, float]) -> Check:
+    value, some = _of_targets(facts, "cold_targets")
+    advice = "Models that know items by id alone cannot find them. See the scores by item popularity."
+    return _check("cold targets", value, f"{some} never occur in training.", advice)
+
+
+def _supplied_parts(data: Dataset) -> list[Check]:
+    names = "rows shared between parts", "held-out events before their input"
+    if data.parts is None:
+        return [Check(names[0], "clear", 0.0, "The kit made the split, and puts each row in one part.")]
+    order = np.lexsort((data.parts, data.items, data.times, data.users))
+    shared = int((~changes(data.users[order], data.times[order], data.items[order]) & changes(data.parts[order])).sum())
+    backwards = len(distinct(data.users[1:][(np.diff(data.users) == 0) & (np.diff(data.times) < 0)]))
+    found = [
+        f"The supplied split has {count(shared, 'row')} in more than one part.",
+        f"For {count(backwards, 'user')}, the supplied split holds out events that precede their input.",
+    ]
+    advice = ["That is a leak. Keep each row in one part.", "Split each user's events by time."]
+    shares = [shared / len(order), backwards / len(data.user_ids)]
+    return [_check(*each, flagged=each[1] > 0, serious=True) for each in zip(names, shares, found, advice, strict=True)]
+
+
+def _late_links(train: Train, queries: Queries) -> Check:
+    name, edges = "friendships undated or made after the query", train.friend_index.edges
+    if not len(edges.users):
+        return _skipped(name, _NO_GRAPH)
+    if edges.times is None:
+        advice = "Any of them may postdate a query. Add dates, or read a gain from friends as an upper bound."
+        return _check(name, 1.0, f"The {count(len(edges.users), 'friend link')} have no dates.", advice)
+    first = np.full(train.n_users, np.iinfo(np.int64).max)
+    np.minimum.at(first, queries.users, queries.times)
+    late = int((edges.times > first[edges.users]).sum())
+    found = f"{share(late, len(edges.users), 'friend link')} were made after a test query of their user."
+    advice = "queries.friend_events leaves them out, but train.friends holds them. Filter it by train.friend_times."
+    return _check(name, late / len(edges.users), found, advice, flagged=late > 0)
+
+
+def _graph(train: Train) -> Check:
+    name, edges = "a graph no better than its shuffle", train.friend_index.edges
+    overlap = graph_overlap(train.users, train.items, edges.users, edges.friends) if len(edges.users) else None
+    if overlap is None:
+        return _skipped(name, "The graph has too few links to tell." if len(edges.users) else _NO_GRAPH)
+    found = f"{NOISE}: {overlap}" if overlap.like_noise else f"In training, {overlap}"
+    return _check(
+        name, overlap.observed, found, "Check that it belongs to this log.", flagged=overlap.like_noise, serious=True
+    )

@@ -1,0 +1,110 @@
+"""Placebos: a split with the same answers, whose inputs have lost one kind of signal.
+
+Order and gaps are shuffled in the test histories alone. Shuffled in training, they would also part each event
+from the friends' events before it, and so take a second signal away.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from receval_nb.common.arrays import Array, Ragged, contains, distinct, pair_keys
+from receval_nb.common.errors import InputError, require_choice
+from receval_nb.common.files import content_hash
+from receval_nb.datasets.graph import Edges
+from receval_nb.protocols.inputs import Queries
+from receval_nb.protocols.split import Split
+
+PLACEBOS = {"order": "history order shuffled", "gaps": "time gaps shuffled", "friends": "friends rewired"}
+_SWAP_ROUNDS = 30
+
+
+def obstacle(split: Split, kind: str) -> str:
+    """Why this placebo cannot apply, or nothing."""
+    require_choice("A placebo", kind, list(PLACEBOS))
+    if kind == "gaps" and (split.train.time_unit == "position" or split.test.queries.sequence_times is None):
+        return "the histories have no times"
+    return "there is no friend graph" if kind == "friends" and not len(split.train.friend_index.edges.users) else ""
+
+
+def placebo(split: Split, kind: str) -> Split:
+    if why := obstacle(split, kind):
+        raise InputError(f"The {kind} placebo cannot apply: {why}. Leave it out.")
+    rng, train, validation, queries = (
+        np.random.default_rng(split.protocol.seed),
+        split.train,
+        split.validation,
+        split.test.queries,
+    )
+    if kind == "friends":
+        index = replace(train.friend_index, edges=rewired(train.friend_index.edges, train.n_users, rng))
+        train = replace(train, friend_index=index, rows=train.rows and replace(train.rows, friend_index=index))
+        validation = replace(validation, queries=replace(validation.queries, friend_index=index))
+        queries, changed = replace(queries, friend_index=index), [index.edges.friends]
+    else:
+        queries = (_without_order if kind == "order" else _without_gaps)(queries, rng)
+        changed = [
+            each.values for each in (queries.sequences, queries.sequence_times, queries.skipped) if each is not None
+        ]
+    study = replace(split.study, fingerprint=content_hash(split.fingerprint, kind, *changed))
+    return replace(split, train=train, validation=validation, test=replace(split.test, queries=queries), study=study)
+
+
+def _without_order(queries: Queries, rng: np.random.Generator) -> Queries:
+    """Items change places, and the times stay where they were."""
+
+    def shuffled(lists: Ragged) -> Ragged:
+        own, rows = _unshared(lists)
+        return replace(own, values=own.values[np.lexsort((rng.random(len(own.values)), own.owners))]).select(rows)
+
+    skipped = None if queries.skipped is None else shuffled(queries.skipped)
+    return replace(queries, sequences=shuffled(queries.sequences), skipped=skipped)
+
+
+def _without_gaps(queries: Queries, rng: np.random.Generator) -> Queries:
+    """The gaps change places. Items, and each history's first and last time, stay."""
+    assert queries.sequence_times is not None
+    own, rows = _unshared(queries.sequence_times)
+    start = own.start[own.owners]
+    first = np.arange(len(start)) == start
+    gaps = np.where(first, 0, np.diff(own.values, prepend=0))
+    # The running sum may wrap around, but its differences are exact.
+    elapsed = np.cumsum(gaps[np.lexsort((rng.random(len(gaps)), ~first, own.owners))])
+    return replace(
+        queries, sequence_times=replace(own, values=own.values[start] + (elapsed - elapsed[start])).select(rows)
+    )
+
+
+def _unshared(lists: Ragged) -> tuple[Ragged, Array]:
+    """A copy of each distinct row, and each row's place among the copies."""
+    _, first, rows = np.unique(
+        pair_keys(lists.start, lists.stop, len(lists.values) + 1), return_index=True, return_inverse=True
+    )
+    return lists.take(first), rows
+
+
+def rewired(edges: Edges, n_users: int, rng: np.random.Generator) -> Edges:
+    """Links swap ends at random. Each user keeps their numbers of links out, in and both ways."""
+    keys = pair_keys(edges.users, edges.friends, n_users)
+    mutual = contains(keys, pair_keys(edges.friends, edges.users, n_users))
+    once = ~mutual | (edges.users < edges.friends)
+    ends, both = np.column_stack([edges.users, edges.friends])[once], mutual[once]
+
+    def unordered(pairs: Array) -> Array:
+        return pair_keys(pairs.min(axis=-1), pairs.max(axis=-1), n_users)
+
+    for chosen in [np.flatnonzero(both), np.flatnonzero(~both)] * _SWAP_ROUNDS:
+        turned = chosen[both[chosen] & (rng.random(len(chosen)) < 0.5)]
+        ends[turned] = ends[turned, ::-1]
+        twos = rng.permutation(chosen)[: len(chosen) // 2 * 2].reshape(-1, 2)
+        proposed = np.stack([ends[twos, 0], ends[twos[:, ::-1], 1]], axis=-1)
+        new = unordered(proposed)
+        ordered = np.sort(new, axis=None)
+        taken = distinct(np.concatenate([unordered(ends), ordered[1:][ordered[1:] == ordered[:-1]]]))
+        free = (~contains(taken, new) & (proposed[..., 0] != proposed[..., 1])).all(axis=1)
+        ends[twos[free]] = proposed[free]
+    links = np.concatenate([ends, ends[both, ::-1]])
+    users, friends = links[np.lexsort((links[:, 1], links[:, 0]))].T
+    # Each user keeps their own links' dates, in a new order.
+    times = None if edges.times is None else edges.times[np.lexsort((rng.random(len(users)), edges.users))]
+    return Edges(np.ascontiguousarray(users), np.ascontiguousarray(friends), times)

@@ -1,0 +1,134 @@
+"""The sections on how the study was made: the audit, what the study could have seen, and tuning."""
+
+import json
+import math
+from typing import Any
+
+import pandas as pd
+
+from receval_nb.common.words import count, listing, several
+from receval_nb.protocols.study import Study
+from receval_nb.report.blind import scrub
+from receval_nb.report.scores import metric_name
+from receval_nb.report.section import Section, Text
+from receval_nb.report.tables import Cell, Table, decimals, number
+from receval_nb.results import Results, Tuning
+
+
+def audit_section(study: Study) -> Section | None:
+    if not study.audit:
+        return None
+    frame, simulated = pd.DataFrame(study.audit), study.origin.simulated
+    rows = [
+        [
+            Cell(row.check[0].upper() + row.check[1:]),
+            Cell(row.status, kind=row.status.replace(" ", "-")),
+            Cell(row.found, row.advice),
+        ]
+        for row in frame.itertuples()
+    ]
+    caption = "The audit of the split. A warning can change a verdict; a caution limits what the scores mean."
+    table = Table("audit", caption, ["Check", "Status", "What was found, and what to do"], rows, frame, simulated)
+    return Section("audit", "Is it a leak?", [table], simulated)
+
+
+def audit_cautions(study: Study) -> list[str]:
+    """One line for the report's opening. The audit's warnings stand there in full already."""
+    flagged = [f"{row['check']} ({row['share']:.1%})" for row in study.audit if row["status"] == "caution"]
+    return [f"The audit cautions about {listing(flagged)}."] if flagged else []
+
+
+def power_section(results: Results, table: pd.DataFrame) -> Section | None:
+    if not table["detectable"].notna().any():
+        return None
+    simulated, name = results.study.origin.simulated, metric_name(results, results.primary)
+    places = decimals(pd.DataFrame({"low": 0, "high": table["detectable"]}))
+    base = pd.Series([results.values(model, results.primary).mean() for model in table["baseline"]]).mean()
+    typical, open_ones = table["detectable"].median(), table[table["seeds_needed"].notna()]
+    said = f"This study would usually detect a difference in {name} of {number(typical, places)}"
+    said += f" ({typical / base:.1%} of the score), and might well miss a smaller one." if base else "."
+    if len(open_ones):
+        hopeless = int((open_ones["seeds_needed"] == math.inf).sum())
+        said += (
+            f" Of {count(len(open_ones), 'inconclusive verdict')}, more seeds could settle {len(open_ones) - hopeless}"
+            + (f"; {hopeless} would need more users." if hopeless else ".")
+        )
+    rows = [
+        [
+            Cell(row.model),
+            Cell(row.baseline),
+            Cell(number(row.difference, places, signed=True), kind="number", verdict=row.verdict),
+            Cell(number(row.detectable, places), kind="number"),
+            Cell("unknown" if math.isnan(row.seed_share) else f"{row.seed_share:.0%}", kind="number"),
+            Cell(_seeds(row), kind="number"),
+        ]
+        for row in table.itertuples()
+    ]
+    caption = (
+        "The smallest difference that each test detects four times in five, at the strictest step of Holm's "
+        "correction. "
+        "The variance that is not from seeds is from the sample of users. The seeds needed assume that the observed "
+        "difference is the true one, so they are a rough guide."
+    )
+    header = ["Model", "Against", "Difference", "Detectable", "Variance from seeds", "Seeds needed"]
+    return Section(
+        "power",
+        "Could this study have seen it?",
+        [said, Table("power", caption, header, rows, table, simulated)],
+        simulated,
+    )
+
+
+def _seeds(row: Any) -> str:
+    if math.isnan(row.seeds_needed):
+        return "unknown" if row.verdict == "inconclusive" else "settled"
+    return "no number" if math.isinf(row.seeds_needed) else f"{row.seeds_needed:,.0f}"
+
+
+def tuning_section(results: Results, tuning: Tuning) -> Section:
+    simulated, name, rows = results.study.origin.simulated, metric_name(results, tuning.metric), []
+    for model, trials in tuning.trials.groupby("model", sort=False):
+        best = next(row for row in trials.itertuples() if row.options == tuning.chosen[model])
+        failed = int((trials["error"] != "").sum())
+        rows.append(
+            [
+                Cell(model),
+                Cell(scrub("; ".join(f"{option}: {_range(given)}" for option, given in tuning.spaces[model].items()))),
+                Cell(scrub(", ".join(f"{option}={_short(value)}" for option, value in best.options.items()))),
+                Cell(str(len(trials)), f"{failed} failed" * bool(failed), "number"),
+                Cell(number(best.validation, 4), f"trial {best.trial}", "number"),
+            ]
+        )
+    said = (
+        f"Each tuned model had {count(tuning.budget, 'trial')} of Optuna's TPE sampler, scored on validation data "
+        "alone."
+    )
+    header, caption = ["Model", "Searched", "Chosen", "Trials", f"Validation {name}"], "The search, and what it chose."
+    frame = tuning.trials.assign(
+        options=[scrub(json.dumps(each, default=str)) for each in tuning.trials["options"]],
+        error=tuning.trials["error"].map(scrub),
+    )
+    table = Table("tuning", caption, header, rows, frame, simulated)
+    return Section(
+        "tuning", "Was tuning fair?", [said, table, Text("warnings", tuning_cautions(results, tuning))], simulated
+    )
+
+
+def tuning_cautions(results: Results, tuning: Tuning) -> list[str]:
+    """About models that have settings but had no search."""
+    untuned = [
+        model
+        for model in results.models
+        if model not in tuning.chosen and ("=" in results.of(model)[0].description or results.of(model)[0].curve)
+    ]
+    return [f"{several(untuned, 'model')} ran untuned, against models that were tuned."] if untuned else []
+
+
+def _range(given: Any) -> str:
+    if isinstance(given, list | tuple):
+        return ", ".join(map(_short, given))
+    return f"{_short(given['low'])} to {_short(given['high'])}" + " (log)" * bool(given.get("log"))
+
+
+def _short(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value)

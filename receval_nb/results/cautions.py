@@ -1,0 +1,40 @@
+"""What a reader must know before trusting a set of results."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from receval_nb.common.words import count, listing, several
+from receval_nb.metrics.click import are_probabilities
+from receval_nb.runs.run import Clicks
+from receval_nb.stats.intervals import ENOUGH_SEEDS
+
+if TYPE_CHECKING:
+    from receval_nb.results.core import Results
+
+ENOUGH_USERS = 30
+_SEEDS = {
+    "one seed": "ran with one seed, so the variation between seeds is unknown and intervals may be too narrow.",
+    "few seeds": f"ran with under {ENOUGH_SEEDS} seeds, so intervals are widened and real differences may be missed.",
+}
+
+
+def warnings(results: "Results") -> list[str]:
+    study, found, own = results.study, list(results.study.origin.warnings), dict[str, dict[str, None]]()
+    for run in results.runs:
+        for warning in run.warnings:
+            own.setdefault(warning, {})[run.model] = None
+    found += [f"{several(models, 'model')}: {warning}" for warning, models in own.items()]
+    for caution, text in _SEEDS.items():
+        if models := [model for model in results.models if results.caution(model) == caution]:
+            found.append(f"{several(models, 'model')} {text}")
+    clicks = [(run.model, run.outcome) for run in results.runs if isinstance(run.outcome, Clicks)]
+    if raw := dict.fromkeys(model for model, outcome in clicks if not are_probabilities(outcome.scores)):
+        found.append(f"Logloss is undefined for {listing(raw)}: the scores are not probabilities.")
+    if clicks and np.isnan(results.values(results.models[0], "gauc")).any():
+        found.append("gAUC is undefined: no test user has both a click and a non-click.")
+    if study.measures.recipe == "spec":
+        found.append("Metrics follow the specs' literal recipes, which differ from the papers' definitions.")
+    if len(results.user_ids) < ENOUGH_USERS:
+        found.append(f"With only {count(len(results.user_ids), 'test user')}, intervals and verdicts are unreliable.")
+    return found

@@ -1,0 +1,74 @@
+"""The same models under other protocols, or with placebo inputs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from receval_nb.metrics.measures import direction
+from receval_nb.results.comparisons import Margin, contrast, judged, paired
+from receval_nb.results.core import Results
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Controls:
+    #: The results under each condition. The first is the study's own.
+    results: Mapping[str, Results]
+    #: Why each other condition could not be tried.
+    skipped: Mapping[str, str]
+
+    def summary(self) -> pd.DataFrame:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return self.summary().to_string(index=False)
+
+    def _repr_html_(self) -> str:
+        return f'<div class="mathjax_ignore">{self.summary().to_html(index=False)}</div>'
+
+
+class Robustness(Controls):
+    def summary(self, *, margin: Margin = None) -> pd.DataFrame:
+        """Each model's primary score and place under each protocol, and its verdict against that one's leader.
+
+        The leader is picked on test scores, so the correction covers every pair of models under a protocol.
+        """
+        tables = []
+        for name, results in self.results.items():
+            metric, models = results.primary, results.models
+            table = results.summary(metric)
+            places = (-direction(metric) * table["value"]).rank(method="min", na_option="bottom").astype(int)
+            ordered = [models[i] for i in np.argsort(places, stable=True)]
+            pairs = [(behind, ahead) for i, ahead in enumerate(ordered) for behind in ordered[i + 1 :]]
+            tests = contrast(results, pairs, metric, margin)
+            tests = tests.loc[tests["baseline"] == ordered[0], ["model", "p_adjusted", "verdict", "caution"]]
+            table = (
+                table.assign(place=places)
+                .merge(tests.astype({"model": "str"}), how="left")
+                .astype({"verdict": object, "caution": object})
+            )
+            tables.append(table.fillna({"verdict": "leader", "caution": ""}).assign(protocol=name))
+        table = pd.concat(tables, ignore_index=True)
+        return table[["protocol", *table.columns[:-1]]]
+
+
+class Placebos(Controls):
+    def summary(self, *, margin: Margin = None) -> pd.DataFrame:
+        """For each model and placebo, the primary score and its `drop`, with Holm's correction over all rows.
+
+        The verdict is on the model under the placebo: worse means that it used the signal. Seeds are paired.
+        """
+        (_, own), *others = self.results.items()
+        metric, rows, pairs = own.primary, [], []
+        for model in own.models:
+            real = own.values(model, metric)
+            for name, results in others:
+                fake = results.values(model, metric)
+                rows.append([model, name, metric, real.mean(), fake.mean()])
+                pair = paired(fake, real, own.study.measures, metric, margin)
+                pairs.append(pair._replace(values=fake - real, base=np.zeros(real.shape[1])))
+        tests = judged(pairs, metric)
+        tests = tests.assign(difference=0 - tests["difference"], low=0 - tests["high"], high=0 - tests["low"])
+        table = pd.DataFrame(rows, columns=["model", "placebo", "metric", "value", "placebo_value"])
+        return table.join(tests.rename(columns={"difference": "drop"})).assign(caution=table["model"].map(own.caution))

@@ -1,0 +1,93 @@
+"""`Grid`: the comparisons within a grid of models, such as backbones by position encodings."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from receval_nb.common.arrays import Array
+from receval_nb.common.errors import require_choice
+from receval_nb.metrics.measures import direction
+from receval_nb.models.grids import Cell
+from receval_nb.results.comparisons import Margin, contrast, judged, paired, power
+from receval_nb.results.slices import Key, split_up, testable
+
+if TYPE_CHECKING:
+    from receval_nb.results.core import Results
+
+EVERYONE = "all"
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Each method's comparisons are one family for Holm's correction. The metric is the primary one unless set."""
+
+    results: "Results"
+    #: The model in each cell.
+    models: Mapping[Cell, str]
+
+    @property
+    def rows(self) -> list[str]:
+        return list(dict.fromkeys(row for row, _ in self.models))
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(column for _, column in self.models))
+
+    def effects(self, reference: str = "none", metric: str = "", *, margin: Margin = None) -> pd.DataFrame:
+        """Each cell against the `reference` column of its own row: row, column, and the columns of `compare`."""
+        cells = self._others(reference)
+        names = [(self.models[cell], self.models[cell[0], reference]) for cell in cells]
+        return self._compared(cells, names, metric, margin)
+
+    def against_best(self, column: str = "cape", metric: str = "", *, margin: Margin = None) -> pd.DataFrame:
+        """In each row, `column` against the best other one, which the result names as its column.
+
+        The best is picked on test scores, so the correction covers every rival in every row.
+        """
+        cells = self._others(column)
+        names = [(self.models[cell[0], column], self.models[cell]) for cell in cells]
+        table = self._compared(cells, names, metric, margin)
+        lead = table["difference"] * direction((metric or self.results.primary).lower())
+        return table.loc[lead.sort_values(kind="stable").index].drop_duplicates("row").sort_index(ignore_index=True)
+
+    def gains(
+        self,
+        reference: str = "none",
+        metric: str = "",
+        *,
+        by: Key | None = None,
+        groups: int = 4,
+        margin: Margin = None,
+    ) -> pd.DataFrame:
+        """Each column against `reference`, averaged over the rows: for all queries, or in groups as for `by`."""
+        columns = list(dict.fromkeys(column for _, column in self._others(reference)))
+        metric, labels, pairs = (metric or self.results.primary).lower(), [], []
+        for group, part in ({EVERYONE: self.results} if by is None else split_up(self.results, by, groups)).items():
+            base = self._mean(part, reference, metric)
+            for column in columns:
+                labels.append((group, len(part.user_ids), column, metric))
+                pairs.append(
+                    paired(testable(part, self._mean(part, column, metric)), base, part.study.measures, metric, margin)
+                )
+        return pd.DataFrame(labels, columns=["group", "users", "column", "metric"]).join(judged(pairs, metric))
+
+    def power(self, reference: str = "none", metric: str = "", *, margin: Margin = None) -> pd.DataFrame:
+        """As `Results.power`, for the comparisons of `effects`."""
+        return power(self.results, self.effects(reference, metric, margin=margin))
+
+    def _others(self, column: str) -> list[Cell]:
+        require_choice("The grid's column", column, self.columns)
+        return [cell for cell in self.models if cell[1] != column]
+
+    def _compared(self, cells: list[Cell], names: list[tuple[str, str]], metric: str, margin: Margin) -> pd.DataFrame:
+        table = contrast(self.results, names, (metric or self.results.primary).lower(), margin)
+        return pd.DataFrame(cells, columns=["row", "column"]).join(table)
+
+    def _mean(self, part: "Results", column: str, metric: str) -> Array:
+        """Seed by seed. A row without seeds counts for each, and seeds that another row lacks are left out."""
+        values = [part.values(self.models[row, column], metric) for row in self.rows]
+        seeds = min((len(each) for each in values if len(each) > 1), default=1)
+        return np.mean(np.broadcast_arrays(*(each[:seeds] for each in values)), axis=0)

@@ -1,0 +1,91 @@
+"""Results as a folder of outcomes. docs/formats.md describes it."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from receval_nb.common.errors import InputError
+from receval_nb.common.files import file_hash, read_json, write_json
+from receval_nb.protocols.study import Study
+from receval_nb.results.traits import Traits
+from receval_nb.runs.storage import FAULTS, read_run, write_run
+
+if TYPE_CHECKING:
+    from receval_nb.results.core import Results
+
+FORMAT = 1
+MANIFEST = "outcomes.json"
+#: Where a report's folder keeps the outcomes of its own results.
+OF_REPORT = "outcomes/main"
+_LABELS = ("model", "description", "preset", "reconstruction")
+
+
+def write_results(results: "Results", folder: Path) -> list[str]:
+    """Write the outcomes, and return the files' names."""
+    folder.mkdir(parents=True, exist_ok=True)
+    queries = pd.DataFrame({"user": results.user_ids[results.users], "user_number": results.users})
+    tables = {"queries.parquet": queries if results.spared is None else queries.assign(spared=results.spared)}
+    if results.traits is not None:
+        tables["traits.parquet"] = results.traits.queries
+        tables["items.parquet"] = results.traits.popularity.rename_axis("item").reset_index(name="training_events")
+    for name, table in tables.items():
+        (folder / name).write_bytes(table.to_parquet(index=False))
+    runs = {f"run_{number}.parquet": run for number, run in enumerate(results.runs)}
+    for name, run in runs.items():
+        write_run(folder / name, run)
+    manifest = {
+        "format": FORMAT,
+        "study": asdict(results.study),
+        "cells": dict(results.cells),
+        "runs": {name: {label: getattr(run, label) for label in _LABELS} for name, run in runs.items()},
+        "hashes": {name: file_hash(folder / name) for name in [*tables, *runs]},
+    }
+    write_json(folder / MANIFEST, manifest)
+    return [*tables, *runs, MANIFEST]
+
+
+def read_results(folder: Path, *, checked: bool = True) -> dict[str, Any]:
+    """The arguments of `Results`. If `checked`, a file that was changed is refused."""
+    if not (folder / MANIFEST).is_file():
+        raise InputError(
+            f"{folder} holds no stored outcomes. They lie in a report's folder, under outcomes/, but are not "
+            "published with it. Run the report's command again to make them."
+        )
+    try:
+        manifest = read_json(folder / MANIFEST)
+        if manifest["format"] > FORMAT:
+            raise InputError(f"{folder} was written by a newer receval. Upgrade to read it.")
+        for name, expected in manifest["hashes"].items():
+            if Path(name).name != name or (checked and file_hash(folder / name) != expected):
+                raise ValueError(f"{name} was changed")
+        return _arguments(folder, manifest, checked)
+    except InputError:
+        raise
+    except FAULTS as error:
+        raise InputError(f"The outcomes in {folder} are damaged ({error}). Run the report's command again.") from None
+
+
+def _arguments(folder: Path, manifest: dict[str, Any], checked: bool) -> dict[str, Any]:
+    def table(name: str) -> pd.DataFrame:
+        with (folder / name).open("rb") as stream:
+            return pd.read_parquet(stream)
+
+    queries, traits = table("queries.parquet"), None
+    if "traits.parquet" in manifest["hashes"]:
+        traits = Traits(table("traits.parquet"), table("items.parquet").set_index("item")["training_events"])
+    users = queries["user_number"].to_numpy()
+    return {
+        "study": Study.from_dict(manifest["study"]),
+        "users": users,
+        "user_ids": pd.Index(queries["user"].iloc[np.unique(users, return_index=True)[1]]).rename(None),
+        "runs": [
+            replace(read_run(folder / Path(name).name, "", checked=checked), **labels)
+            for name, labels in manifest["runs"].items()
+        ],
+        "spared": queries["spared"].to_numpy() if "spared" in queries else None,
+        "traits": traits,
+        "cells": {model: tuple(cell) for model, cell in manifest["cells"].items()},
+    }

@@ -1,0 +1,34 @@
+"""`Traits`: the little that slices and lists need to know of a split, so that results can outlive it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from receval_nb.common.arrays import Array
+from receval_nb.protocols.split import Split
+
+
+@dataclass(frozen=True, eq=False)
+class Traits:
+    #: A row per test query: history_length, item_popularity and, if there is a graph, friend_count.
+    queries: pd.DataFrame
+    #: Each item's training events, indexed by its id.
+    popularity: pd.Series
+
+    @classmethod
+    def of(cls, split: Split) -> "Traits":
+        train, queries, targets = split.train, split.test.queries, split.test.targets
+        counts = np.bincount(train.items, minlength=train.n_items)
+        columns = {
+            "history_length": queries.lengths,
+            "item_popularity": counts[queries.items]
+            if targets is None
+            else np.bincount(targets.owners, counts[targets.flat]) / targets.lengths,
+        }
+        if len(followers := train.friend_index.edges.users):
+            columns["friend_count"] = np.bincount(followers, minlength=train.n_users)[queries.users]
+        return cls(pd.DataFrame(columns), pd.Series(counts, index=train.item_ids))
+
+    def only(self, queries: Array) -> "Traits":
+        return replace(self, queries=self.queries[queries].reset_index(drop=True))

@@ -1,0 +1,26 @@
+"""`Tuning`: what a search on validation data tried, and what it chose."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tuning:
+    #: All models, the tuned ones at their chosen values. Pass it to `rv.evaluate`.
+    models: Mapping[str, Any]
+    #: The ranges searched, and the values chosen, for each tuned model.
+    spaces: Mapping[str, Mapping[str, Any]]
+    chosen: Mapping[str, Mapping[str, Any]]
+    #: A row per trial: model, trial, options, validation, and the error if it failed.
+    trials: pd.DataFrame
+    budget: int
+    metric: str
+    #: Of the split whose validation part was used.
+    fingerprint: str
+
+    def __repr__(self) -> str:
+        lines = [f"{model}: {dict(options)}" for model, options in self.chosen.items()]
+        return "\n".join([f"Chosen by validation {self.metric}, in {self.budget} trials each", *lines])

@@ -1,0 +1,78 @@
+"""A grid of models, and the comparisons within it."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from statsmodels.stats.multitest import multipletests
+
+import receval_nb as rv
+from receval_nb.models.counting import Markov
+
+SKILL = {"a": {"none": 0.3, "rope": 0.9, "cape": 0.85}, "b": {"none": 0.3, "rope": 0.0, "cape": 1.0}}
+GRID = {"model": "test_grid:Skilled", "grid": {"backbone": ["a", "b"], "encoding": ["none", "rope", "cape"]}}
+
+
+class Skilled(Markov):
+    """Markov, for a share of the users."""
+
+    def __init__(self, backbone, encoding):
+        self.share = SKILL[backbone][encoding]
+
+    def score(self, queries):
+        return super().score(queries) * (queries.users % 20 < 20 * self.share)[:, None]
+
+
+@pytest.fixture(scope="module")
+def results(split):
+    return rv.evaluate(split, ["popularity", GRID])
+
+
+def values(results, *models):
+    return [results.values(model, "recall@10")[0] for model in models]
+
+
+def test_each_cell_meets_the_reference_of_its_own_row(results):
+    table = results.grid.effects()
+    assert list(table["baseline"]) == ["a + none"] * 2 + ["b + none"] * 2
+    p = [stats.ttest_rel(*values(results, row.model, row.baseline)).pvalue for row in table.itertuples()]
+    assert list(table["p_adjusted"]) == pytest.approx(multipletests(p, method="holm")[1])
+    assert list(table["verdict"]) == ["better", "better", "worse", "better"]
+
+
+def test_the_best_rival_is_corrected_for_all_that_could_have_been_picked(results):
+    table = results.grid.against_best("cape")
+    pairs = [(f"{row} + cape", f"{row} + {rival}") for row in "ab" for rival in ("none", "rope")]
+    adjusted = multipletests([stats.ttest_rel(*values(results, *pair)).pvalue for pair in pairs], method="holm")[1]
+    assert list(table["column"]) == ["rope", "none"] and list(table["p_adjusted"]) == pytest.approx(adjusted[1:3])
+
+
+def test_gains_are_averaged_over_rows_within_each_group(results, split):
+    a, b, plain_a, plain_b = values(results, "a + cape", "b + cape", "a + none", "b + none")
+    gain, lengths = (a + b - plain_a - plain_b) / 2, split.test.queries.lengths
+    table = results.grid.gains(by="history_length", groups=2).query("column == 'cape'")
+    short = lengths <= np.median(lengths)
+    assert list(table["difference"]) == pytest.approx([gain[short].mean(), gain[~short].mean()])
+
+
+def test_the_report_leads_with_the_grid_and_verifies(results, tmp_path):
+    (report := rv.Report(results)).save(tmp_path)
+    assert (
+        "cape is better than none for all 2 rows. It is better than its best rival for b; not clearly different for a."
+        in repr(report.finding())
+    )
+    assert {"grid_verdicts.pdf", "grid_by_length.pdf"} < {path.name for path in (tmp_path / "figures").iterdir()}
+    assert rv.verify(tmp_path) and rv.Results.load(tmp_path).grid.effects().equals(results.grid.effects())
+
+
+@pytest.mark.parametrize(
+    ("models", "cause"),
+    [
+        ([{"grid": {"model": ["svd"]}}], "two lists"),
+        ([GRID | {"name": "x"}], "name cannot stand beside a grid"),
+        ([GRID, GRID], "one grid at most"),
+        ([{"grid": {"model": [{"factors": 2}], "x": [1]}}], "does not say which model"),
+    ],
+)
+def test_bad_grids_are_refused(split, models, cause):
+    with pytest.raises(rv.InputError, match=cause):
+        rv.evaluate(split, models)

@@ -1,0 +1,62 @@
+"""What a report offers for pasting, through a real LaTeX engine."""
+
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+
+import receval_nb as rv
+
+ODD = "[a_b] & 100% #1 $c$ ~^\\{x}"
+
+
+@pytest.fixture(scope="module")
+def folder(data, split, tmp_path_factory):
+    models = {
+        "popularity": "popularity",
+        ODD: "markov",
+        "knn": "item_knn",
+        "same": "item_knn",
+        "random": "random",
+        "svd": "svd",
+    }
+    report = rv.Report(rv.evaluate(split, models), split, baseline="knn")
+    report.robustness(rv.robustness(data, split, models, only=[ODD, "popularity"]))
+    report.placebos(rv.placebos(split, models, only=[ODD]))
+    report.save(folder := tmp_path_factory.mktemp("latex"))
+    return folder
+
+
+def test_scores_carry_the_best_value_and_verdict_marks(folder):
+    rows = {line.split(" & ")[0]: line for line in (folder / "tables/scores_at_10.tex").read_text().splitlines()}
+    odd = next(line for line in rows.values() if "a\\_b" in line)
+    assert re.search(r"\\textbf\{0\.\d+\}\$\\uparrow\$", odd) and r"$\approx$" in rows["same"]
+    assert r"$\downarrow$" in rows["random"] and "arrow" not in rows["knn"]
+
+
+def test_figures_are_one_column_wide(folder):
+    widths = [re.search(rb"MediaBox \[ 0 0 ([\d.]+)", path.read_bytes())[1] for path in folder.glob("figures/*.pdf")]
+    assert len(widths) > 5 and {round(float(width) / 72, 2) for width in widths} == {3.33}
+
+
+def test_tables_figures_and_methods_compile_and_fit_a_two_column_paper(folder):
+    if not shutil.which("pdflatex"):
+        assert not os.environ.get("RECEVAL_REQUIRE_TOOLS"), "no pdflatex was found"
+        pytest.skip("no pdflatex: install TeX Live, with booktabs")
+    body = [r"\input{methods/methods}"]
+    body += [rf"\input{{tables/{path.name}}}\clearpage" for path in sorted(folder.glob("tables/*.tex"))]
+    body += [rf"\noindent\includegraphics{{figures/{path.name}}}\par" for path in sorted(folder.glob("figures/*.pdf"))]
+    (folder / "paper.tex").write_text(
+        r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}\usepackage[textwidth=7in]{geometry}"
+        r"\begin{document}\sloppy "
+        + "\n".join(body)
+        + r"\bibliographystyle{plain}\bibliography{methods/references}\end{document}"
+    )
+    latex = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper"]
+    for command in (latex, ["bibtex", "paper"], latex, latex):
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+        assert done.returncode == 0 and "Warning--" not in done.stdout, done.stdout[-2000:]
+    assert not re.findall(r"undefined|Overfull \\hbox.*|Missing character", (folder / "paper.log").read_text("latin-1"))
+    assert "Sture Holm" in (folder / "paper.bbl").read_text()

@@ -1,0 +1,77 @@
+from dataclasses import replace
+
+import pytest
+
+import receval_nb as rv
+from receval_nb.models.counting import Markov
+
+pytest.importorskip("optuna")
+
+SVD = {"model": "svd", "search": {"factors": {"low": 2, "high": 40, "log": True}}}
+DIAL = {"model": "test_tuning:Dial", "search": {"sign": [-1, 0, 1, "broken"]}}
+
+
+class Dial(Markov):
+    def __init__(self, sign):
+        self.sign = sign
+
+    def fit(self, train, *, seed, validate):
+        print("fitted")
+        if self.sign == "broken":
+            raise rv.InputError("It diverged.")
+        super().fit(train, seed=seed, validate=validate)
+
+    def score(self, queries):
+        return self.sign * super().score(queries)
+
+
+def test_each_model_gets_one_budget_and_the_report_gives_it(split, tmp_path):
+    tuning = rv.tune(split, ["popularity", "item_knn", SVD, DIAL], trials=10)
+    assert tuning.trials.groupby("model").size().to_dict() == {"svd": 10, "Dial": 10}
+    assert tuning.chosen["Dial"] == {"sign": 1} and "It diverged." in set(tuning.trials["error"])
+    results = rv.evaluate(split, tuning.models, seeds=[0])
+    assert f"factors={tuning.chosen['svd']['factors']}" in results.of("svd")[0].description
+    (report := rv.Report(results)).tuning(tuning)
+    report.save(tmp_path)
+    page = (tmp_path / "report.html").read_text()
+    assert all(words in page for words in ("had 10 trials", "2 to 40 (log)", "sign=1", "item_knn ran untuned"))
+    assert "akiba2019" in (tmp_path / "methods/references.bib").read_text()
+
+
+def test_the_test_part_is_never_touched(split):
+    assert rv.tune(replace(split, test=None), [SVD], trials=3).trials.equals(rv.tune(split, [SVD], trials=3).trials)
+
+
+def test_a_search_resumes_from_the_cache(split, tmp_path, capsys):
+    model = {"model": "test_tuning:Dial", "search": {"sign": {"low": -1.0, "high": 1.0}}}
+    rv.tune(split, [model], trials=11, cache=tmp_path)
+    capsys.readouterr()
+    resumed = rv.tune(split, [model], trials=13, cache=tmp_path)
+    assert capsys.readouterr().out.count("fitted") == 2
+    assert resumed.trials.equals(rv.tune(split, [model], trials=13).trials)
+
+
+def test_lower_logloss_is_chosen(data):
+    split = rv.Click(metric="logloss").split(data)
+    tuning = rv.tune(
+        split, [{"name": "any", "model": "constant", "search": {"model": ["constant", "logistic"]}}], trials=6
+    )
+    assert tuning.chosen == {"any": {"model": "logistic"}} and tuning.trials["validation"].nunique() == 2
+
+
+@pytest.mark.parametrize(
+    ("model", "cause"),
+    [
+        ("svd", "No model has a search"),
+        ({"model": "svd", "search": {"factors": {"low": 9}}}, "cannot be read"),
+        ({"model": "svd", "search": {"factor": [1]}}, "Every trial of svd failed.*Did you mean 'factors'"),
+    ],
+)
+def test_bad_searches_are_refused(split, model, cause):
+    with pytest.raises(rv.InputError, match=cause):
+        rv.tune(split, [model], trials=2)
+
+
+def test_a_search_is_not_silently_skipped(split):
+    with pytest.raises(rv.InputError, match="must run first"):
+        rv.evaluate(split, [SVD])

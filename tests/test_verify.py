@@ -1,0 +1,124 @@
+"""Rechecking and reopening a report, and opening what earlier versions stored."""
+
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from helpers import command
+
+import receval_nb as rv
+from receval_nb.runs.storage import read_run, write_run
+
+FORMAT_1 = Path(__file__).parent / "formats/1"
+
+
+@pytest.fixture(scope="module")
+def saved(data, split, tmp_path_factory):
+    models, folder = ["popularity", "markov", "svd"], tmp_path_factory.mktemp("saved")
+    report = rv.Report(results := rv.evaluate(split, models, seeds=[0, 1]), margin=0.02)
+    report.focus("markov")
+    report.slices({"parity": {user: ["even", "odd"][user % 2] for user in range(120)}})
+    report.robustness(rv.robustness(data, split, models[:2]))
+    report.placebos(rv.placebos(split, ["markov"]))
+    report.save(folder)
+    return results, folder
+
+
+@pytest.fixture
+def folder(saved, tmp_path):
+    return shutil.copytree(saved[1], tmp_path / "copy {0}")
+
+
+def edit(folder, change):
+    stored = json.loads((folder / "results.json").read_text())
+    change(stored)
+    (folder / "results.json").write_text(json.dumps(stored))
+
+
+def faults(folder):
+    with pytest.raises(rv.InputError) as caught:
+        rv.verify(folder)
+    return str(caught.value)
+
+
+def test_a_fresh_report_passes_without_torch_and_an_edited_one_fails(folder):
+    (folder.parent / "torch.py").write_text("raise ImportError")  # found first, from the working folder
+    assert command("receval", "verify", folder, cwd=folder.parent).stdout.startswith("Verified")
+    edit(folder, lambda stored: stored["summary"][6].update(value=0.99))
+    done = command("receval", "verify", folder, cwd=folder.parent)
+    assert done.returncode == 1 and "Traceback" not in done.stderr
+    assert "summary, row markov, recall@10: value is 0.99, but the outcomes give" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        (lambda stored: stored["comparisons"][0].update(verdict="worse"), "verdict is 'worse', but"),
+        (lambda stored: stored["comparisons"].pop(), "there are 11 rows"),
+        (lambda stored: stored["dataset"].update(users=151), "dataset was changed"),
+        (lambda stored: stored.pop("warnings"), "warnings was changed"),
+        (lambda stored: stored["analyses"]["placebos"]["rows"][0].update(drop=0.9), "drop is 0.9"),
+        (lambda stored: stored["analyses"]["by parity"]["rows"][0].update(users=7), "by parity, row even"),
+        (lambda stored: stored["analyses"]["power"].update(method="__class__"), "An analysis cannot be"),
+        (lambda stored: stored["files"].append("../other"), "outside the report's folder"),
+        (lambda stored: stored.update(format=2), "Upgrade"),
+    ],
+)
+def test_an_edit_to_results_json_is_named(folder, change, named):
+    edit(folder, change)
+    assert named in faults(folder)
+
+
+def test_one_edited_outcome_is_named_with_the_numbers_that_it_moves(folder):
+    run = read_run(path := folder / "outcomes/main/run_1.parquet", "markov")
+    above = run.outcome.above.copy()
+    above[above.argmax()] = 0
+    write_run(path, replace(run, outcome=replace(run.outcome, above=above)))
+    assert "run_1.parquet was changed" in (said := faults(folder)) and "summary, row markov, recall@10" in said
+    with pytest.raises(rv.InputError, match="run_1.parquet was changed"):
+        rv.Results.load(folder)
+
+
+@pytest.mark.parametrize("name", ["report.html", "tables/scores_at_10.csv", "outcomes/main/run_0.parquet"])
+def test_a_damaged_file_is_named(folder, name):
+    (folder / name).write_text("other")
+    assert f"{name} was changed" in faults(folder)
+
+
+def test_a_report_without_its_outcomes_says_how_to_get_them(folder):
+    shutil.rmtree(folder / "outcomes")
+    assert "Run the report's command again" in faults(folder)
+
+
+def test_reopened_results_give_the_same_numbers(saved):
+    results, again = saved[0], rv.Results.load(saved[1])
+    for call in ("summary", "per_user", "top_items", "power"):
+        assert getattr(again, call)().equals(getattr(results, call)())
+    assert again.by("friend_count", metric="ndcg@3").equals(results.by("friend_count", metric="ndcg@3"))
+    assert (again.study.origin, again.study.audit) == (results.study.origin, results.study.audit)
+    assert again.warnings == results.warnings
+
+
+def test_outside_lists_keep_their_depth(tmp_path):
+    truth = pd.DataFrame({"user": ["u", "v"], "item": ["a", "z"]})
+    rv.Report(rv.score(truth, {"m": truth.assign(item="a", score=1)})).save(tmp_path)
+    assert rv.verify(tmp_path) and rv.Results.load(tmp_path).depth == 1
+
+
+@pytest.mark.parametrize("task", ["ranking", "click"])
+def test_format_1_opens_whole(task):
+    """These folders were written once, from simulated data. Never write them again."""
+    assert rv.verify(FORMAT_1 / task)
+    results = rv.Results.load(FORMAT_1 / task)
+    assert results.study.origin.simulated and len(results.by("history_length")) and results.study.audit
+
+
+def test_a_format_1_export_opens():
+    answers = pd.read_csv(FORMAT_1 / "export/answers/test.csv", dtype=str)
+    results = rv.score(
+        FORMAT_1 / "export", {"oracle": answers[["query", "user", "item"]].assign(score=1)}, complete=True
+    )
+    assert results.values("oracle", "recall@10").mean() == 1
