@@ -24,7 +24,8 @@ runs:
         8.5 times the reviews, with four times our width, and stops training on its test file. Only DIN with CAPE
         runs from its published code; the other pairings are wired by us. The Beauty file has no times, so its
         order within a day is kept, and an item's category is its last listed attribute. Each cell had the same
-        four epochs and no tuning of its own. The scores are not comparable with the paper's.
+        four epochs and no tuning of its own; the learning rate falls to zero over them, so the last epoch is
+        nearly always the best. The scores are not comparable with the paper's.
   - name: books_protocol
     notebook: next_item
     parameters:

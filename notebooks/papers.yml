@@ -1,29 +1,75 @@
-# STEN's three datasets at the paper preset. Get the data first, with `receval fetch`; a GPU is advisable.
-# Each model has the loss of its own source. To hold the loss equal, add `loss: cross_entropy` under neural.
-title: STEN's evaluation, with a reconstruction of its model
+# Both papers' six datasets at the paper preset. Get the data first, with `receval fetch`.
+# It needs a GPU and many days: docs/performance.md gives the cost.
+title: The evaluations of STEN and CAPE
 parameters:
   preset: paper
-  models:
-    - popularity
-    - markov
-    - friends
-    - bpr
-    - fpmc
-    - gru4rec
-    - sasrec
-    - bert4rec
-    - tisasrec
-    - diffnet
-    - sten
-    - {model: sten, name: sten without graph, graph: false}
-    - {model: sten, name: sten without mutual, mutual: false}
-    - {model: sten, name: sten without self, self_attention: false}
-    - {model: sten, name: sten without time, time: false}
 runs:
+  # STEN. Each model has the loss of its own source; to hold the loss equal, add `loss: cross_entropy` under neural.
   # The paper's summary lists the lengths 300, 30 and 50. We take them to be in this order.
   - notebook: delicious
-    parameters: {data_dir: ../data/delicious, neural: {length: 300}}
+    parameters:
+      data_dir: ../data/delicious
+      neural: {length: 300}
+      models: &sten
+        - popularity
+        - markov
+        - friends
+        - bpr
+        - fpmc
+        - gru4rec
+        - sasrec
+        - bert4rec
+        - tisasrec
+        - diffnet
+        - sten
+        - {model: sten, name: sten without graph, graph: false}
+        - {model: sten, name: sten without mutual, mutual: false}
+        - {model: sten, name: sten without self, self_attention: false}
+        - {model: sten, name: sten without time, time: false}
   - notebook: yelp
-    parameters: {data_dir: ../data/yelp, neural: {length: 30}}
+    parameters: {data_dir: ../data/yelp, neural: {length: 30}, models: *sten}
   - notebook: ciao
-    parameters: {data_dir: ../data/ciao, neural: {length: 50}}
+    parameters: {data_dir: ../data/ciao, neural: {length: 50}, models: *sten}
+
+  # CAPE. The settings are those of the BARS benchmark, since the paper's chosen ones are not published.
+  - notebook: amazon_electronics
+    parameters:
+      data_dir: ../data/amazon_electronics
+      metric: gauc
+      models:
+        - popularity
+        - grid:
+            model: [din, dien, bst, dmin, sasrec]
+            encoding: &encodings [none, naive, rope, cope, cape]
+  - notebook: kuaivideo
+    parameters:
+      data_dir: ../data/kuaivideo
+      metric: gauc
+      neural: {learning_rate: 0.001, batch_size: 4096, l2: 0.0001, batch_norm: none, user_ids: true, min_count: 10}
+      models:
+        - popularity
+        - grid:
+            model:
+              - {model: din, scorer_activation: relu, attention_dropout: 0.2}
+              - {model: dien, scorer: [256, 256], attention_dropout: 0.3}
+              - {model: bst, residual: false}
+              - model: dmin
+                heads: 2
+                refiner: false
+                scorer: [512, 256]
+                scorer_activation: relu
+                attention_dropout: 0.2
+                activation: dice
+              - sasrec
+            encoding: *encodings
+  - notebook: amazon_books
+    parameters:
+      data_dir: ../data/amazon_books
+      metric: ndcg@200
+      models:
+        - popularity
+        - markov
+        - model: cosine_sasrec
+          grid:
+            blocks: [2, 8, 12, 16]
+            encoding: *encodings

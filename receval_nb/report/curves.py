@@ -16,10 +16,12 @@ _BINS = 10
 _MOST_LINES = 8
 
 
-def curves_section(results: Results) -> Section:
+def curves_section(results: Results, baseline: str) -> Section:
     simulated = results.study.origin.simulated
-    shown = {model: results.models.index(model) for model in leading(results, _MOST_LINES)}
-    said = [f"These are the best {len(shown)} of the {len(results.models)} models."] * (
+    wanted = {baseline, *leading(results, _MOST_LINES)}
+    shown = {model: results.models.index(model) for model in results.models if model in wanted}
+
+    said = [f"These are the baseline and the best {_MOST_LINES} of the {len(results.models)} models."] * (
         len(shown) < len(results.models)
     )
     if results.study.measures.task == "ranking":

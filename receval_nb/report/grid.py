@@ -76,8 +76,8 @@ class GridStudy:
         return f"{where} is {_tally(own, self.reference)}. It is {_tally(self.best, 'its best rival')}."
 
     def section(self) -> Section:
-        blocks: list[Block] = [self._scores(metric) for metric in self._metrics()]
-        blocks += [self._heat_map(), self._effects(), self._best(), self._lengths()]
+        blocks: list[Block] = [self._heat_map(), self._effects(), self._best(), self._lengths()]
+        blocks += [self._scores(metric) for metric in self._metrics()]
         return Section("grid", "The grid", blocks, self.results.study.origin.simulated)
 
     def _metrics(self) -> list[str]:

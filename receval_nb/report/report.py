@@ -90,7 +90,7 @@ class Report:
 
     def curves(self) -> Section:
         """Metrics against the cut-off; or for clicks, ROC and calibration."""
-        return self._once("curves", lambda: curves_section(self.results))
+        return self._once("curves", lambda: curves_section(self.results, self.baseline))
 
     def data(self) -> Section:
         return self._once("data", lambda: data_section(self._split or self.results.study))

@@ -43,8 +43,16 @@ def titled(results: Results, model: str) -> str:
 def reconstructions(results: Results, models: Iterable[str]) -> str:
     """The end of a caption, so that a table says so wherever it is pasted."""
     rebuilt = [model for model in dict.fromkeys(models) if results.of(model)[0].reconstruction]
+    rows = {model: results.cells[model][0] for model in rebuilt if model in results.cells}
+    whole = {
+        row for row in rows.values() if all(model in rows for model, cell in results.cells.items() if cell[0] == row)
+    }
+    rebuilt = list(dict.fromkeys(f"The {rows[model]} row" if rows.get(model) in whole else model for model in rebuilt))
     said = "is a reconstruction" if len(rebuilt) == 1 else "are reconstructions"
-    return f" {listing(rebuilt)} {said}, not the authors' own code." if rebuilt else ""
+    names = [
+        name.replace("The ", "the ", 1) if i and name not in results.models else name for i, name in enumerate(rebuilt)
+    ]
+    return f" {listing(names)} {said}, not the authors' own code." if rebuilt else ""
 
 
 def difference_table(results: Results, name: str, caption: str, primary: pd.DataFrame) -> Table:
