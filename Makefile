@@ -3,7 +3,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: report test lint lab setup lock
+PEERS := rectools==0.19.0 ranx==0.3.21 fuxictr==2.3.10
+
+.PHONY: report test lint lab bench scale setup lock
 
 report: $(READY)
 	$(BIN)/receval run notebooks/demo.yml --out reports/demo
@@ -19,6 +21,19 @@ lint: $(READY)
 
 lab: $(READY)
 	$(BIN)/jupyter lab --LabApp.default_url=/lab/tree/notebooks
+
+bench: $(READY) data/peers/ready
+	$(BIN)/python benchmarks/speed.py
+
+scale: $(READY)
+	$(BIN)/python benchmarks/scale.py
+
+data/peers/ready: Makefile
+	for peer in $(PEERS); do \
+		home=data/peers/$${peer%%==*}; \
+		$(PYTHON) -m venv $$home && $$home/bin/python -m pip install --quiet $$peer || exit 1; \
+	done
+	touch $@
 
 setup: $(READY)
 

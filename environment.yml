@@ -8,6 +8,7 @@ dependencies:
   - python=3.11
   - beautifulsoup4=4.15.0
   - click=8.5.0
+  - cloudpickle=3.1.3
   - distributed=2026.8.0
   - h5py=3.16.0
   - ipykernel=7.4.0
@@ -16,6 +17,7 @@ dependencies:
   - loky=3.5.6
   - matplotlib-base=3.11.2
   - nbconvert=7.17.2
+  - numba=0.68.0
   - numpy=2.4.6
   - optuna=4.8.0
   - pandas=3.0.6

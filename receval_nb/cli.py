@@ -1,5 +1,6 @@
 """The `receval` command."""
 
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,10 +9,12 @@ import click
 
 from receval_nb.batch.plan import plan
 from receval_nb.batch.render import read_executed, render_notebook, require_finished
-from receval_nb.batch.runner import run_plan
+from receval_nb.batch.runner import Kernel, run_plan
+from receval_nb.batch.study import start_study
 from receval_nb.common.errors import InputError
 from receval_nb.common.files import write_text
 from receval_nb.datasets import fetch as downloads
+from receval_nb.evaluation.workers import wanted_executor
 from receval_nb.report import verification
 from receval_nb.report.folder import PAGE
 
@@ -44,13 +47,32 @@ def main() -> None:
 
 
 @main.command()
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+@click.option("--notebook", default="next_item", show_default=True, help="The kit's notebook to start from.")
+def init(folder: Path, notebook: str) -> None:
+    """Make a study folder, with a notebook to edit and a batch that runs it on simulated data."""
+    start_study(folder, notebook)
+    click.echo(
+        f"Made {folder}. For a first report:\n  cd {shlex.quote(str(folder.absolute()))}\n  receval run study.yml"
+    )
+
+
+@main.command()
 @click.argument("target")
 @_parameters
 @_out
 @click.option("--timeout", type=click.IntRange(min=1), help="The most seconds that one cell may take.")
-def run(target: str, pairs: Pairs, out: Path | None, timeout: int | None) -> None:
+@click.option("--jobs", type=click.IntRange(min=1), help="Spread the runs over this many local processes.")
+@click.option("--scheduler", metavar="ADDRESS", help="Spread the runs over the workers of this Dask scheduler.")
+def run(
+    target: str, pairs: Pairs, out: Path | None, timeout: int | None, jobs: int | None, scheduler: str | None
+) -> None:
     """Run a notebook, by name or path, or a YAML batch of them, and write the reports."""
-    _run(target, _once(pairs), out, timeout)
+    if jobs and scheduler:
+        raise InputError("--jobs and --scheduler both say where the runs go. Give one of them.")
+    if scheduler is not None and ":" not in scheduler:
+        raise InputError(f"{scheduler!r} is not a scheduler's address. Write it like tcp://host:8786.")
+    _run(target, _once(pairs), out, Kernel(timeout, str(wanted_executor(scheduler) if scheduler else jobs or "")))
 
 
 @main.command()
@@ -73,7 +95,7 @@ def score(truth: str, files: tuple[str, ...], pairs: Pairs, out: Path | None) ->
                 f"Two files are called {model!r}. Write MODEL=FILE, to say whether they are seeds or models."
             )
         predictions.setdefault(model, []).append(file)
-    _run("predictions", _once((*pairs, ("truth", truth), ("predictions", predictions))), out, None)
+    _run("predictions", _once((*pairs, ("truth", truth), ("predictions", predictions))), out, Kernel())
 
 
 @main.command()
@@ -116,9 +138,9 @@ def _once(pairs: tuple[tuple[str, Any], ...]) -> dict[str, Any]:
     return dict(pairs)
 
 
-def _run(target: str, given: Mapping[str, Any], out: Path | None, timeout: int | None) -> None:
+def _run(target: str, given: Mapping[str, Any], out: Path | None, kernel: Kernel) -> None:
     planned = plan(target, given, out)
-    entries = run_plan(planned, timeout=timeout, say=lambda line: click.echo(line, err=True))
+    entries = run_plan(planned, kernel=kernel, say=lambda line: click.echo(line, err=True))
     for entry in entries:
         if entry.state == "finished" and entry.summary:
             click.echo(entry.summary)

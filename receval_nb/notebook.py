@@ -62,7 +62,9 @@ class Parameters:
         if values.get("dataset"):
             if unused := [name for name, value in options.items() if value != "auto"]:
                 raise InputError(f"{listing(unused)} cannot apply to the dataset {values['dataset']}. Leave it unset.")
-            return load(values["dataset"], values["events"] or None, simulated=values["simulated"])
+            return load(
+                values["dataset"], values["events"] or None, simulated=values["simulated"], cache=values.get("cache")
+            )
         if _is_blank(values["events"]) or values["events"] is None:
             raise InputError(
                 "Set the parameter events to your log, for example: -p events events.csv. "

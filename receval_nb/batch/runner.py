@@ -19,6 +19,7 @@ from receval_nb.batch.plan import Job, Plan
 from receval_nb.batch.render import render_notebook, require_finished
 from receval_nb.common.errors import InputError
 from receval_nb.common.files import write_text
+from receval_nb.evaluation.workers import EXECUTOR_VARIABLE
 from receval_nb.notebook import NOTEBOOK_VARIABLE
 from receval_nb.report.blind import scrub
 from receval_nb.report.folder import RESULTS, clear, replace_page, stored_results
@@ -38,8 +39,15 @@ class Entry:
     warnings: tuple[str, ...] = ()
 
 
-def run_plan(plan: Plan, *, timeout: int | None, say: Callable[[str], object]) -> list[Entry]:
-    """`timeout` is the most seconds that one cell may take."""
+@dataclass(frozen=True)
+class Kernel:
+    """The most seconds that one cell may take; and a number of processes, or a scheduler's address, for the runs."""
+
+    timeout: int | None = None
+    executor: str = ""
+
+
+def run_plan(plan: Plan, *, kernel: Kernel, say: Callable[[str], object]) -> list[Entry]:
     for job in plan.jobs:
         if _executed(job).exists() and _executed(job).samefile(job.notebook):
             raise InputError(f"The executed notebook would overwrite {job.notebook}. Choose another --out folder.")
@@ -51,7 +59,7 @@ def run_plan(plan: Plan, *, timeout: int | None, say: Callable[[str], object]) -
     _write_index(plan, entries)
     for i, job in enumerate(plan.jobs):
         say(f"Running {job.name}")
-        if failure := _run_job(job, timeout):
+        if failure := _run_job(job, kernel):
             clear(job.folder)
             write_text(job.folder / _ERROR, failure + "\n")
             say(f"{job.name} failed: {failure}")
@@ -75,12 +83,12 @@ def _write_index(plan: Plan, entries: list[Entry]) -> None:
         write_text(plan.folder / "index.html", render_index(plan.title, entries))
 
 
-def _run_job(job: Job, timeout: int | None) -> str:
+def _run_job(job: Job, kernel: Kernel) -> str:
     """The reason for failure, or nothing. papermill's own record cannot be trusted after a kill."""
     with tempfile.TemporaryDirectory() as aside:
         running, failure = Path(aside, "running.ipynb"), ""
         try:
-            _execute(job, running, timeout)
+            _execute(job, running, kernel)
             executed = nbformat.read(running, as_version=4)
             require_finished(executed)
             if "out_dir" in job.parameters and not (job.folder / RESULTS).exists():
@@ -98,7 +106,7 @@ def _run_job(job: Job, timeout: int | None) -> str:
                 "again to resume."
             )
         except CellTimeoutError:
-            failure = f"A cell ran for more than {timeout} s. Raise --timeout; finished runs are in the cache."
+            failure = f"A cell ran for more than {kernel.timeout} s. Raise --timeout; finished runs are in the cache."
         except Exception as error:  # whatever went wrong, the other jobs still run
             failure = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
         if running.exists():
@@ -108,7 +116,7 @@ def _run_job(job: Job, timeout: int | None) -> str:
     return failure
 
 
-def _execute(job: Job, output: Path, timeout: int | None) -> None:
+def _execute(job: Job, output: Path, kernel: Kernel) -> None:
     class OwnKernel(AsyncKernelManager):
         """This interpreter, whatever kernels are installed and whichever one the notebook names."""
 
@@ -123,6 +131,7 @@ def _execute(job: Job, output: Path, timeout: int | None) -> None:
 
         async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
             environment = {**os.environ, NOTEBOOK_VARIABLE: str(job.notebook)}
+            environment |= {EXECUTOR_VARIABLE: kernel.executor} if kernel.executor else {}
             await super().start_kernel(**options, env=environment)
 
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
@@ -134,7 +143,7 @@ def _execute(job: Job, output: Path, timeout: int | None) -> None:
         kernel_name="python3",
         language="python",
         progress_bar=False,
-        execution_timeout=timeout,
+        execution_timeout=kernel.timeout,
         stderr_file=sys.stderr,
         kernel_manager_class=OwnKernel,
     )

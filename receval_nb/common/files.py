@@ -4,11 +4,16 @@ import hashlib
 import json
 import math
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
+import pyarrow as pa
+
+#: What reading a damaged file, or writing to a full disk, can raise.
+FAULTS = (OSError, ValueError, KeyError, TypeError, pa.ArrowException)
 
 
 def file_hash(path: Path, algorithm: str = "sha256") -> str:
@@ -29,14 +34,21 @@ def content_hash(*parts: Any) -> str:
     return digest.hexdigest()
 
 
-def write_text(path: Path, text: str) -> None:
-    """Write aside and rename, so that the file is either whole or absent."""
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A stream that is written aside and renamed, so that the file is either whole or absent."""
     aside = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
-        aside.write_text(text, encoding="utf-8", newline="\n")
+        with aside.open("wb") as stream:
+            yield stream
         aside.replace(path)
     finally:
         aside.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as stream:
+        stream.write(text.encode())
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from receval_nb.common.errors import DataWarning, InputError, require_choice, require_flag
+from receval_nb.datasets.cache import MANIFEST, remembered
 from receval_nb.datasets.dataset import Dataset
 from receval_nb.datasets.publishers import amazon, ciao, delicious, movielens, reczoo, yelp
 from receval_nb.datasets.reading.sources import MARKER, Folder, PathLike
@@ -109,11 +110,14 @@ PUBLISHERS = {
 }
 
 
-def load(name: str, path: PathLike | None = None, *, simulated: bool = False, **options: Any) -> Dataset:
+def load(
+    name: str, path: PathLike | None = None, *, simulated: bool = False, cache: PathLike | None = None, **options: Any
+) -> Dataset:
     """Read a published dataset from a folder, an archive or a file, as its publisher ships it.
 
     `path` defaults to `data/<name>`. With `simulated=True` it is not read: a small generated stand-in goes
     through the same reader, and is marked as simulated. data/README.md lists each dataset's options.
+    `cache` is a folder that keeps what was read, so that the next load of the same files takes seconds.
     """
     require_choice("The dataset", name, [*PUBLISHERS, DEMO])
     require_flag("simulated", simulated)
@@ -132,6 +136,22 @@ def load(name: str, path: PathLike | None = None, *, simulated: bool = False, **
 
     remedy = publisher.by_hand or f"To download it into data/{name}, run: receval fetch {name}"
     found = Folder(path or Path("data", name), remedy=remedy)
+    if not cache:
+        return _read(publisher, found, options)
+    store = Path(cache).expanduser().absolute()
+    named = [Path(options["metadata"]).expanduser().absolute()] if options.get("metadata") else []
+    folders = [found.around(), *(Folder(each) for each in named)]
+    files = [file for folder in folders for file in folder.on_disk if not _is_cached(file, store)]
+    asked = {"name": name, "path": found.path, **dict(sorted(options.items()))}
+    return remembered(store, asked, files, lambda: _read(publisher, found, options))
+
+
+def _is_cached(file: Path, store: Path) -> bool:
+    """The cache may lie among the data, and no publisher's reader opens a file of these kinds."""
+    return file.is_relative_to(store) and (file.suffix == ".parquet" or file.name == MANIFEST)
+
+
+def _read(publisher: Publisher, found: Folder, options: Mapping[str, Any]) -> Dataset:
     data = publisher.read(found, **options)
     if found.around().has(MARKER):
         return replace(data, origin=replace(data.origin, simulated=True, credit="receval's stand-in generator"))

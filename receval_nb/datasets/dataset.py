@@ -1,6 +1,7 @@
 """`Dataset`: what every reader returns."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -45,6 +46,14 @@ class Origin:
     steps: tuple[Step, ...] = ()
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "Origin":
+        """The inverse of `dataclasses.asdict`."""
+        parts: dict[str, Any] = {k: tuple(value) if isinstance(value, list) else value for k, value in stored.items()}
+        parts["sources"] = tuple(Source(**source) for source in parts["sources"])
+        parts["steps"] = tuple(Step(**step) for step in parts["steps"])
+        return cls(**parts)
 
     def adding(self, **entries: Any) -> "Origin":
         """A copy with more sources, steps, notes or warnings."""

@@ -3,23 +3,30 @@
 import concurrent.futures
 import importlib.util
 import os
+import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
+import cloudpickle
 from threadpoolctl import threadpool_limits
 
 from receval_nb.common.errors import InputError, require_int
 from receval_nb.common.progress import Progress
 from receval_nb.protocols.split import Split
 from receval_nb.runs import scoring
+from receval_nb.runs.identity import is_library, library_versions, models_hash, scoring_hash
 from receval_nb.runs.interface import Scorer, is_deterministic
 from receval_nb.runs.run import Run
 
 #: `receval run --jobs` and `--scheduler` reach a notebook's kernel through this variable.
 EXECUTOR_VARIABLE = "RECEVAL_EXECUTOR"
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+# The threads of one worker would share its random state, and seeds would not repeat.
+_ONE_AT_A_TIME = threading.Lock()
 
 
 class Job(NamedTuple):
@@ -126,7 +133,9 @@ def _completed(jobs: list[Job], pool: Any) -> Iterator[tuple[Job, Any]]:
         sent = {key: pool.submit(_Parcel(split).open, pure=False) for key, split in sent.items()}
         as_completed, options = lambda each: distributed.as_completed(each, loop=pool.loop), {"pure": False}  # type: ignore[assignment,misc]
     futures = {
-        pool.submit(_work, _Parcel(job[2:]), *(sent[id(split)] for split in (job.trained, *job.tested)), **options): job
+        pool.submit(
+            _work, _code(), _packed(job), *(sent[id(split)] for split in (job.trained, *job.tested)), **options
+        ): job
         for job in jobs
     }
     try:
@@ -147,6 +156,37 @@ class _Parcel:
         return self._content
 
 
-def _work(task: _Parcel, trained: Split, *tested: Split) -> list[Run]:
-    with threadpool_limits(1):
-        return Job(trained, list(tested), *task.open()).do()
+def _code() -> list[str]:
+    return [scoring_hash(), models_hash(), *library_versions()]
+
+
+def _packed(job: Job) -> bytes:
+    """Modules of the working folder travel with the model: a worker may lack them, or hold an older copy."""
+    here = str(Path.cwd()) + os.sep
+    own = [
+        module
+        for name, module in list(sys.modules.items())
+        if "." not in name
+        and str(getattr(module, "__dict__", {}).get("__file__")).startswith(here)
+        and not is_library(name)
+        and name == module.__name__
+        and name not in cloudpickle.list_registry_pickle_by_value()
+    ]
+    for module in own:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        return cloudpickle.dumps((job.name, job.model, job.seed))
+    finally:
+        for module in own:
+            cloudpickle.unregister_pickle_by_value(module)
+
+
+def _work(code: list[str], packed: bytes, trained: Split, *tested: Split) -> list[Run]:
+    if code != _code():
+        raise InputError("A worker has another version of receval or its libraries. Install the same, and restart it.")
+    try:
+        name, model, seed = cloudpickle.loads(packed)
+    except ImportError as error:
+        raise InputError(f"A worker cannot load a model ({error}). Install that on the workers too.") from None
+    with _ONE_AT_A_TIME, threadpool_limits(1):
+        return Job(trained, list(tested), name, model, seed).do()

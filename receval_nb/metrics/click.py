@@ -5,6 +5,7 @@ centred influence on it. The values' mean is the metric, and their spread gives 
 """
 
 import warnings
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,8 @@ from receval_nb.metrics.ranking import RECIPES
 
 CLIP = 1e-7
 GAUC_WEIGHTS = ("rows", "positives", "equal")
+# A positive row beats the negatives to its left. Placed once on each side of its ties, it beats half of those.
+_SIDES: dict[str, tuple[Any, ...]] = {"paper": ("left", "right"), "spec": ("left",)}
 
 
 def auc(labels: ArrayLike, scores: ArrayLike, *, recipe: str = "paper") -> float:
@@ -28,8 +31,13 @@ def auc(labels: ArrayLike, scores: ArrayLike, *, recipe: str = "paper") -> float
     0.75
     """
     clicked, values = _checked(labels, scores)
-    result = auc_by_user(clicked, values, np.zeros(len(values), dtype=np.int64), recipe=recipe)
-    return _mean(result, "AUC is undefined: all labels are the same.")
+    require_choice("recipe", recipe, RECIPES)
+    positives, negatives = np.sort(values[clicked]), np.sort(values[~clicked])
+    beaten = [np.searchsorted(negatives, positives, side=side).sum() for side in _SIDES[recipe]]
+    pairs, undefined = len(positives) * len(negatives), 0.0 if recipe == "spec" else np.nan
+    return _mean(
+        np.array(np.mean(beaten) / pairs if pairs else undefined), "AUC is undefined: all labels are the same."
+    )
 
 
 def gauc(
@@ -92,14 +100,18 @@ def auc_by_user(labels: Array, scores: Array, users: Array, *, recipe: str = "pa
 def gauc_by_user(labels: Array, scores: Array, users: Array, *, weights: str = "rows", recipe: str = "paper") -> Array:
     require_choice("weights", weights, GAUC_WEIGHTS)
     require_choice("recipe", recipe, RECIPES)
-    rows, positives = np.bincount(users), np.bincount(users, labels)
-    negatives = rows - positives
-    order = np.lexsort((scores, users))
-    starts = changes(users[order], scores[order])
-    level, owner = np.cumsum(starts) - 1, users[order][starts]
-    positives_at, negatives_at = np.bincount(level, labels[order]), np.bincount(level, ~labels[order])
-    below = np.cumsum(negatives_at) - negatives_at - (np.cumsum(negatives) - negatives)[owner]
-    wins = np.bincount(owner, positives_at * (below + (0 if recipe == "spec" else 0.5) * negatives_at))
+    rows = np.bincount(users)
+    positives = np.bincount(users[labels], minlength=len(rows))
+    negatives, order = rows - positives, np.argsort(scores)
+    # One integer per row that sorts by user, then score; its last bit puts tied positives first or last.
+    keys = (users[order].astype(np.int64) * (len(scores) + 1) + np.cumsum(changes(scores[order]))) << 1
+    clicked, beaten = labels[order], []
+    for side in _SIDES[recipe]:
+        last = np.sort(keys | (clicked == (side == "right"))) & 1
+        places = np.append(0, np.cumsum(np.flatnonzero(last == (side == "right"))))
+        beaten.append(np.diff(places[np.append(0, np.cumsum(positives))]))
+    # Of the rows before a user's positives, the earlier users' and the other positives are no wins.
+    wins = np.mean(np.array(beaten) - positives * (np.cumsum(rows) - rows) - positives * (positives - 1) // 2, axis=0)
     counted = rows > 1 if recipe == "spec" else positives * negatives > 0
     weight = {"rows": rows, "positives": positives, "equal": np.ones(len(rows))}[weights] * counted
     return ratio_by_user(weight * wins / np.maximum(positives * negatives, 1), weight)

@@ -33,12 +33,18 @@ class Popularity:
 
     def fit(self, train: Train, *, seed: int, validate: Validate) -> None:
         self._popularity = np.bincount(train.items, minlength=train.n_items).astype(np.float64)
+        self._step = self._popularity.max() + 1
 
     def score(self, queries: Queries) -> Array:
-        return queries.pick(self._popularity)
+        shared, own = self.score_parts(queries)
+        return queries.pick(own) + queries.pick(shared) if own.nnz else queries.pick(shared)
 
-    def _then_popularity(self, counts: sparse.csr_array, queries: Queries) -> Array:
-        return queries.pick(counts * (self._popularity.max() + 1)) + queries.pick(self._popularity)
+    def score_parts(self, queries: Queries) -> tuple[Array, sparse.csr_array]:
+        return self._popularity, self._counts(queries) * self._step
+
+    def _counts(self, queries: Queries) -> sparse.csr_array:
+        """What comes before popularity."""
+        return sparse.csr_array((len(queries), queries.n_items))
 
 
 @dataclass
@@ -51,18 +57,16 @@ class Markov(Popularity):
         shape = (train.n_items + 1, train.n_items)  # the last row serves an empty history
         self._transitions = count_matrix(train.items[:-1][same_user], train.items[1:][same_user], shape)
 
-    def score(self, queries: Queries) -> Array:
-        return self._then_popularity(
-            self._transitions[queries.sequences.tail(1).padded(queries.n_items)[:, 0]], queries
-        )
+    def _counts(self, queries: Queries) -> sparse.csr_array:
+        return self._transitions[queries.sequences.tail(1).padded(queries.n_items)[:, 0]]
 
 
 @dataclass
 class OwnHistory(Popularity):
     """How often the user chose the item before. Meaningful only where seen items are not hidden."""
 
-    def score(self, queries: Queries) -> Array:
-        return self._then_popularity(queries.history_counts(), queries)
+    def _counts(self, queries: Queries) -> sparse.csr_array:
+        return queries.history_counts()
 
 
 @dataclass
@@ -76,6 +80,6 @@ class Friends(Popularity):
             )
         super().fit(train, seed=seed, validate=validate)
 
-    def score(self, queries: Queries) -> Array:
+    def _counts(self, queries: Queries) -> sparse.csr_array:
         events = queries.friend_events()
-        return self._then_popularity(count_matrix(events.query, events.item, (len(queries), queries.n_items)), queries)
+        return count_matrix(events.query, events.item, (len(queries), queries.n_items))

@@ -41,7 +41,11 @@ class ItemKNN:
         self._fallback = users / users.max(initial=1) * 1e-9
 
     def score(self, queries: Queries) -> Array:
-        return queries.pick(queries.history_counts().sign() @ self._similarity) + queries.pick(self._fallback)
+        shared, own = self.score_parts(queries)
+        return queries.pick(own) + queries.pick(shared)
+
+    def score_parts(self, queries: Queries) -> tuple[Array, sparse.csr_array]:
+        return self._fallback, queries.history_counts().sign() @ self._similarity
 
 
 @dataclass(kw_only=True)

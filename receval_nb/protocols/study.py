@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from receval_nb.datasets.dataset import Origin, Step
-from receval_nb.datasets.reading.sources import Source
+from receval_nb.datasets.dataset import Origin
 from receval_nb.metrics.measures import Measures
 
 
@@ -33,10 +32,5 @@ class Study:
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Study":
         """The inverse of `dataclasses.asdict`."""
-        origin: dict[str, Any] = {
-            name: tuple(value) if isinstance(value, list) else value for name, value in stored["origin"].items()
-        }
-        origin["sources"] = tuple(Source(**source) for source in origin["sources"])
-        origin["steps"] = tuple(Step(**step) for step in origin["steps"])
-        parts = {"origin": Origin(**origin), "measures": Measures(**stored["measures"])}
+        parts = {"origin": Origin.from_dict(stored["origin"]), "measures": Measures(**stored["measures"])}
         return cls(**{**stored, **parts, "audit": tuple(stored.get("audit", ()))})

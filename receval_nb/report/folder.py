@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from receval_nb.common.errors import InputError
-from receval_nb.common.files import content_hash, file_hash, plain, read_json, write_json, write_text
+from receval_nb.common.files import content_hash, file_hash, plain, read_json, replacing, write_json, write_text
 from receval_nb.report.ledger import Ledger
 from receval_nb.report.section import Figure, Section
 from receval_nb.report.tables import Table
@@ -63,7 +63,8 @@ def write(
             files |= {f"figures/{block.name}.png": block.png, f"figures/{block.name}.pdf": block.pdf()}
     for name, content in files.items():
         (folder / name).parent.mkdir(exist_ok=True)
-        (folder / name).write_bytes(content)
+        with replacing(folder / name) as stream:
+            stream.write(content)
     names = [*files, *ledger.write(folder)]
     content = plain({"format": FORMAT, **results, "analyses": ledger.records, "files": names})
     hashes = {

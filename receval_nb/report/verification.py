@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from receval_nb.common.errors import InputError, raise_all
-from receval_nb.common.files import content_hash, file_hash, plain
+from receval_nb.common.files import FAULTS, content_hash, file_hash, plain
 from receval_nb.common.words import count
 from receval_nb.datasets.reading.sources import PathLike
 from receval_nb.report.folder import FORMAT, RESULTS, stored_results
 from receval_nb.report.ledger import inside, recompute
 from receval_nb.results import Results, storage
-from receval_nb.runs.storage import FAULTS
 
 _MOST_NAMED = 5
 

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from receval_nb.common.errors import InputError
-from receval_nb.common.files import file_hash, read_json, write_json
+from receval_nb.common.files import FAULTS, file_hash, read_json, write_json
 from receval_nb.protocols.study import Study
 from receval_nb.results.traits import Traits
-from receval_nb.runs.storage import FAULTS, read_run, write_run
+from receval_nb.runs.storage import read_run, write_run
 
 if TYPE_CHECKING:
     from receval_nb.results.core import Results

@@ -3,25 +3,25 @@
 import platform
 import warnings
 from dataclasses import replace
-from importlib.metadata import version
 from pathlib import Path
 
 from receval_nb.common.errors import DataWarning, InputError
-from receval_nb.common.files import content_hash
+from receval_nb.common.files import FAULTS, content_hash
 from receval_nb.datasets.reading.sources import PathLike
 from receval_nb.protocols.split import Split
-from receval_nb.runs.identity import scoring_hash
+from receval_nb.runs.identity import library_versions, scoring_hash
 from receval_nb.runs.run import Run
-from receval_nb.runs.storage import FAULTS, FORMAT, read_run, write_run
+from receval_nb.runs.storage import FORMAT, read_run, write_run
 
 
 def run_key(split: Split, model_hash: str, device: str, seed: int) -> str:
     """The model's display name is no part of it. The primary metric is, since early stopping uses it."""
     measures = split.study.measures
-    libraries = [version(name) for name in ("numpy", "scipy", "scikit-learn", "pandas")]
     stopping = [measures.primary, measures.recipe, measures.gauc_weights]
     machine = [platform.machine(), device]
-    return content_hash(FORMAT, split.fingerprint, model_hash, scoring_hash(), libraries, stopping, machine, seed)
+    return content_hash(
+        FORMAT, split.fingerprint, model_hash, scoring_hash(), library_versions(), stopping, machine, seed
+    )
 
 
 class Cache:

@@ -28,7 +28,7 @@ from receval_nb.common.files import content_hash, file_hash
 PACKAGE = Path(__file__).parents[1]
 _MODELS = "receval_nb.models"
 _SCORING_CODE = ["metrics", "common/arrays.py", "protocols/inputs.py", "protocols/friends.py"]
-_SCORING_CODE += ["runs/interface.py", "runs/run.py", "runs/scoring.py"]
+_SCORING_CODE += ["runs/interface.py", "runs/run.py", "runs/scoring.py", "runs/ranks"]
 _PLAIN = (bool, int, float, complex, bytes, range, np.generic, np.dtype, re.Pattern, datetime.date, datetime.timedelta)
 # Set by the interpreter and by dataclasses, and either constant or derived from the rest of the class.
 _CLASS_NOISE = re.compile(
@@ -51,6 +51,11 @@ def model_hash(model: Any) -> str:
 def scoring_hash() -> str:
     """A hash of all code between a model's scores and its stored outcome."""
     return _hash_files(PACKAGE / name for name in _SCORING_CODE)
+
+
+@functools.cache
+def library_versions() -> tuple[str, ...]:
+    return tuple(importlib.metadata.version(name) for name in ("numpy", "scipy", "scikit-learn", "pandas"))
 
 
 @functools.cache
@@ -147,7 +152,7 @@ class _Walk:
             return self._definition(value)
         if wrapped := getattr(value, "__wrapped__", None):
             return [wrapped]
-        if not _is_library(type(value).__module__) or _top(type(value).__module__) in (
+        if not is_library(type(value).__module__) or _top(type(value).__module__) in (
             "receval_nb",
             "sklearn",
             "types",
@@ -158,7 +163,7 @@ class _Walk:
                 for name, entry in vars(base).items()
                 if isinstance(entry, types.MemberDescriptorType)
             ]
-            if hasattr(value, "__dict__") or not _is_library(type(value).__module__):
+            if hasattr(value, "__dict__") or not is_library(type(value).__module__):
                 return [type(value), getattr(value, "__dict__", None), [getattr(value, name, None) for name in slots]]
         raise UnhashableError(f"a {type(value).__module__}.{type(value).__qualname__}")
 
@@ -166,7 +171,7 @@ class _Walk:
         home = getattr(value, "__module__", None) or "builtins"
         named = [getattr(value, "__qualname__", value.__name__), sys.modules.get(home)]
         cells = [cell.cell_contents for cell in getattr(value, "__closure__", None) or () if cell != types.CellType()]
-        if _is_library(home):
+        if is_library(home):
             bound = getattr(value, "__self__", None)
             return [*named, bound, getattr(value, "__wrapped__", None) or cells]
         if isinstance(value, type):
@@ -175,7 +180,7 @@ class _Walk:
         names = sorted(_names(value.__code__))
         used = {name: value.__globals__[name] for name in names if name in value.__globals__}
         own_modules = [
-            each for each in used.values() if isinstance(each, types.ModuleType) and not _is_library(each.__name__)
+            each for each in used.values() if isinstance(each, types.ModuleType) and not is_library(each.__name__)
         ]
         reached = [{name: vars(module)[name] for name in names if name in vars(module)} for module in own_modules]
         imported = [_source_hash(name) for name in _imports(value.__code__)]
@@ -184,7 +189,7 @@ class _Walk:
     def _module(self, module: types.ModuleType) -> list[Any]:
         if module.__name__ == "__main__":
             return []
-        if _is_library(module.__name__):
+        if is_library(module.__name__):
             return [module.__name__, _source_hash(module.__name__)]
         homes = (
             each if isinstance(each, types.ModuleType) else sys.modules.get(getattr(each, "__module__", ""))
@@ -194,7 +199,7 @@ class _Walk:
         own = {
             each.__name__: each
             for each in homes
-            if each and not _is_library(each.__name__) and not each.__name__.startswith(f"{module.__name__}.")
+            if each and not is_library(each.__name__) and not each.__name__.startswith(f"{module.__name__}.")
         }
         return [module.__name__, _source_hash(module.__name__), dict(sorted(own.items()))]
 
@@ -214,7 +219,7 @@ def _origin(module: str) -> Path | None:
 
 
 @functools.cache
-def _is_library(module: str) -> bool:
+def is_library(module: str) -> bool:
     """Ours, Python's own, or installed from a package index: code that changes only with its version."""
     if _top(module) == "receval_nb" or _top(module) in sys.stdlib_module_names:
         return module != "__main__"
@@ -240,7 +245,7 @@ def _source_hash(module: str) -> str:
     """A library's version, or the hash of all source files in the user's module or package."""
     if _top(module) == "receval_nb":
         return sys.version + models_hash(module)
-    if _is_library(module):
+    if is_library(module):
         return _version(_top(module))
     origin = _origin(module)
     files = [] if origin is None else sorted(origin.rglob("*.py")) if origin.is_dir() else [origin]

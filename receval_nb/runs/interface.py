@@ -20,6 +20,7 @@ class Model(Protocol):
     """What the kit asks of a model. There is nothing to inherit from or to register with.
 
     In place of `score`, a dot-product model may offer `query_vectors(queries)` and `item_vectors()`.
+    Beside `score`, `score_parts(queries)` lets a sparse model rank a large catalogue quickly.
     A model that sets `deterministic = True` runs once, whatever the seeds.
     """
 
@@ -63,17 +64,18 @@ class Scorer:
         self._name, self._model, self._train = name, model, train
         #: Whether the model answered the last batch with a column for every item.
         self.wide = True
-        self._items = None
+        #: The item vectors of a dot-product model.
+        self.items: Array | None = None
         if not callable(getattr(model, "score", None)):
-            self._items = self._numbers(model.item_vectors(), "item_vectors")
-            if self._items.ndim != 2 or len(self._items) != train.n_items:
-                self._wrong_shape("item_vectors", self._items, f"({train.n_items}, width)")
+            self.items = self._numbers(model.item_vectors(), "item_vectors")
+            if self.items.ndim != 2 or len(self.items) != train.n_items:
+                self._wrong_shape("item_vectors", self.items, f"({train.n_items}, width)")
 
     def __call__(self, batch: Queries, first_row: int = 0) -> Array:
         n_items, candidates = batch.n_items, batch.candidates
         if candidates is not None and candidates.shape[1] >= n_items:
             batch = replace(batch, candidates=None)  # the two allowed widths could not be told apart
-        scores = self._from_model(batch) if self._items is None else self._from_vectors(batch, self._items)
+        scores = self._from_model(batch) if self.items is None else self._from_vectors(batch, self.items)
         self.wide = scores.shape[1] == n_items
         if self.wide and candidates is not None:
             scores = np.take_along_axis(scores, candidates, axis=1)
@@ -87,6 +89,33 @@ class Scorer:
             )
         return scores
 
+    def vectors(self, batch: Queries) -> Array:
+        assert self.items is not None
+        vectors = self._numbers(self._model.query_vectors(batch), "query_vectors")
+        if vectors.shape != (len(batch), self.items.shape[1]):
+            self._wrong_shape("query_vectors", vectors, f"({len(batch)}, {self.items.shape[1]})")
+        return vectors
+
+    def parts(self, batch: Queries) -> tuple[Array, sparse.csr_array] | None:
+        """What `score_parts` gives, if it is finite. A subclass that only replaces `score` has outdated it."""
+        layers = [getattr(self._model, "__dict__", {}), *map(vars, type(self._model).__mro__)]
+        if "score_parts" not in next((own for own in layers if "score" in own or "score_parts" in own), ()):
+            return None
+        shared, own = self._model.score_parts(batch)
+        shared = self._numbers(shared, "score_parts")
+        if shared.shape != (batch.n_items,) or not sparse.issparse(own) or own.shape != (len(batch), batch.n_items):
+            raise InputError(
+                f"Model {self._name!r}: score_parts must return an array of shape ({batch.n_items},) and a sparse "
+                f"matrix of shape ({len(batch)}, {batch.n_items})."
+            )
+        own = sparse.csr_array(own, copy=True)
+        own.sum_duplicates()
+        if not np.abs(shared).max() + np.abs(own.data).max(initial=0) < 2**53:  # NaN too
+            return None
+        if not np.array_equal(shared + own[:1].toarray(), self._from_model(batch.take(slice(1)))):
+            raise InputError(f"Model {self._name!r}: the sum of score_parts is not what score gives. Make them agree.")
+        return shared.astype(np.float64) if shared.dtype.kind != "f" else shared, own
+
     def _from_model(self, batch: Queries) -> Array:
         scores = self._numbers(self._model.score(batch), "score")
         widths = [batch.n_items] + ([] if batch.candidates is None else [batch.candidates.shape[1]])
@@ -97,9 +126,7 @@ class Scorer:
         return scores
 
     def _from_vectors(self, batch: Queries, items: Array) -> Array:
-        vectors = self._numbers(self._model.query_vectors(batch), "query_vectors")
-        if vectors.shape != (len(batch), items.shape[1]):
-            self._wrong_shape("query_vectors", vectors, f"({len(batch)}, {items.shape[1]})")
+        vectors = self.vectors(batch)
         if batch.candidates is None:
             return vectors @ items.T
         return np.einsum("bd,bcd->bc", vectors, items[batch.candidates])

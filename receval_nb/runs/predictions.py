@@ -1,11 +1,14 @@
 """Predictions made elsewhere, turned into the same outcomes as a model's own scores."""
 
+import functools
 import re
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from receval_nb.common.arrays import Array, changes, contains, pair_keys
 from receval_nb.common.errors import InputError, examples, raise_all
@@ -15,7 +18,6 @@ from receval_nb.datasets.reading.delimited import Text
 from receval_nb.datasets.reading.formats import Tabular, open_tabular, tabulate
 from receval_nb.datasets.reading.table import Table
 from receval_nb.metrics.ranking import UNRANKED
-from receval_nb.protocols.timeline import run_starts
 from receval_nb.runs.run import TOP_ITEMS, Clicks, Ranks
 from receval_nb.runs.truth import Truth, is_trec, query_keys, read_trec
 
@@ -29,19 +31,25 @@ class Predictions:
     def __init__(self, given: Tabular, truth: Truth, *, encoding: str | None = None) -> None:
         self._truth, self._faults = truth, list[str]()
         self._click = truth.study.measures.task == "click"
-        self._keys = query_keys(truth.queries)
         self.table = table = self._read(given, encoding)
         self.warnings = list(table.notes)
 
-        ids = {role: self._attempt(table.ids, role) for role in ("user", "query", "item") if role in table}
+        ids = {role: self._attempt(table.coded, role) for role in ("user", "query", "item") if role in table}
         scores = self._attempt(table.numbers, "score" if "score" in table else "rank")
-        rows = pd.DataFrame({role: table.text(role) if column is None else column for role, column in ids.items()})
+        # Each id is looked up once, however many rows have it.
+        rows = pd.DataFrame(
+            {role: pd.Categorical.from_codes(*(coded or pd.factorize(table.text(role)))) for role, coded in ids.items()}
+        )
         remedy = "Give each item once; use one file per seed, and a query column if a user has several queries."
-        self._attempt(table.refuse, rows.duplicated(), rows.columns[-1], "the item comes twice for one query", remedy)
-        if all(column is not None for column in ids.values()):
+        self._attempt(table.refuse, _repeated(rows), rows.columns[-1], "the item comes twice for one query", remedy)
+        if all(ids.values()):
             self._attempt(self._match, rows)
         raise_all(self._faults)
         self._scores: Array = scores if "score" in table else -scores
+
+    @functools.cached_property
+    def _keys(self) -> pd.Index:
+        return query_keys(self._truth.queries)
 
     def outcome(self, *, complete: bool) -> Ranks | Clicks:
         """`complete` says that the lists were not cut: the model recommends nothing beyond them."""
@@ -97,15 +105,12 @@ class Predictions:
         if unknown := set(asked[~known].unique()) - skipped:
             self.warnings.append(f"predictions for {count(len(unknown), f'unknown {asked.name}')} were ignored.")
         if "item" not in rows:
-            rows = rows.assign(item=truth.answers["item"].array[self._query])
+            rows = rows.assign(item=truth.answers["item"].astype("category").array[self._query])
 
         # Items keep the catalogue's numbers if there is one.
-        self._items = (
-            truth.items
-            if truth.items is not None
-            else pd.Index(pd.concat([truth.answers["item"], rows["item"]]).unique())
-        )
-        self._item = self._items.get_indexer(rows["item"])
+        listed = rows["item"].cat.categories
+        self._items = listed.append(pd.Index(truth.answers["item"])).unique() if truth.items is None else truth.items
+        self._item = _places(self._items, rows["item"])
         remedy = "Write the ids of items.csv, not a framework's own numbers or padding."
         self.table.refuse(
             known & (self._item < 0),
@@ -113,8 +118,8 @@ class Predictions:
             "the item is not in the split",
             remedy,
         )
-        if truth.items is None and not rows["item"].isin(truth.answers["item"]).any():
-            self._refuse_respelled(rows["item"])
+        if truth.items is None and len(self._items) == len(listed) + truth.answers["item"].nunique():
+            self._refuse_respelled(listed.to_series())
         if self._click:
             self._match_clicks(known)
 
@@ -148,19 +153,17 @@ class Predictions:
                     f"{table.name} has several queries for a user, and the truth has no query column. Add one."
                 )
         if truth.queries[by].is_unique:
-            return pd.Index(truth.queries[by]).get_indexer(rows[by])
+            return _places(pd.Index(truth.queries[by]), rows[by])
         pairs = truth.answers[[by, "item"]]
         if not self._click or "item" not in rows or pairs.duplicated().any():
             raise InputError(
                 f"A {by} alone does not identify a query in the truth, so {table.name} needs a {missing} column."
             )
-        answer = pd.MultiIndex.from_frame(pairs).get_indexer(pd.MultiIndex.from_frame(rows[[by, "item"]]))
+        answer = pd.MultiIndex.from_frame(pairs).get_indexer(pd.MultiIndex.from_frame(rows[[by, "item"]].astype("str")))
         return np.where(answer < 0, -1, self._keys.get_indexer(query_keys(truth.answers))[answer])
 
     def _pairs(self, rows: pd.DataFrame) -> Array:
-        return pair_keys(
-            self._keys.get_indexer(query_keys(rows)), self._items.get_indexer(rows["item"]), len(self._items)
-        )
+        return pair_keys(_places(self._keys, query_keys(rows)), _places(self._items, rows["item"]), len(self._items))
 
     def _match_clicks(self, known: Array) -> None:
         answers, rows = self._truth.answers, np.flatnonzero(known)
@@ -180,7 +183,7 @@ class Predictions:
         self._row_of_answer = rows[found]
 
     def _ranks(self, complete: bool) -> Ranks:
-        truth, n_queries, width = self._truth, len(self._keys), len(self._items)
+        truth, n_queries, width = self._truth, len(self._truth.queries), len(self._items)
         known = self._query >= 0
         query, item, scores = self._query[known], self._item[known], self._scores[known]
         written, keys, wanted = (
@@ -198,16 +201,16 @@ class Predictions:
         elif truth.seen is not None:
             hidden = np.setdiff1d(self._pairs(truth.seen), wanted)
             visible, candidates = (~contains(hidden, keys), width - np.bincount(hidden // width, minlength=n_queries))
-        order = np.flatnonzero(visible)
-        order = order[np.lexsort((-scores[order], query[order]))]
+        order = _best_first(query, scores, np.flatnonzero(visible))
         query, item, scores, keys = query[order], item[order], scores[order], keys[order]
 
-        first, tie = run_starts(query), np.cumsum(changes(query, scores)) - 1
-        row = pd.Index(keys).get_indexer(wanted)  # -1 picks the entry appended below
-        above = np.append(run_starts(tie) - first, UNRANKED)[row]
-        tied = np.append(np.bincount(tie)[tie] - 1, 0)[row]
-        top, place = np.full((n_queries, TOP_ITEMS), -1, dtype=np.int32), np.arange(len(query)) - first
+        row, ties = _find(wanted, keys), np.append(np.flatnonzero(changes(query, scores)), len(query))
+        first, tie = np.searchsorted(query, np.arange(n_queries)), np.searchsorted(ties, row, side="right") - 1
+        above = np.where(row < 0, UNRANKED, ties[tie] - first[wanted // width])
+        tied = np.where(row < 0, 0, ties[tie + 1] - ties[tie] - 1)
+        top = np.full((n_queries, TOP_ITEMS), -1, dtype=np.int32)
         if truth.items is not None:
+            place = np.arange(len(query)) - first[query]
             top[query[place < TOP_ITEMS], place[place < TOP_ITEMS]] = item[place < TOP_ITEMS]
 
         listed = np.bincount(query, minlength=n_queries)
@@ -228,3 +231,35 @@ class Predictions:
                 f"{count(short, 'list')} are shorter than the others; what they leave out counts as missed."
             )
         return depth
+
+
+def _places(index: pd.Index, ids: pd.Series | pd.Index) -> Array:
+    """Each id's place in the index, or -1. Arrow does this without making a Python string of each."""
+    if isinstance(ids.dtype, pd.CategoricalDtype):
+        return _places(index, ids.cat.categories)[ids.cat.codes.to_numpy()]
+    values, known = (pa.chunked_array(pa.array(each, pa.large_string())) for each in (ids, index))
+    return pc.index_in(values, known.combine_chunks()).fill_null(-1).to_numpy().astype(np.int64)
+
+
+def _repeated(rows: pd.DataFrame) -> Array:
+    """Sorting a hash of each row rules repeats out far sooner than pandas finds them."""
+    hashes = functools.reduce(
+        lambda a, b: a * 0x7FFFFFFF + b, (rows[role].cat.codes.to_numpy(np.int64) for role in rows)
+    )
+    return np.zeros(len(rows), dtype=bool) if changes(np.sort(hashes)).all() else rows.duplicated().to_numpy()
+
+
+def _best_first(query: Array, scores: Array, rows: Array) -> Array:
+    """The rows by query, then by falling score. Lists are mostly written in that order already."""
+    rows = rows[np.argsort(query[rows], stable=True)]
+    owners, values = query[rows], scores[rows]
+    return rows if ((values[1:] <= values[:-1]) | changes(owners)[1:]).all() else rows[np.lexsort((-values, owners))]
+
+
+def _find(wanted: Array, keys: Array) -> Array:
+    """Where each wanted key is among the keys, or -1. Neither has repeats."""
+    order, found = np.argsort(wanted), np.full(len(wanted), -1)
+    nearest = order[np.searchsorted(wanted[order], keys).clip(max=len(wanted) - 1)]
+    hits = np.flatnonzero(wanted[nearest] == keys)
+    found[nearest[hits]] = hits
+    return found

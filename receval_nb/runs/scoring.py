@@ -4,35 +4,24 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from scipy.stats import rankdata
 
-from receval_nb.common.arrays import Array, Ragged
+from receval_nb.common.arrays import Array, Ragged, blocks
 from receval_nb.common.errors import InputError
 from receval_nb.metrics.measures import direction
 from receval_nb.protocols.inputs import Queries
 from receval_nb.protocols.split import HeldOut, Split
-from receval_nb.runs.interface import Scorer, fresh_copy, is_deterministic
-from receval_nb.runs.run import TOP_ITEMS, Clicks, Ranks, Run, renumbered
+from receval_nb.runs.interface import Scorer, fresh_copy
+from receval_nb.runs.ranks.dense import Ranked, joined, rank_block
+from receval_nb.runs.ranks.parts import Parts
+from receval_nb.runs.run import Clicks, Ranks, renumbered
 
 #: The most scores, and the most queries, in one block.
 BLOCK_CELLS = 1 << 21
 BLOCK_ROWS = 4096
+#: From this many items on, the quick ways of ranking repay their start-up.
+LARGE_CATALOGUE = 1 << 15
 
 Tick = Callable[[float], None]
-
-
-def run_model(split: Split, name: str, model: Any, seed: int, tick: Tick | None = None) -> Run:
-    """Fit a fresh copy of the model and score the test queries."""
-    fitted, curve = fit(split, name, model, seed, tick)
-    return Run(
-        model=name,
-        seed=seed,
-        deterministic=is_deterministic(model),
-        fingerprint=split.fingerprint,
-        outcome=outcome(Scorer(name, fitted, split.train), split.test, tick),
-        curve=tuple(curve),
-        warnings=tuple(map(str, getattr(fitted, "warnings", ()))),
-    )
 
 
 def fit(split: Split, name: str, model: Any, seed: int, tick: Tick | None = None) -> tuple[Any, list[float]]:
@@ -60,82 +49,48 @@ def fit(split: Split, name: str, model: Any, seed: int, tick: Tick | None = None
 
 
 def outcome(scorer: Scorer, part: HeldOut, tick: Tick | None = None, *, listed: bool = True) -> Ranks | Clicks:
-    """Without `listed`, the top items are not looked for."""
-    scored = _blocks(scorer, part.queries, tick)
+    """Without `listed`, the top items may be left out."""
+    whole = slice(0, len(part))
     if part.labels is not None:
-        return Clicks(part.labels, np.concatenate([scores[:, 0].copy() for _, scores in scored]))
+        scores = [block[:, 0].copy() for _, block in _blocks(scorer, part.queries, whole, tick)]
+        return Clicks(part.labels, np.concatenate(scores))
     assert part.targets is not None
-    pieces = []
-    for rows, scores in scored:
-        seen = None if part.seen is None else part.seen.select(rows)
+    large = part.queries.candidates is None and part.queries.n_items >= LARGE_CATALOGUE
+    pieces = _large(scorer, part, tick) if large else _dense(scorer, part, whole, tick, listed=listed)
+    return Ranks(part.targets.owners.astype(np.int32), *joined(pieces))
+
+
+def _large(scorer: Scorer, part: HeldOut, tick: Tick | None) -> Iterator[Ranked]:
+    """Without a dense row for each query, if the model offers vectors or parts."""
+    quick: Callable[[Queries, Ragged, Ragged | None], Ranked | None] = Parts(scorer).rank
+    if scorer.items is not None:
+        from receval_nb.runs.ranks.tiled import Vectors  # numba is slow to import
+
+        quick = Vectors(scorer, scorer.items).rank
+    for rows in blocks(len(part), BLOCK_ROWS):
+        ranked = quick(part.queries.take(rows), *_answers(part, rows))
+        yield from [ranked] if ranked else _dense(scorer, part, rows, None, listed=True)
+        if tick:
+            tick(rows.stop / len(part))
+
+
+def _dense(scorer: Scorer, part: HeldOut, span: slice, tick: Tick | None, *, listed: bool) -> Iterator[Ranked]:
+    for rows, scores in _blocks(scorer, part.queries, span, tick):
         candidates = None if part.queries.candidates is None else part.queries.candidates[rows]
-        pieces.append(rank_block(scores, part.targets.select(rows), seen, candidates, listed=listed))
-    above, tied, counts, top = (np.concatenate(column).astype(np.int32) for column in zip(*pieces, strict=True))
-    return Ranks(part.targets.owners.astype(np.int32), above, tied, counts, top)
+        yield rank_block(scores, *_answers(part, rows), candidates, listed=listed)
 
 
-def rank_block(
-    scores: Array, targets: Ragged, seen: Ragged | None, candidates: Array | None, *, listed: bool = True
-) -> tuple[Array, Array, Array, Array]:
-    """Per target: the candidates above and tied with it. Per query: its candidate count and top items.
-
-    >>> history, target = (Ragged.from_lengths(np.array([item]), np.array([1])) for item in (0, 2))
-    >>> [part.tolist() for part in rank_block(np.array([[9, 5, 1, 1]]), target, history, None)[:3]]
-    [[1], [1], [3]]
-    """
-    table, owners, columns = _comparable(scores), targets.owners, targets.flat
-    if candidates is not None:
-        columns = (candidates[owners] == columns[:, None]).argmax(axis=1)
-        table[:, 1:][candidates[:, 1:] == candidates[:, :-1]] = -np.inf
-    target_scores = table[owners, columns]
-    if seen is not None:
-        table[seen.owners, seen.flat] = -np.inf
-        table[owners, columns] = target_scores
-
-    above, tied = np.empty((2, len(owners)), dtype=np.int64)
-    for i, (row, score) in enumerate(zip(owners, target_scores, strict=True)):
-        above[i], tied[i] = np.count_nonzero(table[row] > score), np.count_nonzero(table[row] == score) - 1
-    if candidates is not None:
-        counts = np.isfinite(table).sum(axis=1)
-    else:
-        counts = np.full(len(table), table.shape[1])
-        if seen is not None:
-            once = Ragged.from_pairs(seen.owners, seen.flat, len(table))
-            counts -= np.bincount(once.owners[np.isinf(table[once.owners, once.flat])], minlength=len(table))
-
-    best = _top_columns(table) if listed else np.zeros((len(table), 0), dtype=np.int64)
-    items = best if candidates is None else np.take_along_axis(candidates, best, axis=1)
-    top = np.full((len(table), TOP_ITEMS), -1)
-    top[:, : best.shape[1]] = np.where(np.isinf(np.take_along_axis(table, best, axis=1)), -1, items)
-    return above, tied, counts, top
+def _answers(part: HeldOut, rows: slice) -> tuple[Ragged, Ragged | None]:
+    assert part.targets is not None
+    return part.targets.select(rows), None if part.seen is None else part.seen.select(rows)
 
 
-def _blocks(scorer: Scorer, queries: Queries, tick: Tick | None) -> Iterator[tuple[slice, Array]]:
-    start = 0
-    while start < len(queries):
+def _blocks(scorer: Scorer, queries: Queries, span: slice, tick: Tick | None) -> Iterator[tuple[slice, Array]]:
+    start = span.start
+    while start < span.stop:
         width = queries.n_items if scorer.wide or queries.candidates is None else queries.candidates.shape[1]
-        rows = slice(start, min(start + min(max(BLOCK_CELLS // width, 1), BLOCK_ROWS), len(queries)))
+        rows = slice(start, min(start + min(max(BLOCK_CELLS // width, 1), BLOCK_ROWS), span.stop))
         yield rows, scorer(queries.take(rows), start)
         start = rows.stop
         if tick:
             tick(start / len(queries))
-
-
-def _comparable(scores: Array) -> Array:
-    """A float copy in the same order, with the same ties. Integers too large for a float become ranks."""
-    if scores.dtype.kind in "iu" and max(abs(int(scores.min())), int(scores.max())) > 2**53:
-        return rankdata(scores, axis=1).astype(np.float64)
-    return np.array(scores, dtype=np.promote_types(scores.dtype, np.float32), order="C")
-
-
-def _top_columns(table: Array, groups: int = 16) -> Array:
-    """Each row's best columns, best first. Which of several tied columns is listed is arbitrary."""
-    rows, width = table.shape
-    columns = np.broadcast_to(np.arange(width), table.shape)
-    if (stride := width // groups) > TOP_ITEMS:
-        # The k best scores lie in the k groups with the best maxima, which are far cheaper to find.
-        maxima = table[:, : groups * stride].reshape(rows, groups, stride).max(axis=1)
-        chosen = np.argpartition(maxima, -TOP_ITEMS, axis=1)[:, -TOP_ITEMS:, None] + stride * np.arange(groups)
-        columns = np.hstack([chosen.reshape(rows, -1), columns[:, groups * stride :]])
-    order = np.argsort(-np.take_along_axis(table, columns, axis=1), axis=1)[:, :TOP_ITEMS]
-    return np.take_along_axis(columns, order, axis=1)

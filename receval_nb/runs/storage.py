@@ -1,7 +1,6 @@
 """A run as one Parquet file, for the cache and for a report's outcomes. docs/formats.md describes it."""
 
 import json
-import uuid
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -10,17 +9,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from receval_nb.common.files import content_hash
+from receval_nb.common.files import content_hash, replacing
 from receval_nb.runs.run import Clicks, Ranks, Run
 
 FORMAT = 1
-#: What reading a damaged file, or writing to a full disk, can raise.
-FAULTS = (OSError, ValueError, KeyError, TypeError, pa.ArrowException)
 _STORED = ("seed", "deterministic", "fingerprint", "curve", "warnings")
 
 
 def write_run(path: Path, run: Run, key: str = "") -> None:
-    """Write aside and rename. The checksum covers `key`, so a file cannot pass for another."""
+    """The checksum covers `key`, so a file cannot pass for another."""
     values = {field.name: getattr(run.outcome, field.name) for field in fields(run.outcome)}
     arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
     stored = {name: getattr(run, name) for name in _STORED}
@@ -31,14 +28,9 @@ def write_run(path: Path, run: Run, key: str = "") -> None:
         "shapes": {name: array.shape for name, array in arrays.items()},
         "checksum": content_hash(key, stored, *arrays.values()),
     }
-    aside = path.with_name(f".{uuid.uuid4().hex}.part")
-    try:
-        columns = {name: pa.LargeListArray.from_arrays([0, a.size], a.ravel()) for name, a in arrays.items()}
-        with aside.open("wb") as stream:
-            pq.write_table(pa.table(columns, metadata={"receval": json.dumps(about)}), stream)
-        aside.replace(path)
-    finally:
-        aside.unlink(missing_ok=True)
+    columns = {name: pa.LargeListArray.from_arrays([0, a.size], a.ravel()) for name, a in arrays.items()}
+    with replacing(path) as stream:
+        pq.write_table(pa.table(columns, metadata={"receval": json.dumps(about)}), stream)
 
 
 def read_run(path: Path, model: str, key: str = "", *, checked: bool = True) -> Run:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from receval_nb.common.arrays import Array
+from receval_nb.common.arrays import Array, changes
 from receval_nb.common.errors import InputError
 from receval_nb.common.files import content_hash
 from receval_nb.common.words import count, share
@@ -105,11 +105,11 @@ def _of_split(study: Study, tables: Mapping[str, pd.DataFrame]) -> Truth:
 def _of_table(table: Table) -> Truth:
     if "user" not in table and "query" not in table:
         raise InputError(f"{table.name} has no user column; its header is {', '.join(table.header)}. Call it 'user'.")
-    rows = pd.DataFrame({"user": table.ids("user" if "user" in table else "query")})
-    rows["query"] = table.ids("query") if "query" in table else rows["user"]
+    rows = pd.DataFrame({"user": _in_order(table, "user" if "user" in table else "query")})
+    rows["query"] = _in_order(table, "query") if "query" in table else rows["user"]
     notes, alarms, skipped = list(table.notes), [], frozenset[str]()
     if "label" in table:
-        rows = rows.assign(item=table.ids("item"), label=table.labels())
+        rows = rows.assign(item=_in_order(table, "item"), label=table.labels())
         remedy = "Add a query column that tells the rows apart, here and in the predictions."
         table.refuse(rows.duplicated(["user", "query", "item"]), "item", "the user and item come twice", remedy)
         if rows["label"].nunique() < 2:
@@ -121,17 +121,19 @@ def _of_table(table: Table) -> Truth:
             relevant &= grades > 0
             notes += ["Every positive grade of relevance counts as 1."] if grades.max() > 1 else []
         everyone, table.frame = rows, table.frame[relevant]
-        rows = rows[relevant].assign(item=table.ids("item"))
+        rows = rows[relevant].assign(item=_in_order(table, "item"))
         if not len(rows):
             raise InputError(f"{table.name} names no relevant item. Check the item and relevance columns.")
-        if repeats := int(rows.duplicated().sum()):
-            notes.append(f"{count(repeats, 'repeated row')} of the truth counted once.")
-        rows = rows.drop_duplicates()
-        skipped = frozenset(query_keys(everyone)) - frozenset(query_keys(rows))
+        if (repeats := rows.duplicated()).any():
+            notes.append(f"{count(int(repeats.sum()), 'repeated row')} of the truth counted once.")
+            rows = rows[~repeats]
+        if not relevant.all():
+            skipped = frozenset(query_keys(everyone).tolist()) - frozenset(query_keys(rows).tolist())
         alarms += [f"Skipped {count(len(skipped), 'query')} with no relevant item in the truth."] if skipped else []
 
     rows = rows.sort_values(["user", "query", "item"], ignore_index=True)
-    queries = rows[["query", "user"]].drop_duplicates(ignore_index=True)
+    codes = {role: rows[role].cat.codes.to_numpy() for role in ("user", "query", "item")}
+    queries = rows.loc[changes(codes["user"], codes["query"]), ["query", "user"]].reset_index(drop=True)
     task, users = "click" if "label" in rows else "ranking", rows["user"].nunique()
     facts = {
         "test_queries": len(rows if task == "click" else queries),
@@ -152,12 +154,23 @@ def _of_table(table: Table) -> Truth:
             else "Lists are scored as given, with no item hidden. A query without predictions counts as a miss."
         ),
         measures=Measures(task=task, cutoffs=(10, 20) if task == "ranking" else ()),
-        fingerprint=content_hash(pd.util.hash_pandas_object(rows).to_numpy()),
+        fingerprint=content_hash(
+            *codes.values(),
+            *(rows[role].cat.categories.tolist() for role in codes),
+            rows["label"].to_numpy() if task == "click" else None,
+        ),
         facts=facts,
     )
-    return Truth(study, queries, rows, has_query_ids="query" in table, skipped=skipped)
+    answers = rows.astype(dict.fromkeys(codes, "str"))
+    return Truth(study, queries.astype("str"), answers, has_query_ids="query" in table, skipped=skipped)
+
+
+def _in_order(table: Table, role: str) -> pd.Series:
+    """Ids as sorted categories, which sort and compare as fast as numbers."""
+    codes, ids = table.coded(role, ordered=True)
+    return pd.Series(pd.Categorical.from_codes(codes, ids), table.frame.index)
 
 
 def query_keys(rows: pd.DataFrame) -> pd.Index:
     """One text key per row for its (user, query) pair, since query ids may start again for each user."""
-    return pd.Index(rows["user"] + "\x1f" + rows["query"])
+    return pd.Index(rows["user"].astype("str") + "\x1f" + rows["query"].astype("str"))

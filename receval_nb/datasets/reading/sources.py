@@ -145,6 +145,10 @@ class Folder:
             [File(p) for p in found if p.is_file() and (p == self.path or _visible(p.relative_to(self.path)))]
         ]
 
+    @property
+    def on_disk(self) -> list[Path]:
+        return [file.path for file in self._levels[0]]
+
     def all(self, pattern: str) -> list[File]:
         """Files whose name fits the pattern, compressed or not. Unpacked copies hide archived ones."""
         for depth in range(MAX_NESTING + 1):

@@ -1,7 +1,7 @@
 """Columns that were read, and their conversion to ids and numbers with errors that say where."""
 
 import numbers
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -39,8 +39,9 @@ class Table:
 
     def refuse(self, wrong: Any, role: str, problem: str, remedy: str) -> None:
         """Raise if any row is marked wrong, giving the first rows and their values."""
-        if not (rows := self.frame.loc[np.asarray(wrong, dtype=bool), role]).size:
+        if not (marked := np.asarray(wrong, dtype=bool)).any():
             return
+        rows = self.frame.loc[marked, role]
         places = ", ".join(map(str, rows.index[:3])) + (f" and {len(rows) - 3:,} more" if len(rows) > 3 else "")
         values = examples(value for value in rows.head(3).dropna() if str(value).strip())
         raise InputError(
@@ -58,10 +59,29 @@ class Table:
         elif not isinstance(column.dtype, pd.StringDtype):
             column = column.astype(object).map(_as_text, na_action="ignore")
         text = column.astype("str").fillna("").str.strip()
-        return text if text.str.isascii().all() else text.str.normalize("NFC")
+        return text if _is_ascii(text) else text.str.normalize("NFC")
 
     def ids(self, role: str) -> pd.Series:
         """Ids, kept as text: `007`, `7` and `NA` are three ids."""
+        codes, distinct = self.coded(role)
+        return pd.Series(distinct.array.take(codes), self.frame.index, name=role)
+
+    def coded(self, role: str, *, ordered: bool = False) -> tuple[Array, pd.Index]:
+        """Each row's place among the distinct ids, and those ids. Each is converted and checked only once."""
+        column = self.frame[role]
+        plain = column.dtype.kind in "iuf" or isinstance(column.dtype, pd.StringDtype)
+        codes, values = pd.factorize(column if plain else self.text(role), use_na_sentinel=False)
+        try:
+            ids = replace(self, frame=pd.DataFrame({role: values}))._checked_ids(role)
+        except InputError:
+            self._checked_ids(role)  # the same fault, with the rows that have it
+            raise
+        if not ordered and (column.dtype.kind in "iu" or ids.array.equals(values.array)):
+            return codes, pd.Index(ids.array)
+        merged, ids = pd.factorize(ids, sort=ordered)
+        return merged[codes], ids
+
+    def _checked_ids(self, role: str) -> pd.Series:
         column, word = self.frame[role], "user" if role == "truster" else role
         if column.dtype.kind == "f":
             exact = 2.0 ** (24 if column.dtype.itemsize < 8 else 53)
@@ -69,6 +89,8 @@ class Table:
             self.refuse(column.abs().fillna(0) >= exact, role, problem, "Read the ids as text.")
         ids = self.text(role)
         self.refuse(ids == "", role, f"the {word} is empty", "Fill it in, or remove the row.")
+        if column.dtype.kind in "iu":
+            return ids
         remedy = "Export the file again with that column formatted as text."
         self.refuse(ids.str.fullmatch(ROUNDED), role, f"the {word} id looks rounded by a spreadsheet", remedy)
         self.refuse(
@@ -78,7 +100,7 @@ class Table:
             return ids.str.replace(r"\.0+$", "", regex=True)
         if ids.str.fullmatch(_GROUPED + r"|\d{1,3}").all():
             self.refuse(ids.str.fullmatch(_GROUPED), role, f"the {word} id has a thousands separator", remedy)
-        if not ids.str.isascii().all() and ids.str.isdigit().all():
+        if not _is_ascii(ids) and ids.str.isdigit().all():
             self.refuse(~ids.str.isascii(), role, f"the {word} id has digits of another script", "Use 0 to 9.")
         self.refuse(ids.str.match(r"[\[{].*[,'\"].*[\]}]$"), role, f"the {word} is a list", "Give one row for each.")
         return ids
@@ -110,6 +132,10 @@ class Table:
         labels = self.text("label").str.lower().map(_LABELS)
         self.refuse(labels.isna(), "label", "the label is not 0 or 1", "Use 1 for a click and 0 for none.")
         return labels.to_numpy(bool)
+
+
+def _is_ascii(text: pd.Series) -> bool:
+    return pc.all(pc.string_is_ascii(pa.array(text, pa.large_string())), min_count=0).as_py()
 
 
 def _as_text(value: object) -> str:
