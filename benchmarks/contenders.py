@@ -135,7 +135,7 @@ def fuxictr(given: Arrays) -> Timed:
 
 
 def _frames(given: Arrays) -> tuple[pd.DataFrame, pd.DataFrame]:
-    user, place = np.indices(given["lists"].shape)
+    user, place = np.broadcast_arrays(given["users"][:, None], np.arange(given["lists"].shape[1]))
     listed = pd.DataFrame({"user_id": user.ravel(), "item_id": given["lists"].ravel(), "rank": place.ravel() + 1})
     return pd.DataFrame({"user_id": user[:, 0], "item_id": given["targets"]}), listed
 

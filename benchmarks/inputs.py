@@ -22,11 +22,15 @@ def clicks(rows: int, users: int) -> Arrays:
     return {"labels": labels, "scores": 1 / (1 + np.exp(rng.normal(1 - labels))), "users": order % users}
 
 
-def lists(users: int = 200_000, items: int = 50_000) -> Arrays:
+def lists(*, text: bool, users: int = 200_000, items: int = 50_000) -> Arrays:
     """Twenty distinct items for each user, and a target that is among them four times in five."""
     rng = np.random.default_rng(0)
     chosen = (rng.integers(items, size=(users, 1)) + rng.integers(1, 1000, (users, 25)).cumsum(axis=1)) % items
-    return {"lists": chosen[:, :20], "targets": chosen[np.arange(users), rng.integers(25, size=users)]}
+    chosen, ids = (
+        np.char.add(kind, each.astype("U6")) if text else each
+        for kind, each in (("i", chosen), ("u", np.arange(users)))
+    )
+    return {"users": ids, "lists": chosen[:, :20], "targets": chosen[np.arange(users), rng.integers(25, size=users)]}
 
 
 def scores(users: int = 200_000) -> Arrays:

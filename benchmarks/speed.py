@@ -57,10 +57,16 @@ WORKS = {
         {"sklearn": 1, "fuxictr": None},
     ),
     "lists": Work(
-        "Recall, NDCG and MRR at 10 and 20 from a frame of top-20 lists: 200,000 users",
-        inputs.lists,
+        "Recall, NDCG and MRR at 10 and 20 from a frame of top-20 lists: 200,000 users, text ids",
+        lambda: inputs.lists(text=True),
         "list_metrics",
         {"rectools_metrics": 5, "ranx_metrics": 5},
+    ),
+    "numbered_lists": Work(
+        "The same with integer ids, which ranx does not take",
+        lambda: inputs.lists(text=False),
+        "list_metrics",
+        {"rectools_metrics": 5},
     ),
     # ranx draws 1,000 permutations, so its p has a standard error of up to 0.016.
     "test": Work("Interval and test: 200,000 users, five seeds", inputs.scores, "difference", {"ranx_test": 100}, 0.05),

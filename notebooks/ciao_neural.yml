@@ -8,7 +8,7 @@ runs:
       data_dir: ../data/ciao
       neural: {threads: 1}
       trials: 12
-      robustness: [popularity, markov, item_knn, svd, friends, sten]
+      robustness: [popularity, markov, item_knn, svd, friends]
       placebos: [markov, friends, sten]
       models:
         - popularity

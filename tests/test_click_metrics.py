@@ -114,3 +114,12 @@ def test_the_standard_error_over_users_matches_the_jackknife(by_user):
 def test_bad_rows_are_refused(labels, scores, cause):
     with pytest.raises(rv.InputError, match=cause):
         logloss(labels, scores)
+
+
+@pytest.mark.parametrize("base", [0.3, -0.3, 1e300, -5e-324, 2**60])
+def test_gauc_tells_neighbouring_scores_apart(base):
+    above = base + 1 if isinstance(base, int) else np.nextafter(base, np.inf)
+    assert rv.metrics.gauc([1, 0, 0, 1, 1, 0], [above, base, above, base, 7, -7], list("aabbcc")) == pytest.approx(
+        2 / 3
+    )
+    assert rv.metrics.gauc([1, 0], [0.0, -0.0], list("aa")) == 0.5

@@ -183,3 +183,12 @@ def test_limits_on_line_length_and_expansion(read, tmp_path):
         archive.writestr("log.csv", flood)
     with pytest.raises(rv.InputError, match="expands to more than 500 times"):
         rv.read_log(tmp_path / "log.zip")
+
+
+def test_long_runs_of_one_id_are_read_like_any_other_rows():
+    users = [f"u{row // 9 % 70}" for row in range(1500)]
+    frame = pd.DataFrame({"user": users, "item": range(1500), "timestamp": range(1500)})
+    assert rv.read_log(frame).events["user"].tolist() == users
+    frame.loc[1200, "user"] = None
+    with pytest.raises(rv.InputError, match="row 1200: the user is empty"):
+        rv.read_log(frame)

@@ -22,13 +22,16 @@ def file_hash(path: Path, algorithm: str = "sha256") -> str:
 
 
 def content_hash(*parts: Any) -> str:
-    """The SHA-256 of arrays and JSON values. Integer arrays hash alike at every width."""
+    """The SHA-256 of arrays, memory views and JSON values. Integer arrays hash alike at every width."""
     digest = hashlib.sha256()
     for part in parts:
         if isinstance(part, np.ndarray):
             wide = np.ascontiguousarray(part, dtype="<i8" if part.dtype.kind in "iub" else part.dtype)
             digest.update(f"{wide.dtype.str}{wide.shape}".encode())
             digest.update(wide.data)
+        elif isinstance(part, memoryview):
+            digest.update(f"bytes{part.nbytes}".encode())
+            digest.update(part)
         else:
             digest.update(json.dumps([part]).encode())
     return digest.hexdigest()

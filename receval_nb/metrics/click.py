@@ -5,7 +5,6 @@ centred influence on it. The values' mean is the metric, and their spread gives 
 """
 
 import warnings
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,8 +16,6 @@ from receval_nb.metrics.ranking import RECIPES
 
 CLIP = 1e-7
 GAUC_WEIGHTS = ("rows", "positives", "equal")
-# A positive row beats the negatives to its left. Placed once on each side of its ties, it beats half of those.
-_SIDES: dict[str, tuple[Any, ...]] = {"paper": ("left", "right"), "spec": ("left",)}
 
 
 def auc(labels: ArrayLike, scores: ArrayLike, *, recipe: str = "paper") -> float:
@@ -33,11 +30,10 @@ def auc(labels: ArrayLike, scores: ArrayLike, *, recipe: str = "paper") -> float
     clicked, values = _checked(labels, scores)
     require_choice("recipe", recipe, RECIPES)
     positives, negatives = np.sort(values[clicked]), np.sort(values[~clicked])
-    beaten = [np.searchsorted(negatives, positives, side=side).sum() for side in _SIDES[recipe]]
+    below, up_to = (np.searchsorted(negatives, positives, side=side).sum() for side in ("left", "right"))
+    wins = below if recipe == "spec" else (below + up_to) / 2
     pairs, undefined = len(positives) * len(negatives), 0.0 if recipe == "spec" else np.nan
-    return _mean(
-        np.array(np.mean(beaten) / pairs if pairs else undefined), "AUC is undefined: all labels are the same."
-    )
+    return _mean(np.array(wins / pairs if pairs else undefined), "AUC is undefined: all labels are the same.")
 
 
 def gauc(
@@ -102,19 +98,42 @@ def gauc_by_user(labels: Array, scores: Array, users: Array, *, weights: str = "
     require_choice("recipe", recipe, RECIPES)
     rows = np.bincount(users)
     positives = np.bincount(users[labels], minlength=len(rows))
-    negatives, order = rows - positives, np.argsort(scores)
-    # One integer per row that sorts by user, then score; its last bit puts tied positives first or last.
-    keys = (users[order].astype(np.int64) * (len(scores) + 1) + np.cumsum(changes(scores[order]))) << 1
-    clicked, beaten = labels[order], []
-    for side in _SIDES[recipe]:
-        last = np.sort(keys | (clicked == (side == "right"))) & 1
-        places = np.append(0, np.cumsum(np.flatnonzero(last == (side == "right"))))
-        beaten.append(np.diff(places[np.append(0, np.cumsum(positives))]))
-    # Of the rows before a user's positives, the earlier users' and the other positives are no wins.
-    wins = np.mean(np.array(beaten) - positives * (np.cumsum(rows) - rows) - positives * (positives - 1) // 2, axis=0)
+    negatives = rows - positives
+    wins, close = _rough_wins(labels, scores, users, rows, positives)
+    if close.any():
+        again = np.flatnonzero(close[users])
+        wins[close] = _exact_wins(labels[again], scores[again], users[again], 0 if recipe == "spec" else 0.5)
     counted = rows > 1 if recipe == "spec" else positives * negatives > 0
     weight = {"rows": rows, "positives": positives, "equal": np.ones(len(rows))}[weights] * counted
     return ratio_by_user(weight * wins / np.maximum(positives * negatives, 1), weight)
+
+
+def _rough_wins(labels: Array, scores: Array, users: Array, rows: Array, positives: Array) -> tuple[Array, Array]:
+    """Each user's pairs in the right order, from one sort of integers: user, the score's leading bits, label.
+
+    The count is exact, except for the users that are marked: they have a pair whose leading bits agree.
+    """
+    bits, room = np.add(scores, 0.0, dtype=np.float64).view(np.int64), len(rows).bit_length()  # -0.0 becomes 0.0
+    bits ^= (bits >> 63) | np.int64(-(2**63))  # unsigned, they are now in the scores' order
+    keys = (bits.view(np.uint64) >> (room + 1) << 1 | labels) | users.astype(np.uint64) << (64 - room)
+    keys.sort()
+    close = np.zeros(len(rows), dtype=bool)
+    close[keys[1:][keys[1:] ^ keys[:-1] == 1] >> (64 - room)] = True
+    places = np.append(0, np.cumsum(np.flatnonzero((keys & 1).astype(bool))))
+    before = np.diff(places[np.append(0, np.cumsum(positives))])
+    # Of the rows before a user's positives, the earlier users' and the other positives are no wins.
+    return (before - positives * (np.cumsum(rows) - rows) - positives * (positives - 1) // 2).astype(np.float64), close
+
+
+def _exact_wins(labels: Array, scores: Array, users: Array, tie: float) -> Array:
+    """For the users that have rows, in order."""
+    order = np.lexsort((scores, users))
+    starts = changes(users[order], scores[order])
+    level, owner = np.cumsum(starts) - 1, np.cumsum(changes(users[order][starts])) - 1
+    positives_at, negatives_at = np.bincount(level, labels[order]), np.bincount(level, ~labels[order])
+    negatives = np.bincount(owner, negatives_at)
+    below = np.cumsum(negatives_at) - negatives_at - (np.cumsum(negatives) - negatives)[owner]
+    return np.bincount(owner, positives_at * (below + tie * negatives_at))
 
 
 def logloss_by_user(labels: Array, scores: Array, users: Array) -> Array:

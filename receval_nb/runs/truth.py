@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from receval_nb.common.arrays import Array, changes
@@ -15,6 +16,7 @@ from receval_nb.datasets.dataset import Origin, Step
 from receval_nb.datasets.reading.columns import Role
 from receval_nb.datasets.reading.delimited import Text
 from receval_nb.datasets.reading.formats import Tabular, open_tabular, tabulate
+from receval_nb.datasets.reading.ids import hashable, places
 from receval_nb.datasets.reading.table import Table
 from receval_nb.metrics.measures import Measures
 from receval_nb.protocols.export import MANIFEST, held_out_tables, open_export
@@ -35,6 +37,8 @@ class Truth:
     queries: pd.DataFrame
     #: The relevant items; or for clicks every row, with its label.
     answers: pd.DataFrame
+    #: Each answer's place in `queries`.
+    owners: Array
     has_query_ids: bool
     seen: pd.DataFrame | None = None
     candidates: pd.DataFrame | None = None
@@ -94,6 +98,7 @@ def _of_split(study: Study, tables: Mapping[str, pd.DataFrame]) -> Truth:
         study,
         tables["test_queries.csv"][["query", "user"]],
         answers.assign(label=answers["label"].astype(int) == 1) if "label" in answers else answers,
+        places(answers["query"], tables["test_queries.csv"]["query"]).astype(np.int64),
         has_query_ids=True,
         seen=tables.get("test_seen.csv"),
         candidates=tables.get("test_candidates.csv"),
@@ -105,45 +110,45 @@ def _of_split(study: Study, tables: Mapping[str, pd.DataFrame]) -> Truth:
 def _of_table(table: Table) -> Truth:
     if "user" not in table and "query" not in table:
         raise InputError(f"{table.name} has no user column; its header is {', '.join(table.header)}. Call it 'user'.")
-    rows = pd.DataFrame({"user": _in_order(table, "user" if "user" in table else "query")})
-    rows["query"] = _in_order(table, "query") if "query" in table else rows["user"]
+    user = table.coded("user" if "user" in table else "query").ordered()
+    query, task = (
+        table.coded("query").ordered() if "query" in table else user,
+        "click" if "label" in table else "ranking",
+    )
     notes, alarms, skipped = list(table.notes), [], frozenset[str]()
-    if "label" in table:
-        rows = rows.assign(item=_in_order(table, "item"), label=table.labels())
-        remedy = "Add a query column that tells the rows apart, here and in the predictions."
-        table.refuse(rows.duplicated(["user", "query", "item"]), "item", "the user and item come twice", remedy)
-        if rows["label"].nunique() < 2:
-            raise InputError(f"{table.name} has labels of one class. For ranking, remove the label column.")
-    else:
-        relevant = table.text("item") != ""
-        if "relevance" in table:
-            grades = table.numbers("relevance")
-            relevant &= grades > 0
-            notes += ["Every positive grade of relevance counts as 1."] if grades.max() > 1 else []
-        everyone, table.frame = rows, table.frame[relevant]
-        rows = rows[relevant].assign(item=_in_order(table, "item"))
-        if not len(rows):
-            raise InputError(f"{table.name} names no relevant item. Check the item and relevance columns.")
-        if (repeats := rows.duplicated()).any():
-            notes.append(f"{count(int(repeats.sum()), 'repeated row')} of the truth counted once.")
-            rows = rows[~repeats]
-        if not relevant.all():
-            skipped = frozenset(query_keys(everyone).tolist()) - frozenset(query_keys(rows).tolist())
+    if task == "ranking" and not (relevant := _relevant(table, notes)).all():
+        keys = query_keys(pd.DataFrame({"user": user.text(), "query": query.text()}))
+        skipped = frozenset(keys.tolist()) - frozenset(keys[relevant].tolist())
         alarms += [f"Skipped {count(len(skipped), 'query')} with no relevant item in the truth."] if skipped else []
+        table.frame, user, query = table.frame[relevant], user.take(relevant), query.take(relevant)
 
-    rows = rows.sort_values(["user", "query", "item"], ignore_index=True)
-    codes = {role: rows[role].cat.codes.to_numpy() for role in ("user", "query", "item")}
-    queries = rows.loc[changes(codes["user"], codes["query"]), ["query", "user"]].reset_index(drop=True)
-    task, users = "click" if "label" in rows else "ranking", rows["user"].nunique()
+    columns = {"user": user, "query": query, "item": table.coded("item").ordered()}
+    order = np.lexsort([column.codes for column in reversed(columns.values())])
+    first = changes(*(column.codes[order] for column in columns.values()))
+    if task == "click":
+        labels, remedy = (
+            table.labels()[order],
+            "Add a query column that tells the rows apart, here and in the predictions.",
+        )
+        table.refuse(~first[np.argsort(order)], "item", "the user and item come twice", remedy)
+        if labels.all() or not labels.any():
+            raise InputError(f"{table.name} has labels of one class. For ranking, remove the label column.")
+    elif not first.all():
+        notes.append(f"{count(int((~first).sum()), 'repeated row')} of the truth counted once.")
+    user, query, item = (column.take(order[first]) for column in columns.values())
+    rows = pd.DataFrame({"user": user.text(), "query": query.text(), "item": item.text()})
+    rows = rows.assign(label=labels) if task == "click" else rows
+    starts, users = changes(user.codes, query.codes), int(changes(user.codes).sum())
+    queries = rows.loc[starts, ["query", "user"]].reset_index(drop=True)
     facts = {
         "test_queries": len(rows if task == "click" else queries),
         "test_users": users,
         "skipped_queries": len(skipped),
     }
-    if task == "click" and (one_class := int((rows.groupby("user")["label"].nunique() == 1).sum())):
+    if task == "click" and (one_class := int((rows["label"].groupby(user.codes).nunique() == 1).sum())):
         facts["one_class_users"] = one_class
         notes.append(f"{share(one_class, users, 'test user')} have only one class, and so no AUC of their own.")
-    step = Step("Test answers", users, rows["item"].nunique(), len(rows))
+    step = Step("Test answers", users, len(item.ids), len(rows))
     study = Study(
         origin=Origin("Predictions", (table.source,), steps=(step,), notes=tuple(notes), warnings=tuple(alarms)),
         protocol={"name": "Predictions"},
@@ -154,23 +159,23 @@ def _of_table(table: Table) -> Truth:
             else "Lists are scored as given, with no item hidden. A query without predictions counts as a miss."
         ),
         measures=Measures(task=task, cutoffs=(10, 20) if task == "ranking" else ()),
-        fingerprint=content_hash(
-            *codes.values(),
-            *(rows[role].cat.categories.tolist() for role in codes),
-            rows["label"].to_numpy() if task == "click" else None,
-        ),
+        fingerprint=content_hash(*(part for _, column in rows.items() for part in hashable(column))),
         facts=facts,
     )
-    answers = rows.astype(dict.fromkeys(codes, "str"))
-    return Truth(study, queries.astype("str"), answers, has_query_ids="query" in table, skipped=skipped)
+    return Truth(study, queries, rows, np.cumsum(starts) - 1, has_query_ids="query" in table, skipped=skipped)
 
 
-def _in_order(table: Table, role: str) -> pd.Series:
-    """Ids as sorted categories, which sort and compare as fast as numbers."""
-    codes, ids = table.coded(role, ordered=True)
-    return pd.Series(pd.Categorical.from_codes(codes, ids), table.frame.index)
+def _relevant(table: Table, notes: list[str]) -> Array:
+    relevant = (table.text("item") != "").to_numpy()
+    if "relevance" in table:
+        grades = table.numbers("relevance")
+        relevant = relevant & (grades > 0)
+        notes += ["Every positive grade of relevance counts as 1."] if grades.max() > 1 else []
+    if not relevant.any():
+        raise InputError(f"{table.name} names no relevant item. Check the item and relevance columns.")
+    return relevant
 
 
 def query_keys(rows: pd.DataFrame) -> pd.Index:
     """One text key per row for its (user, query) pair, since query ids may start again for each user."""
-    return pd.Index(rows["user"].astype("str") + "\x1f" + rows["query"].astype("str"))
+    return pd.Index(rows["user"] + "\x1f" + rows["query"])

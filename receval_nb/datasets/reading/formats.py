@@ -5,16 +5,15 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from receval_nb.common.arrays import Array
 from receval_nb.common.errors import InputError
 from receval_nb.common.files import content_hash
 from receval_nb.datasets.reading.columns import Role, match
 from receval_nb.datasets.reading.delimited import Text, decode, read_delimited
+from receval_nb.datasets.reading.ids import hashable
 from receval_nb.datasets.reading.json_lines import DECODER, record_frame, records
 from receval_nb.datasets.reading.sources import File, PathLike, Source, single_file
 from receval_nb.datasets.reading.table import Table
@@ -79,17 +78,9 @@ def _choose_columns(whole: Table, roles: Mapping[str, Role]) -> Table:
     frame = pd.DataFrame({name: whole.frame.iloc[:, i] for name, i in match(header, roles, whole.name).items()})
     source = whole.source
     if not source.sha256:
-        columns = (_hashable(column) for _, column in frame.items())
+        columns = (part for _, column in frame.items() for part in hashable(column))
         source = Source(source.name, int(frame.memory_usage().sum()), content_hash(*columns), "")
     return Table(frame, whole.name, source, unit=whole.unit, header=header)
-
-
-def _hashable(column: pd.Series) -> Array:
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iufb":
-        return column.to_numpy()
-    return pd.util.hash_pandas_object(
-        column.astype("str") if column.dtype == object else column, index=False
-    ).to_numpy()
 
 
 def stream_json(file: File, roles: Mapping[str, Role]) -> Table:

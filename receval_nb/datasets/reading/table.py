@@ -11,11 +11,13 @@ import pyarrow.compute as pc
 
 from receval_nb.common.arrays import Array
 from receval_nb.common.errors import InputError, examples
+from receval_nb.datasets.reading.ids import Coded, arrow
 from receval_nb.datasets.reading.sources import Source
 
 # What a spreadsheet leaves of a long number: six digits at most, then an exponent.
 ROUNDED = r"\d[.,]\d{1,5}E\+\d\d"
 _GROUPED = "[1-9][0-9]{0,2}([,.' \u00a0\u202f][0-9]{3})+"
+_HARMLESS = r"[A-Za-z0-9_-]+"
 _ERROR_CELLS = ("#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!")
 _LABELS = {"1": 1, "1.0": 1, "1,0": 1, "true": 1, "yes": 1, "0": 0, "0.0": 0, "0,0": 0, "false": 0, "no": 0}
 
@@ -63,23 +65,20 @@ class Table:
 
     def ids(self, role: str) -> pd.Series:
         """Ids, kept as text: `007`, `7` and `NA` are three ids."""
-        codes, distinct = self.coded(role)
-        return pd.Series(distinct.array.take(codes), self.frame.index, name=role)
+        return self.coded(role).text().set_axis(self.frame.index).rename(role)
 
-    def coded(self, role: str, *, ordered: bool = False) -> tuple[Array, pd.Index]:
-        """Each row's place among the distinct ids, and those ids. Each is converted and checked only once."""
+    def coded(self, role: str) -> Coded:
         column = self.frame[role]
         plain = column.dtype.kind in "iuf" or isinstance(column.dtype, pd.StringDtype)
-        codes, values = pd.factorize(column if plain else self.text(role), use_na_sentinel=False)
+        codes, values = Coded.of(column if plain else self.text(role))
+        if isinstance(values.dtype, pd.StringDtype) and values.str.fullmatch(_HARMLESS).all():
+            return Coded(codes, values)
         try:
-            ids = replace(self, frame=pd.DataFrame({role: values}))._checked_ids(role)
+            merged = Coded.of(replace(self, frame=pd.DataFrame({role: values}))._checked_ids(role))
         except InputError:
             self._checked_ids(role)  # the same fault, with the rows that have it
             raise
-        if not ordered and (column.dtype.kind in "iu" or ids.array.equals(values.array)):
-            return codes, pd.Index(ids.array)
-        merged, ids = pd.factorize(ids, sort=ordered)
-        return merged[codes], ids
+        return Coded(codes, merged.ids) if len(merged.ids) == len(values) else merged.take(codes)
 
     def _checked_ids(self, role: str) -> pd.Series:
         column, word = self.frame[role], "user" if role == "truster" else role
@@ -135,7 +134,7 @@ class Table:
 
 
 def _is_ascii(text: pd.Series) -> bool:
-    return pc.all(pc.string_is_ascii(pa.array(text, pa.large_string())), min_count=0).as_py()
+    return pc.all(pc.string_is_ascii(arrow(text)), min_count=0).as_py()
 
 
 def _as_text(value: object) -> str:
