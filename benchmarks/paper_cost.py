@@ -47,7 +47,7 @@ def main() -> None:
         "ciao": (rv.NextItem().split(rv.load("ciao", given.ciao)).train, None, ["sasrec", "sten"]),
         "amazon_electronics": (some_rows(beauty, 4096), 2_608_764, cells),
         "kuaivideo": (some_rows(generated("kuaivideo", 0.002), 256), 10_931_092, cells),
-        "amazon_books": (books, 10_053_086, [f"cosine_sasrec(blocks={blocks}) + cape" for blocks in (2, 16)]),
+        "amazon_books": (books, 10_053_086, [f"blocks={blocks} + cape" for blocks in (2, 16)]),
     }
     rv.fit(rv.Click().split(generated("kuaivideo", 0.0003)), {"model": "din", "epochs": 1})  # warms torch up
     for job in plan(str(Path(__file__).parents[1] / "notebooks/papers.yml"), {}, None).jobs:
