@@ -47,6 +47,8 @@ def power_section(results: Results, table: pd.DataFrame) -> Section | None:
     typical, open_ones = table["detectable"].median(), table[table["seeds_needed"].notna()]
     said = f"This study would usually detect a difference in {name} of {number(typical, places)}"
     said += f" ({typical / base:.1%} of the score), and might well miss a smaller one." if base else "."
+    if (most := table["detectable"].max()) > 2 * (least := table["detectable"].min()):
+        said += f" Its tests differ: the limit runs from {number(least, places)} to {number(most, places)}."
     if len(open_ones):
         hopeless = int((open_ones["seeds_needed"] == math.inf).sum())
         said += (
@@ -66,9 +68,8 @@ def power_section(results: Results, table: pd.DataFrame) -> Section | None:
     ]
     caption = (
         "The smallest difference that each test detects four times in five, at the strictest step of Holm's "
-        "correction. "
-        "The variance that is not from seeds is from the sample of users. The seeds needed assume that the observed "
-        "difference is the true one, so they are a rough guide."
+        "correction. The variance that is not from seeds is from the sample of users. The seeds needed assume that the "
+        "observed difference is the true one, so they are a rough guide."
     )
     header = ["Model", "Against", "Difference", "Detectable", "Variance from seeds", "Seeds needed"]
     return Section(

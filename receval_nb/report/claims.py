@@ -15,18 +15,18 @@ from receval_nb.report.finding import difference_in_words
 from receval_nb.report.ledger import Ledger
 from receval_nb.report.plotting import GREY, canvas, name_rows
 from receval_nb.report.scores import difference_table, metric_name, reconstructions, score_cells, titled
-from receval_nb.report.section import Block, Figure, Section, Text
+from receval_nb.report.section import Block, Figure, Section
 from receval_nb.report.tables import Cell, Table, decimals
-from receval_nb.results import Results
+from receval_nb.results import REPEATS_ONLY, Results
 
 _EVENTS_SHOWN = 10
 _STANDING = {"worse": "better than", "better": "worse than", "equivalent": "equivalent to"}
 
 
-def focus_section(ledger: Ledger, model: str, variants: Sequence[str], margin: Any) -> Section:
-    """The best rival is picked on test scores, so its p is corrected over all rivals."""
+def focus_section(ledger: Ledger, model: str, variants: Sequence[str], margin: Any) -> tuple[Section, str]:
+    """The section and its verdict. The best rival is picked on test scores, so p is corrected over all rivals."""
     results = ledger.results
-    name, blocks = metric_name(results, results.primary), list[Block]()
+    name, blocks, verdict = metric_name(results, results.primary), list[Block](), ""
     asked: dict[str, Any] = {"baseline": model, "metrics": results.primary, "margin": margin}
     if rivals := [other for other in results.models if other != model and other not in variants]:
         rows = ledger.compute("rivals", "compare", only=[model, *rivals], **asked)
@@ -34,20 +34,19 @@ def focus_section(ledger: Ledger, model: str, variants: Sequence[str], margin: A
         best[["difference", "low", "high"]] = -best["difference"], -best["high"], -best["low"]
         cells = score_cells(results.summary(results.primary), results.primary)
         verdict = (
-            f"{titled(results, model)} is {_STANDING.get(best['verdict'], 'not clearly different from')} "
-            "its best rival, "
-            f"{best['model']}, with {name} {cells[model].text} against {cells[best['model']].text} "
+            f"{titled(results, model)} is {_STANDING.get(best['verdict'], 'not clearly different from')} its best "
+            f"rival, {best['model']}, with {name} {cells[model].text} against {cells[best['model']].text} "
             f"({difference_in_words(best, decimals(rows))})."
-        )
+        ) + " That verdict rests on repeated targets." * (REPEATS_ONLY in best["caution"])
         caption = (
             f"Each rival's {name} minus that of {model}. Holm's correction over all rivals allows for picking the best."
         )
-        blocks += [Text("lead", [verdict]), difference_table(results, "rivals", caption, rows)]
+        blocks += [verdict, difference_table(results, "rivals", caption, rows)]
     if variants:
         rows = ledger.compute("ablations", "compare", only=[model, *variants], **asked)
         caption = f"Each variant's {name} minus that of {model}. If a part helps, the variant without it is worse."
         blocks.append(difference_table(results, "ablations", caption, rows))
-    return Section("focus", f"The verdict on {model}", blocks, results.study.origin.simulated)
+    return Section("focus", f"The verdict on {model}", blocks, results.study.origin.simulated), verdict
 
 
 def published_section(results: Results, figures: Mapping[str, Mapping[str, float]], text: str) -> Section | None:

@@ -115,10 +115,8 @@ def placebo_section(study: Placebos, table: pd.DataFrame) -> Section:
     ]
     caption = (
         f"The drop in {name} under each placebo, with its 95% interval. Worse means that the model relied on that "
-        "signal. "
-        "Order and gaps are shuffled in the test histories of the trained model. Friends are rewired before "
-        "training, and "
-        "each user keeps their number of links." + reconstructions(own, own.models)
+        "signal. Order and gaps are shuffled in the test histories of the trained model. Friends are rewired before "
+        "training, and each user keeps their number of links." + reconstructions(own, own.models)
     )
     header = ["Model", "Placebo", name, "Drop", "Holm p", "Under the placebo"]
     blocks: list[Block] = [

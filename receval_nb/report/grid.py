@@ -252,8 +252,7 @@ def positions_section(models: Mapping[str, Any], split: Split, user: object) -> 
         name_lines(figure, lines, [*models, "plain count"])
     caption = (
         f"The positions that trained DIN models give to one test history of {count(longest, 'item')}. Each step is "
-        "one item's gate: "
-        "CoPE counts the items that score high against the target, and CAPE those that score low."
+        "one item's gate: CoPE counts the items that score high against the target, and CAPE those that score low."
     )
     caption += " Shaded items share the target's category." * (train.categories is not None)
     return Section(

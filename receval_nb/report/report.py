@@ -62,6 +62,8 @@ class Report:
         self._summary = results.summary()
         self._comparisons = results.compare(self.baseline, margin=margin)
         self._ledger, self._focus = Ledger(results), ""
+        #: The verdict of `focus`, and the models of each of its tables.
+        self._claim, self._families = "", dict[str, list[str]]()
         self._placebos: pd.DataFrame | None = None
         whole_grid = results.has_grid and len(results.grid.columns) > 1
         self._grid = GridStudy.of(self._ledger, "", "", margin) if whole_grid else None
@@ -114,16 +116,19 @@ class Report:
         return self._sections.get("training") or self._add("training", training_section(self.results))
 
     def focus(self, model: str, *, variants: Sequence[str] | None = None) -> Section | None:
-        """Add the verdict on one model against its best rival, and on its variants; nothing if it did not run.
+        """Add the verdict on one model against its best rival, which then opens the report, and on its variants.
 
-        By default, the variants are the other models whose names start with its name.
+        By default, the variants are the other models whose names start with its name. A model that did not run
+        adds nothing.
         """
         if model not in self.results.models or len(self.results.models) < 2:
             return None
         if variants is None:
             variants = [other for other in self.results.models if other != model and other.startswith(model)]
-        self._focus = model
-        return self._add("focus", claims.focus_section(self._ledger, model, variants, self._margin))
+        section, self._claim = claims.focus_section(self._ledger, model, variants, self._margin)
+        rivals = [other for other in self.results.models if other != model and other not in variants]
+        self._focus, self._families = model, {"power": rivals, "power of ablations": list(variants)}
+        return self._add("focus", section)
 
     def grid(self, *, reference: str = "", focus: str = "") -> Section | None:
         """The grid, if the models hold one. Unless set, `reference` is "none" and `focus` the last column."""
@@ -143,17 +148,22 @@ class Report:
         """What the tests could have seen. By default: the grid's, those of `focus`, or those with the baseline."""
         if self._grid and not baseline:
             table = self._ledger.compute("power", "grid.power", reference=self._grid.reference, margin=self._margin)
+        elif self._focus and not baseline:
+            asked: dict[str, Any] = {"baseline": self._focus, "margin": self._margin}
+            table = pd.concat(
+                self._ledger.compute(name, "power", only=[self._focus, *others], **asked)
+                for name, others in self._families.items()
+                if others
+            ).reset_index(drop=True)
         else:
-            table = self._ledger.compute(
-                "power", "power", baseline=baseline or self._focus or self.baseline, margin=self._margin
-            )
+            table = self._ledger.compute("power", "power", baseline=baseline or self.baseline, margin=self._margin)
         return self._add("power", checks.power_section(self.results, table))
 
     def slices(self, columns: Mapping[str, Key] | None = None) -> Section | None:
         """Scores by history length, item popularity, friend count and your `columns`, as for `Results.by`."""
         traits = [] if self.results.traits is None else list(self.results.traits.queries)
         keys = {name.replace("_", " "): name for name in traits} | {str(k): v for k, v in (columns or {}).items()}
-        return self._add("slices", slices_section(self._ledger, keys, self.baseline, self._margin))
+        return self._add("slices", slices_section(self._ledger, keys, self.baseline, self._margin, self._focus))
 
     def robustness(self, study: Robustness | None) -> Section | None:
         """Add what `rv.robustness` found. None adds nothing, here and for `placebos` and `tuning`."""
@@ -236,6 +246,8 @@ class Report:
 
     def _headlines(self) -> list[str]:
         usual = finding.headline(self.results, self._summary, self._comparisons, self.baseline)
+        if self._claim:
+            return [f"On {self.results.study.title}, {self._claim}", usual]
         return [self._grid.headline(), usual] if self._grid else [usual]
 
     def _warnings(self) -> list[str]:

@@ -48,6 +48,8 @@ def reconstructions(results: Results, models: Iterable[str]) -> str:
         row for row in rows.values() if all(model in rows for model, cell in results.cells.items() if cell[0] == row)
     }
     rebuilt = list(dict.fromkeys(f"The {rows[model]} row" if rows.get(model) in whole else model for model in rebuilt))
+    if len(rebuilt) > 2 and all(model.startswith(rebuilt[0]) for model in rebuilt):
+        rebuilt = [rebuilt[0], "its variants"]
     said = "is a reconstruction" if len(rebuilt) == 1 else "are reconstructions"
     names = [
         name.replace("The ", "the ", 1) if i and name not in results.models else name for i, name in enumerate(rebuilt)

@@ -16,22 +16,24 @@ from receval_nb.results.slices import Key
 _MODELS_SHOWN = 4
 
 
-def slices_section(ledger: Ledger, keys: Mapping[str, Key], baseline: str, margin: Margin) -> Section | None:
+def slices_section(
+    ledger: Ledger, keys: Mapping[str, Key], baseline: str, margin: Margin, focus: str
+) -> Section | None:
     results, blocks = ledger.results, list[Block]()
     if keys:
         tables = [
             ledger.compute(f"by {name}", "by", key=key, baseline=baseline, margin=margin).assign(by=name)
             for name, key in keys.items()
         ]
-        blocks += _groups(results, pd.concat(tables, ignore_index=True), baseline)
+        blocks += _groups(results, pd.concat(tables, ignore_index=True), baseline, focus)
     if results.longest_list and not results.study.sampled:
         k = min(results.longest_list, 10)
         blocks.append(_lists(results, ledger.compute("beyond_accuracy", "beyond_accuracy", k=k), k))
     return Section("slices", "For whom?", blocks, results.study.origin.simulated) if blocks else None
 
 
-def _groups(results: Results, table: pd.DataFrame, baseline: str) -> list[Block]:
-    models = list(dict.fromkeys([baseline, *leading(results, _MODELS_SHOWN)]))
+def _groups(results: Results, table: pd.DataFrame, baseline: str, focus: str) -> list[Block]:
+    models = list(dict.fromkeys([baseline, focus or baseline, *leading(results, _MODELS_SHOWN)]))
     places, rows = decimals(table), []
     for (by, group), part in table.groupby(["by", "group"], sort=False):
         cells = {
@@ -56,20 +58,20 @@ def _groups(results: Results, table: pd.DataFrame, baseline: str) -> list[Block]
         table,
         results.study.origin.simulated,
     )
-    return [*_summed_up(results, table, baseline), shown]
+    return [*_summed_up(results, table, baseline, focus), shown]
 
 
-def _summed_up(results: Results, table: pd.DataFrame, baseline: str) -> list[str]:
+def _summed_up(results: Results, table: pd.DataFrame, baseline: str, focus: str) -> list[str]:
     others = [model for model in results.models if model != baseline]
     if not others:
         return []
     best = max(others, key=lambda model: results.values(model, results.primary).mean() * direction(results.primary))
+    best = focus if focus in others else best
     own = table[table["model"] == best]
     losing = [f"{row.by} {row.group}" for row in own[own["verdict"] == "worse"].itertuples()]
-    said = (
-        f"{best} is better than {baseline} in {int((own['verdict'] == 'better').sum())} of {count(len(own), 'group')}"
-    )
-    return [said + (f", and worse for {listing(losing)}." if losing else ", and is shown to be worse in none.")]
+    wins = int((own["verdict"] == "better").sum())
+    said = f"{best} is shown to be better than {baseline} in {wins} of {count(len(own), 'group')}"
+    return [said + (f", and worse for {listing(losing)}." if losing else ", and worse in none.")]
 
 
 def _lists(results: Results, table: pd.DataFrame, k: int) -> Table:
@@ -86,10 +88,8 @@ def _lists(results: Results, table: pd.DataFrame, k: int) -> Table:
         )
     caption = (
         f"What the top-{k} lists hold, with 95% intervals. Coverage is the share of the catalogue in any list. "
-        "Novelty is "
-        "the mean of −log2 of an item's share of training events. Popularity bias is the share of listed items that "
-        "are "
-        "among the most popular tenth. Where scores tie, the listed items are arbitrary."
+        "Novelty is the mean of −log2 of an item's share of training events. Popularity bias is the share of listed "
+        "items that are among the most popular tenth. Where scores tie, the listed items are arbitrary."
     )
     header = ["Model", "Coverage", "Novelty, in bits", "Popularity bias"]
     return Table(

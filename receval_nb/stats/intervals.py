@@ -73,13 +73,14 @@ class Noise:
         return self.by_users + sum(max(0.0, each.between - each.counted) for each in self.seeded)
 
     @property
+    def own_df(self) -> float:
+        """Satterthwaite's. The ratio can fall under 1 when a handful of users hide the seeds' share."""
+        seeds = sum(each.between**2 / (each.seeds - 1) for each in self.seeded)
+        return max(self.variance**2 / (self.by_users**2 / (self.users - 1) + seeds), 1)
+
+    @property
     def df(self) -> float:
-        instability = self.by_users**2 / (self.users - 1) + sum(
-            each.between**2 / (each.seeds - 1) for each in self.seeded
-        )
-        caps = [each.seeds - 1 for each in self.seeded if each.seeds < ENOUGH_SEEDS]
-        # Satterthwaite's ratio can fall under 1 when a handful of users hide the seeds' share.
-        return float(min([max(self.variance**2 / instability, 1), *caps]))
+        return float(min([self.own_df, *(each.seeds - 1 for each in self.seeded if each.seeds < ENOUGH_SEEDS)]))
 
 
 def compare(a: ArrayLike, b: ArrayLike) -> Comparison:

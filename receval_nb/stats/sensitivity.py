@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 from numpy.typing import ArrayLike
+from scipy.special import poch
 from scipy.stats import t as student
 
 from receval_nb.common.errors import require_int
@@ -59,9 +60,11 @@ def power(a: ArrayLike, b: ArrayLike, *, margin: float = 0.0, family: int = 1) -
 
 def _reach(noise: Noise, alpha: float, wanted: float) -> float:
     """How far the truth must lie from a one-sided test's bound, for the test to pass that often."""
-    return (
-        float(student.ppf([1 - alpha, wanted], noise.df).sum()) * math.sqrt(noise.variance) if noise.variance else 0.0
-    )
+    if not noise.variance:
+        return 0.0
+    # The root of an estimated variance is too small on average: by 6% if it rests on five seeds alone.
+    shrinkage = poch(noise.own_df / 2, 0.5) / math.sqrt(noise.own_df / 2)
+    return float(student.ppf([1 - alpha, wanted], noise.df).sum() * math.sqrt(noise.variance) / shrinkage)
 
 
 def _floor(noise: Noise) -> float:
