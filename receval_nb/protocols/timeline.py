@@ -58,9 +58,8 @@ def arrange(
     if not labelled:
         if data.labels is not None:
             rows = counted(rows[data.labels], "Clicked rows only")
-        keys = [data.items[rows], data.times[rows], parts[rows], data.users[rows]]
-        order = np.lexsort(keys)
-        rows = counted(np.sort(rows[order][changes(*(key[order] for key in keys))]), "Without repeated rows")
+        repeated = _repeated(data.items[rows], data.times[rows], parts[rows], data.users[rows])
+        rows = counted(rows[~repeated], "Without repeated rows")
     if min_user > 1 or min_item > 1:
         rule = "until stable" if filtering == "stable" else "once"
         rows = _filter(data, rows, min_user, min_item, repeat=filtering == "stable")
@@ -73,13 +72,28 @@ def arrange(
         tiebreak = rows.astype(np.uint64)
     else:
         # A hash of the ids' text, so that neither the order of rows nor that of ids has a say.
-        user_hash, item_hash = (pd.util.hash_array(ids.to_numpy(object)) for ids in (data.user_ids, data.item_ids))
-        tiebreak = scramble(seed, user_hash[data.users[rows]], item_hash[data.items[rows]], data.times[rows])
+        users, items = _hashes(data.user_ids, data.users[rows]), _hashes(data.item_ids, data.items[rows])
+        tiebreak = scramble(seed, users, items, data.times[rows])
         if data.labels is not None and labelled:
             tiebreak = scramble(tiebreak, data.labels[rows])
     rows = rows[np.lexsort((tiebreak, data.times[rows], parts[rows], data.users[rows]))]
     ordered = replace(_renumbered(data, rows), origin=replace(data.origin, steps=tuple(steps)))
     return Timeline(ordered, grouped=ties == "group" or labelled)
+
+
+def _repeated(*columns: Array) -> Array:
+    """Whether each row equals an earlier one. Only rows that share a hash need the slow sort by all columns."""
+    hashes, repeated = scramble(*columns), np.zeros(len(columns[0]), dtype=bool)
+    ordered = np.sort(hashes)
+    suspects = np.flatnonzero(pd.Index(hashes).isin(ordered[~changes(ordered)]))
+    suspects = suspects[np.lexsort([column[suspects] for column in columns])]
+    repeated[suspects] = ~changes(*(column[suspects] for column in columns))
+    return repeated
+
+
+def _hashes(ids: pd.Index, codes: Array) -> Array:
+    used = np.bincount(codes, minlength=len(ids)) > 0
+    return pd.util.hash_array(ids[used].to_numpy(object), categorize=False)[(np.cumsum(used) - 1)[codes]]
 
 
 def _filter(data: Dataset, rows: Array, min_user: int, min_item: int, *, repeat: bool) -> Array:
