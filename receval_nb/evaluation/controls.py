@@ -7,7 +7,6 @@ from typing import Any
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.datasets.dataset import Dataset
 from receval_nb.evaluation.runner import Runner
-from receval_nb.metrics.click import GAUC_WEIGHTS
 from receval_nb.protocols.click import Click
 from receval_nb.protocols.next_item import NextItem
 from receval_nb.protocols.placebo import PLACEBOS, obstacle, placebo
@@ -16,6 +15,7 @@ from receval_nb.results import Placebos, Robustness
 
 OWN = "as reported"
 _SAMPLED = 100
+_WEIGHTS = {"rows": "gAUC by rows", "positives": "gAUC by clicks", "equal": "unweighted gAUC"}
 
 
 def robustness(
@@ -57,12 +57,7 @@ def robustness(
             splits[name] = other
     results = runner.run(splits)
     if isinstance(protocol, Click) and protocols is None:
-        results |= {
-            f"gAUC, {weights} weights".replace("rows", "row").replace("positives", "click"): results[OWN].measured(
-                primary="gauc", gauc_weights=weights
-            )
-            for weights in GAUC_WEIGHTS
-        }
+        results |= {name: results[OWN].measured(primary="gauc", gauc_weights=each) for each, name in _WEIGHTS.items()}
     return Robustness(results, skipped)
 
 

@@ -98,7 +98,8 @@ class GridStudy:
         caption = f"Test {metric_name(self.results, metric)}, with 95% intervals. Each row's best is bold."
         if metric == self.results.primary:
             caption += " All cells share their users, so differences are known far better than these intervals suggest."
-        return self._table(f"grid_{metric.replace('@', '_at_')}", caption, ["", *grid.columns], rows, summary)
+        header = [metric_name(self.results, metric), *grid.columns]
+        return self._table(f"grid_{metric.replace('@', '_at_')}", caption, header, rows, summary)
 
     def _effects(self) -> Table:
         places, columns = decimals(self.effects), list(self.effects["column"].unique())
@@ -116,7 +117,7 @@ class GridStudy:
             rows.append([Cell("Mean"), *(difference_cell(each, places) for each in self.means.itertuples())])
             caption += " The means over the rows are a family of their own."
             frame = pd.concat([frame, self.means.drop(columns=["group", "users"]).assign(row="Mean")])
-        return self._table("grid_effects", caption, ["", *columns], rows, frame)
+        return self._table("grid_effects", caption, [f"Against {self.reference}", *columns], rows, frame)
 
     def _best(self) -> Table:
         places = decimals(self.effects)
