@@ -96,3 +96,7 @@ def test_on_real_data_it_finds_ciaos_wrong_graph_and_delicious_sorted_tags(real_
     assert [status(split, "a graph no better than its shuffle") for split in graphs] == ["warning", "clear"]
     tags = rv.NextItem(ties="file").split(rv.read_log(real_data / "delicious_sessions/events.csv"))
     assert status(tags, "ties that follow item-id order") == "warning"
+
+
+def test_a_notebook_shows_the_advice_whole(split):
+    assert "Check that the result holds with holdout='time'." in split.audit()._repr_html_()

@@ -77,3 +77,9 @@ def test_the_2014_metadata_is_read_as_python_literals(real_data, tmp_path):
         "amazon_books", tmp_path, metadata=real_data / "amazon_formats/2014/meta_Amazon_Instant_Video.json.gz"
     )
     assert list(data.category_ids) == ["Amazon Instant Video"]
+
+
+def test_common_tags_do_not_hide_that_the_delicious_graph_is_real(real_data):
+    folder = real_data / "delicious_sessions"
+    audit = rv.NextItem().split(rv.read_log(folder / "events.csv", friends=folder / "friends.csv")).audit()
+    assert audit.set_index("check").loc["a graph no better than its shuffle", "status"] == "clear"

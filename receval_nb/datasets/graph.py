@@ -43,11 +43,13 @@ class Overlap:
     observed: float
     shuffled: float
     shuffled_sd: float
+    #: Whether the most popular items were left out.
+    rare: bool = False
 
     def __str__(self) -> str:
         return (
-            f"{self.observed:.1%} of linked users have an item in common, against {self.shuffled:.1%} with the users "
-            "shuffled."
+            f"{self.observed:.1%} of linked users have {'a less popular' if self.rare else 'an'} item in common, "
+            f"against {self.shuffled:.1%} with the users shuffled."
         )
 
     @property
@@ -73,9 +75,20 @@ def graph_overlap(users: Array, items: Array, followers: Array, followed: Array)
     def overlap(renamed: Array) -> float:
         return float(np.mean(np.diff(chosen[renamed[first]].multiply(chosen[renamed[second]]).indptr) > 0))
 
-    renamed = np.arange(n_users)
-    observed, shuffled = overlap(renamed), []
-    for _ in range(_SHUFFLES):
-        renamed[linked] = rng.permutation(linked)
-        shuffled.append(overlap(renamed))
-    return Overlap(observed, float(np.mean(shuffled)), float(np.std(shuffled, ddof=1)))
+    def measured(*, rare: bool) -> Overlap:
+        renamed = np.arange(n_users)
+        observed, shuffled = overlap(renamed), []
+        for _ in range(_SHUFFLES):
+            renamed[linked] = rng.permutation(linked)
+            shuffled.append(overlap(renamed))
+        return Overlap(observed, float(np.mean(shuffled)), float(np.std(shuffled, ddof=1)), rare)
+
+    found = measured(rare=False)
+    # Items that most users have, such as common tags, hide a real graph. Halve the events until few strangers overlap.
+    while found.shuffled > 0.5:
+        popularity = np.bincount(chosen.indices, minlength=chosen.shape[1])
+        chosen = chosen[:, np.flatnonzero(popularity < np.median(popularity[chosen.indices]))]
+        if not (fewer := measured(rare=True)).shuffled:
+            break
+        found = fewer
+    return found

@@ -2,6 +2,7 @@
 
 import importlib.util
 import math
+import warnings
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
@@ -41,6 +42,9 @@ def tune(
     require_int("trials", trials, 1)
     if importlib.util.find_spec("optuna") is None:
         raise InputError('Tuning needs Optuna. In the project\'s folder, run: pip install ".[tune]"')
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "IProgress not found")  # about Optuna's own bar, which is not shown
+        importlib.import_module("optuna")
     if not len(split.validation):
         raise InputError("This split has no validation queries to tune on. Choose another holdout or filter.")
     given = listed(models)

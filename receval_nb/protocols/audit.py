@@ -29,6 +29,13 @@ class Check(NamedTuple):
     advice: str = ""
 
 
+class Audit(pd.DataFrame):
+    """A row for each `Check`. A notebook shows its sentences whole, where pandas would cut the advice off."""
+
+    def _repr_html_(self) -> str:
+        return self.to_html(index=False, na_rep="", float_format="{:.1%}".format)
+
+
 def target_facts(
     train: Train, histories: Ragged, items: Array, times: Array, last_times: Array | None
 ) -> dict[str, float]:

@@ -12,7 +12,7 @@ from receval_nb.common.files import content_hash
 from receval_nb.datasets.dataset import TRAIN, Dataset, Origin
 from receval_nb.datasets.graph import NOISE, Edges
 from receval_nb.datasets.reading.sources import PathLike
-from receval_nb.protocols.audit import audit
+from receval_nb.protocols.audit import Audit, audit
 from receval_nb.protocols.friends import FriendIndex
 from receval_nb.protocols.inputs import Queries, Train
 from receval_nb.protocols.options import Protocol
@@ -61,7 +61,7 @@ class Split:
 
     def audit(self) -> pd.DataFrame:
         """Checks for leaks and artefacts: check, status, share, found, advice. docs/checks.md explains them."""
-        return pd.DataFrame(self.study.audit)
+        return Audit(self.study.audit)
 
     def export(self, folder: PathLike) -> Path:
         """Write the split for another framework. docs/predictions.md describes the files."""
