@@ -15,7 +15,7 @@ from receval_nb.runs.ranks import tiled
 @pytest.fixture(autouse=True)
 def all_catalogues_are_large(monkeypatch):
     monkeypatch.setattr(scoring, "LARGE_CATALOGUE", 1)
-    monkeypatch.setattr(scoring, "BLOCK_ROWS", 64)
+    monkeypatch.setattr(scoring, "BLOCK_ROWS", 10)
     monkeypatch.setattr(tiled, "_QUERIES", 24)
 
 

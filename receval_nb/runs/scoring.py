@@ -63,11 +63,13 @@ def outcome(scorer: Scorer, part: HeldOut, tick: Tick | None = None, *, listed: 
 def _large(scorer: Scorer, part: HeldOut, tick: Tick | None) -> Iterator[Ranked]:
     """Without a dense row for each query, if the model offers vectors or parts."""
     quick: Callable[[Queries, Ragged, Ragged | None], Ranked | None] = Parts(scorer).rank
+    size = BLOCK_ROWS
     if scorer.items is not None:
         from receval_nb.runs.ranks.tiled import Vectors  # numba is slow to import
 
-        quick = Vectors(scorer, scorer.items).rank
-    for rows in blocks(len(part), BLOCK_ROWS):
+        # Its threads wait for each other at the end of a batch, so it gets long ones.
+        quick, size = Vectors(scorer, scorer.items, BLOCK_ROWS).rank, 8 * BLOCK_ROWS
+    for rows in blocks(len(part), size):
         ranked = quick(part.queries.take(rows), *_answers(part, rows))
         yield from [ranked] if ranked else _dense(scorer, part, rows, None, listed=True)
         if tick:

@@ -19,13 +19,17 @@ _QUERIES, _ITEMS, _STRIP = 512, 512, 32
 class Vectors:
     """It uses as many threads as the linear algebra library may, each on queries of its own."""
 
-    def __init__(self, scorer: Scorer, items: Array) -> None:
+    def __init__(self, scorer: Scorer, items: Array, asked_at_once: int) -> None:
+        self._asked_at_once = asked_at_once
         self._scorer, self._items, self._reach = scorer, np.ascontiguousarray(items), _largest(items) * items.shape[1]
         self._blas = ThreadpoolController().select(user_api="blas")
 
     def rank(self, batch: Queries, targets: Ragged, seen: Ragged | None) -> Ranked | None:
         """None unless the products are floats that cannot overflow."""
-        vectors = self._scorer.vectors(batch)
+        pieces = (batch.take(rows) for rows in blocks(len(batch), self._asked_at_once))
+        vectors = np.concatenate(
+            [self._scorer.vectors(piece).copy() for piece in pieces]
+        )  # a model may reuse its array
         kind = np.result_type(vectors, self._items)
         if kind not in (np.float32, np.float64) or not _largest(vectors) * self._reach < float(np.finfo(kind).max) / 2:
             return None
