@@ -68,8 +68,14 @@ def test_padding_changes_no_output_and_an_empty_history_works(videos, backbone, 
     alone = [model.score(with_histories(videos.test.queries, each))[0] for each in lists]
     padded = model.score(with_histories(videos.test.queries, *lists, list(range(12))))
     assert padded[:-1] == pytest.approx(alone, abs=1e-6) and np.isfinite(padded).all()
-    blind_to_order = encoding == "none" and backbone in ("din", "bst")
-    assert (abs(alone[0] - alone[4]) < 1e-7) == blind_to_order
+    blind_to_older_order = encoding == "none" and backbone in ("din", "bst", "sasrec")
+    assert (abs(alone[0] - alone[4]) < 2e-6) == blind_to_older_order
+
+
+@pytest.mark.parametrize(("blocks", "other"), [(1, [2, 3, 1]), (2, [1, 3, 2])])
+def test_without_an_encoding_one_causal_block_knows_the_newest_item_and_two_know_more(videos, blocks, other):
+    model = built(videos.train, "sasrec", "none", blocks=blocks)
+    assert np.ptp(model.score(with_histories(videos.test.queries, [3, 1, 2], other))) > 2e-6
 
 
 @pytest.mark.parametrize("encoding", ["cope", "cape"])
