@@ -8,7 +8,7 @@ dependencies:
   - python=3.11
   - beautifulsoup4=4.15.0
   - click=8.5.0
-  - cloudpickle=3.1.3
+  - cloudpickle=3.1.2
   - distributed=2026.8.0
   - h5py=3.16.0
   - ipykernel=7.4.0
