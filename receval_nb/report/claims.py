@@ -11,7 +11,7 @@ from receval_nb.common.words import count
 from receval_nb.datasets.reading.times import PER_SECOND
 from receval_nb.metrics.measures import direction
 from receval_nb.protocols.split import Split
-from receval_nb.report.finding import difference_in_words
+from receval_nb.report.finding import difference_in_words, standing
 from receval_nb.report.ledger import Ledger
 from receval_nb.report.plotting import GREY, canvas, name_rows
 from receval_nb.report.scores import difference_table, metric_name, reconstructions, score_cells, titled
@@ -20,7 +20,6 @@ from receval_nb.report.tables import Cell, Table, decimals
 from receval_nb.results import REPEATS_ONLY, Results
 
 _EVENTS_SHOWN = 10
-_STANDING = {"worse": "better than", "better": "worse than", "equivalent": "equivalent to"}
 
 
 def focus_section(ledger: Ledger, model: str, variants: Sequence[str], margin: Any) -> tuple[Section, str]:
@@ -32,9 +31,10 @@ def focus_section(ledger: Ledger, model: str, variants: Sequence[str], margin: A
         rows = ledger.compute("rivals", "compare", only=[model, *rivals], **asked)
         best = rows.sort_values("difference", ascending=direction(results.primary) < 0).iloc[0].copy()
         best[["difference", "low", "high"]] = -best["difference"], -best["high"], -best["low"]
+        best["verdict"] = {"better": "worse", "worse": "better"}.get(best["verdict"], best["verdict"])
         cells = score_cells(results.summary(results.primary), results.primary)
         verdict = (
-            f"{titled(results, model)} is {_STANDING.get(best['verdict'], 'not clearly different from')} its best "
+            f"{titled(results, model)} is {standing(best['verdict'])} its best "
             f"rival, {best['model']}, with {name} {cells[model].text} against {cells[best['model']].text} "
             f"({difference_in_words(best, decimals(rows))})."
         ) + " That verdict rests on repeated targets." * (REPEATS_ONLY in best["caution"])

@@ -59,14 +59,12 @@ def robustness_cautions(table: pd.DataFrame) -> list[str]:
     if lost.empty:
         return []
     sure = lost.loc[lost["verdict"] == "worse", "protocol"]
-    how = f"significantly so with {listing(sure)}" if len(sure) else "though never significantly"
-    how = (
-        "each time significantly"
-        if len(sure) == len(lost) > 1
-        else "and significantly so"
-        if len(sure) == len(lost)
-        else how
-    )
+    if sure.empty:
+        how = "though never significantly"
+    elif len(sure) < len(lost):
+        how = f"significantly so with {listing(sure)}"
+    else:
+        how = "each time significantly" if len(lost) > 1 else "and significantly so"
     models = count(table["model"].nunique(), "model")
     return [
         f"Among {models} tried under other protocols, {first} loses its lead with {listing(lost['protocol'])}, {how}."

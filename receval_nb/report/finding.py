@@ -30,13 +30,17 @@ def headline(results: Results, summary: pd.DataFrame, comparisons: pd.DataFrame,
     figures = f"{name} {cells[best['model']].text} against {base.text}"
     gap, rival = difference_in_words(best, places), titled(results, best["model"])
     if winners.empty:
-        standing = {"worse": "worse", "equivalent": "equivalent to it"}.get(best["verdict"], "not clearly different")
+        how = {"worse": "worse", "equivalent": "equivalent to it"}.get(best["verdict"], "not clearly different")
         return (
-            f"{where} no model is shown to beat {baseline}: its best rival, {rival}, is {standing}, "
-            f"with {figures} ({gap})."
+            f"{where} no model is shown to beat {baseline}: its best rival, {rival}, is {how}, with {figures} ({gap})."
         )
     slight = ", though by a negligible amount" if best["negligible"] else ""
     return f"{where} {rival} beats {baseline}{slight}, with {figures} ({gap})."
+
+
+def standing(verdict: str) -> str:
+    words = {"better": "better than", "worse": "worse than", "equivalent": "equivalent to"}
+    return words.get(verdict, "not clearly different from")
 
 
 def difference_in_words(row: pd.Series, places: int) -> str:

@@ -11,7 +11,7 @@ from matplotlib.colors import ListedColormap
 from receval_nb.common.errors import InputError
 from receval_nb.common.words import count, listing
 from receval_nb.protocols.split import Split
-from receval_nb.report.finding import difference_in_words
+from receval_nb.report.finding import difference_in_words, standing
 from receval_nb.report.ledger import Ledger
 from receval_nb.report.plotting import GREY, canvas, name_columns, name_lines, name_rows, style
 from receval_nb.report.scores import (
@@ -67,12 +67,12 @@ class GridStudy:
         where = f"On {results.study.title}, in {metric_name(results, results.primary)}, {self.focus}"
         if len(own) == 1:
             (plain, best), places = (table.iloc[0] for table in (own, self.best)), decimals(self.effects)
-            said = f"{where} is {_standing(plain)} {self.reference} ({difference_in_words(plain, places)})"
-            return said + (
-                "."
-                if best["column"] == self.reference
-                else f", and {_standing(best)} its best rival, {best['column']} ({difference_in_words(best, places)})."
-            )
+            gap = difference_in_words(plain, places)
+            said = f"{where} is {standing(plain['verdict'])} {self.reference} ({gap})"
+            if best["column"] == self.reference:
+                return f"{said}."
+            rival = f"its best rival, {best['column']} ({difference_in_words(best, places)})"
+            return f"{said}, and {standing(best['verdict'])} {rival}."
         return f"{where} is {_tally(own, self.reference)}. It is {_tally(self.best, 'its best rival')}."
 
     def section(self) -> Section:
@@ -199,15 +199,10 @@ class GridStudy:
         return Figure("grid_by_length", figure, caption)
 
 
-def _standing(row: pd.Series) -> str:
-    words = {"better": "better than", "worse": "worse than", "equivalent": "equivalent to"}
-    return words.get(row["verdict"], "not clearly different from")
-
-
 def _tally(table: pd.DataFrame, against: str) -> str:
     """Such as "better than none for din and bst, and not clearly different for dien"."""
     groups = (
-        table.assign(words=table.apply(_standing, axis=1))
+        table.assign(words=table["verdict"].map(standing))
         .sort_values("words", kind="stable")
         .groupby("words", sort=False)
     )
