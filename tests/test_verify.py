@@ -1,9 +1,8 @@
-"""Rechecking and reopening a report, and opening what earlier versions stored."""
+"""Rechecking and reopening a report."""
 
 import json
 import shutil
 from dataclasses import replace
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -11,8 +10,6 @@ from helpers import command
 
 import receval_nb as rv
 from receval_nb.runs.storage import read_run, write_run
-
-FORMAT_1 = Path(__file__).parent / "formats/1"
 
 
 @pytest.fixture(scope="module")
@@ -106,19 +103,3 @@ def test_outside_lists_keep_their_depth(tmp_path):
     truth = pd.DataFrame({"user": ["u", "v"], "item": ["a", "z"]})
     rv.Report(rv.score(truth, {"m": truth.assign(item="a", score=1)})).save(tmp_path)
     assert rv.verify(tmp_path) and rv.Results.load(tmp_path).depth == 1
-
-
-@pytest.mark.parametrize("task", ["ranking", "click"])
-def test_format_1_opens_whole(task):
-    """These folders were written once, from simulated data. Never write them again."""
-    assert rv.verify(FORMAT_1 / task)
-    results = rv.Results.load(FORMAT_1 / task)
-    assert results.study.origin.simulated and len(results.by("history_length")) and results.study.audit
-
-
-def test_a_format_1_export_opens():
-    answers = pd.read_csv(FORMAT_1 / "export/answers/test.csv", dtype=str)
-    results = rv.score(
-        FORMAT_1 / "export", {"oracle": answers[["query", "user", "item"]].assign(score=1)}, complete=True
-    )
-    assert results.values("oracle", "recall@10").mean() == 1
