@@ -10,6 +10,7 @@ dependencies:
   - click=8.5.0
   - cloudpickle=3.1.2
   - distributed=2026.8.0
+  - filelock=4.2.0
   - h5py=3.16.0
   - ipykernel=7.4.0
   - jinja2=3.1.6
@@ -26,6 +27,7 @@ dependencies:
   - pyarrow=25.0.0
   - pytorch-cpu=2.13.0
   - pyyaml=6.0.3
+  - safetensors=0.8.0
   - scikit-learn=1.9.1
   - scipy=1.17.1
   - seaborn=0.13.2

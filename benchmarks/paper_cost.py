@@ -16,8 +16,8 @@ import numpy as np
 from tables import write_table
 
 import receval_nb as rv
-from receval_nb.batch.plan import plan
 from receval_nb.models.names import resolve
+from receval_nb.notebook.plan import plan
 
 BACKBONES = ["din", "dien", "bst", "dmin", "sasrec"]
 
@@ -50,7 +50,7 @@ def main() -> None:
         "amazon_books": (books, 10_053_086, [f"blocks={blocks} + cape" for blocks in (2, 16)]),
     }
     rv.fit(rv.Click().split(generated("kuaivideo", 0.0003)), {"model": "din", "epochs": 1})  # warms torch up
-    for job in plan(str(Path(__file__).parents[1] / "notebooks/papers.yml"), {}, None).jobs:
+    for job in plan(str(Path(__file__).parents[1] / "notebooks/papers.yml"), {}, None).entries:
         if job.name not in samples:
             continue
         train, whole, names = samples[job.name]

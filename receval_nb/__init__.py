@@ -7,21 +7,25 @@ from receval_nb.datasets.dataset import Dataset
 from receval_nb.datasets.logs import read_log
 from receval_nb.datasets.simulation import simulate
 from receval_nb.datasets.standins import write_standin
-from receval_nb.evaluation import check_model, evaluate, fit, placebos, robustness, score, tune
-from receval_nb.notebook import start
+from receval_nb.experiment.check import check_model
+from receval_nb.experiment.experiment import Experiment
+from receval_nb.experiment.wrappers import evaluate, fit, placebos, robustness, tune
+from receval_nb.notebook.start import start
+from receval_nb.predictions.score import score
 from receval_nb.protocols.click import Click
 from receval_nb.protocols.inputs import Queries, Train
+from receval_nb.protocols.interface import Model
 from receval_nb.protocols.next_item import NextItem
 from receval_nb.protocols.split import Split
 from receval_nb.report import Report, verify
 from receval_nb.results import Results
-from receval_nb.runs.interface import Model
-from receval_nb.runs.run import Run
+from receval_nb.results.run import Run
 
 __all__ = [
     "Click",
     "DataWarning",
     "Dataset",
+    "Experiment",
     "InputError",
     "Model",
     "NextItem",

@@ -7,14 +7,14 @@ from typing import Any
 
 import click
 
-from receval_nb.batch.plan import plan
-from receval_nb.batch.render import read_executed, render_notebook, require_finished
-from receval_nb.batch.runner import Kernel, run_plan
-from receval_nb.batch.study import start_study
-from receval_nb.common.errors import InputError
-from receval_nb.common.files import write_text
+from receval_nb.common.errors import InputError, require_choice
 from receval_nb.datasets import fetch as downloads
-from receval_nb.evaluation.workers import wanted_executor
+from receval_nb.experiment.workers import wanted_executor
+from receval_nb.io.files import write_text
+from receval_nb.notebook.plan import plan
+from receval_nb.notebook.render import read_executed, render_notebook, require_finished
+from receval_nb.notebook.runner import Kernel, run_plan
+from receval_nb.notebook.study import start_study
 from receval_nb.report import verification
 from receval_nb.report.folder import PAGE
 
@@ -64,15 +64,25 @@ def init(folder: Path, notebook: str) -> None:
 @click.option("--timeout", type=click.IntRange(min=1), help="The most seconds that one cell may take.")
 @click.option("--jobs", type=click.IntRange(min=1), help="Spread the runs over this many local processes.")
 @click.option("--scheduler", metavar="ADDRESS", help="Spread the runs over the workers of this Dask scheduler.")
+@click.option(
+    "--only", multiple=True, metavar="ENTRY", help="Run this entry of the batch, and keep the others' reports."
+)
 def run(
-    target: str, pairs: Pairs, out: Path | None, timeout: int | None, jobs: int | None, scheduler: str | None
+    target: str,
+    pairs: Pairs,
+    out: Path | None,
+    timeout: int | None,
+    jobs: int | None,
+    scheduler: str | None,
+    only: tuple[str, ...],
 ) -> None:
     """Run a notebook, by name or path, or a YAML batch of them, and write the reports."""
     if jobs and scheduler:
         raise InputError("--jobs and --scheduler both say where the runs go. Give one of them.")
     if scheduler is not None and ":" not in scheduler:
         raise InputError(f"{scheduler!r} is not a scheduler's address. Write it like tcp://host:8786.")
-    _run(target, _once(pairs), out, Kernel(timeout, str(wanted_executor(scheduler) if scheduler else jobs or "")))
+    executor = wanted_executor(scheduler) if scheduler else jobs or ""
+    _run(target, _once(pairs), out, Kernel(timeout, str(executor)), only)
 
 
 @main.command()
@@ -138,16 +148,18 @@ def _once(pairs: tuple[tuple[str, Any], ...]) -> dict[str, Any]:
     return dict(pairs)
 
 
-def _run(target: str, given: Mapping[str, Any], out: Path | None, kernel: Kernel) -> None:
+def _run(target: str, given: Mapping[str, Any], out: Path | None, kernel: Kernel, only: tuple[str, ...] = ()) -> None:
     planned = plan(target, given, out)
-    entries = run_plan(planned, kernel=kernel, say=lambda line: click.echo(line, err=True))
-    for entry in entries:
-        if entry.state == "finished" and entry.summary:
-            click.echo(entry.summary)
-            for warning in entry.warnings:
-                click.echo(f"  Warning: {warning}")
-    failed = [entry.name for entry in entries if entry.state != "finished"]
-    if planned.title is not None or not failed:
+    for name in only:
+        require_choice("--only", name, [entry.name for entry in planned.entries])
+    chosen = [entry for entry in planned.entries if entry.name in only or not only]
+    statuses = run_plan(planned, chosen, kernel=kernel, say=lambda line: click.echo(line, err=True))
+    for status in statuses:
+        if status.summary:
+            click.echo(status.summary)
+        for warning in status.warnings:
+            click.echo(f"  Warning: {warning}")
+    if planned.title is not None or statuses[0].state != "failed":
         click.echo(f"Report: {planned.folder / (PAGE if planned.title is None else 'index.html')}")
-    if failed:
-        raise click.ClickException(f"{len(failed)} of {len(entries)} did not finish: {', '.join(failed)}.")
+    if unfinished := [status.name for status in statuses if status.state != "finished"]:
+        raise click.ClickException(f"{len(unfinished)} of {len(statuses)} did not finish: {', '.join(unfinished)}.")

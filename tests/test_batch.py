@@ -7,9 +7,9 @@ from click.testing import CliRunner
 from helpers import check_page, command
 
 import receval_nb as rv
-from receval_nb.batch.plan import plan
 from receval_nb.cli import main
-from receval_nb.parameters import shipped_notebooks
+from receval_nb.notebook.parameters import shipped_notebooks
+from receval_nb.notebook.plan import plan
 
 
 def notebook(path, *sources, prose=""):
@@ -38,9 +38,10 @@ def test_failed_and_killed_notebooks_stop_no_others_and_leave_nothing_finished(t
     done = command("receval", "run", "batch.yml", "--out", "out", cwd=tmp_path)
     assert done.returncode == 1 and "4 of 5 did not finish" in done.stderr and "memory" in done.stderr
     for name in bodies:
-        assert sorted(p.name for p in (tmp_path / "out" / name).rglob("*.*")) == sorted(
+        assert sorted(p.name for p in (tmp_path / "out" / name).glob("[!.]*.*")) == sorted(
             ["error.txt", f"{name}.failed.ipynb"]
         )
+    assert rv.verify(tmp_path / "out/killed/previous")
     assert CliRunner().invoke(main, ["render", str(tmp_path / "out/killed/killed.failed.ipynb")]).exit_code == 1
     browser = request.getfixturevalue("browser")
     assert str(tmp_path) not in check_page(browser, tmp_path / "out/good/report.html", 400, figures=0, shows="Kept.")
@@ -85,7 +86,7 @@ def test_values_get_their_declared_types_and_paths_their_own_folder(tmp_path):
     (tmp_path / "batch.yml").write_text(text)
     (job,) = plan(
         str(tmp_path / "batch.yml"), {"hide_seen": "false", "friends": "f.csv", "time_column": "no: 1"}, tmp_path
-    ).jobs
+    ).entries
     assert job.parameters == {
         "seeds": [1, 2],
         "name": "007",
@@ -114,4 +115,4 @@ def test_the_source_notebook_is_never_overwritten(tmp_path):
 
 @pytest.mark.parametrize("path", sorted(shipped_notebooks()["ciao"].parent.glob("*.yml")), ids=lambda path: path.name)
 def test_the_shipped_batches_are_valid(path):
-    assert plan(str(path), {}, None).jobs
+    assert plan(str(path), {}, None).entries

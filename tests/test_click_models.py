@@ -16,7 +16,7 @@ torch = pytest.importorskip("torch")
 
 from receval_nb.models.neural.click.histories import Histories  # noqa: E402
 from receval_nb.models.neural.click.layers import Dice  # noqa: E402
-from receval_nb.models.neural.encodings import ENCODINGS, CoPE  # noqa: E402
+from receval_nb.nn.encodings import ENCODINGS, CoPE  # noqa: E402
 
 CELLS = list(itertools.product(NEURAL["click"], ENCODINGS))
 TINY = {"epochs": 1, "width": 4, "batch_size": 512, "init_std": 0.3, "threads": 1, "device": "cpu"}

@@ -4,7 +4,7 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-from receval_nb.models.neural.encodings import ENCODINGS  # noqa: E402
+from receval_nb.nn.encodings import ENCODINGS  # noqa: E402
 
 
 def make(name, length=10):

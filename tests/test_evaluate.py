@@ -5,8 +5,8 @@ from helpers import Fixed, log, unfiltered, value
 from sklearn.metrics.pairwise import cosine_similarity
 
 import receval_nb as rv
+from receval_nb.experiment import scoring
 from receval_nb.models.names import make_model
-from receval_nb.runs import scoring
 
 BASELINES = ["random", "popularity", "markov", "own_history", "item_knn", "svd", "friends"]
 

@@ -85,13 +85,14 @@ def test_a_kill_at_any_write_to_the_cache_costs_only_that_entry(books, tmp_path)
     assert len(kept) > 10 and kept[-5:] == [0, 0, 1, 1, 2]
 
 
-def test_a_report_that_is_cut_short_is_not_finished_and_saves_again(split, tmp_path):
+def test_a_report_that_is_cut_short_leaves_the_earlier_one_aside_and_saves_again(split, tmp_path):
     report = rv.Report(rv.evaluate(split, ["popularity", "markov"]))
     report.save(tmp_path)
     whole = json.loads((tmp_path / "results.json").read_text())
     with full_disk(5000), pytest.raises(OSError):
         report.save(tmp_path)
     assert not (tmp_path / "results.json").exists() and not (tmp_path / "report.html").exists()
+    assert rv.verify(tmp_path / "previous")
     report.save(tmp_path)
     assert json.loads((tmp_path / "results.json").read_text()) == whole and rv.verify(tmp_path)
 

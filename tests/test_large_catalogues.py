@@ -7,9 +7,9 @@ from helpers import log, names, unfiltered
 from scipy import sparse
 
 import receval_nb as rv
+from receval_nb.experiment import scoring
+from receval_nb.experiment.ranks import tiled
 from receval_nb.models.counting import Markov
-from receval_nb.runs import scoring
-from receval_nb.runs.ranks import tiled
 
 
 @pytest.fixture(autouse=True)

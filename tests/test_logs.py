@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import receval_nb as rv
-from receval_nb.datasets.reading import sources
+from receval_nb.io import sources
 
 CLEAN = "user,item,timestamp\nzoë,007,1548892800\nzoë,7,1549065600\nb,NA,1550102400\n"
 EXPECTED = [["zoë", "007", 1548892800], ["zoë", "7", 1549065600], ["b", "NA", 1550102400]]

@@ -11,9 +11,9 @@ from receval_nb.models import names
 
 torch = pytest.importorskip("torch")
 
-from receval_nb.models.neural.batches import Batch, Grid, cut_windows  # noqa: E402
-from receval_nb.models.neural.layers import NeighbourSum  # noqa: E402
-from receval_nb.models.neural.losses import LOSSES, Loss  # noqa: E402
+from receval_nb.nn.batches import Batch, Packing, cut_windows  # noqa: E402
+from receval_nb.nn.layers import NeighbourSum  # noqa: E402
+from receval_nb.nn.losses import LOSSES, Loss  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore:The friend graph")  # without copying, it is noise
 
@@ -84,7 +84,7 @@ def test_each_loss_trains(planted, loss):
 
 
 def test_the_fused_cross_entropy_equals_torchs(split, monkeypatch):
-    monkeypatch.setattr("receval_nb.models.neural.losses._CELLS", 1)
+    monkeypatch.setattr("receval_nb.nn.losses._CELLS", 1)
     vectors, items = (torch.randn(rows, 5, dtype=torch.float64, requires_grad=True) for rows in (70, 9))
     targets = np.arange(70) % 9
     ours = Loss("cross_entropy", 1, split.train, None)(vectors, items, targets, targets)
@@ -108,8 +108,8 @@ def test_windows_cover_each_target_once_and_pack_tightly(split):
     windows = cut_windows(train, 4, shifted=True, newest_only=False)
     batch = Batch.of_windows(train, windows, torch.device("cpu"))
     assert sorted(batch.events) == np.flatnonzero(train.users[:-1] == train.users[1:]).tolist()
-    grid = Grid(batch, causal=True)
-    assert windows.lengths.max() == 4 and len(batch.items) / (grid.rows * grid.length) > 0.9
+    packing = Packing(batch, causal=True)
+    assert windows.lengths.max() == 4 and len(batch.items) / (packing.rows * packing.length) > 0.9
     assert (cut_windows(train, 4, shifted=True, newest_only=True).stop == train.sequences.stop - 1).all()
 
 

@@ -9,9 +9,9 @@ import pytest
 from helpers import check_page, command
 
 import receval_nb as rv
-from receval_nb.batch.plan import plan
 from receval_nb.models.names import resolve
-from receval_nb.parameters import declared, shipped_notebooks
+from receval_nb.notebook.parameters import accepted, declared, shipped_notebooks
+from receval_nb.notebook.plan import plan
 
 NOTEBOOKS = shipped_notebooks()
 DATASETS = ["ciao", "delicious", "yelp", "amazon_electronics", "kuaivideo", "amazon_books"]
@@ -37,7 +37,8 @@ def test_notebooks_are_clean_and_take_the_promised_parameters(name):
     assert any("def " in cell.source for cell in code) == (name == "tour")  # where the reader writes a model
     protocol = rv.Click if name in ("click", "amazon_electronics", "kuaivideo") else rv.NextItem
     options = set() if name == "predictions" else {field.name for field in fields(protocol)}
-    assert options | {"out_dir", "models", "seeds", "baseline"} <= set(declared(NOTEBOOKS[name]))
+    assert options | {"out_dir", "models", "seeds", "baseline", "focus"} <= set(accepted(NOTEBOOKS[name]))
+    assert len(code) <= 12 and (name == "predictions" or "Your own model goes" in NOTEBOOKS[name].read_text())
     assert name in [*DATASETS, "next_item", "click", "predictions", "tour"], "add a test that runs this notebook"
 
 
@@ -54,6 +55,8 @@ def test_dataset_notebooks_run_on_their_stand_ins(arguments, tmp_path):
     assert any(row["verdict"] == "better" for row in results["comparisons"])
     assert rv.verify(tmp_path / "out") and "Is it a leak?" in page and "For whom?" in page
     assert ("alternative" in results) == (arguments == ["delicious"])
+    cells = nbformat.read(tmp_path / f"out/{arguments[0]}.ipynb", as_version=4).cells
+    assert [bool(cell.outputs) for cell in cells if cell.cell_type == "code"] == [False, False, *[True] * 11]
 
 
 def test_sten_gets_its_verdict_ablation_and_explanation_in_the_ciao_notebook(tmp_path):
@@ -99,7 +102,7 @@ def test_the_tour_takes_a_csv_and_a_new_model_to_a_report(world, tmp_path):
 def test_the_shipped_batches_name_models_that_can_be_made():
     pytest.importorskip("torch")
     for batch in NOTEBOOKS["tour"].parent.glob("*.yml"):
-        for job in plan(str(batch), {}, None).jobs:
+        for job in plan(str(batch), {}, None).entries:
             given = declared(job.notebook) | job.parameters
             task = "click" if job.notebook.stem in ("click", "amazon_electronics", "kuaivideo") else "ranking"
             models = [
@@ -139,7 +142,7 @@ def test_an_own_log_and_model_give_a_blind_page_whose_command_reproduces_it(worl
     assert first["dataset"]["name"] == "007" and str(tmp_path) not in page.read_text() + json.dumps(first)
     again = succeeds(*shlex.split(first["provenance"]["command"]), cwd=tmp_path)
     assert stored(tmp_path / "reports/next_item") == first and again.stderr.count("cached") == 2
-    text = check_page(request.getfixturevalue("browser"), page, 400, figures=6, shows=ODD)
+    text = check_page(request.getfixturevalue("browser"), page, 400, figures=7, shows=ODD)
     order = [
         text.rindex(f"\n{title}\n")
         for title in ("Scores", "Significance", "Scores by cut-off", "Data", "Methods", "Provenance")

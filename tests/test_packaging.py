@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from receval_nb.batch.plan import plan
 from receval_nb.cli import main
+from receval_nb.notebook.plan import plan
 
 ROOT = Path(__file__).parents[1]
 OFFLINE = ["--no-deps", "--no-index", "--no-build-isolation", "--disable-pip-version-check"]
@@ -57,7 +57,7 @@ def test_an_installed_kit_makes_a_study_and_its_report(how, tmp_path):
 def test_init_starts_from_any_notebook_and_overwrites_nothing(tmp_path):
     (tmp_path / ".gitignore").write_text("mine")
     assert CliRunner().invoke(main, ["init", str(tmp_path), "--notebook", "yelp"]).exit_code == 0
-    (job,) = plan(str(tmp_path / "study.yml"), {}, None).jobs
+    (job,) = plan(str(tmp_path / "study.yml"), {}, None).entries
     assert job.parameters["simulated"] and "yelp" in job.notebook.read_text()
     again = CliRunner().invoke(main, ["init", str(tmp_path)])
     assert "exists already" in again.output and not (tmp_path / "data").exists()

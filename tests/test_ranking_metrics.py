@@ -9,8 +9,8 @@ from sklearn.metrics import ndcg_score
 
 import receval_nb as rv
 from receval_nb.common.arrays import Ragged
+from receval_nb.experiment.ranks.dense import rank_block
 from receval_nb.metrics import mrr, ndcg, recall
-from receval_nb.runs.ranks.dense import rank_block
 
 
 def ranked(scores, targets):

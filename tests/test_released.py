@@ -11,8 +11,9 @@ import surface
 from helpers import command
 
 import receval_nb as rv
-from receval_nb.batch.plan import plan
 from receval_nb.models.names import make_model
+from receval_nb.notebook.parameters import accepted, shipped_notebooks
+from receval_nb.notebook.plan import plan
 
 FORMAT_1 = Path(__file__).parent / "formats/1"
 RELEASED = json.loads((FORMAT_1 / "surface.json").read_text())
@@ -55,8 +56,25 @@ def test_commands_and_their_flags():
 @pytest.mark.parametrize("name", RELEASED["notebooks"])
 def test_every_parameter_of_a_notebook_is_taken(name):
     released = RELEASED["notebooks"][name]
-    (entry,) = plan(name, released, None).jobs
+    (entry,) = plan(name, released, None).entries
     assert set(entry.parameters) == set(released)
+
+
+@pytest.mark.parametrize("name", [name for name in RELEASED["notebooks"] if name != "predictions"])
+def test_a_notebook_s_defaults_give_the_released_protocol(name, data):
+    def settled(defaults):
+        kind = rv.Click if name in ("click", "amazon_electronics", "kuaivideo") else rv.NextItem
+        study = (
+            kind(**{field.name: defaults[field.name] for field in fields(kind) if field.name in defaults})
+            .split(data)
+            .study
+        )
+        return study.protocol
+
+    released, now = RELEASED["notebooks"][name], accepted(shipped_notebooks()[name])
+    assert settled(released) == settled(now)
+    others = set(released) - {field.name for kind in (rv.NextItem, rv.Click) for field in fields(kind)}
+    assert {key: now[key] for key in others} == {key: released[key] for key in others}
 
 
 @pytest.mark.parametrize("task", RELEASED["models"])

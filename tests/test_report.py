@@ -7,7 +7,8 @@ import pytest
 from helpers import Fixed, check_page
 
 import receval_nb as rv
-from receval_nb.report.blind import command_line, scrub
+from receval_nb.notebook.command import command_line
+from receval_nb.report.blind import scrub
 
 ODD = "<b>a_b & $c$"
 
@@ -21,7 +22,7 @@ def folder(split, tmp_path_factory):
 
 def test_results_json_has_the_promised_shape(folder, split):
     stored = json.loads((folder / "results.json").read_text())
-    assert stored["format"] == 1 and stored["protocol"]["ties"] == "shuffle"
+    assert stored["format"] == 2 and stored["protocol"]["ties"] == "shuffle"
     assert [stored["dataset"][key] for key in ("simulated", "users", "items")] == [
         True,
         split.train.n_users,

@@ -9,7 +9,7 @@ import pytest
 from helpers import command
 
 import receval_nb as rv
-from receval_nb.runs.storage import read_run, write_run
+from receval_nb.results.run_file import read_run, run_bytes
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +61,7 @@ def test_a_fresh_report_passes_without_torch_and_an_edited_one_fails(folder):
         (lambda stored: stored["analyses"]["by parity"]["rows"][0].update(users=7), "by parity, row even"),
         (lambda stored: stored["analyses"]["power"].update(method="__class__"), "An analysis cannot be"),
         (lambda stored: stored["files"].append("../other"), "outside the report's folder"),
-        (lambda stored: stored.update(format=2), "Upgrade"),
+        (lambda stored: stored.update(format=3), "Upgrade"),
     ],
 )
 def test_an_edit_to_results_json_is_named(folder, change, named):
@@ -70,10 +70,10 @@ def test_an_edit_to_results_json_is_named(folder, change, named):
 
 
 def test_one_edited_outcome_is_named_with_the_numbers_that_it_moves(folder):
-    run = read_run(path := folder / "outcomes/main/run_1.parquet", "markov")
+    run = read_run((path := folder / "outcomes/main/run_1.parquet").read_bytes(), "markov")
     above = run.outcome.above.copy()
     above[above.argmax()] = 0
-    write_run(path, replace(run, outcome=replace(run.outcome, above=above)))
+    path.write_bytes(run_bytes(replace(run, outcome=replace(run.outcome, above=above))))
     assert "run_1.parquet was changed" in (said := faults(folder)) and "summary, row markov, recall@10" in said
     with pytest.raises(rv.InputError, match="run_1.parquet was changed"):
         rv.Results.load(folder)

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_info
 
 import receval_nb as rv
 from receval_nb.cli import main
-from receval_nb.evaluation import workers
+from receval_nb.experiment import workers
 from receval_nb.models.counting import Random
 
 SMALL = {"epochs": 2, "width": 8, "threads": 1}
@@ -58,7 +58,7 @@ def test_the_numbers_equal_the_serial_ones(split, where, request):
 
 def test_a_cluster_redoes_the_run_of_a_killed_worker(split, cluster, tmp_path):
     results = rv.evaluate(split, mortal(tmp_path), executor=cluster, cache=tmp_path / "cache")
-    assert not list((tmp_path / "lives").iterdir()) and len(list((tmp_path / "cache").iterdir())) == 5
+    assert not list((tmp_path / "lives").iterdir()) and len(list(tmp_path.glob("cache/store/runs/*"))) == 5
     same(results, rv.evaluate(split, ["random"]))
 
 
@@ -66,7 +66,7 @@ def test_a_killed_local_worker_loses_no_finished_run(split, tmp_path):
     models, cache = mortal(tmp_path), tmp_path / "cache"
     with pytest.raises(rv.InputError, match="A worker died"):
         rv.evaluate(split, models, executor=2, cache=cache)
-    kept, results = len(list(cache.iterdir())), rv.evaluate(split, models, cache=cache)
+    kept, results = len(list(cache.glob("store/runs/*"))), rv.evaluate(split, models, cache=cache)
     assert sum(run.cached for run in results.runs) == kept >= 1
     same(results, rv.evaluate(split, ["random"]))
 
@@ -78,7 +78,7 @@ def test_one_failed_run_lets_the_others_reach_the_cache(split, tmp_path):
 
     with pytest.raises(ZeroDivisionError):
         rv.evaluate(split, [Fussy()], executor=2, cache=tmp_path)
-    assert len(list(tmp_path.iterdir())) == 4
+    assert len(list(tmp_path.glob("store/runs/*"))) == 4
 
 
 @pytest.mark.parametrize("flag", ["--jobs", "--scheduler"])
@@ -108,6 +108,6 @@ def test_unfit_executors_are_refused(split):
 
 
 def test_a_worker_with_other_code_is_refused(split, cluster, monkeypatch):
-    monkeypatch.setattr(workers, "scoring_hash", lambda: "newer")
+    monkeypatch.setattr(workers, "kit_hash", lambda *parts: "newer")
     with pytest.raises(rv.InputError, match="another version"):
         rv.evaluate(split, ["markov"], executor=cluster)

@@ -11,7 +11,7 @@ from scipy import sparse
 Array = NDArray[Any]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Ragged:
     """Rows of unequal length: row `i` is `values[start[i]:stop[i]]`. Rows may share values.
 
@@ -31,6 +31,7 @@ class Ragged:
 
     @classmethod
     def from_lengths(cls, values: Array, lengths: Array) -> "Ragged":
+        """The values, cut into rows of these lengths."""
         stop = np.cumsum(lengths, dtype=np.int64)
         return cls(values, stop - lengths, stop)
 
@@ -43,6 +44,9 @@ class Ragged:
 
     def __len__(self) -> int:
         return len(self.start)
+
+    def __repr__(self) -> str:
+        return f"<Ragged: {len(self):,} rows, {self.lengths.sum():,} values>"
 
     def __getitem__(self, row: int) -> Array:
         return self.values[self.start[row] : self.stop[row]]

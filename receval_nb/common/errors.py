@@ -17,9 +17,24 @@ class InputError(ValueError):
             return self.faults[0]
         return f"{len(self.faults)} faults were found:" + "".join(f"\n- {fault}" for fault in self.faults)
 
+    def _render_traceback_(self) -> list[str]:
+        """A notebook shows this in place of the traceback, whose frames are the kit's and tell the user nothing."""
+        return [f"{type(self).__name__}: {self}", *getattr(self, "__notes__", [])]
+
+
+class FailedRunsError(InputError):
+    """Some runs failed, and the results hold the others."""
+
 
 class DataWarning(UserWarning):
     """The input can be used, but a conclusion drawn from it may be wrong."""
+
+
+def closest(name: object, known: Iterable[str], likeness: float = 0.6) -> str:
+    """The known name that this one may be a misspelling of, or nothing."""
+    by_lower = {each.lower(): each for each in known}
+    close = difflib.get_close_matches(str(name).lower(), by_lower, n=1, cutoff=likeness)
+    return by_lower[close[0]] if close else ""
 
 
 def suggest(name: object, known: Iterable[str]) -> str:
@@ -29,8 +44,8 @@ def suggest(name: object, known: Iterable[str]) -> str:
     "Did you mean 'seeds'? The choices are: seeds, models."
     """
     choices = list(known)
-    close = difflib.get_close_matches(str(name).lower(), choices, n=1)
-    hint = f"Did you mean {close[0]!r}? " if close else ""
+    close = closest(name, choices)
+    hint = f"Did you mean {close!r}? " if close else ""
     return f"{hint}The choices are: {', '.join(choices) or 'none'}."
 
 

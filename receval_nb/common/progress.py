@@ -3,12 +3,17 @@
 import html
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from IPython import get_ipython
 from IPython.display import DisplayHandle
 from tqdm import tqdm
+
+from receval_nb.common.words import several
+
+
+def is_watched() -> bool:
+    """Whether a person is running this cell. JupyterLab accepts keyboard input for its kernel; papermill does not."""
+    return bool(getattr(getattr(get_ipython(), "kernel", None), "_allow_stdin", False))
 
 
 class Progress:
@@ -16,9 +21,11 @@ class Progress:
 
     def __init__(self, total: int, *, quiet: bool) -> None:
         self.total, self.done, self.quiet = total, 0, quiet
-        self._label, self._drawn = "", 0.0
-        # JupyterLab accepts keyboard input for its kernel; papermill and nbconvert do not.
-        watched = getattr(getattr(get_ipython(), "kernel", None), "_allow_stdin", False)
+        self._label = ""
+        self._drawn = 0.0
+        self._started: float | None = None
+        self._stored: list[str] = []
+        watched = is_watched()
         self._handle = DisplayHandle() if watched and not quiet else None
         self._bar = tqdm(
             total=total,
@@ -29,19 +36,27 @@ class Progress:
         if self._handle:
             self._handle.display(self._bundle(0.0), raw=True, metadata={"receval": {"hidden": True}})
 
-    @contextmanager
-    def step(self, label: str) -> Iterator[None]:
-        self._label, self._drawn, started = label, 0.0, time.monotonic()
-        self.within(0.0)
-        yield
-        self.finish(label, f" ({time.monotonic() - started:.1f} s)")
+    def start(self, label: str) -> None:
+        self._started = time.monotonic()
+        self._show(label)
 
-    def finish(self, label: str, remark: str = "") -> None:
+    def finish(self, label: str, *, stored: bool = False) -> None:
+        """`stored` says that the step came from the store."""
         self.done += 1
-        self._label, self._drawn = label, 0.0
-        self.within(0.0)
-        if not self.quiet and not self._handle and self._bar.disable:
-            print(f"[{self.done}/{self.total}] {label}{remark}", file=sys.stderr, flush=True)
+        if stored:
+            self._stored.append(label)
+            label += ", cached: from the store"
+        elif self._started is not None:
+            label += f" ({time.monotonic() - self._started:.1f} s)"
+        self._started = None
+        self._show(label)
+        if not self._handle and (self._bar.disable or stored):
+            self.say(f"[{self.done}/{self.total}] {label}")
+
+    def say(self, line: str) -> None:
+        if not self.quiet:
+            tqdm.write(line, file=sys.stderr)
+            sys.stderr.flush()
 
     def within(self, fraction: float) -> None:
         """Report how much of the current step is done."""
@@ -57,7 +72,14 @@ class Progress:
     def close(self) -> None:
         self._bar.close()
 
+    def _show(self, label: str) -> None:
+        self._label = label
+        self._drawn = 0.0
+        self.within(0.0)
+
     def _bundle(self, fraction: float) -> dict[str, str]:
         text = f"{self.done}/{self.total} runs" + (f": {self._label}" if self.done < self.total else "")
+        if self._stored:
+            text += f". From the store: {several(self._stored, 'run')}"
         bar = f'<progress max="{self.total}" value="{self.done + fraction:.3f}"></progress>'
         return {"text/html": f"{bar} {html.escape(text)}", "text/plain": text}

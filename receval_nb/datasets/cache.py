@@ -15,9 +15,9 @@ import pyarrow.parquet as pq
 
 from receval_nb.common.arrays import Array, Ragged
 from receval_nb.common.errors import DataWarning
-from receval_nb.common.files import FAULTS, content_hash, file_hash, plain, read_json, replacing, write_json
 from receval_nb.datasets.dataset import Dataset, Origin
 from receval_nb.datasets.graph import Edges
+from receval_nb.io.files import FAULTS, content_hash, file_hash, plain, read_json, replacing, write_json
 
 MANIFEST = "dataset.json"
 _RECORDS: dict[str, Any] = {"edges": Edges, "history": Ragged, "skipped": Ragged}

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from receval_nb.common.errors import DataWarning, InputError, require_choice, require_flag
-from receval_nb.datasets.cache import MANIFEST, remembered
+from receval_nb.datasets.cache import remembered
 from receval_nb.datasets.dataset import Dataset
 from receval_nb.datasets.publishers import amazon, ciao, delicious, movielens, reczoo, yelp
-from receval_nb.datasets.reading.sources import MARKER, Folder, PathLike
 from receval_nb.datasets.standins import write_standin
+from receval_nb.io.paths import PathLike, located
+from receval_nb.io.sources import MARKER, Folder
 
 DEMO = "movielens_demo"
 
@@ -138,8 +139,8 @@ def load(
     found = Folder(path or Path("data", name), remedy=remedy)
     if not cache:
         return _read(publisher, found, options)
-    store = Path(cache).expanduser().absolute()
-    named = [Path(options["metadata"]).expanduser().absolute()] if options.get("metadata") else []
+    store = located(cache)
+    named = [located(options["metadata"])] if options.get("metadata") else []
     folders = [found.around(), *(Folder(each) for each in named)]
     files = [file for folder in folders for file in folder.on_disk if not _is_cached(file, store)]
     asked = {"name": name, "path": found.path, **dict(sorted(options.items()))}
@@ -147,8 +148,8 @@ def load(
 
 
 def _is_cached(file: Path, store: Path) -> bool:
-    """The cache may lie among the data, and no publisher's reader opens a file of these kinds."""
-    return file.is_relative_to(store) and (file.suffix == ".parquet" or file.name == MANIFEST)
+    """The cache may lie among the data, in folders that no publisher's reader opens."""
+    return file.is_relative_to(store) and file.relative_to(store).parts[0] in ("datasets", "store")
 
 
 def _read(publisher: Publisher, found: Folder, options: Mapping[str, Any]) -> Dataset:

@@ -12,8 +12,8 @@ from receval_nb.common.arrays import Array, Ragged, freeze
 from receval_nb.common.errors import DataWarning, InputError, examples
 from receval_nb.common.words import count, share
 from receval_nb.datasets.graph import NOISE, Edges, graph_overlap
-from receval_nb.datasets.reading.sources import Source
-from receval_nb.datasets.reading.times import PER_SECOND, Times
+from receval_nb.io.sources import Source
+from receval_nb.io.times import PER_SECOND, Times
 
 TRAIN, VALIDATION, TEST = 0, 1, 2
 PARTS = ("train", "validation", "test")
@@ -35,7 +35,7 @@ class Step:
         )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Origin:
     """Where data came from, and what its reader noticed. A report shows all of it."""
 
@@ -46,6 +46,9 @@ class Origin:
     steps: tuple[Step, ...] = ()
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        return "\n".join([f"<Origin of {self.name}>", *self.warnings, *self.notes])
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Origin":

@@ -11,13 +11,14 @@ import pandas as pd
 from receval_nb.common.arrays import Array
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.datasets.dataset import PARTS, Dataset, Friendships, Origin, build, with_categories
-from receval_nb.datasets.reading.columns import Choice, Role, candidates
-from receval_nb.datasets.reading.delimited import Text, find_header
-from receval_nb.datasets.reading.formats import Tabular, is_json, open_tabular, read_table, tabulate
-from receval_nb.datasets.reading.json_lines import DECODER
-from receval_nb.datasets.reading.sources import MARKER, File
-from receval_nb.datasets.reading.table import Table
-from receval_nb.datasets.reading.times import Times, read_times
+from receval_nb.io.columns import Choice, Role, candidates
+from receval_nb.io.delimited import TextFile, find_header
+from receval_nb.io.formats import Tabular, is_json, open_tabular, read_table, tabulate
+from receval_nb.io.json_lines import DECODER
+from receval_nb.io.paths import located
+from receval_nb.io.sources import MARKER, File
+from receval_nb.io.table import InputTable
+from receval_nb.io.times import Times, read_times
 
 _PART_NAMES = {"train": 0, "training": 0, "validation": 1, "valid": 1, "val": 1, "dev": 1, "test": 2}
 
@@ -104,7 +105,7 @@ def read_log(
 _FRIEND_ROLES = {"truster": Role(), "friend": Role(), "time": Role(required=False)}
 
 
-def read_friendships(table: Table, *, unit: str = "auto", date_order: str = "auto") -> Friendships:
+def read_friendships(table: InputTable, *, unit: str = "auto", date_order: str = "auto") -> Friendships:
     times = read_times(table, unit=unit, date_order=date_order) if "time" in table else None
     return Friendships(table.ids("truster"), table.ids("friend"), times)
 
@@ -113,21 +114,21 @@ def _is_marked(source: Tabular) -> bool:
     """Whether the events come from `rv.simulate`, or from a stand-in's folder."""
     if isinstance(source, pd.DataFrame):
         return bool(source.attrs.get("simulated"))
-    return not isinstance(source, File) and (Path(source).expanduser().parent / MARKER).exists()
+    return not isinstance(source, File) and (located(source).parent / MARKER).exists()
 
 
-def _read_events(source: Tabular, roles: Mapping[str, Role], layout: str, encoding: str | None) -> Table:
+def _read_events(source: Tabular, roles: Mapping[str, Role], layout: str, encoding: str | None) -> InputTable:
     opened = open_tabular(source, encoding)
     if layout == "sequences":
-        if not isinstance(opened, Text):
+        if not isinstance(opened, TextFile):
             raise InputError("layout='sequences' needs a text file with lines of `user item item ...`.")
         return _read_sequences(opened)
-    if layout == "auto" and isinstance(opened, Text) and _looks_like_sequences(opened, roles):
+    if layout == "auto" and isinstance(opened, TextFile) and _looks_like_sequences(opened, roles):
         return _read_sequences(opened)
     return tabulate(opened, roles)
 
 
-def _looks_like_sequences(text: Text, roles: Mapping[str, Role]) -> bool:
+def _looks_like_sequences(text: TextFile, roles: Mapping[str, Role]) -> bool:
     """No header, and either one line for each user or bare `user item` pairs."""
     header = find_header(text, roles)
     named = any(role.chosen is not None for role in roles.values())
@@ -140,17 +141,17 @@ def _looks_like_sequences(text: Text, roles: Mapping[str, Role]) -> bool:
     return len({line[0] for line in lines}) == len(lines)
 
 
-def _read_sequences(text: Text) -> Table:
+def _read_sequences(text: TextFile) -> InputTable:
     separator = r"[,\s]+" if "," in text.content else r"\s+"
     lines = pd.Series(text.content.split("\n"), dtype="str").str.strip()
     lines.index += 1
     cells = lines[lines != ""].str.split(separator, regex=True)
-    table = Table(pd.DataFrame({"user": cells.str[0]}), str(text.file), text.file.source, notes=list(text.notes))
+    table = InputTable(pd.DataFrame({"user": cells.str[0]}), str(text.file), text.file.source, notes=list(text.notes))
     table.refuse(cells.str.len() < 2, "user", "the user has no items", "Write `user item item ...`, or remove it.")
     return replace(table, frame=table.frame.assign(item=cells.str[1:]).explode("item").astype("str"))
 
 
-def _stacked(tables: list[Table]) -> Table:
+def _stacked(tables: list[InputTable]) -> InputTable:
     """Several files as one, so that all their times are read by one rule."""
     if len({frozenset(table.frame.columns) for table in tables}) != 1:
         found = "; ".join(f"{table.source.name} has {', '.join(table.frame.columns)}" for table in tables)
@@ -160,7 +161,7 @@ def _stacked(tables: list[Table]) -> Table:
     return replace(tables[0], frame=pd.concat(frames), name="The split", notes=notes)
 
 
-def _parts(log: Table) -> Array:
+def _parts(log: InputTable) -> Array:
     parts = log.text("part").str.lower().map(_PART_NAMES)
     log.refuse(parts.isna(), "part", "the part is unknown", "Use train, validation or test.")
     return parts.to_numpy(np.int8)
@@ -168,7 +169,11 @@ def _parts(log: Table) -> Array:
 
 def _add_categories(data: Dataset, given: Tabular, encoding: str | None) -> Dataset:
     opened = open_tabular(given, encoding)
-    if isinstance(opened, Text) and opened.file.matches(r".*\.json") and not re.search(r"\}\s*,?\s*\{", opened.content):
+    if (
+        isinstance(opened, TextFile)
+        and opened.file.matches(r".*\.json")
+        and not re.search(r"\}\s*,?\s*\{", opened.content)
+    ):
         try:
             listed = DECODER.decode(opened.content).items()
             last = {item: value[-1] if isinstance(value, list) else value for item, value in listed if value}

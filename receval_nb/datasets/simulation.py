@@ -10,7 +10,7 @@ START = 1_262_304_000  # 1 January 2010
 GENRES = 8
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class World:
     """Integer ids from 0. `events` is in time order, and its `cause` says which effect chose each item."""
 
@@ -18,6 +18,9 @@ class World:
     friends: pd.DataFrame
     n_users: int
     n_items: int
+
+    def __repr__(self) -> str:
+        return f"<World (simulated): {len(self.events):,} events, {len(self.friends):,} friend links>"
 
 
 def simulate(

@@ -12,8 +12,9 @@ import pandas as pd
 from scipy.io import savemat
 
 from receval_nb.common.errors import InputError, require_choice
-from receval_nb.datasets.reading.sources import MARKER, PathLike
 from receval_nb.datasets.simulation import DAY, GENRES, START, World, simulate
+from receval_nb.io.paths import PathLike
+from receval_nb.io.sources import MARKER
 
 Files = dict[str, str | bytes]
 

@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from receval_nb.common.arrays import Array, Ragged, blocks, count_matrix, scramble
 from receval_nb.protocols.inputs import Queries, Train
-from receval_nb.runs.interface import Validate
+from receval_nb.protocols.interface import Validate
 
 _FOLDS = 5
 _RECENT = 5

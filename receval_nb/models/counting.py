@@ -8,7 +8,7 @@ from scipy import sparse
 from receval_nb.common.arrays import Array, count_matrix, scramble
 from receval_nb.common.errors import InputError
 from receval_nb.protocols.inputs import Queries, Train
-from receval_nb.runs.interface import Validate
+from receval_nb.protocols.interface import Validate
 
 
 @dataclass

@@ -7,14 +7,14 @@ from typing import Any
 from receval_nb.common.errors import InputError
 
 #: A model's row and column in its grid.
-Cell = tuple[str, str]
+GridCell = tuple[str, str]
 
 
 def is_grid(entry: Any) -> bool:
     return isinstance(entry, Mapping) and "grid" in entry
 
 
-def expand(entry: Mapping[str, Any]) -> list[tuple[Cell, dict[str, Any]]]:
+def expand(entry: Mapping[str, Any]) -> list[tuple[GridCell, dict[str, Any]]]:
     """Each cell and its model. The first axis gives the rows, and options beside the grid hold for all.
 
     A value may be a mapping, to bring options of its own and a "name".

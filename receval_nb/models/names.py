@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from receval_nb.common.errors import InputError, raise_all, require_choice, suggest
 from receval_nb.models.click import ClickPopularity, Constant, Logistic
 from receval_nb.models.counting import Friends, Markov, OwnHistory, Popularity, Random
-from receval_nb.models.grids import Cell, expand, is_grid
+from receval_nb.models.grids import GridCell, expand, is_grid
 from receval_nb.models.similarity import SVD, ItemKNN
-from receval_nb.runs.interface import require_model
+from receval_nb.protocols.interface import require_model
 
 _RANKERS: dict[str, type] = {
     "random": Random,
@@ -46,62 +46,99 @@ _BACKBONES = {
     "sasrec": "click.sasrec:ClickSASRec",
 }
 NEURAL = {"ranking": _NEURAL_RANKERS, "click": _BACKBONES}
-_RESERVED = ("name", "seeds")
+_RESERVED = ("name", "seeds", "variant_of")
 
 
-class Entry(NamedTuple):
+class Contender(NamedTuple):
+    """A model, and its part in an experiment."""
+
     model: Any
-    #: The model's own seeds, or None for the study's.
+    #: The model's own seeds, or None for the experiment's.
     seeds: Any = None
-    cell: Cell | None = None
+    cell: GridCell | None = None
+    variant_of: str = ""
+    name: str = ""
 
 
-def resolve(models: Any, task: str, neural: Mapping[str, Any] | None = None) -> dict[str, Entry]:
+def resolve(models: Any, task: str, neural: Mapping[str, Any] | None = None) -> dict[str, Contender]:
     """Models by their display names.
 
     `models` is a list, or a mapping from display name to model. Each model is an object, a built-in name,
-    "package.module:Class", or a mapping with one of those two under "model", and beside it options,
-    a "name" and "seeds". A list may also hold one grid.
+    "package.module:Class", or a mapping with one of those under "model", and beside it options,
+    a "name", "seeds" and "variant_of". A list may also hold one grid.
     `neural` holds options for all built-in neural models; a model's own come first.
 
     >>> list(resolve(["markov", {"model": "svd", "factors": 8}, {"model": "svd", "name": "wide"}], "ranking"))
     ['markov', 'svd(factors=8)', 'wide']
     """
-    entries = listed(models)
-    resolved: dict[str, Entry] = {}
-    faults = [] if entries else [f"No models were given. The built-in ones are: {', '.join(BUILT_IN[task])}."]
-    for name, entry, cell in entries:
+    given = listed(models)
+    names = [each.name for each in given]
+    resolved: dict[str, Contender] = {}
+    faults = [] if given else [f"No models were given. The built-in ones are: {', '.join(BUILT_IN[task])}."]
+    for each in given:
         try:
-            if name in resolved or not name.strip():
-                raise InputError(f"The model name {name!r} is empty or used twice. Give each model a name of its own.")
-            seeds = entry.get("seeds") if isinstance(entry, Mapping) else None
-            resolved[name] = entry if isinstance(entry, Entry) else Entry(make_model(entry, task, neural), seeds, cell)
-            require_model(name, resolved[name].model)
+            if names.count(each.name) > 1 or not each.name.strip():
+                raise InputError(
+                    f"The model name {each.name!r} is empty or used twice. Give each model a name of its own."
+                )
+            if each.variant_of:
+                require_choice(
+                    f"The variant_of of {each.name}", each.variant_of, [name for name in names if name != each.name]
+                )
+            resolved[each.name] = made(each, task, neural)
         except InputError as error:
             faults += error.faults
-    raise_all(faults)
+    raise_all(list(dict.fromkeys(faults)))
     return resolved
 
 
-def listed(models: Any) -> list[tuple[str, Any, Cell | None]]:
-    """Each model's name, its entry as given, and its cell if it is part of a grid."""
-    if isinstance(models, Mapping) and not isinstance(models.get("model"), str) and not is_grid(models):
-        return [(str(name), entry, None) for name, entry in models.items()]
-    given = list(models) if isinstance(models, Iterable) and not isinstance(models, str | Mapping) else [models]
+def made(contender: Contender, task: str, neural: Mapping[str, Any] | None) -> Contender:
+    model = make_model(contender.model, task, neural)
+    require_model(contender.name, model)
+    return contender._replace(model=model)
+
+
+def is_built_in(name: str) -> bool:
+    return any(name in BUILT_IN[task] or name in NEURAL[task] for task in BUILT_IN)
+
+
+def is_by_name(models: Any) -> bool:
+    """Whether this is a mapping from display name to model, rather than a list or one model's options."""
+    return isinstance(models, Mapping) and not isinstance(models.get("model"), str) and not is_grid(models)
+
+
+def listed(models: Any) -> list[Contender]:
+    """The models as they were given: none is made yet."""
+    if is_by_name(models):
+        return [_contender(entry, None)._replace(name=str(name)) for name, entry in models.items()]
+    single = isinstance(models, str | Mapping | Contender) or not isinstance(models, Iterable)
+    given = [models] if single else list(models)
     if sum(map(is_grid, given)) > 1:
-        raise InputError("A study has one grid at most. Give each grid a run of its own in the batch file.")
+        raise InputError("An experiment has one grid at most. Give each grid a run of its own in the batch file.")
     cells = [each for entry in given for each in (expand(entry) if is_grid(entry) else [(None, entry)])]
-    return [(_default_name(entry), entry, cell) for cell, entry in cells]
+    return [_contender(entry, cell) for cell, entry in cells]
+
+
+def _contender(entry: Any, cell: GridCell | None) -> Contender:
+    if isinstance(entry, Contender):
+        return entry
+    beside = entry if isinstance(entry, Mapping) else {}
+    return Contender(entry, beside.get("seeds"), cell, beside.get("variant_of", ""), _default_name(entry))
 
 
 def make_model(entry: Any, task: str, neural: Mapping[str, Any] | None = None) -> Any:
     if not isinstance(entry, str | Mapping):
         return entry
     options = {"model": entry} if isinstance(entry, str) else {k: v for k, v in entry.items() if k not in _RESERVED}
-    if not isinstance(reference := options.pop("model", None), str):
+    reference = options.pop("model", None)
+    if hasattr(reference, "fit"):
+        if options:
+            raise InputError(f"Options cannot stand beside a model that is already made: {', '.join(options)}.")
+        return reference
+    if not isinstance(reference, str):
         raise InputError(f"{entry!r} names no model. Write it like {{'model': 'svd', 'factors': 32}}.")
     if "search" in options:
-        raise InputError(f"{reference} has a search, which must run first: use rv.tune, or set a notebook's trials.")
+        raise InputError(f"{reference} has a search, which must run first: set trials, or use rv.tune.")
     if ":" not in reference:
         require_choice(f"A built-in {task} model", reference, [*BUILT_IN[task], *NEURAL[task]])
     if reference in NEURAL[task]:
@@ -142,4 +179,4 @@ def _default_name(entry: Any) -> str:
         for k, v in entry.items()
         if k not in ("model", "search", *_RESERVED) and not re.search(r"[/\\]", str(v))
     ]
-    return str(entry.get("name", _default_name(str(entry.get("model"))) + (f"({', '.join(shown)})" if shown else "")))
+    return str(entry.get("name", _default_name(entry.get("model", "")) + (f"({', '.join(shown)})" if shown else "")))

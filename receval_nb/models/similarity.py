@@ -8,7 +8,7 @@ from scipy import sparse
 from receval_nb.common.arrays import Array, blocks
 from receval_nb.common.errors import require_int
 from receval_nb.protocols.inputs import Queries, Train
-from receval_nb.runs.interface import Validate
+from receval_nb.protocols.interface import Validate
 
 
 @dataclass(kw_only=True)

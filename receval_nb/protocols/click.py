@@ -10,11 +10,12 @@ from receval_nb.common.words import count, share
 from receval_nb.datasets.dataset import TEST, TRAIN, VALIDATION, Dataset
 from receval_nb.metrics.measures import Measures
 from receval_nb.protocols.audit import target_facts
+from receval_nb.protocols.held_out import HeldOut
 from receval_nb.protocols.holdout import assign_parts
 from receval_nb.protocols.inputs import Queries, Train
 from receval_nb.protocols.negatives import sample_negatives
 from receval_nb.protocols.options import USUAL_MINIMUM, Protocol
-from receval_nb.protocols.split import HeldOut, Split, assemble, training_data
+from receval_nb.protocols.split import Split, assemble, training_data
 from receval_nb.protocols.timeline import Timeline, run_starts
 
 
@@ -45,9 +46,11 @@ class Click(Protocol):
         require_choice("holdout", self.holdout, ("auto", "last", "share", "time", "given"))
 
     def measures(self) -> Measures:
+        """The metrics, and their definitions."""
         return Measures(task="click", primary=self.metric, recipe=self.recipe, gauc_weights=self.gauc_weights)
 
     def split(self, data: Dataset) -> Split:
+        """Filter, order and split the data."""
         labelled = getattr(data, "labels", None) is not None and self.negatives is None
         if labelled:
             settled = self._settled(data, holdout="share", minimum=1).but(ties="group")
@@ -93,9 +96,10 @@ class Click(Protocol):
             "validation_rows": len(validation),
         }
         train = replace(train, rows=rows.queries, labels=rows.labels)
-        return assemble(settled, line.data, train, validation, test, origin=origin, facts=facts)
+        return assemble(settled, line.data, train, validation, test, parts=parts, origin=origin, facts=facts)
 
     def describe(self) -> str:
+        """The methods paragraph."""
         sampled = (
             f"{self._describe_order()} Each event that has an earlier one is a positive row. It gets "
             f"{count(self.negatives or 1, 'negative row')} with the same history, drawn uniformly from the items "

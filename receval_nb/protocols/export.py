@@ -3,37 +3,36 @@
 import json
 import shutil
 import tempfile
-from dataclasses import asdict
+from collections.abc import Mapping
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from receval_nb.common.arrays import Ragged
 from receval_nb.common.errors import InputError, raise_all
-from receval_nb.common.files import content_hash, file_hash, read_json, write_json
+from receval_nb.datasets.dataset import Dataset
+from receval_nb.io.files import content_hash, file_hash, read_json, write_json
+from receval_nb.protocols.held_out import HeldOut
 from receval_nb.protocols.inputs import Queries, Train
 from receval_nb.protocols.study import Study
 
-if TYPE_CHECKING:
-    from receval_nb.protocols.split import HeldOut, Split
-
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "split.json"
 
 Tables = dict[str, pd.DataFrame]
 
 
-def export_split(split: "Split", folder: Path) -> Path:
+def export_split(folder: Path, study: Study, data: Dataset, train: Train, held_out: Mapping[str, HeldOut]) -> Path:
     """Write into a new or empty folder, or over an unchanged export of the same split."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        if (folder / MANIFEST).exists() and content_hash(asdict(open_export(folder))) == content_hash(
-            asdict(split.study)
-        ):
+        if (folder / MANIFEST).exists() and _identity(open_export(folder)) == _identity(study):
             return folder
-        raise InputError(f"{folder.absolute()} is not empty. Export into a new folder.")
-    tables = _training_tables(split) | held_out_tables(split, "validation") | held_out_tables(split, "test")
+        raise InputError(f"{folder} is not empty. Export into a new folder.")
+    tables = _training_tables(data, train) | {"items.csv": item_table(data)}
+    for name, part in held_out.items():
+        tables |= held_out_tables(name, part, train, study.fingerprint)
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.parent) as aside:
         Path(aside, "answers").mkdir()
@@ -41,12 +40,16 @@ def export_split(split: "Split", folder: Path) -> Path:
             table.to_csv(Path(aside, name), index=False, lineterminator="\n")
         manifest = {
             "format": FORMAT,
-            "study": asdict(split.study),
+            "study": asdict(study),
             "files": {name: file_hash(Path(aside, name)) for name in tables},
         }
         shutil.copytree(aside, folder, dirs_exist_ok=True, copy_function=shutil.move)
     write_json(folder / MANIFEST, manifest | {"seal": content_hash(manifest)})
     return folder
+
+
+def _identity(study: Study) -> tuple[object, ...]:
+    return study.fingerprint, study.title, replace(study.measures, families=())
 
 
 def open_export(folder: Path) -> Study:
@@ -75,11 +78,10 @@ def open_export(folder: Path) -> Study:
     return Study.from_dict(manifest["study"])
 
 
-def held_out_tables(split: "Split", name: str, *, inputs: bool = True) -> Tables:
+def held_out_tables(name: str, part: HeldOut, train: Train, fingerprint: str, *, inputs: bool = True) -> Tables:
     """One part's files. Query ids start with the fingerprint, so those of another split never match."""
-    part: HeldOut = getattr(split, name)
-    train, queries = split.train, part.queries
-    ids = f"{split.fingerprint[:10]}-{name}-" + pd.RangeIndex(len(part)).astype("str")
+    queries = part.queries
+    ids = f"{fingerprint[:10]}-{name}-" + pd.RangeIndex(len(part)).astype("str")
     asked = _query_table(queries, train, inputs=inputs)
     asked.insert(0, "query", ids)
 
@@ -87,7 +89,7 @@ def held_out_tables(split: "Split", name: str, *, inputs: bool = True) -> Tables
         users = train.user_ids[queries.users[rows.owners]]
         return pd.DataFrame({"query": ids[rows.owners], "user": users, "item": train.item_ids[rows.flat]})
 
-    tables = {f"{name}_queries.csv": asked, "items.csv": _item_table(split)}
+    tables = {f"{name}_queries.csv": asked}
     if part.labels is not None:
         return tables | {f"answers/{name}.csv": asked[["query", "user", "item"]].assign(label=part.labels.astype(int))}
     assert part.targets is not None
@@ -101,22 +103,20 @@ def held_out_tables(split: "Split", name: str, *, inputs: bool = True) -> Tables
     return tables
 
 
-def _training_tables(split: "Split") -> Tables:
-    train = split.train
+def _training_tables(data: Dataset, train: Train) -> Tables:
     position = np.arange(len(train.users)) - train.sequences.start[train.users]
     events = {"user": train.user_ids[train.users], "item": train.item_ids[train.items]}
     tables = {"train.csv": pd.DataFrame(events | {"timestamp": train.times, "position": position})}
     if train.rows is not None and train.labels is not None:
         tables["train_rows.csv"] = _query_table(train.rows, train, inputs=True).assign(label=train.labels.astype(int))
-    if split.data.edges is not None:
-        tables["friends.csv"] = split.data.edges.frame(train.user_ids)
+    if data.edges is not None:
+        tables["friends.csv"] = data.edges.frame(train.user_ids)
     if train.item_features is not None:
         tables["item_features.csv"] = pd.DataFrame(train.item_features, index=train.item_ids).reset_index(names="item")
     return tables
 
 
-def _item_table(split: "Split") -> pd.DataFrame:
-    data = split.data
+def item_table(data: Dataset) -> pd.DataFrame:
     categories = {} if data.categories is None else {"category": data.category_ids[data.categories]}
     return pd.DataFrame({"item": data.item_ids, **categories})
 

@@ -10,7 +10,7 @@ from receval_nb.common.errors import InputError
 from receval_nb.datasets.graph import Edges
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class FriendEvents:
     """One entry per event, grouped by query, then by friend, then oldest first."""
 
@@ -19,8 +19,11 @@ class FriendEvents:
     item: Array
     time: Array
 
+    def __repr__(self) -> str:
+        return f"<FriendEvents: {len(self.query):,}, each with its query, friend, item and time>"
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(frozen=True, eq=False, repr=False)
 class FriendIndex:
     """Links sorted by user, and training events sorted by user and time."""
 
@@ -29,6 +32,9 @@ class FriendIndex:
     items: Array
     times: Array
     time_unit: str
+
+    def __repr__(self) -> str:
+        return f"<FriendIndex: {len(self.edges.users):,} links>"
 
     @cached_property
     def _search(self) -> tuple[Array, Array]:

@@ -11,11 +11,12 @@ from receval_nb.common.words import count, share
 from receval_nb.datasets.dataset import TEST, VALIDATION, Dataset, Origin
 from receval_nb.metrics.measures import Measures, clean_cutoffs
 from receval_nb.protocols.audit import target_facts
+from receval_nb.protocols.held_out import HeldOut
 from receval_nb.protocols.holdout import assign_parts
 from receval_nb.protocols.inputs import Queries, Train
 from receval_nb.protocols.negatives import sample_negatives
 from receval_nb.protocols.options import USUAL_MINIMUM, Protocol
-from receval_nb.protocols.split import HeldOut, Split, assemble, training_data
+from receval_nb.protocols.split import Split, assemble, training_data
 from receval_nb.protocols.timeline import Timeline, run_starts
 
 
@@ -55,9 +56,11 @@ class NextItem(Protocol):
             raise InputError(f"sampling={self.sampling!r} has no effect unless negatives is set, for example to 100.")
 
     def measures(self) -> Measures:
+        """The metrics, and their definitions."""
         return Measures(task="ranking", cutoffs=tuple(self.cutoffs), primary=self.metric, recipe=self.recipe)
 
     def split(self, data: Dataset) -> Split:
+        """Filter, order and split the data."""
         settled = self._settled(data, holdout="last", minimum=USUAL_MINIMUM)
         if data.history is not None:
             raise InputError(f"{data.name} holds labelled rows with their own histories. Use rv.Click for it.")
@@ -79,9 +82,10 @@ class NextItem(Protocol):
         validation, test = (settled._held_out(line, train, spans[part], part) for part in (VALIDATION, TEST))
         facts = _facts(line, parts, train, spans[TEST])
         origin = settled._annotated(line.data.origin, facts, line)
-        return assemble(settled, line.data, train, validation, test, origin=origin, facts=facts)
+        return assemble(settled, line.data, train, validation, test, parts=parts, origin=origin, facts=facts)
 
     def describe(self) -> str:
+        """The methods paragraph."""
         event = "group of events" if self.ties == "group" else "event"
         holdout = {
             "time": f"{self._describe_time_split()} Each user's last {event} in a period is the target, and all "

@@ -49,6 +49,9 @@ class Protocol(ABC):
     def measures(self) -> Measures: ...
 
     @abstractmethod
+    def split(self, data: Dataset) -> Any: ...
+
+    @abstractmethod
     def describe(self) -> str:
         """The methods paragraph."""
 

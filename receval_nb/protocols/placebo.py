@@ -10,8 +10,8 @@ import numpy as np
 
 from receval_nb.common.arrays import Array, Ragged, contains, distinct, pair_keys
 from receval_nb.common.errors import InputError, require_choice
-from receval_nb.common.files import content_hash
 from receval_nb.datasets.graph import Edges
+from receval_nb.io.files import content_hash
 from receval_nb.protocols.inputs import Queries
 from receval_nb.protocols.split import Split
 

@@ -7,41 +7,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from receval_nb.common.arrays import Array, Ragged, freeze
-from receval_nb.common.files import content_hash
+from receval_nb.common.arrays import Array, Ragged
 from receval_nb.datasets.dataset import TRAIN, Dataset, Origin
 from receval_nb.datasets.graph import NOISE, Edges
-from receval_nb.datasets.reading.sources import PathLike
+from receval_nb.io.files import content_hash
+from receval_nb.io.paths import PathLike, located
 from receval_nb.protocols.audit import Audit, audit
+from receval_nb.protocols.export import export_split
 from receval_nb.protocols.friends import FriendIndex
+from receval_nb.protocols.held_out import HeldOut
 from receval_nb.protocols.inputs import Queries, Train
 from receval_nb.protocols.options import Protocol
 from receval_nb.protocols.study import Study
 
 
-@dataclass(frozen=True, eq=False)
-class HeldOut:
-    """Queries and their answers. Only batches taken from `queries` ever reach a model.
-
-    Ranking has `targets`, and `seen` if seen items are hidden; clicks have `labels`.
-    """
-
-    queries: Queries
-    targets: Ragged | None = None
-    seen: Ragged | None = None
-    labels: Array | None = None
-    #: Where seen items are hidden: whether each query has a target that was seen, and so was spared.
-    spared: Array | None = None
-
-    def __post_init__(self) -> None:
-        freeze(self)
-
-    def __len__(self) -> int:
-        return len(self.queries)
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Split:
+    """A dataset under a protocol: what models train on, and the queries that they answer."""
+
     protocol: Protocol
     #: The data after filtering, in the split's order and numbering.
     data: Dataset
@@ -49,6 +32,13 @@ class Split:
     validation: HeldOut
     test: HeldOut
     study: Study
+    #: TRAIN, VALIDATION or TEST for each row of `data`.
+    parts: Array | None = None
+
+    @property
+    def events(self) -> pd.DataFrame:
+        """The events that survive the filter, each user's oldest first: user, item, timestamp, any label, and part."""
+        return replace(self.data, parts=self.parts).events
 
     @property
     def fingerprint(self) -> str:
@@ -65,9 +55,8 @@ class Split:
 
     def export(self, folder: PathLike) -> Path:
         """Write the split for another framework. docs/predictions.md describes the files."""
-        from receval_nb.protocols.export import export_split  # that module needs this one's types
-
-        return export_split(self, Path(folder).expanduser())
+        held_out = {"validation": self.validation, "test": self.test}
+        return export_split(located(folder), self.study, self.data, self.train, held_out)
 
     def __repr__(self) -> str:
         return (
@@ -101,19 +90,12 @@ def assemble(
     validation: HeldOut,
     test: HeldOut,
     *,
+    parts: Array,
     origin: Origin,
     facts: dict[str, float],
 ) -> Split:
-    edges = train.friend_index.edges
-    content: list[Any] = [train.task, train.time_unit, train.context, list(train.user_ids), list(train.item_ids)]
-    content += [train.users, train.items, train.times, train.categories, train.item_features, train.labels]
-    content += [edges.users, edges.friends, edges.times]
-    for queries in (train.rows, validation.queries, test.queries):
-        if queries is not None:
-            content += [queries.users, queries.times, queries.candidates]
-            content += _arrays(queries.sequences, queries.sequence_times, queries.skipped)
-    for part in (validation, test):
-        content += [part.labels, *_arrays(part.targets, part.seen)]
+    content = [*_training_content(train), *_query_content(validation.queries), *_query_content(test.queries)]
+    content += [*_answer_content(validation), *_answer_content(test)]
     checks = audit(protocol, data, train, test.queries, facts)
     alarms = [f"{check.found} {check.advice}" for check in checks if check.status == "warning"]
     known = any(warning.startswith(NOISE) for warning in origin.warnings)  # the reader checks the graph too
@@ -131,7 +113,36 @@ def assemble(
             **facts,
         },
     )
-    return Split(protocol, replace(data, origin=origin), train, validation, test, study)
+    return Split(protocol, replace(data, origin=origin), train, validation, test, study, parts)
+
+
+def training_hash(split: Split) -> str:
+    """A hash of all that a model trains on."""
+    return content_hash(*_training_content(split.train))
+
+
+def validation_hash(split: Split) -> str:
+    """A hash of all that decides what `validate` tells a model."""
+    measures = split.study.measures
+    stopping = [measures.primary, measures.recipe, measures.gauc_weights]
+    return content_hash(stopping, *_query_content(split.validation.queries), *_answer_content(split.validation))
+
+
+def _training_content(train: Train) -> list[Any]:
+    edges = train.friend_index.edges
+    content: list[Any] = [train.task, train.time_unit, train.context, list(train.user_ids), list(train.item_ids)]
+    content += [train.users, train.items, train.times, train.categories, train.item_features, train.labels]
+    content += [edges.users, edges.friends, edges.times]
+    return content if train.rows is None else content + _query_content(train.rows)
+
+
+def _query_content(queries: Queries) -> list[Array | None]:
+    lists = _arrays(queries.sequences, queries.sequence_times, queries.skipped)
+    return [queries.users, queries.times, queries.candidates, *lists]
+
+
+def _answer_content(part: HeldOut) -> list[Array | None]:
+    return [part.labels, *_arrays(part.targets, part.seen)]
 
 
 def _arrays(*rows: Ragged | None) -> list[Array | None]:

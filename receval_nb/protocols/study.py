@@ -8,8 +8,10 @@ from receval_nb.datasets.dataset import Origin
 from receval_nb.metrics.measures import Measures
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Study:
+    """What is studied: the data's origin, the protocol and the metrics."""
+
     origin: Origin
     protocol: Mapping[str, Any]
     #: The methods paragraph, up to the metrics.
@@ -19,6 +21,9 @@ class Study:
     facts: Mapping[str, float]
     #: The rows of `Split.audit`. Predictions that came without their split have none.
     audit: tuple[Mapping[str, Any], ...] = ()
+
+    def __repr__(self) -> str:
+        return f"<Study of {self.title} under {self.protocol['name']}, fingerprint {self.fingerprint[:12]}>"
 
     @property
     def title(self) -> str:
@@ -32,5 +37,5 @@ class Study:
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Study":
         """The inverse of `dataclasses.asdict`."""
-        parts = {"origin": Origin.from_dict(stored["origin"]), "measures": Measures(**stored["measures"])}
+        parts = {"origin": Origin.from_dict(stored["origin"]), "measures": Measures.from_dict(stored["measures"])}
         return cls(**{**stored, **parts, "audit": tuple(stored.get("audit", ()))})

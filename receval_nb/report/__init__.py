@@ -1,7 +1,8 @@
 """Reports: sections that show in JupyterLab, and the page and files made from them."""
 
-from receval_nb.report.data import data_section
+from receval_nb.report.papers import cape, sten
 from receval_nb.report.report import Report
+from receval_nb.report.sections.data import data_section
 from receval_nb.report.verification import verify
 
-__all__ = ["Report", "data_section", "verify"]
+__all__ = ["Report", "cape", "data_section", "sten", "verify"]

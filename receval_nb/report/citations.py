@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from importlib.resources import files
 
 from receval_nb.common.words import listing
-from receval_nb.report.scores import reconstructions
+from receval_nb.report.sections.scores import reconstructions
 from receval_nb.report.tables import escape_latex
 from receval_nb.results import Results
 

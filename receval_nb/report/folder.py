@@ -1,41 +1,88 @@
-"""An output folder. It counts as finished exactly when it has `results.json`, which is written last."""
+"""An output folder. It holds a finished report exactly when it has `results.json`, which arrives last.
+
+The kit removes and replaces only files that it wrote, and that are still as it wrote them.
+"""
 
 import itertools
+import os
 import re
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePosixPath
 from typing import Any
 
-from receval_nb.common.errors import InputError
-from receval_nb.common.files import content_hash, file_hash, plain, read_json, replacing, write_json, write_text
-from receval_nb.report.ledger import Ledger
-from receval_nb.report.section import Figure, Section
-from receval_nb.report.tables import Table
+from filelock import FileLock, Timeout
 
-FORMAT = 1
+from receval_nb.common.errors import InputError
+from receval_nb.io.files import FAULTS, content_hash, file_hash, read_json, write_json, write_text
+
 RESULTS = "results.json"
 PAGE = "report.html"
+#: `receval run` sets this to the folder that it has locked for the notebook's kernel.
+LOCKED_VARIABLE = "RECEVAL_LOCKED"
+#: The name under which papermill writes a notebook for `receval run`, and which it notes in the metadata.
+RUNNING = "running.ipynb"
+
+_STAGE = ".receval-stage"
+_LISTED = rf"{PAGE}|(tables|figures|methods|outcomes(/\w+)?)/[\w-][\w.-]*"
 
 
-def clear(folder: Path) -> None:
-    """Make the folder, and remove what an earlier report wrote there. Anyone else's files are kept."""
+@contextmanager
+def locked(folder: Path, *, patience: float = 30) -> Iterator[None]:
+    """Make the folder, and keep other runs out of it."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"The output folder cannot be made ({error}). Choose another.") from None
-    written = stored_results(folder).get("files", [])
-    if written:
-        (folder / RESULTS).unlink()
-    for name in written:
-        if re.fullmatch(r"(tables|figures|methods|outcomes(/\w+)?)/[\w-]+\.\w+", str(name)):
-            (folder / name).unlink(missing_ok=True)
-    page = folder / PAGE
-    if page.is_file() and b'name="generator" content="receval' in page.read_bytes()[:2000]:
-        page.unlink()
-    for path in (folder / RESULTS, page):
-        if path.exists():
-            backups = (path.with_name(f"{path.name}.bak{number or ''}") for number in itertools.count())
-            path.rename(next(backup for backup in backups if not backup.exists()))
+    lock = FileLock(folder / ".receval.lock")
+    try:
+        if os.environ.get(LOCKED_VARIABLE) != str(folder.resolve()):
+            lock.acquire(timeout=patience)
+    except Timeout:
+        raise InputError(f"Another run is writing to {folder}. Wait for it, or choose another folder.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def staged(folder: Path) -> Iterator[Path]:
+    """A place to write a report, which then takes that of the folder's earlier one."""
+    with locked(folder):
+        set_aside(folder)
+        stage = folder / _STAGE
+        stage.mkdir()
+        try:
+            yield stage
+            for name in [*stored_results(stage)["files"], RESULTS]:
+                _move(stage, folder, name)
+        finally:
+            _abandon(folder)
+
+
+def set_aside(folder: Path) -> None:
+    """Move the folder's report to `previous/`, where it cannot pass for the result of the run that now starts."""
+    _abandon(folder)
+    places = (folder / f"previous{number or ''}" for number in itertools.count())
+    previous = next(place for place in places if not place.exists() or _is_ours(place))
+    if not stored_results(folder):
+        _follow(folder, previous)  # in case an earlier move was killed
+    if stored_results(folder).get("failures") and stored_results(previous):
+        discard(folder)
+    elif stored_results(folder) or is_page(folder / PAGE):
+        discard(previous)
+        _move(folder, previous, RESULTS if stored_results(folder) else PAGE)
+        _follow(folder, previous)
+        for name in _unlisted(folder):
+            _move(folder, previous, name)
+
+
+def discard(folder: Path) -> None:
+    """Remove the folder's report."""
+    stored = stored_results(folder)
+    _remove(folder, [*([RESULTS] if stored else []), *_intact(folder, stored), *_unlisted(folder)])
 
 
 def stored_results(folder: Path) -> dict[str, Any]:
@@ -47,36 +94,94 @@ def stored_results(folder: Path) -> dict[str, Any]:
     return stored if isinstance(stored, dict) and {"format", "provenance", "files"} <= set(stored) else {}
 
 
-def write(
-    folder: Path, sections: Iterable[Section], texts: Mapping[str, str], results: Mapping[str, Any], ledger: Ledger
-) -> None:
-    """`texts` are further files by name, among them the page."""
-    clear(folder)
-    files = {name: text.encode() for name, text in texts.items()}
-    for block in (block for section in sections for block in section.blocks):
-        if isinstance(block, Table):
-            files |= {
-                f"tables/{block.name}.csv": block.csv().encode(),
-                f"tables/{block.name}.tex": block.latex().encode(),
-            }
-        elif isinstance(block, Figure):
-            files |= {f"figures/{block.name}.png": block.png, f"figures/{block.name}.pdf": block.pdf()}
-    for name, content in files.items():
-        (folder / name).parent.mkdir(exist_ok=True)
-        with replacing(folder / name) as stream:
-            stream.write(content)
-    names = [*files, *ledger.write(folder)]
-    content = plain({"format": FORMAT, **results, "analyses": ledger.records, "files": names})
-    hashes = {
-        "keys": {key: content_hash(value) for key, value in content.items()},
-        "files": {name: file_hash(folder / name) for name in names},
-    }
-    write_json(folder / RESULTS, content | {"hashes": hashes})
+def free_name(folder: Path, name: str) -> str:
+    """The name; or, if a file has it, one like `data.receval.tex`."""
+    path = PurePosixPath(name)
+    others = (str(path.with_suffix(f".receval{number or ''}{path.suffix}")) for number in itertools.count())
+    return next(each for each in itertools.chain([name], others) if not os.path.lexists(folder / each))
 
 
-def replace_page(folder: Path, page: str) -> None:
-    """Put a notebook's fuller page in place of the report's own, and record its hash."""
-    write_text(folder / PAGE, page)
-    if stored := stored_results(folder):
-        stored["hashes"]["files"][PAGE] = file_hash(folder / PAGE)
-        write_json(folder / RESULTS, stored)
+def write_page(path: Path, page: str) -> None:
+    """Write a page under the name that links lead to. If it is a report's own, record its new hash."""
+    if not is_page(path):
+        _back_up(path)
+    write_text(path, page)
+    if path.name == PAGE and (stored := stored_results(path.parent)):
+        stored["hashes"]["files"][PAGE] = file_hash(path)
+        write_json(path.parent / RESULTS, stored)
+
+
+def is_page(path: Path) -> bool:
+    return path.is_file() and b'name="generator" content="receval' in path.read_bytes()[:2000]
+
+
+def cells_hash(notebook: Any) -> str:
+    return content_hash(["".join(cell["source"]) for cell in notebook["cells"]])
+
+
+def executed_notebooks(folder: Path) -> Iterator[Path]:
+    """Those that `receval run` left here, and that nobody has edited since."""
+    for path in sorted(folder.glob("*.ipynb")):
+        with suppress(*FAULTS):
+            notebook = read_json(path)
+            metadata = notebook["metadata"]
+            unedited = metadata.get("receval_cells") in (None, cells_hash(notebook))
+            if Path(metadata["papermill"]["output_path"]).name == RUNNING and unedited:
+                yield path
+
+
+def _is_ours(previous: Path) -> bool:
+    return (
+        bool(stored_results(previous))
+        or is_page(previous / PAGE)
+        or (previous.is_dir() and not any(previous.iterdir()))
+    )
+
+
+def _unlisted(folder: Path) -> list[str]:
+    """The files of a report that `results.json` does not vouch for."""
+    notebooks = [path.name for path in executed_notebooks(folder)]
+    return [PAGE, *notebooks] if is_page(folder / PAGE) else notebooks
+
+
+def _intact(folder: Path, stored: dict[str, Any]) -> list[str]:
+    hashes = stored.get("hashes", {}).get("files", {})
+    present = [name for name in hashes if re.fullmatch(_LISTED, name) and (folder / name).is_file()]
+    return [name for name in present if file_hash(folder / name) == hashes[name]]
+
+
+def _follow(folder: Path, previous: Path) -> None:
+    """Move the files that belong to the `results.json` in `previous`."""
+    for name in _intact(folder, stored_results(previous)):
+        if not (previous / name).exists():
+            _move(folder, previous, name)
+
+
+def _abandon(folder: Path) -> None:
+    """Undo a save that did not get as far as moving its `results.json` in."""
+    stage = folder / _STAGE
+    _remove(folder, [name for name in _intact(folder, stored_results(stage)) if not (stage / name).exists()])
+    shutil.rmtree(stage, ignore_errors=True)
+
+
+def _move(source: Path, target: Path, name: str) -> None:
+    (target / name).parent.mkdir(parents=True, exist_ok=True)
+    _back_up(target / name)
+    shutil.move(source / name, target / name)
+    _remove(source, [name])
+
+
+def _remove(folder: Path, names: list[str]) -> None:
+    """Remove files, and the folders that they leave empty."""
+    for name in names:
+        (folder / name).unlink(missing_ok=True)
+        for parent in PurePosixPath(name).parents[:-1]:
+            with suppress(OSError):
+                (folder / parent).rmdir()
+
+
+def _back_up(path: Path) -> None:
+    """For the few names that must be ours, such as `results.json`."""
+    if path.exists():
+        backups = (path.with_name(f"{path.name}.bak{number or ''}") for number in itertools.count())
+        path.rename(next(backup for backup in backups if not backup.exists()))

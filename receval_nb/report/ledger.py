@@ -9,6 +9,7 @@ import pandas as pd
 
 from receval_nb.common.errors import require_choice
 from receval_nb.results import Placebos, Results, Robustness, storage
+from receval_nb.results.run import Failure
 from receval_nb.results.slices import own_column
 
 #: All that a stored report can ask to have called.
@@ -51,6 +52,12 @@ class Ledger:
         }
         return rows
 
+    @property
+    def failures(self) -> list[Failure]:
+        """Of all results that the records refer to."""
+        results = [each for each in self._places.values() if isinstance(each, Results)]
+        return list(dict.fromkeys(failure for each in results for failure in each.failures))
+
     def write(self, folder: Path) -> list[str]:
         """Store all that the records refer to, and return the files' names."""
         names = []
@@ -66,11 +73,17 @@ class Ledger:
 
     def _place(self, content: Results | pd.Series) -> str:
         for place, known in self._places.items():
-            if known is content or (_runs(known) and _runs(known) == _runs(content) and known.study == content.study):
+            if known is content or (
+                _runs(known) and _runs(known) == _runs(content) and _about(known) == _about(content)
+            ):
                 return place
         place = f"outcomes/other_{len(self._places)}" + ("" if isinstance(content, Results) else ".parquet")
         self._places[place] = content
         return place
+
+
+def _about(results: Any) -> tuple[Any, ...]:
+    return results.study, results.failures
 
 
 def _runs(content: Results | pd.Series) -> list[tuple[str, int]]:

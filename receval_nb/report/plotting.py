@@ -19,6 +19,8 @@ GREY = "#5b6470"
 SMALL = (4.0, 3.0)
 #: One column of a two-column paper, in inches.
 COLUMN = 3.33
+SIMULATED = "SIMULATED DATA"
+SIMULATED_LOOK: dict[str, Any] = {"color": "#a33b00", "fontsize": 9, "fontweight": "bold"}
 _MARKERS = "osD^vPX<>*h"
 _FALLBACK_FONTS = ("Noto Sans CJK JP", "Noto Sans CJK SC", "PingFang SC", "Microsoft YaHei", "Arial Unicode MS")
 
@@ -45,7 +47,7 @@ def canvas(size: tuple[float, float], *, simulated: bool) -> Iterator[tuple[Figu
         figure = Figure(figsize=size, layout="constrained")
         axes = figure.add_subplot()
         if simulated:
-            axes.set_title("SIMULATED DATA", loc="right", color="#a33b00", fontsize=9, fontweight="bold")
+            axes.set_title(SIMULATED, loc="right", **SIMULATED_LOOK)
         yield figure, axes
 
 

@@ -1,45 +1,43 @@
-"""`Report`: the sections for one set of results, to show one by one and to save together."""
+"""`Report`: a list of sections on one set of results, to show one by one and to save together."""
 
 import html
-import json
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
+import os
+import uuid
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
-import pandas as pd
 from IPython import get_ipython
 from IPython.display import display
 
-from receval_nb.common.errors import InputError
-from receval_nb.datasets.reading.sources import PathLike
+from receval_nb.common.errors import DataWarning, InputError, closest, require_choice, suggest
+from receval_nb.io.paths import PathLike, located
+from receval_nb.models.names import is_built_in
 from receval_nb.protocols.split import Split
-from receval_nb.report import checks, claims, controls, finding, folder
-from receval_nb.report.blind import scrub
-from receval_nb.report.citations import methods_files
-from receval_nb.report.curves import curves_section
-from receval_nb.report.data import data_section
-from receval_nb.report.grid import GridStudy, positions_section
-from receval_nb.report.ledger import Ledger
-from receval_nb.report.page import render_page
-from receval_nb.report.provenance import methods_section, provenance, provenance_section
-from receval_nb.report.scores import alternative_section, scores_section, significance_section
-from receval_nb.report.section import Block, Section, Text
-from receval_nb.report.slices import slices_section
-from receval_nb.report.training import training_section
+from receval_nb.report import folder, saving
+from receval_nb.report.basis import Basis
+from receval_nb.report.contents import CONTENTS, Recipe, in_order
+from receval_nb.report.papers import cape, sten
+from receval_nb.report.section import Section
+from receval_nb.report.sections import checks, claims, controls, finding, own, provenance, scores, slices
 from receval_nb.results import Placebos, Results, Robustness, Tuning
 from receval_nb.results.slices import Key
 
 
 class Report:
-    """Each method but `save` returns a section, which displays in a notebook.
+    """Each method but `save` returns a section, which displays in a notebook; or None, if it has nothing to show.
+
+    The order of the calls does not matter, and a call that is made again replaces its section.
 
     split
         Adds the figures on the data.
     baseline, margin
         As for `Results.compare`. The default baseline is popularity, or else the first model.
     command
-        The command that reproduces the report.
+        The command that reproduces the report, if one does.
     """
 
     def __init__(
@@ -54,250 +52,201 @@ class Report:
     ) -> None:
         if split is not None and split.fingerprint != results.study.fingerprint:
             raise InputError("These results were not made on this split. Pass the split that was evaluated.")
-        self.results, self._split, self._margin = results, split, margin
-        self.baseline = baseline or results.usual_baseline
+        if not baseline or (baseline not in results.models and baseline in _failed(results)):
+            baseline = results.usual_baseline
         task = "click prediction" if results.study.measures.task == "click" else "next-item ranking"
+        self.results = results
+        self.baseline = baseline
         self.title = title or f"{results.study.title}: {task}"
-        self._simulated = results.study.origin.simulated
-        self._summary = results.summary()
-        self._comparisons = results.compare(self.baseline, margin=margin)
-        self._ledger, self._focus = Ledger(results), ""
-        #: The verdict of `focus`, and the models of each of its tables.
-        self._claim, self._families = "", dict[str, list[str]]()
-        self._placebos: pd.DataFrame | None = None
-        whole_grid = results.has_grid and len(results.grid.columns) > 1
-        self._grid = GridStudy.of(self._ledger, "", "", margin) if whole_grid else None
-        #: The opening's warnings, by the check that gave them.
-        self._cautions = {
-            "results": finding.warnings(results, self._comparisons),
-            "audit": checks.audit_cautions(results.study),
-        }
-        self._provenance = provenance(results, command)
-        self._sections: dict[str, Section] = {}
-        self._extras: dict[str, Any] = {}
+        self._basis = Basis(results, split, baseline, margin, command)
+        self._recipes = {name: recipe for name, recipe in CONTENTS.items() if recipe}
+        self._made: dict[str, Section | None] = {}
+        self._own_titles: list[str] = []
+        self._id = uuid.uuid4().hex
+        self._section("scores")  # a wrong baseline or margin is refused now
+
+    def __repr__(self) -> str:
+        return f"<Report on {self.title}: {', '.join(section.id for section in self.sections)}>"
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        return self.finding()._repr_mimebundle_(**options)
+
+    @property
+    def sections(self) -> list[Section]:
+        """All that `save` writes, in the page's order."""
+        body = in_order(filter(None, map(self._section, list(self._recipes))))
+        summing_up = [finding.finding_section(self._basis, body), provenance.methods_section(self._basis, body)]
+        return in_order([*body, *map(self._stamped, summing_up)])
+
+    def add(self, title: str | Section | None, *content: Any) -> Section | None:
+        """Add a section of your own, from text, matplotlib or seaborn figures, and DataFrames.
+
+        A figure or frame may come with its caption, as `(frame, "A caption.")`. Text stays text: it is not HTML.
+        A section that is already made, such as one from `rv.report.sten`, is given by itself.
+        """
+        if title is None:
+            return None
+        if isinstance(title, Section):
+            section = title
+        else:
+            titles = list(dict.fromkeys([*self._own_titles, title]))
+            section = own.own_section(
+                titles.index(title) + 1, title, content, simulated=self.results.study.origin.simulated
+            )
+            self._own_titles = titles
+        return self._put(section.id, lambda _: section)
 
     def finding(self) -> Section:
-        """The answer in a sentence, every verdict, and the warnings that apply."""
-        verdicts = finding.tally(self.results, self._comparisons, self.baseline)
-        lead, *also = self._headlines()
-        paragraphs = filter(None, [*also, verdicts, finding.about_models(self.results)])
-        blocks: list[Block] = [Text("lead", [lead]), *paragraphs, Text("warnings", self._warnings())]
-        return Section("finding", "Finding", blocks, self._simulated)
+        """The answer in a sentence, every verdict, and the warnings of all sections."""
+        return self.sections[0]
 
-    def scores(self) -> Section:
-        return scores_section(self.results, self._summary, self._comparisons)
+    def scores(self) -> Section | None:
+        """Each model's score and interval, on every metric."""
+        return self._section("scores")
 
-    def significance(self) -> Section:
-        return self._once("significance", lambda: significance_section(self.results, self._comparisons, self.baseline))
+    def significance(self) -> Section | None:
+        """Each model against the baseline."""
+        return self._section("significance")
 
-    def curves(self) -> Section:
+    def curves(self) -> Section | None:
         """Metrics against the cut-off; or for clicks, ROC and calibration."""
-        return self._once("curves", lambda: curves_section(self.results, self.baseline))
+        return self._section("curves")
 
-    def data(self) -> Section:
-        return self._once("data", lambda: data_section(self._split or self.results.study))
+    def data(self) -> Section | None:
+        """The data's size after each step, and its shape."""
+        return self._section("data")
 
     def methods(self) -> Section:
-        budget = self._extras.get("tuning", {}).get("trials")
-        tuned = [f"Each tuned model had {budget} trials with Optuna, on validation data alone."] if budget else []
-        return methods_section(self.results, self.baseline, self._margin, tuned)
+        """The protocol, the metrics and the test, in words."""
+        return next(section for section in self.sections if section.id == "methods")
 
-    def provenance(self) -> Section:
-        return provenance_section(self._provenance, self._simulated)
-
-    def departures(self, *statements: str) -> Section | None:
-        """Add how this study differs from the paper that it follows. Empty statements are skipped."""
-        self._extras["departures"] = said = [statement for statement in statements if statement]
-        section = Section("departures", "Differences from the paper", [Text("list", said)], self._simulated)
-        return self._add("departures", section if said else None)
+    def provenance(self) -> Section | None:
+        """The command, and the hashes and versions that the runs were made with."""
+        return self._section("provenance")
 
     def training(self) -> Section | None:
         """Learning curves, if any model called `validate`."""
-        return self._sections.get("training") or self._add("training", training_section(self.results))
+        return self._section("training")
+
+    def audit(self) -> Section | None:
+        """The split's checks for leaks; nothing for predictions that came without their split."""
+        return self._section("audit")
 
     def focus(self, model: str, *, variants: Sequence[str] | None = None) -> Section | None:
         """Add the verdict on one model against its best rival, which then opens the report, and on its variants.
 
-        By default, the variants are the other models whose names start with its name. A model that did not run
-        adds nothing.
+        By default, the variants are the models declared as `variant_of` it, and those whose name is its own followed
+        by a space or a bracket. A column of a grid works too. A model that did not run adds nothing.
         """
-        if model not in self.results.models or len(self.results.models) < 2:
+        results = self.results
+        if model not in results.models and results.has_grid and model in results.grid.columns:
+            return self.grid(reference=self._basis.reference_column, focus=model)
+        if model not in results.models:
+            warn_of_absent_focus(model, [*results.models, *_failed(results)])
             return None
-        if variants is None:
-            variants = [other for other in self.results.models if other != model and other.startswith(model)]
-        section, self._claim = claims.focus_section(self._ledger, model, variants, self._margin)
-        rivals = [other for other in self.results.models if other != model and other not in variants]
-        self._focus, self._families = model, {"power": rivals, "power of ablations": list(variants)}
-        return self._add("focus", section)
+        chosen = tuple(results.variants(model) if variants is None else variants)
+        for variant in chosen:
+            require_choice("A variant", variant, results.models)
+        self._rebase(focus=model, variants=chosen)
+        return self._section("focus")
 
     def grid(self, *, reference: str = "", focus: str = "") -> Section | None:
         """The grid, if the models hold one. Unless set, `reference` is "none" and `focus` the last column."""
-        if self._grid and (reference or focus):
-            self._grid = GridStudy.of(self._ledger, reference, focus, self._margin)
-        return self._add("grid", self._grid.section() if self._grid else None)
-
-    def positions(self, models: Mapping[str, Any], user: object = "") -> Section | None:
-        """Add the positions that DIN models from `rv.fit` give to a history: a user's, or one of a dozen items."""
-        return self._add("positions", positions_section(models, self._needed_split(), user))
-
-    def audit(self) -> Section | None:
-        """The split's checks for leaks; nothing for predictions that came without their split."""
-        return self._add("audit", checks.audit_section(self.results.study))
+        if self._basis.reference and (reference or focus):
+            for column in filter(None, (reference, focus)):
+                require_choice("The grid's column", column, self.results.grid.columns)
+            self._rebase(reference_column=reference, focus_column=focus)
+        return self._section("grid")
 
     def power(self, baseline: str = "") -> Section | None:
         """What the tests could have seen. By default: the grid's, those of `focus`, or those with the baseline."""
-        if self._grid and not baseline:
-            table = self._ledger.compute("power", "grid.power", reference=self._grid.reference, margin=self._margin)
-        elif self._focus and not baseline:
-            asked: dict[str, Any] = {"baseline": self._focus, "margin": self._margin}
-            table = pd.concat(
-                self._ledger.compute(name, "power", only=[self._focus, *others], **asked)
-                for name, others in self._families.items()
-                if others
-            ).reset_index(drop=True)
-        else:
-            table = self._ledger.compute("power", "power", baseline=baseline or self.baseline, margin=self._margin)
-        return self._add("power", checks.power_section(self.results, table))
+        return self._put("power", lambda basis: checks.power_section(basis, baseline))
 
     def slices(self, columns: Mapping[str, Key] | None = None) -> Section | None:
         """Scores by history length, item popularity, friend count and your `columns`, as for `Results.by`."""
-        traits = [] if self.results.traits is None else list(self.results.traits.queries)
-        keys = {name.replace("_", " "): name for name in traits} | {str(k): v for k, v in (columns or {}).items()}
-        return self._add("slices", slices_section(self._ledger, keys, self.baseline, self._margin, self._focus))
+        return self._put("slices", lambda basis: slices.slices_section(basis, columns))
 
     def robustness(self, study: Robustness | None) -> Section | None:
-        """Add what `rv.robustness` found. None adds nothing, here and for `placebos` and `tuning`."""
-        if study is None:
-            return None
-        self._require_own(next(iter(study.results.values())).study.fingerprint)
-        table = self._ledger.compute("robustness", "summary", of=study, margin=self._margin)
-        self._cautions["robustness"] = controls.robustness_cautions(table)
-        return self._add("robustness", controls.robustness_section(self.results, study, table))
+        """Add the scores under other protocols. None adds nothing, here and for `placebos` and `tuning`."""
+        return self._put("robustness", lambda basis: controls.robustness_section(basis, study)) if study else None
 
     def placebos(self, study: Placebos | None) -> Section | None:
-        if study is None:
-            return None
-        self._require_own(next(iter(study.results.values())).study.fingerprint)
-        self._placebos = self._ledger.compute("placebos", "summary", of=study, margin=self._margin)
-        return self._add("placebos", controls.placebo_section(study, self._placebos))
+        """Add the drop under each placebo."""
+        return self._put("placebos", lambda basis: controls.placebo_section(basis, study)) if study else None
 
     def tuning(self, study: Tuning | None) -> Section | None:
-        if study is None:
-            return None
-        self._require_own(study.fingerprint)
-        searched = json.loads(scrub(json.dumps({"searched": study.spaces, "chosen": study.chosen}, default=str)))
-        self._extras["tuning"] = {"trials": study.budget, "metric": study.metric, **searched}
-        self._cautions["tuning"] = checks.tuning_cautions(self.results, study)
-        return self._add("tuning", checks.tuning_section(self.results, study))
+        """Add the search, and what it chose."""
+        return self._put("tuning", lambda basis: checks.tuning_section(basis, study)) if study else None
+
+    def beside(self, other: Results, *, names: Sequence[str], text: str = "") -> Section | None:
+        """Add the same models' scores under another protocol. `names` labels this protocol and that one."""
+        return self._put("alternative", lambda basis: scores.alternative_section(basis, other, names, text))
 
     def published(self, figures: Mapping[str, Mapping[str, float]], text: str) -> Section | None:
         """Add published scores, as `{metric: {model: score}}`, beside ours. `text` says how far they compare."""
-        return self._add("published", claims.published_section(self.results, figures, text))
+        return self._put("published", lambda basis: claims.published_section(basis.results, figures, text))
+
+    def departures(self, *statements: str) -> Section | None:
+        """Add how this experiment differs from the paper that it follows. Empty statements are skipped."""
+        return self._put("departures", lambda _: claims.departures_section(statements))
 
     def explanation(self, model: Any, user: object) -> Section | None:
-        """Add which friends' events weighed on one user's recommendation. `model` comes from `rv.fit`."""
-        return self._add("explanation", claims.explanation_section(model, self._needed_split(), user))
+        """Short for `add(rv.report.sten.explanation(model, split, user))`."""
+        return self.add(sten.explanation(model, self._basis.needed_split(), user))
 
-    def beside(self, other: Results, *, names: Sequence[str], text: str = "") -> Section:
-        """Add the same models' scores under another protocol. `names` labels this protocol and that one."""
-        if other.models != self.results.models or len(names) != 2:
-            raise InputError(
-                "beside needs results for the same models, and two names: this protocol's and the other's."
-            )
-        self._sections["alternative"] = alternative_section(
-            self._ledger, other, names, self.baseline, self._margin, text
-        )
-        self._extras["alternative"] = {
-            "name": names[1],
-            "protocol": dict(other.study.protocol),
-            "fingerprint": other.study.fingerprint,
-        }
-        return self._sections["alternative"]
+    def positions(self, models: Mapping[str, Any], user: object = "") -> Section | None:
+        """Short for `add(rv.report.cape.positions(models, split, user))`."""
+        return self.add(cape.positions(models, self._basis.needed_split(), user))
 
     def save(self, out_dir: PathLike) -> None:
-        """Write the page, tables, figures, methods, outcomes and, last, `results.json`, over an earlier report's."""
+        """Write the page, tables, figures, methods, outcomes and, last, `results.json`.
+
+        An earlier report in the folder moves to `previous/`. Files that the kit did not write are never replaced.
+        """
         if not out_dir:
             raise InputError("out_dir is empty. Name a folder for the report, such as reports/mine.")
-        target = Path(out_dir).expanduser()
-        for usual in (self.grid, self.audit, self.power, self.slices, self.training):
-            if usual.__name__ not in self._sections:
-                usual()
-        sections = [
-            self.finding(),
-            self.scores(),
-            self.significance(),
-            self.curves(),
-            self.data(),
-            self.methods(),
-            self.provenance(),
-        ]
-        sections += [section for section in self._sections.values() if section not in sections]
-        parts = [section.part for section in sections]
-        texts = {folder.PAGE: render_page(self.title, parts, simulated=self._simulated)}
-        texts |= methods_files(self.results, [str(block) for block in self.methods().blocks])
-        folder.write(target, sections, texts, self._record(), self._ledger)
+        target = located(out_dir)
+        sections = self.sections
+        saving.save(target, self.title, self._basis, sections)
         if hasattr(get_ipython(), "kernel"):
-            # The executed notebook carries the whole page, for `receval render`.
-            page = {"title": self.title, "simulated": self._simulated, "parts": [asdict(part) for part in parts]}
-            said = f"Saved {scrub(str(Path(target.name, folder.PAGE)))}, with its tables, figures and results.json."
-            display(
-                {"text/html": f"<p>{html.escape(said)}</p>", "text/plain": said}, raw=True, metadata={"receval": page}
-            )
+            self._announce(target / folder.PAGE, sections)
 
-    def _headlines(self) -> list[str]:
-        usual = finding.headline(self.results, self._summary, self._comparisons, self.baseline)
-        if self._claim:
-            return [f"On {self.results.study.title}, {self._claim}", usual]
-        return [self._grid.headline(), usual] if self._grid else [usual]
-
-    def _warnings(self) -> list[str]:
-        idle = [] if self._placebos is None else controls.placebo_cautions(self._placebos, self._focus)
-        return [warning for found in (*self._cautions.values(), idle) for warning in found]
-
-    def _needed_split(self) -> Split:
-        if self._split is None:
-            raise InputError("This section needs the split. Make the report with rv.Report(results, split).")
-        return self._split
-
-    def _require_own(self, fingerprint: str) -> None:
-        if fingerprint != self.results.study.fingerprint:
-            raise InputError("That was made on another split than this report's results. Use one split for both.")
-
-    def _add(self, name: str, section: Section | None) -> Section | None:
-        self._sections.pop(name, None)
-        self._sections |= {name: section} if section else {}
-        return section
-
-    def _once(self, name: str, make: Callable[[], Section]) -> Section:
-        if name not in self._sections:
-            self._sections[name] = make()
-        return self._sections[name]
-
-    def _record(self) -> dict[str, Any]:
-        study = self.results.study
-        size = study.origin.steps[-1]
-        return {
+    def _announce(self, page: Path, sections: list[Section]) -> None:
+        """The executed notebook carries the whole page, for `receval render`."""
+        link = f'<a href="{quote(Path(os.path.relpath(page)).as_posix())}" target="_blank">{html.escape(str(page))}</a>'
+        said = "Saved {}, with its tables, figures and results.json."
+        carried = {
             "title": self.title,
-            "finding": self._headlines()[0],
-            "warnings": self._warnings(),
-            "dataset": {
-                "name": study.origin.name,
-                "simulated": self._simulated,
-                "users": size.users,
-                "items": size.items,
-                "events": size.events,
-                "credit": study.origin.credit,
-                "steps": [asdict(step) for step in study.origin.steps],
-                "notes": study.origin.notes,
-                "facts": dict(study.facts),
-            },
-            "protocol": dict(study.protocol),
-            "primary": self.results.primary,
-            "baseline": self.baseline,
-            "margin": self._margin,
-            "audit": study.audit,
-            "summary": self._summary.to_dict("records"),
-            "comparisons": self._comparisons.to_dict("records"),
-            **self._extras,
-            "provenance": self._provenance,
+            "simulated": self.results.study.origin.simulated,
+            "report": self._id,
+            "parts": [asdict(section.rendered) for section in sections],
         }
+        shown = {"text/html": f'<p class="mathjax_ignore">{said.format(link)}</p>', "text/plain": said.format(page)}
+        display(shown, raw=True, metadata={"receval": carried})
+
+    def _section(self, name: str) -> Section | None:
+        return self._made[name] if name in self._made else self._put(name, self._recipes[name])
+
+    def _put(self, name: str, recipe: Recipe) -> Section | None:
+        section = recipe(self._basis)
+        self._recipes[name] = recipe
+        self._made[name] = section and self._stamped(section)
+        return self._made[name]
+
+    def _stamped(self, section: Section) -> Section:
+        return replace(section, simulated=self.results.study.origin.simulated, report=self._id)
+
+    def _rebase(self, **changes: Any) -> None:
+        self._basis = replace(self._basis, **changes)
+        self._made.clear()
+
+
+def warn_of_absent_focus(focus: str, names: Sequence[str]) -> None:
+    """A built-in model that is merely not run is no slip: the STEN notebooks always name `sten`."""
+    if focus and focus not in names and (closest(focus, names, 0.8) or not is_built_in(focus)):
+        said = f"There is no model {focus!r} to focus on, so the report has no verdict on it. {suggest(focus, names)}"
+        warnings.warn(said, DataWarning, stacklevel=3)
+
+
+def _failed(results: Results) -> list[str]:
+    return [failure.model for failure in results.failures]

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import pandas as pd
 
@@ -45,13 +46,15 @@ class Cell:
 
 @dataclass(frozen=True, eq=False)
 class Table:
+    template: ClassVar[str] = "table"
+
     name: str
     caption: str
     header: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     #: The same content, tidy and unrounded.
     frame: pd.DataFrame
-    simulated: bool
+    simulated: bool = False
 
     @property
     def full_caption(self) -> str:
@@ -64,9 +67,7 @@ class Table:
     def csv(self) -> str:
         """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
         frame = self.frame.assign(simulated=True) if self.simulated else self.frame
-        safe = frame.map(
-            lambda cell: f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+@-]|[\t\r]", cell) else cell
-        )
+        safe = frame.map(_not_a_formula).rename(columns=_not_a_formula)
         return safe.to_csv(index=False, lineterminator="\n")
 
     def latex(self) -> str:
@@ -102,6 +103,10 @@ class Table:
             for word, cells in zip(words, columns, strict=True)
         ]
         return "".join(rf"p{{\dimexpr{need / sum(needs) - 0.0005:.3f}\linewidth-2\tabcolsep}}" for need in needs)
+
+
+def _not_a_formula(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+@-]|[\t\r]", cell) else cell
 
 
 def escape_latex(text: str) -> str:

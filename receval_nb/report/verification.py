@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from receval_nb.common.errors import InputError, raise_all
-from receval_nb.common.files import FAULTS, content_hash, file_hash, plain
 from receval_nb.common.words import count
-from receval_nb.datasets.reading.sources import PathLike
-from receval_nb.report.folder import FORMAT, RESULTS, stored_results
+from receval_nb.io.files import FAULTS, content_hash, file_hash, plain
+from receval_nb.io.paths import PathLike, located
+from receval_nb.report.folder import RESULTS, stored_results
 from receval_nb.report.ledger import inside, recompute
+from receval_nb.report.saving import FORMAT
 from receval_nb.results import Results, storage
 
 _MOST_NAMED = 5
@@ -22,11 +23,11 @@ def verify(folder: PathLike) -> str:
     Returns what was checked, or raises an `InputError` that names each difference. It shows that a folder is
     as it was written and agrees with itself; only running its command again shows that the outcomes are real.
     """
-    path = Path(folder).expanduser()
+    path = located(folder)
     if not (stored := stored_results(path)):
         raise InputError(f"{path} has no readable {RESULTS} of receval's. Give the folder of one finished report.")
-    if stored["format"] != FORMAT:
-        raise InputError(f"{path} has format {stored['format']!r}, and this receval reads {FORMAT}. Upgrade it.")
+    if stored["format"] not in range(1, FORMAT + 1):
+        raise InputError(f"{path} has format {stored['format']!r}, and this receval reads up to {FORMAT}. Upgrade it.")
     try:
         faults, records = list(_changed(path, stored)), _records(stored)
     except (*FAULTS, AttributeError) as error:

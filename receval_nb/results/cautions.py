@@ -1,16 +1,14 @@
 """What a reader must know before trusting a set of results."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 import numpy as np
 
 from receval_nb.common.words import count, listing, several
 from receval_nb.metrics.click import are_probabilities
-from receval_nb.runs.run import Clicks
+from receval_nb.results.outcomes import Outcomes
+from receval_nb.results.run import Clicks, Failure
 from receval_nb.stats.intervals import ENOUGH_SEEDS
-
-if TYPE_CHECKING:
-    from receval_nb.results.core import Results
 
 ENOUGH_USERS = 30
 _SEEDS = {
@@ -19,8 +17,30 @@ _SEEDS = {
 }
 
 
-def warnings(results: "Results") -> list[str]:
-    study, found, own = results.study, list(results.study.origin.warnings), dict[str, dict[str, None]]()
+def failed(failures: Sequence[Failure], shown: Sequence[str]) -> list[str]:
+    """A sentence for each model that failed, by its first failure."""
+    by_model: dict[tuple[str, bool], list[Failure]] = {}
+    for failure in failures:
+        by_model.setdefault((failure.model, bool(failure.condition)), []).append(failure)
+    said = []
+    for first, *others in by_model.values():
+        sentence = str(first).rstrip(".") + "."
+        if others:
+            sentence += f" So did {count(len(others), 'other run')} of it."
+        if first.condition:
+            sentence += " It is left out of that check."
+        elif first.model in shown:
+            sentence += " Its scores come from its other seeds alone, and may flatter it."
+        else:
+            sentence += " It is left out of every score and verdict."
+        said.append(sentence)
+    return said
+
+
+def warnings(results: Outcomes) -> list[str]:
+    study = results.study
+    found = list(study.origin.warnings)
+    own: dict[str, dict[str, None]] = {}
     for run in results.runs:
         for warning in run.warnings:
             own.setdefault(warning, {})[run.model] = None

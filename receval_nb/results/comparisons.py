@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,13 +10,10 @@ import pandas as pd
 from receval_nb import stats
 from receval_nb.common.arrays import Array
 from receval_nb.common.errors import InputError
-from receval_nb.metrics.measures import Measures, direction
+from receval_nb.metrics.measures import Measures
+from receval_nb.metrics.records import direction, record
+from receval_nb.results.outcomes import Outcomes
 
-if TYPE_CHECKING:
-    from receval_nb.results.core import Results
-
-CLICK_MARGIN = 0.001
-RANKING_MARGIN = 0.01
 REPEATS_ONLY = "rests on repeats"
 _TESTED = ["difference", "low", "high", "p", "p_adjusted", "verdict", "negligible", "margin"]
 
@@ -51,19 +48,20 @@ def judged(pairs: Sequence[Pair], metric: str) -> pd.DataFrame:
 
 
 def paired(values: Array, base: Array, measures: Measures, metric: str, margin: Margin) -> Pair:
-    """The default margin is 0.001 for click metrics, and 1% of the base's score for ranking."""
+    """Without a margin, the metric's own is taken."""
     if isinstance(margin, Mapping):
         for name in margin:
             measures.parse(name)
     given = margin.get(metric) if isinstance(margin, Mapping) else margin
     if given is None:
-        return Pair(values, base, CLICK_MARGIN if measures.task == "click" else RANKING_MARGIN * float(base.mean()))
+        usual = record(metric)
+        return Pair(values, base, usual.margin * float(base.mean()) if usual.relative else usual.margin)
     if isinstance(given, bool) or not isinstance(given, int | float) or not 0 <= given < math.inf:
         raise InputError(f"margin must be a number of at least 0, not {given!r}.")
     return Pair(values, base, float(given))
 
 
-def contrast(results: "Results", names: Sequence[tuple[str, str]], metric: str, margin: Margin) -> pd.DataFrame:
+def contrast(results: Outcomes, names: Sequence[tuple[str, str]], metric: str, margin: Margin) -> pd.DataFrame:
     """Each (model, baseline) on one metric, with the cautions that apply."""
     measures = results.study.measures
     pairs = [paired(results.values(a, metric), results.values(b, metric), measures, metric, margin) for a, b in names]
@@ -76,7 +74,7 @@ def contrast(results: "Results", names: Sequence[tuple[str, str]], metric: str, 
     return table.assign(caution=["; ".join(dict.fromkeys(filter(None, each))) for each in cautions])
 
 
-def power(results: "Results", family: pd.DataFrame) -> pd.DataFrame:
+def power(results: Outcomes, family: pd.DataFrame) -> pd.DataFrame:
     """For the comparisons of one family."""
     table, rows = family[family["verdict"] != "undefined"], []
     for row in table.itertuples():

@@ -6,17 +6,21 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from receval_nb.metrics.measures import direction
+from receval_nb.metrics.records import direction
 from receval_nb.results.comparisons import Margin, contrast, judged, paired
 from receval_nb.results.core import Results
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Controls:
-    #: The results under each condition. The first is the study's own.
+    #: The results under each condition. The first is the experiment's own.
     results: Mapping[str, Results]
     #: Why each other condition could not be tried.
     skipped: Mapping[str, str]
+
+    @property
+    def own(self) -> Results:
+        return next(iter(self.results.values()))
 
     def summary(self) -> pd.DataFrame:
         raise NotImplementedError
@@ -29,6 +33,8 @@ class Controls:
 
 
 class Robustness(Controls):
+    """The same models under other protocols."""
+
     def summary(self, *, margin: Margin = None) -> pd.DataFrame:
         """Each model's primary score and place under each protocol, and its verdict against that one's leader.
 
@@ -54,6 +60,8 @@ class Robustness(Controls):
 
 
 class Placebos(Controls):
+    """The same models with one signal destroyed in their inputs."""
+
     def summary(self, *, margin: Margin = None) -> pd.DataFrame:
         """For each model and placebo, the primary score and its `drop`, with Holm's correction over all rows.
 

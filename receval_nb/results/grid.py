@@ -2,31 +2,31 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from receval_nb.common.arrays import Array
 from receval_nb.common.errors import require_choice
-from receval_nb.metrics.measures import direction
-from receval_nb.models.grids import Cell
+from receval_nb.metrics.records import direction
+from receval_nb.models.grids import GridCell
 from receval_nb.results.comparisons import Margin, contrast, judged, paired, power
+from receval_nb.results.outcomes import Outcomes
 from receval_nb.results.slices import Key, split_up, testable
-
-if TYPE_CHECKING:
-    from receval_nb.results.core import Results
 
 EVERYONE = "all"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Grid:
     """Each method's comparisons are one family for Holm's correction. The metric is the primary one unless set."""
 
-    results: "Results"
+    results: Outcomes
     #: The model in each cell.
-    models: Mapping[Cell, str]
+    models: Mapping[GridCell, str]
+
+    def __repr__(self) -> str:
+        return f"<Grid: {', '.join(self.rows)} by {', '.join(self.columns)}>"
 
     @property
     def rows(self) -> list[str]:
@@ -78,15 +78,17 @@ class Grid:
         """As `Results.power`, for the comparisons of `effects`."""
         return power(self.results, self.effects(reference, metric, margin=margin))
 
-    def _others(self, column: str) -> list[Cell]:
+    def _others(self, column: str) -> list[GridCell]:
         require_choice("The grid's column", column, self.columns)
         return [cell for cell in self.models if cell[1] != column]
 
-    def _compared(self, cells: list[Cell], names: list[tuple[str, str]], metric: str, margin: Margin) -> pd.DataFrame:
+    def _compared(
+        self, cells: list[GridCell], names: list[tuple[str, str]], metric: str, margin: Margin
+    ) -> pd.DataFrame:
         table = contrast(self.results, names, (metric or self.results.primary).lower(), margin)
         return pd.DataFrame(cells, columns=["row", "column"]).join(table)
 
-    def _mean(self, part: "Results", column: str, metric: str) -> Array:
+    def _mean(self, part: Outcomes, column: str, metric: str) -> Array:
         """Seed by seed. A row without seeds counts for each, and seeds that another row lacks are left out."""
         values = [part.values(self.models[row, column], metric) for row in self.rows]
         seeds = min((len(each) for each in values if len(each) > 1), default=1)

@@ -1,7 +1,6 @@
 """What the models recommend, apart from whether it is right."""
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -10,13 +9,11 @@ from receval_nb import stats
 from receval_nb.common.arrays import Array, distinct
 from receval_nb.common.errors import InputError, require_int
 from receval_nb.metrics.click import ratio_by_user
-from receval_nb.runs.run import Ranks, Run
-
-if TYPE_CHECKING:
-    from receval_nb.results.core import Results
+from receval_nb.results.outcomes import Outcomes
+from receval_nb.results.run import Ranks, Run
 
 
-def top_items(results: "Results", k: int) -> pd.DataFrame:
+def top_items(results: Outcomes, k: int) -> pd.DataFrame:
     popularity, tables = _popularity(results, k), []
     for run in results.runs:
         listed = _listed(run, k)
@@ -26,7 +23,7 @@ def top_items(results: "Results", k: int) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)
 
 
-def beyond_accuracy(results: "Results", k: int) -> pd.DataFrame:
+def beyond_accuracy(results: Outcomes, k: int) -> pd.DataFrame:
     counts, rows = _popularity(results, k).to_numpy(), []
     if results.study.sampled:
         raise InputError("Lists of sampled candidates say nothing about the catalogue. Leave negatives unset.")
@@ -54,7 +51,7 @@ def _listed(run: Run, k: int) -> Array:
     return run.outcome.top_items[:, :k]
 
 
-def _popularity(results: "Results", k: int) -> pd.Series:
+def _popularity(results: Outcomes, k: int) -> pd.Series:
     if require_int("k", k, 1) > results.longest_list > 0:
         raise InputError(
             f"These runs keep each query's top {results.longest_list} items, so k cannot be {k}. Choose a smaller one."

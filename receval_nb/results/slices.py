@@ -1,7 +1,7 @@
 """Scores and verdicts within groups of test queries."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -10,9 +10,7 @@ from receval_nb.common.arrays import Array
 from receval_nb.common.errors import InputError, examples, require_int
 from receval_nb.results.cautions import ENOUGH_USERS
 from receval_nb.results.comparisons import Margin, judged, paired
-
-if TYPE_CHECKING:
-    from receval_nb.results.core import Results
+from receval_nb.results.outcomes import Outcomes
 
 #: The name of a trait, or a value for each user's id.
 Key: TypeAlias = str | pd.Series | Mapping[Any, Any]
@@ -21,7 +19,7 @@ MISSING = "(no value)"
 _MOST_GROUPS = 30
 
 
-def by(results: "Results", key: Key, baseline: str, metric: str, groups: int, margin: Margin) -> pd.DataFrame:
+def by(results: Outcomes, key: Key, baseline: str, metric: str, groups: int, margin: Margin) -> pd.DataFrame:
     scores, pairs = [], []
     for name, part in split_up(results, key, groups).items():
         scores.append(part.summary(metric).assign(group=name, users=len(part.user_ids), baseline=baseline))
@@ -38,12 +36,12 @@ def by(results: "Results", key: Key, baseline: str, metric: str, groups: int, ma
     return table.assign(verdict=table["verdict"].astype(object).fillna("baseline").astype("str"))
 
 
-def testable(part: "Results", values: Array) -> Array:
+def testable(part: Outcomes, values: Array) -> Array:
     """NaN in a group too small for a verdict, where a few equal values would pass for certainty."""
     return values if len(part.user_ids) >= ENOUGH_USERS else values * np.nan
 
 
-def split_up(results: "Results", key: Key, groups: int) -> dict[str, "Results"]:
+def split_up(results: Outcomes, key: Key, groups: int) -> dict[str, Outcomes]:
     """Numbers are cut into at most `groups` ranges of about equal size. Other values each make a group."""
     require_int("groups", groups, 2)
     values = results.trait(key) if isinstance(key, str) else _of_users(results, key)
@@ -92,7 +90,7 @@ def own_column(key: Any) -> pd.Series:
     return column
 
 
-def _of_users(results: "Results", key: Any) -> pd.Series:
+def _of_users(results: Outcomes, key: Any) -> pd.Series:
     column = own_column(key)
     values = column.reindex(results.user_ids)
     if values.isna().all():

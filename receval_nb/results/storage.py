@@ -2,28 +2,27 @@
 
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from receval_nb.common.errors import InputError
-from receval_nb.common.files import FAULTS, file_hash, read_json, write_json
+from receval_nb.io.files import FAULTS, file_hash, read_json, write_json
 from receval_nb.protocols.study import Study
+from receval_nb.results.outcomes import Outcomes
+from receval_nb.results.run import Failure, Run
+from receval_nb.results.run_file import read_run, run_bytes
 from receval_nb.results.traits import Traits
-from receval_nb.runs.storage import read_run, write_run
 
-if TYPE_CHECKING:
-    from receval_nb.results.core import Results
-
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "outcomes.json"
 #: Where a report's folder keeps the outcomes of its own results.
 OF_REPORT = "outcomes/main"
-_LABELS = ("model", "description", "preset", "reconstruction")
+_LABELS = ("model", "description", "preset", "reconstruction", "variant_of")
 
 
-def write_results(results: "Results", folder: Path) -> list[str]:
+def write_results(results: Outcomes, folder: Path) -> list[str]:
     """Write the outcomes, and return the files' names."""
     folder.mkdir(parents=True, exist_ok=True)
     queries = pd.DataFrame({"user": results.user_ids[results.users], "user_number": results.users})
@@ -35,11 +34,12 @@ def write_results(results: "Results", folder: Path) -> list[str]:
         (folder / name).write_bytes(table.to_parquet(index=False))
     runs = {f"run_{number}.parquet": run for number, run in enumerate(results.runs)}
     for name, run in runs.items():
-        write_run(folder / name, run)
+        (folder / name).write_bytes(run_bytes(run))
     manifest = {
         "format": FORMAT,
         "study": asdict(results.study),
         "cells": dict(results.cells),
+        "failures": [asdict(failure) for failure in results.failures],
         "runs": {name: {label: getattr(run, label) for label in _LABELS} for name, run in runs.items()},
         "hashes": {name: file_hash(folder / name) for name in [*tables, *runs]},
     }
@@ -77,15 +77,27 @@ def _arguments(folder: Path, manifest: dict[str, Any], checked: bool) -> dict[st
     if "traits.parquet" in manifest["hashes"]:
         traits = Traits(table("traits.parquet"), table("items.parquet").set_index("item")["training_events"])
     users = queries["user_number"].to_numpy()
+    runs = [
+        replace(read_run((folder / Path(name).name).read_bytes(), "", checked=checked), **labels)
+        for name, labels in manifest["runs"].items()
+    ]
     return {
         "study": Study.from_dict(manifest["study"]),
         "users": users,
         "user_ids": pd.Index(queries["user"].iloc[np.unique(users, return_index=True)[1]]).rename(None),
-        "runs": [
-            replace(read_run(folder / Path(name).name, "", checked=checked), **labels)
-            for name, labels in manifest["runs"].items()
-        ],
+        "runs": _with_report_s_provenance(runs, folder) if manifest["format"] == 1 else runs,
+        "failures": [Failure(**failure) for failure in manifest.get("failures", [])],
         "spared": queries["spared"].to_numpy() if "spared" in queries else None,
         "traits": traits,
         "cells": {model: tuple(cell) for model, cell in manifest["cells"].items()},
     }
+
+
+def _with_report_s_provenance(runs: list[Run], folder: Path) -> list[Run]:
+    """Format 1 kept provenance for the whole report, in the `results.json` above the outcomes."""
+    try:
+        stored = read_json(folder.parents[1] / "results.json")["provenance"]
+        known = {key: stored[key] for key in ("versions", "scoring_code", "model_code")}
+    except (*FAULTS, IndexError):
+        return runs
+    return [replace(run, provenance=known) for run in runs]

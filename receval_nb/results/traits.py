@@ -9,15 +9,19 @@ from receval_nb.common.arrays import Array
 from receval_nb.protocols.split import Split
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Traits:
     #: A row per test query: history_length, item_popularity and, if there is a graph, friend_count.
     queries: pd.DataFrame
     #: Each item's training events, indexed by its id.
     popularity: pd.Series
 
+    def __repr__(self) -> str:
+        return f"<Traits of {len(self.queries):,} queries: {', '.join(self.queries)}>"
+
     @classmethod
     def of(cls, split: Split) -> "Traits":
+        """Those of a split's test queries."""
         train, queries, targets = split.train, split.test.queries, split.test.targets
         counts = np.bincount(train.items, minlength=train.n_items)
         columns = {
@@ -31,4 +35,5 @@ class Traits:
         return cls(pd.DataFrame(columns), pd.Series(counts, index=train.item_ids))
 
     def only(self, queries: Array) -> "Traits":
+        """Those of the queries that are marked True."""
         return replace(self, queries=self.queries[queries].reset_index(drop=True))

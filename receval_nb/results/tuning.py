@@ -9,6 +9,8 @@ import pandas as pd
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tuning:
+    """The trials of a search, and the models that it chose."""
+
     #: All models, the tuned ones at their chosen values. Pass it to `rv.evaluate`.
     models: Mapping[str, Any]
     #: The ranges searched, and the values chosen, for each tuned model.

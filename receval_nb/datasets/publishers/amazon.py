@@ -12,12 +12,13 @@ import pyarrow as pa
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.datasets.dataset import Dataset, Origin, build, with_categories
 from receval_nb.datasets.publishers import reczoo
-from receval_nb.datasets.reading.big_csv import batches
-from receval_nb.datasets.reading.columns import Role
-from receval_nb.datasets.reading.formats import stream_json
-from receval_nb.datasets.reading.sources import File, Folder, PathLike, single_file
-from receval_nb.datasets.reading.table import Table
-from receval_nb.datasets.reading.times import read_times
+from receval_nb.io.big_csv import batches
+from receval_nb.io.columns import Role
+from receval_nb.io.formats import stream_json
+from receval_nb.io.paths import PathLike
+from receval_nb.io.sources import File, Folder, single_file
+from receval_nb.io.table import InputTable
+from receval_nb.io.times import read_times
 
 _REVIEWS = r"(?!meta).*\.(csv|json|jsonl)"
 _METADATA = r"meta.*\.(json|jsonl)"
@@ -63,7 +64,7 @@ def _read(file: File, folder: Folder, metadata: PathLike | None, release: str) -
     return replace(data, origin=origin.adding(notes=[note]))
 
 
-def _ratings(file: File, release: str) -> Table:
+def _ratings(file: File, release: str) -> InputTable:
     with file.peek() as stream:
         start = [line.decode(errors="replace").strip("\ufeff\r\n").split(",") for line in stream.readlines(20_000)]
     if not start or len(start[0]) < 4:
@@ -87,7 +88,7 @@ def _ratings(file: File, release: str) -> Table:
     types = {name: pa.int64() if role == "time" else pa.large_string() for name, role in columns.items()}
     frame = pa.Table.from_batches(batches(file, types, names=names)).to_pandas().rename(columns=columns)
     frame.index += first_line
-    return Table(frame, str(file), file.source)
+    return InputTable(frame, str(file), file.source)
 
 
 def _add_categories(data: Dataset, file: File) -> Dataset:

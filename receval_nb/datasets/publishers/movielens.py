@@ -7,7 +7,7 @@ from dataclasses import replace
 from receval_nb.common.errors import InputError
 from receval_nb.datasets.dataset import Dataset
 from receval_nb.datasets.logs import read_log
-from receval_nb.datasets.reading.sources import Folder
+from receval_nb.io.sources import Folder
 
 
 def read(folder: Folder) -> Dataset:

@@ -14,8 +14,8 @@ from receval_nb.common.arrays import Array, Ragged, distinct
 from receval_nb.common.errors import InputError
 from receval_nb.common.words import share
 from receval_nb.datasets.dataset import TEST, TRAIN, Dataset, Origin
-from receval_nb.datasets.reading.big_csv import batches
-from receval_nb.datasets.reading.sources import File, Folder
+from receval_nb.io.big_csv import batches
+from receval_nb.io.sources import File, Folder
 
 _VECTORS = "item_visual_emb_dim64.h5"
 

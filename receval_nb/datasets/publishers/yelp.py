@@ -8,11 +8,11 @@ import pandas as pd
 from receval_nb.common.errors import InputError, require_share
 from receval_nb.common.words import count
 from receval_nb.datasets.dataset import Dataset, Friendships, Origin, Step, build
-from receval_nb.datasets.reading.columns import Role
-from receval_nb.datasets.reading.formats import stream_json
-from receval_nb.datasets.reading.json_lines import records
-from receval_nb.datasets.reading.sources import File, Folder
-from receval_nb.datasets.reading.times import Times, read_times
+from receval_nb.io.columns import Role
+from receval_nb.io.formats import stream_json
+from receval_nb.io.json_lines import records
+from receval_nb.io.sources import File, Folder
+from receval_nb.io.times import Times, read_times
 
 
 def read(folder: Folder, *, earliest: float = 0.1) -> Dataset:

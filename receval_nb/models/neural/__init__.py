@@ -1,4 +1,1 @@
-"""Neural models: one trainer, and a file per network. Only this package imports torch.
-
-In shapes, T is the number of events in a batch, N the number of items and D the width.
-"""
+"""The papers' networks, a file for each. They need torch, and name their shapes as `nn` does."""

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from receval_nb.common.arrays import Array, Ragged
-from receval_nb.models.neural.batches import Batch, Grid
-from receval_nb.models.neural.layers import Attention, Dropout, Network, embedding, feed_forward, linear
 from receval_nb.models.neural.sasrec import Transformer
+from receval_nb.nn.batches import Batch, Packing
+from receval_nb.nn.layers import Attention, Dropout, Network, embedding, feed_forward, linear
 from receval_nb.protocols.inputs import Train
 
 
@@ -54,10 +54,10 @@ class _Masked(Network):
         )
 
     def forward(self, batch: Batch) -> Tensor:
-        ages, grid = batch.lengths[batch.window] - 1 - batch.positions, Grid(batch, causal=False)
+        ages, packing = batch.lengths[batch.window] - 1 - batch.positions, Packing(batch, causal=False)
         x = self.dropout(self.norms[-1](self.tokens(batch.tensor(batch.items)) + self.ages(batch.tensor(ages))))
         for i, (attention, feed) in enumerate(zip(self.attentions, self.feeds, strict=True)):
-            x = self.norms[2 * i](x + self.dropout(attention(x, x, grid)))
+            x = self.norms[2 * i](x + self.dropout(attention(x, x, packing)))
             x = self.norms[2 * i + 1](x + feed(x))
         return x
 

@@ -11,12 +11,12 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 
 from receval_nb.common.arrays import Array
-from receval_nb.models.neural.batches import Batch, Grid, as_tensor
-from receval_nb.models.neural.encodings import ENCODINGS, Encoding
-from receval_nb.models.neural.layers import Attention, Dropout, Network, embedding, linear
-from receval_nb.models.neural.ranker import Criterion
 from receval_nb.models.neural.sasrec import SASRec
-from receval_nb.models.neural.trainer import Epoch
+from receval_nb.nn.batches import Batch, Packing, as_tensor
+from receval_nb.nn.encodings import ENCODINGS, Encoding
+from receval_nb.nn.layers import Attention, Dropout, Network, embedding, linear
+from receval_nb.nn.ranker import Criterion
+from receval_nb.nn.trainer import Epoch
 from receval_nb.protocols.inputs import Train
 
 _SAME_ITEM = 0.99
@@ -106,9 +106,9 @@ class _PostNorm(Network):
 
     def forward(self, batch: Batch) -> Tensor:
         # HLLM pads on the left, so its learned positions count back from a window's newest event.
-        ages, grid = batch.lengths[batch.window] - 1 - batch.positions, Grid(batch, causal=True)
+        ages, packing = batch.lengths[batch.window] - 1 - batch.positions, Packing(batch, causal=True)
         x = self.dropout(self.norms[-1](self.encoding.embed(self.items(batch.tensor(batch.items)), batch.tensor(ages))))
         for i, (attention, feed) in enumerate(zip(self.attentions, self.feeds, strict=True)):
-            x = self.norms[2 * i](x + self.dropout(attention(x, x, grid)))
+            x = self.norms[2 * i](x + self.dropout(attention(x, x, packing)))
             x = self.norms[2 * i + 1](x + self.dropout(feed(x)))
         return normalize(x)

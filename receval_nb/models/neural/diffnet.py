@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from receval_nb.models.neural.batches import Batch
-from receval_nb.models.neural.layers import Dropout, NeighbourSum, Network, embedding, linear, training_links
-from receval_nb.models.neural.ranker import Ranker
+from receval_nb.nn.batches import Batch
+from receval_nb.nn.layers import Dropout, NeighbourSum, Network, embedding, linear, training_links
+from receval_nb.nn.ranker import Ranker
 from receval_nb.protocols.inputs import Train
 
 

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-from receval_nb.models.neural.batches import Batch
-from receval_nb.models.neural.layers import Dropout, Network, embedding, linear
-from receval_nb.models.neural.ranker import Ranker
+from receval_nb.nn.batches import Batch
+from receval_nb.nn.layers import Dropout, Network, embedding, linear
+from receval_nb.nn.ranker import Ranker
 from receval_nb.protocols.inputs import Train
 
 

@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 from torch import Tensor, nn
 
 from receval_nb.common.errors import InputError, require_choice
-from receval_nb.models.neural.batches import Batch, Grid
-from receval_nb.models.neural.encodings import ENCODINGS, Encoding
-from receval_nb.models.neural.layers import Attention, Dropout, Network, embedding, feed_forward
-from receval_nb.models.neural.ranker import Ranker
+from receval_nb.nn.batches import Batch, Packing
+from receval_nb.nn.encodings import ENCODINGS, Encoding
+from receval_nb.nn.layers import Attention, Dropout, Network, embedding, feed_forward
+from receval_nb.nn.ranker import Ranker
 from receval_nb.protocols.inputs import Train
 
 
@@ -66,15 +66,15 @@ class CausalStack(Network):
         self.feeds = nn.ModuleList(feed_forward(width, width, nn.ReLU(), options.dropout) for _ in attentions)
 
     def forward(self, batch: Batch) -> Tensor:
-        x, grid = self.items(batch.tensor(batch.items)) * self.scale, Grid(batch, causal=True)
+        x, packing = self.items(batch.tensor(batch.items)) * self.scale, Packing(batch, causal=True)
         x = self.dropout(self.encoding.embed(x, batch.tensor(batch.positions)) if self.encoding else x)
-        context = self.context(batch, grid)
+        context = self.context(batch, packing)
         for i, (attention, feed) in enumerate(zip(self.attentions, self.feeds, strict=True)):
             queries = self.norms[2 * i](x)
-            x = self.norms[2 * i + 1](queries + attention(queries, x, grid, *context))
+            x = self.norms[2 * i + 1](queries + attention(queries, x, packing, *context))
             x = x + feed(x)
         return self.norms[-1](x)
 
-    def context(self, batch: Batch, grid: Grid) -> tuple[Any, ...]:
+    def context(self, batch: Batch, packing: Packing) -> tuple[Any, ...]:
         """Further arguments for each attention."""
         return ()

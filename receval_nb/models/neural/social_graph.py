@@ -5,8 +5,8 @@ import torch
 from torch import Tensor, nn
 
 from receval_nb.common.arrays import Ragged
-from receval_nb.models.neural.batches import as_tensor
-from receval_nb.models.neural.layers import NeighbourSum, linear, training_links
+from receval_nb.nn.batches import as_tensor
+from receval_nb.nn.layers import NeighbourSum, linear, training_links
 from receval_nb.protocols.inputs import Train
 
 _HOPS = 2
@@ -24,8 +24,9 @@ class SocialGraph(nn.Module):
         links = training_links(train, "sten")
         links = links[np.lexsort((torch.rand(len(links)).numpy(), links[:, 0]))]
         drawn = Ragged.from_lengths(links[:, 1], np.bincount(links[:, 0], minlength=train.n_users)).tail(friends)
-        self.register_buffer("follower", as_tensor(drawn.owners), persistent=False)
-        self.register_buffer("followed", as_tensor(drawn.flat), persistent=False)
+        # The draw is saved with the weights, which suit no other.
+        self.register_buffer("follower", as_tensor(drawn.owners))
+        self.register_buffer("followed", as_tensor(drawn.flat))
         self.items_of = NeighbourSum(train.users, train.items, (train.n_users, train.n_items))
         self.users_of = NeighbourSum(train.items, train.users, (train.n_items, train.n_users))
         self.attend = nn.ModuleList(linear(width, 2, bias=False) for _ in range(_HOPS))

@@ -10,10 +10,10 @@ from torch import Tensor, nn
 
 from receval_nb.common.arrays import Array, Ragged, blocks, ranges
 from receval_nb.common.errors import InputError
-from receval_nb.models.neural.batches import Batch, Grid
-from receval_nb.models.neural.layers import Attention, Dropout, Network, embedding, linear, training_links, typical_gap
-from receval_nb.models.neural.ranker import Ranker
 from receval_nb.models.neural.social_graph import SocialGraph, grouped_softmax
+from receval_nb.nn.batches import Batch, Packing
+from receval_nb.nn.layers import Attention, Dropout, Network, embedding, linear, training_links, typical_gap
+from receval_nb.nn.ranker import Ranker
 from receval_nb.protocols.friends import FriendEvents
 from receval_nb.protocols.inputs import Queries, Train
 
@@ -138,7 +138,7 @@ class _Excitation(Network):
 
     def _encode(self, batch: Batch, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
         """Each event's vector for scoring, and its dynamic interest."""
-        options, grid, table = self.options, Grid(batch, causal=True), items * self.scale
+        options, packing, table = self.options, Packing(batch, causal=True), items * self.scale
         x = y = self.dropout(table.index_select(0, batch.tensor(batch.items)))
         if options.mutual:
             events = self.friend_input(batch)
@@ -147,13 +147,15 @@ class _Excitation(Network):
             y = self.dropout(self.borrow(pooled)) + x * options.residual
         y = self.norms[0](y)
         if options.self_attention:
-            bias = _PACE * self.slopes[1] * self._scaled(grid.gaps().abs()) if options.time else 0.0
-            states = self.norms[1](y + self.dropout(self.attention(y, y, grid, bias)))
+            bias = _PACE * self.slopes[1] * self._scaled(packing.gaps().abs()) if options.time else 0.0
+            states = self.norms[1](y + self.dropout(self.attention(y, y, packing, bias)))
         else:
-            states = self.norms[1](grid.collect((grid.visible / grid.visible.sum(-1, keepdim=True)) @ grid.spread(y)))
+            states = self.norms[1](
+                packing.collect((packing.visible / packing.visible.sum(-1, keepdim=True)) @ packing.spread(y))
+            )
         asking = self.interest(users.index_select(0, batch.tensor(batch.users[batch.window])))
-        logits = grid.spread((asking * x).sum(1, keepdim=True)).transpose(-1, -2)
-        general = grid.collect(self.attention.weights(logits, grid) @ grid.spread(x))
+        logits = packing.spread((asking * x).sum(1, keepdim=True)).transpose(-1, -2)
+        general = packing.collect(self.attention.weights(logits, packing) @ packing.spread(x))
         return self.out(torch.cat([states, general], dim=1)), states
 
     def _process_loss(self, batch: Batch, states: Tensor) -> Tensor:

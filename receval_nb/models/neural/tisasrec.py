@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from receval_nb.models.neural.batches import Batch, Grid
-from receval_nb.models.neural.layers import Attention, Network, embedding, typical_gap
 from receval_nb.models.neural.sasrec import CausalStack, Transformer
+from receval_nb.nn.batches import Batch, Packing
+from receval_nb.nn.layers import Attention, Network, embedding, typical_gap
 from receval_nb.protocols.inputs import Train
 
 
@@ -37,10 +37,10 @@ class _TimedStack(CausalStack):
         self.key_positions, self.value_positions = (embedding(options.length, options.width) for _ in range(2))
         self.key_intervals, self.value_intervals = (embedding(options.span + 1, options.width) for _ in range(2))
 
-    def context(self, batch: Batch, grid: Grid) -> tuple[Any, ...]:
-        gaps, never = grid.gaps().abs(), torch.iinfo(torch.int64).max
+    def context(self, batch: Batch, packing: Packing) -> tuple[Any, ...]:
+        gaps, never = packing.gaps().abs(), torch.iinfo(torch.int64).max
         to_nearest = torch.where(gaps > 0, gaps, never).amin(-1)
-        shortest = torch.where(grid.visible, to_nearest[..., None, :], never).amin(-1, keepdim=True)
+        shortest = torch.where(packing.visible, to_nearest[..., None, :], never).amin(-1, keepdim=True)
         positions = batch.tensor(batch.positions)
         added = self.dropout(self.key_positions(positions)), self.dropout(self.value_positions(positions))
         return (
@@ -54,13 +54,13 @@ class _TimedAttention(Attention):
     def __init__(self, options: TiSASRec) -> None:
         super().__init__(options.width, options.heads, options.dropout)
 
-    def forward(self, queries: Tensor, x: Tensor, grid: Grid, timing: Any) -> Tensor:  # type: ignore[override]
+    def forward(self, queries: Tensor, x: Tensor, packing: Packing, timing: Any) -> Tensor:  # type: ignore[override]
         (key_positions, value_positions), intervals, *tables = timing
         flat = self.query(queries), self.key(x) + key_positions, self.value(x) + value_positions
-        query, key, value = (grid.spread(each, self.heads) for each in flat)
+        query, key, value = (packing.spread(each, self.heads) for each in flat)
         key_table, value_table = (table.view(len(table), self.heads, -1).transpose(0, 1) for table in tables)
         intervals, query = intervals.expand(-1, self.heads, -1, -1), query / math.sqrt(query.shape[-1])
         by_interval = query @ key_table.transpose(-1, -2)
-        weights = self.weights(query @ key.transpose(-1, -2) + by_interval.gather(-1, intervals), grid)
+        weights = self.weights(query @ key.transpose(-1, -2) + by_interval.gather(-1, intervals), packing)
         pooled = torch.zeros_like(by_interval).scatter_add(-1, intervals, weights)
-        return self.out(grid.collect(weights @ value + pooled @ value_table))
+        return self.out(packing.collect(weights @ value + pooled @ value_table))

@@ -11,11 +11,12 @@ from torch import Tensor, nn
 
 from receval_nb.common.arrays import Array, blocks
 from receval_nb.common.errors import InputError, require_choice, require_int
-from receval_nb.models.neural.batches import as_tensor
 from receval_nb.models.neural.click.histories import Histories
 from receval_nb.models.neural.click.layers import TargetAttention, perceptron, xavier
-from receval_nb.models.neural.encodings import ENCODINGS, Encoding, Naive
-from receval_nb.models.neural.trainer import Epoch, Trainer
+from receval_nb.nn.batches import as_tensor
+from receval_nb.nn.encodings import ENCODINGS, Encoding, Naive
+from receval_nb.nn.model import NeuralModel
+from receval_nb.nn.trainer import Epoch
 from receval_nb.protocols.inputs import Queries, Train
 
 # Each table starts with the benchmark's two spare rows. Nothing here is padded, so the first is never read.
@@ -33,7 +34,7 @@ class Summary(nn.Module):
 
 
 @dataclass(kw_only=True)
-class Backbone(Trainer):
+class Backbone(NeuralModel):
     """docs/click-models.md explains each option. `width` is that of one field, such as the item's id."""
 
     TASK: ClassVar[str] = "click"
@@ -120,13 +121,8 @@ class Backbone(Trainer):
 
         return epoch
 
-    def _train_epoch(self, losses: Epoch, optimiser: torch.optim.Optimizer, epoch: int) -> None:
-        def annealed() -> Iterator[Tensor]:
-            for step, loss in enumerate(losses(), (epoch - 1) * self._steps):
-                optimiser.param_groups[0]["lr"] = self.learning_rate * (1 - step / (self.epochs * self._steps))
-                yield loss
-
-        super()._train_epoch(annealed if self.anneal else losses, optimiser, epoch)
+    def scheduled_rate(self, step: int) -> float | None:
+        return self.learning_rate * (1 - step / (self.epochs * self._steps)) if self.anneal else None
 
     def score(self, queries: Queries) -> Array:
         with torch.no_grad():

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from receval_nb.models.neural.click.backbone import Backbone, Summary
 from receval_nb.models.neural.click.histories import Histories
 from receval_nb.models.neural.click.layers import masked_softmax, xavier
-from receval_nb.models.neural.encodings import Padding
-from receval_nb.models.neural.layers import Dropout
+from receval_nb.nn.encodings import Padding
+from receval_nb.nn.layers import Dropout
 
 
 @dataclass(kw_only=True)

@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from receval_nb.models.neural.batches import Grid
 from receval_nb.models.neural.click.backbone import Attending, Summary
 from receval_nb.models.neural.click.histories import Histories
 from receval_nb.models.neural.click.layers import masked_softmax, xavier
-from receval_nb.models.neural.layers import Dropout
+from receval_nb.nn.batches import Packing
+from receval_nb.nn.layers import Dropout
 
 _NATIVE_WIDTH = 4
 
@@ -43,10 +43,10 @@ class _Heads(nn.Module):
         nn.init.normal_(self.project.weight, std=width**-0.5)  # Xavier's, for each of the three maps
         self.dropout = Dropout(options.attention_dropout)
 
-    def forward(self, x: Tensor, grid: Grid) -> Tensor:
-        query, key, value = grid.spread(self.project(x), 3 * self.heads).chunk(3, 1)
+    def forward(self, x: Tensor, packing: Packing) -> Tensor:
+        query, key, value = packing.spread(self.project(x), 3 * self.heads).chunk(3, 1)
         logits = query / math.sqrt(query.shape[-1]) @ key.transpose(-1, -2)
-        return grid.collect(self.dropout(masked_softmax(logits, grid.visible)) @ value)
+        return packing.collect(self.dropout(masked_softmax(logits, packing.visible)) @ value)
 
 
 class _Finish(nn.Module):
@@ -93,9 +93,9 @@ class _Interests(Summary):
     def forward(self, targets: Tensor, events: Tensor, histories: Histories) -> Tensor:
         if not len(events):
             return targets.new_zeros(len(targets), self.width)
-        grid = Grid(histories.events, causal=True)
-        x = self.refined(events, self.refiner(events, grid)) if self.refine else events
-        heads = self.heads(x, grid).chunk(len(self.interests), 1)
+        packing = Packing(histories.events, causal=True)
+        x = self.refined(events, self.refiner(events, packing)) if self.refine else events
+        heads = self.heads(x, packing).chunk(len(self.interests), 1)
         return torch.cat(
             [each(targets, x, head, histories) for each, head in zip(self.interests, heads, strict=True)], 1
         )

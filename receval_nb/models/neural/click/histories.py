@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from receval_nb.common.arrays import Ragged, ranges
-from receval_nb.models.neural.batches import Batch
+from receval_nb.nn.batches import Batch
 
 
 class Histories:

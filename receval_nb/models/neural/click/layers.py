@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from receval_nb.models.neural.click.histories import Histories
-from receval_nb.models.neural.encodings import Encoding, Padding
-from receval_nb.models.neural.layers import Dropout, linear
+from receval_nb.nn.encodings import Encoding, Padding
+from receval_nb.nn.layers import Dropout, linear
 
 
 def xavier(inputs: int, outputs: int, *, bias: bool = True) -> nn.Linear:

@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from receval_nb.models.neural.batches import Grid
 from receval_nb.models.neural.click.backbone import Backbone, Summary
 from receval_nb.models.neural.click.histories import Histories
-from receval_nb.models.neural.encodings import Encoding, Padding
-from receval_nb.models.neural.layers import Attention, feed_forward
+from receval_nb.nn.batches import Packing
+from receval_nb.nn.encodings import Encoding, Padding
+from receval_nb.nn.layers import Attention, feed_forward
 
 
 @dataclass(kw_only=True)
@@ -58,10 +58,10 @@ class _Stack(Summary):
     def forward(self, targets: Tensor, events: Tensor, histories: Histories) -> Tensor:
         if not len(events):
             return torch.zeros_like(targets)
-        x, grid = events * self.width**0.5, Grid(histories.events, causal=True)
+        x, packing = events * self.width**0.5, Packing(histories.events, causal=True)
         for i, (attention, feed) in enumerate(zip(self.attentions, self.feeds, strict=True)):
             queries = self.norms[2 * i](x)
-            x = self.norms[2 * i + 1](queries + attention(queries, x, grid))
+            x = self.norms[2 * i + 1](queries + attention(queries, x, packing))
             x = x + feed(x)
         newest = self.norms[-1](x.index_select(0, histories.tensor(histories.newest)))
         return newest * histories.tensor(histories.filled)[:, None]

@@ -1,0 +1,1 @@
+"""Running models: `Experiment`, and the scoring, store, workers and tuning under it."""

@@ -1,0 +1,237 @@
+"""`Experiment`: data, protocol, models and seeds, stated in one call."""
+
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from receval_nb.common.errors import DataWarning, InputError, raise_all, require_choice, require_int
+from receval_nb.common.words import count, several
+from receval_nb.datasets.dataset import Dataset
+from receval_nb.experiment import controls
+from receval_nb.experiment.inspection import Inspection, inspect_user
+from receval_nb.experiment.runner import Condition, Runner, checked_seeds
+from receval_nb.experiment.store import Store
+from receval_nb.experiment.tuning import search
+from receval_nb.experiment.workers import wanted_executor
+from receval_nb.io.paths import PathLike
+from receval_nb.models.names import listed, resolve
+from receval_nb.protocols.click import Click
+from receval_nb.protocols.next_item import NextItem
+from receval_nb.protocols.split import Split
+from receval_nb.report.report import Report, warn_of_absent_focus
+from receval_nb.results import Margin, Placebos, Results, Robustness, Tuning, cautions
+from receval_nb.results.run import Failure
+
+
+class Experiment:
+    """Nothing trains until it is needed, nothing trains twice, and the order of the calls changes no number.
+
+    data, protocol
+        A `Dataset`, and `rv.NextItem()` or `rv.Click()`; or, in the protocol's place, a split that it made.
+    models
+        A list, or a mapping from display name to model. A model is an object, a built-in name,
+        "package.module:Class", or a mapping such as `{"model": "svd", "factors": 32}`, which may also
+        have a "name", "seeds" of its own, and the model that it is a "variant_of".
+    seeds
+        Each model runs under each. A deterministic model runs once.
+    focus
+        The model that the report is about, or a column of a grid.
+    cache
+        A folder that keeps fits and runs, so that running again does only what is missing.
+    neural
+        Options for all built-in neural models, such as `{"preset": "paper"}`. A model's own come first.
+    trials
+        For each model that has a "search", on validation data alone.
+    robustness, placebos
+        The names of the models to run under other protocols, and with placebo inputs; or "all".
+    protocols, placebo_kinds
+        In place of the usual ones: `{"name": {"option": value}}`; and some of "order", "gaps" and "friends".
+    executor
+        Spreads the runs: a number of local processes, a Dask scheduler's address, a Dask client, or any
+        `concurrent.futures` executor of processes. Each run then gets one thread unless `neural` sets threads.
+    """
+
+    def __init__(
+        self,
+        data: Dataset | None,
+        protocol: NextItem | Click | Split,
+        models: Any,
+        *,
+        seeds: Iterable[int] = (0, 1, 2, 3, 4),
+        focus: str = "",
+        cache: PathLike | None = None,
+        neural: Mapping[str, Any] | None = None,
+        trials: int = 0,
+        robustness: Iterable[str] | str = (),
+        placebos: Iterable[str] | str = (),
+        protocols: Mapping[str, Mapping[str, Any]] | None = None,
+        placebo_kinds: Iterable[str] | str | None = None,
+        executor: Any = None,
+        progress: bool = True,
+    ) -> None:
+        if not isinstance(protocol, NextItem | Click | Split):
+            raise InputError(f"The protocol must be rv.NextItem() or rv.Click(), not {protocol!r:.60}.")
+        self.data = data
+        self.split = protocol if isinstance(protocol, Split) else protocol.split(data)  # type: ignore[arg-type]
+        self.seeds = checked_seeds(seeds)
+        self.focus = focus
+        self._listed = listed(models)
+        #: The models' display names.
+        self.names = [each.name for each in self._listed]
+        self._trials = require_int("trials", trials, 0)
+        self._executor = wanted_executor(executor)
+        self._neural = {**({} if self._executor is None else {"threads": 1}), **(neural or {})}
+        self._progress = progress
+        self._checked = {"robustness": self._chosen(robustness), "placebos": self._chosen(placebos)}
+        self._protocols = protocols
+        self._placebo_kinds = placebo_kinds
+        self._contenders = {} if trials else resolve(self._listed, self.split.train.task, self._neural)
+        self._store = Store.in_cache(cache) if cache else None
+        self._runner: Runner | None = None
+        self._tuning: Tuning | None = None
+        self._untunable: list[Failure] = []
+        self._results: Results | None = None
+        if focus not in (each.cell[1] for each in self._listed if each.cell):
+            warn_of_absent_focus(focus, self.names)
+
+    def __repr__(self) -> str:
+        models = several(self.names, "model")
+        return f"<Experiment on {self.split.study.title}: {models}; {count(len(self.seeds), 'seed')}>"
+
+    def run(self, *, strict: bool = False) -> Results:
+        """Train and score what is missing, for the scores and for every check.
+
+        A model that fails is left out, with a warning, and the others go on. If all fail, or if `strict`, the first
+        error is raised once the other runs are stored.
+        """
+        runner = self._current_runner()
+        conditions = [self._own(runner), *self._checks(runner, "robustness"), *self._checks(runner, "placebos")]
+        runner.run(conditions)
+        failures = [*self._untunable, *runner.failures(conditions[:1])]
+        if strict or {failure.model for failure in failures} == set(self.names):
+            runner.raise_first_error()
+            raise_all([failure.reason for failure in failures])
+        self._results = runner.results(self.split, list(runner.contenders), failures)
+        for warning in cautions.failed([*self._untunable, *runner.failures(conditions)], self._results.models):
+            warnings.warn(warning, DataWarning, stacklevel=2)
+        return self._results
+
+    @property
+    def results(self) -> Results:
+        """What `run` last gave, unless a model has changed since."""
+        self._current_runner()
+        return self._results or self.run()
+
+    @property
+    def tuning(self) -> Tuning | None:
+        """What the search tried and chose; None without `trials`."""
+        self._current_runner()
+        return self._tuning
+
+    @property
+    def robustness(self) -> Robustness | None:
+        """The models named in `robustness`, under this protocol and under others that each change one choice."""
+        if not (results := self._under_checks("robustness")):
+            return None
+        return Robustness(results | controls.reweighted(results, self._protocols), self._others["robustness"].skipped)
+
+    @property
+    def placebos(self) -> Placebos | None:
+        """The models named in `placebos`, with real inputs and with one signal destroyed."""
+        results = self._under_checks("placebos")
+        return Placebos(results, self._others["placebos"].skipped) if results else None
+
+    def under(self, **changes: Any) -> Results:
+        """All models under a protocol with these options changed, as for `Report.beside`."""
+        name = ", ".join(f"{option}={value}" for option, value in changes.items())
+        other = Condition(name, controls.changed_split(self.data, self.split, changes), self.results.models)
+        runner = self._current_runner()
+        runner.run([other])
+        return runner.results(other.split, other.models, runner.failures([other]))
+
+    def model(self, name: Any, *, seed: int | None = None) -> Any:
+        """A trained model: from the store, or else trained now. The default seed is the model's first.
+
+        A model that is not in the experiment, such as `{"model": "din", "encoding": "cape"}`, is trained like one.
+        """
+        runner = self._current_runner()
+        if not (isinstance(name, str) and name in self.names):
+            try:
+                contenders = resolve([name], self.split.train.task, self._neural)
+            except InputError as error:
+                raise InputError(f"{error} This experiment has {several(self.names, 'model')}.") from None
+            runner = Runner(self.split, contenders, self.seeds, self._store)
+            name = next(iter(contenders))
+        require_choice("A model that could be tuned", name, list(runner.contenders))
+        return runner.fit(name, runner.seeds[name][0] if seed is None else require_int("seed", seed, 0))
+
+    def inspect(self, user: object = None, *, seed: int | None = None, k: int = 10) -> Inspection:
+        """One user's history and target, and each model's top `k` and rank of the target; for clicks, their scores.
+
+        The default is the first test user, under each model's first seed.
+        """
+        return inspect_user(self.split, self.results, user, seed, k)
+
+    def report(self, *, baseline: str = "", margin: Margin = None, title: str = "", command: str = "") -> Report:
+        """The report, with the verdict on `focus` and every check. The arguments are those of `rv.Report`."""
+        results = self.results
+        report = Report(results, self.split, baseline=baseline, margin=margin, title=title, command=command)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "There is no model")  # it was said at the start
+            report.focus(self.focus)
+        report.robustness(self.robustness)
+        report.placebos(self.placebos)
+        report.tuning(self.tuning)
+        return report
+
+    def _chosen(self, names: Iterable[str] | str) -> list[str]:
+        chosen = [names] if isinstance(names, str) else list(names)
+        if chosen == ["all"]:
+            return self.names
+        for name in chosen:
+            require_choice("A model to check", name, self.names)
+        return [name for name in self.names if name in chosen]
+
+    def _current_runner(self) -> Runner:
+        """After a model's code, settings or files have changed, nothing that was done before is trusted."""
+        if self._runner is None or not self._runner.is_current():
+            contenders: Mapping[str, Any] = self._contenders
+            if self._trials:
+                self._tuning, self._untunable = search(
+                    self.split, self._listed, self._trials, 0, self._store, self._neural, self._progress
+                )
+                contenders = self._tuning.models
+            self._runner = Runner(
+                self.split, contenders, self.seeds, self._store, executor=self._executor, progress=self._progress
+            )
+            self._results = None
+        return self._runner
+
+    @cached_property
+    def _others(self) -> dict[str, controls.Others]:
+        others = dict.fromkeys(self._checked, controls.Others({}, {}))
+        if self._checked["robustness"]:
+            others["robustness"] = controls.other_protocols(self.data, self.split, self._protocols)
+        if self._checked["placebos"]:
+            others["placebos"] = controls.placebo_splits(self.split, self._placebo_kinds)
+        return others
+
+    def _own(self, runner: Runner) -> Condition:
+        return Condition("", self.split, list(runner.contenders))
+
+    def _checks(self, runner: Runner, check: str) -> Sequence[Condition]:
+        models = [name for name in self._checked[check] if name in runner.contenders]
+        return [Condition(name, split, models) for name, split in self._others[check].splits.items()]
+
+    def _under_checks(self, check: str) -> dict[str, Results]:
+        """Nothing if no model was named for this check, or if none of them came through it."""
+        if not self._checked[check]:
+            return {}
+        models = [name for name in self.results.models if name in self._checked[check]]
+        runner = self._runner
+        assert runner
+        conditions = [each._replace(models=models) for each in self._checks(runner, check)]
+        failures = runner.failures(conditions)
+        splits = {controls.OWN: self.split, **self._others[check].splits}
+        return {name: runner.results(split, models, failures) for name, split in splits.items()} if models else {}

@@ -1,0 +1,51 @@
+"""Whose code a module is: a library's, which changes only with its version; the kit's; or the user's."""
+
+import functools
+import importlib.metadata
+import importlib.util
+import re
+import site
+import sys
+import sysconfig
+from pathlib import Path
+
+KIT = Path(__file__).parents[1]
+#: Where Python and its libraries are installed.
+INSTALLED = tuple(
+    {*map(sysconfig.get_path, ("stdlib", "platstdlib", "purelib", "platlib")), site.getusersitepackages()}
+)
+
+
+def is_kit(module: str) -> bool:
+    return module.partition(".")[0] == "receval_nb"
+
+
+def is_users(module: str) -> bool:
+    """A package that was installed from a folder or from git counts, since its code can change under one version."""
+    return not is_kit(module) and not library_version(module.partition(".")[0])
+
+
+@functools.cache
+def library_version(package: str) -> str:
+    """Nothing, unless the package is Python's own or came from a package index."""
+    if package in sys.stdlib_module_names or package.startswith("namedtuple_"):
+        return f"python {sys.version_info.major}.{sys.version_info.minor}"
+    origin = _origin(package)
+    if not origin.startswith(INSTALLED):
+        return ""
+    found = [importlib.metadata.distribution(name) for name in _distributions().get(package, [])]
+    moving = any(re.search("dir_info|vcs_info", each.read_text("direct_url.json") or "") for each in found)
+    from_conda = all((each.read_text("INSTALLER") or "").strip() == "conda" for each in found)
+    return "" if moving and not from_conda else ",".join(each.version for each in found)
+
+
+def _origin(package: str) -> str:
+    """Where a top-level module or package lives, found without importing it."""
+    try:
+        spec = importlib.util.find_spec(package)
+    except (ImportError, ValueError):
+        return ""
+    return next(iter(spec.submodule_search_locations or [spec.origin or ""])) if spec else ""
+
+
+_distributions = functools.cache(importlib.metadata.packages_distributions)

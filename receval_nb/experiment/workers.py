@@ -1,0 +1,180 @@
+"""Doing jobs: here, in local processes, or on a Dask cluster. Workers need no shared disk."""
+
+import concurrent.futures
+import importlib.util
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import cloudpickle
+from threadpoolctl import threadpool_limits
+
+from receval_nb.common.errors import InputError, require_int
+from receval_nb.common.progress import Progress
+from receval_nb.experiment.identity import kit_hash
+from receval_nb.experiment.job import Done, Job
+from receval_nb.experiment.packages import is_users
+from receval_nb.io.paths import study_folder
+from receval_nb.protocols.split import Split
+from receval_nb.results.run import versions
+
+#: `receval run --jobs` and `--scheduler` reach a notebook's kernel through this variable.
+EXECUTOR_VARIABLE = "RECEVAL_EXECUTOR"
+_ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+# The threads of one worker would share its random state, and seeds would not repeat.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+def wanted_executor(executor: Any) -> Any:
+    """The checked argument, or what the command line asked for. None means this process."""
+    if executor is None and (asked := os.environ.get(EXECUTOR_VARIABLE)):
+        executor = int(asked) if asked.isdecimal() else asked
+    if isinstance(executor, concurrent.futures.ThreadPoolExecutor):
+        raise InputError("Threads share torch's and NumPy's random state, so seeds would not repeat. Use processes.")
+    if executor is None or hasattr(executor, "submit"):
+        return executor
+    if not isinstance(executor, str):
+        return executor if require_int("executor, unless it is an address or an executor,", executor, 1) > 1 else None
+    if importlib.util.find_spec("distributed") is None:
+        raise InputError('A scheduler needs Dask. In the project\'s folder, run: pip install ".[cluster]"')
+    return executor
+
+
+def spread(jobs: list[Job], executor: Any, bar: Progress) -> Iterator[tuple[Job, Done | Exception]]:
+    """What came of each job, as it finishes. One that fails stops no other."""
+    here = [job for job in jobs if executor is None or job.fit]
+    for job in here:
+        bar.start(job.label)
+        yield _finished(job, partial(job.do, bar.within), bar)
+    if elsewhere := [job for job in jobs if executor is not None and not job.fit]:
+        with _opened(executor) as pool:
+            for job, future in _completed(elsewhere, pool):
+                yield _finished(job, future.result, bar)
+
+
+def _finished(job: Job, result: Callable[[], Done], bar: Progress) -> tuple[Job, Done | Exception]:
+    try:
+        done = result()
+    except Exception as error:  # whatever the model raises
+        bar.finish(f"{job.label} failed")
+        if isinstance(error, concurrent.futures.BrokenExecutor) or type(error).__name__ == "KilledWorker":
+            return job, InputError(
+                f"A worker died before {job.label} was done, most often from running out of memory. Finished runs "
+                "are in the cache, if there is one: run again to resume, with fewer workers."
+            )
+        return job, error
+    bar.finish(f"{job.label}, scored with its stored fit" if done.was_loaded else job.label)
+    return job, done
+
+
+@contextmanager
+def _opened(executor: Any) -> Iterator[Any]:
+    if isinstance(executor, int):
+        from loky import ProcessPoolExecutor  # unlike Python's own, it can send a class that a notebook defines
+
+        pool = ProcessPoolExecutor(executor, env=_ONE_THREAD, initializer=_follow, initargs=(os.getpid(),))
+        try:
+            yield pool
+        finally:
+            pool.shutdown(kill_workers=True)
+    elif isinstance(executor, str):
+        from distributed import Client
+
+        try:
+            client = Client(executor, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(f"No Dask scheduler answers at {executor} ({error}). Check the address.") from None
+        with client:
+            yield client
+    else:
+        yield executor
+
+
+def _completed(jobs: list[Job], pool: Any) -> Iterator[tuple[Job, Any]]:
+    splits = {id(split): split for job in jobs for split in (job.trained, *job.tested)}
+    sent: dict[int, Any] = {key: replace(split, data=None) for key, split in splits.items()}  # type: ignore[arg-type]
+    as_completed, options = concurrent.futures.as_completed, {}
+    if hasattr(pool, "scheduler_info"):
+        import distributed
+
+        # As tasks, the splits travel once, and the scheduler can send them again when a worker dies.
+        sent = {key: pool.submit(_Parcel(split).open, pure=False) for key, split in sent.items()}
+        as_completed, options = lambda each: distributed.as_completed(each, loop=pool.loop), {"pure": False}  # type: ignore[assignment,misc]
+    with _own_modules_by_value():
+        packed = [cloudpickle.dumps(replace(job, trained=None, tested=())) for job in jobs]  # type: ignore[arg-type]
+    futures = {
+        pool.submit(_work, _code(), model, *(sent[id(split)] for split in (job.trained, *job.tested)), **options): job
+        for job, model in zip(jobs, packed, strict=True)
+    }
+    try:
+        for future in as_completed(list(futures)):
+            yield futures[future], future
+    finally:
+        for future in futures:
+            future.cancel()
+
+
+class _Parcel:
+    """Keeps Dask from looking into a value, and rebuilding its dataclasses."""
+
+    def __init__(self, content: Any) -> None:
+        self._content = content
+
+    def open(self) -> Any:
+        return self._content
+
+
+def _follow(parent: int) -> None:
+    """Make this worker end with the process that started it, however that ends. Ctrl-C is for that process."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _code() -> list[object]:
+    return [kit_hash("experiment", "models", "nn"), versions() | {"python": sys.version_info[:2]}]
+
+
+@contextmanager
+def _own_modules_by_value() -> Iterator[None]:
+    """Modules of the study's folder travel with the model: a worker may lack them, or hold an older copy."""
+    here = str(study_folder()) + os.sep
+    own = [
+        module
+        for name, module in list(sys.modules.items())
+        if "." not in name
+        and str(getattr(module, "__dict__", {}).get("__file__")).startswith(here)
+        and is_users(name)
+        and name == module.__name__
+        and name not in cloudpickle.list_registry_pickle_by_value()
+    ]
+    for module in own:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        yield
+    finally:
+        for module in own:
+            cloudpickle.unregister_pickle_by_value(module)
+
+
+def _work(code: list[object], packed: bytes, trained: Split, *tested: Split) -> Done:
+    if code != _code():
+        raise InputError("A worker has another version of receval or its libraries. Install the same, and restart it.")
+    try:
+        job = cloudpickle.loads(packed)
+    except ImportError as error:
+        raise InputError(f"A worker cannot load a model ({error}). Install that on the workers too.") from None
+    with _ONE_AT_A_TIME, threadpool_limits(1):
+        return replace(job, trained=trained, tested=tested).do()._replace(fit=None)

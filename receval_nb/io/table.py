@@ -1,0 +1,147 @@
+"""Columns that were read, and their conversion to ids and numbers with errors that say where."""
+
+import numbers
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from receval_nb.common.arrays import Array
+from receval_nb.common.errors import InputError, examples
+from receval_nb.io.ids import Coded, arrow
+from receval_nb.io.sources import Source
+
+# What a spreadsheet leaves of a long number: six digits at most, then an exponent.
+ROUNDED = r"\d[.,]\d{1,5}E\+\d\d"
+_GROUPED = "[1-9][0-9]{0,2}([,.' \u00a0\u202f][0-9]{3})+"
+_HARMLESS = r"[A-Za-z0-9_-]+"
+_ERROR_CELLS = ("#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!")
+_LABELS = {"1": 1, "1.0": 1, "1,0": 1, "true": 1, "yes": 1, "0": 0, "0.0": 0, "0,0": 0, "false": 0, "no": 0}
+
+
+@dataclass
+class InputTable:
+    """One column per role that was found. The frame's index is each row's line (or row) number."""
+
+    frame: pd.DataFrame
+    name: str
+    source: Source
+    unit: str = "line"
+    header: tuple[str, ...] = ()
+    notes: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def __contains__(self, role: str) -> bool:
+        return role in self.frame
+
+    def refuse(self, wrong: Any, role: str, problem: str, remedy: str) -> None:
+        """Raise if any row is marked wrong, giving the first rows and their values."""
+        if not (marked := np.asarray(wrong, dtype=bool)).any():
+            return
+        rows = self.frame.loc[marked, role]
+        places = ", ".join(map(str, rows.index[:3])) + (f" and {len(rows) - 3:,} more" if len(rows) > 3 else "")
+        values = examples(value for value in rows.head(3).dropna() if str(value).strip())
+        raise InputError(
+            f"{self.name}, {self.unit}{'s' if len(rows) > 1 else ''} {places}: {problem}"
+            f"{f' ({values})' if values else ''}. {remedy}"
+        )
+
+    def text(self, role: str) -> pd.Series:
+        """A column as trimmed text; a missing value is empty, and the float 7.0 is "7"."""
+        column = self.frame[role]
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            column = column.astype(object)
+        if column.dtype.kind in "iu":
+            column = pd.Series(pc.cast(pa.array(column), pa.large_string()), column.index, dtype="str")
+        elif not isinstance(column.dtype, pd.StringDtype):
+            column = column.astype(object).map(_as_text, na_action="ignore")
+        text = column.astype("str").fillna("").str.strip()
+        return text if _is_ascii(text) else text.str.normalize("NFC")
+
+    def ids(self, role: str) -> pd.Series:
+        """Ids, kept as text: `007`, `7` and `NA` are three ids."""
+        return self.coded(role).text().set_axis(self.frame.index).rename(role)
+
+    def coded(self, role: str) -> Coded:
+        column = self.frame[role]
+        plain = column.dtype.kind in "iuf" or isinstance(column.dtype, pd.StringDtype)
+        codes, values = Coded.of(column if plain else self.text(role))
+        if isinstance(values.dtype, pd.StringDtype) and values.str.fullmatch(_HARMLESS).all():
+            return Coded(codes, values)
+        try:
+            merged = Coded.of(replace(self, frame=pd.DataFrame({role: values}))._checked_ids(role))
+        except InputError:
+            self._checked_ids(role)  # the same fault, with the rows that have it
+            raise
+        return Coded(codes, merged.ids) if len(merged.ids) == len(values) else merged.take(codes)
+
+    def _checked_ids(self, role: str) -> pd.Series:
+        column, word = self.frame[role], "user" if role == "truster" else role
+        if column.dtype.kind == "f":
+            exact = 2.0 ** (24 if column.dtype.itemsize < 8 else 53)
+            problem = f"the {word} id is a float too large to be exact"
+            self.refuse(column.abs().fillna(0) >= exact, role, problem, "Read the ids as text.")
+        ids = self.text(role)
+        self.refuse(ids == "", role, f"the {word} is empty", "Fill it in, or remove the row.")
+        if column.dtype.kind in "iu":
+            return ids
+        remedy = "Export the file again with that column formatted as text."
+        self.refuse(ids.str.fullmatch(ROUNDED), role, f"the {word} id looks rounded by a spreadsheet", remedy)
+        self.refuse(
+            ids.isin(_ERROR_CELLS), role, f"the {word} is a spreadsheet's error", "Correct it, or remove the row."
+        )
+        if ids.str.fullmatch(r"\d+\.0+").all():  # whole numbers that passed through a float column
+            return ids.str.replace(r"\.0+$", "", regex=True)
+        if ids.str.fullmatch(_GROUPED + r"|\d{1,3}").all():
+            self.refuse(ids.str.fullmatch(_GROUPED), role, f"the {word} id has a thousands separator", remedy)
+        if not _is_ascii(ids) and ids.str.isdigit().all():
+            self.refuse(~ids.str.isascii(), role, f"the {word} id has digits of another script", "Use 0 to 9.")
+        self.refuse(ids.str.match(r"[\[{].*[,'\"].*[\]}]$"), role, f"the {word} is a list", "Give one row for each.")
+        return ids
+
+    def numbers(self, role: str) -> Array:
+        """Finite numbers at full precision. A decimal comma is understood."""
+        column = self.frame[role]
+        if column.dtype.kind in "iu" and not column.isna().any():
+            return column.to_numpy(np.int64)
+        if column.dtype.kind in "fb":
+            values = column.to_numpy(np.float64, na_value=np.nan)
+        else:
+            text = self.text(role).str.removeprefix("+")
+            if text.str.fullmatch(r"-?\d{1,18}").all():
+                return pc.cast(pa.array(text), pa.int64()).to_numpy()
+            commas = text.str.contains(",", regex=False)
+            grouped = text.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}")
+            if text.str.contains(".", regex=False).any() or (grouped[commas].all() and not commas.all()):
+                problem = f"a comma in the {role} could mark decimals or thousands"
+                self.refuse(commas, role, problem, "Save the numbers with a decimal point and no commas.")
+            text = text.str.replace(",", ".", regex=False)
+            readable = text.str.fullmatch(r"-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+            values = pc.cast(pa.array(text.where(readable, "nan")), pa.float64()).to_numpy()
+        problem = f"the {role} is empty or not a finite number"
+        self.refuse(~np.isfinite(values), role, problem, "Correct it, or remove the row.")
+        return values
+
+    def labels(self) -> Array:
+        labels = self.text("label").str.lower().map(_LABELS)
+        self.refuse(labels.isna(), "label", "the label is not 0 or 1", "Use 1 for a click and 0 for none.")
+        return labels.to_numpy(bool)
+
+
+def _is_ascii(text: pd.Series) -> bool:
+    return pc.all(pc.string_is_ascii(arrow(text)), min_count=0).as_py()
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, np.ndarray):
+        return str(value.tolist())
+    if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral) and value % 1 == 0:
+        return str(int(float(value)))
+    return str(value)

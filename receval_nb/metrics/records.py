@@ -1,0 +1,97 @@
+"""One record for each metric. Results, tests and reports know a metric by its record alone."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from receval_nb.common.arrays import Array
+from receval_nb.metrics import click, ranking
+
+
+class Asked(NamedTuple):
+    """A run's outcome, each query's user, and the choices that define a metric. A click metric's `k` is 0."""
+
+    outcome: Any
+    users: Array
+    k: int
+    recipe: str
+    gauc_weights: str
+
+
+@dataclass(frozen=True)
+class Metric:
+    """`by_user` gives a value for each user, whose mean is the metric."""
+
+    name: str
+    label: str
+    #: "ranking" or "click".
+    task: str
+    by_user: Callable[[Asked], Array]
+    #: 1 if higher is better, -1 if lower is.
+    direction: int = 1
+    bounds: tuple[float, float] = (0, 1)
+    #: The default margin of equivalence: in the metric's units or, if `relative`, as a share of the baseline's score.
+    margin: float = 0.001
+    relative: bool = False
+    #: How the methods paragraph names it, if not by its label.
+    phrase: str = ""
+
+
+def _of_ranks(name: str, label: str, by_query: Callable[..., Array], *choices: str) -> Metric:
+    def by_user(asked: Asked) -> Array:
+        ranks = asked.outcome
+        chosen = {choice: getattr(asked, choice) for choice in choices}
+        values = by_query(ranks.above, ranks.tied, k=asked.k, query=ranks.query, **chosen)
+        return click.ratio_by_user(np.bincount(asked.users, values), np.bincount(asked.users))
+
+    return Metric(name, label, "ranking", by_user, margin=0.01, relative=True)
+
+
+def _auc(asked: Asked) -> Array:
+    return click.auc_by_user(asked.outcome.labels, asked.outcome.scores, asked.users, recipe=asked.recipe)
+
+
+def _gauc(asked: Asked) -> Array:
+    rows = asked.outcome
+    return click.gauc_by_user(rows.labels, rows.scores, asked.users, weights=asked.gauc_weights, recipe=asked.recipe)
+
+
+def _logloss(asked: Asked) -> Array:
+    return click.logloss_by_user(asked.outcome.labels, asked.outcome.scores, asked.users)
+
+
+METRICS = (
+    _of_ranks("recall", "Recall", ranking.recall),
+    _of_ranks("ndcg", "NDCG", ranking.ndcg, "recipe"),
+    _of_ranks("mrr", "MRR", ranking.mrr),
+    Metric("auc", "AUC", "click", _auc, phrase="pooled AUC"),
+    Metric("gauc", "gAUC", "click", _gauc, phrase="gAUC (users weighted {weights})"),
+    Metric(
+        "logloss",
+        "Logloss",
+        "click",
+        _logloss,
+        direction=-1,
+        bounds=(0, np.inf),
+        phrase="logloss (probabilities clipped at 1e-7)",
+    ),
+)
+
+
+def record(metric: str) -> Metric:
+    """The record of a metric, which may be named with its cut-off."""
+    return next(each for each in METRICS if each.name == metric.partition("@")[0])
+
+
+def label(metric: str) -> str:
+    """
+    >>> label("ndcg@10"), label("gauc")
+    ('NDCG@10', 'gAUC')
+    """
+    return record(metric).label + metric.removeprefix(record(metric).name)
+
+
+def direction(metric: str) -> int:
+    return record(metric).direction

@@ -1,0 +1,119 @@
+"""Batches without padding: all windows' events in one flat list."""
+
+from collections import deque
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from receval_nb.common.arrays import Array, Ragged, ranges
+from receval_nb.protocols.inputs import Queries, Train
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """B windows of consecutive events, T in all. `events` is set in training: each one's place in `Train`."""
+
+    users: Array
+    lengths: Array
+    items: Array
+    times: Array
+    device: torch.device
+    events: Array | None = None
+
+    @classmethod
+    def of_queries(cls, queries: Queries, length: int, device: torch.device) -> "Batch":
+        assert queries.sequence_times is not None
+        items, times = queries.sequences.tail(length), queries.sequence_times.tail(length)
+        return cls(queries.users, items.lengths, items.flat, times.flat, device)
+
+    @classmethod
+    def of_windows(cls, train: Train, windows: Ragged, device: torch.device) -> "Batch":
+        events = ranges(windows.start, windows.stop)
+        return cls(
+            train.users[windows.start], windows.lengths, train.items[events], train.times[events], device, events
+        )
+
+    def tensor(self, values: Array) -> Tensor:
+        return as_tensor(values, self.device)
+
+    @cached_property
+    def window(self) -> Array:
+        """(T,) Each event's window."""
+        return np.repeat(np.arange(len(self.lengths)), self.lengths)
+
+    @cached_property
+    def last(self) -> Array:
+        """(B,) Each window's newest event."""
+        return np.cumsum(self.lengths) - 1
+
+    @cached_property
+    def positions(self) -> Array:
+        """(T,) Counted from each window's oldest event, so that later events do not change them."""
+        return np.arange(len(self.items)) - (self.last - self.lengths + 1)[self.window]
+
+
+class Packing:
+    """Windows packed side by side into R rows of L slots, for attention. Few slots stay empty.
+
+    `visible` (R, 1, L, L) lets a slot see only its own window and, if `causal`, nothing later.
+    """
+
+    def __init__(self, batch: Batch, *, causal: bool) -> None:
+        self.length, first, used = int(batch.lengths.max()), np.zeros(len(batch.lengths), dtype=np.int64), 0
+        # Each row takes the longest window left, then the shortest ones that still fit.
+        waiting = deque(np.argsort(-batch.lengths, stable=True).tolist())
+        while waiting:
+            end, row = used + self.length, [waiting.popleft()]
+            room = self.length - batch.lengths[row[0]]
+            while waiting and batch.lengths[waiting[-1]] <= room:
+                row.append(waiting.pop())
+                room -= batch.lengths[row[-1]]
+            first[row] = used + np.cumsum(batch.lengths[row]) - batch.lengths[row]
+            used = end
+        self.rows, self._slots, self._batch = used // self.length, first[batch.window] + batch.positions, batch
+        self._index = batch.tensor(self._slots)
+        window = batch.tensor(self.place(batch.window + 1))
+        same = (window[:, :, None] == window[:, None, :])[:, None]
+        self.visible = same.tril() if causal else same
+        self.positions = batch.tensor(self.place(batch.positions))[:, None]
+
+    def place(self, values: Array) -> Array:
+        """(T,) to (R, L), with 0 in empty slots."""
+        placed = np.zeros(self.rows * self.length, dtype=values.dtype)
+        placed[self._slots] = values
+        return placed.reshape(self.rows, self.length)
+
+    def gaps(self) -> Tensor:
+        """(R, 1, L, L) The time from the key's event to the query's. Subtracted as int64, which is exact."""
+        times = self._batch.tensor(self.place(self._batch.times))
+        return (times[:, :, None] - times[:, None, :])[:, None] * self.visible
+
+    def spread(self, x: Tensor, heads: int = 1) -> Tensor:
+        """(T, D) to (R, heads, L, D / heads)."""
+        placed = x.new_zeros(self.rows * self.length, x.shape[1]).index_copy(0, self._index, x)
+        return placed.view(self.rows, self.length, heads, -1).transpose(1, 2)
+
+    def collect(self, x: Tensor) -> Tensor:
+        """The inverse of `spread`."""
+        return x.transpose(1, 2).reshape(self.rows * self.length, -1).index_select(0, self._index)
+
+
+def as_tensor(values: Array, device: torch.device | None = None) -> Tensor:
+    kind = {"f": np.float32, "b": np.bool_}.get(values.dtype.kind, np.int64)
+    return torch.from_numpy(values.astype(kind)).to(device)
+
+
+def cut_windows(train: Train, length: int, *, shifted: bool, newest_only: bool) -> Ragged:
+    """Each user's events in windows of at most `length`, counted from the newest.
+
+    If `shifted`, each event's target is the next one, so a user's last event is in no window.
+    """
+    users = train.sequences
+    sizes = np.maximum(users.lengths - shifted, 0)
+    counts = np.minimum(sizes, 1) if newest_only else -(-sizes // length)
+    back = ranges(np.zeros_like(counts), counts) * length
+    stop = np.repeat(users.start + sizes, counts) - back
+    return Ragged(train.items, np.maximum(stop - length, np.repeat(users.start, counts)), stop)

@@ -1,0 +1,145 @@
+"""Parts that several networks share."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from receval_nb.common.arrays import Array, Ragged
+from receval_nb.common.errors import InputError
+from receval_nb.nn.batches import Batch, Packing, as_tensor
+from receval_nb.nn.encodings import Encoding
+from receval_nb.protocols.inputs import Train
+
+
+class Network(nn.Module):
+    """Gives each event a vector, whose products with the item vectors score the user's next item."""
+
+    #: Whether an event's training target is the next event. Otherwise it is the event's own item.
+    shifted = True
+
+    def forward(self, batch: Batch) -> Tensor:
+        """(T, D)"""
+        raise NotImplementedError
+
+    def item_vectors(self) -> Tensor:
+        """(N, D)"""
+        return self.get_submodule("items").get_parameter("weight")
+
+    def query_vectors(self, batch: Batch) -> Tensor:
+        """(B, D)"""
+        return self(batch).index_select(0, batch.tensor(batch.last))
+
+    def step(self, batch: Batch) -> tuple[Tensor, Array | slice, Tensor, Tensor | float]:
+        """For training: vectors, the events that they belong to, the item vectors, and any loss of its own."""
+        return self(batch), slice(None), self.item_vectors(), 0.0
+
+
+def embedding(rows: int, width: int) -> nn.Embedding:
+    return nn.Embedding(rows, width, _weight=0.02 * torch.randn(rows, width))
+
+
+def linear(inputs: int, outputs: int, *, bias: bool = True, std: float = 0.02) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs, bias=bias)
+    nn.init.normal_(layer.weight, std=std)
+    if bias:
+        nn.init.zeros_(layer.bias)
+    return layer
+
+
+class Dropout(nn.Module):
+    """Dropout from one uniform draw, which on a CPU is about twice as fast as torch's own."""
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.rate = rate
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training or not self.rate:
+            return x
+        return x * torch.rand_like(x).ge_(self.rate).div_(1 - self.rate)
+
+
+def feed_forward(width: int, inner: int, activation: nn.Module, dropout: float) -> nn.Sequential:
+    return nn.Sequential(linear(width, inner), activation, Dropout(dropout), linear(inner, width), Dropout(dropout))
+
+
+class Attention(nn.Module):
+    """Multi-head attention within each window: (T, D) to (T, D)."""
+
+    def __init__(self, width: int, heads: int, dropout: float, encoding: Encoding | None = None) -> None:
+        super().__init__()
+        self.heads, self.encoding, self.dropout = heads, encoding, Dropout(dropout)
+        self.query, self.key, self.value = (
+            linear(width, width, bias=bias, std=width**-0.5) for bias in (True, False, True)
+        )
+        self.out: nn.Module = linear(width, width)
+
+    def forward(self, queries: Tensor, x: Tensor, packing: Packing, bias: Tensor | float = 0.0) -> Tensor:
+        query, key, value = (
+            packing.spread(each, self.heads) for each in (self.query(queries), self.key(x), self.value(x))
+        )
+        if self.encoding:
+            query, key = (self.encoding.rotate(each, packing.positions) for each in (query, key))
+        logits = query / math.sqrt(query.shape[-1]) @ key.transpose(-1, -2)
+        if self.encoding:
+            logits = self.encoding.adjust(logits, query, packing.visible)
+        return self.out(packing.collect(self.weights(logits + bias, packing) @ value))
+
+    def weights(self, logits: Tensor, packing: Packing) -> Tensor:
+        return self.dropout(torch.where(packing.visible, logits, -math.inf).softmax(-1))
+
+
+class NeighbourSum(nn.Module):
+    """For each row of a fixed graph, the sum of its distinct columns' vectors: (columns, D) to (rows, D)."""
+
+    def __init__(self, rows: Array, columns: Array, shape: tuple[int, int]) -> None:
+        super().__init__()
+        for name, lists in (
+            ("out", Ragged.from_pairs(rows, columns, shape[0])),
+            ("back", Ragged.from_pairs(columns, rows, shape[1])),
+        ):
+            self.register_buffer(f"{name}_values", as_tensor(lists.values), persistent=False)
+            self.register_buffer(f"{name}_starts", as_tensor(lists.start), persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return _Summed.apply(x, self)
+
+    def mean(self, x: Tensor, weights: Tensor | None = None) -> Tensor:
+        """`weights` (columns, 1) of 0 leave columns out. An empty row gives zeros."""
+        weights = x.new_ones(len(x), 1) if weights is None else weights
+        return self(x * weights) / self(weights).clamp(min=1)
+
+    def summed(self, x: Tensor, direction: str) -> Tensor:
+        values, starts = (self.get_buffer(f"{direction}_{name}") for name in ("values", "starts"))
+        return nn.functional.embedding_bag(values, x.detach().contiguous(), starts, mode="sum")
+
+
+class _Summed(torch.autograd.Function):
+    """The gradient is the same sum over the reversed graph, which saves sorting the links at each step."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, graph: NeighbourSum) -> Tensor:
+        ctx.graph = graph
+        return graph.summed(x, "out")
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return ctx.graph.summed(gradient, "back"), None
+
+
+def training_links(train: Train, model: str) -> Array:
+    """(F, 2) The friend links, less those made after the last training event."""
+    if not len(train.friends):
+        raise InputError(f"{model} needs friend links, and this data has none. Add them, or drop the model.")
+    return train.friends if train.friend_times is None else train.friends[train.friend_times <= train.times.max()]
+
+
+def typical_gap(train: Train, model: str, quantile: float = 0.5) -> float:
+    """A quantile of the positive gaps between a user's consecutive training events."""
+    if train.time_unit == "position":
+        raise InputError(f"{model} needs times, and this data has only each user's order. Add them, or drop the model.")
+    gaps = np.diff(train.times)[np.diff(train.users) == 0]
+    return float(np.quantile(gaps[gaps > 0], quantile)) if (gaps > 0).any() else 1.0

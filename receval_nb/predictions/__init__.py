@@ -1,0 +1,1 @@
+"""Reading a truth, and runs that were made elsewhere."""

@@ -1,0 +1,1 @@
+"""The sections and the published figures that only one paper needs."""

@@ -1,0 +1,96 @@
+"""What only CAPE's evaluation needs: its published scores, and the positions in one history."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from receval_nb.common.errors import InputError, require_choice
+from receval_nb.common.words import count
+from receval_nb.protocols.split import Split
+from receval_nb.report.plotting import GREY, canvas, name_lines, style
+from receval_nb.report.section import Figure, Section
+from receval_nb.report.sections.claims import published_section
+from receval_nb.results import Results
+
+#: The difference from the paper that holds on both its click benchmarks.
+DEPARTURES = (
+    "The benchmark has no validation file, and the published configurations stop training on the test file. "
+    "Here validation comes out of the training data, so expect slightly lower scores.",
+)
+
+_ENCODINGS = ("none", "naive", "rope", "cope", "cape")
+_PUBLISHED_AUC = {
+    "amazon_electronics": {
+        "din": (0.8860, 0.8867, 0.8872, 0.8867, 0.8882),
+        "dien": (0.8868, 0.8879, 0.8895, 0.8887, 0.8897),
+        "bst": (0.8792, 0.8842, 0.8857, 0.8844, 0.8865),
+        "dmin": (0.8870, 0.8853, 0.8868, 0.8877, 0.8881),
+        "sasrec": (0.8797, 0.8825, 0.8847, 0.8838, 0.8853),
+    },
+    "kuaivideo": {
+        "din": (0.7416, 0.7430, 0.7460, 0.7429, 0.7460),
+        "dien": (0.7435, 0.7444, 0.7441, 0.7444, 0.7445),
+        "bst": (0.7415, 0.7441, 0.7455, 0.7442, 0.7463),
+        "dmin": (0.7438, 0.7453, 0.7450, 0.7440, 0.7461),
+        "sasrec": (0.7441, 0.7440, 0.7451, 0.7413, 0.7455),
+    },
+}
+
+
+def published(results: Results, dataset: str) -> Section | None:
+    """The paper's AUC on "amazon_electronics" or "kuaivideo", beside that of the grid's cells that ran."""
+    require_choice("The dataset", dataset, list(_PUBLISHED_AUC))
+    auc = {
+        f"{backbone} + {encoding}": score
+        for backbone, scores in _PUBLISHED_AUC[dataset].items()
+        for encoding, score in zip(_ENCODINGS, scores, strict=True)
+    }
+    text = (
+        "The published scores are from the table in CAPE's repository. Its configurations stop training on the "
+        "test file, and its code runs only DIN with CAPE, so they are not directly comparable with ours."
+    )
+    return published_section(results, {"auc": auc}, text)
+
+
+def positions(models: Mapping[str, Any], split: Split, user: object = "") -> Section:
+    """The positions that trained DIN models give to a history: a user's, or one of a dozen items."""
+    train, queries = split.train, split.test.queries
+    if split.test.labels is None or not all(hasattr(model, "positions") for model in models.values()):
+        raise InputError(
+            "Positions come from DIN on a click split. Pass experiment.model({'model': 'din', 'encoding': 'cape'})."
+        )
+    rows = np.flatnonzero(split.test.labels & (queries.lengths > 0))
+    if user not in ("", None):
+        rows = rows[train.user_ids[queries.users[rows]] == str(user)]
+    if not len(rows):
+        raise InputError(f"User {user!r} has no clicked test row with a history. Choose another, or leave it empty.")
+    # Chosen by length alone, so that no one picks a flattering case.
+    query = queries.take(rows[[np.abs(queries.lengths[rows] - 12).argmin()]])
+    with canvas((5.6, 2.8), simulated=split.data.simulated) as (figure, axes):
+        lines, longest = [], 0
+        for index, model in enumerate(models.values()):
+            found = model.positions(query)
+            ages, longest = np.arange(len(found), 0, -1), max(longest, len(found))
+            lines += axes.plot(ages, found["position"], linewidth=1.3, **style(index))
+        lines += axes.plot([1, longest], [1, longest], color=GREY, linestyle=":")
+        if train.categories is not None:
+            for age in (
+                np.flatnonzero(train.categories[query.sequences[0][::-1][:longest]] == train.categories[query.items[0]])
+                + 1
+            ):
+                axes.axvspan(age - 0.5, age + 0.5, color=GREY, alpha=0.15, linewidth=0)
+        axes.set(
+            xlabel="Items back from the target", ylabel="Position given", xlim=(longest + 0.5, 0.5), ylim=(0, None)
+        )
+        axes.locator_params(axis="x", integer=True)
+        name_lines(figure, lines, [*models, "plain count"])
+    caption = (
+        f"The positions that trained DIN models give to one test history of {count(longest, 'item')}. Each step is "
+        "one item's gate: CoPE counts the items that score high against the target, and CAPE those that score low."
+    )
+    if train.categories is not None:
+        caption += " Shaded items share the target's category."
+    return Section(
+        "positions", "Positions in one history", [Figure("positions", figure, caption)], split.data.simulated
+    )

@@ -1,0 +1,1 @@
+"""The sections that any report may have. Each is a function from a `Basis` to a `Section`, or to None."""

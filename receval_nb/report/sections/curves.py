@@ -1,0 +1,99 @@
+"""The section of curves: metrics against the cut-off for ranking; ROC and calibration for clicks."""
+
+import numpy as np
+import pandas as pd
+
+from receval_nb.metrics.click import are_probabilities
+from receval_nb.metrics.records import label
+from receval_nb.report.basis import Basis
+from receval_nb.report.plotting import GREY, SMALL, canvas, name_lines, style
+from receval_nb.report.section import Figure, Section
+from receval_nb.report.sections.scores import leading
+from receval_nb.results import Results
+from receval_nb.results.run import Clicks
+
+_CUTOFFS = (1, 2, 3, 5, 10, 20, 30, 50)
+_BINS = 10
+_MOST_LINES = 8
+
+
+def curves_section(basis: Basis) -> Section:
+    results = basis.results
+    simulated = results.study.origin.simulated
+    wanted = {basis.baseline, *leading(results, _MOST_LINES)}
+    shown = {model: results.models.index(model) for model in results.models if model in wanted}
+    said = []
+    if len(shown) < len(results.models):
+        said.append(f"These are the baseline and the best {_MOST_LINES} of the {len(results.models)} models.")
+    if results.study.measures.task == "ranking":
+        lines = [_against_k(results, shown, family) for family in ("recall", "ndcg")]
+        return Section("curves", "Scores by cut-off", [*said, *lines])
+    first = {model: outcome for model in shown if isinstance(outcome := results.of(model)[0].outcome, Clicks)}
+    figures = [_roc(first, shown, simulated)]
+    if any(are_probabilities(outcome.scores) for outcome in first.values()):
+        figures.append(_calibration(first, shown, simulated))
+    return Section("curves", "ROC and calibration", [*said, *figures])
+
+
+def _against_k(results: Results, shown: dict[str, int], family: str) -> Figure:
+    ks = sorted(k for k in {*_CUTOFFS, *results.study.measures.cutoffs} if k <= (results.depth or k))
+    scores = results.only(shown).summary([f"{family}@{k}" for k in ks])
+    with canvas(SMALL, simulated=results.study.origin.simulated) as (figure, axes):
+        lines = []
+        for model, index in shown.items():
+            rows, look = scores[scores["model"] == model], style(index)
+            axes.fill_between(ks, rows["low"], rows["high"], color=look["color"], alpha=0.13, linewidth=0)
+            lines += axes.plot(ks, rows["value"], markersize=3.5, linewidth=1.3, **look)
+        axes.set(
+            xscale="log",
+            xlabel="Cut-off k",
+            ylabel=f"{'Sampled ' if results.study.sampled else ''}{label(family)}@k",
+            ylim=(0, None),
+        )
+        ticks = [k for k in ks if k not in (3, 30)]
+        axes.set_xticks(ticks, map(str, ticks))
+        axes.minorticks_off()
+        name_lines(figure, lines, list(shown))
+    caption = (
+        f"{label(family)} against k, with 95% bands. Where lines cross, the order of models depends on the cut-off."
+    )
+    return Figure(f"{family}_by_cutoff", figure, caption, small=True)
+
+
+def _roc(outcomes: dict[str, Clicks], places: dict[str, int], simulated: bool) -> Figure:
+    from sklearn.metrics import roc_curve  # slow to import
+
+    with canvas(SMALL, simulated=simulated) as (figure, axes):
+        lines = []
+        for model, outcome in outcomes.items():
+            false, true, _ = roc_curve(outcome.labels, outcome.scores)
+            shown = np.unique(np.searchsorted(false + true, np.linspace(0, 2, 400)).clip(max=len(false) - 1))
+            lines += axes.plot(
+                false[shown], true[shown], markevery=0.2, markersize=3.5, linewidth=1.3, **style(places[model])
+            )
+        axes.set(xlabel="False positive rate", ylabel="True positive rate", xlim=(0, 1), ylim=(0, 1))
+        name_lines(figure, lines, list(outcomes))
+    return Figure(
+        "roc", figure, "ROC curves of each model's first seed. The diagonal is chance; higher is better.", small=True
+    )
+
+
+def _calibration(outcomes: dict[str, Clicks], places: dict[str, int], simulated: bool) -> Figure:
+    with canvas(SMALL, simulated=simulated) as (figure, axes):
+        lines, names = [], []
+        for model, outcome in outcomes.items():
+            if are_probabilities(outcome.scores):
+                scores = outcome.scores.astype(np.float64)
+                bins = np.searchsorted(np.quantile(scores, np.arange(1, _BINS) / _BINS), scores)
+                means = pd.DataFrame({"score": scores, "label": outcome.labels}).groupby(bins).mean()
+                lines += axes.plot(means["score"], means["label"], markersize=4, linewidth=1.3, **style(places[model]))
+                names.append(model)
+        top = min(1.05 * max(axes.dataLim.xmax, axes.dataLim.ymax), 1.02)
+        axes.plot([0, top], [0, top], color=GREY, linewidth=0.8, linestyle=":")
+        axes.set(xlabel="Predicted probability", ylabel="Share of rows clicked", xlim=(0, top), ylim=(0, top))
+        name_lines(figure, lines, names)
+    caption = (
+        "Calibration of each model's first seed, in tenths of the rows by score. Below the dotted line, a "
+        "model promises too much."
+    )
+    return Figure("calibration", figure, caption, small=True)

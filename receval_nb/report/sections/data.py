@@ -1,0 +1,92 @@
+"""The section on the data: its size after each step, what was noticed, and its shape."""
+
+import math
+from dataclasses import asdict
+
+import numpy as np
+import pandas as pd
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
+from receval_nb.common.words import count
+from receval_nb.io.times import PER_SECOND
+from receval_nb.protocols.split import Split
+from receval_nb.protocols.study import Study
+from receval_nb.report.plotting import GREY, SMALL, canvas
+from receval_nb.report.section import Block, Figure, Section, Text
+from receval_nb.report.tables import Cell, Table
+
+
+def data_section(split: Split | Study) -> Section:
+    """The data's size after each step, and its shape. Given only a `Study`, the section has no figures."""
+    study = split.study if isinstance(split, Split) else split
+    origin, facts = study.origin, study.facts
+    rows = [
+        [Cell(step.step), *(Cell(f"{n:,}", kind="number") for n in (step.users, step.items, step.events))]
+        for step in origin.steps
+    ]
+    tested = count(int(facts["test_queries"]), "row" if study.measures.task == "click" else "query")
+    caption = f"The data after each step. The test part has {tested} from {count(int(facts['test_users']), 'user')}."
+    caption += f" Data: {origin.credit}." if origin.credit else ""
+    blocks: list[Block] = [
+        Table("data", caption, ["Step", "Users", "Items", "Events"], rows, pd.DataFrame(map(asdict, origin.steps))),
+        Text("list", origin.notes),
+    ]
+    if isinstance(split, Split):
+        blocks += [_activity(split), _long_tail(split)]
+        blocks += [] if split.data.time_unit == "position" else [_time(split)]
+    return Section("data", "Data", blocks, origin.simulated)
+
+
+def _activity(split: Split) -> Figure:
+    import seaborn as sns  # slow to import
+
+    per_user = np.bincount(split.data.users)
+    sizes, users = np.unique(per_user, return_counts=True)
+    with canvas(SMALL, simulated=split.data.simulated) as (figure, axes):
+        sns.ecdfplot(x=sizes, weights=users, complementary=True, log_scale=True, color=GREY, ax=axes)
+        axes.set(xlabel="Events", ylabel="Share of users with more")
+    caption = (
+        f"Activity after filtering. The median user has {np.median(per_user):,.10g} events, and the most "
+        f"active {per_user.max():,}."
+    )
+    return Figure("activity", figure, caption, small=True)
+
+
+def _long_tail(split: Split) -> Figure:
+    per_item = np.sort(np.bincount(split.data.items))[::-1]
+    per_item = per_item[per_item > 0]
+    ranks = np.unique(np.geomspace(1, len(per_item), 600).round().astype(np.int64))
+    with canvas(SMALL, simulated=split.data.simulated) as (figure, axes):
+        axes.loglog(ranks, per_item[ranks - 1], color=GREY)
+        axes.set(xlabel="Item, by rank in popularity", ylabel="Events")
+    head = per_item[: math.ceil(len(per_item) / 10)].sum() / per_item.sum()
+    return Figure(
+        "long_tail",
+        figure,
+        f"The long tail. The most popular tenth of the items has {head:.0%} of the events.",
+        small=True,
+    )
+
+
+def _time(split: Split) -> Figure:
+    data, per_second = split.data, PER_SECOND.get(split.data.time_unit)
+    dated = per_second is not None and np.abs(data.times).max() / per_second < 6e10
+    scale = per_second * 86_400 if dated and per_second else 1
+    edges = np.histogram_bin_edges(data.times / scale, bins=60)
+    with canvas((5.6, 2.6), simulated=data.simulated) as (figure, axes):
+        trained, tested = (
+            np.histogram(times / scale, edges)[0] / len(times)
+            for times in (split.train.times, split.test.queries.times)
+        )
+        axes.stairs(trained, edges, label="Training events", fill=True, color=GREY, alpha=0.35)
+        axes.stairs(tested, edges, label="Test queries", color="black", linewidth=1.2)
+        if dated:
+            axes.xaxis.set_major_locator(locator := AutoDateLocator(maxticks=8))
+            axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+        axes.set(xlabel="Date (UTC)" if dated else "Order in time", ylabel="Share")
+        axes.legend()
+    caption = (
+        "When the training events and the test queries fall. Where the two overlap, models train on events "
+        "that are later than some queries."
+    )
+    return Figure("time", figure, caption)

@@ -1,0 +1,123 @@
+"""The methods paragraph, and all that is needed to get the same numbers again."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pandas as pd
+
+from receval_nb.common.words import several
+from receval_nb.io.files import content_hash
+from receval_nb.metrics.records import record
+from receval_nb.report.basis import Basis
+from receval_nb.report.blind import scrub
+from receval_nb.report.section import Block, Section, Text
+from receval_nb.report.tables import Cell, Table
+from receval_nb.results import Results
+
+_UNKNOWN = "not recorded"
+
+
+def methods_section(basis: Basis, body: Sequence[Section]) -> Section:
+    study, baseline, margin = basis.results.study, basis.baseline, basis.margin
+    primary = record(basis.results.primary)
+    usual = f"{primary.margin:.0%} of the baseline's score" if primary.relative else f"{primary.margin:g}"
+    statistics = (
+        "Intervals and two-sided tests use Student's t, with a variance that covers both the sample of users and "
+        "the seeds; with two to four seeds, the degrees of freedom are capped at one less than their number. "
+        f"Each model is compared with {baseline}, with Holm's correction over the models on each metric. A model is "
+        "better or worse if the adjusted p is under 0.05, and equivalent if two one-sided tests, adjusted the "
+        f"same way, put the difference within {usual if margin is None else margin}."
+    )
+    data = ["The data is simulated."] if study.origin.simulated else []
+    return Section(
+        "methods",
+        "Methods",
+        [
+            " ".join([*data, study.design, study.measures.describe()]),
+            statistics,
+            *(said for section in body for said in section.methods),
+        ],
+    )
+
+
+def _recorded(values: Iterable[str | None]) -> str:
+    """What runs say of themselves. Stored or merged runs need not agree."""
+    return " and ".join(dict.fromkeys(value or _UNKNOWN for value in values))
+
+
+def _provenance(results: Results, command: str) -> dict[str, Any]:
+    """All of it was noted as the runs were made. Nothing comes from the machine that draws the report."""
+    noted = [run.provenance for run in results.runs]
+    versions = [each.get("versions", {}) for each in noted]
+    models = {
+        model: {
+            "description": "; ".join(dict.fromkeys(scrub(run.description) for run in results.of(model))),
+            "deterministic": results.of(model)[0].deterministic,
+            "seeds": [run.seed for run in results.of(model)],
+            "code": _recorded(run.provenance.get("code") for run in results.of(model)),
+        }
+        for model in results.models
+    }
+    codes = sorted({each["code"] for each in noted if each.get("code")})
+    return {
+        "files": [
+            {"name": scrub(source.name), "bytes": source.bytes, "sha256": source.sha256}
+            for source in results.study.origin.sources
+        ],
+        "fingerprint": results.study.fingerprint,
+        "scoring_code": _recorded(each.get("scoring_code") for each in noted),
+        "model_code": content_hash(codes) if codes else _recorded(each.get("model_code") for each in noted),
+        "versions": {
+            name: _recorded(each[name] for each in versions if name in each)
+            for name in dict.fromkeys(name for each in versions for name in each)
+        },
+        "models": models,
+        "command": command,
+    }
+
+
+def provenance_section(basis: Basis) -> Section:
+    noted = _provenance(basis.results, basis.command)
+    by_code: dict[str, list[str]] = {}
+    for name, model in noted["models"].items():
+        by_code.setdefault(model["code"], []).append(name)
+    hashes = [(file["name"], file["sha256"]) for file in noted["files"]]
+    hashes += [("Split fingerprint", noted["fingerprint"]), ("Scoring code", noted["scoring_code"])]
+    if list(by_code) == [_UNKNOWN]:
+        hashes.append(("Built-in models' code", noted["model_code"]))
+    else:
+        hashes += [(f"Code of {several(names, 'model')}", code) for code, names in by_code.items()]
+    models = [
+        (name, model["description"], "none needed" if model["deterministic"] else ", ".join(map(str, model["seeds"])))
+        for name, model in noted["models"].items()
+    ]
+    versions = ", ".join(f"{name} {number}" for name, number in noted["versions"].items())
+    blocks: list[Block] = [
+        *_command(basis.command),
+        Table(
+            "hashes",
+            "SHA-256 of each input, after decompression, and of the split and the code that ran.",
+            ["What", "SHA-256"],
+            [[Cell(name), Cell(digest, kind="hash")] for name, digest in hashes],
+            pd.DataFrame(hashes, columns=["name", "sha256"]),
+        ),
+        Table(
+            "models",
+            "The models, their settings and their seeds.",
+            ["Model", "Settings", "Seeds"],
+            [list(map(Cell, row)) for row in models],
+            pd.DataFrame(models, columns=["model", "settings", "seeds"]),
+        ),
+        f"Versions: {versions or _UNKNOWN}.",
+    ]
+    return Section("provenance", "Provenance", blocks, record={"provenance": noted})
+
+
+def _command(command: str) -> list[Block]:
+    if not command:
+        return [
+            "No command is known to give these numbers: they come from the author's own code, or from a notebook "
+            "that was edited as it ran."
+        ]
+    placeholder = " Replace path/to with the place of your copy." if "path/to" in command else ""
+    return [f"This command reproduces the numbers.{placeholder}", Text("command", [command])]

@@ -1,0 +1,64 @@
+"""The section on training: learning curves of the models that validated as they went."""
+
+import numpy as np
+import pandas as pd
+
+from receval_nb.common.arrays import blocks
+from receval_nb.metrics.records import direction
+from receval_nb.report.basis import Basis
+from receval_nb.report.plotting import SMALL, canvas, name_lines, style
+from receval_nb.report.section import Figure, Section
+from receval_nb.report.sections.scores import metric_name
+from receval_nb.report.tables import Cell, Table
+from receval_nb.results import Results
+
+_MODELS_IN_A_FIGURE = 4
+
+
+def training_section(basis: Basis) -> Section | None:
+    results = basis.results
+    if not (models := [model for model in results.models if results.of(model)[0].curve]):
+        return None
+    name = metric_name(results, results.primary)
+    runs = pd.DataFrame(
+        [
+            (
+                run.model,
+                run.preset,
+                run.seed,
+                len(run.curve),
+                np.argmax(run.curve) + 1,
+                max(run.curve) * direction(results.primary),
+            )
+            for run in results.runs
+            if run.curve
+        ],
+        columns=["model", "preset", "seed", "epochs", "best_epoch", "validation"],
+    )
+    rows = [
+        [Cell(model), Cell(own["preset"].iloc[0] or "–")]
+        + [Cell(", ".join(map(str, own[column]))) for column in ("best_epoch", "epochs")]
+        + [Cell(f"{own['validation'].mean():.4f}", kind="number")]
+        for model, own in runs.groupby("model", sort=False)
+    ]
+    header = ["Model", "Preset", "Best epoch", "Epochs run", f"Validation {name}"]
+    caption = "Training, seed by seed. The validation score is the mean of each seed's best, so it is optimistic."
+    size = len({column for _, column in results.cells.values()}) or _MODELS_IN_A_FIGURE
+    figures = [_curves(results, models[group], i) for i, group in enumerate(blocks(len(models), size))]
+    return Section("training", "Training", [Table("training", caption, header, rows, runs), *figures])
+
+
+def _curves(results: Results, models: list[str], number: int) -> Figure:
+    with canvas(SMALL, simulated=results.study.origin.simulated) as (figure, axes):
+        lines = {}
+        for run in (run for model in models for run in results.of(model) if run.curve):
+            values, look = np.multiply(run.curve, direction(results.primary)), style(results.models.index(run.model))
+            best = [int(np.argmax(run.curve))]
+            (lines[run.model],) = axes.plot(np.arange(len(values)) + 1, values, markevery=best, linewidth=0.9, **look)
+        axes.set(xlabel="Epoch", ylabel=f"Validation {metric_name(results, results.primary)}")
+        axes.locator_params(axis="x", integer=True)
+        name_lines(figure, list(lines.values()), list(lines))
+    caption = (
+        "Learning curves, a line for each seed, with its best epoch marked. A line that ends on a rise was cut short."
+    )
+    return Figure(f"learning_{number}", figure, caption, small=True)

@@ -1,0 +1,192 @@
+"""`Outcomes`: the runs, and each user's value of a metric. The analyses build on it, and `Results` offers them."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from receval_nb import stats
+from receval_nb.common.arrays import Array
+from receval_nb.common.errors import InputError, require_choice
+from receval_nb.common.words import listing
+from receval_nb.metrics.records import record
+from receval_nb.models.grids import GridCell
+from receval_nb.protocols.study import Study
+from receval_nb.results.run import TOP_ITEMS, Failure, Ranks, Run, renumbered, shallowest
+from receval_nb.results.traits import Traits
+from receval_nb.stats.intervals import ENOUGH_SEEDS
+
+Metrics = str | Iterable[str] | None
+
+
+class Outcomes:
+    """Runs that share a split.
+
+    `users` gives each test query's (or click row's) user, as a position in `user_ids`.
+
+    `spared` marks the queries whose target repeats a seen item while the other seen items were hidden.
+    `cells` gives the row and column of each model that is part of a grid.
+    `failures` are the runs that raised an error. Their models have no runs here.
+    """
+
+    def __init__(
+        self,
+        study: Study,
+        users: Array,
+        user_ids: pd.Index,
+        runs: Sequence[Run],
+        spared: Array | None = None,
+        *,
+        traits: Traits | None = None,
+        cells: Mapping[str, GridCell] | None = None,
+        failures: Sequence[Failure] = (),
+    ) -> None:
+        if strangers := sorted({run.model for run in runs if run.fingerprint != study.fingerprint}):
+            raise InputError(
+                f"{listing(strangers)} ran on another split than {study.fingerprint[:12]}, so the scores cannot be "
+                "compared. Evaluate all models on one split."
+            )
+        if len({(run.model, run.seed) for run in runs}) < len(runs):
+            raise InputError("A model comes twice with the same seed. Give different models different names.")
+        self.study, self.runs = study, tuple(runs)
+        #: The test users, in the order of the columns of `values`.
+        self.user_ids = user_ids[np.flatnonzero(np.bincount(users))]
+        self.users, self.spared, self.traits = renumbered(users), spared, traits
+        self.cells = {model: cell for model, cell in (cells or {}).items() if model in self.models}
+        self.failures = tuple(failures)
+        self._values: dict[tuple[str, str], Array] = {}
+
+    @property
+    def models(self) -> list[str]:
+        return list(dict.fromkeys(run.model for run in self.runs))
+
+    @property
+    def metrics(self) -> list[str]:
+        return self.study.measures.names
+
+    @property
+    def primary(self) -> str:
+        return self.study.measures.primary
+
+    @property
+    def usual_baseline(self) -> str:
+        return "popularity" if "popularity" in self.models else self.models[0]
+
+    @property
+    def longest_list(self) -> int:
+        """How many of each query's top items are known."""
+        return min(self.depth or TOP_ITEMS, TOP_ITEMS) if self.study.measures.task == "ranking" and self.traits else 0
+
+    @property
+    def depth(self) -> int | None:
+        """The largest cut-off that all runs can answer, or None for any."""
+        return shallowest(self.runs)
+
+    def of(self, model: str) -> list[Run]:
+        """A model's runs, one for each seed."""
+        require_choice("The model", model, self.models)
+        return [run for run in self.runs if run.model == model]
+
+    def variants(self, model: str) -> list[str]:
+        """A model's ablations: those declared with `variant_of`, and those named like "sten (no time)"."""
+        named = re.compile(rf"{re.escape(model)}[ (\[{{]")
+        declared = {other: self.of(other)[0].variant_of for other in self.models}
+        return [other for other, base in declared.items() if (base == model if base else named.match(other))]
+
+    def values(self, model: str, metric: str) -> Array:
+        """The seeds-by-users array whose mean is the score, as `rv.stats.compare` takes it."""
+        metric, measures = metric.lower(), self.study.measures
+        if (model, metric) not in self._values:
+            k = measures.parse(metric)[1]
+            for run in self.of(model):
+                if isinstance(run.outcome, Ranks) and run.outcome.depth is not None and k > run.outcome.depth:
+                    raise InputError(
+                        f"The lists of {model!r} support only cut-offs up to {run.outcome.depth}, so {metric} is "
+                        "unknown. Use a smaller cut-off or longer lists; or, if the model recommends nothing "
+                        "beyond them, pass complete=True."
+                    )
+            values = np.array([run.outcome.by_user(metric, self.users, measures) for run in self.of(model)])
+            values.flags.writeable = False
+            self._values[model, metric] = values
+        return self._values[model, metric]
+
+    def summary(self, metrics: Metrics = None) -> pd.DataFrame:
+        """Each model's score and 95% interval: model, metric, value, low, high, seeds. Any cut-off works.
+
+        An undefined metric is NaN, and `warnings` says why.
+        """
+        rows = []
+        for model in self.models:
+            for metric in self._chosen(metrics):
+                values, score = self.values(model, metric), [math.nan] * 3
+                if not np.isnan(values).any():
+                    own = stats.interval(values)
+                    score = np.clip([own.difference, own.low, own.high], *record(metric).bounds).tolist()
+                rows.append([model, metric, *score, len(values)])
+        return pd.DataFrame(rows, columns=["model", "metric", "value", "low", "high", "seeds"])
+
+    def trait(self, name: str) -> pd.Series:
+        """A value for each query, such as its "history_length"."""
+        if self.traits is None:
+            raise InputError("These predictions came without their split. Group by a Series indexed by user id.")
+        require_choice("A trait of these queries", name, list(self.traits.queries))
+        return self.traits.queries[name]
+
+    def caution(self, model: str) -> str:
+        """Either "one seed", "few seeds", or nothing."""
+        runs = self.of(model)
+        if runs[0].deterministic or len(runs) >= ENOUGH_SEEDS:
+            return ""
+        return "one seed" if len(runs) == 1 else "few seeds"
+
+    def only(self, models: Iterable[str]) -> Self:
+        """The runs of some models. Holm's correction then covers these alone."""
+        fewer = self._but(runs=[run for model in models for run in self.of(model)])
+        fewer._values = {key: values for key, values in self._values.items() if key[0] in fewer.models}
+        return fewer
+
+    def where(self, queries: Array) -> Self:
+        """The same runs on the queries that are marked True."""
+        if np.shape(queries) != self.users.shape or np.asarray(queries).dtype != bool or not np.any(queries):
+            raise InputError(f"Give True or False for each of the {len(self.users):,} queries, with at least one True.")
+        kept = np.asarray(queries)
+        return self._but(
+            users=self.users[kept],
+            runs=[replace(run, outcome=run.outcome.only(kept)) for run in self.runs],
+            spared=None if self.spared is None else self.spared[kept],
+            traits=self.traits and self.traits.only(kept),
+        )
+
+    def measured(self, **changes: object) -> Self:
+        """The same runs under other `cutoffs`, `primary`, `recipe` or `gauc_weights`. Nothing is retrained."""
+        for name in changes:
+            require_choice("A measure", name, ("cutoffs", "primary", "recipe", "gauc_weights"))
+        options: dict[str, Any] = ({"primary": ""} if "cutoffs" in changes else {}) | changes
+        measures = replace(self.study.measures, **options)
+        stated = {
+            "cutoffs": measures.cutoffs,
+            "metric": measures.primary,
+            "recipe": measures.recipe,
+            "gauc_weights": measures.gauc_weights,
+        }
+        protocol = {name: stated.get(name, value) for name, value in self.study.protocol.items()}
+        return self._but(study=replace(self.study, measures=measures, protocol=protocol))
+
+    @cached_property
+    def without_repeats(self) -> Self | None:
+        """The same runs without the queries whose repeated target was spared; None if there are no such queries."""
+        return None if self.spared is None or self.spared.all() or not self.spared.any() else self.where(~self.spared)
+
+    def _but(self, **changes: Any) -> Self:
+        names = ("study", "users", "user_ids", "runs", "spared", "traits", "cells", "failures")
+        return type(self)(**{name: getattr(self, name) for name in names} | changes)
+
+    def _chosen(self, metrics: Metrics) -> list[str]:
+        if metrics is None:
+            return self.metrics
+        return [metric.lower() for metric in ([metrics] if isinstance(metrics, str) else metrics)]

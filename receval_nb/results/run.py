@@ -1,0 +1,139 @@
+"""`Run`: what one model and seed made of each test query. Every reported number derives from runs."""
+
+import functools
+import importlib.metadata
+import platform
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from receval_nb.common.arrays import Array, freeze
+from receval_nb.metrics.measures import Measures
+
+TOP_ITEMS = 20
+
+
+class _Outcome:
+    def by_user(self, metric: str, users: Array, measures: Measures) -> Array:
+        """A value for each user, whose mean is the metric."""
+        return measures.by_user(metric, self, users)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Ranks(_Outcome):
+    """Per target: its query, and the candidates above and tied with it. Per query: the rest.
+
+    `top_items` is padded with -1. `candidates` is -1 where the count is unknown. `depth` is the
+    largest cut-off that the ranks can answer, or None for any.
+    """
+
+    query: Array
+    above: Array
+    tied: Array
+    candidates: Array
+    top_items: Array
+    depth: int | None = None
+
+    def __post_init__(self) -> None:
+        freeze(self)
+
+    def __repr__(self) -> str:
+        return f"<Ranks: {len(self.candidates):,} queries, {len(self.query):,} targets>"
+
+    def only(self, queries: Array) -> "Ranks":
+        """The outcome of the queries that are marked True."""
+        kept = queries[self.query]
+        query = (np.cumsum(queries) - 1)[self.query[kept]]
+        return Ranks(
+            query, self.above[kept], self.tied[kept], self.candidates[queries], self.top_items[queries], self.depth
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Clicks(_Outcome):
+    """Per row: its label and score."""
+
+    labels: Array
+    scores: Array
+
+    def __post_init__(self) -> None:
+        freeze(self)
+
+    def __repr__(self) -> str:
+        return f"<Clicks: {len(self.labels):,} rows>"
+
+    def only(self, queries: Array) -> "Clicks":
+        """The outcome of the rows that are marked True."""
+        return Clicks(self.labels[queries], self.scores[queries])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Run:
+    """One model under one seed, scored on one split."""
+
+    model: str
+    seed: int
+    deterministic: bool
+    #: The fingerprint of the split that it was scored on.
+    fingerprint: str
+    outcome: Ranks | Clicks
+    #: The model's class and parameters, or the file that its predictions came from.
+    description: str = ""
+    #: What `validate` returned to the model, call by call.
+    curve: tuple[float, ...] = ()
+    warnings: tuple[str, ...] = ()
+    #: The name of the settings that the model started from, if it has presets.
+    preset: str = ""
+    #: Whether the model was rebuilt from a description, and so may differ from its authors' own.
+    reconstruction: bool = False
+    cached: bool = field(default=False, compare=False)
+    #: The model that this one is an ablation of, if that was declared.
+    variant_of: str = ""
+    #: How long the fit took, and the number of its trained parameters, where these are known.
+    seconds: float | None = None
+    parameters: int | None = None
+    #: As they were when it ran: the libraries' `versions`, and hashes of the model's `code` and the `scoring_code`.
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return f"<Run of {run_label(self.model, self.seed, self.deterministic)}>"
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A run that raised an error. `condition` names the other protocol or placebo, if it was under one."""
+
+    model: str
+    seed: int | None
+    reason: str
+    condition: str = ""
+
+    def __str__(self) -> str:
+        run = self.model if self.seed is None else f"{self.model}, seed {self.seed},"
+        where = f" under {self.condition}" if self.condition else ""
+        return f"{run} failed{where}: {self.reason}"
+
+
+def run_label(model: str, seed: int, deterministic: bool) -> str:
+    return model if deterministic else f"{model}, seed {seed}"
+
+
+def versions(*others: str) -> dict[str, str]:
+    """Of Python, the kit, the libraries that every run uses, and any others."""
+    names = ("receval", "numpy", "scipy", "pandas", "scikit-learn", "pyarrow", *others)
+    return {"python": platform.python_version()} | {name: _version(name) for name in names}
+
+
+_version = functools.cache(importlib.metadata.version)
+
+
+def renumbered(users: Array) -> Array:
+    """Users numbered from 0 without gaps, as `by_user` needs them."""
+    return (np.cumsum(np.bincount(users) > 0) - 1)[users]
+
+
+def shallowest(runs: Iterable[Run]) -> int | None:
+    depths = [run.outcome.depth for run in runs if isinstance(run.outcome, Ranks)]
+    return min((depth for depth in depths if depth is not None), default=None)

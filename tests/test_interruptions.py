@@ -1,0 +1,140 @@
+"""Runs that are killed, or that meet a full disk, lose little and leave nothing behind."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+import receval_nb as rv
+
+TINY = {"epochs": 5, "width": 8, "threads": 1}
+MODELS = {
+    "sten": ("NextItem", {"model": "sten", "rate_drop": 0.5, "learning_rate": 0.2, "friends": 1}),
+    "bert4rec": ("NextItem", {"model": "bert4rec"}),
+    "din": ("Click", {"model": "din", "dropout": 0.2, "batch_size": 256, "patience": 5}),
+}
+# It dies in the middle of the fourth epoch.
+KILLED = """
+import os, signal, receval_nb as rv
+from receval_nb.nn.trainer import Trainer
+
+def dying(self, real=Trainer._train_epoch):
+    def losses(whole=self._losses):
+        yield next(whole())
+        os.kill(os.getpid(), signal.SIGKILL)
+    self._losses = losses if self.epoch == 3 else self._losses
+    real(self)
+
+world = rv.simulate(users=150, items=160)
+split = rv.{protocol}().split(rv.read_log(world.events, friends=world.friends))
+experiment = rv.Experiment(None, split, [{model}], seeds=[4], neural={neural}, cache="cache")
+from receval_nb.experiment.runner import Runner
+Runner.is_current = lambda self: True
+experiment._current_runner()  # the model is hashed before its trainer is tampered with
+Trainer._train_epoch = dying
+experiment.run()
+"""
+SLEEPER = """
+import os, time, pathlib
+from receval_nb.models.counting import Random
+
+class Sleeper(Random):
+    def fit(self, train, **options):
+        pathlib.Path(f"{os.getpid()}.pid").touch()
+        time.sleep(120)
+"""
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """A real file system of 4 MB, and a function that leaves it so many bytes."""
+    (disk := tmp_path / "disk").mkdir()
+    if (
+        sys.platform != "linux"
+        or subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", disk], capture_output=True).returncode
+    ):
+        pytest.skip("a tmpfs cannot be mounted here, so a really full disk is not tested")
+
+    def leave(free):
+        (disk / "ballast").write_bytes(b"")
+        (disk / "ballast").write_bytes(bytes(max(psutil.disk_usage(str(disk)).free - free, 0)))
+
+    yield disk, leave
+    subprocess.run(["umount", disk], check=True)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_killed_run_resumes_and_ends_as_an_unbroken_one(name, data, tmp_path, monkeypatch, capsys):
+    torch = pytest.importorskip("torch")
+    protocol, model = MODELS[name]
+    script = KILLED.format(protocol=protocol, model=model, neural=TINY)
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == -signal.SIGKILL
+
+    def finished(cache):
+        steps = []
+        with torch.optim.optimizer.register_optimizer_step_post_hook(lambda *_: steps.append(1)):
+            experiment = rv.Experiment(data, getattr(rv, protocol)(), [model], seeds=[4], neural=TINY, cache=cache)
+            return experiment.run(), experiment.model(experiment.names[0]).network.state_dict(), len(steps)
+
+    (resumed, weights, steps), (unbroken, expected, all_steps) = finished(tmp_path / "cache"), finished(None)
+    assert "resumes after epoch 3" in capsys.readouterr().err and steps == all_steps * 2 // 5
+    assert resumed.runs[0].curve == unbroken.runs[0].curve and resumed.per_user().equals(unbroken.per_user())
+    assert all(torch.equal(weights[key], expected[key]) for key in expected)
+    assert not list(tmp_path.glob("cache/store/checkpoints/*"))
+
+
+def test_a_disk_that_fills_during_a_checkpoint_costs_only_the_store(split, small_disk):
+    pytest.importorskip("torch")
+    (disk, leave), options = small_disk, {"seeds": [0], "neural": TINY}
+    leave(80_000)  # room for one checkpoint, but not for the next beside it
+    with pytest.warns(rv.DataWarning, match="checkpoint of sasrec, seed 0 could not be cached.*No space left"):
+        cramped = rv.evaluate(split, ["sasrec"], cache=disk, **options)
+    assert not list(disk.rglob("*.part"))
+    leave(3_000_000)
+    for results in (cramped, rv.evaluate(split, ["sasrec"], cache=disk, **options)):
+        assert results.per_user().equals(rv.evaluate(split, ["sasrec"], **options).per_user())
+
+
+@pytest.mark.parametrize("free", [0, 300_000])
+def test_a_disk_that_fills_during_save_leaves_the_last_report_whole(split, small_disk, free):
+    disk, leave = small_disk
+    rv.Report(rv.evaluate(split, ["popularity"])).save(disk / "out")
+    report = rv.Report(rv.evaluate(split, ["popularity", "markov"]), split)
+    leave(free)
+    with pytest.raises(OSError, match="No space left"):
+        report.save(disk / "out")
+    assert [path.name for path in (disk / "out").glob("[!.]*")] == ["previous"] and rv.verify(disk / "out/previous")
+    leave(3_000_000)
+    report.save(disk / "out")
+    assert rv.verify(disk / "out") and rv.Results.load(disk / "out/previous").models == ["popularity"]
+
+
+@pytest.mark.parametrize("how", ["SIGTERM", "Ctrl-C", "SIGKILL", "killed kernel"])
+def test_no_worker_outlives_its_run(how, world, tmp_path):
+    world.events.to_csv(tmp_path / "log.csv", index=False)
+    (tmp_path / "mine.py").write_text(SLEEPER)
+    start = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); from receval_nb.cli import main; main()"
+    (tmp_path / "two.yml").write_text(
+        "runs: [next_item, {notebook: next_item, name: second, parameters: {events: absent.csv}}]"
+    )
+    words = ["run", "two.yml", "-p", "models", "mine:Sleeper", "-p", "events", "log.csv", "--jobs", "2"]
+    words[1] = "next_item" if how == "killed kernel" else words[1]
+    run = subprocess.Popen(
+        [sys.executable, "-c", start, *words], cwd=tmp_path, stderr=subprocess.PIPE, text=True, start_new_session=True
+    )
+    while len(list(tmp_path.glob("*.pid"))) < 2:
+        assert run.poll() is None, run.stderr.read()
+        time.sleep(0.1)
+    family = psutil.Process(run.pid).children(recursive=True)
+    if how == "killed kernel":
+        psutil.Process(int(next(tmp_path.glob("*.pid")).stem)).parent().kill()
+    else:
+        os.killpg(run.pid, signal.SIGINT if how == "Ctrl-C" else getattr(signal, how))
+    said = run.communicate(timeout=60)[1]  # the workers hold this pipe too
+    assert run.returncode and "Traceback" not in said and "Running second" not in said
+    alive = psutil.wait_procs(family, timeout=10, callback=None)[1]
+    assert [each.cmdline() for each in alive if each.status() != psutil.STATUS_ZOMBIE] == []
