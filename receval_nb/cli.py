@@ -1,6 +1,7 @@
 """The `receval` command."""
 
 import shlex
+import signal
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -153,6 +154,7 @@ def _run(target: str, given: Mapping[str, Any], out: Path | None, kernel: Kernel
     for name in only:
         require_choice("--only", name, [entry.name for entry in planned.entries])
     chosen = [entry for entry in planned.entries if entry.name in only or not only]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it cleans up as Ctrl-C does
     statuses = run_plan(planned, chosen, kernel=kernel, say=lambda line: click.echo(line, err=True))
     for status in statuses:
         if status.summary:

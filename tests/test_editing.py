@@ -204,15 +204,16 @@ def test_a_helper_that_is_edited_in_a_live_kernel(lab):
     helper = lab.study / "notebooks/helper.py"
     helper.write_text("def sign():\n    return 1\n")
     model = TRENDING.replace("+self.counts", "helper.sign() * self.counts")
-    setup = f"import importlib, helper, receval_nb as rv\n{model}\nsplit = rv.NextItem().split(rv.load('ciao', 'data/ciao'))"
+    setup = f"import importlib, helper, receval_nb as rv\n{model}"
+    setup += "split = rv.NextItem().split(rv.load('ciao', 'data/ciao'))"
     ask = (
         "results = rv.evaluate(split, [Trending()], cache='data/cache')\n"
-        "print('=', results.runs[0].cached, results.summary()['value'][0], results.runs[0].provenance['code'])"
+        "print('answer', results.runs[0].cached, results.summary()['value'][0], results.runs[0].provenance['code'])"
     )
 
     def answer(kernel, *before):
         shown = kernel.succeeds(*before, ask)
-        return shown, *shown.rpartition("= ")[2].split()[:3]
+        return shown, *shown.partition("answer ")[2].split()[:3]
 
     _, _, old_score, old_code = answer(lab, setup)
     helper.write_text("def sign():\n    return -1\n")

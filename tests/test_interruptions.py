@@ -1,5 +1,6 @@
 """Runs that are killed, or that meet a full disk, lose little and leave nothing behind."""
 
+import importlib
 import os
 import signal
 import subprocess
@@ -76,7 +77,9 @@ def test_a_killed_run_resumes_and_ends_as_an_unbroken_one(name, data, tmp_path, 
 
     def finished(cache):
         steps = []
-        with torch.optim.optimizer.register_optimizer_step_post_hook(lambda *_: steps.append(1)):
+        with importlib.import_module("torch.optim.optimizer").register_optimizer_step_post_hook(
+            lambda *_: steps.append(1)
+        ):
             experiment = rv.Experiment(data, getattr(rv, protocol)(), [model], seeds=[4], neural=TINY, cache=cache)
             return experiment.run(), experiment.model(experiment.names[0]).network.state_dict(), len(steps)
 
@@ -117,7 +120,7 @@ def test_a_disk_that_fills_during_save_leaves_the_last_report_whole(split, small
 def test_no_worker_outlives_its_run(how, world, tmp_path):
     world.events.to_csv(tmp_path / "log.csv", index=False)
     (tmp_path / "mine.py").write_text(SLEEPER)
-    start = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); from receval_nb.cli import main; main()"
+    start = "import signal as s; s.signal(s.SIGINT, s.default_int_handler); from receval_nb.cli import main; main()"
     (tmp_path / "two.yml").write_text(
         "runs: [next_item, {notebook: next_item, name: second, parameters: {events: absent.csv}}]"
     )

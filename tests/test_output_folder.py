@@ -15,7 +15,13 @@ from receval_nb.cli import main
 from receval_nb.report import folder
 
 FORMAT_1 = Path(__file__).parent / "formats/1"
-BROKEN = "from receval_nb.models.counting import Random\nclass Broken(Random):\n    def fit(self, train, *, seed, validate):\n        {}['emb']\n"
+BROKEN = """
+from receval_nb.models.counting import Random
+
+class Broken(Random):
+    def fit(self, train, *, seed, validate):
+        {}["emb"]
+"""
 QUICK = ["-p", "events", "log.csv", "-p", "seeds", "0"]
 
 
@@ -105,7 +111,8 @@ def test_a_second_run_on_one_folder_is_refused_and_touches_nothing(study, split)
 
 
 def test_only_runs_one_entry_and_keeps_the_others(study):
-    batch = "parameters: {events: log.csv, models: markov}\nruns: [{notebook: next_item, name: a}, {notebook: next_item, name: b}, {notebook: click, name: c}]"
+    runs = "[{notebook: next_item, name: a}, {notebook: next_item, name: b}, {notebook: click, name: c}]"
+    batch = f"parameters: {{events: log.csv, models: markov}}\nruns: {runs}"
     (study / "study.yml").write_text(batch)
     out = study / "reports/study"
     assert command("receval", "run", "study.yml", "--only", "a", cwd=study).returncode == 0

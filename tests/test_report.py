@@ -109,12 +109,12 @@ def test_the_page_in_chromium(browser, folder, width):
 
 
 def test_a_model_is_set_against_its_best_rival_its_variants_and_published_scores(split):
-    results = rv.evaluate(split, {"mine": "markov", "mine-lite": "popularity", "knn": "item_knn", "random": "random"})
+    results = rv.evaluate(split, {"mine": "markov", "mine (lite)": "popularity", "knn": "item_knn", "random": "random"})
     report, gap = rv.Report(results), results.compare("knn", "recall@10")["difference"].iloc[0]
     lead, rivals, variants = report.focus("mine").blocks
     assert "mine is better than its best rival, knn" in lead and f"difference +{gap:.3f}" in lead
     assert report.finding().blocks[0].lines[0].endswith(lead)
-    assert (list(rivals.frame["model"]), list(variants.frame["model"])) == (["knn", "random"], ["mine-lite"])
+    assert (list(rivals.frame["model"]), list(variants.frame["model"])) == (["knn", "random"], ["mine (lite)"])
     table = report.published({"ndcg@5": {"knn": 0.25, "absent": 0.5}}, "Not comparable.").blocks[1]
     assert table.frame[["model", "published"]].values.tolist() == [["knn", 0.25]]
     assert report.focus("absent") is None and report.training() is None

@@ -121,7 +121,8 @@ class Logged(Signed):
 STUDY = """
 import json, sys, tqdm, package.settings, preloaded, unrelated, ways, receval_nb as rv
 package.settings.SIGN = tqdm.SIGN = int(sys.argv[1])
-places = {"NamedFolder": "signs", "NamedHome": "~/sign.parquet", "Listing": "elf", "Dynamic": "amic", "ByFile": ".py", "Logged": "own.log"}
+places = {"NamedFolder": "signs", "NamedHome": "~/sign.parquet", "Listing": "elf"}
+places |= {"Dynamic": "amic", "ByFile": ".py", "Logged": "own.log"}
 models = [kind(places.get(kind.__name__, "")) for kind in ways.Signed.__subclasses__()]
 split = rv.NextItem().split(rv.read_log(rv.simulate(users=60, items=60).events))
 results = rv.evaluate(split, models, cache="cache", executor=int(sys.argv[2]))
@@ -182,7 +183,7 @@ def test_each_way_of_changing_a_model_is_noticed_and_nothing_else_is(tmp_path, j
 
     write_signs(tmp_path, -1)
     after, said = run(-1)
-    assert [model for model in before if not after[model] < before[model] / 2] == []
+    assert [model for model in before if after[model] >= before[model]] == [] and len(set(after.values())) == 1
     for words in (
         "NamedFolder runs again, since signs changed",
         "the module deepest changed",
@@ -201,7 +202,8 @@ def test_an_edit_to_scoring_or_reporting_or_a_comment_in_a_network_voids_no_fit(
 
     def after(edits):
         for name, (old, new) in edits.items():
-            assert old in (text := (kit / name).read_text())
+            text = (kit / name).read_text()
+            assert old in text
             (kit / name).write_text(text.replace(old, new))
         return subprocess.run(
             [sys.executable, "-c", study], cwd=tmp_path, capture_output=True, text=True, check=True

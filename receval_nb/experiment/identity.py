@@ -58,7 +58,10 @@ def identify(model: Any) -> Identity:
     if "pandas" in versions:  # it holds ids and does no arithmetic, so a patch changes no fit
         versions["pandas"] = versions["pandas"].rpartition(".")[0]
     code, settings = (walk.digests[part].hexdigest() for part in ("code", "settings"))
-    return Identity(code, settings, content_hash(versions), *map(frozenset, (walk.homes, walk.whole, walk.paths)))
+    sources = {getattr(sys.modules.get(home), "__file__", "") for home in walk.homes}
+    return Identity(
+        code, settings, content_hash(versions), *map(frozenset, (walk.homes, walk.whole, walk.paths - sources))
+    )
 
 
 def module_hash(module: types.ModuleType) -> str:
@@ -89,7 +92,10 @@ class _Walk:
             if isinstance(value, str | os.PathLike) and may_be_path:
                 self.paths.add(os.fsdecode(value))
             text, inside = self._opened(value)
-            self.digests[part].update(f"{type(value).__name__} {len(inside)} {text};".encode(errors="replace"))
+            kind = (
+                "" if isinstance(value, types.ModuleType | os._Environ) else type(value).__name__
+            )  # see `Trace._swap`
+            self.digests[part].update(f"{kind} {len(inside)} {text};".encode(errors="replace"))
             waiting += [(each, part, may_be_path and len(inside) <= _LONGEST_LIST_OF_PATHS) for each in inside]
 
     def _opened(self, value: Any) -> tuple[str, list[Any]]:
@@ -117,6 +123,8 @@ class _Walk:
                 if value.dtype.kind in "biufc"
                 else (str(value.dtype), [value.tolist()])
             )
+        if value is os.environ:  # the variables that are read are traced
+            return "environment", []
         if isinstance(value, types.ModuleType):
             return value.__name__, self._namespace(value)
         if isinstance(value, type | types.FunctionType | types.BuiltinFunctionType):

@@ -17,6 +17,7 @@ from typing import Any, Self
 from receval_nb.experiment.identity import Identity, UnhashableError, module_hash
 from receval_nb.experiment.packages import INSTALLED, KIT, is_users
 from receval_nb.io.files import content_hash, file_hash
+from receval_nb.io.paths import study_folder
 
 Used = dict[str, str]
 
@@ -34,6 +35,8 @@ def state(used: str) -> str:
             return module_hash(importlib.import_module(name))
         if kind == "variable":
             return content_hash(os.environ.get(name))
+        if kind == "study":
+            return str(study_folder())
         if kind == "listing":
             return content_hash(sorted(path.name for path in Path(name).iterdir()))
         path = Path(name).expanduser()
@@ -125,6 +128,8 @@ class Trace:
             self._written.add(whole)
         elif not (self._store and Path(whole).is_relative_to(self._store)):
             self.note(kind, name)
+            if Path(name).is_absolute():  # in a copy of the study, the same code may open another file
+                self.note("study", "the study's folder")
 
     def _quietly(self, look: Callable[[], Any]) -> Any:
         self._noting = True

@@ -165,6 +165,10 @@ def _execute(entry: Entry, output: Path, kernel: Kernel) -> None:
             environment |= {EXECUTOR_VARIABLE: kernel.executor} if kernel.executor else {}
             await super().start_kernel(**options, env=environment)
 
+        async def shutdown_kernel(self, now: bool = False, restart: bool = False) -> None:  # type: ignore[override]
+            # Asked politely, a kernel that is at work would first print the traceback of its interruption.
+            await super().shutdown_kernel(now or isinstance(sys.exception(), KeyboardInterrupt), restart)
+
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
     try:
         # papermill treats braces in paths as format fields, so it is given none of the user's.
