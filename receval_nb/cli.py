@@ -116,7 +116,8 @@ def score(truth: str, files: tuple[str, ...], pairs: Pairs, out: Path | None) ->
 )
 def render(notebook: Path, out: Path | None) -> None:
     """Make the HTML report from a notebook that papermill or JupyterLab ran."""
-    executed, page = read_executed(notebook), out or notebook.with_suffix(".html")
+    executed = read_executed(notebook)
+    page = out or notebook.with_suffix(".html")
     require_finished(executed)
     if page.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{page} is not the name of a page. Give one that ends in .html.")

@@ -20,7 +20,9 @@ class Progress:
     """Counts `total` steps. The notebook bar is plain HTML, so it needs no widget extension."""
 
     def __init__(self, total: int, *, quiet: bool) -> None:
-        self.total, self.done, self.quiet = total, 0, quiet
+        self.total = total
+        self.done = 0
+        self.quiet = quiet
         self._label = ""
         self._drawn = 0.0
         self._started: float | None = None

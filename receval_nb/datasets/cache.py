@@ -88,7 +88,8 @@ def _array(path: Path, shape: list[int], sha256: str) -> Array | pd.Index:
         file = pq.ParquetFile(stream)
         if (kind := file.schema_arrow[0].type) == pa.large_string():
             return pd.Index(pd.array(file.read()["value"], dtype="str"))
-        array, start = np.empty(np.prod(shape), dtype=kind.to_pandas_dtype()), 0
+        array = np.empty(np.prod(shape), dtype=kind.to_pandas_dtype())
+        start = 0
         for group in range(file.num_row_groups):  # one at a time, so that the array is never held twice
             piece = file.read_row_group(group)["value"].to_numpy()
             array[start : start + len(piece)] = piece

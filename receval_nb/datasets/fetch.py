@@ -20,7 +20,8 @@ def fetch(
 ) -> Path:
     """Download a dataset into `folder` (`data/<name>` by default). `mirror` is another address that holds its files."""
     require_choice("The dataset", name, list(PUBLISHERS))
-    publisher, target = PUBLISHERS[name], Path(folder or Path("data", name)).expanduser()
+    publisher = PUBLISHERS[name]
+    target = Path(folder or Path("data", name)).expanduser()
     say(f"Credit: {publisher.credit}.\nTerms of use: {publisher.terms}")
     if publisher.by_hand:
         raise InputError(f"{name} cannot be downloaded by a program. {publisher.by_hand}")

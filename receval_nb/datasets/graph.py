@@ -62,7 +62,8 @@ class Overlap:
 
 def graph_overlap(users: Array, items: Array, followers: Array, followed: Array) -> Overlap | None:
     """Estimated from a fixed sample of links. None if there are too few links to tell."""
-    n_users, other = int(max(users.max(), followers.max(), followed.max())) + 1, followers != followed
+    n_users = int(max(users.max(), followers.max(), followed.max())) + 1
+    other = followers != followed
     links = Ragged.from_pairs(followers[other], followed[other], n_users)
     if len(links.values) < _FEWEST_LINKS:
         return None
@@ -77,7 +78,8 @@ def graph_overlap(users: Array, items: Array, followers: Array, followed: Array)
 
     def measured(*, rare: bool) -> Overlap:
         renamed = np.arange(n_users)
-        observed, shuffled = overlap(renamed), []
+        observed = overlap(renamed)
+        shuffled = []
         for _ in range(_SHUFFLES):
             renamed[linked] = rng.permutation(linked)
             shuffled.append(overlap(renamed))

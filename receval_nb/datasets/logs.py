@@ -87,7 +87,8 @@ def read_log(
         times = Times(ordered.groupby(ordered).cumcount().sort_index().to_numpy(), "position")
         log.notes.append("The log has no times: each user's events were taken to be listed oldest first.")
 
-    friendships, links = None, []
+    friendships = None
+    links = []
     if friends is not None:
         links = [read_table(friends, _FRIEND_ROLES, encoding=encoding)]
         friendships = read_friendships(links[0], unit=time_unit, date_order=date_order)

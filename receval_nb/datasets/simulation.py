@@ -46,7 +46,8 @@ def simulate(
     All other events follow the user's genre, with popular items preferred. No user repeats an item.
     """
     rng = np.random.default_rng(seed)
-    successor, taste = rng.permutation(items), rng.integers(GENRES, size=users)
+    successor = rng.permutation(items)
+    taste = rng.integers(GENRES, size=users)
     weights = np.where(np.arange(items) % GENRES == np.arange(GENRES)[:, None], 12.0, 1.0) / np.sqrt(
         5 + np.arange(items)
     )
@@ -61,23 +62,30 @@ def simulate(
     times = START + pd.Series(gaps).groupby(owner).cumsum().to_numpy()
 
     chosen: list[list[int]] = [[] for _ in range(users)]
-    sizes, newest = np.bincount(owner), np.zeros(users, dtype=np.int64)
-    latest, tempting, rows = np.zeros(users, dtype=np.int64), np.full(users, -1), []
+    sizes = np.bincount(owner)
+    newest = np.zeros(users, dtype=np.int64)
+    latest = np.zeros(users, dtype=np.int64)
+    tempting = np.full(users, -1)
+    rows = []
     for event in np.argsort(times, stable=True):
         user, own = owner[event], chosen[owner[event]]
         if own and rng.random() < order * (1 - forgetting * long_break[event]) and successor[own[-1]] not in own:
-            item, cause = int(successor[own[-1]]), "order"
+            item = int(successor[own[-1]])
+            cause = "order"
         elif rng.random() < copying and tempting[user] >= 0 and tempting[user] not in own:
-            item, cause = int(tempting[user]), "friend"
+            item = int(tempting[user])
+            cause = "friend"
         else:
             open_weights = weights[taste[user]].copy()
             open_weights[own] = 0
-            item, cause = rng.choice(items, p=open_weights / open_weights.sum()), "taste"
+            item = rng.choice(items, p=open_weights / open_weights.sum())
+            cause = "taste"
         own.append(int(item))
         if latest[friends[user]].any():
             tempting[user] = newest[friends[user][latest[friends[user]].argmax()]]
         if len(own) <= sizes[user] - 2:
-            latest[user], newest[user] = times[event], item
+            latest[user] = times[event]
+            newest[user] = item
         rows.append((user, item, times[event], cause))
     events = pd.DataFrame(rows, columns=["user", "item", "timestamp", "cause"])
     events.attrs["simulated"] = True

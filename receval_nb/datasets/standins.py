@@ -65,7 +65,8 @@ def _delicious(world: World, rng: np.random.Generator) -> Files:
 
 def _yelp(world: World, rng: np.random.Generator) -> Files:
     """The planted events are the earliest tenth. Random later reviews make up the rest."""
-    early, n_late = world.events, 9 * len(world.events)
+    early = world.events
+    n_late = 9 * len(world.events)
     users = np.concatenate([early["user"], rng.integers(2 * world.n_users, size=n_late)])
     items = np.concatenate([early["item"], rng.integers(world.n_items, size=n_late)])
     times = np.concatenate([early["timestamp"], early["timestamp"].max() + rng.integers(1, 900 * DAY, n_late)])
@@ -98,7 +99,8 @@ def _kuaivideo(world: World, rng: np.random.Generator) -> Files:
     """Each click comes with two skipped videos. Each user's last fifth is the test file."""
     rows: dict[str, list[tuple[Any, ...]]] = {"train.csv": [], "test.csv": []}
     for user, events in world.events.groupby("user"):
-        own, skipped = events["item"].tolist(), rng.integers(world.n_items, size=2 * len(events))
+        own = events["item"].tolist()
+        skipped = rng.integers(world.n_items, size=2 * len(events))
         for i, time in enumerate(events["timestamp"] - START):
             histories = _joined(own[:i]), _joined(skipped[: 2 * i])
             for label, item in ((1, own[i]), (0, skipped[2 * i]), (0, skipped[2 * i + 1])):
@@ -108,7 +110,8 @@ def _kuaivideo(world: World, rng: np.random.Generator) -> Files:
     keys = np.arange(world.n_items)
     vectors = rng.normal(size=(GENRES, 64))[keys % GENRES] + rng.normal(size=(len(keys), 64))
     with h5py.File(buffer := io.BytesIO(), "w") as stored:
-        stored["key"], stored["value"] = keys, vectors.astype(np.float32)
+        stored["key"] = keys
+        stored["value"] = vectors.astype(np.float32)
     header = "timestamp user_id item_id is_click is_like is_follow pos_items neg_items"
     tables = _csv_files({name: sorted(listed, key=lambda row: row[0]) for name, listed in rows.items()}, header)
     return tables | {"item_visual_emb_dim64.h5": buffer.getvalue()}

@@ -61,7 +61,8 @@ def reweighted(results: Mapping[str, Results], protocols: Protocols) -> dict[str
 
 
 def _usual(split: Split) -> dict[str, dict[str, Any]]:
-    protocol, others = split.protocol, dict[str, dict[str, Any]]()
+    protocol = split.protocol
+    others = dict[str, dict[str, Any]]()
     if isinstance(protocol, NextItem):
         if protocol.negatives:
             others["full ranking"] = {"negatives": None, "sampling": "uniform"}

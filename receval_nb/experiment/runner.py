@@ -219,7 +219,8 @@ class Runner:
         self.errors[fingerprint, job.name, job.seed] = error
 
     def _labelled(self, name: str, split: Split) -> list[Run]:
-        model, identity = self.contenders[name].model, self._identities[name]
+        model = self.contenders[name].model
+        identity = self._identities[name]
         imported = [key.partition(":")[2] for key in self._used[name] if key.startswith("module:")]
         outdated = [
             f"{module} was edited after it was imported, and these scores are the earlier code's. Restart the kernel."

@@ -75,7 +75,8 @@ def _large(scorer: Scorer, part: HeldOut, tick: Tick | None) -> Iterator[Ranked]
         from receval_nb.experiment.ranks.tiled import Vectors  # numba is slow to import
 
         # Its threads wait for each other at the end of a batch, so it gets long ones.
-        quick, size = Vectors(scorer, scorer.items, BLOCK_ROWS).rank, 8 * BLOCK_ROWS
+        quick = Vectors(scorer, scorer.items, BLOCK_ROWS).rank
+        size = 8 * BLOCK_ROWS
     for rows in blocks(len(part), size):
         ranked = quick(part.queries.take(rows), *_answers(part, rows))
         yield from [ranked] if ranked else _dense(scorer, part, rows, None, listed=True)

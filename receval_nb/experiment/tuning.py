@@ -108,7 +108,8 @@ def _trials(
                 value = validation(name, options)
                 error = f"{metric} is undefined." if math.isnan(value) else ""
             except InputError as fault:  # such as divergence; the trial is spent
-                value, error = math.nan, str(fault)
+                value = math.nan
+                error = str(fault)
             bar.finish(label)
             if error:
                 sampler.tell(trial, state=optuna.trial.TrialState.FAIL)

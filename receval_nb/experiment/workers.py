@@ -100,7 +100,8 @@ def _opened(executor: Any) -> Iterator[Any]:
 def _completed(jobs: list[Job], pool: Any) -> Iterator[tuple[Job, Any]]:
     splits = {id(split): split for job in jobs for split in (job.trained, *job.tested)}
     sent: dict[int, Any] = {key: replace(split, data=None) for key, split in splits.items()}  # type: ignore[arg-type]
-    as_completed, options = concurrent.futures.as_completed, {}
+    as_completed = concurrent.futures.as_completed
+    options = {}
     if hasattr(pool, "scheduler_info"):
         import distributed
 

@@ -74,7 +74,8 @@ def match(header: Sequence[object], roles: Mapping[str, Role], where: str) -> di
     """The position of each role that the header has. Raises for all missing or ambiguous roles at once."""
     positions, faults = {}, []
     for name, role in roles.items():
-        found, word = candidates(header, name, role), "user" if name == "truster" else name
+        found = candidates(header, name, role)
+        word = "user" if name == "truster" else name
         how = f"Name it with the option {role.option}" if role.option else f"Call it {word!r}"
         if len(found) == 1:
             positions[name] = found[0]

@@ -89,7 +89,8 @@ def find_header(text: TextFile, roles: Mapping[str, Role]) -> Header:
 
 
 def read_delimited(text: TextFile, roles: Mapping[str, Role]) -> InputTable:
-    header, file = find_header(text, roles), text.file
+    header = find_header(text, roles)
+    file = text.file
     by_position = all(isinstance(role.chosen, int) for role in roles.values() if role.required)
     positions = match(header.cells, roles, str(file))
     usual = [name for name, i in positions.items() if candidates([header.cells[i]], name, Role())]
@@ -123,9 +124,11 @@ def _split(line: str, separator: str) -> list[str]:
 
 def _parse(body: str, header: Header, file: File, *, first_line: int) -> pd.DataFrame:
     """Every cell as text, with one spare column to catch long rows. The index is the line number."""
-    separator, width = header.separator, len(header.cells) + 1
+    separator = header.separator
+    width = len(header.cells) + 1
     if separator == "::":
-        body, separator = body.replace("::", "\x1f"), "\x1f"
+        body = body.replace("::", "\x1f")
+        separator = "\x1f"
     # A full-width first row stops pandas from taking a long row's first fields as an index.
     content = (separator.join("x" * width) + "\n" + body).encode()
     options = {"sep": r"\s+" if separator == " " else separator, "skipinitialspace": True}

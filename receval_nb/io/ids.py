@@ -28,7 +28,8 @@ class Coded(NamedTuple):
         """A missing value is an id too. The ids keep the column's type."""
         if not isinstance(column.dtype, pd.StringDtype):
             return cls(*pd.factorize(column, use_na_sentinel=False))
-        text, lengths = arrow(column), None
+        text = arrow(column)
+        lengths = None
         if len(text) > _SAMPLE and _starts(text[:_SAMPLE]).mean() < 0.25:  # as in rows sorted by user
             starts = np.flatnonzero(_starts(text))
             text, lengths = text.take(starts), np.diff(starts, append=len(text))

@@ -136,7 +136,8 @@ class Folder:
     """The files at a path: a folder, an archive or a single file. Archives are opened only if needed."""
 
     def __init__(self, path: PathLike, *, remedy: str = "Check the path.", deep: bool = True) -> None:
-        self.path, self.remedy = located(path), remedy
+        self.path = located(path)
+        self.remedy = remedy
         if not self.path.exists():
             raise InputError(f"{self.path} does not exist. {remedy}")
         found = sorted(self.path.glob("**/*" if deep else "*")) if self.path.is_dir() else [self.path]

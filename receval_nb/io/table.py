@@ -81,7 +81,8 @@ class InputTable:
         return Coded(codes, merged.ids) if len(merged.ids) == len(values) else merged.take(codes)
 
     def _checked_ids(self, role: str) -> pd.Series:
-        column, word = self.frame[role], "user" if role == "truster" else role
+        column = self.frame[role]
+        word = "user" if role == "truster" else role
         if column.dtype.kind == "f":
             exact = 2.0 ** (24 if column.dtype.itemsize < 8 else 53)
             problem = f"the {word} id is a float too large to be exact"

@@ -32,7 +32,8 @@ def auc(labels: ArrayLike, scores: ArrayLike, *, recipe: str = "paper") -> float
     positives, negatives = np.sort(values[clicked]), np.sort(values[~clicked])
     below, up_to = (np.searchsorted(negatives, positives, side=side).sum() for side in ("left", "right"))
     wins = below if recipe == "spec" else (below + up_to) / 2
-    pairs, undefined = len(positives) * len(negatives), 0.0 if recipe == "spec" else np.nan
+    pairs = len(positives) * len(negatives)
+    undefined = 0.0 if recipe == "spec" else np.nan
     return _mean(np.array(wins / pairs if pairs else undefined), "AUC is undefined: all labels are the same.")
 
 
@@ -78,12 +79,14 @@ def are_probabilities(scores: Array) -> bool:
 def auc_by_user(labels: Array, scores: Array, users: Array, *, recipe: str = "paper") -> Array:
     """Pooled AUC by user: DeLong's placements, summed within users (Obuchowski, 1997)."""
     require_choice("recipe", recipe, RECIPES)
-    n_users, positives = int(users.max()) + 1, int(labels.sum())
+    n_users = int(users.max()) + 1
+    positives = int(labels.sum())
     negatives = len(labels) - positives
     if not positives or not negatives:
         return np.full(n_users, 0.0 if recipe == "spec" else np.nan)
     order = np.argsort(scores)
-    clicked, level = labels[order], np.cumsum(changes(scores[order])) - 1
+    clicked = labels[order]
+    level = np.cumsum(changes(scores[order])) - 1
     positives_at, negatives_at = np.bincount(level, clicked), np.bincount(level, ~clicked)
     tie = 0.0 if recipe == "spec" else 0.5
     wins = (np.cumsum(negatives_at) - (1 - tie) * negatives_at) / negatives

@@ -67,7 +67,8 @@ def mrr(above: ArrayLike, tied: ArrayLike, *, k: int, query: ArrayLike | None = 
     starts = np.flatnonzero(changes(owner[near], higher[near]))
     first = changes(owner[near][starts])
     sharing, lead = np.diff(starts, append=len(near))[first], near[starts[first]]
-    size, none_yet = equal[lead] + 1, np.ones(len(lead))
+    size = equal[lead] + 1
+    none_yet = np.ones(len(lead))
     for place in range(min(k, int(size.max(initial=0)))):
         here = none_yet * np.minimum(sharing / np.maximum(size - place, 1), 1)
         rank = higher[lead] + place + 1

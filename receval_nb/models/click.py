@@ -35,7 +35,8 @@ class _Counts:
 
     def __init__(self, train: Train, included: Array) -> None:
         assert train.rows is not None and train.labels is not None
-        self._scale, self._categories = len(included) / max(int(included.sum()), 1), train.categories
+        self._scale = len(included) / max(int(included.sum()), 1)
+        self._categories = train.categories
         self._users, self._items = train.users[included[train.users]], train.items[included[train.users]]
         passed_over = train.rows.items[~train.labels & included[train.rows.users]]
         self._clicks, self._skips = (
@@ -66,7 +67,8 @@ class _Counts:
             return np.bincount(rows.owners, values, len(rows))
 
         def matches(rows: Ragged, code: Array | None = None) -> Array:
-            mine, wanted = rows.flat, item[rows.owners]
+            mine = rows.flat
+            wanted = item[rows.owners]
             return total(rows, mine == wanted if code is None else code[mine] == code[wanted])
 
         features = [*self.popularity(queries), np.log1p(self._scale * self._skips[item])]
@@ -101,7 +103,8 @@ class ClickPopularity:
         used = np.sort(np.argsort(scramble(np.arange(len(train.labels))))[:_MOST_ROWS])
         features, labels = [], []
         for left_out in range(_FOLDS):
-            counts, rows = _Counts(train, fold != left_out), used[fold[train.rows.users[used]] == left_out]
+            counts = _Counts(train, fold != left_out)
+            rows = used[fold[train.rows.users[used]] == left_out]
             features += [self._features(counts, train.rows.take(rows[block])) for block in blocks(len(rows), 50_000)]
             labels.append(train.labels[rows])
         self._counts = _Counts(train, np.ones(train.n_users, dtype=bool))

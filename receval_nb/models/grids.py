@@ -23,7 +23,8 @@ def expand(entry: Mapping[str, Any]) -> list[tuple[GridCell, dict[str, Any]]]:
     >>> [(model["name"], model.get("position_width")) for _, model in expand(grid)]
     [('blocks=2 + none', None), ('blocks=2 + cape', 8)]
     """
-    axes, common = entry["grid"], {key: value for key, value in entry.items() if key != "grid"}
+    axes = entry["grid"]
+    common = {key: value for key, value in entry.items() if key != "grid"}
     listed = isinstance(axes, Mapping) and all(isinstance(each, list | tuple) and each for each in axes.values())
     if not listed or len(axes) != 2:
         raise InputError(

@@ -27,7 +27,9 @@ class ItemKNN:
 
     def fit(self, train: Train, *, seed: int, validate: Validate) -> None:
         chosen = train.counts().sign()
-        users, by_item, kept = chosen.sum(axis=0), chosen.T.tocsr(), []
+        users = chosen.sum(axis=0)
+        by_item = chosen.T.tocsr()
+        kept = []
         for block in blocks(train.n_items, 512):
             shared = (by_item[block] @ chosen).tocoo()
             row, column = shared.coords

@@ -62,18 +62,23 @@ class Packing:
     """
 
     def __init__(self, batch: Batch, *, causal: bool) -> None:
-        self.length, first, used = int(batch.lengths.max()), np.zeros(len(batch.lengths), dtype=np.int64), 0
+        self.length = int(batch.lengths.max())
+        first = np.zeros(len(batch.lengths), dtype=np.int64)
+        used = 0
         # Each row takes the longest window left, then the shortest ones that still fit.
         waiting = deque(np.argsort(-batch.lengths, stable=True).tolist())
         while waiting:
-            end, row = used + self.length, [waiting.popleft()]
+            end = used + self.length
+            row = [waiting.popleft()]
             room = self.length - batch.lengths[row[0]]
             while waiting and batch.lengths[waiting[-1]] <= room:
                 row.append(waiting.pop())
                 room -= batch.lengths[row[-1]]
             first[row] = used + np.cumsum(batch.lengths[row]) - batch.lengths[row]
             used = end
-        self.rows, self._slots, self._batch = used // self.length, first[batch.window] + batch.positions, batch
+        self.rows = used // self.length
+        self._slots = first[batch.window] + batch.positions
+        self._batch = batch
         self._index = batch.tensor(self._slots)
         window = batch.tensor(self.place(batch.window + 1))
         same = (window[:, :, None] == window[:, None, :])[:, None]

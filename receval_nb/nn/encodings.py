@@ -50,7 +50,8 @@ class RoPE(Encoding):
         first, second = x.chunk(2, dim=-1)
         half = first.shape[-1]
         angles = positions[..., None] * 10_000.0 ** (-torch.arange(half, device=x.device) / half)
-        cos, sin = angles.cos(), angles.sin()
+        cos = angles.cos()
+        sin = angles.sin()
         return torch.cat([first * cos - second * sin, second * cos + first * sin], dim=-1)
 
 
@@ -76,7 +77,8 @@ class CoPE(Encoding):
         return counted.clamp(max=len(self.table) - 1)
 
     def adjust(self, logits: Tensor, queries: Tensor, visible: Tensor, padding: Padding | None = None) -> Tensor:
-        positions, by_position = self.positions(logits, visible, padding), self.project(queries) @ self.table.T
+        positions = self.positions(logits, visible, padding)
+        by_position = self.project(queries) @ self.table.T
         # A diverged model has NaN positions. They must reach the loss, not an index.
         below = positions.detach().nan_to_num().floor()
         lower = by_position.gather(-1, below.long())

@@ -71,7 +71,9 @@ class Attention(nn.Module):
 
     def __init__(self, width: int, heads: int, dropout: float, encoding: Encoding | None = None) -> None:
         super().__init__()
-        self.heads, self.encoding, self.dropout = heads, encoding, Dropout(dropout)
+        self.heads = heads
+        self.encoding = encoding
+        self.dropout = Dropout(dropout)
         self.query, self.key, self.value = (
             linear(width, width, bias=bias, std=width**-0.5) for bias in (True, False, True)
         )

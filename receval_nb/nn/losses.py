@@ -48,7 +48,8 @@ class Loss:
     def _sampled(self, vectors: Tensor, items: Tensor, targets: Array, positive: Tensor) -> Tensor:
         # If a whole batch shared its negatives, an item would be pushed down about once an epoch, and Adam
         # would swing wildly. Small groups cost the same arithmetic.
-        groups, size = -(-len(targets) // _GROUP), min(self._negatives, len(items))
+        groups = -(-len(targets) // _GROUP)
+        size = min(self._negatives, len(items))
         drawn = self._rng.integers(len(items), size=(groups, size))
         grouped = pad(vectors, (0, 0, 0, groups * _GROUP - len(targets))).view(groups, _GROUP, -1)
         negatives = items.index_select(0, as_tensor(drawn.ravel(), items.device)).view(groups, size, -1)
@@ -62,7 +63,9 @@ class _CrossEntropy(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, vectors: Tensor, items: Tensor, targets: Tensor) -> Tensor:
-        by_vector, by_item, total = torch.empty_like(vectors), torch.zeros_like(items), vectors.new_zeros(())
+        by_vector = torch.empty_like(vectors)
+        by_item = torch.zeros_like(items)
+        total = vectors.new_zeros(())
         size = min(max(_CELLS // len(items), 32), len(vectors))
         buffer = vectors.new_empty(size, len(items))
         for rows in blocks(len(vectors), size):

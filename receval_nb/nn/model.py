@@ -134,8 +134,10 @@ class NeuralModel:
     @contextmanager
     def _repeatable(self, seed: int) -> Iterator[None]:
         """Seeds torch and asks for repeatable kernels, and puts the user's own settings back afterwards."""
-        threads, strict = torch.get_num_threads(), torch.are_deterministic_algorithms_enabled()
-        lenient, on_gpu = torch.is_deterministic_algorithms_warn_only_enabled(), self.device != "cpu"
+        threads = torch.get_num_threads()
+        strict = torch.are_deterministic_algorithms_enabled()
+        lenient = torch.is_deterministic_algorithms_warn_only_enabled()
+        on_gpu = self.device != "cpu"
         with torch.random.fork_rng(devices=range(torch.cuda.device_count()) if on_gpu else []):
             torch.manual_seed(seed)
             torch.set_num_threads(self.threads or threads)

@@ -49,7 +49,8 @@ class Ranker(NeuralModel):
         return Loss(self.loss, self.negatives, train, rng)
 
     def objective(self, train: Train, rng: np.random.Generator) -> Epoch:
-        network, criterion = self.network, self.criterion(train, rng)
+        network = self.network
+        criterion = self.criterion(train, rng)
         windows = cut_windows(train, self._length, shifted=network.shifted, newest_only=self.windows == "newest")
         if not len(windows):
             raise InputError("No user has two training events, so there is no sequence to learn from.")

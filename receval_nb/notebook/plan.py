@@ -33,7 +33,8 @@ class Plan:
 
 def plan(target: str, given: Mapping[str, Any], out: Path | None) -> Plan:
     """`target` is a notebook's name or path, or a batch file. `given` holds values from the command line."""
-    given, here = dict(given), Path.cwd()
+    given = dict(given)
+    here = Path.cwd()
     if "out_dir" in given and out is not None:
         raise InputError("Give the output folder once: either --out or -p out_dir.")
     folder = Path(out or given.pop("out_dir", None) or Path("reports", Path(target).stem)).expanduser().absolute()
@@ -44,7 +45,8 @@ def plan(target: str, given: Mapping[str, Any], out: Path | None) -> Plan:
 
 
 def _find(name: str, base: Path) -> Path:
-    shipped, path = parameters.shipped_notebooks(), base / Path(name).expanduser()
+    shipped = parameters.shipped_notebooks()
+    path = base / Path(name).expanduser()
     if name in shipped:
         return shipped[name]
     if path.suffix != ".ipynb":
@@ -58,7 +60,8 @@ def _find(name: str, base: Path) -> Path:
 
 def _entry(name: str, notebook: Path, layers: list[tuple[Mapping[str, Any], Path]], folder: Path) -> Entry:
     """Later layers win. Each has the folder that its relative paths start from."""
-    defaults, values = parameters.accepted(notebook), dict[str, Any]()
+    defaults = parameters.accepted(notebook)
+    values = dict[str, Any]()
     for given, base in layers:
         values |= parameters.anchored(parameters.typed(given, defaults), base)
     return Entry(name, notebook, values | ({"out_dir": str(folder)} if "out_dir" in defaults else {}), folder)
@@ -79,7 +82,8 @@ def _batch(path: Path, given: Mapping[str, Any], folder: Path) -> Plan:
     shared = _mapping(batch.get("parameters") or {}, f"{path.name}: parameters")
 
     entries: list[Entry] = []
-    faults, known = [], dict[str, Any]()
+    faults = []
+    known = dict[str, Any]()
     for number, written in enumerate(batch["runs"], 1):
         try:
             written = _mapping(
@@ -88,10 +92,8 @@ def _batch(path: Path, given: Mapping[str, Any], folder: Path) -> Plan:
                 ("name", "notebook", "parameters"),
             )
             notebook = _find(str(written.get("notebook", "")), path.parent)
-            name, own = (
-                str(written.get("name", notebook.stem)),
-                _mapping(written.get("parameters") or {}, "parameters"),
-            )
+            name = str(written.get("name", notebook.stem))
+            own = _mapping(written.get("parameters") or {}, "parameters")
             known |= (declared := parameters.accepted(notebook))
             if not re.fullmatch(r"[^./\\\0][^/\\\0]{0,100}", name) or name.lower() in [
                 "index.html",

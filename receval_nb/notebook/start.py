@@ -82,7 +82,8 @@ class _Watch:
         shell.events.register("post_run_cell", self._after)
 
     def _after(self, result: Any) -> None:
-        consulted, self.given.consulted = self.given.consulted, set()
+        consulted = self.given.consulted
+        self.given.consulted = set()
         if result is None or not result.success:
             return
         try:

@@ -35,19 +35,21 @@ def rank_lists(
     lists: Lists, truth: Truth, items: pd.Index, wanted: Array, *, complete: bool
 ) -> tuple[Ranks, list[str]]:
     """The ranks and any warnings. `wanted` has each answer's pair of query and item, as one key."""
-    n_queries, lists = len(truth.queries), lists.take(lists.query >= 0)
-    written, warnings = np.bincount(lists.query, minlength=n_queries), []
+    n_queries = len(truth.queries)
+    lists = lists.take(lists.query >= 0)
+    written = np.bincount(lists.query, minlength=n_queries)
+    warnings = []
     if missing := int((written == 0).sum()):
         warnings.append(f"{share(missing, n_queries, 'query')} have no prediction, and count as misses.")
     lists, candidates = _visible(lists, truth, items, wanted)
-    lists, top = lists.best_first(), np.full((n_queries, TOP_ITEMS), -1, dtype=np.int32)
+    lists = lists.best_first()
+    top = np.full((n_queries, TOP_ITEMS), -1, dtype=np.int32)
 
-    starts, (first, listed) = np.flatnonzero(changes(lists.query)), np.zeros((2, n_queries), dtype=np.int64)
+    starts = np.flatnonzero(changes(lists.query))
+    (first, listed) = np.zeros((2, n_queries), dtype=np.int64)
     first[lists.query[starts]], listed[lists.query[starts]] = starts, np.diff(starts, append=len(lists.query))
-    row, ties = (
-        _find(wanted, lists, len(items)),
-        np.append(np.flatnonzero(changes(lists.query, lists.score)), len(lists.query)),
-    )
+    row = _find(wanted, lists, len(items))
+    ties = np.append(np.flatnonzero(changes(lists.query, lists.score)), len(lists.query))
     tie = np.searchsorted(ties, row, side="right") - 1
     above = np.where(row < 0, UNRANKED, ties[tie] - first[truth.owners])
     tied = np.where(row < 0, 0, ties[tie + 1] - ties[tie] - 1)
@@ -55,9 +57,11 @@ def rank_lists(
         top[np.arange(TOP_ITEMS) < listed[:, None]] = lists.item[ranges(first, first + listed.clip(max=TOP_ITEMS))]
 
     # The longest lists are taken to be cut, and shorter ones to be all that the model had to offer.
-    depth, partial = None, (written > 0) & (listed != candidates)
+    depth = None
+    partial = (written > 0) & (listed != candidates)
     if not complete and partial.any():
-        longest, unanswered = int(written.max()), truth.owners[row < 0]
+        longest = int(written.max())
+        unanswered = truth.owners[row < 0]
         # Hiding shortens a cut list, and an unlisted target could lie anywhere past what is left of it.
         depth = int(listed[unanswered[written[unanswered] == longest]].min(initial=longest))
         if short := int((partial & (written < min(longest, TOP_ITEMS))).sum()):
@@ -74,10 +78,8 @@ def _visible(lists: Lists, truth: Truth, items: pd.Index, wanted: Array) -> tupl
         return lists, np.full(n_queries, -1 if truth.items is None else width)
     named = pair_keys(places(query_keys(rule), query_keys(truth.queries)), places(rule["item"], items), width)
     named = np.setdiff1d(named, wanted) if truth.candidates is None else np.sort(named)
-    among, sizes = (
-        contains(named, pair_keys(lists.query, lists.item, width)),
-        np.bincount(named // width, minlength=n_queries),
-    )
+    among = contains(named, pair_keys(lists.query, lists.item, width))
+    sizes = np.bincount(named // width, minlength=n_queries)
     return (lists.take(~among), width - sizes) if truth.candidates is None else (lists.take(among), sizes)
 
 

@@ -27,7 +27,8 @@ class Predictions:
     """One file, read and matched to the truth. All of its faults are raised together."""
 
     def __init__(self, given: Tabular, truth: Truth, *, encoding: str | None = None) -> None:
-        self._truth, self._faults = truth, list[str]()
+        self._truth = truth
+        self._faults = list[str]()
         self._click = truth.study.measures.task == "click"
         self.table = table = self._read(given, encoding)
         self.warnings = list(table.notes)
@@ -85,8 +86,11 @@ class Predictions:
             return None
 
     def _match(self, rows: dict[str, Coded]) -> None:
-        truth, name, role = self._truth, self.table.name, "query" if "query" in rows else "user"
-        self._query, asked = self._match_queries(rows), rows[role]
+        truth = self._truth
+        name = self.table.name
+        role = "query" if "query" in rows else "user"
+        self._query = self._match_queries(rows)
+        asked = rows[role]
         known = self._query >= 0
         if not known.any():
             raise InputError(
@@ -159,7 +163,8 @@ class Predictions:
         return np.where(answer < 0, -1, truth.owners[answer])
 
     def _match_clicks(self, known: Array) -> None:
-        answers, rows = self._truth.answers, np.flatnonzero(known)
+        answers = self._truth.answers
+        rows = np.flatnonzero(known)
         given = pd.Index(pair_keys(self._query[rows], self._item[rows], len(self._items)))
         if not given.is_unique:
             return  # already among the faults

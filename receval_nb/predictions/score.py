@@ -59,12 +59,14 @@ def score(
     if click and cutoffs is not None:
         raise InputError("The truth has labels, so it is scored with click metrics, which take no cutoffs.")
     users, user_ids = pd.factorize((answers.answers if click else answers.queries)["user"])
-    usual, depth = answers.study.measures.cutoffs, shallowest(runs)
+    usual = answers.study.measures.cutoffs
+    depth = shallowest(runs)
     if cutoffs is None and depth is not None and depth < usual[-1]:
         cutoffs = [k for k in usual if k <= depth] or [max(depth, 1)]
         said = f"The prediction lists support only cut-offs up to {depth}, so larger ones are not reported."
         origin = origin.adding(warnings=[said])
-    study, traits = replace(answers.study, origin=origin), Traits.of(truth) if isinstance(truth, Split) else None
+    study = replace(answers.study, origin=origin)
+    traits = Traits.of(truth) if isinstance(truth, Split) else None
     results = Results(study, users, pd.Index(user_ids), runs, answers.spared, traits=traits)
     changes = {"cutoffs": cutoffs, "primary": metric, "recipe": recipe, "gauc_weights": gauc_weights}
     results = results.measured(**{name: value for name, value in changes.items() if value is not None and value != ""})
@@ -81,7 +83,8 @@ def _read_runs(
 ) -> tuple[list[Run], list[Source]]:
     runs, sources, faults = [], [], []
     for name, given in predictions.items():
-        files, hashes = list(given) if isinstance(given, list | tuple) else [given], []
+        files = list(given) if isinstance(given, list | tuple) else [given]
+        hashes = []
         if not files or (name in deterministic and len(files) > 1):
             faults.append(
                 f"Model {name!r} has {len(files)} files. Give one per seed, and just one if it is deterministic."
@@ -92,7 +95,8 @@ def _read_runs(
             except InputError as error:
                 faults += error.faults
                 continue
-            outcome, source = read.outcome(complete=complete), read.table.source
+            outcome = read.outcome(complete=complete)
+            source = read.table.source
             if source.sha256 in hashes:
                 read.warnings.append("two of its files are the same, and are not two seeds.")
             hashes.append(source.sha256)

@@ -113,25 +113,25 @@ def _of_table(table: InputTable) -> Truth:
     if "user" not in table and "query" not in table:
         raise InputError(f"{table.name} has no user column; its header is {', '.join(table.header)}. Call it 'user'.")
     user = table.coded("user" if "user" in table else "query").ordered()
-    query, task = (
-        table.coded("query").ordered() if "query" in table else user,
-        "click" if "label" in table else "ranking",
-    )
-    notes, alarms, skipped = list(table.notes), [], frozenset[str]()
+    query = table.coded("query").ordered() if "query" in table else user
+    task = "click" if "label" in table else "ranking"
+    notes = list(table.notes)
+    alarms = []
+    skipped = frozenset[str]()
     if task == "ranking" and not (relevant := _relevant(table, notes)).all():
         keys = query_keys(pd.DataFrame({"user": user.text(), "query": query.text()}))
         skipped = frozenset(keys.tolist()) - frozenset(keys[relevant].tolist())
         alarms += [f"Skipped {count(len(skipped), 'query')} with no relevant item in the truth."] if skipped else []
-        table.frame, user, query = table.frame[relevant], user.take(relevant), query.take(relevant)
+        table.frame = table.frame[relevant]
+        user = user.take(relevant)
+        query = query.take(relevant)
 
     columns = {"user": user, "query": query, "item": table.coded("item").ordered()}
     order = np.lexsort([column.codes for column in reversed(columns.values())])
     first = changes(*(column.codes[order] for column in columns.values()))
     if task == "click":
-        labels, remedy = (
-            table.labels()[order],
-            "Add a query column that tells the rows apart, here and in the predictions.",
-        )
+        labels = table.labels()[order]
+        remedy = "Add a query column that tells the rows apart, here and in the predictions."
         table.refuse(~first[np.argsort(order)], "item", "the user and item come twice", remedy)
         if labels.all() or not labels.any():
             raise InputError(f"{table.name} has labels of one class. For ranking, remove the label column.")
@@ -140,7 +140,8 @@ def _of_table(table: InputTable) -> Truth:
     user, query, item = (column.take(order[first]) for column in columns.values())
     rows = pd.DataFrame({"user": user.text(), "query": query.text(), "item": item.text()})
     rows = rows.assign(label=labels) if task == "click" else rows
-    starts, users = changes(user.codes, query.codes), int(changes(user.codes).sum())
+    starts = changes(user.codes, query.codes)
+    users = int(changes(user.codes).sum())
     queries = rows.loc[starts, ["query", "user"]].reset_index(drop=True)
     facts = {
         "test_queries": len(rows if task == "click" else queries),

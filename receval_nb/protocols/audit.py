@@ -104,7 +104,8 @@ def _future(facts: Mapping[str, float]) -> Check:
 
 
 def _repeats(protocol: Any, facts: Mapping[str, float]) -> Check:
-    (value, some), hidden = _of_targets(facts, "repeated_targets"), getattr(protocol, "hide_seen", False)
+    (value, some) = _of_targets(facts, "repeated_targets")
+    hidden = getattr(protocol, "hide_seen", False)
     advice = (
         "Each stays in the ranking while the other seen items are hidden, so a model that favours seen items gets it "
         "for free. If repeats matter here, set hide_seen to False."
@@ -124,7 +125,8 @@ def _tied(protocol: Protocol, data: Dataset, facts: Mapping[str, float]) -> Chec
     name = "targets tied in time with the input"
     if data.time_unit == "position" or "tied_targets" not in facts:
         return _skipped(name, "The histories have no times, so ties cannot be seen.")
-    (value, some), by_file = _of_targets(facts, "tied_targets"), protocol.ties == "file"
+    (value, some) = _of_targets(facts, "tied_targets")
+    by_file = protocol.ties == "file"
     advice = (
         "The file's order decides which comes last, and a model may be learning only that order. Set ties to "
         "'shuffle' or 'group'."
@@ -151,7 +153,8 @@ def _sorted_ties(protocol: Protocol, data: Dataset) -> Check:
         (float(np.mean(ids[data.items[tied]] > ids[data.items[tied - 1]])) for ids in orders),
         key=lambda x: abs(x - 0.5),
     )
-    value, way = max(rising, 1 - rising), "rising" if rising >= 0.5 else "falling"
+    value = max(rising, 1 - rising)
+    way = "rising" if rising >= 0.5 else "falling"
     found = (
         f"Of {count(len(tied), 'pair')} of neighbouring tied events, {value:.1%} have {way} item ids; chance is 50%."
     )
@@ -183,7 +186,8 @@ def _supplied_parts(data: Dataset) -> list[Check]:
 
 
 def _late_links(train: Train, queries: Queries) -> Check:
-    name, edges = "friendships undated or made after the query", train.friend_index.edges
+    name = "friendships undated or made after the query"
+    edges = train.friend_index.edges
     if not len(edges.users):
         return _skipped(name, _NO_GRAPH)
     if edges.times is None:
@@ -198,7 +202,8 @@ def _late_links(train: Train, queries: Queries) -> Check:
 
 
 def _graph(train: Train) -> Check:
-    name, edges = "a graph no better than its shuffle", train.friend_index.edges
+    name = "a graph no better than its shuffle"
+    edges = train.friend_index.edges
     overlap = graph_overlap(train.users, train.items, edges.users, edges.friends) if len(edges.users) else None
     if overlap is None:
         return _skipped(name, "The graph has too few links to tell." if len(edges.users) else _NO_GRAPH)

@@ -45,7 +45,8 @@ class FriendIndex:
         if self.time_unit == "position" and len(self.edges.users):
             raise InputError("This log has no times, so what friends chose before a query is unknown. Add times.")
         first, last = (np.searchsorted(self.edges.users, users, side=side) for side in ("left", "right"))
-        link, query = ranges(first, last), np.repeat(np.arange(len(users)), last - first)
+        link = ranges(first, last)
+        query = np.repeat(np.arange(len(users)), last - first)
         if self.edges.times is not None:
             made = self.edges.times[link] <= times[query]
             link, query = link[made], query[made]

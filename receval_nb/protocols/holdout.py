@@ -29,7 +29,8 @@ def assign_parts(line: Timeline, holdout: str, *, test_share: float, validation_
 
 def _last_moments(line: Timeline, parts: Array, share: float) -> Array:
     """The last `share` of each user's training moments: at least one, but never the user's first."""
-    users, place = line.data.users, line.moment - line.moment[line.user_start]
+    users = line.data.users
+    place = line.moment - line.moment[line.user_start]
     training = parts == TRAIN
     moments = np.zeros(len(line.data.user_ids), dtype=np.int64)
     np.maximum.at(moments, users[training], place[training] + 1)

@@ -18,7 +18,8 @@ def sample_negatives(
     `own` has sorted, distinct rows. Items are drawn in proportion to `weights`, without replacement.
     `name` gives the user behind a row of `own`, for the error.
     """
-    n_items, drawable = len(weights), weights > 0
+    n_items = len(weights)
+    drawable = weights > 0
     available = drawable.sum() - np.bincount(own.owners, drawable[own.flat], len(own)).astype(np.int64)
     if (short := owners[available[owners] < count]).size:
         worst = int(short[available[short].argmin()])
@@ -26,7 +27,8 @@ def sample_negatives(
             f"negatives={count} is too many: only {available[worst]:,} items can be drawn for user "
             f"{name(worst)!r}. Ask for fewer negatives."
         )
-    forbidden, ladder = pair_keys(own.owners, own.flat, n_items), np.cumsum(weights, dtype=np.int64)
+    forbidden = pair_keys(own.owners, own.flat, n_items)
+    ladder = np.cumsum(weights, dtype=np.int64)
     drawn = np.zeros((len(owners), count), dtype=np.int32)
     for block in blocks(len(owners), (1 << 21) // count):
         rows = np.arange(block.start, block.stop)

@@ -122,7 +122,8 @@ class NextItem(Protocol):
         return Ragged(line.data.items, starts[last], last + 1)
 
     def _held_out(self, line: Timeline, train: Train, spans: Ragged, part: int) -> HeldOut:
-        data, first = line.data, line.user_start[spans.start]
+        data = line.data
+        first = line.user_start[spans.start]
         history = Ragged(data.items, first, spans.start).trimmed()
         queries = Queries(
             n_items=train.n_items,
@@ -172,14 +173,17 @@ class NextItem(Protocol):
 
 def _repeats(line: Timeline, spans: Ragged) -> Array:
     """For each target event, whether its item is in the query's history."""
-    history, width = (Ragged(line.data.items, line.user_start[spans.start], spans.start), len(line.data.item_ids))
+    history = Ragged(line.data.items, line.user_start[spans.start], spans.start)
+    width = len(line.data.item_ids)
     return contains(
         distinct(pair_keys(history.owners, history.flat, width)), pair_keys(spans.owners, spans.flat, width)
     )
 
 
 def _facts(line: Timeline, parts: Array, train: Train, spans: Ragged) -> dict[str, float]:
-    data, events, starts = line.data, ranges(spans.start, spans.stop), spans.start[spans.owners]
+    data = line.data
+    events = ranges(spans.start, spans.stop)
+    starts = spans.start[spans.owners]
     histories = Ragged(data.items, line.user_start[starts], starts)
     return target_facts(train, histories, spans.flat, data.times[events], data.times[starts - 1]) | {
         "skipped_users": train.n_users - len(spans),

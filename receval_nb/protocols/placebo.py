@@ -30,17 +30,16 @@ def obstacle(split: Split, kind: str) -> str:
 def placebo(split: Split, kind: str) -> Split:
     if why := obstacle(split, kind):
         raise InputError(f"The {kind} placebo cannot apply: {why}. Leave it out.")
-    rng, train, validation, queries = (
-        np.random.default_rng(split.protocol.seed),
-        split.train,
-        split.validation,
-        split.test.queries,
-    )
+    rng = np.random.default_rng(split.protocol.seed)
+    train = split.train
+    validation = split.validation
+    queries = split.test.queries
     if kind == "friends":
         index = replace(train.friend_index, edges=rewired(train.friend_index.edges, train.n_users, rng))
         train = replace(train, friend_index=index, rows=train.rows and replace(train.rows, friend_index=index))
         validation = replace(validation, queries=replace(validation.queries, friend_index=index))
-        queries, changed = replace(queries, friend_index=index), [index.edges.friends]
+        queries = replace(queries, friend_index=index)
+        changed = [index.edges.friends]
     else:
         queries = (_without_order if kind == "order" else _without_gaps)(queries, rng)
         changed = [

@@ -83,7 +83,8 @@ def arrange(
 
 def _repeated(*columns: Array) -> Array:
     """Whether each row equals an earlier one. Only rows that share a hash need the slow sort by all columns."""
-    hashes, repeated = scramble(*columns), np.zeros(len(columns[0]), dtype=bool)
+    hashes = scramble(*columns)
+    repeated = np.zeros(len(columns[0]), dtype=bool)
     ordered = np.sort(hashes)
     suspects = np.flatnonzero(pd.Index(hashes).isin(ordered[~changes(ordered)]))
     suspects = suspects[np.lexsort([column[suspects] for column in columns])]

@@ -53,7 +53,8 @@ def canvas(size: tuple[float, float], *, simulated: bool) -> Iterator[tuple[Figu
 
 def at_column_width(figure: Figure) -> Figure:
     """A copy to include unscaled in a paper's column, with text of 6 points or more."""
-    small, scale = copy.deepcopy(figure), max(COLUMN / figure.get_figwidth(), 0.68)
+    small = copy.deepcopy(figure)
+    scale = max(COLUMN / figure.get_figwidth(), 0.68)
     small.set_size_inches(COLUMN, figure.get_figheight() * scale)
     for text in set(small.findobj(Text)):
         text.set_fontsize(max(float(text.get_fontsize()) * scale, 6))

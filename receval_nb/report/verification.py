@@ -29,7 +29,8 @@ def verify(folder: PathLike) -> str:
     if stored["format"] not in range(1, FORMAT + 1):
         raise InputError(f"{path} has format {stored['format']!r}, and this receval reads up to {FORMAT}. Upgrade it.")
     try:
-        faults, records = list(_changed(path, stored)), _records(stored)
+        faults = list(_changed(path, stored))
+        records = _records(stored)
     except (*FAULTS, AttributeError) as error:
         raise InputError(f"{path / RESULTS} is damaged ({error!r}). Run the report's command again.") from None
     opened: dict[str, Results] = {}

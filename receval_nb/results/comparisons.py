@@ -76,7 +76,8 @@ def contrast(results: Outcomes, names: Sequence[tuple[str, str]], metric: str, m
 
 def power(results: Outcomes, family: pd.DataFrame) -> pd.DataFrame:
     """For the comparisons of one family."""
-    table, rows = family[family["verdict"] != "undefined"], []
+    table = family[family["verdict"] != "undefined"]
+    rows = []
     for row in table.itertuples():
         values = (results.values(model, row.metric) for model in (row.model, row.baseline))
         found = stats.power(*values, margin=row.margin, family=len(table))

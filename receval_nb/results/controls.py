@@ -68,7 +68,9 @@ class Placebos(Controls):
         The verdict is on the model under the placebo: worse means that it used the signal. Seeds are paired.
         """
         (_, own), *others = self.results.items()
-        metric, rows, pairs = own.primary, [], []
+        metric = own.primary
+        rows = []
+        pairs = []
         for model in own.models:
             real = own.values(model, metric)
             for name, results in others:

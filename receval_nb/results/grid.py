@@ -64,7 +64,9 @@ class Grid:
     ) -> pd.DataFrame:
         """Each column against `reference`, averaged over the rows: for all queries, or in groups as for `by`."""
         columns = list(dict.fromkeys(column for _, column in self._others(reference)))
-        metric, labels, pairs = (metric or self.results.primary).lower(), [], []
+        metric = (metric or self.results.primary).lower()
+        labels = []
+        pairs = []
         for group, part in ({EVERYONE: self.results} if by is None else split_up(self.results, by, groups)).items():
             base = self._mean(part, reference, metric)
             for column in columns:

@@ -14,7 +14,8 @@ from receval_nb.results.run import Ranks, Run
 
 
 def top_items(results: Outcomes, k: int) -> pd.DataFrame:
-    popularity, tables = _popularity(results, k), []
+    popularity = _popularity(results, k)
+    tables = []
     for run in results.runs:
         listed = _listed(run, k)
         query, place = np.nonzero(listed >= 0)
@@ -24,7 +25,8 @@ def top_items(results: Outcomes, k: int) -> pd.DataFrame:
 
 
 def beyond_accuracy(results: Outcomes, k: int) -> pd.DataFrame:
-    counts, rows = _popularity(results, k).to_numpy(), []
+    counts = _popularity(results, k).to_numpy()
+    rows = []
     if results.study.sampled:
         raise InputError("Lists of sampled candidates say nothing about the catalogue. Leave negatives unset.")
     by_item = {

@@ -53,10 +53,13 @@ class Outcomes:
             )
         if len({(run.model, run.seed) for run in runs}) < len(runs):
             raise InputError("A model comes twice with the same seed. Give different models different names.")
-        self.study, self.runs = study, tuple(runs)
+        self.study = study
+        self.runs = tuple(runs)
         #: The test users, in the order of the columns of `values`.
         self.user_ids = user_ids[np.flatnonzero(np.bincount(users))]
-        self.users, self.spared, self.traits = renumbered(users), spared, traits
+        self.users = renumbered(users)
+        self.spared = spared
+        self.traits = traits
         self.cells = {model: cell for model, cell in (cells or {}).items() if model in self.models}
         self.failures = tuple(failures)
         self._values: dict[tuple[str, str], Array] = {}
@@ -100,7 +103,8 @@ class Outcomes:
 
     def values(self, model: str, metric: str) -> Array:
         """The seeds-by-users array whose mean is the score, as `rv.stats.compare` takes it."""
-        metric, measures = metric.lower(), self.study.measures
+        metric = metric.lower()
+        measures = self.study.measures
         if (model, metric) not in self._values:
             k = measures.parse(metric)[1]
             for run in self.of(model):
@@ -123,7 +127,8 @@ class Outcomes:
         rows = []
         for model in self.models:
             for metric in self._chosen(metrics):
-                values, score = self.values(model, metric), [math.nan] * 3
+                values = self.values(model, metric)
+                score = [math.nan] * 3
                 if not np.isnan(values).any():
                     own = stats.interval(values)
                     score = np.clip([own.difference, own.low, own.high], *record(metric).bounds).tolist()

@@ -67,7 +67,8 @@ def _ranges(values: Array, known: Array, groups: int) -> dict[str, Array]:
     tops = (
         levels if len(levels) <= groups else np.quantile(values[known], np.arange(1, groups) / groups, method="lower")
     )
-    group, marks = np.searchsorted(np.unique(tops), values), {}
+    group = np.searchsorted(np.unique(tops), values)
+    marks = {}
     for number in np.unique(group[known]):
         mark = known & (group == number)
         ends = [f"{end:,.6g}" if abs(end) < 1e6 else f"{end:,.15g}" for end in (values[mark].min(), values[mark].max())]

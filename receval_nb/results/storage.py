@@ -73,7 +73,8 @@ def _arguments(folder: Path, manifest: dict[str, Any], checked: bool) -> dict[st
         with (folder / name).open("rb") as stream:
             return pd.read_parquet(stream)
 
-    queries, traits = table("queries.parquet"), None
+    queries = table("queries.parquet")
+    traits = None
     if "traits.parquet" in manifest["hashes"]:
         traits = Traits(table("traits.parquet"), table("items.parquet").set_index("item")["training_events"])
     users = queries["user_number"].to_numpy()

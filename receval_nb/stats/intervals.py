@@ -59,9 +59,11 @@ class Noise:
         users = first.shape[1]
         if second.shape[1] != users:
             raise InputError(f"a has {users:,} users and b has {second.shape[1]:,}. Score the same users in both.")
-        by_user, seeded = first.mean(axis=0) - second.mean(axis=0), []
+        by_user = first.mean(axis=0) - second.mean(axis=0)
+        seeded = []
         for values in (each for each in (first, second) if len(each) > 1):
-            seeds, seed_means = len(values), values.mean(axis=1)
+            seeds = len(values)
+            seed_means = values.mean(axis=1)
             residuals = values - seed_means[:, None] - values.mean(axis=0) + seed_means.mean()
             counted = float(np.square(residuals).sum()) / ((seeds - 1) * max(users - 1, 1) * seeds * users)
             seeded.append(SeedNoise(seeds, float(seed_means.var(ddof=1)) / seeds, counted))
@@ -94,12 +96,14 @@ def compare(a: ArrayLike, b: ArrayLike) -> Comparison:
     (0.5, 3.0, 0.1817)
     """
     noise = Noise.of(a, b)
-    difference, few = noise.difference, any(each.seeds < ENOUGH_SEEDS for each in noise.seeded)
+    difference = noise.difference
+    few = any(each.seeds < ENOUGH_SEEDS for each in noise.seeded)
     if noise.users < 2:
         return Comparison(difference, math.nan, math.nan, math.nan, math.nan, math.nan, few)
     if noise.variance == 0:
         return Comparison(difference, difference, difference, float(difference == 0), 0.0, noise.users - 1, few)
-    error, df = math.sqrt(noise.variance), noise.df
+    error = math.sqrt(noise.variance)
+    df = noise.df
     reach = float(student.ppf(0.975, df)) * error
     p = float(2 * student.sf(abs(difference) / error, df))
     return Comparison(difference, difference - reach, difference + reach, p, error, df, few)

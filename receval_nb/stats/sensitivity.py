@@ -39,7 +39,8 @@ def power(a: ArrayLike, b: ArrayLike, *, margin: float = 0.0, family: int = 1) -
     >>> round(found.detectable, 3), found.seed_share, found.seeds_needed
     (0.028, 0.0, inf)
     """
-    noise, alpha = Noise.of(a, b), ALPHA / require_int("family", family, 1)
+    noise = Noise.of(a, b)
+    alpha = ALPHA / require_int("family", family, 1)
     if noise.users < 2:
         return Power(math.nan, math.nan, math.nan)
     gap = abs(noise.difference)
@@ -49,7 +50,8 @@ def power(a: ArrayLike, b: ArrayLike, *, margin: float = 0.0, family: int = 1) -
         # Near zero, either of the two one-sided tests can fail, so each must pass nine times in ten.
         return gap >= _reach(later, alpha / 2, POWER) or margin - gap >= _reach(later, alpha, (1 + POWER) / 2)
 
-    least, most = max([ENOUGH_SEEDS, *(each.seeds for each in noise.seeded)]), _MOST_SEEDS
+    least = max([ENOUGH_SEEDS, *(each.seeds for each in noise.seeded)])
+    most = _MOST_SEEDS
     possible = settles(most)
     while possible and least < most:
         middle = (least + most) // 2

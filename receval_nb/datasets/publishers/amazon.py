@@ -83,7 +83,8 @@ def _ratings(file: File, release: str) -> InputTable:
         user_first = {"2014": True, "2018": False}.get(release, users[0])
         if users == [not user_first, user_first]:
             raise InputError(f"The ids in {file} do not fit the column order of {release}. Leave release at 'auto'.")
-        names, first_line = [*(["user", "item"] if user_first else ["item", "user"]), "rating", "time"], 1
+        names = [*(["user", "item"] if user_first else ["item", "user"]), "rating", "time"]
+        first_line = 1
         columns = {name: name for name in ("user", "item", "time")}
     types = {name: pa.int64() if role == "time" else pa.large_string() for name, role in columns.items()}
     frame = pa.Table.from_batches(batches(file, types, names=names)).to_pandas().rename(columns=columns)
@@ -92,7 +93,8 @@ def _ratings(file: File, release: str) -> InputTable:
 
 
 def _add_categories(data: Dataset, file: File) -> Dataset:
-    wanted, found = {item.encode() for item in data.item_ids}, {}
+    wanted = {item.encode() for item in data.item_ids}
+    found = {}
     with file.open() as stream:
         for number, line in enumerate(stream, 1):
             if not wanted.isdisjoint(_ITEM.findall(line)):

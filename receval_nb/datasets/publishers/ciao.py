@@ -39,7 +39,8 @@ def read(folder: Folder, *, graph: str | None = None) -> Dataset:
         files = [around.need(re.escape(graph), graph)]
     else:
         files = around.all(r"trustnetwork\.(mat|txt)") + around.all(r"trust\.(mat|txt)")
-    origin, friendships = Origin("Ciao", sources=(file.source,)), None
+    origin = Origin("Ciao", sources=(file.source,))
+    friendships = None
     if files:
         graphs = [(each, _matrix(each)) for each in files]
         trust, links = min(graphs, key=lambda pair: abs(pair[1].max() - ratings[:, 0].max()))

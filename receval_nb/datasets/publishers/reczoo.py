@@ -60,7 +60,8 @@ class _Lists:
         self._rows: list[Array] = []
 
     def add(self, column: pa.Array) -> None:
-        encoded, known = column.dictionary_encode(), len(self._seen)
+        encoded = column.dictionary_encode()
+        known = len(self._seen)
         digests = (hashlib.blake2b(text, digest_size=16).digest() for text in encoded.dictionary.to_pylist())
         numbers = np.array([self._seen.setdefault(digest, len(self._seen)) for digest in digests], dtype=np.int32)
         new = encoded.dictionary.filter(numbers >= known).cast(pa.string())
@@ -126,7 +127,8 @@ def _add_vectors(data: Dataset, file: File) -> Dataset:
     content = io.BytesIO(file.read(text=False))
     try:
         with h5py.File(content) as stored:
-            keys, values = np.asarray(stored["key"]).astype(np.int64), stored["value"].astype(np.float32)[:]
+            keys = np.asarray(stored["key"]).astype(np.int64)
+            values = stored["value"].astype(np.float32)[:]
         rows = pd.Index(keys).get_indexer(data.item_ids.astype(np.int64))
         if values.ndim != 2 or len(values) != len(keys) or (rows < 0).all():
             raise ValueError("they do not fit the items")

@@ -26,7 +26,9 @@ def read(folder: Folder, *, earliest: float = 0.1) -> Dataset:
     reviews = folder.need(r"(yelp_academic_dataset_)?review\.json", "yelp_academic_dataset_review.json")
     people = folder.around().need(r"(yelp_academic_dataset_)?user\.json", "yelp_academic_dataset_user.json")
     table = stream_json(reviews, {"user": Role("user_id"), "item": Role("business_id"), "time": Role("date")})
-    users, items, times = table.ids("user"), table.ids("item"), read_times(table)
+    users = table.ids("user")
+    items = table.ids("item")
+    times = read_times(table)
     steps = [Step("All reviews", users.nunique(), items.nunique(), len(users))]
 
     last = max(math.ceil(round(earliest * len(users), 6)), 1) - 1

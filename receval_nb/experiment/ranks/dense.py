@@ -20,7 +20,9 @@ def rank_block(
     >>> [part.tolist() for part in rank_block(np.array([[9, 5, 1, 1]]), target, history, None)[:3]]
     [[1], [1], [3]]
     """
-    table, owners, columns = _comparable(scores), targets.owners, targets.flat
+    table = _comparable(scores)
+    owners = targets.owners
+    columns = targets.flat
     if candidates is not None:
         columns = (candidates[owners] == columns[:, None]).argmax(axis=1)
         table[:, 1:][candidates[:, 1:] == candidates[:, :-1]] = -np.inf
@@ -31,7 +33,8 @@ def rank_block(
 
     above, tied = np.empty((2, len(owners)), dtype=np.int64)
     for i, (row, score) in enumerate(zip(owners, target_scores, strict=True)):
-        above[i], tied[i] = np.count_nonzero(table[row] > score), np.count_nonzero(table[row] == score) - 1
+        above[i] = np.count_nonzero(table[row] > score)
+        tied[i] = np.count_nonzero(table[row] == score) - 1
     if candidates is not None:
         counts = np.isfinite(table).sum(axis=1)
     else:

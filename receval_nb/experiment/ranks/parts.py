@@ -14,22 +14,26 @@ class Parts:
     """Targets are ranked in the shared row alone, and the counts are then corrected for each query's own items."""
 
     def __init__(self, scorer: Scorer) -> None:
-        self._scorer, self._shared = scorer, np.zeros(0)
+        self._scorer = scorer
+        self._shared = np.zeros(0)
 
     def rank(self, batch: Queries, targets: Ragged, seen: Ragged | None) -> Ranked | None:
         """None unless the model offers its scores in parts."""
         if (parts := self._scorer.parts(batch)) is None:
             return None
-        (shared, own), barred = parts, hidden(seen, targets)
+        (shared, own) = parts
+        barred = hidden(seen, targets)
         if not np.array_equal(shared, self._shared):
-            self._shared, self._order = shared.copy(), np.argsort(-shared, stable=True)
+            self._shared = shared.copy()
+            self._order = np.argsort(-shared, stable=True)
             self._ascending = shared[self._order[::-1]]
         special, scores = self._special(own, barred)
         bars = shared[targets.flat] + own[targets.owners, targets.flat]
         below, not_above = (np.searchsorted(self._ascending, bars, side=side) for side in ("left", "right"))
 
         cells = special.select(targets.owners)
-        places, target = ranges(cells.start, cells.stop), cells.owners
+        places = ranges(cells.start, cells.stop)
+        target = cells.owners
         now, before, bar = scores[places], shared[special.values[places]], bars[target]
 
         def change(compare: np.ufunc) -> Array:
@@ -62,7 +66,8 @@ def _rows(matrix: sparse.csr_array) -> Ragged:
 
 def _top_items(special: Ragged, scores: Array) -> Array:
     """Rows of like length are padded together, to the next power of two."""
-    top, widths = np.full((len(special), TOP_ITEMS), -1), 2 ** np.ceil(np.log2(special.lengths.clip(TOP_ITEMS)))
+    top = np.full((len(special), TOP_ITEMS), -1)
+    widths = 2 ** np.ceil(np.log2(special.lengths.clip(TOP_ITEMS)))
     for width in np.unique(widths).astype(int):
         rows = np.flatnonzero(widths == width)
         places = special.start[rows, None] + np.arange(width)

@@ -38,23 +38,21 @@ class _Masked(Network):
 
     def __init__(self, options: BERT4Rec, train: Train) -> None:
         super().__init__()
-        width, blocks = options.width, range(options.blocks)
-        self.mask, self.mask_rate, self.length = (
-            train.n_items,
-            options.mask_rate,
-            options.history_length(train),
-        )
+        width = options.width
+        blocks = range(options.blocks)
+        self.mask = train.n_items
+        self.mask_rate = options.mask_rate
+        self.length = options.history_length(train)
         self.tokens, self.ages = embedding(train.n_items + 1, width), embedding(options.length, width)
         self.attentions = nn.ModuleList(Attention(width, options.heads, options.dropout) for _ in blocks)
         self.feeds = nn.ModuleList(feed_forward(width, 4 * width, nn.GELU(), options.dropout) for _ in blocks)
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(2 * options.blocks + 1))
-        self.head, self.dropout = (
-            nn.Sequential(linear(width, width), nn.GELU(), nn.LayerNorm(width)),
-            Dropout(options.dropout),
-        )
+        self.head = nn.Sequential(linear(width, width), nn.GELU(), nn.LayerNorm(width))
+        self.dropout = Dropout(options.dropout)
 
     def forward(self, batch: Batch) -> Tensor:
-        ages, packing = batch.lengths[batch.window] - 1 - batch.positions, Packing(batch, causal=False)
+        ages = batch.lengths[batch.window] - 1 - batch.positions
+        packing = Packing(batch, causal=False)
         x = self.dropout(self.norms[-1](self.tokens(batch.tensor(batch.items)) + self.ages(batch.tensor(ages))))
         for i, (attention, feed) in enumerate(zip(self.attentions, self.feeds, strict=True)):
             x = self.norms[2 * i](x + self.dropout(attention(x, x, packing)))

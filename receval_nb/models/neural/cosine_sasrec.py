@@ -62,7 +62,8 @@ class CosineSASRec(SASRec):
 def whole_windows(train: Train, size: int) -> Train:
     """Training data in which each window of `size` events, or each shorter history, is a user of its own."""
     users = train.sequences
-    age, length = users.stop[train.users] - 1 - np.arange(len(train.users)), users.lengths[train.users]
+    age = users.stop[train.users] - 1 - np.arange(len(train.users))
+    length = users.lengths[train.users]
     kept = (length <= size) | (age < length - length % size)
     window = np.cumsum(((age % size == size - 1) | (age == length - 1))[kept]) - 1
     ids = pd.RangeIndex(window[-1] + 1)
@@ -85,18 +86,21 @@ def cosine_softmax(vectors: Tensor, items: Tensor, targets: Array, drawn: Array,
 class _PostNorm(Network):
     def __init__(self, options: CosineSASRec, train: Train) -> None:
         super().__init__()
-        width, blocks = options.width, range(options.blocks)
+        width = options.width
+        blocks = range(options.blocks)
 
         def encoding(name: str) -> Encoding:
             sizes = {"width": width, "head_width": width // options.heads, "position_width": options.position_width}
             return ENCODINGS[name](length=options.length + 1, **sizes)
 
         at_input, in_blocks = ("naive", "none") if options.encoding == "naive" else ("none", options.encoding)
-        self.items, self.encoding = embedding(train.n_items, width), encoding(at_input)
+        self.items = embedding(train.n_items, width)
+        self.encoding = encoding(at_input)
         attentions = [Attention(width, options.heads, options.dropout, encoding(in_blocks)) for _ in blocks]
         for layer in (layer for each in attentions for layer in (each.query, each.key, each.value)):
             nn.init.normal_(layer.weight, std=0.02)
-        self.attentions, self.dropout = nn.ModuleList(attentions), Dropout(options.dropout)
+        self.attentions = nn.ModuleList(attentions)
+        self.dropout = Dropout(options.dropout)
         self.feeds = nn.ModuleList(nn.Sequential(linear(width, width), nn.GELU(), linear(width, width)) for _ in blocks)
         self.norms = nn.ModuleList(nn.LayerNorm(width, eps=1e-12) for _ in range(2 * options.blocks + 1))
         self.log_scale = nn.Parameter(torch.tensor(math.log(1 / 0.07)))
@@ -106,7 +110,8 @@ class _PostNorm(Network):
 
     def forward(self, batch: Batch) -> Tensor:
         # HLLM pads on the left, so its learned positions count back from a window's newest event.
-        ages, packing = batch.lengths[batch.window] - 1 - batch.positions, Packing(batch, causal=True)
+        ages = batch.lengths[batch.window] - 1 - batch.positions
+        packing = Packing(batch, causal=True)
         x = self.dropout(self.norms[-1](self.encoding.embed(self.items(batch.tensor(batch.items)), batch.tensor(ages))))
         for i, (attention, feed) in enumerate(zip(self.attentions, self.feeds, strict=True)):
             x = self.norms[2 * i](x + self.dropout(attention(x, x, packing)))

@@ -33,7 +33,8 @@ class _Diffusion(Network):
 
     def __init__(self, options: DiffNet, train: Train) -> None:
         super().__init__()
-        links, width = training_links(train, "diffnet"), options.width
+        links = training_links(train, "diffnet")
+        width = options.width
         self.friends = NeighbourSum(links[:, 0], links[:, 1], (train.n_users, train.n_users))
         self.users, self.items = embedding(train.n_users, width), embedding(train.n_items, width)
         self.layers = nn.ModuleList(linear(2 * width, width) for _ in range(options.layers))
@@ -43,7 +44,8 @@ class _Diffusion(Network):
         tastes: Tensor = self.users.weight
         for layer in self.layers:
             tastes = tastes + layer(torch.cat([self.friends.mean(tastes), tastes], dim=1)).tanh()
-        window, own = batch.tensor(batch.window), self.items(batch.tensor(batch.items))
+        window = batch.tensor(batch.window)
+        own = self.items(batch.tensor(batch.items))
         sums = own.new_zeros(len(batch.users), own.shape[1]).index_add(0, window, own).index_select(0, window)
         counts = batch.tensor(batch.lengths[batch.window])[:, None]
         mean = (sums - own) / (counts - 1).clamp(min=1) if self.training else sums / counts

@@ -51,7 +51,8 @@ class _Transitions(_Factors):
 
     def __init__(self, options: Ranker, train: Train) -> None:
         super().__init__(options, train)
-        self.previous, self.items = self.items, embedding(train.n_items, 2 * options.width)
+        self.previous = self.items
+        self.items = embedding(train.n_items, 2 * options.width)
 
     def forward(self, batch: Batch) -> Tensor:
         return torch.cat([super().forward(batch), self.dropout(self.previous(batch.tensor(batch.items)))], dim=1)

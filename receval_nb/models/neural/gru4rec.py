@@ -30,8 +30,11 @@ class _Recurrent(Network):
     def __init__(self, options: GRU4Rec, train: Train) -> None:
         super().__init__()
         width = options.width
-        self.items, self.dropout, self.scale = embedding(train.n_items, width), Dropout(options.dropout), width**0.5
-        self.gru, self.out = nn.GRU(width, width, options.layers), linear(width, width, std=width**-0.5)
+        self.items = embedding(train.n_items, width)
+        self.dropout = Dropout(options.dropout)
+        self.scale = width**0.5
+        self.gru = nn.GRU(width, width, options.layers)
+        self.out = linear(width, width, std=width**-0.5)
 
     def forward(self, batch: Batch) -> Tensor:
         # torch's packed form lists every window's first event, then every second one, longest window first.

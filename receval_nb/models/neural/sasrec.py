@@ -58,15 +58,16 @@ class CausalStack(Network):
     def __init__(self, options: Ranker, train: Train, attentions: list[Attention], encoding: Encoding | None) -> None:
         super().__init__()
         width, self.encoding = options.width, encoding
-        self.items, self.dropout, self.scale = embedding(train.n_items, width), Dropout(options.dropout), width**0.5
-        self.attentions, self.norms = (
-            nn.ModuleList(attentions),
-            nn.ModuleList(nn.LayerNorm(width) for _ in range(2 * len(attentions) + 1)),
-        )
+        self.items = embedding(train.n_items, width)
+        self.dropout = Dropout(options.dropout)
+        self.scale = width**0.5
+        self.attentions = nn.ModuleList(attentions)
+        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(2 * len(attentions) + 1))
         self.feeds = nn.ModuleList(feed_forward(width, width, nn.ReLU(), options.dropout) for _ in attentions)
 
     def forward(self, batch: Batch) -> Tensor:
-        x, packing = self.items(batch.tensor(batch.items)) * self.scale, Packing(batch, causal=True)
+        x = self.items(batch.tensor(batch.items)) * self.scale
+        packing = Packing(batch, causal=True)
         x = self.dropout(self.encoding.embed(x, batch.tensor(batch.positions)) if self.encoding else x)
         context = self.context(batch, packing)
         for i, (attention, feed) in enumerate(zip(self.attentions, self.feeds, strict=True)):

@@ -37,7 +37,8 @@ class SocialGraph(nn.Module):
     def forward(self, users: Tensor, items: Tensor, left_out: Tensor | None) -> tuple[Tensor, Tensor]:
         """Users (U, D) and items (N, D), refined. `left_out` lists the users whose choices are not used."""
         follower, followed = self.get_buffer("follower"), self.get_buffer("followed")
-        own, present = users, users.new_ones(len(users), 1)
+        own = users
+        present = users.new_ones(len(users), 1)
         if left_out is not None:
             present[left_out] = 0
         for hop in range(_HOPS):
@@ -45,7 +46,8 @@ class SocialGraph(nn.Module):
             logits = nn.functional.leaky_relu(asking.index_select(0, follower) + offered.index_select(0, followed), 0.2)
             weights = grouped_softmax(logits, follower, len(users), null_slot=False)
             heard = torch.zeros_like(users).index_add(0, follower, weights[:, None] * users.index_select(0, followed))
-            social, by_item = self.from_friends[hop](heard), self.from_users[hop](self.users_of.mean(users, present))
+            social = self.from_friends[hop](heard)
+            by_item = self.from_users[hop](self.users_of.mean(users, present))
             if hop < _HOPS - 1:
                 users = users + (social + self.from_items[hop](self.items_of.mean(items) * present)).tanh()
             own, items = own + social.tanh(), items + by_item.tanh()

@@ -63,7 +63,8 @@ class STENReconstruction(Ranker):
             raise InputError("Without the mutual network there are no friends' events to explain. Set mutual to True.")
         batch = Batch.of_queries(queries, 1, torch.device(self.device))
         with torch.no_grad():
-            table, events = network.refined(None)[1] * network.scale, network.friend_input(batch)
+            table = network.refined(None)[1] * network.scale
+            events = network.friend_input(batch)
             weights, _ = network.excitation(batch, table.index_select(0, batch.tensor(batch.items)), table, events)
         return pd.DataFrame({each.name: getattr(events, each.name) for each in fields(events)}).assign(
             weight=weights.cpu().numpy()
@@ -73,8 +74,11 @@ class STENReconstruction(Ranker):
 class _Excitation(Network):
     def __init__(self, options: STENReconstruction, train: Train) -> None:
         super().__init__()
-        width, spread = options.width, options.width**-0.5
-        self.options, self.train_data, self.scale = options, train, width**0.5
+        width = options.width
+        spread = options.width**-0.5
+        self.options = options
+        self.train_data = train
+        self.scale = width**0.5
         self.tau = typical_gap(train, "sten") if options.time else 1.0
         self.longest = typical_gap(train, "sten", 0.95) / self.tau if options.time else 1.0
         self.users, self.items = embedding(train.n_users, width), embedding(train.n_items, width)
@@ -84,7 +88,8 @@ class _Excitation(Network):
         self.borrow, self.out = linear(width, width, bias=False, std=spread), linear(2 * width, width, std=spread / 2)
         self.attention = Attention(width, 1, 0.0)
         self.attention.out = nn.Identity()
-        self.norms, self.dropout = nn.ModuleList(nn.LayerNorm(width) for _ in range(2)), Dropout(options.dropout)
+        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(2))
+        self.dropout = Dropout(options.dropout)
         # How the mutual network, the self network and the intensity depend on delay.
         self.slopes, self.threshold = nn.Parameter(torch.full((3,), -0.1 / _PACE)), nn.Parameter(torch.zeros(()))
         self.intensity = linear(width, 1)
@@ -128,7 +133,8 @@ class _Excitation(Network):
 
     def excitation(self, batch: Batch, x: Tensor, table: Tensor, events: FriendEvents) -> tuple[Tensor, Tensor]:
         """For P friends' events: their weights (P,) and their vectors (P, D)."""
-        owner, theirs = batch.tensor(events.query), table.index_select(0, batch.tensor(events.item))
+        owner = batch.tensor(events.query)
+        theirs = table.index_select(0, batch.tensor(events.item))
         logits = (self.match(x).index_select(0, owner) * theirs).sum(1) / self.scale + self.threshold
         if self.options.time:
             logits = logits + _PACE * self.slopes[0] * self._scaled(
@@ -138,7 +144,9 @@ class _Excitation(Network):
 
     def _encode(self, batch: Batch, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
         """Each event's vector for scoring, and its dynamic interest."""
-        options, packing, table = self.options, Packing(batch, causal=True), items * self.scale
+        options = self.options
+        packing = Packing(batch, causal=True)
+        table = items * self.scale
         x = y = self.dropout(table.index_select(0, batch.tensor(batch.items)))
         if options.mutual:
             events = self.friend_input(batch)

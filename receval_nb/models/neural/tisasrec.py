@@ -38,7 +38,8 @@ class _TimedStack(CausalStack):
         self.key_intervals, self.value_intervals = (embedding(options.span + 1, options.width) for _ in range(2))
 
     def context(self, batch: Batch, packing: Packing) -> tuple[Any, ...]:
-        gaps, never = packing.gaps().abs(), torch.iinfo(torch.int64).max
+        gaps = packing.gaps().abs()
+        never = torch.iinfo(torch.int64).max
         to_nearest = torch.where(gaps > 0, gaps, never).amin(-1)
         shortest = torch.where(packing.visible, to_nearest[..., None, :], never).amin(-1, keepdim=True)
         positions = batch.tensor(batch.positions)
@@ -59,7 +60,8 @@ class _TimedAttention(Attention):
         flat = self.query(queries), self.key(x) + key_positions, self.value(x) + value_positions
         query, key, value = (packing.spread(each, self.heads) for each in flat)
         key_table, value_table = (table.view(len(table), self.heads, -1).transpose(0, 1) for table in tables)
-        intervals, query = intervals.expand(-1, self.heads, -1, -1), query / math.sqrt(query.shape[-1])
+        intervals = intervals.expand(-1, self.heads, -1, -1)
+        query = query / math.sqrt(query.shape[-1])
         by_interval = query @ key_table.transpose(-1, -2)
         weights = self.weights(query @ key.transpose(-1, -2) + by_interval.gather(-1, intervals), packing)
         pooled = torch.zeros_like(by_interval).scatter_add(-1, intervals, weights)

@@ -68,10 +68,12 @@ def positions(models: Mapping[str, Any], split: Split, user: object = "") -> Sec
     # Chosen by length alone, so that no one picks a flattering case.
     query = queries.take(rows[[np.abs(queries.lengths[rows] - 12).argmin()]])
     with canvas((5.6, 2.8), simulated=split.data.simulated) as (figure, axes):
-        lines, longest = [], 0
+        lines = []
+        longest = 0
         for index, model in enumerate(models.values()):
             found = model.positions(query)
-            ages, longest = np.arange(len(found), 0, -1), max(longest, len(found))
+            ages = np.arange(len(found), 0, -1)
+            longest = max(longest, len(found))
             lines += axes.plot(ages, found["position"], linewidth=1.3, **style(index))
         lines += axes.plot([1, longest], [1, longest], color=GREY, linestyle=":")
         if train.categories is not None:

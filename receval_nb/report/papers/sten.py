@@ -65,7 +65,8 @@ def explanation(model: Any, split: Split, user: object) -> Section:
     if split.test.seen is not None:
         scores[split.test.seen[rows[0]]] = -np.inf
 
-    shown, per_second = events.head(_EVENTS_SHOWN), PER_SECOND.get(train.time_unit)
+    shown = events.head(_EVENTS_SHOWN)
+    per_second = PER_SECOND.get(train.time_unit)
     delays = (query.times[0] - shown["time"]) / (per_second * 86_400 if per_second else 1)
     names = [
         (f"{train.user_ids[friend]} chose {train.item_ids[item]}")

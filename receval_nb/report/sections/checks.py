@@ -64,7 +64,8 @@ def power_section(basis: Basis, baseline: str = "") -> Section | None:
     name = metric_name(results, results.primary)
     places = decimals(pd.DataFrame({"low": 0, "high": table["detectable"]}))
     base = pd.Series([results.values(model, results.primary).mean() for model in table["baseline"]]).mean()
-    typical, open_ones = table["detectable"].median(), table[table["seeds_needed"].notna()]
+    typical = table["detectable"].median()
+    open_ones = table[table["seeds_needed"].notna()]
     said = f"This study would usually detect a difference in {name} of {number(typical, places)}"
     said += f" ({typical / base:.1%} of the score), and might well miss a smaller one." if base else "."
     if (most := table["detectable"].max()) > 2 * (least := table["detectable"].min()):
@@ -121,7 +122,8 @@ def tuning_section(basis: Basis, tuning: Tuning) -> Section:
         f"Each tuned model had {count(tuning.budget, 'trial')} of Optuna's TPE sampler, scored on validation data "
         "alone."
     )
-    header, caption = ["Model", "Searched", "Chosen", "Trials", f"Validation {name}"], "The search, and what it chose."
+    header = ["Model", "Searched", "Chosen", "Trials", f"Validation {name}"]
+    caption = "The search, and what it chose."
     frame = tuning.trials.assign(
         options=[scrub(json.dumps(each, default=str)) for each in tuning.trials["options"]],
         error=tuning.trials["error"].map(scrub),

@@ -59,7 +59,8 @@ def published_section(results: Results, figures: Mapping[str, Mapping[str, float
         return None
     published = pd.DataFrame(pairs, columns=["model", "metric", "published"])
     frame = published.merge(results.summary(published["metric"].unique()))
-    header, columns = ["Model"], []
+    header = ["Model"]
+    columns = []
     for metric, rows in frame.groupby("metric", sort=False):
         header += [f"{metric_name(results, metric)} here", "Published"]
         columns += [

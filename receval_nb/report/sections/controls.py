@@ -79,7 +79,8 @@ def _robustness_cautions(table: pd.DataFrame) -> list[str]:
 def _places(results: Results, table: pd.DataFrame, models: list[str]) -> Figure:
     protocols = list(table["protocol"].unique())
     with canvas((5.6, 1.3 + 0.24 * len(models)), simulated=results.study.origin.simulated) as (figure, axes):
-        lines, known = [], list(dict.fromkeys([*results.models, *models]))
+        lines = []
+        known = list(dict.fromkeys([*results.models, *models]))
         for model in models:
             lines += axes.plot(
                 table.loc[table["model"] == model, "place"].to_numpy(), linewidth=1.3, **style(known.index(model))

@@ -41,7 +41,8 @@ def _against_k(results: Results, shown: dict[str, int], family: str) -> Figure:
     with canvas(SMALL, simulated=results.study.origin.simulated) as (figure, axes):
         lines = []
         for model, index in shown.items():
-            rows, look = scores[scores["model"] == model], style(index)
+            rows = scores[scores["model"] == model]
+            look = style(index)
             axes.fill_between(ks, rows["low"], rows["high"], color=look["color"], alpha=0.13, linewidth=0)
             lines += axes.plot(ks, rows["value"], markersize=3.5, linewidth=1.3, **look)
         axes.set(

@@ -69,7 +69,8 @@ def _long_tail(split: Split) -> Figure:
 
 
 def _time(split: Split) -> Figure:
-    data, per_second = split.data, PER_SECOND.get(split.data.time_unit)
+    data = split.data
+    per_second = PER_SECOND.get(split.data.time_unit)
     dated = per_second is not None and np.abs(data.times).max() / per_second < 6e10
     scale = per_second * 86_400 if dated and per_second else 1
     edges = np.histogram_bin_edges(data.times / scale, bins=60)

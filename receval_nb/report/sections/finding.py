@@ -36,15 +36,18 @@ def finding_section(basis: Basis, body: Sequence[Section]) -> Section:
 
 def _headline(results: Results, summary: pd.DataFrame, comparisons: pd.DataFrame, baseline: str) -> str:
     """About the best model that beats the baseline; or, if none does, about the one that comes closest."""
-    name, cells = metric_name(results, results.primary), score_cells(summary, results.primary)
-    where, base = f"On {results.study.title},", cells[baseline]
+    name = metric_name(results, results.primary)
+    cells = score_cells(summary, results.primary)
+    where = f"On {results.study.title},"
+    base = cells[baseline]
     rows = _primary(results, comparisons).dropna(subset="difference")
     if rows.empty:
         return f"{where} {baseline} has {name} {base.text}" + (
             f" (95% interval {base.detail})." if base.detail else "."
         )
 
-    places, sound = decimals(rows), rows[~_flattered(rows)]
+    places = decimals(rows)
+    sound = rows[~_flattered(rows)]
     winners = sound[sound["verdict"] == "better"]
     if winners.empty and len(sound) < len(rows):
         return (
@@ -53,7 +56,8 @@ def _headline(results: Results, summary: pd.DataFrame, comparisons: pd.DataFrame
         )
     best = (sound if winners.empty else winners).iloc[0]
     figures = f"{name} {cells[best['model']].text} against {base.text}"
-    gap, rival = difference_in_words(best, places), titled(results, best["model"])
+    gap = difference_in_words(best, places)
+    rival = titled(results, best["model"])
     if winners.empty:
         how = {"worse": "worse", "equivalent": "equivalent to it"}.get(best["verdict"], "not clearly different")
         return (

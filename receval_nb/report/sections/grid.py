@@ -61,10 +61,12 @@ class _GridComparisons:
     by_length: pd.DataFrame
 
     def headline(self) -> str:
-        results, own = self.results, self.effects[self.effects["column"] == self.focus]
+        results = self.results
+        own = self.effects[self.effects["column"] == self.focus]
         where = f"On {results.study.title}, in {metric_name(results, results.primary)}, {self.focus}"
         if len(own) == 1:
-            (plain, best), places = (table.iloc[0] for table in (own, self.best)), decimals(self.effects)
+            (plain, best) = (table.iloc[0] for table in (own, self.best))
+            places = decimals(self.effects)
             gap = difference_in_words(plain, places)
             said = f"{where} is {standing(plain['verdict'])} {self.reference} ({gap})"
             if best["column"] == self.reference:
@@ -87,8 +89,10 @@ class _GridComparisons:
         return Table(name, caption, header, rows, frame)
 
     def _scores(self, metric: str) -> Table:
-        grid, summary = self.results.grid, self.results.only(self.results.cells).summary(metric)
-        cells, rows = score_cells(summary, metric), []
+        grid = self.results.grid
+        summary = self.results.only(self.results.cells).summary(metric)
+        cells = score_cells(summary, metric)
+        rows = []
         for row in grid.rows:
             models = [grid.models[row, column] for column in grid.columns]
             kinds = score_cells(summary[summary["model"].isin(models)], metric)
@@ -100,7 +104,8 @@ class _GridComparisons:
         return self._table(f"grid_{metric.replace('@', '_at_')}", caption, header, rows, summary)
 
     def _effects(self) -> Table:
-        places, columns = decimals(self.effects), list(self.effects["column"].unique())
+        places = decimals(self.effects)
+        columns = list(self.effects["column"].unique())
         rows = [
             [Cell(row), *(difference_cell(each, places) for each in part.itertuples())]
             for row, part in self.effects.groupby("row", sort=False)
@@ -142,7 +147,9 @@ class _GridComparisons:
         )
 
     def _heat_map(self) -> Figure:
-        rows, columns, places = self.results.grid.rows, list(self.effects["column"].unique()), decimals(self.effects)
+        rows = self.results.grid.rows
+        columns = list(self.effects["column"].unique())
+        places = decimals(self.effects)
         with canvas((5.6, 0.6 + 0.5 * len(rows)), simulated=self.results.study.origin.simulated) as (figure, axes):
             codes = np.zeros((len(rows), len(columns)))
             for each in self.effects.itertuples():
@@ -177,10 +184,8 @@ class _GridComparisons:
             axes.axhline(0, color=GREY, linewidth=0.8)
             lines = []
             for i, column in enumerate(columns):
-                own, look = (
-                    table[table["column"] == column],
-                    style(self.results.models.index(grid.models[grid.rows[0], column])),
-                )
+                own = table[table["column"] == column]
+                look = style(self.results.models.index(grid.models[grid.rows[0], column]))
                 x = np.arange(len(own)) + 0.6 * ((i + 0.5) / len(columns) - 0.5)
                 axes.vlines(x, own["low"], own["high"], color=look["color"], linewidth=1.5)
                 lines += axes.plot(x, own["difference"], linestyle="", markerfacecolor="white", **look)

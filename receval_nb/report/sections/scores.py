@@ -23,7 +23,8 @@ def metric_name(results: Results, metric: str) -> str:
 def score_cells(summary: pd.DataFrame, metric: str) -> dict[str, Cell]:
     """Each model's score and interval on one metric, with the best marked."""
     rows = summary[summary["metric"] == metric]
-    places, best = decimals(rows), (rows["value"] * direction(metric)).max() * direction(metric)
+    places = decimals(rows)
+    best = (rows["value"] * direction(metric)).max() * direction(metric)
     return {
         row.model: Cell(
             number(row.value, places), span(row.low, row.high, places), "best" if row.value == best else "number"
@@ -146,7 +147,8 @@ def significance_section(basis: Basis) -> Section:
     ]
 
     verdicts = {(row.model, row.metric): verdict_cell(row) for row in comparisons.itertuples()}
-    models, metrics = list(primary["model"]), results.metrics
+    models = list(primary["model"])
+    metrics = results.metrics
     if len(models) >= len(metrics) or len(metrics) <= 6:
         header = ["Model", *map(label, metrics)]
         rows = [[Cell(model), *(verdicts[model, metric] for metric in metrics)] for model in models]

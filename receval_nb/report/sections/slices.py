@@ -35,7 +35,8 @@ def slices_section(basis: Basis, columns: Mapping[str, Key] | None = None) -> Se
 
 def _groups(results: Results, table: pd.DataFrame, baseline: str, focus: str) -> list[Block]:
     models = list(dict.fromkeys([baseline, focus or baseline, *leading(results, _MODELS_SHOWN)]))
-    places, rows = decimals(table), []
+    places = decimals(table)
+    rows = []
     for (by, group), part in table.groupby(["by", "group"], sort=False):
         cells = {
             row.model: Cell(number(row.value, places), span(row.low, row.high, places), "number", row.verdict)

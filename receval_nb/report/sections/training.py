@@ -52,7 +52,8 @@ def _curves(results: Results, models: list[str], number: int) -> Figure:
     with canvas(SMALL, simulated=results.study.origin.simulated) as (figure, axes):
         lines = {}
         for run in (run for model in models for run in results.of(model) if run.curve):
-            values, look = np.multiply(run.curve, direction(results.primary)), style(results.models.index(run.model))
+            values = np.multiply(run.curve, direction(results.primary))
+            look = style(results.models.index(run.model))
             best = [int(np.argmax(run.curve))]
             (lines[run.model],) = axes.plot(np.arange(len(values)) + 1, values, markevery=best, linewidth=0.9, **look)
         axes.set(xlabel="Epoch", ylabel=f"Validation {metric_name(results, results.primary)}")

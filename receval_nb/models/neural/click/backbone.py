@@ -215,7 +215,8 @@ class ClickNetwork(nn.Module):
         super().__init__()
         assert train.rows is not None
         kinds = 1 + (train.rows.skipped is not None)
-        self.length, self.fields = options.history_length(train), Fields(options, train, 1 + kinds)
+        self.length = options.history_length(train)
+        self.fields = Fields(options, train, 1 + kinds)
         width = self.fields.width
         summaries = [options.summary(width) for _ in range(kinds)]
         self.summaries: Any = nn.ModuleList(summaries)

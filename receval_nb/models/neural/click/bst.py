@@ -35,10 +35,13 @@ class BST(Backbone):
 class _Block(Summary):
     def __init__(self, options: BST, width: int) -> None:
         super().__init__()
-        self.options, self.slots = options, None
+        self.options = options
+        self.slots = None
         if options.encoding == "native":
-            self.slots, width = nn.Parameter(_sinusoid(options.length + 1, options.width)), width + options.width
-        self.width, self.encoding = width, options.attention_encoding(width, options.heads, options.length + 1)
+            self.slots = nn.Parameter(_sinusoid(options.length + 1, options.width))
+            width = width + options.width
+        self.width = width
+        self.encoding = options.attention_encoding(width, options.heads, options.length + 1)
         self.query, self.key, self.value, self.out = (xavier(width, width) for _ in range(4))
         self.feed = nn.Sequential(xavier(width, width), nn.LeakyReLU(), xavier(width, width))
         self.dropout, self.attention_dropout = Dropout(options.dropout), Dropout(options.attention_dropout)
@@ -57,7 +60,8 @@ class _Block(Summary):
         earlier = (query.index_select(0, histories.row) * key.index_select(0, histories.event)).sum(-1)
         own = (query * own_key).sum(-1)[:, :, None, None]
         logits = torch.cat([histories.spread(earlier), own], dim=-1) / math.sqrt(shape[1])
-        visible, padding = nn.functional.pad(histories.visible, (0, 1), value=True), None
+        visible = nn.functional.pad(histories.visible, (0, 1), value=True)
+        padding = None
         if self.options.count_padding:  # the padding lies between the history and the target
             slots = (self.options.length - histories.visible.sum(-1, keepdim=True)) * histories.visible
             padding = Padding(nn.functional.pad(slots, (0, 1)), -math.inf)

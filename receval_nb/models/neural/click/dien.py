@@ -30,7 +30,9 @@ class DIEN(Attending):
 class _Evolution(Summary):
     def __init__(self, options: DIEN, width: int) -> None:
         super().__init__()
-        self.width, self.gru, self.attention = width, nn.GRU(width, width), options.target_attention(width)
+        self.width = width
+        self.gru = nn.GRU(width, width)
+        self.attention = options.target_attention(width)
         self.from_interest, self.from_state = xavier(width, 3 * width), xavier(width, 3 * width)
 
     def forward(self, targets: Tensor, events: Tensor, histories: Histories) -> Tensor:
@@ -44,7 +46,8 @@ class _Evolution(Summary):
         order, sizes = _step_by_step(histories.owners, histories.lengths, layout.positions[histories.paired])
         weights = self.attention(targets, interests, histories).index_select(0, tensor(order))
         inputs = self.from_interest(interests).index_select(0, tensor(histories.paired[order]))
-        state, finished = targets.new_zeros(sizes[0], self.width), []
+        state = targets.new_zeros(sizes[0], self.width)
+        finished = []
         for given, weight in zip(inputs.split(sizes.tolist()), weights.split(sizes.tolist()), strict=True):
             state, done = state.split([len(given), len(state) - len(given)])
             finished.append(done)

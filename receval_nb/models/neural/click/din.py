@@ -39,7 +39,8 @@ class DIN(Attending):
 class _Pooling(Summary):
     def __init__(self, options: DIN, width: int) -> None:
         super().__init__()
-        self.width, self.attention = width, options.target_attention(width)
+        self.width = width
+        self.attention = options.target_attention(width)
 
     def forward(self, targets: Tensor, events: Tensor, histories: Histories) -> Tensor:
         return histories.pooled(self.attention(targets, events, histories) * events.index_select(0, histories.event))

@@ -39,7 +39,8 @@ class _Heads(nn.Module):
 
     def __init__(self, options: DMIN, width: int, *, bias: bool) -> None:
         super().__init__()
-        self.heads, self.project = options.heads, xavier(width, 3 * width, bias=bias)
+        self.heads = options.heads
+        self.project = xavier(width, 3 * width, bias=bias)
         nn.init.normal_(self.project.weight, std=width**-0.5)  # Xavier's, for each of the three maps
         self.dropout = Dropout(options.attention_dropout)
 
@@ -54,7 +55,8 @@ class _Finish(nn.Module):
 
     def __init__(self, options: DMIN, attended: int, width: int, *, bias: bool) -> None:
         super().__init__()
-        self.out, self.norm = xavier(attended, width, bias=bias), nn.LayerNorm(width)
+        self.out = xavier(attended, width, bias=bias)
+        self.norm = nn.LayerNorm(width)
         self.feed = nn.Sequential(xavier(width, 2 * width), nn.ReLU(), xavier(2 * width, width))
         self.dropout = Dropout(options.dropout)
 
@@ -67,13 +69,15 @@ class _Interest(nn.Module):
     def __init__(self, options: DMIN, width: int) -> None:
         super().__init__()
         self.finish = _Finish(options, width // options.heads, width, bias=False)
-        self.attention, self.slots = options.target_attention(width), None
+        self.attention = options.target_attention(width)
+        self.slots = None
         if options.encoding == "native":
             self.slots = nn.Parameter(torch.zeros(options.length, _NATIVE_WIDTH))
             self.place = xavier(width + _NATIVE_WIDTH, width)
 
     def forward(self, targets: Tensor, x: Tensor, head: Tensor, histories: Histories) -> Tensor:
-        y, asking = self.finish(x, head), None
+        y = self.finish(x, head)
+        asking = None
         if self.slots is not None:
             slots = self.slots.index_select(0, histories.tensor(histories.events.positions[histories.paired]))
             asking = self.place(torch.cat([targets.index_select(0, histories.row), slots], dim=1))
@@ -84,9 +88,11 @@ class _Interests(Summary):
     def __init__(self, options: DMIN, width: int) -> None:
         super().__init__()
         options.attention_encoding(width, options.heads)  # refuses a width that the heads cannot share
-        self.width, self.refine = options.heads * width, options.refiner
+        self.width = options.heads * width
+        self.refine = options.refiner
         if options.refiner:
-            self.refiner, self.refined = _Heads(options, width, bias=True), _Finish(options, width, width, bias=True)
+            self.refiner = _Heads(options, width, bias=True)
+            self.refined = _Finish(options, width, width, bias=True)
         self.heads = _Heads(options, width, bias=False)
         self.interests = nn.ModuleList(_Interest(options, width) for _ in range(options.heads))
 

@@ -24,7 +24,8 @@ class Histories:
         new &= self.filled
         items = flat[new[self.owners]]
         self.events = Batch(np.flatnonzero(new), self.lengths[new], items, np.zeros_like(items), device)
-        self.tensor, self.longest = self.events.tensor, int(self.lengths.max(initial=0))
+        self.tensor = self.events.tensor
+        self.longest = int(self.lengths.max(initial=0))
         #: (R,) Each row's newest event; for a row without a history, any number.
         self.newest = np.append(self.events.last, 0)[np.cumsum(new) - 1]
         #: (P,) Each pair's event. Pairs run row by row, oldest event first.
@@ -56,7 +57,8 @@ class Histories:
 
     def spread(self, logits: Tensor) -> Tensor:
         """(P, heads) to (R, heads, 1, L). Only these single numbers are ever padded."""
-        rows, heads = len(self.lengths), logits.shape[1]
+        rows = len(self.lengths)
+        heads = logits.shape[1]
         placed = logits.new_zeros(rows * self.longest, heads).index_copy(0, self._slots, logits)
         return placed.view(rows, self.longest, heads).transpose(1, 2)[:, :, None]
 

@@ -64,7 +64,8 @@ class TargetAttention(nn.Module):
 
     def forward(self, targets: Tensor, keys: Tensor, histories: Histories, asking: Tensor | None = None) -> Tensor:
         """Weights (P, 1), from targets (R, D) and keys (T, D). `asking` (P, D) replaces the targets in the scorer."""
-        logits, visible = self.logits(targets, keys, histories, asking), histories.visible
+        logits = self.logits(targets, keys, histories, asking)
+        visible = histories.visible
         logits = self.encoding.adjust(logits, targets[:, None, None], visible, self.padding(visible))
         return histories.collect(masked_softmax(logits, visible))
 

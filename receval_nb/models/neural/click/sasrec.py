@@ -46,7 +46,9 @@ class _CountingHidden(Encoding):
 class _Stack(Summary):
     def __init__(self, options: ClickSASRec, width: int) -> None:
         super().__init__()
-        self.width, self.attentions, blocks = width, nn.ModuleList(), range(options.blocks)
+        self.width = width
+        self.attentions = nn.ModuleList()
+        blocks = range(options.blocks)
         for _ in blocks:
             encoding = options.attention_encoding(width, options.heads)
             if options.count_padding and options.encoding in ("cope", "cape"):
@@ -58,7 +60,8 @@ class _Stack(Summary):
     def forward(self, targets: Tensor, events: Tensor, histories: Histories) -> Tensor:
         if not len(events):
             return torch.zeros_like(targets)
-        x, packing = events * self.width**0.5, Packing(histories.events, causal=True)
+        x = events * self.width**0.5
+        packing = Packing(histories.events, causal=True)
         for i, (attention, feed) in enumerate(zip(self.attentions, self.feeds, strict=True)):
             queries = self.norms[2 * i](x)
             x = self.norms[2 * i + 1](queries + attention(queries, x, packing))
