@@ -98,7 +98,11 @@ def test_a_target_is_ranked_by_its_score_in_the_tile_even_if_the_guess_differs(w
     check_by_hand(wide, Dots())
 
 
-def test_items_with_one_vector_tie_in_every_tile(wide):
+@pytest.mark.parametrize("tiles", [True, False])
+def test_items_with_one_vector_tie_in_every_tile(wide, tiles, monkeypatch):
+    if not tiles:
+        monkeypatch.setattr("receval_nb.experiment.scoring.LARGE_CATALOGUE", 10**9)
+
     class Same(Dots):
         def fit(self, train, *, seed, validate):
             rng = np.random.default_rng(0)

@@ -18,7 +18,8 @@ from receval_nb.protocols.interface import is_deterministic, require_model
 from receval_nb.protocols.next_item import NextItem
 from receval_nb.protocols.split import Split
 
-_QUERIES = 24
+_RUNS = 7
+_NEIGHBOURS = 4
 
 
 def check_model(model: Any, split: Split | None = None, *, task: str = "ranking") -> list[str]:
@@ -62,7 +63,9 @@ def check_model(model: Any, split: Split | None = None, *, task: str = "ranking"
 
 
 def sample_rows(queries: Queries) -> Array:
-    return np.unique(np.linspace(0, len(queries) - 1, _QUERIES).astype(np.int64))
+    """In runs of neighbours, so that a click and its negative come together."""
+    starts = np.linspace(0, len(queries) - 1, _RUNS).astype(np.int64)
+    return np.unique((starts[:, None] + np.arange(_NEIGHBOURS)).clip(max=len(queries) - 1))
 
 
 def agree(a: Array, b: Array) -> bool:

@@ -72,7 +72,7 @@ def _usual(split: Split) -> dict[str, dict[str, Any]]:
             "hide_seen": not protocol.hide_seen
         }
     if protocol.holdout == "time":
-        others["leave one out"] = {"holdout": "last", "test_share": 0, "validation_share": 0}
+        others["leave one out"] = {"holdout": "last", "test_share": 0, "validation_share": 0, "test_from": None}
     else:
         shares = {name: getattr(protocol, name) or 0.1 for name in ("test_share", "validation_share")}
         others["global time"] = {"holdout": "time", **shares}

@@ -1,14 +1,17 @@
 """`Experiment`: data, protocol, models and seeds, stated in one call."""
 
+import sys
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+import pandas as pd
+
 from receval_nb.common.errors import DataWarning, InputError, raise_all, require_choice, require_int
 from receval_nb.common.words import count, several
 from receval_nb.datasets.dataset import Dataset
-from receval_nb.experiment import controls
+from receval_nb.experiment import controls, shortcuts
 from receval_nb.experiment.inspection import Inspection, inspect_user
 from receval_nb.experiment.runner import Condition, Runner, checked_seeds
 from receval_nb.experiment.store import Store
@@ -17,11 +20,14 @@ from receval_nb.experiment.workers import wanted_executor
 from receval_nb.io.paths import PathLike
 from receval_nb.models.names import listed, resolve
 from receval_nb.protocols.click import Click
+from receval_nb.protocols.interface import is_deterministic
 from receval_nb.protocols.next_item import NextItem
 from receval_nb.protocols.split import Split
 from receval_nb.report.report import Report, warn_of_absent_focus
-from receval_nb.results import Margin, Placebos, Results, Robustness, Tuning, cautions
+from receval_nb.results import Margin, Placebos, Results, Robustness, Shortcuts, Tuning, cautions
 from receval_nb.results.run import Failure
+from receval_nb.stats.intervals import ENOUGH_SEEDS
+from receval_nb.stats.sensitivity import seeds_for
 
 
 class Experiment:
@@ -142,6 +148,13 @@ class Experiment:
         results = self._under_checks("placebos")
         return Placebos(results, self._others["placebos"].skipped) if results else None
 
+    def shortcuts(self) -> pd.DataFrame:
+        """What each artefact of the split is worth to a counting model: shortcut, honest, exploiting, gain, low, high.
+
+        It trains none of the experiment's models. An artefact that the split cannot have gets no row.
+        """
+        return self._shortcuts.summary()
+
     def under(self, **changes: Any) -> Results:
         """All models under a protocol with these options changed, as for `Report.beside`."""
         name = ", ".join(f"{option}={value}" for option, value in changes.items())
@@ -173,8 +186,10 @@ class Experiment:
         """
         return inspect_user(self.split, self.results, user, seed, k)
 
-    def report(self, *, baseline: str = "", margin: Margin = None, title: str = "", command: str = "") -> Report:
-        """The report, with the verdict on `focus` and every check. The arguments are those of `rv.Report`."""
+    def report(
+        self, *, baseline: str = "", margin: Margin = None, title: str = "", command: str = "", shortcuts: bool = True
+    ) -> Report:
+        """The report, with the verdict on `focus` and every check. The other arguments are those of `rv.Report`."""
         results = self.results
         report = Report(results, self.split, baseline=baseline, margin=margin, title=title, command=command)
         with warnings.catch_warnings():
@@ -183,6 +198,7 @@ class Experiment:
         report.robustness(self.robustness)
         report.placebos(self.placebos)
         report.tuning(self.tuning)
+        report.shortcuts(self._shortcuts if shortcuts else None)
         return report
 
     def _chosen(self, names: Iterable[str] | str) -> list[str]:
@@ -206,7 +222,24 @@ class Experiment:
                 self.split, contenders, self.seeds, self._store, executor=self._executor, progress=self._progress
             )
             self._results = None
+            self._advise_on_seeds(self._runner)
         return self._runner
+
+    @cached_property
+    def _shortcuts(self) -> Shortcuts:
+        return shortcuts.measure(self.split, self._store)
+
+    def _advise_on_seeds(self, runner: Runner) -> None:
+        counts = [
+            len(runner.seeds[name]) for name, each in runner.contenders.items() if not is_deterministic(each.model)
+        ]
+        family = len(runner.contenders) - 1
+        if self._progress and family and counts and min(counts) < seeds_for(family):
+            print(
+                f"With {count(min(counts), 'seed')} for {count(family, 'comparison')}, real differences may be missed. "
+                f"Use {10 if family > 10 else max(seeds_for(family), ENOUGH_SEEDS)} seeds or more.",
+                file=sys.stderr,
+            )
 
     @cached_property
     def _others(self) -> dict[str, controls.Others]:

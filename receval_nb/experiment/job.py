@@ -23,7 +23,9 @@ from receval_nb.results.run_file import run_bytes
 
 def scoring_hash() -> str:
     """A hash of all code between a model's scores and its outcome."""
-    return kit_hash("common/arrays.py", "experiment/scorer.py", "experiment/scoring.py", "experiment/ranks")
+    return kit_hash(
+        "common/arrays.py", "experiment/scorer.py", "experiment/scoring.py", "experiment/twins.py", "experiment/ranks"
+    )
 
 
 class Fit(NamedTuple):
@@ -76,19 +78,20 @@ class Job:
             try:
                 with Trace(self.identity, self.folder) as trace:
                     trace.include(used)
-                    outcome = scoring.outcome(Scorer(self.name, fit.model, split.train), split.test, tick)
+                    scorer = Scorer(self.name, fit.model, split.train)
+                    outcome, doubts = scoring.checked_outcome(scorer, split.test, tick)
                     used = trace.used()
             except Exception as error:  # the model may fail under one protocol alone
                 runs[split.fingerprint] = error
                 continue
-            runs[split.fingerprint] = run = self._run(fit, split, outcome, used)
+            runs[split.fingerprint] = run = self._run(fit, split, outcome, doubts, used)
             if store:
                 store.put(
                     self.run_key(split), Stored({"used": used}, {"run.parquet": run_bytes(run)}), f"run of {self.label}"
                 )
         return Done(runs, used, store.unsent if store else {}, fit.was_loaded, fit)
 
-    def _run(self, fit: Fit, split: Split, outcome: Any, used: Used) -> Run:
+    def _run(self, fit: Fit, split: Split, outcome: Any, doubts: list[str], used: Used) -> Run:
         provenance = {"versions": fit.about["versions"], "scoring_code": scoring_hash()}
         if self.identity:
             imported = sorted(state for key, state in used.items() if key.startswith("module:"))
@@ -100,7 +103,7 @@ class Job:
             fingerprint=split.fingerprint,
             outcome=outcome,
             curve=tuple(fit.about["curve"]),
-            warnings=tuple(dict.fromkeys([*fit.about["warnings"], *_warnings(fit.model)])),
+            warnings=tuple(dict.fromkeys([*fit.about["warnings"], *_warnings(fit.model), *doubts])),
             seconds=fit.about["seconds"],
             parameters=fit.about["parameters"],
             provenance=provenance,

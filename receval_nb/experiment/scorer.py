@@ -8,6 +8,7 @@ from scipy import sparse
 
 from receval_nb.common.arrays import Array
 from receval_nb.common.errors import InputError
+from receval_nb.experiment.twins import Twins
 from receval_nb.protocols.inputs import Queries, Train
 
 
@@ -15,7 +16,9 @@ class Scorer:
     """Asks a fitted model for scores, and returns them checked: (B, candidates) or else (B, n_items)."""
 
     def __init__(self, name: str, model: Any, train: Train) -> None:
-        self._name, self._model, self._train = name, model, train
+        self.name = name
+        self._model = model
+        self._train = train
         #: Whether the model answered the last batch with a column for every item.
         self.wide = True
         #: The item vectors of a dot-product model.
@@ -24,8 +27,10 @@ class Scorer:
             self.items = self._numbers(model.item_vectors(), "item_vectors")
             if self.items.ndim != 2 or len(self.items) != train.n_items:
                 self._wrong_shape("item_vectors", self.items, f"({train.n_items}, width)")
+            self.twins = Twins(self.items)
 
-    def __call__(self, batch: Queries, first_row: int = 0) -> Array:
+    def __call__(self, batch: Queries, rows: Array | None = None) -> Array:
+        """`rows` are the queries' places in their part, for messages."""
         n_items, candidates = batch.n_items, batch.candidates
         if candidates is not None and candidates.shape[1] >= n_items:
             batch = replace(batch, candidates=None)  # the two allowed widths could not be told apart
@@ -35,9 +40,10 @@ class Scorer:
             scores = np.take_along_axis(scores, candidates, axis=1)
         if scores.dtype.kind == "f" and not np.isfinite(scores).all():
             row, column = np.argwhere(~np.isfinite(scores))[0]
+            place = row if rows is None else rows[row]
             item = column if candidates is None else candidates[row, column]
             raise InputError(
-                f"Model {self._name!r} gave the score {scores[row, column]} in row {first_row + row} (user "
+                f"Model {self.name!r} gave the score {scores[row, column]} in row {place} (user "
                 f"{self._train.user_ids[batch.users[row]]!r}, item {self._train.item_ids[item]!r}). Scores must be "
                 "finite. NaN often means that training diverged; and there is no need to mask items, as the kit does."
             )
@@ -59,7 +65,7 @@ class Scorer:
         shared = self._numbers(shared, "score_parts")
         if shared.shape != (batch.n_items,) or not sparse.issparse(own) or own.shape != (len(batch), batch.n_items):
             raise InputError(
-                f"Model {self._name!r}: score_parts must return an array of shape ({batch.n_items},) and a sparse "
+                f"Model {self.name!r}: score_parts must return an array of shape ({batch.n_items},) and a sparse "
                 f"matrix of shape ({len(batch)}, {batch.n_items})."
             )
         own = sparse.csr_array(own, copy=True)
@@ -67,14 +73,16 @@ class Scorer:
         if not np.abs(shared).max() + np.abs(own.data).max(initial=0) < 2**53:  # NaN too
             return None
         if not np.array_equal(shared + own[:1].toarray(), self._from_model(batch.take(slice(1)))):
-            raise InputError(f"Model {self._name!r}: the sum of score_parts is not what score gives. Make them agree.")
+            raise InputError(f"Model {self.name!r}: the sum of score_parts is not what score gives. Make them agree.")
         return shared.astype(np.float64) if shared.dtype.kind != "f" else shared, own
 
     def _from_model(self, batch: Queries) -> Array:
         scores = self._numbers(self._model.score(batch), "score")
         widths = [batch.n_items] + ([] if batch.candidates is None else [batch.candidates.shape[1]])
-        if scores.shape == (len(batch),) and 1 in widths:
-            scores = scores[:, None]
+        if scores.ndim < 2 and scores.size == len(batch) and 1 in widths:
+            scores = scores.reshape(-1, 1)
+        elif len(batch) == 1 and scores.ndim == 1 and scores.size in widths:  # the model squeezed a batch of one
+            scores = scores[None]
         if scores.shape not in [(len(batch), width) for width in widths]:
             self._wrong_shape("score", scores, " or ".join(f"({len(batch)}, {width})" for width in widths))
         return scores
@@ -82,7 +90,7 @@ class Scorer:
     def _from_vectors(self, batch: Queries, items: Array) -> Array:
         vectors = self.vectors(batch)
         if batch.candidates is None:
-            return vectors @ items.T
+            return self.twins.mend(vectors @ items.T, self.twins.scores(vectors))
         return np.einsum("bd,bcd->bc", vectors, items[batch.candidates])
 
     def _numbers(self, result: Any, method: str) -> Array:
@@ -94,11 +102,11 @@ class Scorer:
         except ValueError:
             array = np.array(None)
         if array.dtype.kind not in "biuf":
-            raise InputError(f"Model {self._name!r}: {method} returned {result!r:.60}. Return an array of numbers.")
+            raise InputError(f"Model {self.name!r}: {method} returned {result!r:.60}. Return an array of numbers.")
         return array
 
     def _wrong_shape(self, method: str, array: Array, expected: str) -> None:
         raise InputError(
-            f"Model {self._name!r}: {method} returned shape {array.shape}, not {expected}. "
+            f"Model {self.name!r}: {method} returned shape {array.shape}, not {expected}. "
             "Items are numbered from 0, and padding has no place in the result."
         )

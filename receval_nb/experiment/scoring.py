@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from receval_nb.common.arrays import Array, Ragged, blocks
+from receval_nb.common.arrays import Array, Ragged, blocks, scramble
 from receval_nb.common.errors import InputError
 from receval_nb.experiment.ranks.dense import Ranked, joined, rank_block
 from receval_nb.experiment.ranks.parts import Parts
@@ -15,6 +15,7 @@ from receval_nb.protocols.held_out import HeldOut
 from receval_nb.protocols.inputs import Queries
 from receval_nb.protocols.interface import Checkpoint, fresh_copy
 from receval_nb.protocols.split import Split
+from receval_nb.protocols.timeline import run_starts
 from receval_nb.results.run import Clicks, Ranks, renumbered
 
 #: The most scores, and the most queries, in one block.
@@ -22,8 +23,12 @@ BLOCK_CELLS = 1 << 21
 BLOCK_ROWS = 4096
 #: From this many items on, the quick ways of ranking repay their start-up.
 LARGE_CATALOGUE = 1 << 15
+#: A user with more click rows than this has several in a batch; otherwise one such user would cost a call for each.
+_MOST_ROUNDS = 1024
+_ALONE = 8
 
 Tick = Callable[[float], None]
+Count = Callable[[Array], None]
 
 
 def fit(
@@ -57,17 +62,68 @@ def fit(
 
 def outcome(scorer: Scorer, part: HeldOut, tick: Tick | None = None, *, listed: bool = True) -> Ranks | Clicks:
     """Without `listed`, the top items may be left out."""
-    whole = slice(0, len(part))
+    rounds = _rounds(part)
+    order = np.concatenate(rounds)
+    done = 0
+
+    def count(rows: Array) -> None:
+        nonlocal done
+        done += len(rows)
+        if tick:
+            tick(done / len(part))
+
+    back = np.argsort(order)
     if part.labels is not None:
-        scores = [block[:, 0].copy() for _, block in _blocks(scorer, part.queries, whole, tick)]
-        return Clicks(part.labels, np.concatenate(scores))
+        scores = [block[:, 0].copy() for rows in rounds for _, block in _blocks(scorer, part.queries, rows, count)]
+        return Clicks(part.labels, np.concatenate(scores)[back])
     assert part.targets is not None
-    large = part.queries.candidates is None and part.queries.n_items >= LARGE_CATALOGUE
-    pieces = _large(scorer, part, tick) if large else _dense(scorer, part, whole, tick, listed=listed)
-    return Ranks(part.targets.owners.astype(np.int32), *joined(pieces))
+    if part.queries.candidates is None and part.queries.n_items >= LARGE_CATALOGUE:
+        pieces = _large(scorer, part, rounds, count)
+    else:
+        pieces = (piece for rows in rounds for piece in _dense(scorer, part, rows, count, listed=listed))
+    above, tied, candidates, top = joined(pieces)
+    by_query = np.argsort(np.repeat(order, part.targets.lengths[order]), stable=True)
+    return Ranks(part.targets.owners.astype(np.int32), above[by_query], tied[by_query], candidates[back], top[back])
 
 
-def _large(scorer: Scorer, part: HeldOut, tick: Tick | None) -> Iterator[Ranked]:
+def checked_outcome(scorer: Scorer, part: HeldOut, tick: Tick | None) -> tuple[Ranks | Clicks, list[str]]:
+    """The outcome, and any warning. A few click rows are also scored alone, and must get the same scores."""
+    if part.labels is None:
+        return outcome(scorer, part, tick), []
+    rows = np.unique(np.linspace(0, len(part) - 1, _ALONE).astype(np.int64))
+    alone, again = (
+        np.array([scorer(part.queries.take(row), row).item() for row in rows[:, None]], dtype=float) for _ in range(2)
+    )
+    scored = outcome(scorer, part, tick)
+    assert isinstance(scored, Clicks)
+    scores = scored.scores.astype(np.float64)
+    rounding = 0.01 * np.ptp(scores) + 1e-6 * np.abs(scores).max()  # wide enough for half precision
+    if np.abs(alone - again).max() > rounding:
+        return scored, ["a row's score changes when it is asked for twice, so it may also depend on other rows."]
+    if np.abs(alone - scores[rows]).max() > rounding:
+        raise InputError(
+            f"Model {scorer.name!r} gives a click row another score in a batch than alone, and other rows can give its "
+            "label away. Look for padding that is not masked, and for statistics shared across the batch."
+        )
+    return scored, []
+
+
+def _rounds(part: HeldOut) -> list[Array]:
+    """The queries in groups that hold at most one of each user, since one can give another's answer away.
+
+    A user's next-item queries come oldest first. Click rows come in an order that says nothing of their labels.
+    """
+    users = part.queries.users
+    rows = np.arange(len(users))
+    order = np.lexsort((rows if part.labels is None else scramble(rows), users))
+    turn = np.empty_like(rows)
+    turn[order] = rows - run_starts(users[order])
+    if part.labels is not None:
+        turn %= _MOST_ROUNDS
+    return np.split(np.argsort(turn, stable=True), np.cumsum(np.bincount(turn))[:-1])
+
+
+def _large(scorer: Scorer, part: HeldOut, rounds: list[Array], count: Count) -> Iterator[Ranked]:
     """Without a dense row for each query, if the model offers vectors or parts."""
     quick: Callable[[Queries, Ragged, Ragged | None], Ranked | None] = Parts(scorer).rank
     size = BLOCK_ROWS
@@ -77,30 +133,28 @@ def _large(scorer: Scorer, part: HeldOut, tick: Tick | None) -> Iterator[Ranked]
         # Its threads wait for each other at the end of a batch, so it gets long ones.
         quick = Vectors(scorer, scorer.items, BLOCK_ROWS).rank
         size = 8 * BLOCK_ROWS
-    for rows in blocks(len(part), size):
-        ranked = quick(part.queries.take(rows), *_answers(part, rows))
-        yield from [ranked] if ranked else _dense(scorer, part, rows, None, listed=True)
-        if tick:
-            tick(rows.stop / len(part))
+    for rows in (each[block] for each in rounds for block in blocks(len(each), size)):
+        if ranked := quick(part.queries.take(rows), *_answers(part, rows)):
+            yield ranked
+            count(rows)
+        else:
+            yield from _dense(scorer, part, rows, count, listed=True)
 
 
-def _dense(scorer: Scorer, part: HeldOut, span: slice, tick: Tick | None, *, listed: bool) -> Iterator[Ranked]:
-    for rows, scores in _blocks(scorer, part.queries, span, tick):
+def _dense(scorer: Scorer, part: HeldOut, chosen: Array, count: Count, *, listed: bool) -> Iterator[Ranked]:
+    for rows, scores in _blocks(scorer, part.queries, chosen, count):
         candidates = None if part.queries.candidates is None else part.queries.candidates[rows]
         yield rank_block(scores, *_answers(part, rows), candidates, listed=listed)
 
 
-def _answers(part: HeldOut, rows: slice) -> tuple[Ragged, Ragged | None]:
+def _answers(part: HeldOut, rows: Array) -> tuple[Ragged, Ragged | None]:
     assert part.targets is not None
     return part.targets.select(rows), None if part.seen is None else part.seen.select(rows)
 
 
-def _blocks(scorer: Scorer, queries: Queries, span: slice, tick: Tick | None) -> Iterator[tuple[slice, Array]]:
-    start = span.start
-    while start < span.stop:
+def _blocks(scorer: Scorer, queries: Queries, chosen: Array, count: Count) -> Iterator[tuple[Array, Array]]:
+    while len(chosen):
         width = queries.n_items if scorer.wide or queries.candidates is None else queries.candidates.shape[1]
-        rows = slice(start, min(start + min(max(BLOCK_CELLS // width, 1), BLOCK_ROWS), span.stop))
-        yield rows, scorer(queries.take(rows), start)
-        start = rows.stop
-        if tick:
-            tick(start / len(queries))
+        rows, chosen = np.split(chosen, [min(max(BLOCK_CELLS // width, 1), BLOCK_ROWS)])
+        yield rows, scorer(queries.take(rows), rows)
+        count(rows)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from receval_nb.common.arrays import Array, Ragged, blocks, changes, distinct
+from receval_nb.common.arrays import Array, changes, distinct
 from receval_nb.common.words import count, share
 from receval_nb.datasets.dataset import Dataset
 from receval_nb.datasets.graph import NOISE, graph_overlap
@@ -15,6 +15,8 @@ from receval_nb.protocols.options import Protocol
 
 #: Under this share, a fault is too rare to flag.
 _NOTABLE = 0.01
+#: From this share on, some faults become warnings.
+_MANY = 0.05
 _NO_TIMES = "The data has no times, only each user's order."
 _NO_GRAPH = "There is no friend graph."
 
@@ -36,21 +38,15 @@ class Audit(pd.DataFrame):
         return self.to_html(index=False, na_rep="", float_format="{:.1%}".format)
 
 
-def target_facts(
-    train: Train, histories: Ragged, items: Array, times: Array, last_times: Array | None
-) -> dict[str, float]:
-    """Counts over the test targets, each given with its history, item and time, and its last input event's time."""
-    repeated = 0
-    for rows in blocks(len(items), max(5_000_000 // int(histories.lengths.max(initial=1)), 1)):
-        lists = histories.select(rows)
-        repeated += len(distinct(lists.owners[lists.flat == items[rows][lists.owners]]))
+def target_facts(train: Train, items: Array, times: Array, repeated: Array, tied: Array | None) -> dict[str, float]:
+    """Counts over the test targets. Each has an item and a time, and may be `repeated`, or `tied` with its input."""
     facts: dict[str, float] = {
         "targets": len(items),
-        "repeated_targets": repeated,
+        "repeated_targets": int(repeated.sum()),
         "cold_targets": int((np.bincount(train.items, minlength=train.n_items)[items] == 0).sum()),
     }
-    if last_times is not None:
-        facts["tied_targets"] = int(((times == last_times) & (histories.lengths > 0)).sum())
+    if tied is not None:
+        facts["tied_targets"] = int(tied.sum())
     if train.time_unit != "position":
         later = len(train.times) - np.searchsorted(np.sort(train.times), times, side="right")
         facts |= {
@@ -67,6 +63,7 @@ def audit(protocol: Protocol, data: Dataset, train: Train, queries: Queries, fac
         _tied(protocol, data, facts),
         _sorted_ties(protocol, data),
         _cold(facts),
+        _cold_users(facts),
         *_supplied_parts(data),
         _late_links(train, queries),
         _graph(train),
@@ -106,19 +103,19 @@ def _future(facts: Mapping[str, float]) -> Check:
 def _repeats(protocol: Any, facts: Mapping[str, float]) -> Check:
     (value, some) = _of_targets(facts, "repeated_targets")
     hidden = getattr(protocol, "hide_seen", False)
+    name = "targets already in the history"
+    found = f"{some} repeat an item from the user's history"
+    if hidden and protocol.repeats == "drop":
+        advice = "With so many repeats, showing seen items suits this data better: set hide_seen to False."
+        found += ", and are left out." if value else "."
+        return _check(name, value, found, advice if value >= _MANY else "", serious=value >= _MANY)
     advice = (
         "Each stays in the ranking while the other seen items are hidden, so a model that favours seen items gets it "
-        "for free. If repeats matter here, set hide_seen to False."
+        "for free. Set repeats to 'drop'; or, if repeats matter here, hide_seen to False."
         if hidden
         else "A model can score by repeating the history. Compare it with own_history."
     )
-    return _check(
-        "targets already in the history",
-        value,
-        f"{some} repeat an item from the user's history.",
-        advice,
-        serious=hidden,
-    )
+    return _check(name, value, f"{found}.", advice, serious=hidden)
 
 
 def _tied(protocol: Protocol, data: Dataset, facts: Mapping[str, float]) -> Check:
@@ -134,7 +131,7 @@ def _tied(protocol: Protocol, data: Dataset, facts: Mapping[str, float]) -> Chec
         else "Which came first is unknown. ties='group' predicts them together."
     )
     return _check(
-        name, value, f"{some} share their time with the last input event.", advice, serious=by_file and value >= 0.05
+        name, value, f"{some} share their time with the last input event.", advice, serious=by_file and value >= _MANY
     )
 
 
@@ -163,7 +160,22 @@ def _sorted_ties(protocol: Protocol, data: Dataset) -> Check:
     return _check(name, value, found, advice, flagged=beyond_chance, serious=True)
 
 
+def _cold_users(facts: Mapping[str, float]) -> Check:
+    cold, users = int(facts["cold_users"]), int(facts["test_users"])
+    found = f"{share(cold, users, 'test user')} have no training event."
+    advice = "Models that know users by id alone cannot serve them. See the scores by cold user."
+    return _check("cold users", cold / users, found, advice, serious=cold / users >= _MANY)
+
+
 def _cold(facts: Mapping[str, float]) -> Check:
+    if "cold_items" in facts:
+        events, held_out = int(facts["cold_item_events"]), int(facts["held_out_events"])
+        found = (
+            f"{share(events, held_out, 'held-out event')} are on {count(int(facts['cold_items']), 'item')} outside the "
+            "training period's catalogue, and are left out."
+        )
+        advice = "The scores say nothing about new or rare items."
+        return _check("cold targets", events / held_out, found, advice, serious=events / held_out >= _MANY)
     value, some = _of_targets(facts, "cold_targets")
     advice = "Models that know items by id alone cannot find them. See the scores by item popularity."
     return _check("cold targets", value, f"{some} never occur in training.", advice)

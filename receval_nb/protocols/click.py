@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from receval_nb.common.arrays import Array, Ragged
+from receval_nb.common.arrays import Array, Ragged, blocks
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.common.words import count, share
 from receval_nb.datasets.dataset import TEST, TRAIN, VALIDATION, Dataset
@@ -13,7 +13,7 @@ from receval_nb.protocols.audit import target_facts
 from receval_nb.protocols.held_out import HeldOut
 from receval_nb.protocols.holdout import assign_parts
 from receval_nb.protocols.inputs import Queries, Train
-from receval_nb.protocols.negatives import sample_negatives
+from receval_nb.protocols.negatives import negatives_in_use, sample_negatives
 from receval_nb.protocols.options import USUAL_MINIMUM, Protocol
 from receval_nb.protocols.split import Split, assemble, training_data
 from receval_nb.protocols.timeline import Timeline, run_starts
@@ -24,13 +24,15 @@ class Click(Protocol):
     """Every choice that moves a click score. Print it for the methods paragraph.
 
     negatives
-        For a log without labels: how many uniform negatives each event gets, 1 if unset. Labelled rows
+        For a log without labels: how many negatives each event gets, 1 if unset. Labelled rows
         are used as they are; setting it then replaces their negatives with sampled ones.
+    sampling
+        Negatives are "uniform" over the catalogue; or by "time", the items of other events near the row's time.
     holdout, test_share, validation_share
         Each user's "last" events (the default for a log), the last "share" of each user's rows (the
         default for labelled rows), a global "time" split, or the split "given". Where a given split has
         no validation part, the last `validation_share` of each user's training rows becomes one.
-    min_user_events, min_item_events, filtering, ties, seed
+    min_user_events, min_item_events, filtering, ties, test_from, filter_on, seed
         As for `NextItem`. Labelled rows are not filtered unless asked, and their ties are always grouped.
     context
         The most events of history that a model sees: the newest ones.
@@ -40,10 +42,12 @@ class Click(Protocol):
 
     context: int | None = 100
     gauc_weights: str = "rows"
+    sampling: str = "uniform"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_choice("holdout", self.holdout, ("auto", "last", "share", "time", "given"))
+        require_choice("sampling", self.sampling, ("uniform", "time"))
 
     def measures(self) -> Measures:
         """The metrics, and their definitions."""
@@ -58,6 +62,12 @@ class Click(Protocol):
             settled = self._settled(data, holdout="last", minimum=USUAL_MINIMUM).but(negatives=self.negatives or 1)
         if data.history is not None and not labelled:
             raise InputError(f"{data.name} comes with its own negatives and histories. Leave negatives unset.")
+        if self.sampling == "time" and labelled:
+            raise InputError(
+                "sampling='time' has no effect on labelled rows. To replace their negatives, set negatives."
+            )
+        if self.sampling == "time" and data.time_unit == "position":
+            raise InputError("sampling='time' needs times, and this data has only each user's order. Leave it unset.")
         line = settled._arrange(data, labelled=labelled)
         one_each = settled.holdout == "last"
         parts = assign_parts(
@@ -86,11 +96,11 @@ class Click(Protocol):
         if tested < train.n_users:
             notes.append(f"{share(train.n_users - tested, train.n_users, 'user')} have no test row.")
         if not labelled:
-            notes.append(
-                "Negatives are sampled, so popularity alone scores well and probabilities are not real click rates."
-            )
+            easy = "popularity alone scores well and " if self.sampling == "uniform" else ""
+            notes.append(f"Negatives are sampled, so {easy}probabilities are not real click rates.")
         origin = line.data.origin.adding(notes=notes)
         facts = _clicked_facts(train, test.queries, test.labels) | {
+            **line.facts,
             "one_class_users": one_class,
             "training_rows": len(rows),
             "validation_rows": len(validation),
@@ -100,10 +110,15 @@ class Click(Protocol):
 
     def describe(self) -> str:
         """The methods paragraph."""
+        pool = "uniformly from the items that the user never chooses"
+        if self.sampling == "time":
+            pool = (
+                "from other users' events of the same part near its time, among the items that its user never chooses"
+            )
         sampled = (
             f"{self._describe_order()} Each event that has an earlier one is a positive row. It gets "
-            f"{count(self.negatives or 1, 'negative row')} with the same history, drawn uniformly from the items "
-            f"that the user never chooses, once for all models (seed {self.seed})."
+            f"{count(self.negatives or 1, 'negative row')} with the same history, drawn "
+            f"{pool}, once for all models (seed {self.seed})."
         )
         rows = (
             f"Labelled rows are used as they are. {self._describe_filter()} Rows that share a user and time "
@@ -119,6 +134,7 @@ class Click(Protocol):
             if self.validation_share
             else "each user's last training time"
         )
+        as_they_are = not self.negatives and max(self.min_user_events or 1, self.min_item_events or 1) == 1
         holdout = {
             "last": (
                 "The rows of each user's last event are the test part, and those of the one before it the "
@@ -126,12 +142,15 @@ class Click(Protocol):
             ),
             "share": f"The last {self.test_share * 100:g}% of each user's distinct times, and at least one, are the "
             f"test part. Validation takes {carved}.",
-            "time": self._describe_time_split(),
+            "time": self._describe_time_split(keeps_new_items=as_they_are),
             "given": (
                 f"The split was supplied with the data. If it has no validation part, that takes {carved}; the "
                 "test part is never used for it."
             ),
-        }.get(self.holdout, "Each user's latest rows are the test part, and those before them the validation part.")
+        }.get(
+            "time" if self._by_time else self.holdout,
+            "Each user's latest rows are the test part, and those before them the validation part.",
+        )
         context = [f"Models see the last {self.context} items of a history at most."] if self.context else []
         return " ".join([rows, holdout, *context, self.measures().describe()])
 
@@ -176,14 +195,14 @@ class Click(Protocol):
     def _with_negatives(self, data: Dataset, events: Array, part: int) -> tuple[Array, Array, Array]:
         """For each row: the event that it stems from, its item and its label."""
         assert self.negatives
-        drawn = sample_negatives(
-            Ragged.from_pairs(data.users, data.items, len(data.user_ids)),
-            data.users[events],
-            self.negatives,
-            np.ones(len(data.item_ids), dtype=np.int64),
-            self._generator(part),
-            lambda user: data.user_ids[user],
-        )
+        own = Ragged.from_pairs(data.users, data.items, len(data.user_ids))
+        users = data.users[events]
+        rng = self._generator(part)
+        if self.sampling == "time":
+            drawn = negatives_in_use(own, users, data.items[events], data.times[events], self.negatives, rng)
+        else:
+            weights = np.ones(len(data.item_ids), dtype=np.int64)
+            drawn = sample_negatives(own, users, self.negatives, weights, rng, lambda user: data.user_ids[user])
         # Sorted by item, so that a row's place does not give its label away.
         items = np.sort(np.column_stack([data.items[events], drawn]), axis=1).ravel()
         events = np.repeat(events, self.negatives + 1)
@@ -191,6 +210,14 @@ class Click(Protocol):
 
 
 def _clicked_facts(train: Train, rows: Queries, clicked: Array) -> dict[str, float]:
-    times = rows.sequence_times
-    last = None if times is None else np.append(0, times.values)[times.stop[clicked]]
-    return target_facts(train, rows.sequences.select(clicked), rows.items[clicked], rows.times[clicked], last)
+    histories = rows.sequences.select(clicked)
+    items = rows.items[clicked]
+    times = rows.times[clicked]
+    repeated = np.zeros(len(items), dtype=bool)
+    for block in blocks(len(items), 5_000_000 // int(histories.lengths.max(initial=1))):
+        lists = histories.select(block)
+        repeated[block][lists.owners[lists.flat == items[block][lists.owners]]] = True
+    tied = None
+    if (earlier := rows.sequence_times) is not None:
+        tied = (times == np.append(0, earlier.values)[earlier.stop[clicked]]) & (histories.lengths > 0)
+    return target_facts(train, items, times, repeated, tied)

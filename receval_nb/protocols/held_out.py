@@ -26,6 +26,16 @@ class HeldOut:
     def __len__(self) -> int:
         return len(self.queries)
 
+    def select(self, rows: Array) -> "HeldOut":
+        """The chosen queries, with their answers."""
+        return HeldOut(
+            self.queries.take(rows),
+            None if self.targets is None else self.targets.take(rows),
+            None if self.seen is None else self.seen.select(rows),
+            None if self.labels is None else self.labels[rows],
+            None if self.spared is None else self.spared[rows],
+        )
+
     def __repr__(self) -> str:
         if self.labels is not None:
             return f"<HeldOut: {len(self):,} rows, {self.labels.sum():,} clicks>"

@@ -11,8 +11,8 @@ from receval_nb.protocols.timeline import Timeline
 def assign_parts(line: Timeline, holdout: str, *, test_share: float, validation_share: float) -> Array:
     """Each event's part. Within a user, parts never go backwards."""
     data = line.data
-    if holdout == "time":
-        return _by_time(line, test_share, validation_share)
+    if line.cuts is not None:
+        return np.searchsorted(line.cuts, data.times, side="right").astype(np.int8)
     if holdout == "given":
         assert data.parts is not None
         parts = data.parts.copy()
@@ -36,19 +36,3 @@ def _last_moments(line: Timeline, parts: Array, share: float) -> Array:
     np.maximum.at(moments, users[training], place[training] + 1)
     held = np.maximum(np.floor(share * moments + 1e-9), 1)
     return training & (place >= np.maximum(moments - held, 1)[users])
-
-
-def _by_time(line: Timeline, test_share: float, validation_share: float) -> Array:
-    if line.data.time_unit == "position":
-        raise InputError("holdout='time' needs times, and this data has only each user's order. Use holdout='last'.")
-    if not test_share or not validation_share:
-        raise InputError("holdout='time' needs test_share and validation_share above 0, such as 0.1 each.")
-    clock = np.sort(line.data.times)
-    held = [max(round(share * len(clock)), 1) for share in (test_share + validation_share, test_share)]
-    cuts = clock[-np.minimum(held, len(clock))]
-    if cuts[0] == clock[0] or cuts[0] == cuts[1]:
-        raise InputError(
-            "So many events share a time that the training or the validation period is empty. "
-            "Change test_share or validation_share, or use holdout='last'."
-        )
-    return np.searchsorted(cuts, line.data.times, side="right").astype(np.int8)

@@ -23,7 +23,7 @@ class Queries:
     n_items: int
     #: (B,) Each query's user.
     users: Array
-    #: (B,) Next item: the time of the user's last known event. Click: the time of the row.
+    #: (B,) Next item: the time of the user's last known event, or by `query_time` the target's. Click: the row's.
     times: Array
     #: Each query's earlier items, oldest first, and their times (None if the data gives none).
     sequences: Ragged
@@ -122,6 +122,8 @@ class Train:
     #: Click only: the labelled training rows, as one-candidate queries, and their (R,) labels.
     rows: Queries | None = None
     labels: Array | None = None
+    #: Next item only: whether a query's time is that of the "last" known event, or of its "target".
+    query_time: str = "last"
 
     def __post_init__(self) -> None:
         freeze(self)

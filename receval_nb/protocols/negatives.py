@@ -8,6 +8,7 @@ from receval_nb.common.arrays import Array, Ragged, blocks, contains, pair_keys
 from receval_nb.common.errors import InputError
 
 _REDRAWS = 12
+_NEAR = 50
 
 
 def sample_negatives(
@@ -48,3 +49,38 @@ def sample_negatives(
             left[own[owners[row]]] = left[drawn[row, ~gaps]] = 0
             drawn[row, gaps] = rng.choice(n_items, gaps.sum(), replace=False, p=left / left.sum())
     return drawn
+
+
+def negatives_in_use(
+    own: Ragged, users: Array, items: Array, times: Array, count: int, rng: np.random.Generator
+) -> Array:
+    """For each event, `count` distinct items of other events near it in time, none of them in `own[user]`.
+
+    Near means among the 50 events on either side, for each negative; and twice as far after each few failed draws.
+    """
+    order = np.lexsort((rng.random(len(times)), times))
+    place = np.argsort(order)
+    width = int(own.values.max(initial=0)) + 1
+    forbidden = pair_keys(own.owners, own.flat, width)
+    drawn = np.zeros((len(users), count), dtype=np.int32)
+    rows = np.arange(len(users))
+    missing = np.ones(drawn.shape, dtype=bool)
+    for attempt in range(50 * _REDRAWS):
+        reach = min(_NEAR * count << attempt // _REDRAWS, len(order))
+        centres = place[rows[np.nonzero(missing)[0]]]
+        chosen = drawn[rows]
+        chosen[missing] = items[
+            order[rng.integers((centres - reach).clip(0), (centres + reach + 1).clip(0, len(order)))]
+        ]
+        drawn[rows] = chosen = np.sort(chosen, axis=1)
+        missing = contains(forbidden, pair_keys(users[rows, None], chosen, width))
+        missing[:, 1:] |= chosen[:, 1:] == chosen[:, :-1]
+        unfinished = missing.any(axis=1)
+        if not unfinished.any():
+            return drawn
+        rows = rows[unfinished]
+        missing = missing[unfinished]
+    raise InputError(
+        f"With sampling='time', a part has too few items in use to draw {count} that its user never chooses. "
+        "Ask for fewer negatives, or for sampling='uniform'."
+    )

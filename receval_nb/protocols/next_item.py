@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from receval_nb.common.arrays import Array, Ragged, changes, contains, distinct, pair_keys, ranges
+from receval_nb.common.arrays import Array, Ragged, changes, ranges
 from receval_nb.common.errors import InputError, require_choice, require_flag
 from receval_nb.common.words import count, share
 from receval_nb.datasets.dataset import TEST, VALIDATION, Dataset, Origin
@@ -30,8 +30,15 @@ class NextItem(Protocol):
         Events that share a time: "shuffle" them, keep their "file" order, or "group" them.
     holdout, test_share, validation_share
         Each user's "last" events, a global "time" split by the two shares, or the split "given".
-    hide_seen
-        Leave the user's earlier items out of the ranking, except a repeated target.
+    test_from, filter_on
+        A time split may start its test period at a date. Its filter counts the "training" period alone, or "all".
+    targets
+        Which of a user's held-out events are queries: the "last", the "first", "all" in turn, or all "together" as
+        one. Unset, it is "last"; in a supplied split it is "together", for the users who have earlier events.
+    hide_seen, repeats
+        Leave the user's earlier items out of the ranking. Then "drop" a target that repeats one, or "spare" it.
+    query_time
+        A query's time is that of the user's "last" known event, or that of the "target".
     negatives, sampling
         Rank among this many "uniform" or "popularity" negatives rather than among all items.
     context
@@ -45,6 +52,9 @@ class NextItem(Protocol):
     hide_seen: bool = True
     sampling: str = "uniform"
     cutoffs: Sequence[int] = (10, 20)
+    repeats: str = "drop"
+    targets: str = "auto"
+    query_time: str = "last"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "cutoffs", clean_cutoffs(self.cutoffs))
@@ -52,6 +62,9 @@ class NextItem(Protocol):
         require_choice("holdout", self.holdout, ("auto", "last", "time", "given"))
         require_choice("sampling", self.sampling, ("uniform", "popularity"))
         require_flag("hide_seen", self.hide_seen)
+        require_choice("repeats", self.repeats, ("drop", "spare"))
+        require_choice("targets", self.targets, ("auto", "last", "first", "all", "together"))
+        require_choice("query_time", self.query_time, ("last", "target"))
         if self.sampling != "uniform" and not self.negatives:
             raise InputError(f"sampling={self.sampling!r} has no effect unless negatives is set, for example to 100.")
 
@@ -64,6 +77,10 @@ class NextItem(Protocol):
         settled = self._settled(data, holdout="last", minimum=USUAL_MINIMUM)
         if data.history is not None:
             raise InputError(f"{data.name} holds labelled rows with their own histories. Use rv.Click for it.")
+        if self.query_time == "target" and data.time_unit == "position":
+            raise InputError(
+                "query_time='target' needs times, and this data has only each user's order. Leave it unset."
+            )
         line = settled._arrange(data, labelled=False)
         by_time = settled.holdout == "time"
         parts = assign_parts(
@@ -73,6 +90,7 @@ class NextItem(Protocol):
             validation_share=self.validation_share if by_time else 0,
         )
         train = training_data(line.data, parts, task="ranking", context=self.context)
+        train = replace(train, query_time=self.query_time)
         spans = {part: settled._target_spans(line, parts, part) for part in (VALIDATION, TEST)}
         if not len(spans[TEST]):
             raise InputError(
@@ -80,29 +98,39 @@ class NextItem(Protocol):
                 "Check the user column and the times, or choose another holdout or tie rule."
             )
         validation, test = (settled._held_out(line, train, spans[part], part) for part in (VALIDATION, TEST))
-        facts = _facts(line, parts, train, spans[TEST])
+        if not len(test):
+            raise InputError("Every test target repeats an item that is hidden as seen. Set hide_seen to False.")
+        facts = _facts(line, parts, train, spans[TEST]) | {"dropped_queries": len(spans[TEST]) - len(test)}
         origin = settled._annotated(line.data.origin, facts, line)
         return assemble(settled, line.data, train, validation, test, parts=parts, origin=origin, facts=facts)
 
     def describe(self) -> str:
         """The methods paragraph."""
         event = "group of events" if self.ties == "group" else "event"
-        holdout = {
-            "time": f"{self._describe_time_split()} Each user's last {event} in a period is the target, and all "
-            "their earlier events are the input. Models train on the events before both periods.",
-            "given": "The split was supplied with the data. All of a user's test events are the targets of one "
-            "query, and their training and validation events are its input. If no validation part was supplied, "
-            f"each user's last training {event} is held out for it.",
-        }.get(
-            self.holdout,
-            f"Each user's last {event} is the test target and the one before it the validation target. "
-            "The test input includes the validation target, which is not trained on.",
-        )
-        ranking = "All items are ranked, " + (
-            "except those the user chose earlier; a target that repeats one of them stays in."
-            if self.hide_seen
-            else "including those the user chose earlier."
-        )
+        queries = {
+            "last": f"Each user's last {event} in a held-out part is the target",
+            "first": f"Each user's first {event} in a held-out part that has an earlier one is the target",
+            "all": f"Each {event} in a held-out part is a target in its turn",
+            "together": "All of a user's events in a held-out part are the targets of one query",
+        }
+        chosen = ("together" if self.holdout == "given" else "last") if self.targets == "auto" else self.targets
+        asked = f"{queries[chosen]}, and all their earlier events are the input."
+        if self._by_time:
+            holdout = f"{self._describe_time_split()} {asked} Models train on the events before both periods."
+        elif self.holdout == "given":
+            new = f" A user with no earlier event predicts their last {event}." if self.targets == "auto" else ""
+            holdout = (
+                f"The split was supplied with the data. {asked}{new} If no validation part was supplied, "
+                f"each user's last training {event} is held out for it."
+            )
+        else:
+            holdout = (
+                f"Each user's last {event} is the test target and the one before it the validation target. "
+                "The test input includes the validation target, which is not trained on."
+            )
+        if self.query_time == "target":
+            holdout += " Models are told the time of the target, and see friends' training events from before it."
+        ranking = f"All items are ranked, {'except' if self.hide_seen else 'including'} those the user chose earlier."
         if self.negatives:
             how = "uniformly" if self.sampling == "uniform" else "in proportion to training popularity"
             pool = "the user had not chosen" if self.hide_seen else "that are not targets"
@@ -110,31 +138,46 @@ class NextItem(Protocol):
                 f"Metrics are sampled: targets are ranked among {count(self.negatives, 'negative')}, drawn {how} "
                 f"from the items {pool}, once for all models (seed {self.seed})."
             )
+        if self.hide_seen:
+            ranking += (
+                f" A target that repeats an earlier item {'stays in' if self.repeats == 'spare' else 'is left out'}."
+            )
         context = [f"Models see the last {self.context} events at most."] if self.context else []
         return " ".join([self._describe_order(), holdout, *context, ranking, self.measures().describe()])
 
     def _target_spans(self, line: Timeline, parts: Array, part: int) -> Ragged:
-        """Each query's target events. A user with nothing before them has no query."""
+        """Each query's target events. Events with nothing before them make no query."""
         users = line.data.users
-        starts = run_starts(users, parts) if self.holdout == "given" else run_starts(line.moment)
-        last = np.flatnonzero(np.roll(changes(users, parts), -1) & (parts == part))
-        last = last[starts[last] > line.user_start[last]]
+        last_of_part = np.roll(changes(users, parts), -1)
+        starts = run_starts(line.moment)
+        if self.targets == "together" or (self.targets == "auto" and self.holdout == "given"):
+            whole = run_starts(users, parts)
+            starts = np.where((whole > line.user_start) | (self.targets == "together"), whole, starts)
+        ends = np.roll(changes(line.moment), -1) if self.targets in ("first", "all") else last_of_part
+        last = np.flatnonzero(ends & (parts == part) & (starts > line.user_start))
+        if self.targets == "first":
+            last = last[changes(users[last])]
         return Ragged(line.data.items, starts[last], last + 1)
 
     def _held_out(self, line: Timeline, train: Train, spans: Ragged, part: int) -> HeldOut:
         data = line.data
+        drops = self.hide_seen and self.repeats == "drop"
+        if drops:
+            spans = spans.select(np.bincount(spans.owners, ~_repeats(line, spans), len(spans)) > 0)
+        repeated = _repeats(line, spans)
+        kept = ~(repeated & drops)
+        targets = Ragged.from_pairs(spans.owners[kept], spans.flat[kept], len(spans))
+        spared = np.bincount(spans.owners, repeated & kept, len(spans)) > 0 if self.hide_seen else None
         first = line.user_start[spans.start]
         history = Ragged(data.items, first, spans.start).trimmed()
         queries = Queries(
             n_items=train.n_items,
             users=data.users[spans.start],
-            times=data.times[spans.start - 1],
+            times=data.times[spans.start if self.query_time == "target" else spans.start - 1],
             sequences=history.tail(self.context),
             sequence_times=Ragged(data.times, first, spans.start).trimmed().tail(self.context),
             friend_index=train.friend_index,
         )
-        targets = Ragged.from_pairs(spans.owners, spans.flat, len(spans))
-        spared = np.bincount(spans.owners, _repeats(line, spans), len(spans)) > 0 if self.hide_seen else None
         if not self.negatives:
             return HeldOut(queries, targets, history if self.hide_seen else None, spared=spared)
 
@@ -160,9 +203,18 @@ class NextItem(Protocol):
         if facts["skipped_users"]:
             skipped = share(int(facts["skipped_users"]), len(line.data.user_ids), "user")
             notes.append(f"{skipped} have no test query: they have no test event, or nothing before it.")
-        if facts["unscored_test_events"] and self.holdout == "given":
-            unscored = count(int(facts["unscored_test_events"]), "supplied test event")
+        if facts["dropped_queries"]:
+            notes.append(
+                f"Left out for having only repeated targets: {count(int(facts['dropped_queries']), 'test query')}."
+            )
+        if facts["unasked_test_events"] and self.holdout == "given":
+            unscored = count(int(facts["unasked_test_events"]), "supplied test event")
             alarms.append(f"{unscored} could not be scored, because the user has no earlier event.")
+        if self.query_time == "target":
+            alarms.append(
+                "Models were told the time of the event to predict. That helps those that use it, so these scores "
+                "cannot be compared with ones made without it."
+            )
         if self.negatives:
             alarms.append(
                 f"These are sampled metrics, against {count(self.negatives, 'negative')}. They are far higher "
@@ -173,19 +225,17 @@ class NextItem(Protocol):
 
 def _repeats(line: Timeline, spans: Ragged) -> Array:
     """For each target event, whether its item is in the query's history."""
-    history = Ragged(line.data.items, line.user_start[spans.start], spans.start)
-    width = len(line.data.item_ids)
-    return contains(
-        distinct(pair_keys(history.owners, history.flat, width)), pair_keys(spans.owners, spans.flat, width)
-    )
+    return line.first_choice[ranges(spans.start, spans.stop)] < spans.start[spans.owners]
 
 
 def _facts(line: Timeline, parts: Array, train: Train, spans: Ragged) -> dict[str, float]:
     data = line.data
     events = ranges(spans.start, spans.stop)
-    starts = spans.start[spans.owners]
-    histories = Ragged(data.items, line.user_start[starts], starts)
-    return target_facts(train, histories, spans.flat, data.times[events], data.times[starts - 1]) | {
-        "skipped_users": train.n_users - len(spans),
+    tied = data.times[events] == data.times[spans.start[spans.owners] - 1]
+    asked = np.bincount(data.users[events], minlength=train.n_users) > 0
+    return target_facts(train, spans.flat, data.times[events], _repeats(line, spans), tied) | {
+        **line.facts,
+        "skipped_users": int((~asked).sum()),
         "unscored_test_events": int((parts == TEST).sum()) - len(events),
+        "unasked_test_events": int((~asked[data.users[parts == TEST]]).sum()),
     }

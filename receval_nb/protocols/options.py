@@ -10,6 +10,7 @@ import numpy as np
 from receval_nb.common.errors import InputError, require_choice, require_int, require_share
 from receval_nb.datasets.dataset import Dataset
 from receval_nb.metrics.measures import Measures
+from receval_nb.protocols.periods import Periods, clean_time
 from receval_nb.protocols.timeline import Timeline, arrange
 
 USUAL_MINIMUM = 5
@@ -26,6 +27,8 @@ class Protocol(ABC):
     holdout: str = "auto"
     test_share: float = 0.1
     validation_share: float = 0.1
+    test_from: Any = None
+    filter_on: str = "training"
     context: int | None = None
     negatives: int | None = None
     seed: int = 0
@@ -35,6 +38,8 @@ class Protocol(ABC):
     def __post_init__(self) -> None:
         require_choice("filtering", self.filtering, ("stable", "once"))
         require_choice("ties", self.ties, ("shuffle", "file", "group"))
+        require_choice("filter_on", self.filter_on, ("training", "all"))
+        object.__setattr__(self, "test_from", clean_time(self.test_from))
         for name, least in (("min_user_events", 0), ("min_item_events", 0), ("context", 1), ("negatives", 1)):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, require_int(name, getattr(self, name), least))
@@ -79,7 +84,16 @@ class Protocol(ABC):
         users, items = (minimum if least is None else least for least in asked)
         if data.history is not None and max(users, items) > 1:
             raise InputError(f"{data.name} comes with its histories and cannot be filtered. Leave the minimums unset.")
-        holdout = holdout if self.holdout == "auto" else self.holdout
+        if self.holdout != "auto":
+            holdout = self.holdout
+        elif self.test_from is not None and data.parts is None:
+            holdout = "time"
+        if self.test_from is not None and holdout != "time":
+            raise InputError(
+                f"test_from is for a time split, and cannot apply with holdout={holdout!r}. Leave it unset."
+            )
+        if self.test_from is not None and self.test_share not in (0, Protocol.test_share):
+            raise InputError("test_from and test_share both say where the test period starts. Give one of them.")
         idle = ["test_share", "validation_share"] if holdout in ("last", "given") else []
         if holdout == "given" and self.measures().task == "click":
             idle.remove("validation_share")
@@ -89,6 +103,7 @@ class Protocol(ABC):
         return replace(self, holdout=holdout, min_user_events=users, min_item_events=items)
 
     def _arrange(self, data: Dataset, *, labelled: bool) -> Timeline:
+        periods = Periods(self.test_share, self.validation_share, self.test_from, self.filter_on)
         return arrange(
             data,
             min_user=self.min_user_events or 1,
@@ -97,6 +112,7 @@ class Protocol(ABC):
             ties=self.ties,
             seed=self.seed,
             labelled=labelled,
+            periods=periods if self.holdout == "time" else None,
         )
 
     def _generator(self, part: int) -> np.random.Generator:
@@ -109,7 +125,16 @@ class Protocol(ABC):
         rule = "repeatedly, until none is left"
         if self.filtering == "once":
             rule = "in one pass, and then any user who has fallen under the limit"
-        return f"Users with fewer than {users} events and items with fewer than {items} are removed {rule}."
+        where = "In the training period, users" if self._filters_training else "Users"
+        return f"{where} with fewer than {users} events and items with fewer than {items} are removed {rule}."
+
+    @property
+    def _by_time(self) -> bool:
+        return self.holdout == "time" or self.test_from is not None
+
+    @property
+    def _filters_training(self) -> bool:
+        return self._by_time and self.filter_on == "training"
 
     def _describe_order(self) -> str:
         rule = {
@@ -122,8 +147,12 @@ class Protocol(ABC):
             f"a time {rule}."
         )
 
-    def _describe_time_split(self) -> str:
-        return (
-            f"The data is cut at two global times: the last {self.test_share * 100:g}% of events are the test "
-            f"period, and the {self.validation_share * 100:g}% before them the validation period."
-        )
+    def _describe_time_split(self, *, keeps_new_items: bool = False) -> str:
+        validation = f"{self.validation_share * 100:g}%"
+        periods = f"the last {self.test_share * 100:g}% of events are the test period, and the {validation} before them"
+        if self.test_from is not None:
+            periods = f"events from {self.test_from} on are the test period, and the last {validation} of those before"
+        said = f"The data is cut at two global times: {periods} the validation period."
+        if self._filters_training and not keeps_new_items:
+            said += " The catalogue is that of the training period, and later events on other items are left out."
+        return said

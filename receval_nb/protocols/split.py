@@ -96,6 +96,9 @@ def assemble(
 ) -> Split:
     content = [*_training_content(train), *_query_content(validation.queries), *_query_content(test.queries)]
     content += [*_answer_content(validation), *_answer_content(test)]
+    tested = np.flatnonzero(np.bincount(test.queries.users))
+    facts = {"test_queries": len(test), "test_users": len(tested), **facts}
+    facts["cold_users"] = int((train.sequences.lengths[tested] == 0).sum())
     checks = audit(protocol, data, train, test.queries, facts)
     alarms = [f"{check.found} {check.advice}" for check in checks if check.status == "warning"]
     known = any(warning.startswith(NOISE) for warning in origin.warnings)  # the reader checks the graph too
@@ -107,11 +110,7 @@ def assemble(
         design=protocol.describe().removesuffix(protocol.measures().describe()).strip(),
         measures=protocol.measures(),
         fingerprint=content_hash(*content),
-        facts={
-            "test_queries": len(test),
-            "test_users": int(np.count_nonzero(np.bincount(test.queries.users))),
-            **facts,
-        },
+        facts=facts,
     )
     return Split(protocol, replace(data, origin=origin), train, validation, test, study, parts)
 
@@ -133,6 +132,8 @@ def _training_content(train: Train) -> list[Any]:
     content: list[Any] = [train.task, train.time_unit, train.context, list(train.user_ids), list(train.item_ids)]
     content += [train.users, train.items, train.times, train.categories, train.item_features, train.labels]
     content += [edges.users, edges.friends, edges.times]
+    if train.query_time != "last":
+        content.append(train.query_time)
     return content if train.rows is None else content + _query_content(train.rows)
 
 

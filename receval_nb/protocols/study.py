@@ -27,7 +27,13 @@ class Study:
 
     @property
     def title(self) -> str:
-        return self.origin.name + (" (simulated)" if self.origin.simulated else "")
+        marks = {"simulated": self.origin.simulated, "target's time known": self.knows_target_time}
+        return self.origin.name + "".join(f" ({mark})" for mark, holds in marks.items() if holds)
+
+    @property
+    def knows_target_time(self) -> bool:
+        """Whether models are told when the event to predict happens."""
+        return self.protocol.get("query_time") == "target"
 
     @property
     def sampled(self) -> bool:

@@ -1,15 +1,17 @@
 """Filtering a dataset's rows and putting them in order."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from receval_nb.common.arrays import Array, changes, scramble
+from receval_nb.common.arrays import Array, changes, distinct, pair_keys, scramble
 from receval_nb.common.errors import InputError
 from receval_nb.datasets.dataset import Dataset, Step
 from receval_nb.datasets.graph import Edges
+from receval_nb.protocols.periods import Periods
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +23,10 @@ class Timeline:
 
     data: Dataset
     grouped: bool
+    #: For a time split: where the validation and the test period start.
+    cuts: Array | None = None
+    #: What was left out, for `Split.facts`.
+    facts: Mapping[str, float] = field(default_factory=dict)
 
     @cached_property
     def moment(self) -> Array:
@@ -35,6 +41,15 @@ class Timeline:
         """For each event, the position of its user's first."""
         return run_starts(self.data.users)
 
+    @cached_property
+    def first_choice(self) -> Array:
+        """For each event, the position of its user's first event on the same item."""
+        keys = pair_keys(self.data.users, self.data.items, len(self.data.item_ids))
+        order = np.argsort(keys, stable=True)
+        first = np.empty_like(order)
+        first[order] = order[run_starts(keys[order])]
+        return first
+
 
 def run_starts(*columns: Array) -> Array:
     """For each row, where the run of equal rows that it belongs to starts."""
@@ -42,7 +57,15 @@ def run_starts(*columns: Array) -> Array:
 
 
 def arrange(
-    data: Dataset, *, min_user: int, min_item: int, filtering: str, ties: str, seed: int, labelled: bool
+    data: Dataset,
+    *,
+    min_user: int,
+    min_item: int,
+    filtering: str,
+    ties: str,
+    seed: int,
+    labelled: bool,
+    periods: Periods | None,
 ) -> Timeline:
     """Filter and order. Unless `labelled`, rows that are not clicks and rows that repeat are dropped."""
     steps = list(data.origin.steps)
@@ -60,13 +83,29 @@ def arrange(
             rows = counted(rows[data.labels], "Clicked rows only")
         repeated = _repeated(data.items[rows], data.times[rows], parts[rows], data.users[rows])
         rows = counted(rows[~repeated], "Without repeated rows")
-    if min_user > 1 or min_item > 1:
+    filtered = min_user > 1 or min_item > 1
+    cuts = None
+    later = rows[:0]
+    # Labelled rows on new items are real rows, so unless they are filtered, none is left out.
+    if periods and periods.filter_on == "training" and (filtered or not labelled) and len(rows):
+        cuts = periods.cuts(data.times[rows], data.time_unit)
+        later = rows[data.times[rows] >= cuts[0]]
+        rows = counted(rows[data.times[rows] < cuts[0]], "The training period")
+    if filtered:
         rule = "until stable" if filtering == "stable" else "once"
         rows = _filter(data, rows, min_user, min_item, repeat=filtering == "stable")
         counted(rows, f"Users with {min_user}+ and items with {min_item}+ events, {rule}")
     if not len(rows):
         sizes = "; ".join(f"{step.step}: {step.events:,}" for step in steps)
         raise InputError(f"No events are left ({sizes}). Lower min_user_events or min_item_events.")
+    facts = {}
+    if len(later):
+        known = np.isin(data.items[later], data.items[rows])
+        cold = len(distinct(data.items[later[~known]]))
+        facts = {"held_out_events": len(later), "cold_item_events": int((~known).sum()), "cold_items": cold}
+        rows = counted(np.concatenate([rows, later[known]]), "With the later events on those items")
+    elif periods:
+        cuts = periods.cuts(data.times[rows], data.time_unit)
 
     if ties == "file":
         tiebreak = rows.astype(np.uint64)
@@ -78,7 +117,7 @@ def arrange(
             tiebreak = scramble(tiebreak, data.labels[rows])
     rows = rows[np.lexsort((tiebreak, data.times[rows], parts[rows], data.users[rows]))]
     ordered = replace(_renumbered(data, rows), origin=replace(data.origin, steps=tuple(steps)))
-    return Timeline(ordered, grouped=ties == "group" or labelled)
+    return Timeline(ordered, grouped=ties == "group" or labelled, cuts=cuts, facts=facts)
 
 
 def _repeated(*columns: Array) -> Array:

@@ -8,16 +8,16 @@ from typing import Any
 import pandas as pd
 
 from receval_nb.common.errors import require_choice
-from receval_nb.results import Placebos, Results, Robustness, storage
+from receval_nb.results import Placebos, Results, Robustness, Shortcuts, storage
 from receval_nb.results.run import Failure
 from receval_nb.results.slices import own_column
 
 #: All that a stored report can ask to have called.
-METHODS = ["summary", "compare", "power", "by", "beyond_accuracy"]
+METHODS = ["summary", "compare", "power", "by", "beyond_accuracy", "claim", "t_test"]
 METHODS += ["grid.effects", "grid.against_best", "grid.gains", "grid.power"]
-_CONTROLS = {kind.__name__: kind for kind in (Placebos, Robustness)}
+_CONTROLS = {kind.__name__: kind for kind in (Placebos, Robustness, Shortcuts)}
 
-Subject = Results | Placebos | Robustness
+Subject = Results | Placebos | Robustness | Shortcuts
 
 
 class Ledger:
@@ -90,21 +90,35 @@ def _runs(content: Results | pd.Series) -> list[tuple[str, int]]:
     return [(run.model, id(run.outcome)) for run in content.runs] if isinstance(content, Results) else []
 
 
-def recompute(record: Mapping[str, Any], folder: Path, opened: dict[str, Results]) -> pd.DataFrame:
-    """A record's rows, from the stored outcomes as they now are. `opened` keeps results between calls."""
+class StoredLedger:
+    """The records of a saved report, and its outcomes as they now are. `test` is the version that it was made with."""
 
-    def results(place: str) -> Results:
-        if place not in opened:
-            opened[place] = Results(**storage.read_results(inside(folder, place), checked=False))
-        return opened[place]
+    def __init__(self, folder: Path, test: int) -> None:
+        self._folder = folder
+        self._test = test
+        self._opened: dict[str, Results] = {}
 
-    ((kind, places),) = record["of"].items()
-    subject = results(places) if kind == "outcomes" else _CONTROLS[kind]({k: results(v) for k, v in places.items()}, {})
-    arguments = dict(record["arguments"])
-    if isinstance(arguments.get("key"), dict):
-        with inside(folder, arguments["key"]["column"]).open("rb") as stream:
-            arguments["key"] = pd.read_parquet(stream)["value"]
-    return _call(subject, record["method"], record["only"], arguments)
+    def results(self, place: str) -> Results:
+        if place not in self._opened:
+            stored = storage.read_results(inside(self._folder, place), checked=False)
+            self._opened[place] = Results(**stored, test=self._test)
+        return self._opened[place]
+
+    def subject(self, record: Mapping[str, Any]) -> Any:
+        ((kind, places),) = record["of"].items()
+        if kind == "outcomes":
+            return self.results(places)
+        return _CONTROLS[kind]({label: self.results(place) for label, place in places.items()}, {})
+
+    def arguments(self, record: Mapping[str, Any]) -> dict[str, Any]:
+        arguments = dict(record["arguments"])
+        if isinstance(arguments.get("key"), dict):
+            with inside(self._folder, arguments["key"]["column"]).open("rb") as stream:
+                arguments["key"] = pd.read_parquet(stream)["value"]
+        return arguments
+
+    def recompute(self, record: Mapping[str, Any]) -> pd.DataFrame:
+        return _call(self.subject(record), record["method"], record["only"], self.arguments(record))
 
 
 def inside(folder: Path, name: str) -> Path:

@@ -22,8 +22,8 @@ from receval_nb.report.basis import Basis
 from receval_nb.report.contents import CONTENTS, Recipe, in_order
 from receval_nb.report.papers import cape, sten
 from receval_nb.report.section import Section
-from receval_nb.report.sections import checks, claims, controls, finding, own, provenance, scores, slices
-from receval_nb.results import Placebos, Results, Robustness, Tuning
+from receval_nb.report.sections import checks, claims, controls, finding, own, provenance, scores, shortcuts, slices
+from receval_nb.results import Placebos, Results, Robustness, Shortcuts, Tuning
 from receval_nb.results.slices import Key
 
 
@@ -133,7 +133,7 @@ class Report:
         return self._section("audit")
 
     def focus(self, model: str, *, variants: Sequence[str] | None = None) -> Section | None:
-        """Add the verdict on one model against its best rival, which then opens the report, and on its variants.
+        """Add the verdict on one model against every rival, which then opens the report, and on its variants.
 
         By default, the variants are the models declared as `variant_of` it, and those whose name is its own followed
         by a space or a bracket. A column of a grid works too. A model that did not run adds nothing.
@@ -173,6 +173,10 @@ class Report:
     def placebos(self, study: Placebos | None) -> Section | None:
         """Add the drop under each placebo."""
         return self._put("placebos", lambda basis: controls.placebo_section(basis, study)) if study else None
+
+    def shortcuts(self, study: Shortcuts | None) -> Section | None:
+        """Add what each artefact of the split is worth. `Experiment.report` does."""
+        return self._put("shortcuts", lambda basis: shortcuts.shortcuts_section(basis, study)) if study else None
 
     def tuning(self, study: Tuning | None) -> Section | None:
         """Add the search, and what it chose."""
@@ -234,7 +238,10 @@ class Report:
         return self._made[name]
 
     def _stamped(self, section: Section) -> Section:
-        return replace(section, simulated=self.results.study.origin.simulated, report=self._id)
+        study = self.results.study
+        return replace(
+            section, simulated=study.origin.simulated, knows_target_time=study.knows_target_time, report=self._id
+        )
 
     def _rebase(self, **changes: Any) -> None:
         self._basis = replace(self._basis, **changes)

@@ -17,6 +17,9 @@ from receval_nb.report.section import Figure, Section
 from receval_nb.report.tables import Table
 
 FORMAT = 2
+#: `verify` draws a report's tables and finding again. A release that words them anew raises this number, and then
+#: checks those of earlier reports by hash.
+WORDING = 1
 
 
 def save(target: Path, title: str, basis: Basis, sections: Sequence[Section]) -> None:
@@ -27,7 +30,9 @@ def save(target: Path, title: str, basis: Basis, sections: Sequence[Section]) ->
             (stage / name).parent.mkdir(exist_ok=True)
             (stage / names[name]).write_bytes(content)
         written = [*names.values(), *basis.ledger.write(stage)]
-        record = plain({"format": FORMAT, "title": title, **_record(basis, sections), "files": written})
+        record = plain(
+            {"format": FORMAT, "wording": WORDING, "title": title, **record_of(basis, sections), "files": written}
+        )
         hashes = {
             "keys": {key: content_hash(value) for key, value in record.items()},
             "files": {name: file_hash(stage / name) for name in written},
@@ -54,7 +59,7 @@ def _files(title: str, basis: Basis, sections: Sequence[Section]) -> dict[str, b
     return files
 
 
-def _record(basis: Basis, sections: Sequence[Section]) -> dict[str, Any]:
+def record_of(basis: Basis, sections: Sequence[Section]) -> dict[str, Any]:
     study = basis.results.study
     size = study.origin.steps[-1]
     return {
@@ -75,6 +80,9 @@ def _record(basis: Basis, sections: Sequence[Section]) -> dict[str, Any]:
         "primary": basis.results.primary,
         "baseline": basis.baseline,
         "margin": basis.margin,
+        "test": basis.results.test,
+        "focus": {"model": basis.focus, "variants": basis.variants},
+        "grid": {"reference": basis.reference_column, "focus": basis.focus_column},
         "audit": study.audit,
         "summary": basis.summary.to_dict("records"),
         "comparisons": basis.comparisons.to_dict("records"),

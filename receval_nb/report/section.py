@@ -90,8 +90,13 @@ class Section:
     title: str
     blocks: Sequence[Block]
     simulated: bool = False
+    knows_target_time: bool = False
     claim: str = ""
+    #: The difference in the primary metric that the claim is about.
+    difference: float | None = None
     cautions: Sequence[str] = ()
+    #: What each shortcut that works is worth, in the primary metric.
+    shortcuts: Mapping[str, float] = field(default_factory=dict)
     methods: Sequence[str] = ()
     #: Its entries in `results.json`.
     record: Mapping[str, Any] = field(default_factory=dict)
@@ -99,7 +104,8 @@ class Section:
     report: str = ""
 
     def __post_init__(self) -> None:
-        marked = [replace(each, simulated=self.simulated) if isinstance(each, Table) else each for each in self.blocks]
+        marks: dict[str, Any] = {"simulated": self.simulated, "knows_target_time": self.knows_target_time}
+        marked = [replace(each, **marks) if isinstance(each, Table) else each for each in self.blocks]
         object.__setattr__(self, "blocks", marked)
 
     @cached_property

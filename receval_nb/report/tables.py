@@ -55,10 +55,12 @@ class Table:
     #: The same content, tidy and unrounded.
     frame: pd.DataFrame
     simulated: bool = False
+    knows_target_time: bool = False
 
     @property
     def full_caption(self) -> str:
-        return ("Simulated data. " if self.simulated else "") + self.caption
+        marks = {"Simulated data.": self.simulated, "Models knew the target's time.": self.knows_target_time}
+        return " ".join([*(mark for mark, holds in marks.items() if holds), self.caption])
 
     @property
     def numeric(self) -> list[bool]:
@@ -67,6 +69,8 @@ class Table:
     def csv(self) -> str:
         """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
         frame = self.frame.assign(simulated=True) if self.simulated else self.frame
+        if self.knows_target_time:
+            frame = frame.assign(query_time="target")
         safe = frame.map(_not_a_formula).rename(columns=_not_a_formula)
         return safe.to_csv(index=False, lineterminator="\n")
 

@@ -51,6 +51,11 @@ def warnings(results: Outcomes) -> list[str]:
     clicks = [(run.model, run.outcome) for run in results.runs if isinstance(run.outcome, Clicks)]
     if raw := dict.fromkeys(model for model, outcome in clicks if not are_probabilities(outcome.scores)):
         found.append(f"Logloss is undefined for {listing(raw)}: the scores are not probabilities.")
+    if clicks and (backwards := list(results.summary("auc").query("high < 0.5")["model"])):
+        found.append(
+            f"The AUC of {several(backwards, 'model')} is clearly under one half, so the reverse order would score "
+            "better. Look for a flipped sign or label, or for a split whose test rows differ in kind from training's."
+        )
     if clicks and np.isnan(results.values(results.models[0], "gauc")).any():
         found.append("gAUC is undefined: no test user has both a click and a non-click.")
     if study.measures.recipe == "spec":

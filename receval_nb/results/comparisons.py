@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.stats import ttest_1samp
 
 from receval_nb import stats
 from receval_nb.common.arrays import Array
@@ -15,23 +16,25 @@ from receval_nb.metrics.records import direction, record
 from receval_nb.results.outcomes import Outcomes
 
 REPEATS_ONLY = "rests on repeats"
+LEFT_OUT = "variation between seeds, and the number of comparisons"
 _TESTED = ["difference", "low", "high", "p", "p_adjusted", "verdict", "negligible", "margin"]
 
 Margin = float | Mapping[str, float] | None
 
 
 class Pair(NamedTuple):
-    """Two seeds-by-users arrays, and the difference between them that does not matter."""
+    """Two seeds-by-users arrays, the difference between them that does not matter, and whether they share seeds."""
 
     values: Array
     base: Array
     margin: float
+    paired: bool = False
 
 
-def judged(pairs: Sequence[Pair], metric: str) -> pd.DataFrame:
+def judged(results: Outcomes, pairs: Sequence[Pair], metric: str) -> pd.DataFrame:
     """A row per pair. One whose metric is undefined says so, and is not counted in the family."""
     defined = [i for i, pair in enumerate(pairs) if not np.isnan(pair.values.sum() + pair.base.sum())]
-    family = [stats.compare(pairs[i].values, pairs[i].base) for i in defined]
+    family = [results.rule.compare(pairs[i].values, pairs[i].base, paired=pairs[i].paired) for i in defined]
     verdicts = stats.judge(family, margin=[pairs[i].margin for i in defined], higher_is_better=direction(metric) > 0)
     rows: list[list[Any]] = [[*[math.nan] * 5, "undefined", False, pair.margin] for pair in pairs]
     for i, test, verdict in zip(defined, family, verdicts, strict=True):
@@ -47,7 +50,7 @@ def judged(pairs: Sequence[Pair], metric: str) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=_TESTED)
 
 
-def paired(values: Array, base: Array, measures: Measures, metric: str, margin: Margin) -> Pair:
+def with_margin(values: Array, base: Array, measures: Measures, metric: str, margin: Margin) -> Pair:
     """Without a margin, the metric's own is taken."""
     if isinstance(margin, Mapping):
         for name in margin:
@@ -61,11 +64,16 @@ def paired(values: Array, base: Array, measures: Measures, metric: str, margin: 
     return Pair(values, base, float(given))
 
 
+def pair_of(results: Outcomes, model: str, baseline: str, metric: str, margin: Margin) -> Pair:
+    values, base = results.values(model, metric), results.values(baseline, metric)
+    pair = with_margin(values, base, results.study.measures, metric, margin)
+    return pair._replace(paired=results.share_seeds(model, baseline))
+
+
 def contrast(results: Outcomes, names: Sequence[tuple[str, str]], metric: str, margin: Margin) -> pd.DataFrame:
     """Each (model, baseline) on one metric, with the cautions that apply."""
-    measures = results.study.measures
-    pairs = [paired(results.values(a, metric), results.values(b, metric), measures, metric, margin) for a, b in names]
-    table = pd.DataFrame(names, columns=["model", "baseline"]).assign(metric=metric).join(judged(pairs, metric))
+    tests = judged(results, [pair_of(results, a, b, metric, margin) for a, b in names], metric)
+    table = pd.DataFrame(names, columns=["model", "baseline"]).assign(metric=metric).join(tests)
     cautions = [[results.caution(a), results.caution(b)] for a, b in names]
     if results.without_repeats is not None and names:
         rest = contrast(results.without_repeats, names, metric, margin)["verdict"]
@@ -74,13 +82,25 @@ def contrast(results: Outcomes, names: Sequence[tuple[str, str]], metric: str, m
     return table.assign(caution=["; ".join(dict.fromkeys(filter(None, each))) for each in cautions])
 
 
-def power(results: Outcomes, family: pd.DataFrame) -> pd.DataFrame:
+def t_tests(results: Outcomes, baseline: str, metrics: Sequence[str]) -> pd.DataFrame:
+    rows = []
+    for metric in metrics:
+        base = results.values(baseline, metric).mean(axis=0)
+        for model in (model for model in results.models if model != baseline):
+            differences = results.values(model, metric).mean(axis=0) - base
+            varies = len(differences) > 1 and np.ptp(differences) > 1e-12
+            t, p = ttest_1samp(differences, 0) if varies else (math.nan, math.nan)
+            rows.append([model, baseline, metric, differences.mean(), t, p, LEFT_OUT])
+    return pd.DataFrame(rows, columns=["model", "baseline", "metric", "difference", "t", "p", "leaves_out"])
+
+
+def power(results: Outcomes, family: pd.DataFrame, *, corrected: bool = True) -> pd.DataFrame:
     """For the comparisons of one family."""
     table = family[family["verdict"] != "undefined"]
     rows = []
     for row in table.itertuples():
-        values = (results.values(model, row.metric) for model in (row.model, row.baseline))
-        found = stats.power(*values, margin=row.margin, family=len(table))
+        values, base, margin, paired = pair_of(results, row.model, row.baseline, row.metric, row.margin)
+        found = results.rule.power(values, base, margin=margin, family=len(table) if corrected else 1, paired=paired)
         known = "one seed" not in row.caution
         needed = found.seeds_needed if known and row.verdict == "inconclusive" else math.nan
         rows.append([found.detectable, found.seed_share if known else math.nan, needed])

@@ -1,4 +1,4 @@
-"""The same models under other protocols, or with placebo inputs."""
+"""The same models under other protocols or with placebo inputs, and what the protocol's artefacts are worth."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from receval_nb.metrics.records import direction
-from receval_nb.results.comparisons import Margin, contrast, judged, paired
+from receval_nb.results.comparisons import Margin, contrast, judged, pair_of, with_margin
 from receval_nb.results.core import Results
 
 
@@ -75,10 +75,43 @@ class Placebos(Controls):
             real = own.values(model, metric)
             for name, results in others:
                 fake = results.values(model, metric)
-                rows.append([model, name, metric, real.mean(), fake.mean()])
-                pair = paired(fake, real, own.study.measures, metric, margin)
+                rows.append([model, name, metric, real.mean(), fake.mean(), not np.array_equal(real, fake)])
+                pair = with_margin(fake, real, own.study.measures, metric, margin)
                 pairs.append(pair._replace(values=fake - real, base=np.zeros(real.shape[1])))
-        tests = judged(pairs, metric)
+        tests = judged(own, pairs, metric)
         tests = tests.assign(difference=0 - tests["difference"], low=0 - tests["high"], high=0 - tests["low"])
-        table = pd.DataFrame(rows, columns=["model", "placebo", "metric", "value", "placebo_value"])
-        return table.join(tests.rename(columns={"difference": "drop"})).assign(caution=table["model"].map(own.caution))
+        table = pd.DataFrame(rows, columns=["model", "placebo", "metric", "value", "placebo_value", "changed"])
+        changed = table.pop("changed")
+        tests = tests.rename(columns={"difference": "drop"})
+        return table.join(tests).assign(caution=table["model"].map(own.caution), changed=changed)
+
+
+class Shortcuts(Controls):
+    """For each artefact, two counting models that differ only in whether they exploit it."""
+
+    def summary(self, *, margin: Margin = None) -> pd.DataFrame:
+        """shortcut, honest, exploiting, gain, low, high, and the test of the gain, with Holm's correction over all."""
+        columns = [
+            "shortcut",
+            "honest",
+            "exploiting",
+            "gain",
+            "low",
+            "high",
+            "p_adjusted",
+            "verdict",
+            "metric",
+            "users",
+        ]
+        if not self.results:
+            return pd.DataFrame(columns=columns)
+        metric = self.own.primary
+        pairs = [pair_of(each, "exploiting", "honest", metric, margin) for each in self.results.values()]
+        table = judged(self.own, pairs, metric).rename(columns={"difference": "gain"})
+        return table.assign(
+            shortcut=list(self.results),
+            honest=[pair.base.mean() for pair in pairs],
+            exploiting=[pair.values.mean() for pair in pairs],
+            metric=metric,
+            users=len(self.own.user_ids),
+        )[columns]

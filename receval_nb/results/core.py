@@ -1,12 +1,13 @@
 """`Results`: runs that share a split, and the tidy frames computed from them."""
 
 import html
+from collections.abc import Sequence
 
 import pandas as pd
 
 from receval_nb.common.errors import FailedRunsError, InputError, require_choice
 from receval_nb.io.paths import PathLike, located
-from receval_nb.results import cautions, comparisons, lists, merging, slices, storage
+from receval_nb.results import cautions, claims, comparisons, lists, merging, slices, storage
 from receval_nb.results.comparisons import Margin
 from receval_nb.results.grid import Grid
 from receval_nb.results.outcomes import Metrics, Outcomes
@@ -17,7 +18,7 @@ class Results(Outcomes):
 
     @classmethod
     def load(cls, folder: PathLike) -> "Results":
-        """Reopen the results in a report's folder. It needs neither the data nor the models."""
+        """Reopen the results in a report's folder, without the data or the models. Verdicts use today's test."""
         path = located(folder)
         return cls(**storage.read_results(path / storage.OF_REPORT if (path / storage.OF_REPORT).is_dir() else path))
 
@@ -44,22 +45,41 @@ class Results(Outcomes):
         families = [comparisons.contrast(self, names, metric, margin) for metric in self._chosen(metrics)]
         return pd.concat(families, ignore_index=True)
 
-    def power(self, baseline: str = "", metric: str = "", *, margin: Margin = None) -> pd.DataFrame:
+    def claim(
+        self, focus: str, metric: str = "", *, rivals: Sequence[str] | None = None, margin: Margin = None
+    ) -> pd.DataFrame:
+        """Is `focus` better than every rival? One row: the rival that decides it, the focus's lead, p and the verdict.
+
+        Name the focus before the run. If it leads all rivals, p is the largest of the single tests' and needs no
+        correction; otherwise it is Holm's. By default, the rivals are all models but its variants.
+        """
+        require_choice("focus", focus, self.models)
+        if rivals is None:
+            rivals = [model for model in self.models if model not in (focus, *self.variants(focus))]
+        return claims.claim(self, focus, rivals, (metric or self.primary).lower(), margin)
+
+    def t_test(self, baseline: str = "", metrics: Metrics = None) -> pd.DataFrame:
+        """The customary paired t-test over users, on each user's mean over seeds. It says what it `leaves_out`."""
+        return comparisons.t_tests(self, baseline or self.usual_baseline, self._chosen(metrics))
+
+    def power(
+        self, baseline: str = "", metric: str = "", *, margin: Margin = None, corrected: bool = True
+    ) -> pd.DataFrame:
         """What each comparison could have seen: detectable, seed_share and seeds_needed, as in `rv.stats.Power`.
 
         `seeds_needed` is NaN where the verdict is settled; it and `seed_share` are NaN after a single seed.
+        Unless `corrected`, it is for the single tests of a `claim`.
         """
-        return comparisons.power(
-            self, self.compare(baseline or self.usual_baseline, metric or self.primary, margin=margin)
-        )
+        family = self.compare(baseline or self.usual_baseline, metric or self.primary, margin=margin)
+        return comparisons.power(self, family, corrected=corrected)
 
     def by(
         self, key: slices.Key, baseline: str = "", metric: str = "", *, groups: int = 4, margin: Margin = None
     ) -> pd.DataFrame:
         """Scores and verdicts in groups of queries, with Holm's correction over all groups and models.
 
-        `key` is "history_length", "item_popularity", "friend_count", or a Series indexed by user id. Numbers
-        are cut into at most `groups` ranges. In a group of under 30 users, the verdict is undefined.
+        `key` is "history_length", "item_popularity", "friend_count", "cold_user", or a Series indexed by user id.
+        Numbers are cut into at most `groups` ranges. In a group of under 30 users, the verdict is undefined.
         """
         return slices.by(self, key, baseline or self.usual_baseline, (metric or self.primary).lower(), groups, margin)
 

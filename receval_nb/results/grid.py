@@ -10,7 +10,7 @@ from receval_nb.common.arrays import Array
 from receval_nb.common.errors import require_choice
 from receval_nb.metrics.records import direction
 from receval_nb.models.grids import GridCell
-from receval_nb.results.comparisons import Margin, contrast, judged, paired, power
+from receval_nb.results.comparisons import Margin, contrast, judged, power, with_margin
 from receval_nb.results.outcomes import Outcomes
 from receval_nb.results.slices import Key, split_up, testable
 
@@ -71,14 +71,18 @@ class Grid:
             base = self._mean(part, reference, metric)
             for column in columns:
                 labels.append((group, len(part.user_ids), column, metric))
-                pairs.append(
-                    paired(testable(part, self._mean(part, column, metric)), base, part.study.measures, metric, margin)
-                )
-        return pd.DataFrame(labels, columns=["group", "users", "column", "metric"]).join(judged(pairs, metric))
+                values = testable(part, self._mean(part, column, metric))
+                pair = with_margin(values, base, part.study.measures, metric, margin)
+                pairs.append(pair._replace(paired=self._share_seeds(column, reference)))
+        tests = judged(self.results, pairs, metric)
+        return pd.DataFrame(labels, columns=["group", "users", "column", "metric"]).join(tests)
 
     def power(self, reference: str = "none", metric: str = "", *, margin: Margin = None) -> pd.DataFrame:
         """As `Results.power`, for the comparisons of `effects`."""
         return power(self.results, self.effects(reference, metric, margin=margin))
+
+    def _share_seeds(self, first: str, second: str) -> bool:
+        return all(self.results.share_seeds(self.models[row, first], self.models[row, second]) for row in self.rows)
 
     def _others(self, column: str) -> list[GridCell]:
         require_choice("The grid's column", column, self.columns)

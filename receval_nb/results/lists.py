@@ -5,7 +5,6 @@ import math
 import numpy as np
 import pandas as pd
 
-from receval_nb import stats
 from receval_nb.common.arrays import Array, distinct
 from receval_nb.common.errors import InputError, require_int
 from receval_nb.metrics.click import ratio_by_user
@@ -38,7 +37,7 @@ def beyond_accuracy(results: Outcomes, k: int) -> pd.DataFrame:
         covered = np.mean([len(distinct(listed[listed >= 0])) for listed in lists]) / len(counts)
         rows.append([model, f"coverage@{k}", covered, math.nan, math.nan])
         for name, values in by_item.items():
-            own = stats.interval([_mean_by_user(listed, values, results.users) for listed in lists])
+            own = results.interval([_mean_by_user(listed, values, results.users) for listed in lists])
             rows.append([model, f"{name}@{k}", *np.clip([own.difference, own.low, own.high], 0, values.max())])
     return pd.DataFrame(rows, columns=["model", "metric", "value", "low", "high"])
 

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from receval_nb import stats
 from receval_nb.common.arrays import Array
@@ -19,7 +20,9 @@ from receval_nb.models.grids import GridCell
 from receval_nb.protocols.study import Study
 from receval_nb.results.run import TOP_ITEMS, Failure, Ranks, Run, renumbered, shallowest
 from receval_nb.results.traits import Traits
-from receval_nb.stats.intervals import ENOUGH_SEEDS
+from receval_nb.stats import format_1
+from receval_nb.stats.intervals import ENOUGH_SEEDS, VERSION, Comparison
+from receval_nb.stats.noise import checked
 
 Metrics = str | Iterable[str] | None
 
@@ -32,6 +35,7 @@ class Outcomes:
     `spared` marks the queries whose target repeats a seen item while the other seen items were hidden.
     `cells` gives the row and column of each model that is part of a grid.
     `failures` are the runs that raised an error. Their models have no runs here.
+    `test` is the version of the statistical test. Only `verify` asks for an earlier one.
     """
 
     def __init__(
@@ -45,6 +49,7 @@ class Outcomes:
         traits: Traits | None = None,
         cells: Mapping[str, GridCell] | None = None,
         failures: Sequence[Failure] = (),
+        test: int = VERSION,
     ) -> None:
         if strangers := sorted({run.model for run in runs if run.fingerprint != study.fingerprint}):
             raise InputError(
@@ -62,6 +67,7 @@ class Outcomes:
         self.traits = traits
         self.cells = {model: cell for model, cell in (cells or {}).items() if model in self.models}
         self.failures = tuple(failures)
+        self.test = test
         self._values: dict[tuple[str, str], Array] = {}
 
     @property
@@ -98,8 +104,28 @@ class Outcomes:
     def variants(self, model: str) -> list[str]:
         """A model's ablations: those declared with `variant_of`, and those named like "sten (no time)"."""
         named = re.compile(rf"{re.escape(model)}[ (\[{{]")
-        declared = {other: self.of(other)[0].variant_of for other in self.models}
+        declared = {run.model: run.variant_of for run in self.runs}
         return [other for other, base in declared.items() if (base == model if base else named.match(other))]
+
+    def share_seeds(self, first: str, second: str) -> bool:
+        """Whether the design pairs two models' seeds: they are cells of a grid, or one network and its ablations."""
+        if [run.seed for run in self.of(first)] != [run.seed for run in self.of(second)]:
+            return False
+        declared = self.of(first)[0].variant_of
+        if declared and declared == self.of(second)[0].variant_of:
+            return True
+        networks = ([model, *self.variants(model)] for model in self.models)
+        return any(first in group and second in group for group in (self.cells, *networks))
+
+    def interval(self, values: ArrayLike) -> Comparison:
+        """As `rv.stats.interval`."""
+        own = checked("values", values)
+        return self.rule.compare(own, np.zeros(own.shape[1]))
+
+    @property
+    def rule(self) -> Any:
+        """The module whose `compare` and `power` make the tests."""
+        return format_1 if self.test == 1 else stats
 
     def values(self, model: str, metric: str) -> Array:
         """The seeds-by-users array whose mean is the score, as `rv.stats.compare` takes it."""
@@ -130,7 +156,7 @@ class Outcomes:
                 values = self.values(model, metric)
                 score = [math.nan] * 3
                 if not np.isnan(values).any():
-                    own = stats.interval(values)
+                    own = self.interval(values)
                     score = np.clip([own.difference, own.low, own.high], *record(metric).bounds).tolist()
                 rows.append([model, metric, *score, len(values)])
         return pd.DataFrame(rows, columns=["model", "metric", "value", "low", "high", "seeds"])
@@ -188,7 +214,7 @@ class Outcomes:
         return None if self.spared is None or self.spared.all() or not self.spared.any() else self.where(~self.spared)
 
     def _but(self, **changes: Any) -> Self:
-        names = ("study", "users", "user_ids", "runs", "spared", "traits", "cells", "failures")
+        names = ("study", "users", "user_ids", "runs", "spared", "traits", "cells", "failures", "test")
         return type(self)(**{name: getattr(self, name) for name in names} | changes)
 
     def _chosen(self, metrics: Metrics) -> list[str]:

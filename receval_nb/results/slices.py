@@ -9,7 +9,7 @@ import pandas as pd
 from receval_nb.common.arrays import Array
 from receval_nb.common.errors import InputError, examples, require_int
 from receval_nb.results.cautions import ENOUGH_USERS
-from receval_nb.results.comparisons import Margin, judged, paired
+from receval_nb.results.comparisons import Margin, judged, pair_of
 from receval_nb.results.outcomes import Outcomes
 
 #: The name of a trait, or a value for each user's id.
@@ -23,11 +23,11 @@ def by(results: Outcomes, key: Key, baseline: str, metric: str, groups: int, mar
     scores, pairs = [], []
     for name, part in split_up(results, key, groups).items():
         scores.append(part.summary(metric).assign(group=name, users=len(part.user_ids), baseline=baseline))
-        base = part.values(baseline, metric)
         for model in (model for model in part.models if model != baseline):
-            pairs.append(paired(testable(part, part.values(model, metric)), base, part.study.measures, metric, margin))
+            pair = pair_of(part, model, baseline, metric, margin)
+            pairs.append(pair._replace(values=testable(part, pair.values)))
     table = pd.concat(scores, ignore_index=True)
-    tests = judged(pairs, metric).set_axis(table.index[table["model"] != baseline])
+    tests = judged(results, pairs, metric).set_axis(table.index[table["model"] != baseline])
     table = table[["group", "users", "model", "metric", "value", "low", "high", "baseline"]].join(
         tests.drop(columns=["negligible", "margin"]).rename(
             columns={"low": "difference_low", "high": "difference_high"}

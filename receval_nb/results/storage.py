@@ -37,6 +37,7 @@ def write_results(results: Outcomes, folder: Path) -> list[str]:
         (folder / name).write_bytes(run_bytes(run))
     manifest = {
         "format": FORMAT,
+        "test": results.test,
         "study": asdict(results.study),
         "cells": dict(results.cells),
         "failures": [asdict(failure) for failure in results.failures],

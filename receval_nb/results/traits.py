@@ -11,7 +11,7 @@ from receval_nb.protocols.split import Split
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Traits:
-    #: A row per test query: history_length, item_popularity and, if there is a graph, friend_count.
+    #: A row per test query: history_length, item_popularity and, where they apply, friend_count and cold_user.
     queries: pd.DataFrame
     #: Each item's training events, indexed by its id.
     popularity: pd.Series
@@ -32,6 +32,8 @@ class Traits:
         }
         if len(followers := train.friend_index.edges.users):
             columns["friend_count"] = np.bincount(followers, minlength=train.n_users)[queries.users]
+        if (cold := train.sequences.lengths[queries.users] == 0).any():
+            columns["cold_user"] = cold
         return cls(pd.DataFrame(columns), pd.Series(counts, index=train.item_ids))
 
     def only(self, queries: Array) -> "Traits":

@@ -1,24 +1,62 @@
-"""Student's t for a difference whose noise comes from users and from seeds. See docs/method.md."""
+"""Banerjee's test (1961) for a difference whose noise comes from users and from seeds. See docs/method.md."""
 
 import math
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.stats import t as student
+from scipy.optimize import brentq
+from scipy.special import stdtr, stdtridf, stdtrit
 
-from receval_nb.common.arrays import Array
-from receval_nb.common.errors import InputError
+from receval_nb.stats.noise import Noise, checked
 
 ENOUGH_SEEDS = 5
+#: Stored with results. Version 1 is in `format_1`.
+VERSION = 2
+_LEAST_P = 1e-100
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Independent parts of a variance, each with its degrees of freedom."""
+
+    parts: tuple[tuple[float, int], ...]
+    #: What one user can add to the difference, if it is sparse; otherwise 0.
+    step: float
+
+    @classmethod
+    def of(cls, noise: Noise) -> "Spread":
+        parts = [(noise.lasting, noise.users - 1), *((each.between, each.seeds - 1) for each in noise.seeded)]
+        return cls(tuple(part for part in parts if part[0] > 0), 1 / noise.users if noise.sparse else 0.0)
+
+    @property
+    def variance(self) -> float:
+        return sum(variance for variance, _ in self.parts)
+
+    def by_variance(self, tail: float) -> float:
+        """Each part is stretched by its own quantile of Student's t."""
+        return math.hypot(*(float(stdtrit(df, tail)) * math.sqrt(variance) for variance, df in self.parts))
+
+    def by_unseen(self, alpha: float) -> float:
+        """The rule of three, at any level: what no user of the sample shows, this share of all users still could."""
+        return -math.log(alpha) * self.step
+
+    def half_width(self, alpha: float) -> float:
+        return max(self.by_variance(alpha / 2), self.by_unseen(alpha))
+
+    def bound(self, alpha: float) -> float:
+        """A one-sided bound. Users who were missed would add variance too, so it solves x² = reach² + x unseen."""
+        unseen = self.by_unseen(alpha)
+        return unseen / 2 + math.hypot(unseen / 2, self.by_variance(alpha))
 
 
 @dataclass(frozen=True)
 class Comparison:
     """A difference with its 95% interval and two-sided p. With one user, all but the difference is NaN.
 
-    `few_seeds` says that a model had two to four seeds, so the degrees of freedom were capped.
+    `df` is the number of degrees of freedom with which Student's t and `standard_error` give the same interval.
+    `few_seeds` says that a model had two to four seeds, so the test has little power against their variation.
     """
 
     difference: float
@@ -28,101 +66,60 @@ class Comparison:
     standard_error: float
     df: float
     few_seeds: bool
+    spread: Spread | None = field(default=None, repr=False)
 
     def p_equivalent(self, margin: float) -> float:
         """The larger p of the two one-sided tests that the difference lies within `margin` of zero."""
+        room = margin - abs(self.difference)
+        if self.spread and room > 0:
+            return _level(self.spread.bound, room, 0.5)
         if self.standard_error == 0:
-            return float(abs(self.difference) >= margin)
-        return float(student.sf((margin - abs(self.difference)) / self.standard_error, self.df))
+            return float(room <= 0)
+        return float(stdtr(self.df, -room / self.standard_error))
 
 
-class SeedNoise(NamedTuple):
-    """The variance of one model's score over its seeds, and how much of that the users' term already holds."""
-
-    seeds: int
-    between: float
-    counted: float
-
-
-@dataclass(frozen=True)
-class Noise:
-    """The parts of a difference's variance: the users' term, and one for each model with several seeds."""
-
-    difference: float
-    users: int
-    by_users: float
-    seeded: tuple[SeedNoise, ...]
-
-    @classmethod
-    def of(cls, a: ArrayLike, b: ArrayLike) -> "Noise":
-        first, second = _checked("a", a), _checked("b", b)
-        users = first.shape[1]
-        if second.shape[1] != users:
-            raise InputError(f"a has {users:,} users and b has {second.shape[1]:,}. Score the same users in both.")
-        by_user = first.mean(axis=0) - second.mean(axis=0)
-        seeded = []
-        for values in (each for each in (first, second) if len(each) > 1):
-            seeds = len(values)
-            seed_means = values.mean(axis=1)
-            residuals = values - seed_means[:, None] - values.mean(axis=0) + seed_means.mean()
-            counted = float(np.square(residuals).sum()) / ((seeds - 1) * max(users - 1, 1) * seeds * users)
-            seeded.append(SeedNoise(seeds, float(seed_means.var(ddof=1)) / seeds, counted))
-        by_users = float(by_user.var(ddof=1)) / users if users > 1 else math.nan
-        return cls(float(by_user.mean()), users, by_users, tuple(seeded))
-
-    @property
-    def variance(self) -> float:
-        return self.by_users + sum(max(0.0, each.between - each.counted) for each in self.seeded)
-
-    @property
-    def own_df(self) -> float:
-        """Satterthwaite's. The ratio can fall under 1 when a handful of users hide the seeds' share."""
-        seeds = sum(each.between**2 / (each.seeds - 1) for each in self.seeded)
-        return max(self.variance**2 / (self.by_users**2 / (self.users - 1) + seeds), 1)
-
-    @property
-    def df(self) -> float:
-        return float(min([self.own_df, *(each.seeds - 1 for each in self.seeded if each.seeds < ENOUGH_SEEDS)]))
-
-
-def compare(a: ArrayLike, b: ArrayLike) -> Comparison:
+def compare(a: ArrayLike, b: ArrayLike, *, paired: bool = False) -> Comparison:
     """Test `mean(a) - mean(b)`, for two seeds-by-users arrays with the same users in the same order.
 
-    Users are paired and seeds are not, so the numbers of seeds may differ. A flat array is one seed.
-    Seeds that agree for every user count as one. With one seed each, this is the paired t-test.
+    A flat array is one seed, and seeds that agree for every user count as one. With one seed each, this is the paired
+    t-test. Set `paired` if the design gives both models the same seeds, row by row; never choose it by the result.
+    Where most users show no difference, it is assumed that one user can differ by 1, as with the kit's metrics.
 
     >>> result = compare([1, 1, 1, 0], [0, 1, 0, 0])  # differences 1, 0, 1, 0: t = sqrt(3)
     >>> result.difference, result.df, round(result.p, 4)
     (0.5, 3.0, 0.1817)
+    >>> round(compare([0] * 100, [0] * 100).high, 3)  # the rule of three
+    0.03
     """
-    noise = Noise.of(a, b)
+    noise = Noise.of(a, b, paired=paired)
     difference = noise.difference
     few = any(each.seeds < ENOUGH_SEEDS for each in noise.seeded)
     if noise.users < 2:
         return Comparison(difference, math.nan, math.nan, math.nan, math.nan, math.nan, few)
-    if noise.variance == 0:
-        return Comparison(difference, difference, difference, float(difference == 0), 0.0, noise.users - 1, few)
-    error = math.sqrt(noise.variance)
-    df = noise.df
-    reach = float(student.ppf(0.975, df)) * error
-    p = float(2 * student.sf(abs(difference) / error, df))
-    return Comparison(difference, difference - reach, difference + reach, p, error, df, few)
+    spread = Spread.of(noise)
+    reach = spread.half_width(0.05)
+    error = math.sqrt(spread.variance)
+    if reach > spread.by_variance(0.025):
+        df = noise.users - 1.0
+        error = reach / float(stdtrit(df, 0.975))
+    elif len(spread.parts) == 1:
+        df = float(spread.parts[0][1])
+    else:
+        df = float(stdtridf(0.975, reach / error))
+    p = _level(spread.half_width, abs(difference), 1.0)
+    return Comparison(difference, difference - reach, difference + reach, p, error, df, few, spread)
 
 
 def interval(values: ArrayLike) -> Comparison:
     """One model's own score and interval: its difference from zero."""
-    checked = _checked("values", values)
-    return compare(checked, np.zeros(checked.shape[1]))
+    own = checked("values", values)
+    return compare(own, np.zeros(own.shape[1]))
 
 
-def _checked(name: str, values: ArrayLike) -> Array:
-    try:
-        array = np.atleast_2d(np.asarray(values, dtype=np.float64))
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be a seeds-by-users array of numbers: {error}") from None
-    if array.ndim != 2 or not array.size:
-        raise InputError(f"{name} has shape {array.shape}. Give a row per seed and a column per user.")
-    if not np.isfinite(array).all():
-        seed, user = np.argwhere(~np.isfinite(array))[0]
-        raise InputError(f"{name}[{seed}, {user}] is {array[seed, user]}. Every value must be finite.")
-    return array[:1] if (array == array[0]).all() else array
+def _level(reach: Callable[[float], float], distance: float, most: float) -> float:
+    """The smallest level, up to `most`, at which an interval does not reach this far."""
+    if reach(most) >= distance:
+        return most
+    if reach(_LEAST_P) < distance:
+        return 0.0
+    return math.exp(brentq(lambda log: reach(math.exp(log)) - distance, math.log(_LEAST_P), math.log(most)))

@@ -1,18 +1,27 @@
-"""What a comparison could have detected, and what more seeds would change. See docs/method.md."""
+"""What a comparison could have detected, and what more seeds would change. See docs/checks.md."""
 
+import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import poch
-from scipy.stats import t as student
+from scipy.optimize import brentq
+from scipy.special import chdtri, ndtr, ndtri, poch, stdtrit
 
+from receval_nb.common.arrays import Array
 from receval_nb.common.errors import require_int
-from receval_nb.stats.intervals import ENOUGH_SEEDS, Noise, SeedNoise
+from receval_nb.stats.intervals import ENOUGH_SEEDS, Spread
+from receval_nb.stats.noise import Noise, SeedNoise
 from receval_nb.stats.verdicts import ALPHA
 
 POWER = 0.8
 _MOST_SEEDS = 1 << 20
+_POINTS = 400
+
+#: From the noise, a level, whether the test is two-sided, and the power wanted, to the distance that it needs.
+Distance = Callable[[Noise, float, bool, float], float]
 
 
 @dataclass(frozen=True)
@@ -32,14 +41,18 @@ class Power:
     seeds_needed: float
 
 
-def power(a: ArrayLike, b: ArrayLike, *, margin: float = 0.0, family: int = 1) -> Power:
+def power(a: ArrayLike, b: ArrayLike, *, margin: float = 0.0, family: int = 1, paired: bool = False) -> Power:
     """For the arrays that `compare` takes. In a `family` of comparisons, Holm's strictest step is assumed.
 
     >>> found = power([1, -1] * 5000, [0] * 10_000)  # a standard error of 0.01, times 1.96 + 0.84
     >>> round(found.detectable, 3), found.seed_share, found.seeds_needed
     (0.028, 0.0, inf)
     """
-    noise = Noise.of(a, b)
+    noise = Noise.of(a, b, paired=paired)
+    return power_by(_distance, noise, Spread.of(noise).variance, margin, family)
+
+
+def power_by(distance: Distance, noise: Noise, variance: float, margin: float, family: int) -> Power:
     alpha = ALPHA / require_int("family", family, 1)
     if noise.users < 2:
         return Power(math.nan, math.nan, math.nan)
@@ -47,8 +60,10 @@ def power(a: ArrayLike, b: ArrayLike, *, margin: float = 0.0, family: int = 1) -
 
     def settles(seeds: int) -> bool:
         later = _with_seeds(noise, seeds)
+        if gap >= distance(later, alpha, True, POWER):
+            return True
         # Near zero, either of the two one-sided tests can fail, so each must pass nine times in ten.
-        return gap >= _reach(later, alpha / 2, POWER) or margin - gap >= _reach(later, alpha, (1 + POWER) / 2)
+        return margin - gap >= distance(later, alpha, False, (1 + POWER) / 2)
 
     least = max([ENOUGH_SEEDS, *(each.seeds for each in noise.seeded)])
     most = _MOST_SEEDS
@@ -56,24 +71,49 @@ def power(a: ArrayLike, b: ArrayLike, *, margin: float = 0.0, family: int = 1) -
     while possible and least < most:
         middle = (least + most) // 2
         least, most = (least, middle) if settles(middle) else (middle + 1, most)
-    share = 1 - _floor(noise) / noise.variance if noise.variance else 0.0
-    return Power(_reach(noise, alpha / 2, POWER), share, least if possible else math.inf)
+    share = 1 - noise.lasting / variance if variance else 0.0
+    return Power(distance(noise, alpha, True, POWER), share, least if possible else math.inf)
 
 
-def _reach(noise: Noise, alpha: float, wanted: float) -> float:
-    """How far the truth must lie from a one-sided test's bound, for the test to pass that often."""
-    if not noise.variance:
-        return 0.0
-    # The root of an estimated variance is too small on average: by 6% if it rests on five seeds alone.
-    shrinkage = poch(noise.own_df / 2, 0.5) / math.sqrt(noise.own_df / 2)
-    return float(student.ppf([1 - alpha, wanted], noise.df).sum() * math.sqrt(noise.variance) / shrinkage)
+def seeds_for(family: int) -> int:
+    """The fewest seeds with which Holm's strictest step asks under twice what endless seeds would, in standard errors.
+
+    >>> seeds_for(1), seeds_for(8), seeds_for(20)
+    (4, 5, 6)
+    """
+    tail = ALPHA / 2 / family
+    return next(seeds for seeds in range(2, 100) if stdtrit(seeds - 1, tail) / ndtri(tail) < 2)
 
 
-def _floor(noise: Noise) -> float:
-    """The variance that endless seeds would leave."""
-    return max(noise.by_users - sum(each.counted for each in noise.seeded), 0.0)
+def shrinkage(df: float) -> float:
+    """The root of an estimated variance is too small on average: by 6% if it rests on five seeds alone."""
+    return float(poch(df / 2, 0.5) / math.sqrt(df / 2))
+
+
+def _distance(noise: Noise, alpha: float, two_sided: bool, wanted: float) -> float:
+    """How far the truth must lie from the test's bound, for the test to pass that often."""
+    spread = Spread.of(noise)
+    unseen = spread.by_unseen(alpha)
+    if not spread.parts:
+        return unseen
+    variances, dfs = np.transpose(spread.parts)
+    squares = stdtrit(dfs, alpha / 2 if two_sided else alpha) ** 2 * variances
+    # The test's own threshold varies from study to study, with each estimated part.
+    reaches = np.sqrt(sum(square * _ratios(df, i) for i, (square, df) in enumerate(zip(squares, dfs, strict=True))))
+    reaches = np.maximum(reaches, unseen) if two_sided else unseen / 2 + np.hypot(unseen / 2, reaches)
+    error = math.sqrt(spread.variance)
+    most = reaches.max() + 5 * error
+    needed = brentq(lambda truth: ndtr((truth - reaches) / error).mean() - wanted, 0, most, xtol=1e-10 * most)
+    return float(needed / shrinkage(squares.sum() ** 2 / (squares**2 / dfs).sum()))
+
+
+@functools.lru_cache(maxsize=1024)
+def _ratios(df: float, part: int) -> Array:
+    """Evenly spaced quantiles of an estimated variance over the true one, in an order that differs for each part."""
+    places = np.arange(_POINTS) * (1, 153, 247)[part] % _POINTS
+    return chdtri(df, (places + 0.5) / _POINTS) / df
 
 
 def _with_seeds(noise: Noise, seeds: int) -> Noise:
     seeded = [SeedNoise(seeds, *(part * each.seeds / seeds for part in each[1:])) for each in noise.seeded]
-    return replace(noise, by_users=_floor(noise) + sum(each.counted for each in seeded), seeded=tuple(seeded))
+    return replace(noise, by_users=noise.lasting + sum(each.counted for each in seeded), seeded=tuple(seeded))

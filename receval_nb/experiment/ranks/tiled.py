@@ -10,6 +10,7 @@ from threadpoolctl import ThreadpoolController
 from receval_nb.common.arrays import Array, Ragged, blocks
 from receval_nb.experiment.ranks.dense import Ranked, hidden, joined
 from receval_nb.experiment.scorer import Scorer
+from receval_nb.experiment.twins import Twins
 from receval_nb.protocols.inputs import Queries
 from receval_nb.results.run import TOP_ITEMS
 
@@ -38,7 +39,7 @@ class Vectors:
         def ranked(rows: slice) -> Ranked:
             own = targets.take(rows)
             barred = hidden(None if seen is None else seen.select(rows), own)
-            above, tied, top = _Tiles(vectors[rows].astype(kind), self._items, own, barred).rank()
+            above, tied, top = _Tiles(vectors[rows].astype(kind), self._items, self._scorer.twins, own, barred).rank()
             return above, tied, len(self._items) - barred.lengths, top
 
         threads = min((library["num_threads"] for library in self._blas.info()), default=1)
@@ -53,7 +54,9 @@ def _largest(values: Array) -> float:
 class _Tiles:
     """The scores of all items for some queries, a tile at a time."""
 
-    def __init__(self, vectors: Array, items: Array, targets: Ragged, barred: Ragged) -> None:
+    def __init__(self, vectors: Array, items: Array, twins: Twins, targets: Ragged, barred: Ragged) -> None:
+        self._twins = twins
+        self._twin_scores = twins.scores(vectors)
         self._vectors, self._items, self._targets = vectors, items, targets
         self._tile = np.empty((len(vectors), _ITEMS), dtype=items.dtype)
         order = np.argsort(barred.flat)
@@ -82,12 +85,13 @@ class _Tiles:
         top = np.full(best.shape, -1)
         for first, (start, stop) in zip(itertools.count(0, _ITEMS), itertools.pairwise(self._ends)):
             tile = self._product(self._items[first : first + _ITEMS])
+            self._twins.mend(tile, self._twin_scores, first)
             tile.put(self._barred[start:stop], -np.inf)
             _tally(tile, first, *targets, bars, scores, above, equal, best, top)
         return above, equal - 1, top, scores
 
     def _product(self, items: Array) -> Array:
-        """Every product has one shape, so that equal items get equal scores. Columns past the items are hidden."""
+        """Every product has one shape. Columns past the items are hidden."""
         if len(items) == _ITEMS:
             return np.matmul(self._vectors, items.T, out=self._tile)
         np.matmul(self._vectors, np.pad(items, ((0, _ITEMS - len(items)), (0, 0))).T, out=self._tile)

@@ -48,7 +48,7 @@ def _power_table(basis: Basis, baseline: str) -> pd.DataFrame:
     if basis.focus and not baseline and len(basis.results.models) > 1:
         families = {"power": basis.rivals, "power of ablations": basis.variants}
         tables = [
-            compute(name, "power", only=[basis.focus, *others], baseline=basis.focus)
+            compute(name, "power", only=[basis.focus, *others], baseline=basis.focus, corrected=name != "power")
             for name, others in families.items()
             if others
         ]
@@ -89,11 +89,12 @@ def power_section(basis: Basis, baseline: str = "") -> Section | None:
     ]
     caption = (
         "The smallest difference that each test detects four times in five, at the strictest step of Holm's "
-        "correction. The variance that is not from seeds is from the sample of users. The seeds needed assume that the "
-        "observed difference is the true one, so they are a rough guide."
+        "correction where that applies. The variance that is not from seeds is from the sample of users. The seeds "
+        "needed assume that the observed difference is the true one, so they are a rough guide."
     )
     header = ["Model", "Against", "Difference", "Detectable", "Variance from seeds", "Seeds needed"]
-    return Section("power", "Could this study have seen it?", [said, Table("power", caption, header, rows, table)])
+    shown = Table("power", caption, header, rows, table)
+    return Section("power", "Could this study have seen it?", [said, shown], record={"power_baseline": baseline})
 
 
 def _seeds(row: Any) -> str:

@@ -1,11 +1,10 @@
-"""Sections that check a paper's claims: its model against the best rival, its ablations, its scores."""
+"""Sections that check a paper's claims: its model against every rival, its ablations, its scores."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
-from receval_nb.metrics.records import direction
 from receval_nb.report.basis import Basis
 from receval_nb.report.section import Block, Section, Text
 from receval_nb.report.sections.finding import difference_in_words, standing
@@ -15,36 +14,47 @@ from receval_nb.results import REPEATS_ONLY, Results
 
 
 def focus_section(basis: Basis) -> Section | None:
-    """The best rival is picked on test scores, so p is corrected over all rivals."""
     results, ledger, model = basis.results, basis.ledger, basis.focus
     if not model or len(results.models) < 2:
         return None
     name = metric_name(results, results.primary)
     blocks: list[Block] = []
-    verdict = ""
+    said = ""
+    difference = None
     asked: dict[str, Any] = {"baseline": model, "metrics": results.primary, "margin": basis.margin}
     if rivals := basis.rivals:
         rows = ledger.compute("rivals", "compare", only=[model, *rivals], **asked)
-        best = rows.sort_values("difference", ascending=direction(results.primary) < 0).iloc[0].copy()
-        best[["difference", "low", "high"]] = -best["difference"], -best["high"], -best["low"]
-        best["verdict"] = {"better": "worse", "worse": "better"}.get(best["verdict"], best["verdict"])
-        cells = score_cells(results.summary(results.primary), results.primary)
-        verdict = (
-            f"{titled(results, model)} is {standing(best['verdict'])} its best "
-            f"rival, {best['model']}, with {name} {cells[model].text} against {cells[best['model']].text} "
-            f"({difference_in_words(best, decimals(rows))})."
-        )
-        if REPEATS_ONLY in best["caution"]:
-            verdict += " That verdict rests on repeated targets."
+        claim = ledger.compute("claim", "claim", focus=model, rivals=rivals, margin=basis.margin).iloc[0]
+        said = _claim_in_words(results, claim, decimals(rows))
+        difference = claim["difference"]
         caption = (
-            f"Each rival's {name} minus that of {model}. Holm's correction over all rivals allows for picking the best."
+            f"Each rival's {name} minus that of {model}. The claim to beat them all needs each p under 0.05. Verdicts "
+            "on single rivals use Holm's p."
         )
-        blocks += [verdict, difference_table(results, "rivals", caption, rows)]
+        blocks += [said, difference_table(results, "rivals", caption, rows)]
     if variants := basis.variants:
         rows = ledger.compute("ablations", "compare", only=[model, *variants], **asked)
         caption = f"Each variant's {name} minus that of {model}. If a part helps, the variant without it is worse."
+        if all(results.share_seeds(model, variant) for variant in variants):
+            caption += " Seeds are paired."
         blocks.append(difference_table(results, "ablations", caption, rows))
-    return Section("focus", f"The verdict on {model}", blocks, claim=verdict and f"On {results.study.title}, {verdict}")
+    opening = said and f"On {results.study.title}, {said}"
+    return Section("focus", f"The verdict on {model}", blocks, claim=opening, difference=difference)
+
+
+def _claim_in_words(results: Results, claim: pd.Series, places: int) -> str:
+    model, rival = claim["model"], claim["rival"]
+    cells = score_cells(results.summary(results.primary), results.primary)
+    figures = f"{metric_name(results, results.primary)} {cells[model].text} against {cells[rival].text}"
+    gap = difference_in_words(claim, places, holm=False)
+    who = titled(results, model)
+    if claim["verdict"] == "better" and claim["rivals"] > 1:
+        which = "the best" if claim["is_best"] else "the least clearly beaten"
+        said = f"{who} is better than all {claim['rivals']} rivals, with {figures} for {which}, {rival} ({gap})."
+    else:
+        which = "its best rival" if claim["is_best"] else "one rival"
+        said = f"{who} is {standing(claim['verdict'])} {which}, {rival}, with {figures} ({gap})."
+    return said + (" That verdict rests on repeated targets." if REPEATS_ONLY in claim["caution"] else "")
 
 
 def published_section(results: Results, figures: Mapping[str, Mapping[str, float]], text: str) -> Section | None:
@@ -72,7 +82,8 @@ def published_section(results: Results, figures: Mapping[str, Mapping[str, float
         for model in frame["model"].unique()
     ]
     caption = "Our scores, with 95% intervals, beside published ones." + reconstructions(results, frame["model"])
-    return Section("published", "Beside published scores", [text, Table("published", caption, header, cells, frame)])
+    blocks: list[Block] = [text, Table("published", caption, header, cells, frame)]
+    return Section("published", "Beside published scores", blocks, record={"published": figures})
 
 
 def departures_section(statements: Sequence[str]) -> Section | None:

@@ -53,7 +53,7 @@ def robustness_section(basis: Basis, protocols: Robustness) -> Section:
     return Section(
         "robustness",
         "Does the winner survive the protocol?",
-        [said, *blocks, _untried(protocols.skipped)],
+        [said, *blocks, untried(protocols.skipped)],
         cautions=cautions,
     )
 
@@ -106,7 +106,7 @@ def placebo_section(basis: Basis, placebos: Placebos) -> Section:
             Cell(number(row.placebo_value, places), f"from {number(row.value, places)}", "number"),
             Cell(number(row.drop, places, signed=True), span(row.low, row.high, places, signed=True), "number"),
             Cell(p_value(row.p_adjusted), kind="number"),
-            Cell("no change") if row.low == row.high == 0 else verdict_cell(row),
+            Cell("no change") if not row.changed else verdict_cell(row),
         ]
         for row in table.itertuples()
     ]
@@ -128,7 +128,7 @@ def placebo_section(basis: Basis, placebos: Placebos) -> Section:
     blocks: list[Block] = [
         " ".join(said),
         Table("placebos", caption, header, rows, table),
-        _untried(placebos.skipped),
+        untried(placebos.skipped),
     ]
     return Section(
         "placebos",
@@ -144,5 +144,5 @@ def _placebo_cautions(table: pd.DataFrame, model: str) -> list[str]:
     return [f"{model} shows no significant drop with {' or with '.join(idle)}."] if len(idle) else []
 
 
-def _untried(skipped: Mapping[str, str]) -> Text:
+def untried(skipped: Mapping[str, str]) -> Text:
     return Text("list", [f"Not tried: {name}, since {why[0].lower()}{why[1:]}." for name, why in skipped.items()])

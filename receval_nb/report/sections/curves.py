@@ -8,7 +8,7 @@ from receval_nb.metrics.records import label
 from receval_nb.report.basis import Basis
 from receval_nb.report.plotting import GREY, SMALL, canvas, name_lines, style
 from receval_nb.report.section import Figure, Section
-from receval_nb.report.sections.scores import leading
+from receval_nb.report.sections.scores import leading, metric_name
 from receval_nb.results import Results
 from receval_nb.results.run import Clicks
 
@@ -48,7 +48,7 @@ def _against_k(results: Results, shown: dict[str, int], family: str) -> Figure:
         axes.set(
             xscale="log",
             xlabel="Cut-off k",
-            ylabel=f"{'Sampled ' if results.study.sampled else ''}{label(family)}@k",
+            ylabel=metric_name(results, f"{family}@k"),
             ylim=(0, None),
         )
         ticks = [k for k in ks if k not in (3, 30)]

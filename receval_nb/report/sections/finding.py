@@ -17,11 +17,14 @@ from receval_nb.results import REPEATS_ONLY, Results, cautions
 def finding_section(basis: Basis, body: Sequence[Section]) -> Section:
     """It opens with the last claim in the page's order, so that of the focus goes before that of a grid."""
     results = basis.results
-    claims = [section.claim for section in body if section.claim]
-    lead, *also = [*claims[-1:], _headline(results, basis.summary, basis.comparisons, basis.baseline)]
+    claims = [(section.claim, section.difference) for section in body if section.claim]
+    headline = _headline(results, basis.summary, basis.comparisons, basis.baseline)
+    lead, difference = claims[-1] if claims else headline
+    also = [headline[0]] if claims else []
     failures = basis.ledger.failures
     failed = cautions.failed(failures, results.models)
-    warnings = [*_warnings(results, basis.comparisons), *(caution for section in body for caution in section.cautions)]
+    warnings = [*_shortcut_warnings(results, body, difference), *_warnings(results, basis.comparisons)]
+    warnings += [caution for section in body for caution in section.cautions]
     paragraphs = filter(None, [*also, _tally(results, basis.comparisons, basis.baseline), _about_models(results)])
     blocks: list[Block] = [Text("lead", [lead]), *paragraphs, Text("warnings", warnings)]
     if failed:
@@ -34,37 +37,50 @@ def finding_section(basis: Basis, body: Sequence[Section]) -> Section:
     return Section("finding", "Finding", blocks, record=record)
 
 
-def _headline(results: Results, summary: pd.DataFrame, comparisons: pd.DataFrame, baseline: str) -> str:
-    """About the best model that beats the baseline; or, if none does, about the one that comes closest."""
+def _headline(
+    results: Results, summary: pd.DataFrame, comparisons: pd.DataFrame, baseline: str
+) -> tuple[str, float | None]:
+    """A sentence and its difference: of the best model that beats the baseline, or else of the closest."""
     name = metric_name(results, results.primary)
     cells = score_cells(summary, results.primary)
     where = f"On {results.study.title},"
     base = cells[baseline]
     rows = _primary(results, comparisons).dropna(subset="difference")
     if rows.empty:
-        return f"{where} {baseline} has {name} {base.text}" + (
-            f" (95% interval {base.detail})." if base.detail else "."
-        )
-
-    places = decimals(rows)
+        interval = f" (95% interval {base.detail})" if base.detail else ""
+        return f"{where} {baseline} has {name} {base.text}{interval}.", None
     sound = rows[~_flattered(rows)]
     winners = sound[sound["verdict"] == "better"]
     if winners.empty and len(sound) < len(rows):
-        return (
+        flattered = rows[_flattered(rows)]
+        said = (
             f"{where} no model is shown to beat {baseline} ({name} {base.text}), except "
-            f"{listing(rows.loc[_flattered(rows), 'model'])}, whose lead rests on {_repeats(results)}."
+            f"{listing(flattered['model'])}, whose lead rests on {_repeats(results)}."
         )
+        return said, flattered["difference"].iloc[0]
     best = (sound if winners.empty else winners).iloc[0]
-    figures = f"{name} {cells[best['model']].text} against {base.text}"
-    gap = difference_in_words(best, places)
+    figures = f"{name} {cells[best['model']].text} against {base.text} ({difference_in_words(best, decimals(rows))})"
     rival = titled(results, best["model"])
     if winners.empty:
         how = {"worse": "worse", "equivalent": "equivalent to it"}.get(best["verdict"], "not clearly different")
-        return (
-            f"{where} no model is shown to beat {baseline}: its best rival, {rival}, is {how}, with {figures} ({gap})."
-        )
-    slight = ", though by a negligible amount" if best["negligible"] else ""
-    return f"{where} {rival} beats {baseline}{slight}, with {figures} ({gap})."
+        said = f"{where} no model is shown to beat {baseline}: its best rival, {rival}, is {how}, with {figures}."
+    else:
+        slight = ", though by a negligible amount" if best["negligible"] else ""
+        said = f"{where} {rival} beats {baseline}{slight}, with {figures}."
+    return said, best["difference"]
+
+
+def _shortcut_warnings(results: Results, body: Sequence[Section], difference: float | None) -> list[str]:
+    if difference is None:
+        return []
+    worth = {name: gain for section in body for name, gain in section.shortcuts.items() if gain >= abs(difference)}
+    if not worth:
+        return []
+    gains = listing(f"{gain:.4f} from {name}" for name, gain in worth.items())
+    return [
+        f"A shortcut is worth as much as this difference: in {metric_name(results, results.primary)}, a model that "
+        f"only counts gains {gains}."
+    ]
 
 
 def standing(verdict: str) -> str:
@@ -72,11 +88,13 @@ def standing(verdict: str) -> str:
     return words.get(verdict, "not clearly different from")
 
 
-def difference_in_words(row: pd.Series, places: int) -> str:
+def difference_in_words(row: pd.Series, places: int, *, holm: bool = True) -> str:
     words = f"difference {number(row['difference'], places, signed=True)}"
     if interval := span(row["low"], row["high"], places, signed=True):
-        p = p_value(row["p_adjusted"])
-        words += f", 95% interval {interval}, Holm p {p.replace('<', '< ') if '<' in p else '= ' + p}"
+        p = p_value(row["p_adjusted" if holm else "p"])
+        words += (
+            f", 95% interval {interval}, {'Holm p' if holm else 'p'} {p.replace('<', '< ') if '<' in p else '= ' + p}"
+        )
     return words
 
 

@@ -78,7 +78,8 @@ class _GridComparisons:
     def section(self) -> Section:
         blocks: list[Block] = [self._heat_map(), self._effects(), self._best(), self._lengths()]
         blocks += [self._scores(metric) for metric in self._metrics()]
-        return Section("grid", "The grid", blocks, claim=self.headline())
+        gain = self.means.loc[self.means["column"] == self.focus, "difference"]
+        return Section("grid", "The grid", blocks, claim=self.headline(), difference=next(iter(gain), None))
 
     def _metrics(self) -> list[str]:
         others = self.results.metrics if self.results.study.measures.task == "click" else []
@@ -114,7 +115,10 @@ class _GridComparisons:
             f"Each cell's {metric_name(self.results, self.results.primary)} minus that of {self.reference} in its "
             "row, with 95% intervals."
         )
-        caption += marks_explained(self.reference) + f" The correction covers all {len(self.effects)} cells."
+        caption += (
+            marks_explained(self.reference)
+            + f" Seeds are paired, and the correction covers all {len(self.effects)} cells."
+        )
         frame = self.effects
         if len(rows) > 1:
             rows.append([Cell("Mean"), *(difference_cell(each, places) for each in self.means.itertuples())])

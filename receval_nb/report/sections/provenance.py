@@ -22,12 +22,18 @@ def methods_section(basis: Basis, body: Sequence[Section]) -> Section:
     primary = record(basis.results.primary)
     usual = f"{primary.margin:.0%} of the baseline's score" if primary.relative else f"{primary.margin:g}"
     statistics = (
-        "Intervals and two-sided tests use Student's t, with a variance that covers both the sample of users and "
-        "the seeds; with two to four seeds, the degrees of freedom are capped at one less than their number. "
+        "Intervals and two-sided tests follow Banerjee's rule: the variances over users and over each model's seeds "
+        "are each weighted by their own quantile of Student's t. Seeds are paired within a grid, and between a network "
+        "and its ablations. Where few users differ, an interval reaches at least 3 over the number of users. "
         f"Each model is compared with {baseline}, with Holm's correction over the models on each metric. A model is "
         "better or worse if the adjusted p is under 0.05, and equivalent if two one-sided tests, adjusted the "
         f"same way, put the difference within {usual if margin is None else margin}."
     )
+    if basis.focus and basis.rivals:
+        statistics += (
+            f" The primary claim, that {basis.focus} is better than every rival, holds only if each single test "
+            "rejects, so it needs no correction; its p is the largest of theirs."
+        )
     data = ["The data is simulated."] if study.origin.simulated else []
     return Section(
         "methods",

@@ -14,10 +14,12 @@ from receval_nb.report.plotting import GREY, canvas, name_rows, style
 from receval_nb.report.section import Block, Figure, Section, Text
 from receval_nb.report.tables import Cell, Table, decimals, number, p_value, span
 from receval_nb.results import REPEATS_ONLY, Results
+from receval_nb.results.comparisons import LEFT_OUT
 
 
 def metric_name(results: Results, metric: str) -> str:
-    return ("sampled " if results.study.sampled else "") + label(metric)
+    name = ("sampled " if results.study.sampled else "") + label(metric)
+    return f"{name} (time known)" if results.study.knows_target_time else name
 
 
 def score_cells(summary: pd.DataFrame, metric: str) -> dict[str, Cell]:
@@ -162,6 +164,23 @@ def significance_section(basis: Basis) -> Section:
     return Section("significance", "Significance", [*blocks, Table("verdicts", caption, header, rows, comparisons)])
 
 
+def t_test_section(basis: Basis) -> Section | None:
+    results = basis.results
+    if len(results.models) < 2:
+        return None
+    against = basis.focus or basis.baseline
+    table = basis.ledger.compute("t_test", "t_test", baseline=against, metrics=results.primary)
+    rows = [
+        [Cell(row.model), Cell(number(row.t, 2, signed=True), kind="number"), Cell(p_value(row.p), kind="number")]
+        for row in table.itertuples()
+    ]
+    caption = (
+        f"The customary paired t-test over users, of each model's {metric_name(results, results.primary)} against "
+        f"{against}. It leaves out {LEFT_OUT}, so it claims too much, and no verdict here rests on it."
+    )
+    return Section("t_test", "The customary t-test", [Table("t_test", caption, ["Model", "t", "p"], rows, table)])
+
+
 def _forest(results: Results, rows: pd.DataFrame, baseline: str) -> Figure:
     height = 0.95 + len(rows) * (0.32 if max(len(titled(results, model)) for model in rows["model"]) <= 22 else 0.45)
     with canvas((5.6, height), simulated=results.study.origin.simulated) as (figure, axes):
@@ -221,6 +240,11 @@ def alternative_section(basis: Basis, other: Results, names: Sequence[str], text
     alarms = Text(
         "warnings", [f"Under {names[1]}: {warning}" for warning in other.warnings if warning not in own.warnings]
     )
-    record = {"name": names[1], "protocol": dict(other.study.protocol), "fingerprint": other.study.fingerprint}
+    record = {
+        "name": names[1],
+        "own_name": names[0],
+        "protocol": dict(other.study.protocol),
+        "fingerprint": other.study.fingerprint,
+    }
     blocks: list[Block] = [f"{text} {found}".strip(), table, alarms]
     return Section("alternative", "Under another protocol", blocks, record={"alternative": record})

@@ -30,7 +30,7 @@ def slices_section(basis: Basis, columns: Mapping[str, Key] | None = None) -> Se
     if results.longest_list and not results.study.sampled:
         k = min(results.longest_list, 10)
         blocks.append(_lists(results, ledger.compute("beyond_accuracy", "beyond_accuracy", k=k), k))
-    return Section("slices", "For whom?", blocks) if blocks else None
+    return Section("slices", "For whom?", blocks, record={"groupings": list(keys)}) if blocks else None
 
 
 def _groups(results: Results, table: pd.DataFrame, baseline: str, focus: str) -> list[Block]:

@@ -1,0 +1,110 @@
+"""Simulated studies whose truth is known, for measuring the test's error rates. The tests use them too."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from receval_nb import stats
+from receval_nb.common.arrays import Array
+from receval_nb.metrics.click import auc_by_user
+
+USERS = 100
+#: What the design shares of a seed's effect, as among the cells of our grids.
+_SHARED = 0.6
+
+#: From each seed's effect, and the spread of an effect that differs by user instead, to a seeds-by-users array.
+Model = Callable[[Array, float], Array]
+
+
+def ranking(rng: np.random.Generator) -> Model:
+    """Hits, about three in ten. Users differ in ease, each model has its tastes, and each seed its slips."""
+    ease = rng.normal(0, 0.6, USERS)
+
+    def model(luck: Array, by_user: float) -> Array:
+        taste = rng.normal(0, np.hypot(0.7, by_user), USERS)
+        return (ease + taste + luck[:, None] + rng.normal(0, 0.4, (len(luck), USERS)) > 0.5).astype(float)
+
+    return model
+
+
+def pooled_auc(rng: np.random.Generator) -> Model:
+    """Users have 2 to 7 rows. Skill and bias vary by user, so a user's rows succeed and fail together."""
+    users = np.repeat(np.arange(USERS), rng.integers(2, 8, USERS))
+    labels = rng.random(len(users)) < rng.beta(3, 3, USERS)[users]
+
+    def model(luck: Array, by_user: float) -> Array:
+        skill = rng.normal(0.5, np.hypot(1, by_user), USERS)[users]
+        bias = rng.normal(0, 0.5, USERS)[users]
+        scores = labels * (skill + luck[:, None]) + bias + rng.normal(0, 0.7, (len(luck), len(users)))
+        return np.array([auc_by_user(labels, each, users) for each in scores])
+
+    return model
+
+
+def unit_of_luck(task: Callable[[np.random.Generator], Model]) -> float:
+    """The seed effect that moves a score by the standard error, over users, of a difference between two models."""
+    rng = np.random.default_rng(0)
+    slopes = []
+    errors = []
+    for _ in range(300):
+        model = task(rng)
+        slopes.append(np.diff(model(np.array([-0.25, 0.25]), 0).mean(axis=1)).item() / 0.5)
+        errors.append(stats.compare(*(model(np.zeros(10), 0).mean(axis=0) for _ in range(2))).standard_error)
+    return float(np.mean(errors) / np.mean(slopes))
+
+
+def false_claims(
+    task: Callable[[np.random.Generator], Model], seeds: int, ratio: float, design: str, trials: int, family: int = 16
+) -> tuple[float, float]:
+    """The share of trials with any claim among equal models: for one comparison, and for the whole family.
+
+    `ratio` is the variance that seeds give a model's mean score, over the users' variance of the difference.
+    `design` is "paired", "unpaired", or "deterministic" for a baseline that has no seed.
+    """
+    rng = np.random.default_rng([seeds, int(ratio * 10), len(design)])
+    spread = unit_of_luck(task) * np.sqrt(ratio * seeds)
+    shared = _SHARED if design == "paired" else 0
+    claims = []
+    for _ in range(trials):
+        model = task(rng)
+        lucks = np.sqrt(shared) * rng.normal(0, spread, seeds)
+        lucks = lucks + np.sqrt(1 - shared) * rng.normal(0, spread, (family + 1, seeds))
+        base = model(np.zeros(1), spread) if design == "deterministic" else model(lucks[0], 0)
+        p = [stats.compare(model(luck, 0), base, paired=design == "paired").p for luck in lucks[1:]]
+        claims.append([p[0] < 0.05, stats.holm(p).min() < 0.05])
+    single, whole = np.mean(claims, axis=0)
+    return float(single), float(whole)
+
+
+def normal_study(
+    rng: np.random.Generator, seeds: int, from_seeds: float, residual: float, effect: float, *, both: bool = False
+) -> tuple[Array, Array]:
+    """Two models whose difference has a standard error of 1. The second is deterministic, unless `both` have seeds.
+
+    `from_seeds` is the seed effects' share of the variance, and `residual` the share of the rest that seeds average out.
+    """
+    seeded = 1 + both
+
+    def varying() -> Array:
+        luck = rng.normal(0, np.sqrt(from_seeds * seeds / seeded), (seeds, 1))
+        return luck + rng.normal(0, np.sqrt((1 - from_seeds) * residual * seeds * USERS / seeded), (seeds, USERS))
+
+    lasting = rng.normal(0, np.sqrt((1 - from_seeds) * (1 - residual) * USERS), USERS)
+    return effect + lasting + varying(), varying() if both else np.zeros(USERS)
+
+
+def verdict_rate(study: Callable[[], tuple[Array, Array]], verdict: str, margin: float, trials: int) -> float:
+    found = [stats.judge([stats.compare(*study())], margin=margin)[0].verdict for _ in range(trials)]
+    return found.count(verdict) / trials
+
+
+def nested_hits(rng: np.random.Generator, users: int, worse: float, better: float) -> tuple[Array, Array]:
+    """The better model hits wherever the other does."""
+    draws = rng.random(users)
+    return (draws < better).astype(float), (draws < worse).astype(float)
+
+
+def detection_rate(study: Callable[[float], tuple[Array, Array]], family: int, trials: int) -> float:
+    """How often the difference that `power` calls detectable is detected."""
+    smallest = float(np.mean([stats.power(*study(0), family=family).detectable for _ in range(200)]))
+    return float(np.mean([stats.compare(*study(smallest)).p < 0.05 / family for _ in range(trials)]))

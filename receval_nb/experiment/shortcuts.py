@@ -1,0 +1,149 @@
+"""What each artefact of a split is worth to a model that learns nothing else. docs/checks.md lists them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from receval_nb.common.arrays import scramble
+from receval_nb.experiment.runner import Condition, Runner
+from receval_nb.experiment.store import Store
+from receval_nb.io.files import content_hash
+from receval_nb.metrics.records import record
+from receval_nb.models.counting import Markov, OwnHistory, Popularity
+from receval_nb.models.names import Contender
+from receval_nb.models.probes import Around, NextId, Owed, Rare, are_numbered
+from receval_nb.protocols.held_out import HeldOut
+from receval_nb.protocols.split import Split
+from receval_nb.results import Results, Shortcuts
+from receval_nb.results.run import Ranks, Run
+
+#: Users are sampled so that a model gives about this many scores, for a number of queries in this range.
+_SCORES = 70_000_000
+_QUERIES = range(500, 100_000)
+_HALF_LIVES = (1 / 256, 1 / 64, 1 / 16)
+
+
+class Probe(NamedTuple):
+    """Each side's settings, of which validation chooses one. On a tie, the first wins."""
+
+    honest: Sequence[Any]
+    exploiting: Sequence[Any]
+
+
+def measure(split: Split, store: Store | None) -> Shortcuts:
+    found = {name: make(split) for name, make in PROBES.items()}
+    probes = {name: probe for name, probe in found.items() if isinstance(probe, Probe)}
+    skipped = {name: why for name, why in found.items() if isinstance(why, str)}
+    if not len(split.validation):
+        return Shortcuts({}, dict.fromkeys(probes, "there is no validation part to choose settings on") | skipped)
+    if record(split.study.measures.primary).direction < 0:  # counts are no probabilities
+        split = replace(split, study=replace(split.study, measures=replace(split.study.measures, primary="auc")))
+    metric = split.study.measures.primary
+    settings = [model for probe in probes.values() for side in probe for model in side]
+    tried = _scored(split, _sample(split.validation), "validation", settings, store)
+
+    def best(side: Sequence[Any]) -> Any:
+        return max(side, key=lambda model: np.nan_to_num(tried.values(repr(model), metric).mean()))
+
+    chosen = {name: {side: best(models) for side, models in probe._asdict().items()} for name, probe in probes.items()}
+    models = [model for pair in chosen.values() for model in pair.values()]
+    tested = _scored(split, _sample(split.test), "test", models, store)
+
+    def as_results(pair: dict[str, Any]) -> Results:
+        runs = [_without_lists(tested.of(repr(model))[0], side) for side, model in pair.items()]
+        return Results(tested.study, tested.users, tested.user_ids, runs)
+
+    return Shortcuts({name: as_results(pair) for name, pair in chosen.items()}, skipped)
+
+
+def _future(split: Split) -> Probe | str:
+    if split.train.time_unit == "position":
+        return "the data has no times"
+    if not split.facts["most_later_training_events"]:
+        return "no training event is later than a test target"
+    return Probe(_windows(later=False), _windows(later=True))
+
+
+def _next_id(split: Split) -> Probe | str:
+    train = split.train
+    orders = {"users": are_numbered(train.user_ids), "times": train.time_unit != "position"}
+    if not are_numbered(train.item_ids) or not any(orders.values()):
+        return "the ids are not numbers"
+    guessing = [NextId(by, ahead) for by, applies in orders.items() if applies for ahead in (1, 3)]
+    return Probe([Markov()], [Markov(), *guessing])
+
+
+def _deficit(split: Split) -> Probe | str:
+    counts = np.bincount(split.train.items, minlength=split.train.n_items)
+    minimum = max(split.protocol.min_item_events or 1, 1)
+    if counts.min() >= minimum:
+        return "every item meets the filter's minimum in training"
+    # One held-out event stands for this many in training.
+    typical = len(split.train.items) / max(len(split.data.items) - len(split.train.items), 1)
+    weights = (typical, 4 * typical, float(counts.max()))
+    honest = [Popularity(), Rare()] if _by_popularity(split) else [Popularity()]  # that is the negatives' artefact
+    return Probe(honest, [*honest, *(Owed(minimum, weight) for weight in weights)])
+
+
+def _negatives(split: Split) -> Probe | str:
+    if not split.protocol.negatives:
+        return "no negatives are sampled"
+    if _by_popularity(split):
+        return Probe([Popularity()], [Popularity(), Rare()])
+    if split.train.task == "click" and split.train.time_unit != "position":
+        return Probe([Popularity()], _windows(later=True))
+    return "uniform negatives give away only popularity, which is an honest model"
+
+
+def _by_popularity(split: Split) -> bool:
+    return split.study.protocol["sampling"] == "popularity"
+
+
+def _spared(split: Split) -> Probe | str:
+    """Sampled clicks spare repeats too: a negative is never one of the user's items."""
+    sampled_clicks = split.train.task == "click" and split.protocol.negatives and split.facts["repeated_targets"]
+    if not sampled_clicks and (split.test.spared is None or not split.test.spared.any()):
+        return "no repeated target is spared"
+    return Probe([Popularity()], [OwnHistory()])
+
+
+PROBES: dict[str, Callable[[Split], Probe | str]] = {
+    "other users' future": _future,
+    "the next unused item id": _next_id,
+    "the filter's deficit": _deficit,
+    "the negatives' distribution": _negatives,
+    "spared repeats": _spared,
+}
+
+
+def _windows(*, later: bool) -> list[Any]:
+    return [Popularity(), *(Around(half_life, later) for half_life in _HALF_LIVES)]
+
+
+def _sample(part: HeldOut) -> HeldOut:
+    """Whole users, chosen by a hash. In order of time, a window's queries share more of their work."""
+    queries = part.queries
+    width = queries.n_items if queries.candidates is None else queries.candidates.shape[1]
+    wanted = int(np.clip(_SCORES // width, _QUERIES.start, _QUERIES.stop))
+    luck = scramble(queries.users)
+    rows = np.flatnonzero(luck <= np.sort(luck)[min(wanted, len(luck)) - 1])
+    return part.select(rows[np.argsort(queries.times[rows], stable=True)])
+
+
+def _scored(split: Split, part: HeldOut, name: str, models: Sequence[Any], store: Store | None) -> Results:
+    study = replace(split.study, fingerprint=content_hash(split.fingerprint, name, part.queries.users))
+    sampled = replace(split, test=part, study=study)
+    contenders = {repr(model): Contender(model) for model in models}
+    runner = Runner(sampled, contenders, [0], store, progress=False)
+    runner.run([Condition("", sampled, list(contenders))])
+    runner.raise_first_error()
+    return runner.results(sampled, list(contenders), [])
+
+
+def _without_lists(run: Run, name: str) -> Run:
+    outcome = run.outcome
+    if isinstance(outcome, Ranks):
+        outcome = replace(outcome, top_items=outcome.top_items[:, :0])
+    return replace(run, model=name, outcome=outcome)
