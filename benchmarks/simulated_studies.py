@@ -81,7 +81,7 @@ def normal_study(
 ) -> tuple[Array, Array]:
     """Two models whose difference has a standard error of 1. The second is deterministic, unless `both` have seeds.
 
-    `from_seeds` is the seed effects' share of the variance, and `residual` the share of the rest that seeds average out.
+    `from_seeds` is the seed effects' share of the variance, and `residual` the share of the rest that varies by seed.
     """
     seeded = 1 + both
 

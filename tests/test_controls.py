@@ -49,7 +49,7 @@ def test_a_change_of_leader_reaches_the_opening():
     ]
     data = rv.read_log(pd.DataFrame(rows, columns=["user", "item", "timestamp"]))
     split, models = (
-        rv.NextItem(min_user_events=1, min_item_events=1, cutoffs=[1]).split(data),
+        rv.NextItem(min_user_events=1, min_item_events=1, cutoffs=[1], repeats="spare").split(data),
         {
             "old": Fixed({f"{item}{u}": 1 for u in range(60) for item in "abc"}),
             "own_history": "own_history",

@@ -161,7 +161,7 @@ def test_too_few_seeds_are_flagged(split):
 
 def test_a_verdict_that_rests_on_spared_repeats_is_flagged():
     events = [f"u{i}: p{i} q{i} " + (f"p{i}" if i < 20 else f"n{i}") for i in range(100)]
-    results = rv.evaluate(unfiltered().split(log("; ".join(events))), ["popularity", "own_history"])
+    results = rv.evaluate(unfiltered(repeats="spare").split(log("; ".join(events))), ["popularity", "own_history"])
     row = results.compare("popularity", "recall@1").iloc[0]
     assert (row["verdict"], row["caution"]) == ("better", "rests on repeats")
     finding = repr(rv.Report(results).finding())
@@ -194,4 +194,4 @@ def test_bad_requests_are_refused_before_anything_runs(split, models, seeds, cau
 def test_progress_in_a_log_is_a_plain_line_per_run(split, capsys):
     rv.evaluate(split, ["popularity", "random"], seeds=[0, 1])
     said = capsys.readouterr().err
-    assert "\r" not in said and [line[:5] for line in said.splitlines()] == ["[1/3]", "[2/3]", "[3/3]"]
+    assert "\r" not in said and [line[:5] for line in said.splitlines()] == ["With ", "[1/3]", "[2/3]", "[3/3]"]

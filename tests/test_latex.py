@@ -22,7 +22,7 @@ def folder(data, split, tmp_path_factory):
         "random": "random",
         "svd": "svd",
     }
-    report = rv.Report(rv.evaluate(split, models), split, baseline="knn")
+    report = rv.Report(rv.evaluate(split, models), split, baseline="knn", margin=0.05)
     report.robustness(rv.robustness(data, split, models, only=[ODD, "popularity"]))
     report.placebos(rv.placebos(split, models, only=[ODD]))
     report.save(folder := tmp_path_factory.mktemp("latex"))

@@ -51,7 +51,7 @@ def test_changing_the_test_answers_changes_no_score(world, name):
     last = events.groupby("user").tail(1).index
     events.loc[last, "item"] = np.roll(events.loc[last, "item"], 1)  # the same catalogue
     events.loc[last, "timestamp"] += 10**6
-    splits = [split_of(each, min_item_events=1) for each in (world, replace(world, events=events))]
+    splits = [split_of(each, min_item_events=1, repeats="spare") for each in (world, replace(world, events=events))]
     assert (splits[0].test.targets.flat != splits[1].test.targets.flat).mean() > 0.9
     first, second = (scores(rv.fit(each, name, neural=TINY), each.test.queries) for each in splits)
     assert np.array_equal(first, second)

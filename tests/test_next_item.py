@@ -70,7 +70,7 @@ def test_grouped_ties_are_predicted_together():
 
 
 def test_a_repeated_target_is_spared_and_reported():
-    split = unfiltered().split(log("u: a b a; v: c"))
+    split = unfiltered(repeats="spare").split(log("u: a b a; v: c"))
     assert value(rv.evaluate(split, {"m": Fixed({"a": 0.9, "b": 0.8, "c": 0.1})}), "mrr@10") == 1
     assert split.facts["repeated_targets"] == 1
     assert "repeat an item" in split.study.origin.warnings[0]
@@ -105,7 +105,7 @@ def test_training_on_the_future_is_reported():
 
 def test_a_time_split_trains_on_the_past_alone():
     data = log("u: a@1 b@2 c@7 d@9 e@10; v: a@3 b@4 c@5 d@6 e@8")
-    split = unfiltered(holdout="time", test_share=0.2, validation_share=0.2).split(data)
+    split = unfiltered(holdout="time", test_share=0.2, validation_share=0.2, filter_on="all").split(data)
     assert split.train.times.max() == 6 and split.facts["later_training_share"] == 0
     assert names(split, split.validation.targets.flat) == ["c", "e"]
     assert names(split, split.test.targets.flat) == ["e"]

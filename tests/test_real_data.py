@@ -18,9 +18,31 @@ REFERENCE = {
 @pytest.mark.parametrize("name", REFERENCE)
 def test_reference_values_to_six_decimals(real_data, name):
     data = rv.load("ciao", real_data / name) if "ciao" in name else rv.read_log(real_data / name)
-    split = rv.NextItem(ties="file", cutoffs=[10]).split(data)
+    split = rv.NextItem(ties="file", repeats="spare", cutoffs=[10]).split(data)
     size, scores = split.study.origin.steps[-1], rv.evaluate(split, ["popularity", "markov"]).summary()["value"]
     assert (size.users, size.items, size.events, *scores) == pytest.approx(REFERENCE[name], abs=5.01e-7, rel=0)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("ciao", (5843, 0.061270, 0.031839, 0.022977, 0.048348, 0.025678, 0.018787)),
+        ("yelp_2019", (28404, 0.010139, 0.005219, 0.003736, 0.021711, 0.011900, 0.008921)),
+    ],
+)
+def test_reference_values_without_repeats(real_data, name, expected):
+    data = rv.load("ciao", real_data / name) if name == "ciao" else rv.read_log(real_data / name)
+    split = rv.NextItem(ties="file", cutoffs=[10]).split(data)
+    scores = rv.evaluate(split, ["popularity", "markov"]).summary()["value"]
+    assert (len(split.test), *scores) == pytest.approx(expected, abs=5.01e-7, rel=0)
+
+
+def test_the_future_pays_on_ciao_and_the_next_id_on_beauty(real_data):
+    def gain(data, shortcut):
+        return rv.Experiment(data, rv.NextItem(), ["popularity"]).shortcuts().set_index("shortcut").loc[shortcut]
+
+    assert 0.01 <= gain(rv.load("ciao", real_data / "ciao"), "other users' future")["gain"] <= 0.02
+    assert gain(rv.read_log(real_data / "beauty/Beauty.txt"), "the next unused item id")["low"] > 0.02
 
 
 def test_ciao_gets_the_graph_of_its_own_release(real_data):

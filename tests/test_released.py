@@ -89,7 +89,7 @@ def test_built_in_models_keep_their_options_and_the_small_preset(task):
 @pytest.mark.parametrize("name", ["study", "ciao_study"])
 def test_a_study_folder_runs_and_gives_its_scores(name, tmp_path):
     folder = shutil.copytree(FORMAT_1 / name, tmp_path / name)
-    done = command("receval", "run", "study.yml", cwd=folder)
+    done = command("receval", "run", "study.yml", "-p", "repeats", "spare", cwd=folder)
     assert done.returncode == 0, done.stderr
     scores = rv.Results.load(folder / "reports/study/first").summary("ndcg@10").set_index("model")["value"]
     assert scores.to_dict() == pytest.approx(json.loads((FORMAT_1 / "study_scores.json").read_text())[name], abs=1e-4)
@@ -98,7 +98,7 @@ def test_a_study_folder_runs_and_gives_its_scores(name, tmp_path):
 
 @pytest.mark.parametrize("name", REPORTS)
 def test_a_report_verifies_and_opens_whole(name):
-    assert rv.verify(FORMAT_1 / name)
+    assert "by the earlier test" in rv.verify(FORMAT_1 / name)
     results = rv.Results.load(FORMAT_1 / name)
     stored = pd.DataFrame(json.loads((FORMAT_1 / name / "results.json").read_text())["summary"])
     assert results.summary()["value"].tolist() == pytest.approx(stored["value"].tolist())

@@ -71,7 +71,7 @@ def test_simulated_data_is_marked_on_the_page_and_each_table_and_figure(folder, 
     ],
 )
 def test_the_finding_follows_the_verdicts(split, models, words):
-    assert words in repr(rv.Report(rv.evaluate(split, models)).finding())
+    assert words in repr(rv.Report(rv.evaluate(split, models), margin=0.05).finding())
 
 
 def test_a_lower_logloss_wins(click_split):
@@ -112,7 +112,9 @@ def test_a_model_is_set_against_its_best_rival_its_variants_and_published_scores
     results = rv.evaluate(split, {"mine": "markov", "mine (lite)": "popularity", "knn": "item_knn", "random": "random"})
     report, gap = rv.Report(results), results.compare("knn", "recall@10")["difference"].iloc[0]
     lead, rivals, variants = report.focus("mine").blocks
-    assert "mine is better than its best rival, knn" in lead and f"difference +{gap:.3f}" in lead
+    assert (
+        "mine is better than all 2 rivals" in lead and "for the best, knn" in lead and f"difference +{gap:.3f}" in lead
+    )
     assert report.finding().blocks[0].lines[0].endswith(lead)
     assert (list(rivals.frame["model"]), list(variants.frame["model"])) == (["knn", "random"], ["mine (lite)"])
     table = report.published({"ndcg@5": {"knn": 0.25, "absent": 0.5}}, "Not comparable.").blocks[1]

@@ -9,6 +9,7 @@ import pytest
 from helpers import command
 
 import receval_nb as rv
+from receval_nb.io.files import content_hash, file_hash
 from receval_nb.results.run_file import read_run, run_bytes
 
 
@@ -67,6 +68,48 @@ def test_a_fresh_report_passes_without_torch_and_an_edited_one_fails(folder):
 def test_an_edit_to_results_json_is_named(folder, change, named):
     edit(folder, change)
     assert named in faults(folder)
+
+
+def reseal(folder):
+    """As a forger would: every hash fits again."""
+
+    def hashes(stored):
+        stored["hashes"] = {
+            "keys": {key: content_hash(value) for key, value in stored.items() if key != "hashes"},
+            "files": {name: file_hash(folder / name) for name in stored["files"]},
+        }
+
+    edit(folder, hashes)
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "named"),
+    [
+        ("tables/scores_at_10.csv", "markov,recall@10,0.", "markov,recall@10,0.9", "scores_at_10.csv is not what"),
+        ("tables/robustness.tex", " 0.", " 0.9", "robustness.tex is not what"),
+        ("report.html", '"best">0.', '"best">0.9', "does not show the table scores_at_10"),
+        ("report.html", '"lead">On', '"lead">Always, and on', "does not open with the finding"),
+        ("results.json", '"finding": "On', '"finding": "Always, and on', "finding is not what"),
+        ("results.json", "ran with under 5 seeds", "ran well", "lacks a warning"),
+        ("results.json", '"hide_seen": true', '"hide_seen": false', "protocol is not what"),
+    ],
+)
+def test_a_rewritten_table_or_finding_fails_though_its_hash_fits(folder, name, old, new, named):
+    text = (folder / name).read_text()
+    assert old in text
+    (folder / name).write_text(text.replace(old, new))
+    reseal(folder)
+    assert named in faults(folder)
+
+
+def test_an_analysis_cannot_shadow_the_summary(folder):
+    def forge(stored):
+        stored["analyses"]["summary"] = stored["analyses"]["power"]
+        stored["summary"][6].update(value=0.99)
+
+    edit(folder, forge)
+    reseal(folder)
+    assert "summary, row markov, recall@10: value is 0.99" in faults(folder)
 
 
 def test_one_edited_outcome_is_named_with_the_numbers_that_it_moves(folder):

@@ -157,8 +157,9 @@ class _Walk:
         ]
 
     def _definition(self, value: Any) -> list[Any]:
-        home = getattr(value, "__globals__", {}).get("__name__") or value.__module__ or "builtins"
-        cells = [cell.cell_contents for cell in getattr(value, "__closure__", None) or () if cell != types.CellType()]
+        is_function = isinstance(value, types.FunctionType)
+        home = (is_function and value.__globals__.get("__name__")) or value.__module__ or "builtins"
+        cells = [cell.cell_contents for cell in (is_function and value.__closure__) or () if cell != types.CellType()]
         if not self._is_source(home) or isinstance(value, types.BuiltinFunctionType):
             return [home.encode(), getattr(value, "__self__", None), getattr(value, "__wrapped__", None) or cells]
         if isinstance(value, type):

@@ -83,8 +83,8 @@ class Click(Protocol):
             if labels.all() or not labels.any():
                 raise InputError(
                     f"The {name} part has {count(len(labels), 'row')} and {count(int(labels.sum()), 'click')}, but "
-                    "needs both clicks and non-clicks. Check the labels and times; if every row is a "
-                    "click, set negatives=1."
+                    f"needs both clicks and non-clicks. {line.lost_to_catalogue}Check the labels and times; "
+                    "if every row is a click, set negatives=1."
                 )
         users = test.queries.users
         shown, clicks = np.bincount(users), np.bincount(users, test.labels)

@@ -8,7 +8,7 @@ from receval_nb.common.arrays import Array, Ragged, blocks, contains, pair_keys
 from receval_nb.common.errors import InputError
 
 _REDRAWS = 12
-_NEAR = 50
+_NEAR = 10
 
 
 def sample_negatives(
@@ -56,7 +56,7 @@ def negatives_in_use(
 ) -> Array:
     """For each event, `count` distinct items of other events near it in time, none of them in `own[user]`.
 
-    Near means among the 50 events on either side, for each negative; and twice as far after each few failed draws.
+    Near means among the 10 events on either side, for each negative; and twice as far after each few failed draws.
     """
     order = np.lexsort((rng.random(len(times)), times))
     place = np.argsort(order)

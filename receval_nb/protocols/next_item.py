@@ -95,7 +95,7 @@ class NextItem(Protocol):
         if not len(spans[TEST]):
             raise InputError(
                 "No user has both a test event and an earlier one to predict it from. "
-                "Check the user column and the times, or choose another holdout or tie rule."
+                f"{line.lost_to_catalogue}Check the user column and the times, or choose another holdout or tie rule."
             )
         validation, test = (settled._held_out(line, train, spans[part], part) for part in (VALIDATION, TEST))
         if not len(test):

@@ -28,6 +28,16 @@ class Timeline:
     #: What was left out, for `Split.facts`.
     facts: Mapping[str, float] = field(default_factory=dict)
 
+    @property
+    def lost_to_catalogue(self) -> str:
+        """A sentence for the error about an empty part, if a time split left events out."""
+        if not self.facts.get("cold_item_events"):
+            return ""
+        return (
+            f"{self.facts['cold_item_events']:,} of the {self.facts['held_out_events']:,} held-out events are on items "
+            "outside the training period's catalogue; a shorter period or a lower min_item_events keeps more. "
+        )
+
     @cached_property
     def moment(self) -> Array:
         """Each event's moment, numbered from 0 across all users."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,6 +27,8 @@ class Spread:
 
     @classmethod
     def of(cls, noise: Noise) -> "Spread":
+        # Seeds can tie on a count of hits by chance. Their noise then stays in the users' part.
+        noise = replace(noise, seeded=tuple(each for each in noise.seeded if each.between > 1e-12 * each.counted))
         parts = [(noise.lasting, noise.users - 1), *((each.between, each.seeds - 1) for each in noise.seeded)]
         return cls(tuple(part for part in parts if part[0] > 0), 1 / noise.users if noise.sparse else 0.0)
 

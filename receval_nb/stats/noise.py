@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 from receval_nb.common.arrays import Array
 from receval_nb.common.errors import InputError
 
+_ROUNDING = 1e-14
+
 
 class SeedNoise(NamedTuple):
     """The variance of one model's score over its seeds, and how much of that the users' term already holds."""
@@ -43,7 +45,7 @@ class Noise:
         varying = [_distinct_seeds(values) for values in ([first - second] if paired else [first, second])]
         seeded = tuple(_seed_noise(values) for values in varying if len(values) > 1)
         apart = np.abs(by_user - np.median(by_user))
-        sparse = bool(np.median(apart) <= np.sqrt(np.square(apart).mean()) / 4)
+        sparse = bool(np.median(apart) <= np.sqrt(np.square(apart).mean()) / 4 + _ROUNDING)
         return cls(float(by_user.mean()), users, by_users, seeded, sparse)
 
     @property

@@ -71,7 +71,7 @@ def power_by(distance: Distance, noise: Noise, variance: float, margin: float, f
     while possible and least < most:
         middle = (least + most) // 2
         least, most = (least, middle) if settles(middle) else (middle + 1, most)
-    share = 1 - noise.lasting / variance if variance else 0.0
+    share = max(1 - noise.lasting / variance, 0.0) if variance else 0.0
     return Power(distance(noise, alpha, True, POWER), share, least if possible else math.inf)
 
 
