@@ -1,5 +1,8 @@
 """receval's helper package: `import receval_nb as rv`."""
 
+import importlib.util
+from typing import Any
+
 from receval_nb import metrics, report, stats
 from receval_nb.common.errors import DataWarning, InputError
 from receval_nb.datasets.catalog import load
@@ -52,3 +55,12 @@ __all__ = [
     "verify",
     "write_standin",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """`rv.nn` is loaded on first use, since it needs torch."""
+    if name != "nn":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if importlib.util.find_spec("torch") is None:
+        raise InputError('rv.nn needs torch. In the project\'s folder, run: pip install ".[neural]"')
+    return importlib.import_module("receval_nb.nn")

@@ -14,8 +14,8 @@ from receval_nb.models.names import NEURAL, make_model
 
 torch = pytest.importorskip("torch")
 
-from receval_nb.models.neural.click.histories import Histories  # noqa: E402
-from receval_nb.models.neural.click.layers import Dice  # noqa: E402
+from receval_nb.nn.click.histories import Histories  # noqa: E402
+from receval_nb.nn.click.layers import Dice  # noqa: E402
 from receval_nb.nn.encodings import ENCODINGS, CoPE  # noqa: E402
 
 CELLS = list(itertools.product(NEURAL["click"], ENCODINGS))

@@ -74,7 +74,9 @@ def test_a_notebook_s_defaults_give_the_released_protocol(name, data):
     released, now = RELEASED["notebooks"][name], accepted(shipped_notebooks()[name])
     assert settled(released) == settled(now)
     others = set(released) - {field.name for kind in (rv.NextItem, rv.Click) for field in fields(kind)}
+    others -= {"preset", "models"}  # docs/upgrading.md has these
     assert {key: now[key] for key in others} == {key: released[key] for key in others}
+    assert now["models"][: len(released["models"])] == released["models"]
 
 
 @pytest.mark.parametrize("task", RELEASED["models"])

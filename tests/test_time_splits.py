@@ -83,7 +83,7 @@ def test_test_users_who_are_absent_from_training_predict_their_last_event():
 
 @pytest.mark.parametrize("large", [False, True])
 def test_each_of_a_user_s_queries_gets_its_own_rank(world, large, monkeypatch):
-    data = rv.read_log(world.events.assign(timestamp=world.events["timestamp"] // 86_400 * 86_400))
+    data = rv.read_log(world.events.assign(timestamp=world.events["timestamp"].rank().astype(int) // 40))
     if large:
         monkeypatch.setattr("receval_nb.experiment.scoring.LARGE_CATALOGUE", 1)
     split = rv.NextItem(holdout="time", targets="all", ties="group").split(data)

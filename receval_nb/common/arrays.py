@@ -65,6 +65,11 @@ class Ragged:
         """The row of each entry of `flat`."""
         return np.repeat(np.arange(len(self)), self.lengths)
 
+    @property
+    def ages(self) -> Array:
+        """For each entry of `flat`, how many come after it in its row."""
+        return np.repeat(self.stop, self.lengths) - 1 - ranges(self.start, self.stop)
+
     def select(self, rows: Array | slice) -> "Ragged":
         """The chosen rows, still sharing all values."""
         return Ragged(self.values, self.start[rows], self.stop[rows])

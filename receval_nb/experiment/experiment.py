@@ -3,7 +3,8 @@
 import sys
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
 import pandas as pd
@@ -11,14 +12,14 @@ import pandas as pd
 from receval_nb.common.errors import DataWarning, InputError, raise_all, require_choice, require_int
 from receval_nb.common.words import count, several
 from receval_nb.datasets.dataset import Dataset
-from receval_nb.experiment import controls, shortcuts
+from receval_nb.experiment import choosing, controls, shortcuts
 from receval_nb.experiment.inspection import Inspection, inspect_user
 from receval_nb.experiment.runner import Condition, Runner, checked_seeds
 from receval_nb.experiment.store import Store
-from receval_nb.experiment.tuning import search
+from receval_nb.experiment.tuning import search as searched
 from receval_nb.experiment.workers import wanted_executor
 from receval_nb.io.paths import PathLike
-from receval_nb.models.names import listed, resolve
+from receval_nb.models.names import Contender, listed, obstacle_of, resolve
 from receval_nb.protocols.click import Click
 from receval_nb.protocols.interface import is_deterministic
 from receval_nb.protocols.next_item import NextItem
@@ -38,7 +39,8 @@ class Experiment:
     models
         A list, or a mapping from display name to model. A model is an object, a built-in name,
         "package.module:Class", or a mapping such as `{"model": "svd", "factors": 32}`, which may also
-        have a "name", "seeds" of its own, and the model that it is a "variant_of".
+        have a "name", "seeds" of its own, and the model that it is a "variant_of". If it is "optional", data
+        that does not allow it leaves it out, with a note.
     seeds
         Each model runs under each. A deterministic model runs once.
     focus
@@ -46,9 +48,10 @@ class Experiment:
     cache
         A folder that keeps fits and runs, so that running again does only what is missing.
     neural
-        Options for all built-in neural models, such as `{"preset": "paper"}`. A model's own come first.
-    trials
-        For each model that has a "search", on validation data alone.
+        Options for all models built on `rv.nn`, such as `{"preset": "paper"}`. A model's own come first.
+    trials, search
+        The trials for each model that has a "search", on validation data alone. `search="default"` gives every
+        built-in model, and every model on `rv.nn`, its own search space.
     robustness, placebos
         The names of the models to run under other protocols, and with placebo inputs; or "all".
     protocols, placebo_kinds
@@ -69,6 +72,7 @@ class Experiment:
         cache: PathLike | None = None,
         neural: Mapping[str, Any] | None = None,
         trials: int = 0,
+        search: str = "",
         robustness: Iterable[str] | str = (),
         placebos: Iterable[str] | str = (),
         protocols: Mapping[str, Mapping[str, Any]] | None = None,
@@ -82,7 +86,10 @@ class Experiment:
         self.split = protocol if isinstance(protocol, Split) else protocol.split(data)  # type: ignore[arg-type]
         self.seeds = checked_seeds(seeds)
         self.focus = focus
-        self._listed = listed(models)
+        self._listed = self._possible(listed(models))
+        self._search = search
+        if search and not trials:
+            raise InputError("search has no effect without trials. Set trials, for example to 10.")
         #: The models' display names.
         self.names = [each.name for each in self._listed]
         self._trials = require_int("trials", trials, 0)
@@ -100,6 +107,8 @@ class Experiment:
         self._results: Results | None = None
         if focus not in (each.cell[1] for each in self._listed if each.cell):
             warn_of_absent_focus(focus, self.names)
+        if progress:
+            self._advise_on_seeds()
 
     def __repr__(self) -> str:
         models = several(self.names, "model")
@@ -118,7 +127,7 @@ class Experiment:
         if strict or {failure.model for failure in failures} == set(self.names):
             runner.raise_first_error()
             raise_all([failure.reason for failure in failures])
-        self._results = runner.results(self.split, list(runner.contenders), failures)
+        self._results = self._with_unreached(runner.results(self.split, list(runner.contenders), failures), runner)
         for warning in cautions.failed([*self._untunable, *runner.failures(conditions)], self._results.models):
             warnings.warn(warning, DataWarning, stacklevel=2)
         return self._results
@@ -174,7 +183,7 @@ class Experiment:
                 contenders = resolve([name], self.split.train.task, self._neural)
             except InputError as error:
                 raise InputError(f"{error} This experiment has {several(self.names, 'model')}.") from None
-            runner = Runner(self.split, contenders, self.seeds, self._store)
+            runner = self._runner_of(contenders)
             name = next(iter(contenders))
         require_choice("A model that could be tuned", name, list(runner.contenders))
         return runner.fit(name, runner.seeds[name][0] if seed is None else require_int("seed", seed, 0))
@@ -214,32 +223,65 @@ class Experiment:
         if self._runner is None or not self._runner.is_current():
             contenders: Mapping[str, Any] = self._contenders
             if self._trials:
-                self._tuning, self._untunable = search(
-                    self.split, self._listed, self._trials, 0, self._store, self._neural, self._progress
+                self._tuning, self._untunable = searched(
+                    self.split, self._listed, self._trials, 0, self._store, self._neural, self._progress, self._search
                 )
                 contenders = self._tuning.models
-            self._runner = Runner(
-                self.split, contenders, self.seeds, self._store, executor=self._executor, progress=self._progress
-            )
+            self._runner = self._runner_of(contenders)
             self._results = None
-            self._advise_on_seeds(self._runner)
         return self._runner
+
+    def _runner_of(self, contenders: Mapping[str, Contender]) -> Runner:
+        runner_for = partial(Runner, store=self._store, executor=self._executor, progress=self._progress)
+        return runner_for(self.split, choosing.chosen(self.split, contenders, self.seeds[0], runner_for), self.seeds)
+
+    def _possible(self, given: list[Contender]) -> list[Contender]:
+        """A model that the data does not allow is refused now, before any other has trained; unless it is optional."""
+        possible = []
+        for each in given:
+            if not (obstacle := obstacle_of(each, self.split.train)):
+                possible.append(each)
+            elif each.optional:
+                origin = self.split.study.origin.adding(notes=[f"{each.name} was left out. {obstacle}"])
+                self.split = replace(self.split, study=replace(self.split.study, origin=origin))
+                print(origin.notes[-1], file=sys.stderr)
+            else:
+                raise InputError(obstacle)
+        return possible
 
     @cached_property
     def _shortcuts(self) -> Shortcuts:
         return shortcuts.measure(self.split, self._store)
 
-    def _advise_on_seeds(self, runner: Runner) -> None:
+    def _advise_on_seeds(self) -> None:
+        made = self._contenders.values() or self._listed
         counts = [
-            len(runner.seeds[name]) for name, each in runner.contenders.items() if not is_deterministic(each.model)
+            len(self.seeds if each.seeds is None else checked_seeds(each.seeds))
+            for each in made
+            if not is_deterministic(each.model)
         ]
-        family = len(runner.contenders) - 1
-        if self._progress and family and counts and min(counts) < seeds_for(family):
+        family = len(self.names) - 1
+        if family and counts and min(counts) < seeds_for(family):
             print(
                 f"With {count(min(counts), 'seed')} for {count(family, 'comparison')}, real differences may be missed. "
                 f"Use {10 if family > 10 else max(seeds_for(family), ENOUGH_SEEDS)} seeds or more.",
                 file=sys.stderr,
             )
+
+    def _with_unreached(self, results: Results, runner: Runner) -> Results:
+        """With a warning on each network that `neural` could not reach, if it changed the others."""
+        shared = {name: value for name, value in self._neural.items() if name not in ("threads", "device")}
+        reached = [name for name, each in runner.contenders.items() if hasattr(each.model, "configured")]
+        if not reached or shared in ({}, {"preset": "standard"}):
+            return results
+        said = f"it is not built on rv.nn, so the settings for all neural models ({', '.join(shared)}) missed it."
+        runs = [
+            replace(run, warnings=(*run.warnings, said))
+            if run.model not in reached and (run.parameters or run.curve)
+            else run
+            for run in results.runs
+        ]
+        return results._but(runs=runs)
 
     @cached_property
     def _others(self) -> dict[str, controls.Others]:

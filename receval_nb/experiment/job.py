@@ -92,7 +92,7 @@ class Job:
         return Done(runs, used, store.unsent if store else {}, fit.was_loaded, fit)
 
     def _run(self, fit: Fit, split: Split, outcome: Any, doubts: list[str], used: Used) -> Run:
-        provenance = {"versions": fit.about["versions"], "scoring_code": scoring_hash()}
+        provenance = {"versions": fit.about["versions"], "device": fit.about["device"], "scoring_code": scoring_hash()}
         if self.identity:
             imported = sorted(state for key, state in used.items() if key.startswith("module:"))
             provenance |= {"code": content_hash(self.identity.code, imported), "settings": self.identity.settings}
@@ -103,6 +103,7 @@ class Job:
             fingerprint=split.fingerprint,
             outcome=outcome,
             curve=tuple(fit.about["curve"]),
+            epochs=tuple(fit.about["epochs"]),
             warnings=tuple(dict.fromkeys([*fit.about["warnings"], *_warnings(fit.model), *doubts])),
             seconds=fit.about["seconds"],
             parameters=fit.about["parameters"],
@@ -135,10 +136,12 @@ class Job:
         parameters = weights.parameter_count(fitted)
         about = {
             "curve": curve,
+            "epochs": getattr(fitted, "validated_at", []),
             "seconds": seconds,
             "parameters": parameters,
             "warnings": _warnings(fitted),
             "versions": versions(*(["torch"] if "torch" in sys.modules and parameters else [])),
+            "device": getattr(getattr(fitted, "runs_on", None), "type", ""),
             "used": used,
         }
         is_stored = store is not None and weights.is_storable(fitted) and self._keep(store, fitted, about)

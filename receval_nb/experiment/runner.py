@@ -233,6 +233,7 @@ class Runner:
             "preset": str(getattr(model, "preset", "")),
             "reconstruction": getattr(model, "reconstruction", False) is True,
             "variant_of": self.contenders[name].variant_of,
+            "choice": self.contenders[name].choice,
         }
         runs = (self._runs[split.fingerprint, name, seed] for seed in self.seeds[name])
         return [replace(run, warnings=(*run.warnings, *outdated), **labels) for run in runs]
@@ -253,9 +254,9 @@ def reason(error: Exception) -> str:
 def describe(model: Any) -> str:
     """The class and its plain parameters. Anything that might be a path is left out, for blind review."""
     shown = {
-        name: value
-        for name, value in getattr(model, "__dict__", {}).items()
-        if not name.startswith("_") and _is_simple(value) and re.fullmatch(r"[\w .,+'()\[\]-]{1,60}", repr(value))
+        name: value.__name__ if isinstance(value, type) else value
+        for name, value in [*getattr(model, "__dict__", {}).items(), *getattr(model, "module_options", {}).items()]
+        if not name.startswith("_") and _is_shown(value)
     }
     return f"{type(model).__name__}({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
 
@@ -270,6 +271,10 @@ def checked_seeds(seeds: Iterable[int]) -> list[int]:
 def _own_seeds(contender: Contender, shared: Sequence[int]) -> Sequence[int]:
     seeds = shared if contender.seeds is None else checked_seeds(contender.seeds)
     return seeds[:1] if is_deterministic(contender.model) else seeds
+
+
+def _is_shown(value: Any) -> bool:
+    return isinstance(value, type) or (_is_simple(value) and bool(re.fullmatch(r"[\w .,+'()\[\]-]{1,60}", repr(value))))
 
 
 def _is_simple(value: Any) -> bool:

@@ -23,7 +23,10 @@ class Scorer:
         self.wide = True
         #: The item vectors of a dot-product model.
         self.items: Array | None = None
+        #: A function that ranks on the model's own device, if it offers one.
+        self.on_device = None
         if not callable(getattr(model, "score", None)):
+            self.on_device = getattr(model, "device_ranks", lambda: None)()
             self.items = self._numbers(model.item_vectors(), "item_vectors")
             if self.items.ndim != 2 or len(self.items) != train.n_items:
                 self._wrong_shape("item_vectors", self.items, f"({train.n_items}, width)")

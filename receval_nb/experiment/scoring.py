@@ -1,13 +1,14 @@
 """The scoring loop: from a model's scores, block by block, to outcomes."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from receval_nb.common.arrays import Array, Ragged, blocks, scramble
 from receval_nb.common.errors import InputError
-from receval_nb.experiment.ranks.dense import Ranked, joined, rank_block
+from receval_nb.experiment.ranks.dense import Ranked, hidden, joined, rank_block
 from receval_nb.experiment.ranks.parts import Parts
 from receval_nb.experiment.scorer import Scorer
 from receval_nb.metrics.records import direction
@@ -16,7 +17,7 @@ from receval_nb.protocols.inputs import Queries
 from receval_nb.protocols.interface import Checkpoint, fresh_copy
 from receval_nb.protocols.split import Split
 from receval_nb.protocols.timeline import run_starts
-from receval_nb.results.run import Clicks, Ranks, renumbered
+from receval_nb.results.run import TOP_ITEMS, Clicks, Ranks, renumbered
 
 #: The most scores, and the most queries, in one block.
 BLOCK_CELLS = 1 << 21
@@ -77,7 +78,7 @@ def outcome(scorer: Scorer, part: HeldOut, tick: Tick | None = None, *, listed: 
         scores = [block[:, 0].copy() for rows in rounds for _, block in _blocks(scorer, part.queries, rows, count)]
         return Clicks(part.labels, np.concatenate(scores)[back])
     assert part.targets is not None
-    if part.queries.candidates is None and part.queries.n_items >= LARGE_CATALOGUE:
+    if part.queries.candidates is None and (scorer.on_device or part.queries.n_items >= LARGE_CATALOGUE):
         pieces = _large(scorer, part, rounds, count)
     else:
         pieces = (piece for rows in rounds for piece in _dense(scorer, part, rows, count, listed=listed))
@@ -127,7 +128,9 @@ def _large(scorer: Scorer, part: HeldOut, rounds: list[Array], count: Count) -> 
     """Without a dense row for each query, if the model offers vectors or parts."""
     quick: Callable[[Queries, Ragged, Ragged | None], Ranked | None] = Parts(scorer).rank
     size = BLOCK_ROWS
-    if scorer.items is not None:
+    if scorer.on_device:
+        quick = partial(_on_device, scorer.on_device)
+    elif scorer.items is not None:
         from receval_nb.experiment.ranks.tiled import Vectors  # numba is slow to import
 
         # Its threads wait for each other at the end of a batch, so it gets long ones.
@@ -139,6 +142,14 @@ def _large(scorer: Scorer, part: HeldOut, rounds: list[Array], count: Count) -> 
             count(rows)
         else:
             yield from _dense(scorer, part, rows, count, listed=True)
+
+
+def _on_device(rank: Callable[..., Any], batch: Queries, targets: Ragged, seen: Ragged | None) -> Ranked | None:
+    barred = hidden(seen, targets)
+    if (ranked := rank(batch, targets, barred, TOP_ITEMS)) is None:
+        return None
+    above, tied, top = ranked
+    return above, tied, batch.n_items - barred.lengths, top
 
 
 def _dense(scorer: Scorer, part: HeldOut, chosen: Array, count: Count, *, listed: bool) -> Iterator[Ranked]:

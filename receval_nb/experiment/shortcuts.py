@@ -11,7 +11,7 @@ from receval_nb.experiment.runner import Condition, Runner
 from receval_nb.experiment.store import Store
 from receval_nb.io.files import content_hash
 from receval_nb.metrics.records import record
-from receval_nb.models.counting import Markov, OwnHistory, Popularity
+from receval_nb.models.counting import Markov, OwnHistory, Popularity, RecentPopularity
 from receval_nb.models.names import Contender
 from receval_nb.models.probes import Around, NextId, Owed, Rare, are_numbered
 from receval_nb.protocols.held_out import HeldOut
@@ -63,7 +63,7 @@ def _future(split: Split) -> Probe | str:
         return "the data has no times"
     if not split.facts["most_later_training_events"]:
         return "no training event is later than a test target"
-    return Probe(_windows(later=False), _windows(later=True))
+    return Probe(_windows(RecentPopularity), _windows(Around))
 
 
 def _next_id(split: Split) -> Probe | str:
@@ -93,7 +93,7 @@ def _negatives(split: Split) -> Probe | str:
     if _by_popularity(split):
         return Probe([Popularity()], [Popularity(), Rare()])
     if split.train.task == "click" and split.train.time_unit != "position":
-        return Probe([Popularity()], _windows(later=True))
+        return Probe([Popularity()], _windows(Around))
     return "uniform negatives give away only popularity, which is an honest model"
 
 
@@ -118,8 +118,8 @@ PROBES: dict[str, Callable[[Split], Probe | str]] = {
 }
 
 
-def _windows(*, later: bool) -> list[Any]:
-    return [Popularity(), *(Around(half_life, later) for half_life in _HALF_LIVES)]
+def _windows(kind: type) -> list[Any]:
+    return [Popularity(), *(kind(half_life=half_life) for half_life in _HALF_LIVES)]
 
 
 def _sample(part: HeldOut) -> HeldOut:

@@ -5,18 +5,17 @@ import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
-from receval_nb.common.errors import InputError, require_int
+from receval_nb.common.errors import InputError, require_choice, require_int
 from receval_nb.common.progress import Progress
+from receval_nb.experiment.choosing import blind
 from receval_nb.experiment.runner import Condition, Runner
 from receval_nb.experiment.store import Store
-from receval_nb.io.files import content_hash
 from receval_nb.metrics.records import direction
-from receval_nb.models.names import Contender, made
+from receval_nb.models.names import Contender, made, maker
 from receval_nb.protocols.split import Split
 from receval_nb.results import Tuning
 from receval_nb.results.run import Failure
@@ -30,34 +29,46 @@ def search(
     store: Store | None,
     neural: Mapping[str, Any] | None,
     progress: bool,
+    everyone: str = "",
 ) -> tuple[Tuning, list[Failure]]:
-    """A model whose every trial fails is left out, and is among the failures."""
-    spaces = {
-        each.name: each.model["search"] for each in given if isinstance(each.model, Mapping) and "search" in each.model
-    }
+    """`everyone` is the search of the models that have none. One whose every trial fails is among the failures."""
+    task = split.train.task
+    metric = split.study.measures.primary
+    asked = {each.name: _search_of(each, everyone) for each in given}
+    given = [each._replace(model=_without_search(each.model)) for each in given]
+    spaces = {}
+    for each in given:
+        space = _default_space(each, task) if asked[each.name] == "default" else asked[each.name]
+        if space or asked[each.name] not in (None, "default"):
+            spaces[each.name] = space
     _require_ready(split, given, spaces)
     ranges = {name: _distributions(name, space) for name, space in spaces.items()}
-    task, metric = split.train.task, split.study.measures.primary
     models = {each.name: each if each.name in spaces else made(each, task, neural) for each in given}
-    # The test part is not in this split, so nothing that follows can see it.
-    study = replace(split.study, fingerprint=content_hash(split.fingerprint, "validation"))
-    blind = replace(split, test=split.validation, study=study)
+    unseen = blind(split)
 
     def with_options(name: str, options: Mapping[str, Any]) -> Contender:
-        fixed = {option: value for option, value in models[name].model.items() if option != "search"}
-        return made(models[name]._replace(model=fixed | dict(options)), task, neural)
+        return made(models[name]._replace(model=models[name].model | dict(options)), task, neural)
+
+    def starts(name: str) -> Sequence[Mapping[str, Any]]:
+        """A default search first tries the model as it comes, so tuning cannot lose to it on validation."""
+        if asked[name] != "default":
+            return []
+        model = with_options(name, {}).model
+        return (model.choices() if hasattr(model, "configured") else []) or [{}]
 
     def validation(name: str, options: Mapping[str, Any]) -> float:
-        runner = Runner(blind, {name: with_options(name, options)._replace(seeds=None)}, [seed], store, progress=False)
-        runner.run([condition := Condition("", blind, [name])])
+        runner = Runner(unseen, {name: with_options(name, options)._replace(seeds=None)}, [seed], store, progress=False)
+        runner.run([condition := Condition("", unseen, [name])])
         for failure in runner.failures([condition]):
             raise InputError(failure.reason)
-        return float(runner.results(blind, [name], []).values(name, metric).mean())
+        return float(runner.results(unseen, [name], []).values(name, metric).mean())
 
     rows, chosen, failures = [], {}, []
     with closing(Progress(trials * len(spaces), quiet=not progress)) as bar:
         for name in spaces:
-            own = _trials(name, ranges[name], validation, metric, trials, require_int("seed", seed, 0), bar)
+            own = _trials(
+                name, ranges[name], starts(name), validation, metric, trials, require_int("seed", seed, 0), bar
+            )
             if scored := [row for row in own if not row["error"]]:
                 rows += own
                 chosen[name] = max(scored, key=lambda row: row["validation"] * direction(metric))["options"]
@@ -69,6 +80,27 @@ def search(
     return Tuning(models, spaces, chosen, table, trials, metric, split.fingerprint), failures
 
 
+def _search_of(contender: Contender, everyone: str) -> Any:
+    require_choice("search", everyone or "default", ["default"])
+    own = contender.model.get("search") if isinstance(contender.model, Mapping) else None
+    return own if own is not None else everyone or None
+
+
+def _without_search(entry: Any) -> dict[str, Any]:
+    stated = entry if isinstance(entry, Mapping) else {"model": entry}
+    return {option: value for option, value in stated.items() if option != "search"}
+
+
+def _default_space(contender: Contender, task: str) -> dict[str, Any]:
+    """The model's `SEARCH`, less the options that stand beside it. One that is made already takes no options."""
+    reference = contender.model.get("model")
+    found = maker(reference, task)
+    if not isinstance(reference, str) and not hasattr(found, "configured"):
+        return {}
+    fixed = [*contender.model, *(() if isinstance(found, type) else getattr(found, "stated", ()))]
+    return {option: space for option, space in getattr(found, "SEARCH", {}).items() if option not in fixed}
+
+
 def _require_ready(split: Split, given: Sequence[Contender], spaces: Mapping[str, Any]) -> None:
     if importlib.util.find_spec("optuna") is None:
         raise InputError('Tuning needs Optuna. In the project\'s folder, run: pip install ".[tune]"')
@@ -78,7 +110,9 @@ def _require_ready(split: Split, given: Sequence[Contender], spaces: Mapping[str
     if not len(split.validation):
         raise InputError("This split has no validation queries to tune on. Choose another holdout or filter.")
     if not spaces:
-        raise InputError("No model has a search. Add one, like {model: svd, search: {factors: [16, 32, 64]}}.")
+        raise InputError(
+            "No model has a search. Set search to 'default', or add one: {model: svd, search: {factors: [16, 32]}}."
+        )
     if len({each.name for each in given}) < len(given):
         raise InputError("Two models have one name. Give each model a name of its own.")
 
@@ -86,6 +120,7 @@ def _require_ready(split: Split, given: Sequence[Contender], spaces: Mapping[str
 def _trials(
     name: str,
     ranges: dict[str, Any],
+    starts: Sequence[Mapping[str, Any]],
     validation: Callable[[str, Mapping[str, Any]], float],
     metric: str,
     trials: int,
@@ -100,9 +135,9 @@ def _trials(
     try:
         sampler = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=seed))
         for number in range(1, trials + 1):
-            trial = sampler.ask({key: distribution for key, (distribution, _) in ranges.items()})
-            drawn = trial.params
-            options = {key: choices[drawn[key]] if choices else drawn[key] for key, (_, choices) in ranges.items()}
+            is_given = number <= len(starts)
+            trial = sampler.ask({} if is_given else {key: distribution for key, (distribution, _) in ranges.items()})
+            options = dict(starts[number - 1]) if is_given else _drawn(trial.params, ranges)
             bar.start(label := f"{name}, trial {number}")
             try:
                 value = validation(name, options)
@@ -119,6 +154,10 @@ def _trials(
     finally:
         optuna.logging.set_verbosity(verbosity)
     return rows
+
+
+def _drawn(values: Mapping[str, Any], ranges: Mapping[str, tuple[Any, list[Any]]]) -> dict[str, Any]:
+    return {key: choices[values[key]] if choices else values[key] for key, (_, choices) in ranges.items()}
 
 
 def _distributions(name: str, space: Any) -> dict[str, tuple[Any, list[Any]]]:

@@ -7,7 +7,7 @@ from receval_nb.common.errors import InputError, raise_all, require_choice, requ
 from receval_nb.datasets.dataset import Dataset
 from receval_nb.experiment.experiment import Experiment
 from receval_nb.experiment.store import Store
-from receval_nb.experiment.tuning import search
+from receval_nb.experiment.tuning import search as searched
 from receval_nb.io.paths import PathLike
 from receval_nb.models.names import listed
 from receval_nb.protocols.split import Split
@@ -66,16 +66,18 @@ def tune(
     cache: PathLike | None = None,
     neural: Mapping[str, Any] | None = None,
     progress: bool = True,
+    search: str = "",
 ) -> Tuning:
     """Give each model that has a "search" the same number of trials of Optuna's TPE, with one seed.
 
     A search gives each option a list of choices or a range, as in
     `{"model": "svd", "search": {"factors": {"low": 8, "high": 256, "log": True}}}`.
+    A search of "default" is the model's own space, and `search="default"` gives that to all models that have none.
     The sampler is seeded and each trial is cached, so running again, even with more trials, resumes.
     """
     store = Store.in_cache(cache) if cache else None
-    tuning, failures = search(
-        _checked(split), listed(models), require_int("trials", trials, 1), seed, store, neural, progress
+    tuning, failures = searched(
+        _checked(split), listed(models), require_int("trials", trials, 1), seed, store, neural, progress, search
     )
     raise_all([failure.reason for failure in failures])
     return tuning

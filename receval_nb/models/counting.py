@@ -1,14 +1,20 @@
 """Baselines that count. Where counts tie, the more popular item comes first."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
 
 from receval_nb.common.arrays import Array, count_matrix, scramble
 from receval_nb.common.errors import InputError
+from receval_nb.common.options import Amount, Count, Positive, check_options
+from receval_nb.models.windows import Window
 from receval_nb.protocols.inputs import Queries, Train
 from receval_nb.protocols.interface import Validate
+
+#: The most events of one user that count, where the work would grow with their square.
+LONGEST = 2000
 
 
 @dataclass
@@ -69,9 +75,14 @@ class OwnHistory(Popularity):
         return queries.history_counts()
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Friends(Popularity):
-    """How often the user's friends chose the item before the query's time."""
+    """How often the user's friends chose the item, among each one's `longest` newest events before the query."""
+
+    longest: Count | None = LONGEST
+
+    def __post_init__(self) -> None:
+        check_options(self)
 
     def fit(self, train: Train, *, seed: int, validate: Validate) -> None:
         if not len(train.friends):
@@ -81,5 +92,94 @@ class Friends(Popularity):
         super().fit(train, seed=seed, validate=validate)
 
     def _counts(self, queries: Queries) -> sparse.csr_array:
-        events = queries.friend_events()
+        events = queries.friend_events(per_friend=self.longest)
         return count_matrix(events.query, events.item, (len(queries), queries.n_items))
+
+
+@dataclass
+class Votes:
+    """A few items get votes from each query. The others follow by popularity."""
+
+    deterministic = True
+
+    def __post_init__(self) -> None:
+        check_options(self)
+
+    def fit(self, train: Train, *, seed: int, validate: Validate) -> None:
+        self._fallback = np.bincount(train.items, minlength=train.n_items) / len(train.items) * 1e-9
+
+    def score(self, queries: Queries) -> Array:
+        shared, own = self.score_parts(queries)
+        return queries.pick(own) + queries.pick(shared)
+
+    def score_parts(self, queries: Queries) -> tuple[Array, sparse.csr_array]:
+        return self._fallback, self._votes(queries)
+
+    def _votes(self, queries: Queries) -> sparse.csr_array:
+        raise NotImplementedError
+
+
+@dataclass(kw_only=True)
+class SequentialRules(Votes):
+    """How often an item came soon after the history's last items (after Ludewig and Jannach, 2018).
+
+    A pair of one user's events at a distance d up to `reach` counts 1 / √d, and `backward` times that in reverse.
+    With n an item's count, a rule is divided by √(n + 11) for its cause, and by (n + 11) ** `damping` for its effect.
+    The query's last `reach` events vote, the k-th newest with the weight k ** -`fading`.
+    """
+
+    SEARCH: ClassVar[dict[str, Any]] = {
+        "reach": [3, 10, 20, 40],
+        "backward": {"low": 0.0, "high": 1.0},
+        "damping": {"low": 0.0, "high": 0.5},
+        "fading": {"low": 0.0, "high": 2.0},
+    }
+
+    reach: Count = 20
+    backward: Amount = 0.25
+    damping: Amount = 0.25
+    fading: Amount = 1.0
+
+    def fit(self, train: Train, *, seed: int, validate: Validate) -> None:
+        super().fit(train, seed=seed, validate=validate)
+        shape = (train.n_items, train.n_items)
+        rules = sparse.csr_array(shape)
+        for distance in range(1, self.reach + 1):
+            same = train.users[distance:] == train.users[:-distance]
+            rules += count_matrix(train.items[:-distance][same], train.items[distance:][same], shape) * distance**-0.5
+        counts = np.bincount(train.items, minlength=train.n_items) + 11.0
+        causes, effects = (sparse.diags_array(counts**-power) for power in (0.5, self.damping))
+        self._rules = sparse.csr_array(causes @ (rules + self.backward * rules.T) @ effects)
+
+    def _votes(self, queries: Queries) -> sparse.csr_array:
+        recent = replace(queries, sequences=queries.sequences.tail(self.reach))
+        return recent.weighted_history((recent.sequences.ages + 1.0) ** -self.fading) @ self._rules
+
+
+@dataclass(kw_only=True)
+class RecentPopularity:
+    """An item's training events from strictly before the query, each halved in weight for every `half_life` of age.
+
+    `half_life` is a share of the training period.
+    """
+
+    SEARCH: ClassVar[dict[str, Any]] = {"half_life": {"low": 0.001, "high": 1.0, "log": True}}
+
+    half_life: Positive = 0.02
+    deterministic = True
+
+    def __post_init__(self) -> None:
+        check_options(self)
+
+    def obstacle(self, train: Train) -> str:
+        if train.time_unit != "position":
+            return ""
+        return "Recent popularity needs times, and this data has only each user's order. Add them, or drop the model."
+
+    def fit(self, train: Train, *, seed: int, validate: Validate) -> None:
+        if obstacle := self.obstacle(train):
+            raise InputError(obstacle)
+        self._before = Window(train.items, train.times, train.n_items, self.half_life)
+
+    def score(self, queries: Queries) -> Array:
+        return self._before.counts(queries.times, queries.candidates)

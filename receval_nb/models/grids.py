@@ -45,4 +45,7 @@ def _step(axis: str, value: Any) -> tuple[str, dict[str, Any]]:
     if axis not in options:
         raise InputError(f"In the grid, {value!r} does not say which {axis} it is. Add `{axis}` to it.")
     own = options[axis]
-    return str(options.pop("name", own.rpartition(":")[2] if isinstance(own, str) else f"{axis}={own}")), options
+    name = own.rpartition(":")[2] if isinstance(own, str) else f"{axis}={own}"
+    if isinstance(own, type) or hasattr(own, "configured"):
+        name = own.__name__ if isinstance(own, type) else own.label
+    return str(options.pop("name", name)), options

@@ -7,10 +7,21 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from receval_nb.common.errors import InputError, raise_all, require_choice, suggest
+from receval_nb.common.options import imported
 from receval_nb.models.click import ClickPopularity, Constant, Logistic
-from receval_nb.models.counting import Friends, Markov, OwnHistory, Popularity, Random
+from receval_nb.models.counting import (
+    Friends,
+    Markov,
+    OwnHistory,
+    Popularity,
+    Random,
+    RecentPopularity,
+    SequentialRules,
+)
 from receval_nb.models.grids import GridCell, expand, is_grid
-from receval_nb.models.similarity import SVD, ItemKNN
+from receval_nb.models.linear import EASE, SVD
+from receval_nb.models.neighbours import ItemKNN, SessionKNN
+from receval_nb.protocols.inputs import Train
 from receval_nb.protocols.interface import require_model
 
 _RANKERS: dict[str, type] = {
@@ -21,6 +32,10 @@ _RANKERS: dict[str, type] = {
     "item_knn": ItemKNN,
     "svd": SVD,
     "friends": Friends,
+    "recent_popularity": RecentPopularity,
+    "sequential_rules": SequentialRules,
+    "session_knn": SessionKNN,
+    "ease": EASE,
 }
 BUILT_IN: dict[str, dict[str, type]] = {
     "ranking": _RANKERS,
@@ -36,6 +51,7 @@ _NEURAL_RANKERS = {
     "tisasrec": "tisasrec:TiSASRec",
     "diffnet": "diffnet:DiffNet",
     "sten": "sten:STENReconstruction",
+    "hstu": "hstu:HSTU",
     "cosine_sasrec": "cosine_sasrec:CosineSASRec",
 }
 _BACKBONES = {
@@ -46,7 +62,7 @@ _BACKBONES = {
     "sasrec": "click.sasrec:ClickSASRec",
 }
 NEURAL = {"ranking": _NEURAL_RANKERS, "click": _BACKBONES}
-_RESERVED = ("name", "seeds", "variant_of")
+_RESERVED = ("name", "seeds", "variant_of", "optional")
 
 
 class Contender(NamedTuple):
@@ -58,6 +74,10 @@ class Contender(NamedTuple):
     cell: GridCell | None = None
     variant_of: str = ""
     name: str = ""
+    #: Whether to leave it out, with a note, if its `obstacle(train)` says that the data does not allow it.
+    optional: bool = False
+    #: What validation chose for it before the runs, in a sentence.
+    choice: str = ""
 
 
 def resolve(models: Any, task: str, neural: Mapping[str, Any] | None = None) -> dict[str, Contender]:
@@ -65,8 +85,8 @@ def resolve(models: Any, task: str, neural: Mapping[str, Any] | None = None) -> 
 
     `models` is a list, or a mapping from display name to model. Each model is an object, a built-in name,
     "package.module:Class", or a mapping with one of those under "model", and beside it options,
-    a "name", "seeds" and "variant_of". A list may also hold one grid.
-    `neural` holds options for all built-in neural models; a model's own come first.
+    a "name", "seeds", "variant_of" and "optional". A list may also hold one grid.
+    `neural` holds options for all models built on `rv.nn`; a model's own come first.
 
     >>> list(resolve(["markov", {"model": "svd", "factors": 8}, {"model": "svd", "name": "wide"}], "ranking"))
     ['markov', 'svd(factors=8)', 'wide']
@@ -98,8 +118,21 @@ def made(contender: Contender, task: str, neural: Mapping[str, Any] | None) -> C
     return contender._replace(model=model)
 
 
+def obstacle_of(contender: Contender, train: Train) -> str:
+    """Why the data does not allow a built-in baseline, or nothing."""
+    entry = contender.model if isinstance(contender.model, Mapping) else {"model": contender.model}
+    if not isinstance(entry.get("model"), str) or not hasattr(BUILT_IN[train.task].get(entry["model"]), "obstacle"):
+        return ""
+    return make_model({key: value for key, value in entry.items() if key != "search"}, train.task).obstacle(train)
+
+
 def is_built_in(name: str) -> bool:
     return any(name in BUILT_IN[task] or name in NEURAL[task] for task in BUILT_IN)
+
+
+def is_named_after(name: str, model: str) -> bool:
+    """Whether this name marks an ablation of the model, as "sten (no time)" does."""
+    return bool(re.match(rf"{re.escape(model)}[ (\[{{]", name))
 
 
 def is_by_name(models: Any) -> bool:
@@ -123,48 +156,56 @@ def _contender(entry: Any, cell: GridCell | None) -> Contender:
     if isinstance(entry, Contender):
         return entry
     beside = entry if isinstance(entry, Mapping) else {}
-    return Contender(entry, beside.get("seeds"), cell, beside.get("variant_of", ""), _default_name(entry))
+    return Contender(
+        entry,
+        beside.get("seeds"),
+        cell,
+        beside.get("variant_of", ""),
+        _default_name(entry),
+        beside.get("optional") is True,
+    )
 
 
 def make_model(entry: Any, task: str, neural: Mapping[str, Any] | None = None) -> Any:
-    if not isinstance(entry, str | Mapping):
-        return entry
-    options = {"model": entry} if isinstance(entry, str) else {k: v for k, v in entry.items() if k not in _RESERVED}
+    options = {k: v for k, v in entry.items() if k not in _RESERVED} if isinstance(entry, Mapping) else {"model": entry}
     reference = options.pop("model", None)
-    if hasattr(reference, "fit"):
+    if reference is None:
+        raise InputError(f"{entry!r} names no model. Write it like {{'model': 'svd', 'factors': 32}}.")
+    if "search" in options:
+        raise InputError(f"{_default_name(reference)} has a search, which must run first: set trials, or use rv.tune.")
+    found = maker(reference, task)
+    if hasattr(found, "configured"):  # it is built on `rv.nn`
+        return (
+            found(**{**(neural or {}), **options})
+            if isinstance(found, type)
+            else found.configured(neural or {}, options)
+        )
+    if not isinstance(reference, str):
         if options:
             raise InputError(f"Options cannot stand beside a model that is already made: {', '.join(options)}.")
         return reference
-    if not isinstance(reference, str):
-        raise InputError(f"{entry!r} names no model. Write it like {{'model': 'svd', 'factors': 32}}.")
-    if "search" in options:
-        raise InputError(f"{reference} has a search, which must run first: set trials, or use rv.tune.")
-    if ":" not in reference:
-        require_choice(f"A built-in {task} model", reference, [*BUILT_IN[task], *NEURAL[task]])
-    if reference in NEURAL[task]:
-        if importlib.util.find_spec("torch") is None:
-            raise InputError(f'{reference} needs torch. In the project\'s folder, run: pip install ".[neural]"')
-        return _imported(f"receval_nb.models.neural.{NEURAL[task][reference]}").create(**{**(neural or {}), **options})
-    factory = _imported(reference) if ":" in reference else BUILT_IN[task][reference]
-    signature = inspect.signature(factory)
+    signature = inspect.signature(found)
     try:
         signature.bind(**options)
     except TypeError as error:
         unknown = next((option for option in options if option not in signature.parameters), "")
         raise InputError(f"Options of {reference}: {error}. {suggest(unknown, signature.parameters)}") from None
-    return factory(**options)
+    model = found(**options)
+    return model.configured(neural or {}, {}) if hasattr(model, "configured") else model
 
 
-def _imported(reference: str) -> Any:
-    module, _, name = reference.partition(":")
-    try:
-        found = getattr(importlib.import_module(module), name)
-    except (ImportError, AttributeError, ValueError, TypeError) as error:
-        raise InputError(
-            f"{reference} cannot be imported ({error}). Install its package, or work in the folder that holds it."
-        ) from None
-    if not callable(found):
-        raise InputError(f"{reference} is not a class. Name one like package.module:Class.")
+def maker(reference: Any, task: str) -> Any:
+    """The class or function that a name stands for, or the model itself. A torch module's class becomes a model."""
+    if isinstance(reference, str) and ":" not in reference:
+        require_choice(f"A built-in {task} model", reference, [*BUILT_IN[task], *NEURAL[task]])
+        if reference in BUILT_IN[task]:
+            return BUILT_IN[task][reference]
+        if importlib.util.find_spec("torch") is None:
+            raise InputError(f'{reference} needs torch. In the project\'s folder, run: pip install ".[neural]"')
+        reference = f"receval_nb.models.neural.{NEURAL[task][reference]}"
+    found = imported(reference) if isinstance(reference, str) else reference
+    if isinstance(found, type) and hasattr(found, "named_parameters") and not hasattr(found, "fit"):
+        return imported("receval_nb.nn:NextItemModel")(found)
     return found
 
 
@@ -172,10 +213,12 @@ def _default_name(entry: Any) -> str:
     if isinstance(entry, str):
         return entry.rpartition(":")[2]
     if not isinstance(entry, Mapping):
-        return type(entry).__name__
+        if hasattr(entry, "configured") and not isinstance(entry, type):
+            return entry.label
+        return entry.__name__ if isinstance(entry, type) else type(entry).__name__
     # Options that may be paths stay out of the name, since names appear in reports.
     shown = [
-        f"{k}={v}"
+        f"{k}={getattr(v, '__name__', v)}"
         for k, v in entry.items()
         if k not in ("model", "search", *_RESERVED) and not re.search(r"[/\\]", str(v))
     ]

@@ -7,29 +7,22 @@ import pandas as pd
 from scipy import sparse
 
 from receval_nb.common.arrays import Array, count_matrix
-from receval_nb.models.counting import Markov, Popularity
+from receval_nb.models.counting import Markov, Popularity, RecentPopularity
 from receval_nb.models.windows import Window
 from receval_nb.protocols.inputs import Queries, Train
 from receval_nb.protocols.interface import Validate
 
 
-@dataclass
-class Around:
-    """Popularity in a window before the query's time or, if `later`, on both sides of it."""
-
-    half_life: float
-    later: bool
-    deterministic = True
+@dataclass(kw_only=True)
+class Around(RecentPopularity):
+    """Popularity in a window on both sides of the query's time."""
 
     def fit(self, train: Train, *, seed: int, validate: Validate) -> None:
-        self._before = Window(train.items, train.times, train.n_items, self.half_life)
-        self._after = Window(train.items, -train.times, train.n_items, self.half_life) if self.later else None
+        super().fit(train, seed=seed, validate=validate)
+        self._after = Window(train.items, -train.times, train.n_items, self.half_life)  # with the clock turned round
 
     def score(self, queries: Queries) -> Array:
-        counts = self._before.counts(queries.times, queries.candidates)
-        if self._after:  # with the clock turned round; the query's own time is on this side
-            counts += self._after.counts(1 - queries.times, queries.candidates)
-        return counts
+        return super().score(queries) + self._after.counts(1 - queries.times, queries.candidates)
 
 
 @dataclass

@@ -9,12 +9,17 @@ import torch
 from torch import Tensor
 
 from receval_nb.common.arrays import Array, Ragged, ranges
+from receval_nb.protocols.friends import FriendEvents, FriendIndex
 from receval_nb.protocols.inputs import Queries, Train
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """B windows of consecutive events, T in all. `events` is set in training: each one's place in `Train`."""
+    """B windows of consecutive events, T in all: `users` and `lengths` (B,), `items` and `times` (T,).
+
+    `query_times` (T,) is the time of the query that follows each event: its own, or the next event's if the protocol
+    tells the target's time. `events` is set in training: each one's place in `Train`.
+    """
 
     users: Array
     lengths: Array
@@ -22,21 +27,35 @@ class Batch:
     times: Array
     device: torch.device
     events: Array | None = None
+    query_times: Array | None = None
+    friend_index: FriendIndex | None = None
 
     @classmethod
-    def of_queries(cls, queries: Queries, length: int, device: torch.device) -> "Batch":
+    def of_queries(cls, queries: Queries, length: int, device: torch.device, query_time: str = "last") -> "Batch":
+        """The newest `length` events of each history."""
         assert queries.sequence_times is not None
-        items, times = queries.sequences.tail(length), queries.sequence_times.tail(length)
-        return cls(queries.users, items.lengths, items.flat, times.flat, device)
+        items = queries.sequences.tail(length)
+        times = queries.sequence_times.tail(length).flat
+        asked = np.roll(times, -1 if query_time == "target" else 0)
+        asked[np.cumsum(items.lengths) - 1] = queries.times
+        return cls(queries.users, items.lengths, items.flat, times, device, None, asked, queries.friend_index)
 
     @classmethod
     def of_windows(cls, train: Train, windows: Ragged, device: torch.device) -> "Batch":
+        """Windows of training events."""
         events = ranges(windows.start, windows.stop)
-        return cls(
-            train.users[windows.start], windows.lengths, train.items[events], train.times[events], device, events
-        )
+        users = train.users[windows.start]
+        asked = query_times(train, events)
+        items, times = train.items[events], train.times[events]
+        return cls(users, windows.lengths, items, times, device, events, asked, train.friend_index)
+
+    def friend_events(self, *, per_friend: int | None = None, max_friends: int | None = None) -> FriendEvents:
+        """As `Queries.friend_events`, with each event as a query."""
+        assert self.friend_index and self.query_times is not None
+        return self.friend_index.events(self.users[self.window], self.query_times, per_friend, max_friends)
 
     def tensor(self, values: Array) -> Tensor:
+        """An array as a tensor on the batch's device."""
         return as_tensor(values, self.device)
 
     @cached_property
@@ -91,10 +110,11 @@ class Packing:
         placed[self._slots] = values
         return placed.reshape(self.rows, self.length)
 
-    def gaps(self) -> Tensor:
-        """(R, 1, L, L) The time from the key's event to the query's. Subtracted as int64, which is exact."""
+    def gaps(self, until: Array | None = None) -> Tensor:
+        """(R, 1, L, L) The time from the key's event to the query's, or to its `until` (T,). It is exact, as int64."""
         times = self._batch.tensor(self.place(self._batch.times))
-        return (times[:, :, None] - times[:, None, :])[:, None] * self.visible
+        ends = times if until is None else self._batch.tensor(self.place(until))
+        return (ends[:, :, None] - times[:, None, :])[:, None] * self.visible
 
     def spread(self, x: Tensor, heads: int = 1) -> Tensor:
         """(T, D) to (R, heads, L, D / heads)."""
@@ -104,6 +124,14 @@ class Packing:
     def collect(self, x: Tensor) -> Tensor:
         """The inverse of `spread`."""
         return x.transpose(1, 2).reshape(self.rows * self.length, -1).index_select(0, self._index)
+
+
+def query_times(train: Train, events: Array) -> Array:
+    """The time of the query that follows each of these training events."""
+    if train.query_time == "last":
+        return train.times[events]
+    following = np.minimum(events + 1, len(train.times) - 1)
+    return train.times[np.where(train.users[following] == train.users[events], following, events)]
 
 
 def as_tensor(values: Array, device: torch.device | None = None) -> Tensor:

@@ -1,9 +1,12 @@
 """Position encodings. Each acts at one of three places in attention, and leaves the other two alone."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+
+from receval_nb.common.errors import InputError, require_choice
+from receval_nb.common.options import imported
 
 
 class Padding(NamedTuple):
@@ -14,10 +17,17 @@ class Padding(NamedTuple):
 
 
 class Encoding(nn.Module):
-    """No encoding. `width` is the model's, `head_width` a query's, and `length` the table's number of rows."""
+    """No encoding. Your own replaces any of `embed`, `rotate` and `adjust`, and passes the sizes on to this class.
+
+    `width` is the model's, `head_width` a query's, `length` the most positions, and `position_width` is yours to use.
+    """
 
     def __init__(self, *, width: int, head_width: int, length: int, position_width: int) -> None:
         super().__init__()
+        self.width = width
+        self.head_width = head_width
+        self.length = length
+        self.position_width = position_width
 
     def embed(self, x: Tensor, positions: Tensor) -> Tensor:
         """Inputs (..., width) at positions (...)."""
@@ -101,3 +111,26 @@ class CAPE(CoPE):
 
 
 ENCODINGS: dict[str, type[Encoding]] = {"none": Encoding, "naive": Naive, "rope": RoPE, "cope": CoPE, "cape": CAPE}
+
+
+class Places(NamedTuple):
+    """The class to put at a network's input, and the one to put in each attention. Either may be no encoding."""
+
+    at_input: type[Encoding]
+    in_attention: type[Encoding]
+
+
+def places(encoding: Any, native: bool = False) -> Places:
+    """For a built-in name, a subclass of `Encoding`, or "module:Class". If `native`, that is a name too."""
+    if isinstance(encoding, str) and ":" not in encoding:
+        require_choice("encoding", encoding, [*ENCODINGS, *(["native"] if native else [])])
+        kind = ENCODINGS.get(encoding, Encoding)
+    else:
+        kind = imported(encoding) if isinstance(encoding, str) else encoding
+    if not isinstance(kind, type) or not issubclass(kind, Encoding):
+        raise InputError(f"encoding cannot be {encoding!r:.60}. Give a name, or a subclass of rv.nn.Encoding itself.")
+    at_input = kind.embed is not Encoding.embed
+    in_attention = kind.rotate is not Encoding.rotate or kind.adjust is not Encoding.adjust
+    if kind is not Encoding and not at_input and not in_attention:
+        raise InputError(f"The encoding {kind.__name__} would act nowhere. Give it an embed, rotate or adjust method.")
+    return Places(kind if at_input else Encoding, kind if in_attention else Encoding)

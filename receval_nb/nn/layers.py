@@ -111,8 +111,8 @@ class NeighbourSum(nn.Module):
 
     def mean(self, x: Tensor, weights: Tensor | None = None) -> Tensor:
         """`weights` (columns, 1) of 0 leave columns out. An empty row gives zeros."""
-        weights = x.new_ones(len(x), 1) if weights is None else weights
-        return self(x * weights) / self(weights).clamp(min=1)
+        counts = self(x.new_ones(len(x), 1) if weights is None else weights)
+        return self(x if weights is None else x * weights) * counts.clamp(min=1).reciprocal()
 
     def summed(self, x: Tensor, direction: str) -> Tensor:
         values, starts = (self.get_buffer(f"{direction}_{name}") for name in ("values", "starts"))

@@ -11,30 +11,37 @@ from receval_nb.common.arrays import Array, blocks, contains, distinct, pair_key
 from receval_nb.nn.batches import as_tensor
 from receval_nb.protocols.inputs import Train
 
-LOSSES = ("cross_entropy", "sampled_softmax", "bce", "bpr")
+LOSSES = ("cross_entropy", "shared_softmax", "sampled_softmax", "bce", "bpr")
 _CELLS = 1 << 21
 _GROUP = 32
 
 
 class Loss:
-    """One of `LOSSES`. Negatives are uniform.
+    """One of `LOSSES`.
 
     cross_entropy
         Softmax over all items.
+    shared_softmax
+        An estimate of that, from `negatives` items that the whole batch shares. They are drawn half by popularity and
+        half uniformly, and each stands for the items that were not drawn (Bengio and Senécal, 2008).
     sampled_softmax
-        Softmax over the target and `negatives` items, which 32 targets share. A drawn target is left out.
+        Softmax over the target and `negatives` uniform items, which 32 targets share. A drawn target is left out.
     bce, bpr
-        One negative for each target, left out if the user chose it in training.
+        One uniform negative for each target, left out if the user chose it in training.
     """
 
     def __init__(self, name: str, negatives: int, train: Train, rng: np.random.Generator) -> None:
         self._name, self._negatives, self._rng = name, negatives, rng
         self._chosen = distinct(pair_keys(train.users, train.items, train.n_items))
+        chances = (np.bincount(train.items, minlength=train.n_items) / len(train.items) + 1 / train.n_items) / 2
+        self._expected = negatives * chances
 
     def __call__(self, vectors: Tensor, items: Tensor, targets: Array, users: Array) -> Tensor:
         wanted = as_tensor(targets, items.device)
-        if self._name == "cross_entropy":
+        if self._name == "cross_entropy" or (self._name == "shared_softmax" and len(items) <= self._negatives):
             return _CrossEntropy.apply(vectors, items, wanted)
+        if self._name == "shared_softmax":
+            return self._shared(vectors, items, targets)
         positive = (vectors * items.index_select(0, wanted)).sum(1)
         if self._name == "sampled_softmax":
             return self._sampled(vectors, items, targets, positive)
@@ -44,6 +51,17 @@ class Loss:
         if self._name == "bce":
             return (softplus(-positive) + unseen * softplus(negative)).mean()
         return (unseen * softplus(negative - positive)).mean()
+
+    def _shared(self, vectors: Tensor, items: Tensor, targets: Array) -> Tensor:
+        # One draw from each equal slice of the chances, so that a popular item is in every batch.
+        ladder = np.cumsum(self._expected)
+        steps = np.arange(self._negatives) + self._rng.random(self._negatives)
+        drawn, counts = np.unique(np.searchsorted(ladder, steps).clip(max=len(items) - 1), return_counts=True)
+        chosen = items.index_select(0, as_tensor(np.concatenate([targets, drawn]), items.device))
+        hits = np.flatnonzero(contains(drawn, targets))
+        cells = hits * len(drawn) + np.searchsorted(drawn, targets[hits])
+        bias = np.log(counts / self._expected[drawn])
+        return _SharedSoftmax.apply(vectors, chosen, as_tensor(bias, items.device), as_tensor(cells, items.device))
 
     def _sampled(self, vectors: Tensor, items: Tensor, targets: Array, positive: Tensor) -> Tensor:
         # If a whole batch shared its negatives, an item would be pushed down about once an epoch, and Adam
@@ -56,6 +74,30 @@ class Loss:
         hits = as_tensor(np.resize(targets, (groups, _GROUP, 1)) == drawn[:, None, :], items.device)
         logits = (grouped @ negatives.transpose(1, 2)).masked_fill_(hits, -1e4).flatten(0, 1)[: len(targets)]
         return -torch.cat([positive[:, None], logits], dim=1).log_softmax(1)[:, 0].mean()
+
+
+class _SharedSoftmax(torch.autograd.Function):
+    """`items` has the T targets' vectors and then the negatives'. `hits` are the cells where a target was drawn."""
+
+    @staticmethod
+    def forward(ctx: Any, vectors: Tensor, items: Tensor, bias: Tensor, hits: Tensor) -> Tensor:
+        targets, negatives = items.split([len(vectors), len(bias)])
+        own = (vectors * targets).sum(1, keepdim=True)
+        logits = torch.addmm(bias, vectors, negatives.T)
+        logits.view(-1).index_fill_(0, hits, -1e4)
+        top = torch.maximum(logits.amax(1, keepdim=True), own)
+        others = logits.sub_(top).clamp_(min=-60).exp_().sum(1, keepdim=True)
+        sums = others + (own - top).exp()
+        by_vector = (logits @ negatives - others * targets) / sums
+        scaled = vectors / sums
+        ctx.save_for_backward(by_vector, torch.cat([-others * scaled, logits.T @ scaled]))
+        return (sums.log() + top - own).mean()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        by_vector, by_item = ctx.saved_tensors
+        scale = gradient / len(by_vector)
+        return by_vector * scale, by_item * scale, None, None
 
 
 class _CrossEntropy(torch.autograd.Function):

@@ -1,8 +1,6 @@
 """`NeuralModel`: a network and its options, behind the ordinary model interface."""
 
-import math
-import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -12,100 +10,122 @@ import numpy as np
 import torch
 from torch import nn
 
-from receval_nb.common.errors import InputError, require_choice, require_flag, require_int
+from receval_nb.common.errors import InputError, require_choice
+from receval_nb.common.options import Amount, Count, Share, check_options
+from receval_nb.nn import devices
 from receval_nb.nn.trainer import Epoch, Trainer, packed, unpacked
 from receval_nb.protocols.inputs import Train
 from receval_nb.protocols.interface import Checkpoint, Validate
 
 _WEIGHTS = "weights.safetensors"
+PRESETS = ("standard", "small", "paper")
+
+
+class _WithPreset(type):
+    """Lays the options that are given over those of the preset, and remembers which they were."""
+
+    def __call__(cls, *arguments: Any, preset: str | None = None, **given: Any) -> Any:
+        require_choice("preset", preset or PRESETS[0], PRESETS)
+        settings: dict[str, Any] = {}
+        for base in reversed(cls.__mro__):
+            settings = {name: value for name, value in settings.items() if name not in vars(base)}
+            settings |= vars(base).get((preset or PRESETS[0]).upper(), {})
+        model = super().__call__(**settings | cls.sorted_options(*arguments, **given))  # type: ignore[attr-defined]
+        model.preset = preset or PRESETS[0]
+        model._given = arguments, given | ({"preset": preset} if preset else {})
+        return model
 
 
 @dataclass(kw_only=True)
-class NeuralModel:
-    """The defaults are the `small` preset. docs/neural-models.md explains each option."""
+class NeuralModel(metaclass=_WithPreset):
+    """The fields' defaults are the `small` preset. docs/neural-models.md explains each option."""
 
     TASK: ClassVar[str]
-    #: The published settings. A class's own are laid over those of its bases.
+    #: The other presets. A class's own settings, and its own fields' defaults, are laid over those of its bases.
+    STANDARD: ClassVar[Mapping[str, Any]] = {}
     PAPER: ClassVar[Mapping[str, Any]] = {}
+    #: Under `standard`, validation chooses one of these for each dataset, unless their options are given.
+    CHOICES: ClassVar[Sequence[Mapping[str, Any]]] = ()
+    #: What `search: default` tunes.
+    SEARCH: ClassVar[Mapping[str, Any]] = {}
+
+    #: The arguments and options that the class was called with; each model has its own.
+    _given: ClassVar[tuple[tuple[Any, ...], dict[str, Any]]]
 
     preset: str = field(default="small", init=False)
-    width: int = 32
-    length: int = 50
-    dropout: float = 0.3
-    learning_rate: float = 0.003
-    rate_drop: float = 0.0
-    weight_decay: float = 0.0
-    clip: float = 0.0
-    batch_size: int = 128
-    epochs: int = 60
-    patience: int = 6
+    width: Count = 32
+    length: Count = 50
+    dropout: Share = 0.3
+    learning_rate: Amount = 0.003
+    anneal: bool = False
+    rate_drop: Share = 0.0
+    weight_decay: Amount = 0.0
+    clip: Amount = 0.0
+    batch_size: Count | None = 128
+    pieces: Count = 1
+    epochs: Count = 60
+    patience: Count = 6
+    validate_every: Count = 1
     device: str = "auto"
-    threads: int | None = None
+    threads: Count | None = None
 
     @classmethod
-    def create(cls, *, preset: str = "small", **options: Any) -> Self:
-        """The preset's settings, changed by any options."""
-        require_choice("preset", preset, ("small", "paper"))
-        for name in options:
+    def sorted_options(cls, *arguments: Any, **given: Any) -> dict[str, Any]:
+        """From what the class was called with, to its fields."""
+        for name in given:
             require_choice(f"An option of {cls.__name__}", name, [each.name for each in fields(cls) if each.init])
-        paper = {name: value for base in reversed(cls.__mro__) for name, value in vars(base).get("PAPER", {}).items()}
-        model = cls(**(paper if preset == "paper" else {}) | options)
-        model.preset = preset
-        return model
+        if arguments:
+            raise InputError(f"{cls.__name__} takes its options by name, such as epochs=20.")
+        # A rate that drops takes the place of a preset's falling one.
+        return ({"anneal": False} if given.get("rate_drop") else {}) | given
 
     def __post_init__(self) -> None:
-        for each in fields(self):
-            value = getattr(self, each.name)
-            if isinstance(each.default, bool):
-                require_flag(each.name, value)
-            elif isinstance(each.default, int) or (each.default is None and value is not None):
-                require_int(each.name, value, 1)
-            elif isinstance(each.default, float):
-                most = 1 if each.name.endswith(("dropout", "mask_rate", "rate_drop")) else math.inf
-                if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < most:
-                    raise InputError(f"{each.name} must be a number from 0 to under {most}, not {value!r}.")
-        if self.device == "auto":
-            self.device = "cuda" if torch.cuda.is_available() else "cpu"
-        require_choice(
-            "device",
-            self.device,
-            [
-                "cpu",
-                *(["cuda"] if torch.cuda.is_available() else []),
-                *(f"cuda:{i}" for i in range(torch.cuda.device_count())),
-            ],
-        )
+        check_options(self)
+        devices.require_device_name(self.device)
+        if self.anneal and self.rate_drop:
+            raise InputError("anneal and rate_drop both set the learning rate. Turn one of them off.")
+
+    @property
+    def label(self) -> str:
+        """Its name in messages, and in an experiment that gives it no other."""
+        return type(self).__name__
+
+    def configured(self, shared: Mapping[str, Any], options: Mapping[str, Any]) -> Self:
+        """A new model, with `shared` options under its own, and further `options` over them."""
+        return type(self)(*self._given[0], **{**shared, **self.stated, **options})
+
+    def choices(self) -> Sequence[Mapping[str, Any]]:
+        """The settings that validation has yet to choose among."""
+        given = self.stated
+        is_open = self.preset == "standard" and not any(name in given for each in self.CHOICES for name in each)
+        return self.CHOICES if is_open else ()
 
     def build(self, train: Train) -> nn.Module:
+        """The network, on the CPU. It becomes `self.network`."""
         raise NotImplementedError
 
     def objective(self, train: Train, rng: np.random.Generator) -> Epoch:
-        """A function that walks through one epoch, and yields each batch's loss."""
+        """One epoch's number of steps, and a function that walks through them."""
         raise NotImplementedError
 
-    def scheduled_rate(self, step: int) -> float | None:
-        """The learning rate of a step, counted from 0; or None to leave it as it is."""
-        return None
-
     def history_length(self, train: Train) -> int:
+        """The most events that the network reads."""
         return min(self.length, train.context or self.length)
 
     def fit(self, train: Train, *, seed: int, validate: Validate) -> None:
         """Train, and keep the weights of the epoch that validates best."""
         if train.task != self.TASK:
             kind, protocol = ("next-item", "NextItem") if self.TASK == "ranking" else ("click", "Click")
-            raise InputError(f"{type(self).__name__} is a {kind} model. Use it with rv.{protocol}.")
+            raise InputError(f"{self.label} is a {kind} model. Use it with rv.{protocol}.")
         checkpoint = vars(self).pop("_checkpoint", None)
-        with self._repeatable(seed):
-            self._prepare(train)
+        with self._prepared(train, seed):
             rng = np.random.default_rng(seed)
             trainer = Trainer(self, self.network, self.objective(train, rng), rng)
             trainer.run(lambda: validate(self), checkpoint)
+        self.validated_at = [epoch for epoch, _ in trainer.curve]
         self.warnings = []
-        if self.epochs - trainer.best_epoch < self.patience:
-            self.warnings.append(
-                f"a run reached its limit of {self.epochs} epochs while still improving. Raise epochs."
-            )
+        if trainer.was_improving:
+            self.warnings.append(f"a run reached its limit of {self.epochs} epochs while still improving.")
 
     def resume_with(self, checkpoint: Checkpoint) -> None:
         """Let the next `fit` go on from this checkpoint, and keep it up to date."""
@@ -117,36 +137,37 @@ class NeuralModel:
 
     def load(self, folder: Path, train: Train) -> None:
         """Become the model that was saved, which trained on `train`."""
-        with self._repeatable(0):
-            self._prepare(train)
-        self.network.load_state_dict(unpacked((folder / _WEIGHTS).read_bytes()))
+        with self._prepared(train, 0):
+            self.network.load_state_dict(unpacked((folder / _WEIGHTS).read_bytes()))
         self.network.eval()
 
     def cache_key(self) -> object:
         """Sums round differently with the number of threads, whether that was set here or left to torch."""
         numerics = [str(torch.get_default_dtype()), torch.get_float32_matmul_precision()]
-        return vars(self) | {"threads": self.threads or torch.get_num_threads(), "numerics": numerics}
-
-    def _prepare(self, train: Train) -> None:
-        self._length = self.history_length(train)
-        self.network: Any = self.build(train).to(self.device)
+        own = {name: value for name, value in vars(self).items() if name != "_given"}
+        return own | {"threads": self.threads or torch.get_num_threads(), "numerics": numerics}
 
     @contextmanager
-    def _repeatable(self, seed: int) -> Iterator[None]:
-        """Seeds torch and asks for repeatable kernels, and puts the user's own settings back afterwards."""
-        threads = torch.get_num_threads()
-        strict = torch.are_deterministic_algorithms_enabled()
-        lenient = torch.is_deterministic_algorithms_warn_only_enabled()
-        on_gpu = self.device != "cpu"
-        with torch.random.fork_rng(devices=range(torch.cuda.device_count()) if on_gpu else []):
-            torch.manual_seed(seed)
-            torch.set_num_threads(self.threads or threads)
-            if on_gpu:
-                os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-                torch.use_deterministic_algorithms(True, warn_only=True)
-            try:
-                yield
-            finally:
-                torch.set_num_threads(threads)
-                if on_gpu:
-                    torch.use_deterministic_algorithms(strict, warn_only=lenient)
+    def scoring(self) -> Iterator[None]:
+        """Without gradients, and as repeatable as training."""
+        with torch.no_grad(), devices.repeatable(self.runs_on, self.threads):
+            yield
+
+    @property
+    def stated(self) -> dict[str, Any]:
+        """The options that the class was called with, and any that was assigned since."""
+        arguments, given = self._given
+        first = vars(type(self)(*arguments, **given))
+        now = {each.name: getattr(self, each.name) for each in fields(self) if each.init}
+        return given | {
+            name: value for name, value in now.items() if isinstance(value, int | float | str) and value != first[name]
+        }
+
+    @contextmanager
+    def _prepared(self, train: Train, seed: int) -> Iterator[None]:
+        self.runs_on = devices.settled(self.device)
+        self._length = self.history_length(train)
+        self._query_time = train.query_time
+        with devices.seeded(self.runs_on, seed), devices.repeatable(self.runs_on, self.threads):
+            self.network: Any = self.build(train).to(self.runs_on)
+            yield

@@ -1,9 +1,8 @@
 """The one trainer, and its checkpoints."""
 
 import copy
-import math
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import safetensors.torch
@@ -13,69 +12,108 @@ from torch import Tensor, nn
 from receval_nb.common.errors import InputError
 from receval_nb.protocols.interface import Checkpoint
 
-Epoch = Callable[[], Iterator[Tensor]]
+_COUNTERS = ("epoch", "step", "best_epoch", "curve")
+#: Under a falling rate, a run was cut short if the last third of its epochs made this share of its score.
+_LATE_GAIN = 0.05
 
-_COUNTERS = ("epoch", "step", "best", "best_epoch")
+
+class Epoch(NamedTuple):
+    """`walk` yields the steps. Each is a loss in pieces, which are computed one at a time and add up to it."""
+
+    steps: int
+    walk: Callable[[], Iterator[Iterable[Tensor]]]
 
 
 class Options(Protocol):
     learning_rate: float
+    anneal: bool
     rate_drop: float
     weight_decay: float
     clip: float
     epochs: int
     patience: int
-    device: str
+    validate_every: int
+    runs_on: torch.device
 
-    def scheduled_rate(self, step: int) -> float | None: ...
+    @property
+    def label(self) -> str: ...
 
 
 class Trainer:
-    """Adam trains until `patience` epochs in a row bring no gain on validation, and the best weights are restored.
+    """AdamW trains until `patience` epochs in a row bring no gain on validation, and the best weights are restored.
 
-    Each such epoch cuts the learning rate by the share `rate_drop`. `rng` is the generator that `losses` draws from.
+    The learning rate falls in a line to zero with `anneal`, or by the share `rate_drop` after each validation without
+    a gain. `rng` is the generator that `losses` draws from.
     """
 
     def __init__(self, options: Options, network: nn.Module, losses: Epoch, rng: np.random.Generator) -> None:
-        self._options, self._network, self._losses, self._rng = options, network, losses, rng
+        self._options = options
+        self._network = network
+        self._losses = losses
+        self._rng = rng
         self._optimiser = torch.optim.AdamW(
             network.parameters(), options.learning_rate, weight_decay=options.weight_decay, fused=True
         )
         self._best_weights: Mapping[str, Tensor] = {}
         self.epoch = self.step = self.best_epoch = 0
-        self.best = -math.inf
+        #: Each validation's epoch and value.
+        self.curve: list[tuple[int, float]] = []
 
     def run(self, validate: Callable[[], float], checkpoint: Checkpoint | None) -> None:
         options = self._options
         if checkpoint and (stored := checkpoint.read()):
             self._restore(stored[0], unpacked(stored[1]))
-        while self.epoch < options.epochs and self.epoch - self.best_epoch < options.patience:
+        while self.epoch < options.epochs and not self._has_stalled:
             self._train_epoch()
-            self._network.eval()
-            if (value := validate()) > self.best:
-                self.best, self.best_epoch = value, self.epoch
-                self._best_weights = copy.deepcopy(self._network.state_dict())
-            else:
-                self._optimiser.param_groups[0]["lr"] *= 1 - options.rate_drop
+            # Counted back from the last epoch, so that it is always validated.
+            if (options.epochs - self.epoch) % options.validate_every == 0:
+                self._network.eval()
+                self._note(validate())
             if checkpoint:
                 checkpoint.write(self._state(), packed(self._tensors()))
         self._network.load_state_dict(self._best_weights)
         self._network.eval()  # also drops whatever the network computed from the last epoch's weights
 
+    @property
+    def was_improving(self) -> bool:
+        """Under a falling rate the last epoch is nearly always the best, so there it is the late gain that tells."""
+        options = self._options
+        if not options.anneal:
+            return not self._has_stalled
+        values = [value for _, value in self.curve]
+        earlier = [value for epoch, value in self.curve if epoch <= 2 * options.epochs / 3]
+        if not earlier:
+            return True
+        return max(values) - max(earlier) > _LATE_GAIN * (max(values) - min(values))
+
+    @property
+    def _has_stalled(self) -> bool:
+        return bool(self.curve) and self.curve[-1][0] - self.best_epoch >= self._options.patience
+
+    def _note(self, value: float) -> None:
+        if all(value > earlier for _, earlier in self.curve):
+            self.best_epoch = self.epoch
+            self._best_weights = copy.deepcopy(self._network.state_dict())
+        else:
+            self._optimiser.param_groups[0]["lr"] *= 1 - self._options.rate_drop
+        self.curve.append((self.epoch, value))
+
     def _train_epoch(self) -> None:
         options = self._options
         self.epoch += 1
         self._network.train()
-        for loss in self._losses():
-            if not loss.isfinite():
-                raise InputError(
-                    f"{type(options).__name__} diverged in epoch {self.epoch}: its loss is {loss.item()}. "
-                    f"Lower learning_rate from {options.learning_rate:g}."
-                )
-            if (rate := options.scheduled_rate(self.step)) is not None:
-                self._optimiser.param_groups[0]["lr"] = rate
+        for pieces in self._losses.walk():
             self._optimiser.zero_grad()
-            loss.backward()
+            for loss in pieces:
+                if not loss.isfinite():
+                    raise InputError(
+                        f"{options.label} diverged in epoch {self.epoch}: its loss is {loss.item()}. "
+                        f"Lower learning_rate from {options.learning_rate:g}."
+                    )
+                loss.backward()
+            if options.anneal:
+                left = 1 - self.step / (options.epochs * self._losses.steps)
+                self._optimiser.param_groups[0]["lr"] = options.learning_rate * left
             if options.clip:
                 nn.utils.clip_grad_norm_(self._network.parameters(), options.clip, foreach=True)
             self._optimiser.step()
@@ -87,8 +125,8 @@ class Trainer:
 
     def _tensors(self) -> dict[str, Tensor]:
         generators = {"cpu": torch.get_rng_state()}
-        if self._options.device != "cpu":
-            generators["cuda"] = torch.cuda.get_rng_state(self._options.device)
+        if self._options.runs_on.type != "cpu":
+            generators["cuda"] = torch.cuda.get_rng_state(self._options.runs_on)
         groups = {"now": self._network.state_dict(), "best": self._best_weights, "rng": generators}
         groups |= {str(number): moments for number, moments in self._optimiser.state_dict()["state"].items()}
         return {f"{group}/{name}": tensor for group, tensors in groups.items() for name, tensor in tensors.items()}
@@ -101,14 +139,14 @@ class Trainer:
         for name in _COUNTERS:
             setattr(self, name, state[name])
         self._network.load_state_dict(groups["now"])
-        self._best_weights = groups["best"]
+        self._best_weights = groups.get("best", {})
         moments = {int(group): each for group, each in groups.items() if group.isdecimal()}
         self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
         self._optimiser.param_groups[0]["lr"] = state["rate"]
         self._rng.bit_generator.state = state["rng"]
         torch.set_rng_state(groups["rng"]["cpu"])
-        if self._options.device != "cpu":
-            torch.cuda.set_rng_state(groups["rng"]["cuda"], self._options.device)
+        if self._options.runs_on.type != "cpu" and "cuda" in groups["rng"]:
+            torch.cuda.set_rng_state(groups["rng"]["cuda"], self._options.runs_on)
 
 
 def packed(tensors: Mapping[str, Tensor]) -> bytes:

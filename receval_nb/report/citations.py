@@ -31,6 +31,9 @@ _DATA = {
 }
 #: By a pattern in a model's description.
 _MODELS = {
+    r"^EASE\(": "steck2019",
+    r"^(SequentialRules|SessionKNN)\(": "ludewig2018",
+    r"^HSTU\(": "zhai2024",
     r"^BPR\(": "rendle2009",
     r"^FPMC\(": "rendle2010",
     r"^GRU4Rec\(": "hidasi2016",

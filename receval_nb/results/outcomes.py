@@ -1,7 +1,6 @@
 """`Outcomes`: the runs, and each user's value of a metric. The analyses build on it, and `Results` offers them."""
 
 import math
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -17,6 +16,7 @@ from receval_nb.common.errors import InputError, require_choice
 from receval_nb.common.words import listing
 from receval_nb.metrics.records import record
 from receval_nb.models.grids import GridCell
+from receval_nb.models.names import is_named_after
 from receval_nb.protocols.study import Study
 from receval_nb.results.run import TOP_ITEMS, Failure, Ranks, Run, renumbered, shallowest
 from receval_nb.results.traits import Traits
@@ -103,9 +103,8 @@ class Outcomes:
 
     def variants(self, model: str) -> list[str]:
         """A model's ablations: those declared with `variant_of`, and those named like "sten (no time)"."""
-        named = re.compile(rf"{re.escape(model)}[ (\[{{]")
         declared = {run.model: run.variant_of for run in self.runs}
-        return [other for other, base in declared.items() if (base == model if base else named.match(other))]
+        return [other for other, base in declared.items() if (base == model if base else is_named_after(other, model))]
 
     def share_seeds(self, first: str, second: str) -> bool:
         """Whether the design pairs two models' seeds: they are cells of a grid, or one network and its ablations."""

@@ -91,6 +91,10 @@ class Run:
     cached: bool = field(default=False, compare=False)
     #: The model that this one is an ablation of, if that was declared.
     variant_of: str = ""
+    #: What validation chose for the model before its runs, in a sentence.
+    choice: str = ""
+    #: The epoch of each value of `curve`, if they are not 1, 2, 3 and so on.
+    epochs: tuple[int, ...] = ()
     #: How long the fit took, and the number of its trained parameters, where these are known.
     seconds: float | None = None
     parameters: int | None = None

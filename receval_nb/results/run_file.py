@@ -13,7 +13,7 @@ from receval_nb.io.files import content_hash
 from receval_nb.results.run import Clicks, Ranks, Run
 
 FORMAT = 2
-_STORED = ("seed", "deterministic", "fingerprint", "curve", "warnings", "seconds", "parameters", "provenance")
+_STORED = ("seed", "deterministic", "fingerprint", "curve", "epochs", "warnings", "seconds", "parameters", "provenance")
 
 
 def run_bytes(run: Run) -> bytes:

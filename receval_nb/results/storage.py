@@ -19,7 +19,7 @@ FORMAT = 2
 MANIFEST = "outcomes.json"
 #: Where a report's folder keeps the outcomes of its own results.
 OF_REPORT = "outcomes/main"
-_LABELS = ("model", "description", "preset", "reconstruction", "variant_of")
+_LABELS = ("model", "description", "preset", "reconstruction", "variant_of", "choice")
 
 
 def write_results(results: Outcomes, folder: Path) -> list[str]:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from receval_nb.common.arrays import Array, Ragged
+from receval_nb.common.options import Count, Share
 from receval_nb.models.neural.sasrec import Transformer
 from receval_nb.nn.batches import Batch, Packing
 from receval_nb.nn.layers import Attention, Dropout, Network, embedding, feed_forward, linear
@@ -19,15 +20,16 @@ class BERT4Rec(Transformer):
     """Attention in both directions, trained to fill in masked items (Sun et al., 2019).
 
     A window in which no item was drawn has its newest masked. A query is its history followed by a mask.
-    An epoch sees only `mask_rate` of the targets, so both presets give it more epochs and patience.
+    An epoch sees only `mask_rate` of the targets, so every preset gives it more epochs and patience.
     """
 
+    STANDARD: ClassVar[dict[str, Any]] = {"epochs": 90, "patience": 90, "validate_every": 9, "mask_rate": 0.3}
     PAPER: ClassVar[dict[str, Any]] = {"heads": 2, "epochs": 200, "patience": 20, "windows": "newest"}
 
-    mask_rate: float = 0.2
-    dropout: float = 0.1
-    epochs: int = 120
-    patience: int = 12
+    mask_rate: Share = 0.2
+    dropout: Share = 0.1
+    epochs: Count = 120
+    patience: Count = 12
 
     def build(self, train: Train) -> Network:
         return _Masked(self, train)

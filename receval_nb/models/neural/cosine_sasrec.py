@@ -11,9 +11,10 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 
 from receval_nb.common.arrays import Array
+from receval_nb.common.options import Count
 from receval_nb.models.neural.sasrec import SASRec
 from receval_nb.nn.batches import Batch, Packing, as_tensor
-from receval_nb.nn.encodings import ENCODINGS, Encoding
+from receval_nb.nn.encodings import places
 from receval_nb.nn.layers import Attention, Dropout, Network, embedding, linear
 from receval_nb.nn.ranker import Criterion
 from receval_nb.nn.trainer import Epoch
@@ -31,6 +32,7 @@ class CosineSASRec(SASRec):
     """
 
     LOSSES: ClassVar[tuple[str, ...]] = ("sampled_softmax",)
+    STANDARD: ClassVar[dict[str, Any]] = {"loss": "sampled_softmax", "negatives": 256, "blocks": 2}
     PAPER: ClassVar[dict[str, Any]] = {
         "loss": "sampled_softmax",
         "windows": "all",
@@ -42,7 +44,7 @@ class CosineSASRec(SASRec):
     }
     reconstruction: ClassVar[bool] = True
 
-    shared_by: int = 32
+    shared_by: Count = 32
 
     def build(self, train: Train) -> Network:
         return _PostNorm(self, train)
@@ -89,14 +91,10 @@ class _PostNorm(Network):
         width = options.width
         blocks = range(options.blocks)
 
-        def encoding(name: str) -> Encoding:
-            sizes = {"width": width, "head_width": width // options.heads, "position_width": options.position_width}
-            return ENCODINGS[name](length=options.length + 1, **sizes)
-
-        at_input, in_blocks = ("naive", "none") if options.encoding == "naive" else ("none", options.encoding)
+        at_input, in_blocks = places(options.encoding)
         self.items = embedding(train.n_items, width)
-        self.encoding = encoding(at_input)
-        attentions = [Attention(width, options.heads, options.dropout, encoding(in_blocks)) for _ in blocks]
+        self.encoding = options.made(at_input)
+        attentions = [Attention(width, options.heads, options.dropout, options.made(in_blocks)) for _ in blocks]
         for layer in (layer for each in attentions for layer in (each.query, each.key, each.value)):
             nn.init.normal_(layer.weight, std=0.02)
         self.attentions = nn.ModuleList(attentions)

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
+from receval_nb.common.options import Count
 from receval_nb.nn.batches import Batch
 from receval_nb.nn.layers import Dropout, NeighbourSum, Network, embedding, linear, training_links
 from receval_nb.nn.ranker import Ranker
@@ -22,7 +23,7 @@ class DiffNet(Ranker):
 
     PAPER: ClassVar[dict[str, Any]] = {"loss": "bpr", "dropout": 0.0}
 
-    layers: int = 2
+    layers: Count = 2
 
     def build(self, train: Train) -> Network:
         return _Diffusion(self, train)

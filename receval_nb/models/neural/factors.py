@@ -14,7 +14,7 @@ from receval_nb.protocols.inputs import Train
 
 @dataclass(kw_only=True)
 class BPR(Ranker):
-    """BPR-MF (Rendle et al., 2009): a vector for each user and item. Its loss defines it, in both presets."""
+    """BPR-MF (Rendle et al., 2009): a vector for each user and item. Its loss defines it, in every preset."""
 
     PAPER: ClassVar[dict[str, Any]] = {"loss": "bpr", "dropout": 0.0}
 

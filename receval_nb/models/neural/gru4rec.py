@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
+from receval_nb.common.options import Count
 from receval_nb.nn.batches import Batch
 from receval_nb.nn.layers import Dropout, Network, embedding, linear
 from receval_nb.nn.ranker import Ranker
@@ -20,7 +21,7 @@ class GRU4Rec(Ranker):
 
     PAPER: ClassVar[dict[str, Any]] = {"windows": "newest"}
 
-    layers: int = 1
+    layers: Count = 1
 
     def build(self, train: Train) -> Network:
         return _Recurrent(self, train)

@@ -5,9 +5,10 @@ from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
-from receval_nb.common.errors import InputError, require_choice
+from receval_nb.common.errors import InputError
+from receval_nb.common.options import Count
 from receval_nb.nn.batches import Batch, Packing
-from receval_nb.nn.encodings import ENCODINGS, Encoding
+from receval_nb.nn.encodings import Encoding, Naive, places
 from receval_nb.nn.layers import Attention, Dropout, Network, embedding, feed_forward
 from receval_nb.nn.ranker import Ranker
 from receval_nb.protocols.inputs import Train
@@ -17,8 +18,10 @@ from receval_nb.protocols.inputs import Train
 class Transformer(Ranker):
     """The options of models that stack attention blocks."""
 
-    blocks: int = 2
-    heads: int = 1
+    STANDARD: ClassVar[dict[str, Any]] = {"blocks": 1}
+
+    blocks: Count = 2
+    heads: Count = 1
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -30,26 +33,27 @@ class Transformer(Ranker):
 class SASRec(Transformer):
     """Causal self-attention (Kang and McAuley, 2018), laid out as by Klenitskiy and Vasilev (2023).
 
-    `encoding` is "none", "naive", "rope", "cope" or "cape"; `position_width` is the width of CAPE's table.
+    `encoding` is "none", "naive", "rope", "cope", "cape" or your own; `position_width` is the width of CAPE's table.
     """
 
     PAPER: ClassVar[dict[str, Any]] = {"heads": 2, "dropout": 0.5, "windows": "newest"}
 
-    encoding: str = "naive"
-    position_width: int = 32
+    encoding: Any = "naive"
+    position_width: Count = 32
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_choice("encoding", self.encoding, list(ENCODINGS))
+        places(self.encoding)
 
     def build(self, train: Train) -> Network:
-        def encoding(name: str) -> Encoding:
-            sizes = {"width": self.width, "head_width": self.width // self.heads, "position_width": self.position_width}
-            return ENCODINGS[name](length=self.length + (name != "naive"), **sizes)
+        at_input, in_blocks = places(self.encoding)
+        attentions = [Attention(self.width, self.heads, self.dropout, self.made(in_blocks)) for _ in range(self.blocks)]
+        return CausalStack(self, train, attentions, self.made(at_input, spare=at_input is not Naive))
 
-        at_input, in_blocks = ("naive", "none") if self.encoding == "naive" else ("none", self.encoding)
-        attentions = [Attention(self.width, self.heads, self.dropout, encoding(in_blocks)) for _ in range(self.blocks)]
-        return CausalStack(self, train, attentions, encoding(at_input))
+    def made(self, kind: type[Encoding], *, spare: bool = True) -> Encoding:
+        """A count of positions can reach `length` itself, and then needs a `spare` row."""
+        sizes = {"width": self.width, "head_width": self.width // self.heads, "position_width": self.position_width}
+        return kind(length=self.length + spare, **sizes)
 
 
 class CausalStack(Network):

@@ -10,9 +10,11 @@ from torch import Tensor, nn
 
 from receval_nb.common.arrays import Array, Ragged, blocks, ranges
 from receval_nb.common.errors import InputError
+from receval_nb.common.options import Amount, Count
 from receval_nb.models.neural.social_graph import SocialGraph, grouped_softmax
-from receval_nb.nn.batches import Batch, Packing
+from receval_nb.nn.batches import Batch, Packing, query_times
 from receval_nb.nn.layers import Attention, Dropout, Network, embedding, linear, training_links, typical_gap
+from receval_nb.nn.pairs import Pairs
 from receval_nb.nn.ranker import Ranker
 from receval_nb.protocols.friends import FriendEvents
 from receval_nb.protocols.inputs import Queries, Train
@@ -46,9 +48,9 @@ class STENReconstruction(Ranker):
     null_slot: bool = True
     residual: bool = True
     log_time: bool = True
-    friends: int = 10
-    friend_events: int = 3
-    process_weight: float = 0.1
+    friends: Count = 10
+    friend_events: Count = 3
+    process_weight: Amount = 0.1
 
     def build(self, train: Train) -> Network:
         return _Excitation(self, train)
@@ -61,11 +63,12 @@ class STENReconstruction(Ranker):
         network = self.network
         if not isinstance(network, _Excitation) or not self.mutual:
             raise InputError("Without the mutual network there are no friends' events to explain. Set mutual to True.")
-        batch = Batch.of_queries(queries, 1, torch.device(self.device))
-        with torch.no_grad():
-            table = network.refined(None)[1] * network.scale
+        batch = Batch.of_queries(queries, 1, self.runs_on)
+        with self.scoring():
+            items = network.refined(None)[1]
+            x = items.index_select(0, batch.tensor(batch.items)) * network.scale
             events = network.friend_input(batch)
-            weights, _ = network.excitation(batch, table.index_select(0, batch.tensor(batch.items)), table, events)
+            weights, _ = network.excitation(batch, x, items, events)
         return pd.DataFrame({each.name: getattr(events, each.name) for each in fields(events)}).assign(
             weight=weights.cpu().numpy()
         )
@@ -107,7 +110,7 @@ class _Excitation(Network):
         if self.graph is None:
             return self.users.weight, self.items.weight
         if batch is not None:
-            return self.graph(self.users.weight, self.items.weight, batch.tensor(batch.users))
+            return self.graph(self.users.weight, self.items.weight, batch.users)
         self._for_scoring = self._for_scoring or self.graph(self.users.weight, self.items.weight, None)
         return self._for_scoring
 
@@ -120,42 +123,41 @@ class _Excitation(Network):
     def step(self, batch: Batch) -> tuple[Tensor, slice, Tensor, Tensor | float]:
         users, items = self.refined(batch)
         vectors, states = self._encode(batch, users, items)
-        weight = self.options.process_weight * self.options.time
+        # A model that is told the next event's time has no gap left to predict.
+        weight = self.options.process_weight * (self.options.time and self.train_data.query_time == "last")
         return vectors, slice(None), items, weight * self._process_loss(batch, states) if weight else 0.0
 
     def friend_input(self, batch: Batch) -> FriendEvents:
-        """For each event, friends' training events from strictly before it."""
+        """For each event, friends' training events from strictly before its query's time."""
         if batch.events is None:
-            return self._friend_events(batch.users[batch.window], batch.times)
+            return batch.friend_events(per_friend=self.options.friend_events, max_friends=self.options.friends)
         rows = self._stored_rows.select(batch.events)
         chosen = ranges(rows.start, rows.stop)
         return FriendEvents(rows.owners, *(column[chosen] for column in self._stored))
 
-    def excitation(self, batch: Batch, x: Tensor, table: Tensor, events: FriendEvents) -> tuple[Tensor, Tensor]:
-        """For P friends' events: their weights (P,) and their vectors (P, D)."""
-        owner = batch.tensor(events.query)
-        theirs = table.index_select(0, batch.tensor(events.item))
-        logits = (self.match(x).index_select(0, owner) * theirs).sum(1) / self.scale + self.threshold
+    def excitation(self, batch: Batch, x: Tensor, items: Tensor, events: FriendEvents) -> tuple[Tensor, Tensor]:
+        """The weights (P,) of P friends' events, and for each of the user's events their weighted sum (T, D)."""
+        assert batch.query_times is not None
+        pairs = Pairs(events.query, events.item, (len(x), len(items)), batch.device)
+        logits = pairs.dots(self.match(x), items) + self.threshold
         if self.options.time:
             logits = logits + _PACE * self.slopes[0] * self._scaled(
-                batch.tensor(batch.times[events.query] - events.time)
+                batch.tensor(batch.query_times[events.query] - events.time)
             )
-        return grouped_softmax(logits, owner, len(x), null_slot=self.options.null_slot), theirs
+        weights = grouped_softmax(logits, pairs.rows, len(x), null_slot=self.options.null_slot)
+        return weights, pairs.sums(weights, items) * self.scale
 
     def _encode(self, batch: Batch, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
         """Each event's vector for scoring, and its dynamic interest."""
         options = self.options
         packing = Packing(batch, causal=True)
-        table = items * self.scale
-        x = y = self.dropout(table.index_select(0, batch.tensor(batch.items)))
+        x = y = self.dropout(items.index_select(0, batch.tensor(batch.items)) * self.scale)
         if options.mutual:
-            events = self.friend_input(batch)
-            weights, theirs = self.excitation(batch, x, table, events)
-            pooled = torch.zeros_like(x).index_add(0, batch.tensor(events.query), weights[:, None] * theirs)
+            _, pooled = self.excitation(batch, x, items, self.friend_input(batch))
             y = self.dropout(self.borrow(pooled)) + x * options.residual
         y = self.norms[0](y)
         if options.self_attention:
-            bias = _PACE * self.slopes[1] * self._scaled(packing.gaps().abs()) if options.time else 0.0
+            bias = _PACE * self.slopes[1] * self._scaled(packing.gaps(batch.query_times).abs()) if options.time else 0.0
             states = self.norms[1](y + self.dropout(self.attention(y, y, packing, bias)))
         else:
             states = self.norms[1](
@@ -186,7 +188,7 @@ class _Excitation(Network):
 
     def _all_friend_events(self, train: Train) -> tuple[list[Array], Ragged]:
         found = [
-            (rows, self._friend_events(train.users[rows], train.times[rows]))
+            (rows, self._friend_events(train.users[rows], query_times(train, np.arange(rows.start, rows.stop))))
             for rows in blocks(len(train.users), 20_000)
         ]
         lengths = np.concatenate([np.bincount(each.query, minlength=rows.stop - rows.start) for rows, each in found])

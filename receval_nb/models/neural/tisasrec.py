@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
+from receval_nb.common.options import Count
 from receval_nb.models.neural.sasrec import CausalStack, Transformer
 from receval_nb.nn.batches import Batch, Packing
 from receval_nb.nn.layers import Attention, Network, embedding, typical_gap
@@ -23,7 +24,7 @@ class TiSASRec(Transformer):
 
     PAPER: ClassVar[dict[str, Any]] = {"loss": "bce", "dropout": 0.2, "span": 256, "windows": "newest"}
 
-    span: int = 64
+    span: Count = 64
 
     def build(self, train: Train) -> Network:
         typical_gap(train, "tisasrec")  # refuses data without times

@@ -114,7 +114,10 @@ def tuning_section(basis: Basis, tuning: Tuning) -> Section:
             [
                 Cell(model),
                 Cell(scrub("; ".join(f"{option}: {_range(given)}" for option, given in tuning.spaces[model].items()))),
-                Cell(scrub(", ".join(f"{option}={_short(value)}" for option, value in best.options.items()))),
+                Cell(
+                    scrub(", ".join(f"{option}={_short(value)}" for option, value in best.options.items()))
+                    or "its defaults"
+                ),
                 Cell(str(len(trials)), f"{failed} failed" if failed else "", "number"),
                 Cell(number(best.validation, 4), f"trial {best.trial}", "number"),
             ]

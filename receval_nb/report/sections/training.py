@@ -1,5 +1,7 @@
 """The section on training: learning curves of the models that validated as they went."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -7,10 +9,11 @@ from receval_nb.common.arrays import blocks
 from receval_nb.metrics.records import direction
 from receval_nb.report.basis import Basis
 from receval_nb.report.plotting import SMALL, canvas, name_lines, style
-from receval_nb.report.section import Figure, Section
+from receval_nb.report.section import Block, Figure, Section, Text
 from receval_nb.report.sections.scores import metric_name
 from receval_nb.report.tables import Cell, Table
 from receval_nb.results import Results
+from receval_nb.results.run import Run
 
 _MODELS_IN_A_FIGURE = 4
 
@@ -26,8 +29,8 @@ def training_section(basis: Basis) -> Section | None:
                 run.model,
                 run.preset,
                 run.seed,
-                len(run.curve),
-                np.argmax(run.curve) + 1,
+                _epochs(run)[-1],
+                _epochs(run)[int(np.argmax(run.curve))],
                 max(run.curve) * direction(results.primary),
             )
             for run in results.runs
@@ -45,7 +48,13 @@ def training_section(basis: Basis) -> Section | None:
     caption = "Training, seed by seed. The validation score is the mean of each seed's best, so it is optimistic."
     size = len({column for _, column in results.cells.values()}) or _MODELS_IN_A_FIGURE
     figures = [_curves(results, models[group], i) for i, group in enumerate(blocks(len(models), size))]
-    return Section("training", "Training", [Table("training", caption, header, rows, runs), *figures])
+    choices = list(dict.fromkeys(filter(None, (run.choice for run in results.runs))))
+    shown: list[Block] = [Text("list", choices), Table("training", caption, header, rows, runs), *figures]
+    return Section("training", "Training", shown, methods=[" ".join(choices)] if choices else [])
+
+
+def _epochs(run: Run) -> Sequence[int]:
+    return run.epochs or range(1, len(run.curve) + 1)
 
 
 def _curves(results: Results, models: list[str], number: int) -> Figure:
@@ -55,11 +64,9 @@ def _curves(results: Results, models: list[str], number: int) -> Figure:
             values = np.multiply(run.curve, direction(results.primary))
             look = style(results.models.index(run.model))
             best = [int(np.argmax(run.curve))]
-            (lines[run.model],) = axes.plot(np.arange(len(values)) + 1, values, markevery=best, linewidth=0.9, **look)
+            (lines[run.model],) = axes.plot(_epochs(run), values, markevery=best, linewidth=0.9, **look)
         axes.set(xlabel="Epoch", ylabel=f"Validation {metric_name(results, results.primary)}")
         axes.locator_params(axis="x", integer=True)
         name_lines(figure, list(lines.values()), list(lines))
-    caption = (
-        "Learning curves, a line for each seed, with its best epoch marked. A line that ends on a rise was cut short."
-    )
+    caption = "Learning curves, a line for each seed, with its best epoch marked."
     return Figure(f"learning_{number}", figure, caption, small=True)

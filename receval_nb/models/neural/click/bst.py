@@ -7,9 +7,10 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from receval_nb.models.neural.click.backbone import Backbone, Summary
-from receval_nb.models.neural.click.histories import Histories
-from receval_nb.models.neural.click.layers import masked_softmax, xavier
+from receval_nb.common.options import Count
+from receval_nb.nn.click.backbone import Backbone, Summary
+from receval_nb.nn.click.histories import Histories
+from receval_nb.nn.click.layers import masked_softmax, xavier
 from receval_nb.nn.encodings import Padding
 from receval_nb.nn.layers import Dropout
 
@@ -22,10 +23,10 @@ class BST(Backbone):
     FuxiCTR's own: a learned vector for each slot, which starts as a sinusoid, is joined to each token.
     """
 
-    ENCODINGS: ClassVar[tuple[str, ...]] = (*Backbone.ENCODINGS, "native")
+    NATIVE: ClassVar[bool] = True
     PAPER: ClassVar[dict[str, Any]] = {"heads": 8}
 
-    heads: int = 2
+    heads: Count = 2
     residual: bool = True
 
     def summary(self, width: int) -> Summary:

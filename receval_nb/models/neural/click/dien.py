@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
 from receval_nb.common.arrays import Array
-from receval_nb.models.neural.click.backbone import Attending, Summary
-from receval_nb.models.neural.click.histories import Histories
-from receval_nb.models.neural.click.layers import xavier
+from receval_nb.nn.click.backbone import Attending, Summary
+from receval_nb.nn.click.histories import Histories
+from receval_nb.nn.click.layers import xavier
 
 
 @dataclass(kw_only=True)

@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import pandas as pd
-import torch
 from torch import Tensor
 
 from receval_nb.common.errors import InputError
-from receval_nb.models.neural.click.backbone import Attending, Summary
-from receval_nb.models.neural.click.histories import Histories
+from receval_nb.nn.click.backbone import Attending, Summary
+from receval_nb.nn.click.histories import Histories
 from receval_nb.protocols.inputs import Queries
 
 
@@ -27,7 +26,7 @@ class DIN(Attending):
         if self.encoding not in ("cope", "cape"):
             raise InputError(f"encoding={self.encoding!r} computes no positions. Use 'cope' or 'cape'.")
         network, attention = self.network, self.network.summaries[0].attention
-        with torch.no_grad():
+        with self.scoring():
             events, histories = network.history(queries, slice(None), 0)
             logits = attention.logits(network.fields(queries.items, 0), events, histories)
             positions = attention.encoding.positions(logits, histories.visible, attention.padding(histories.visible))

@@ -7,10 +7,11 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from receval_nb.models.neural.click.backbone import Attending, Summary
-from receval_nb.models.neural.click.histories import Histories
-from receval_nb.models.neural.click.layers import masked_softmax, xavier
+from receval_nb.common.options import Count
 from receval_nb.nn.batches import Packing
+from receval_nb.nn.click.backbone import Attending, Summary
+from receval_nb.nn.click.histories import Histories
+from receval_nb.nn.click.layers import masked_softmax, xavier
 from receval_nb.nn.layers import Dropout
 
 _NATIVE_WIDTH = 4
@@ -24,10 +25,10 @@ class DMIN(Attending):
     for each slot is joined to the target. The `refiner` is causal, and there is no auxiliary loss.
     """
 
-    ENCODINGS: ClassVar[tuple[str, ...]] = (*Attending.ENCODINGS, "native")
+    NATIVE: ClassVar[bool] = True
     PAPER: ClassVar[dict[str, Any]] = {"heads": 8, "batch_norm": "input", "refiner": True}
 
-    heads: int = 2
+    heads: Count = 2
     refiner: bool = False
 
     def summary(self, width: int) -> Summary:

@@ -7,9 +7,10 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from receval_nb.models.neural.click.backbone import Backbone, Summary
-from receval_nb.models.neural.click.histories import Histories
+from receval_nb.common.options import Count
 from receval_nb.nn.batches import Packing
+from receval_nb.nn.click.backbone import Backbone, Summary
+from receval_nb.nn.click.histories import Histories
 from receval_nb.nn.encodings import Encoding, Padding
 from receval_nb.nn.layers import Attention, feed_forward
 
@@ -24,8 +25,8 @@ class ClickSASRec(Backbone):
     PAPER: ClassVar[dict[str, Any]] = {"blocks": 2, "position_width": 64}
     reconstruction: ClassVar[bool] = True
 
-    blocks: int = 1
-    heads: int = 1
+    blocks: Count = 1
+    heads: Count = 1
 
     def summary(self, width: int) -> Summary:
         return _Stack(self, width)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from receval_nb.models.neural.click.histories import Histories
+from receval_nb.nn.click.histories import Histories
 from receval_nb.nn.encodings import Encoding, Padding
 from receval_nb.nn.layers import Dropout, linear
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -10,11 +10,12 @@ from scipy.special import expit
 from torch import Tensor, nn
 
 from receval_nb.common.arrays import Array, blocks
-from receval_nb.common.errors import InputError, require_choice, require_int
-from receval_nb.models.neural.click.histories import Histories
-from receval_nb.models.neural.click.layers import TargetAttention, perceptron, xavier
+from receval_nb.common.errors import InputError, require_int
+from receval_nb.common.options import Amount, Count, Share
 from receval_nb.nn.batches import as_tensor
-from receval_nb.nn.encodings import ENCODINGS, Encoding, Naive
+from receval_nb.nn.click.histories import Histories
+from receval_nb.nn.click.layers import TargetAttention, perceptron, xavier
+from receval_nb.nn.encodings import Encoding, Naive, places
 from receval_nb.nn.model import NeuralModel
 from receval_nb.nn.trainer import Epoch
 from receval_nb.protocols.inputs import Queries, Train
@@ -35,10 +36,17 @@ class Summary(nn.Module):
 
 @dataclass(kw_only=True)
 class Backbone(NeuralModel):
-    """docs/click-models.md explains each option. `width` is that of one field, such as the item's id."""
+    """A click model. A subclass gives `summary`. docs/click-models.md explains each option; `width` is one field's."""
 
     TASK: ClassVar[str] = "click"
-    ENCODINGS: ClassVar[tuple[str, ...]] = tuple(ENCODINGS)
+    #: Whether it has position tables of its own, as `encoding="native"`.
+    NATIVE: ClassVar[bool] = False
+    STANDARD: ClassVar[dict[str, Any]] = {"epochs": 12, "patience": 12}
+    SEARCH: ClassVar[dict[str, Any]] = {
+        "l2": {"low": 1e-4, "high": 1e-2, "log": True},
+        "learning_rate": {"low": 0.001, "high": 0.03, "log": True},
+        "dropout": [0.0, 0.1, 0.3],
+    }
     # BARS's settings for AmazonElectronics.
     PAPER: ClassVar[dict[str, Any]] = {
         "width": 64,
@@ -55,35 +63,31 @@ class Backbone(NeuralModel):
         "epochs": 100,
     }
 
-    encoding: str = "none"
-    position_width: int = 16
+    encoding: Any = "none"
+    position_width: Count = 16
     count_padding: bool = False
-    width: int = 16
-    length: int = 20
+    width: Count = 16
+    length: Count = 20
     hidden: Sequence[int] = (64, 32)
-    activation: str = "relu"
-    batch_norm: str = "layers"
-    dropout: float = 0.0
-    attention_dropout: float = 0.0
+    activation: Literal["relu", "dice"] = "relu"
+    batch_norm: Literal["layers", "input", "none"] = "layers"
+    dropout: Share = 0.0
+    attention_dropout: Share = 0.0
     user_ids: bool = False
-    min_count: int = 1
-    init_std: float = 1e-4
-    l2: float = 1e-3
-    learning_rate: float = 0.01
+    min_count: Count = 1
+    init_std: Amount = 1e-4
+    l2: Amount = 1e-3
+    learning_rate: Amount = 0.01
     anneal: bool = True
-    clip: float = 10.0
-    batch_size: int = 1024
-    epochs: int = 4
-    patience: int = 2
+    clip: Amount = 10.0
+    batch_size: Count | None = 1024
+    epochs: Count = 4
+    patience: Count = 2
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_choice("encoding", self.encoding, self.ENCODINGS)
-        require_choice("activation", self.activation, ("relu", "dice"))
-        require_choice("batch_norm", self.batch_norm, ("layers", "input", "none"))
+        places(self.encoding, self.NATIVE)
         self.hidden = layer_widths("hidden", self.hidden)
-        if self.anneal and self.rate_drop:
-            raise InputError("anneal and rate_drop both set the learning rate. Turn one of them off.")
 
     def summary(self, width: int) -> Summary:
         """One history's encoder, for items whose joined fields are `width` wide."""
@@ -96,7 +100,7 @@ class Backbone(NeuralModel):
                 f"An item's joined fields are {width} wide, which is no multiple of twice heads={heads}. "
                 "Change width or heads."
             )
-        kind = ENCODINGS[self.encoding if self.encoding in ("rope", "cope", "cape") else "none"]
+        kind = places(self.encoding, self.NATIVE).in_attention
         return kind(
             width=width, head_width=width // heads, length=rows or self.length, position_width=self.position_width
         )
@@ -107,25 +111,27 @@ class Backbone(NeuralModel):
     def objective(self, train: Train, rng: np.random.Generator) -> Epoch:
         rows, labels = train.rows, train.labels
         assert rows is not None and labels is not None
-        self._steps = -(-len(labels) // self.batch_size)
+        size = self.batch_size or max(-(-len(labels) // 256), 64)
 
-        def epoch() -> Iterator[Tensor]:
+        def losses(step: Array) -> Iterator[Tensor]:
+            for piece in blocks(len(step), -(-len(step) // self.pieces)):
+                logits = self.network(rows, step[piece])
+                wanted = as_tensor(labels[step[piece]], logits.device).float()
+                loss = nn.functional.binary_cross_entropy_with_logits(logits, wanted) * (len(logits) / len(step))
+                tables = () if piece.start else self.network.fields.parameters()
+                yield loss + self.l2 / 2 * sum(table.square().sum() for table in tables)
+
+        def walk() -> Iterator[Iterator[Tensor]]:
             # Rows are shuffled in twos, so that a click and its negative can share their history's encoding.
             order: Array = (2 * rng.permutation((len(labels) + 1) // 2)[:, None] + [0, 1]).ravel()
             order = order[order < len(labels)]
-            for block in blocks(len(order), self.batch_size):
-                logits = self.network(rows, order[block])
-                wanted = as_tensor(labels[order[block]], logits.device).float()
-                loss = nn.functional.binary_cross_entropy_with_logits(logits, wanted)
-                yield loss + self.l2 / 2 * sum(table.square().sum() for table in self.network.fields.parameters())
+            return (losses(order[block]) for block in blocks(len(order), size))
 
-        return epoch
-
-    def scheduled_rate(self, step: int) -> float | None:
-        return self.learning_rate * (1 - step / (self.epochs * self._steps)) if self.anneal else None
+        return Epoch(-(-len(labels) // size), walk)
 
     def score(self, queries: Queries) -> Array:
-        with torch.no_grad():
+        """(B,) Probabilities."""
+        with self.scoring():
             logits = [self.network(queries, rows) for rows in blocks(len(queries), _SCORED_AT_ONCE)]
         return expit(torch.cat(logits).cpu().numpy().astype(np.float64))
 
@@ -137,11 +143,10 @@ class Attending(Backbone):
     PAPER: ClassVar[dict[str, Any]] = {"scorer": (256, 128), "scorer_activation": "dice"}
 
     scorer: Sequence[int] = (32,)
-    scorer_activation: str = "dice"
+    scorer_activation: Literal["relu", "dice"] = "dice"
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_choice("scorer_activation", self.scorer_activation, ("relu", "dice"))
         self.scorer = layer_widths("scorer", self.scorer)
 
     def target_attention(self, width: int) -> TargetAttention:
@@ -163,7 +168,8 @@ class Fields(nn.Module):
 
     def __init__(self, options: Backbone, train: Train, uses: int) -> None:
         super().__init__()
-        self._categories, self._features, self._device = train.categories, train.item_features, options.device
+        self._categories = train.categories
+        self._features = train.item_features
 
         def table(rows: int) -> nn.Embedding:
             weights = options.init_std * torch.randn(_FIRST + rows, options.width)
@@ -193,7 +199,7 @@ class Fields(nn.Module):
         return [] if self.users is None else [self.users(self._tensor(_FIRST + users))]
 
     def _tensor(self, values: Array) -> Tensor:
-        return as_tensor(values, torch.device(self._device))
+        return as_tensor(values, self.items.weight.device)
 
 
 def _occurrences(train: Train) -> Array:
@@ -220,7 +226,7 @@ class ClickNetwork(nn.Module):
         width = self.fields.width
         summaries = [options.summary(width) for _ in range(kinds)]
         self.summaries: Any = nn.ModuleList(summaries)
-        at_input = ENCODINGS["naive" if options.encoding == "naive" else "none"]
+        at_input = places(options.encoding, options.NATIVE).at_input
         sizes = {"width": width, "head_width": width, "length": options.length, "position_width": width}
         self.encodings: Any = nn.ModuleList(at_input(**sizes) for _ in range(kinds))
         for encoding in self.encodings:

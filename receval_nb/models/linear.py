@@ -1,0 +1,120 @@
+"""Baselines whose scores are a linear map of the history."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from receval_nb.common.arrays import Array, blocks
+from receval_nb.common.errors import InputError
+from receval_nb.common.options import Count, Positive, check_options
+from receval_nb.protocols.inputs import Queries, Train
+from receval_nb.protocols.interface import Validate
+
+_BLOCK = 1024
+
+
+@dataclass(kw_only=True)
+class EASE:
+    """Each item as a ridge regression on the others (Steck, 2019).
+
+    With P the inverse of XᵀX + `penalty` I, the weight from i to j is -P[i, j] / P[j, j], and 0 from an item to itself.
+    A history's event counts `recency` times as much as the one after it; at 1, each of its items counts once.
+    The weights are an items-by-items matrix, so a catalogue of more than `most_items` is refused.
+    """
+
+    SEARCH: ClassVar[dict[str, Any]] = {
+        "penalty": {"low": 10.0, "high": 3000.0, "log": True},
+        "recency": [1.0, 0.9, 0.8, 0.6, 0.4],
+    }
+
+    penalty: Positive = 300.0
+    recency: Positive = 1.0
+    most_items: Count = 30_000
+    deterministic = True
+
+    def __post_init__(self) -> None:
+        check_options(self)
+        if self.recency > 1:
+            raise InputError(f"recency must be a number above 0 and up to 1, not {self.recency!r}.")
+
+    def obstacle(self, train: Train) -> str:
+        if train.n_items <= self.most_items:
+            return ""
+        return (
+            f"EASE needs {4 * train.n_items**2 / 1e9:,.1f} GB for {train.n_items:,} items, and its limit is "
+            f"{self.most_items:,}. Raise its most_items if you have the memory, raise min_item_events, or use item_knn."
+        )
+
+    def fit(self, train: Train, *, seed: int, validate: Validate) -> None:
+        if obstacle := self.obstacle(train):
+            raise InputError(obstacle)
+        chosen = train.counts().sign().astype(np.float32)
+        if train.n_users < 0.8 * train.n_items:  # Woodbury's identity needs only the users' smaller inverse
+            by_users = _inverse(chosen, self.penalty)
+            by_item = chosen.T.tocsr()
+            inverse = np.empty((train.n_items,) * 2, dtype=np.float32)
+            for rows in blocks(train.n_items, _BLOCK):
+                inverse[rows] = -(by_item @ (by_item[rows] @ by_users).T).T
+            inverse[np.diag_indices_from(inverse)] += 1  # the inverse times the penalty, which cancels
+        else:
+            inverse = _inverse(chosen.T.tocsr(), self.penalty)
+        inverse /= -inverse.diagonal().copy()
+        np.fill_diagonal(inverse, 0)
+        self._weights = inverse
+
+    def score(self, queries: Queries) -> Array:
+        history = queries.history_counts().sign()
+        if self.recency < 1:
+            history = queries.weighted_history(self.recency**queries.sequences.ages)
+        history = history.astype(np.float32)
+        if queries.candidates is None or queries.candidates.shape[1] > 1:
+            return history @ self._weights
+        cells = history.tocoo()
+        return np.bincount(cells.row, cells.data * self._weights[cells.col, queries.items[cells.row]], len(queries))
+
+
+def _inverse(rows: sparse.csr_array, penalty: float) -> Array:
+    """Of `rows` times its transpose, plus the penalty on the diagonal. Only one such matrix is ever held."""
+    matrix = np.empty((rows.shape[0],) * 2, dtype=np.float32)
+    columns = rows.T.tocsr()
+    for block in blocks(len(matrix), _BLOCK):
+        matrix[block] = (rows[block] @ columns).toarray()
+    matrix[np.diag_indices_from(matrix)] += penalty
+    factor, failed = lapack.spotrf(matrix.T, overwrite_a=True)
+    if failed:
+        raise InputError(f"EASE cannot invert its matrix with penalty={penalty:g}. Raise the penalty.")
+    matrix = lapack.spotri(factor, overwrite_c=True)[0].T
+    for block in blocks(len(matrix), _BLOCK):  # LAPACK fills one triangle
+        matrix[block, block.start :] += np.tril(matrix[block.start :, block], -1).T
+    return matrix
+
+
+@dataclass(kw_only=True)
+class SVD:
+    """PureSVD (Cremonesi, Koren and Turrin, 2010): the history, projected on the leading singular vectors.
+
+    It uses scikit-learn's randomised solver, so it depends on the seed. A small matrix gets fewer factors.
+    """
+
+    SEARCH: ClassVar[dict[str, Any]] = {"factors": {"low": 4, "high": 512, "log": True}}
+
+    factors: Count = 64
+
+    def __post_init__(self) -> None:
+        check_options(self)
+
+    def fit(self, train: Train, *, seed: int, validate: Validate) -> None:
+        from sklearn.utils.extmath import randomized_svd  # slow to import
+
+        chosen = train.counts().sign().astype(np.float32)
+        factors = max(min(self.factors, min(chosen.shape) - 1), 1)
+        self._items = np.ascontiguousarray(randomized_svd(chosen, factors, random_state=seed % 2**32)[2].T)
+
+    def query_vectors(self, queries: Queries) -> Array:
+        return queries.history_counts().sign().astype(np.float32) @ self._items
+
+    def item_vectors(self) -> Array:
+        return self._items

@@ -1,0 +1,111 @@
+"""Baselines that look for the nearest items, or the nearest sessions."""
+
+import itertools
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from receval_nb.common.arrays import Array, Ragged, blocks, count_matrix
+from receval_nb.common.options import Count
+from receval_nb.models.counting import LONGEST, Votes
+from receval_nb.protocols.inputs import Queries, Train
+from receval_nb.protocols.interface import Validate
+
+
+@dataclass(kw_only=True)
+class ItemKNN(Votes):
+    """The summed cosine similarity between an item and the history's items (Deshpande and Karypis, 2004).
+
+    Each history item votes for its `neighbours` most similar other items. Among equally similar ones,
+    and among items that get no vote, the more popular come first. Similarity counts each user's `longest` newest
+    events, since the work grows with the square of that number.
+    """
+
+    SEARCH: ClassVar[dict[str, Any]] = {"neighbours": {"low": 10, "high": 1000, "log": True}}
+
+    neighbours: Count = 100
+    longest: Count | None = LONGEST
+
+    def fit(self, train: Train, *, seed: int, validate: Validate) -> None:
+        chosen = _chosen(train.sequences.tail(self.longest), train.n_items)
+        users = chosen.sum(axis=0)
+        by_item = chosen.T.tocsr()
+        precedence = np.argsort(np.argsort(-users, stable=True))
+        kept = []
+        for block in blocks(train.n_items, 512):
+            shared = by_item[block] @ chosen
+            row = np.repeat(np.arange(block.start, block.stop), np.diff(shared.indptr))
+            shared.data = np.sqrt(shared.data**2 / (users[row] * users[shared.indices])) * (row != shared.indices)
+            kept.append(best_in_rows(shared, self.neighbours, precedence))
+        self._similarity = sparse.vstack(kept, format="csr")
+        self._fallback = users / users.max(initial=1) * 1e-9
+
+    def _votes(self, queries: Queries) -> sparse.csr_array:
+        return queries.history_counts().sign() @ self._similarity
+
+
+@dataclass(kw_only=True)
+class SessionKNN(Votes):
+    """The items of the most similar other histories, with recent events counting more (Ludewig and Jannach, 2018).
+
+    This is their V-SkNN. Of the query's last `length` events, the one k steps back weighs (length - k) / length in the
+    similarity. The `neighbours` most similar users vote for their items, by their similarity over 1 + the steps back to
+    the newest shared item. An item leads only to its `sample` most recent users, as in Kersbergen et al. (2022).
+    """
+
+    SEARCH: ClassVar[dict[str, Any]] = {
+        "neighbours": {"low": 20, "high": 1000, "log": True},
+        "length": [3, 5, 10, 20, 40],
+    }
+
+    neighbours: Count = 200
+    length: Count = 10
+    sample: Count = 1000
+
+    def fit(self, train: Train, *, seed: int, validate: Validate) -> None:
+        super().fit(train, seed=seed, validate=validate)
+        self._items_of = _chosen(train.sequences.tail(LONGEST), train.n_items)
+        ends = np.append(0, train.times)[train.sequences.stop]
+        self._precedence = np.argsort(np.argsort(-ends.astype(np.float64), stable=True))
+        self._users_of = best_in_rows(self._items_of.T.tocsr(), self.sample, self._precedence)
+
+    def _votes(self, queries: Queries) -> sparse.csr_array:
+        recent = queries.sequences.tail(min(self.length, 1000))
+        # Each item counts once, at its newest place.
+        _, newest = np.unique((recent.owners * queries.n_items + recent.flat)[::-1], return_index=True)
+        rows, items, ages = (each[::-1][newest] for each in (recent.owners, recent.flat, recent.ages))
+
+        def matches(weights: Array) -> sparse.csr_array:
+            found = sparse.csr_array((weights, (rows, items)), shape=(len(queries), queries.n_items)) @ self._users_of
+            return found.sorted_indices()
+
+        similarity = matches((self.length - ages) / self.length)
+        closeness = matches(np.exp2(-ages.astype(np.float64)))  # the sum's leading bit is the newest shared item's
+        closeness.data = 1 / (2 - np.frexp(closeness.data)[1])
+        similarity.data *= similarity.indices != np.repeat(queries.users, np.diff(similarity.indptr))
+        return (best_in_rows(similarity, self.neighbours, self._precedence) * closeness) @ self._items_of
+
+
+def best_in_rows(matrix: sparse.csr_array, most: int, precedence: Array) -> sparse.csr_array:
+    """Each row's largest entries. Among equal ones, the columns of lowest `precedence` stay.
+
+    >>> best_in_rows(sparse.csr_array([[1.0, 2, 1, 1], [0, 3, 0, 0]]), 2, np.array([2, 3, 0, 1])).toarray().tolist()
+    [[0.0, 2.0, 1.0, 0.0], [0.0, 3.0, 0.0, 0.0]]
+    """
+    kept = matrix.copy()
+    for start, stop in itertools.pairwise(kept.indptr.tolist()):
+        if stop - start > most:
+            values = kept.data[start:stop]
+            bar = np.partition(values, -most)[-most]
+            tied = np.flatnonzero(values == bar)
+            room = most - np.count_nonzero(values > bar)
+            values[tied[np.argsort(precedence[kept.indices[start:stop][tied]])[room:]]] = 0
+            values[values < bar] = 0
+    kept.eliminate_zeros()
+    return kept.sorted_indices()
+
+
+def _chosen(sequences: Ragged, n_items: int) -> sparse.csr_array:
+    return count_matrix(sequences.owners, sequences.flat, (len(sequences), n_items)).sign()

@@ -1,0 +1,97 @@
+"""HSTU."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import layer_norm, normalize, silu
+
+from receval_nb.common.options import Positive, Share
+from receval_nb.models.neural.sasrec import Transformer
+from receval_nb.nn.batches import Batch, Packing
+from receval_nb.nn.layers import Dropout, Network, embedding, linear
+from receval_nb.protocols.inputs import Train
+
+_BUCKETS = 128
+
+
+@dataclass(kw_only=True)
+class HSTU(Transformer):
+    """Gated attention without a softmax, and cosine scores at a `temperature` (Zhai et al., 2024).
+
+    Attention has a learned bias for each distance, and for each bucket of the log of the time to the query. The paper
+    takes that time from the target; here that holds only under `query_time="target"`. `dropout` acts on the input,
+    and `block_dropout` in each block.
+    """
+
+    STANDARD: ClassVar[dict[str, Any]] = {"blocks": 2, "heads": 2}
+    PAPER: ClassVar[dict[str, Any]] = {
+        "width": 64,
+        "blocks": 4,
+        "heads": 4,
+        "dropout": 0.5,
+        "block_dropout": 0.5,
+        "loss": "sampled_softmax",
+        "negatives": 512,
+        "temperature": 0.05,
+        "windows": "newest",
+    }
+
+    temperature: Positive = 0.1
+    block_dropout: Share = 0.2
+
+    def build(self, train: Train) -> Network:
+        return _Transducer(self, train)
+
+
+class _Transducer(Network):
+    def __init__(self, options: HSTU, train: Train) -> None:
+        super().__init__()
+        self.items = embedding(train.n_items, options.width)
+        self.positions = embedding(options.length, options.width)
+        self.blocks = nn.ModuleList(_Block(options) for _ in range(options.blocks))
+        self.dropout = Dropout(options.dropout)
+        self.scale = options.width**0.5
+        self.temperature = options.temperature
+        self.is_timed = train.time_unit != "position"
+
+    def item_vectors(self) -> Tensor:
+        return normalize(self.items.weight)
+
+    def forward(self, batch: Batch) -> Tensor:
+        x = self.items(batch.tensor(batch.items)) * self.scale + self.positions(batch.tensor(batch.positions))
+        x = self.dropout(x)
+        packing = Packing(batch, causal=True)
+        distances = (packing.positions[..., None] - packing.positions[:, :, None]) * packing.visible
+        buckets = None
+        if self.is_timed:
+            buckets = (packing.gaps(batch.query_times).abs().clamp(min=1).log() / 0.301).long().clamp(max=_BUCKETS)
+        for block in self.blocks:
+            x = x + block(x, packing, distances, buckets)
+        return normalize(x) / self.temperature
+
+
+class _Block(nn.Module):
+    def __init__(self, options: HSTU) -> None:
+        super().__init__()
+        self.heads = options.heads
+        self.length = options.length
+        self.project = linear(options.width, 4 * options.width, bias=False)
+        self.out = linear(options.width, options.width, std=options.width**-0.5)
+        self.by_distance = nn.Parameter(0.02 * torch.randn(options.length))
+        self.by_time = nn.Parameter(0.02 * torch.randn(_BUCKETS + 1))
+        self.dropout = Dropout(options.block_dropout)
+
+    def forward(self, x: Tensor, packing: Packing, distances: Tensor, buckets: Tensor | None) -> Tensor:
+        gate, rest = silu(self.project(layer_norm(x, x.shape[1:]))).tensor_split([x.shape[1]], dim=1)
+        query, key, value = packing.spread(rest, 3 * self.heads).chunk(3, 1)
+        bias = _looked_up(self.by_distance, distances)
+        if buckets is not None:
+            bias = bias + _looked_up(self.by_time, buckets)
+        weights = silu(query @ key.transpose(-1, -2) + bias) * packing.visible / self.length
+        return self.out(self.dropout(gate * layer_norm(packing.collect(weights @ value), x.shape[1:], eps=1e-6)))
+
+
+def _looked_up(table: Tensor, places: Tensor) -> Tensor:
+    return table.index_select(0, places.flatten()).view(places.shape)

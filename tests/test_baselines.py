@@ -1,0 +1,103 @@
+"""The strong baselines, against direct solutions and cases worked by hand."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import log, unfiltered
+
+import receval_nb as rv
+
+
+def scores(split, model):
+    """By item, for the first test query."""
+    return dict(zip(split.train.item_ids, rv.fit(split, model).score(split.test.queries)[0], strict=True))
+
+
+@pytest.mark.parametrize(("users", "items"), [(40, 120), (150, 48)])
+@pytest.mark.parametrize("recency", [1.0, 0.5])
+def test_ease_equals_a_ridge_regression_of_each_item_on_the_others(users, items, recency, monkeypatch):
+    monkeypatch.setattr("receval_nb.models.linear._BLOCK", 16)
+    split = unfiltered().split(rv.read_log(rv.simulate(users=users, items=items).events))
+    chosen = split.train.counts().toarray() > 0
+    assert (chosen.shape[0] < 0.8 * chosen.shape[1]) == (users < items)
+    weights = np.zeros((split.train.n_items,) * 2)
+    for item in range(len(weights)):
+        others = np.delete(chosen, item, axis=1).astype(float)
+        fitted = np.linalg.solve(others.T @ others + 5 * np.eye(len(weights) - 1), others.T @ chosen[:, item])
+        weights[:, item] = np.insert(fitted, item, 0)
+    queries = split.test.queries
+    histories = (queries.sequences[row][::-1] for row in range(len(queries)))
+    expected = [
+        weights[np.unique(own)].sum(0) if recency == 1 else recency ** np.arange(len(own)) @ weights[own]
+        for own in histories
+    ]
+    found = rv.fit(split, {"model": "ease", "penalty": 5, "recency": recency}).score(queries)
+    assert found == pytest.approx(np.array(expected), abs=2e-5)
+
+
+def test_ease_refuses_a_large_catalogue_before_anything_trains_unless_it_is_optional(data):
+    with pytest.raises(rv.InputError, match="limit is 10. Raise its most_items"):
+        rv.Experiment(data, rv.NextItem(), ["popularity", {"model": "ease", "most_items": 10}])
+    optional = {"model": "ease", "most_items": 10, "optional": True}
+    results = rv.Experiment(data, rv.NextItem(), ["popularity", optional]).run()
+    assert results.models == ["popularity"] and "was left out. EASE needs" in results.study.origin.notes[-1]
+
+
+def test_sequential_rules_by_hand():
+    # Training has only v's a b c, and u's x. The query's history is x a.
+    split = unfiltered().split(log("u: x a z; v: a b c p q"))
+    found = scores(split, "sequential_rules")
+    scale = 12**-0.5 * 12**-0.25
+    assert [found[item] for item in "bcx"] == pytest.approx([scale, scale * 2**-0.5, 0], abs=1e-8)
+    split = unfiltered().split(log("u: c x z; v: a b c p q"))  # c is second newest, has two events, and votes backward
+    assert scores(split, "sequential_rules")["b"] == pytest.approx(0.25 / 2 * 13**-0.5 * 12**-0.25, abs=1e-8)
+
+
+def test_session_knn_by_hand():
+    # The history a b weighs b 1 and a 1/2. v shares both; w shares only a, a step back; u is no neighbour of itself.
+    split = unfiltered().split(log("u: a b z; v: a b c p q; w: a d p q; y: e f p q"))
+    found = scores(split, {"model": "session_knn", "length": 2})
+    assert [found[item] for item in "acde"] == pytest.approx([1.75, 1.5, 0.25, 0], abs=1e-8)
+    assert scores(split, {"model": "session_knn", "length": 2, "neighbours": 1})["d"] < 1e-8
+
+
+@pytest.mark.parametrize("negatives", [None, 20])
+def test_recent_popularity_counts_strictly_earlier_events_alone(world, negatives):
+    split = rv.NextItem(negatives=negatives).split(
+        rv.read_log(world.events.assign(timestamp=world.events["timestamp"].rank().astype(int) // 40))
+    )
+    train, queries = split.train, split.test.queries
+    ages = queries.times[:, None] - train.times
+    weights = (ages > 0) * 0.5 ** (np.abs(ages) / (0.1 * np.ptp(np.quantile(train.times, [0.01, 0.99]))))
+    expected = np.array([np.bincount(train.items, row, train.n_items) for row in weights])
+    assert (ages == 0).any() and (ages < 0).any()
+    assert rv.fit(split, {"model": "recent_popularity", "half_life": 0.1}).score(queries) == pytest.approx(
+        queries.pick(expected)
+    )
+
+
+@pytest.mark.parametrize("name", ["ease", "sequential_rules", "session_knn", "recent_popularity"])
+@pytest.mark.parametrize("task", ["ranking", "click"])
+def test_they_keep_the_interface(name, task):
+    assert "independence from the batch" in rv.check_model(name, task=task)
+
+
+def test_one_very_long_history_is_cut_where_the_work_would_grow_with_its_square():
+    friends = pd.DataFrame({"user": ["u"], "friend": ["v"]})
+    split = unfiltered().split(log("u: a@8 b@9 z@10; v: old a b c p q", friends=friends))
+    for model in ("friends", "item_knn"):
+        whole, cut = (scores(split, {"model": model, "longest": longest}) for longest in (None, 3))
+        assert whole["old"] > 0.5 and whole["old"] > 2 * cut["old"] and cut["c"] > 0.5
+
+
+def test_one_option_tunes_the_whole_field_equally_starting_from_the_defaults(data):
+    pytest.importorskip("optuna")
+    field = ["popularity", "ease", "sequential_rules", {"model": "session_knn", "length": 5}]
+    tuning = rv.Experiment(data, rv.NextItem(), field, trials=3, search="default").tuning
+    assert tuning.trials["model"].value_counts().to_dict() == dict.fromkeys(
+        ["ease", "sequential_rules", "session_knn(length=5)"], 3
+    )
+    assert list(tuning.spaces["session_knn(length=5)"]) == ["neighbours"]
+    assert tuning.trials.query("trial == 1")["options"].tolist() == [{}] * 3
+    one = rv.tune(rv.NextItem().split(data), ["ease", {"model": "svd", "search": "default"}], trials=2)
+    assert list(one.chosen) == ["svd"]

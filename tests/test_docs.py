@@ -1,0 +1,25 @@
+"""The manual's examples run as they stand."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+def examples(page):
+    return re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize(("number", "shows"), enumerate(["Mine", "Recency", "Social"]))
+def test_the_examples_of_own_networks(number, shows, tmp_path, capsys):
+    pytest.importorskip("torch")
+    (script := tmp_path / "example.py").write_text(examples("own-network.md")[number])
+    runpy.run_path(str(script))
+    assert shows in capsys.readouterr().out
+
+
+def test_a_user_s_network_takes_twenty_lines():
+    assert len(examples("own-network.md")[0].splitlines()) <= 20
