@@ -3,7 +3,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-PEERS := rectools==0.19.0 ranx==0.3.21 fuxictr==2.3.10
+BEAUTY ?= data/beauty/Beauty.txt
+PEERS := rectools[torch]==0.19.0 ranx==0.3.21 fuxictr==2.3.10
 
 .PHONY: report test lint lab bench scale setup lock
 
@@ -24,14 +25,16 @@ lab: $(READY)
 
 bench: $(READY) data/peers/ready
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/time_to_accuracy.py $(BEAUTY)
+	$(BIN)/python benchmarks/sasrec_epoch.py $(BEAUTY) --rectools data/peers/rectools/bin/python
 
 scale: $(READY)
 	$(BIN)/python benchmarks/scale.py
 
 data/peers/ready: Makefile
 	for peer in $(PEERS); do \
-		home=data/peers/$${peer%%==*}; \
-		$(PYTHON) -m venv $$home && $$home/bin/python -m pip install --quiet $$peer || exit 1; \
+		home=data/peers/$${peer%%[[=]*}; \
+		$(PYTHON) -m venv $$home && $$home/bin/python -m pip install --quiet "$$peer" || exit 1; \
 	done
 	touch $@
 

@@ -46,7 +46,8 @@ def main() -> None:
         session_max_len=settings["length"],
         batch_size=settings["batch_size"],
         lr=settings["learning_rate"],
-        loss="softmax",
+        loss="sampled_softmax",
+        n_negatives=settings["negatives"],
         get_trainer_func=trainer,
     ).fit(Dataset.construct(events[["user_id", "item_id", "weight", "datetime"]]))
 

@@ -13,6 +13,7 @@ from receval_nb.datasets.standins import write_standin
 from receval_nb.experiment.check import check_model
 from receval_nb.experiment.experiment import Experiment
 from receval_nb.experiment.wrappers import evaluate, fit, placebos, robustness, tune
+from receval_nb.io.described import columns
 from receval_nb.notebook.start import start
 from receval_nb.predictions.score import score
 from receval_nb.protocols.click import Click
@@ -39,6 +40,7 @@ __all__ = [
     "Split",
     "Train",
     "check_model",
+    "columns",
     "evaluate",
     "fit",
     "load",

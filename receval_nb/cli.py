@@ -94,7 +94,8 @@ def run(
 def score(truth: str, files: tuple[str, ...], pairs: Pairs, out: Path | None) -> None:
     """Report on predictions made elsewhere. Repeat a MODEL for each of its seeds.
 
-    TRUTH is an exported split's folder, or a table of the right answers.
+    TRUTH is an exported split's folder, or a table of the right answers. One FILE may also hold several models or
+    seeds, in columns of those names.
     """
     predictions: dict[str, list[str]] = {}
     for entry in files:

@@ -14,8 +14,8 @@ USERS, ITEMS, EVENTS = 1500, 300, 8
 def events(*, drifting=0, repeating=False, rare=False, numbered=False):
     """Users choose by popularity alone, unless an artefact is asked for. `drifting` is an item's lifetime."""
     rng = np.random.default_rng(0)
-    items = 8 * ITEMS if rare or numbered else ITEMS
-    weights = rng.permutation(1 / (np.arange(items) + 10))
+    items = 5 * ITEMS if rare or numbered else ITEMS
+    weights = rng.permutation(1 / (np.arange(items) + (200 if rare else 10)))
     peaks = rng.uniform(0, 1000, items)
     rows = []
     for user in range(USERS):
@@ -81,7 +81,7 @@ def test_the_filter_gives_no_item_away_in_a_time_split_unless_it_counts_all_even
 
 def test_rare_items_first_is_reported_under_negatives_by_popularity():
     assert "the negatives' distribution" in working(
-        events(rare=True), rv.NextItem(negatives=100, sampling="popularity", min_item_events=1)
+        events(rare=True), rv.NextItem(negatives=100, sampling="popularity")
     )
 
 

@@ -13,7 +13,7 @@ def examples(page):
     return re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
 
 
-@pytest.mark.parametrize(("number", "shows"), enumerate(["Mine", "Recency", "Social"]))
+@pytest.mark.parametrize(("number", "shows"), [(0, "Mine"), (1, "Recency"), (2, "Social")])
 def test_the_examples_of_own_networks(number, shows, tmp_path, capsys):
     pytest.importorskip("torch")
     (script := tmp_path / "example.py").write_text(examples("own-network.md")[number])

@@ -89,7 +89,7 @@ def test_every_usual_form_reads_like_the_clean_file(read, form):
         (dated("2019-01-31", "today", "10:30"), "lines 3, 4: the time is not a whole"),
         (dated("1,234", "999", "2,345"), "decimals or thousands"),
         ('{"user": "a", "item": "b", "time": 1}\n{"user": ', "line 2: not a JSON object"),
-        ('{"user": "a", "item": ["b", "c"], "time": 1}', "the item is a list"),
+        ('{"user": ["b", "c"], "item": "a", "time": 1}', "the user is a list"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "damaged or incomplete"),
         (bytes(range(256)), "not a text file"),
         (b"PK\x03\x04 a workbook", "Save the sheet as CSV"),

@@ -50,7 +50,7 @@ def remembered(cache: Path, asked: Mapping[str, Any], files: Iterable[Path], rea
 @functools.cache
 def _readers_hash() -> str:
     here = Path(__file__).parent
-    code = sorted([*here.rglob("*.py"), *here.with_name("common").rglob("*.py")])
+    code = sorted(file for part in ("common", "io", "datasets") for file in here.with_name(part).rglob("*.py"))
     return content_hash(*map(file_hash, code), pd.__version__, pa.__version__)
 
 

@@ -98,7 +98,10 @@ PUBLISHERS = {
         _CITE,
         (
             Download(
-                "https://snap.stanford.edu/data/amazon/productGraph/categoryFiles/ratings_Books.csv", size=916_259_383
+                "https://snap.stanford.edu/data/amazon/productGraph/categoryFiles/ratings_Books.csv",
+                md5="77b4a5b887e14e16b13e7788bdf70156",
+                size=916_259_348,
+                certain=False,
             ),
         ),
     ),
@@ -153,7 +156,7 @@ def _is_cached(file: Path, store: Path) -> bool:
 
 
 def _read(publisher: Publisher, found: Folder, options: Mapping[str, Any]) -> Dataset:
-    data = publisher.read(found, **options)
+    data = replace(publisher.read(found, **options), columns=None)  # the cache could not keep them
     if found.around().has(MARKER):
         return replace(data, origin=replace(data.origin, simulated=True, credit="receval's stand-in generator"))
     return replace(

@@ -12,6 +12,7 @@ from receval_nb.common.arrays import Array, Ragged, freeze
 from receval_nb.common.errors import DataWarning, InputError, examples
 from receval_nb.common.words import count, share
 from receval_nb.datasets.graph import NOISE, Edges, graph_overlap
+from receval_nb.io.ids import Coded
 from receval_nb.io.sources import Source
 from receval_nb.io.times import PER_SECOND, Times
 
@@ -46,9 +47,13 @@ class Origin:
     steps: tuple[Step, ...] = ()
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    #: For each table, which column served as what.
+    columns: tuple[str, ...] = ()
+    #: The steps that kept some rows, at the user's request.
+    selection: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
-        return "\n".join([f"<Origin of {self.name}>", *self.warnings, *self.notes])
+        return "\n".join([f"<Origin of {self.name}>", *self.warnings, *self.columns, *self.notes])
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Origin":
@@ -59,7 +64,7 @@ class Origin:
         return cls(**parts)
 
     def adding(self, **entries: Any) -> "Origin":
-        """A copy with more sources, steps, notes or warnings."""
+        """A copy with more sources, steps, notes, warnings or columns."""
         longer: dict[str, Any] = {name: (*getattr(self, name), *more) for name, more in entries.items()}
         return replace(self, **longer)
 
@@ -92,6 +97,10 @@ class Dataset:
     #: Each row's clicked and skipped items, oldest first, where the publisher supplies them.
     history: Ragged | None = None
     skipped: Ragged | None = None
+    #: Each item's title, or "".
+    titles: pd.Index | None = None
+    #: The log's other columns, such as ratings, with a row for each row of `events`.
+    columns: pd.DataFrame | None = None
 
     def __post_init__(self) -> None:
         freeze(self)
@@ -123,7 +132,8 @@ class Dataset:
         size = Step.of("", self.users, self.items)
         sizes = [count(size.events, "event"), count(size.users, "user"), count(size.items, "item")]
         sizes += [count(len(self.edges.users), "friend link")] if self.edges else []
-        return f"<Dataset {self.name}{' (simulated)' if self.simulated else ''}: {', '.join(sizes)}>"
+        first = f"<Dataset {self.name}{' (simulated)' if self.simulated else ''}: {', '.join(sizes)}>"
+        return "\n".join([first, *self.origin.columns, *self.origin.warnings])
 
 
 @dataclass(frozen=True)
@@ -137,8 +147,8 @@ class Friendships:
 
 def build(
     origin: Origin,
-    users: pd.Series,
-    items: pd.Series,
+    users: pd.Series | Coded,
+    items: pd.Series | Coded,
     times: Times,
     *,
     labels: Array | None = None,
@@ -146,14 +156,15 @@ def build(
     friendships: Friendships | None = None,
 ) -> Dataset:
     """Encode text ids. Codes follow the ids' sorted order, so they do not depend on the order of rows."""
+    own = users if isinstance(users, Coded) else Coded.of(users)
     linked = [] if friendships is None else [friendships.users, friendships.friends]
-    user_codes, user_ids = encode(pd.concat([users, *linked], ignore_index=True))
+    user_codes, user_ids = encode(pd.concat([own.ids.to_series(), *linked], ignore_index=True))
     item_codes, item_ids = encode(items)
     data = Dataset(
         origin=origin,
         user_ids=user_ids,
         item_ids=item_ids,
-        users=user_codes[: len(users)],
+        users=user_codes[own.codes],
         items=item_codes,
         times=np.array(times.values, dtype=np.int64),
         time_unit=times.unit,
@@ -168,12 +179,12 @@ def build(
             "One of the log and the friend list has real times and the other only an order. "
             "Give both the same kind of time, or remove the friend list's time column."
         )
-    followers, followed = np.split(user_codes[len(users) :], 2)
+    followers, followed = np.split(user_codes[len(own.ids) :], 2)
     return _with_edges(data, Edges(followers, followed, None if made is None else made.to(times.unit)))
 
 
-def encode(ids: pd.Series) -> tuple[Array, pd.Index]:
-    codes, distinct = pd.factorize(ids, sort=True)
+def encode(ids: pd.Series | Coded) -> tuple[Array, pd.Index]:
+    codes, distinct = (ids if isinstance(ids, Coded) else Coded.of(ids.astype("str"))).ordered()
     return codes.astype(np.int32), pd.Index(distinct, dtype="str")
 
 

@@ -42,7 +42,8 @@ def fetch(
                 )
             except (OSError, ValueError) as error:
                 raise InputError(
-                    f"{url} could not be downloaded ({error}). Try again, or save it by hand as {path}."
+                    f"{url} could not be downloaded ({error}). Try again; or name another address that holds it, with "
+                    f"--mirror; or download it in a browser, and save it as {path}."
                 ) from None
             verdict = _check(partial, download, "Nothing was kept. Try again, or try another mirror.")
             partial.replace(path)

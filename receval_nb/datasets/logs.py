@@ -1,23 +1,31 @@
-"""A user's own log, with its friend list and item categories."""
+"""A user's own log."""
 
-import re
-from collections.abc import Mapping
+import contextlib
+import os
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from receval_nb.common.arrays import Array
-from receval_nb.common.errors import InputError, require_choice
-from receval_nb.datasets.dataset import PARTS, Dataset, Friendships, Origin, build, with_categories
-from receval_nb.io.columns import Choice, Role, candidates
-from receval_nb.io.delimited import TextFile, find_header
-from receval_nb.io.formats import Tabular, is_json, open_tabular, read_table, tabulate
-from receval_nb.io.json_lines import DECODER
+from receval_nb.common.errors import DataWarning, InputError, require_choice
+from receval_nb.datasets import companions, doubts
+from receval_nb.datasets.dataset import PARTS, Dataset, Friendships, Origin, build
+from receval_nb.datasets.histories import with_first_histories
+from receval_nb.datasets.selection import column_named, selected
+from receval_nb.io.columns import Choice, Role, is_usual
+from receval_nb.io.described import Described, described, is_described
+from receval_nb.io.formats import Tabular, read_table
+from receval_nb.io.lines import are_sequences, read_sequences
+from receval_nb.io.lists import spread
 from receval_nb.io.paths import located
 from receval_nb.io.sources import MARKER, File
-from receval_nb.io.table import InputTable
+from receval_nb.io.table import InputTable, stacked
+from receval_nb.io.text import TextFile
 from receval_nb.io.times import Times, read_times
 
 _PART_NAMES = {"train": 0, "training": 0, "validation": 1, "valid": 1, "val": 1, "dev": 1, "test": 2}
@@ -28,31 +36,42 @@ def read_log(
     *,
     user: Choice = None,
     item: Choice = None,
-    time: Choice = None,
+    time: Choice | Sequence[Choice] = None,
     label: Choice = None,
     part: Choice = None,
+    rating: Choice = None,
+    min_rating: float | None = None,
+    where: Mapping[str, Any] | None = None,
+    ignore: Iterable[str] = (),
     friends: Tabular | None = None,
     categories: Tabular | None = None,
+    items: Tabular | None = None,
     layout: str = "auto",
+    sep: str | None = None,
     time_unit: str = "auto",
+    time_format: str | None = None,
     date_order: str = "auto",
     encoding: str | None = None,
     name: str | None = None,
     simulated: bool = False,
 ) -> Dataset:
-    """Read a log from a file or a DataFrame. docs/own-data.md lists the formats and limits.
+    """Read a log from files or a frame. docs/own-data.md lists the formats and limits.
 
     events
         The log, or a split of your own as `{"train": ..., "validation": ..., "test": ...}`.
-    user, item, time, label, part
-        A column's name, or its position from 0. The first four are found under their usual names.
-        `part` is a column that says train, validation or test.
-    friends, categories
-        Tables of `user, friend` (directed, with an optional time) and of `item, category`.
+    user, item, time, label, rating, part
+        A column's name, or its position from 0. All but `part`, which says train, validation or test, are found under
+        their usual names. `time` may be two columns: the date, and the time of day.
+    min_rating, where
+        Keep the rows with at least this rating, and with these values, as in `{"event": ["buy"]}`.
+    ignore
+        Columns that you know to be of no use, so that they draw no warning.
+    friends, categories, items
+        Tables of `user, friend` (directed, with an optional time), of `item, category`, and of `item, title`.
     layout
         "table"; "ordered", for a table without times whose rows are oldest first; or "sequences",
         for lines of `user item item ...`. "auto" tells the first and the last apart.
-    time_unit, date_order, encoding
+    sep, time_unit, time_format, date_order, encoding
         Settle what cannot be told from the file; an error names the one that is needed.
     simulated
         Marks every report made from the data as simulated.
@@ -63,126 +82,136 @@ def read_log(
     1    a    7      86400
     """
     require_choice("layout", layout, ("auto", "table", "ordered", "sequences"))
-    roles = {"user": Role(user, option="user"), "item": Role(item, option="item")}
-    roles |= {"label": Role(label, required=False, option="label")}
-    roles |= {} if part is None else {"part": Role(part, option="part")}
-    roles |= {} if layout == "ordered" else {"time": Role(time, option="time (or set layout='ordered')")}
-    given = dict(events) if isinstance(events, Mapping) else {"": events}
-    tables = [_read_events(source, roles, layout, encoding) for source in given.values()]
-    log = tables[0] if len(tables) == 1 else _stacked(tables)
-
-    parts = _parts(log) if part is not None else None
-    if isinstance(events, Mapping):
+    chosen: dict[str, Any] = {"user": user, "item": item, "time": time, "label": label, "part": part, "rating": rating}
+    is_split = isinstance(events, Mapping) and not is_described(events)
+    usual = {"sep": sep, "encoding": encoding, "layout": "table" if layout == "ordered" else layout}
+    given = {key: described(each, **usual) for key, each in (events if is_split else {"": events}).items()}
+    roles = _roles(chosen, is_ordered=layout == "ordered", is_rated=min_rating is not None)
+    tables = [_read_events(each, roles) for each in given.values()]
+    log = stacked(tables, "The split")
+    parts = _parts(log) if "part" in log else None
+    if is_split:
         for key in given:
             require_choice("A part of the split", key, PARTS)
         parts = np.repeat([PARTS.index(key) for key in given], [len(table) for table in tables])
-    users, items = log.ids("user"), log.ids("item")
-    if "time" in log:
-        times = read_times(log, unit=time_unit, date_order=date_order)
-    else:
-        # Later parts come later, in whatever order they were given.
-        ordered = users.reset_index(drop=True).iloc[
-            np.argsort(np.zeros(len(log)) if parts is None else parts, stable=True)
-        ]
-        times = Times(ordered.groupby(ordered).cumcount().sort_index().to_numpy(), "position")
-        log.notes.append("The log has no times: each user's events were taken to be listed oldest first.")
 
+    ignored = [column_named(log, each) for each in ([ignore] if isinstance(ignore, str) else ignore)]
+    rows, steps = selected(log, min_rating, where)
+    if steps:
+        log = log.take(rows)
+        parts = None if parts is None else parts[rows]
+    history = next((each for each in log.others if is_usual(each, "history") and each not in ignored), "")
+    if history and "time" not in log and "label" not in log:
+        frame = log.frame.assign(history=log.others[history].array)
+        log = replace(log, frame=frame, others=log.others.drop(columns=history), named=log.named | {"history": history})
+        log, parts = with_first_histories(log, parts)
+
+    users, item_ids = log.coded("user"), log.coded("item")
+    if "time" in log:
+        times = read_times(log, unit=time_unit, date_order=date_order, time_format=time_format)
+    else:
+        times = _positions(users.codes, parts)
+        log.notes.append("The log has no times: each user's events were taken to be listed oldest first.")
+    read = [log]
     friendships = None
-    links = []
     if friends is not None:
-        links = [read_table(friends, _FRIEND_ROLES, encoding=encoding)]
-        friendships = read_friendships(links[0], unit=time_unit, date_order=date_order)
+        read.append(links := companions.read_friends(described(friends, encoding=encoding)))
+        made = (
+            read_times(links, unit=time_unit, date_order=date_order, time_format=time_format)
+            if "time" in links
+            else None
+        )
+        friendships = Friendships(links.ids("truster"), links.ids("friend"), made)
     origin = Origin(
         name or (File(Path(log.source.name)).stem if log.source.md5 else "Own log"),
-        sources=tuple(table.source for table in tables + links),
-        simulated=simulated or any(map(_is_marked, given.values())),
-        notes=tuple(note for table in [log, *links] for note in table.notes),
+        sources=tuple(source for table in read for source in table.sources),
+        simulated=simulated or any(_is_marked(each.source) for each in given.values()),
+        steps=tuple(steps),
+        notes=tuple(note for table in read for note in table.notes),
+        columns=tuple(filter(None, (table.columns_in_words() for table in read))),
+        selection=tuple(step.step for step in steps[1:]),
     )
     labels = log.labels() if "label" in log else None
-    data = build(origin, users, items, times, labels=labels, parts=parts, friendships=friendships)
-    return data if categories is None else _add_categories(data, categories, encoding)
+    data = build(origin, users, item_ids, times, labels=labels, parts=parts, friendships=friendships)
+
+    named = {role for role, choice in chosen.items() if choice is not None}.union(
+        *(each.chosen for each in given.values())
+    )
+    settled = {*named, *ignored, *(column_named(log, each) for each in where or {})}
+    alarms = [*doubts.about_ignored(log, data, settled), *doubts.about_values(data)]
+    for alarm in alarms:
+        warnings.warn(alarm, DataWarning, stacklevel=2)
+    data = replace(data, origin=data.origin.adding(warnings=alarms), columns=_kept_columns(log))
+    if categories is not None:
+        data = companions.add_categories(data, described(categories, encoding=encoding))
+    return data if items is None else companions.add_titles(data, described(items, encoding=encoding))
 
 
-_FRIEND_ROLES = {"truster": Role(), "friend": Role(), "time": Role(required=False)}
+def _roles(chosen: Mapping[str, Any], *, is_ordered: bool, is_rated: bool) -> dict[str, Role]:
+    roles = {role: Role(chosen[role], option=role) for role in ("user", "item")}
+    roles["label"] = Role(chosen["label"], required=False, option="label")
+    roles["rating"] = Role(chosen["rating"], required=is_rated, option="rating", idle=not is_rated)
+    if chosen["part"] is not None:
+        roles["part"] = Role(chosen["part"], option="part")
+    if not is_ordered:
+        date, *clock = chosen["time"] if isinstance(chosen["time"], list | tuple) else [chosen["time"]]
+        if len(clock) > 1:
+            raise InputError("time takes one column, or two: the date and the time of day.")
+        roles["time"] = Role(date, option="time (or set layout='ordered')")
+        if clock:
+            roles["clock"] = Role(clock[0], option="time")
+    return roles
 
 
-def read_friendships(table: InputTable, *, unit: str = "auto", date_order: str = "auto") -> Friendships:
-    times = read_times(table, unit=unit, date_order=date_order) if "time" in table else None
-    return Friendships(table.ids("truster"), table.ids("friend"), times)
+def _read_events(given: Described, roles: Mapping[str, Role]) -> InputTable:
+    def as_sequences(text: TextFile, roles: Mapping[str, Role], given: Described) -> InputTable | None:
+        if not are_sequences(text, roles, given):
+            return None
+        table = read_sequences(text)
+        table.refuse(
+            table.frame["item"] == "", "user", "the user has no items", "Write `user item item ...`, or remove it."
+        )
+        return replace(table, frame=table.frame[["user", "item"]])
+
+    table = spread(read_table(given, roles, as_sequences), spaces=given.lists)
+    if roles["rating"].required and "rating" not in table:
+        raise InputError(f"{table.name} has no ratings. Leave min_rating unset.")
+    # A rating that no filter uses may be missing from some parts of a split.
+    if "rating" in table and not roles["rating"].required:
+        others = table.others.assign(**{table.named["rating"]: table.frame["rating"].array})
+        table = replace(table, frame=table.frame.drop(columns="rating"), others=others)
+    return replace(table, frame=table.frame.drop(columns="place", errors="ignore"))
 
 
-def _is_marked(source: Tabular) -> bool:
+def _positions(users: Array, parts: Array | None) -> Times:
+    """Later parts come later, in whatever order they were given."""
+    order = np.arange(len(users)) if parts is None else np.argsort(parts, stable=True)
+    positions = np.empty(len(users), dtype=np.int64)
+    positions[order] = pd.Series(users[order]).groupby(users[order]).cumcount()
+    return Times(positions, "position")
+
+
+def _kept_columns(log: InputTable) -> pd.DataFrame | None:
+    """Text stays text, but for ratings."""
+    kept = {name: column.array for name, column in log.others.items()}
+    if "rating" in log:
+        kept[log.named["rating"]] = log.frame["rating"].array
+    for name in [name for name in kept if is_usual(name, "rating") or name == log.named.get("rating")]:
+        with contextlib.suppress(InputError):
+            kept[name] = replace(log, frame=pd.DataFrame({"rating": kept[name]})).numbers("rating")
+    return pd.DataFrame(kept, copy=False) if kept else None
+
+
+def _is_marked(source: Any) -> bool:
     """Whether the events come from `rv.simulate`, or from a stand-in's folder."""
-    if isinstance(source, pd.DataFrame):
-        return bool(source.attrs.get("simulated"))
-    return not isinstance(source, File) and (located(source).parent / MARKER).exists()
-
-
-def _read_events(source: Tabular, roles: Mapping[str, Role], layout: str, encoding: str | None) -> InputTable:
-    opened = open_tabular(source, encoding)
-    if layout == "sequences":
-        if not isinstance(opened, TextFile):
-            raise InputError("layout='sequences' needs a text file with lines of `user item item ...`.")
-        return _read_sequences(opened)
-    if layout == "auto" and isinstance(opened, TextFile) and _looks_like_sequences(opened, roles):
-        return _read_sequences(opened)
-    return tabulate(opened, roles)
-
-
-def _looks_like_sequences(text: TextFile, roles: Mapping[str, Role]) -> bool:
-    """No header, and either one line for each user or bare `user item` pairs."""
-    header = find_header(text, roles)
-    named = any(role.chosen is not None for role in roles.values())
-    usual = any(candidates(header.cells, name, role) for name, role in roles.items())
-    if named or usual or is_json(text) or header.separator not in " \t":
-        return False
-    lines = [line.split(None, 2) for line in text.content.split("\n") if line.strip()]
-    if all(len(line) == 2 for line in lines):
-        return all(cell.isdigit() for line in lines for cell in line)
-    return len({line[0] for line in lines}) == len(lines)
-
-
-def _read_sequences(text: TextFile) -> InputTable:
-    separator = r"[,\s]+" if "," in text.content else r"\s+"
-    lines = pd.Series(text.content.split("\n"), dtype="str").str.strip()
-    lines.index += 1
-    cells = lines[lines != ""].str.split(separator, regex=True)
-    table = InputTable(pd.DataFrame({"user": cells.str[0]}), str(text.file), text.file.source, notes=list(text.notes))
-    table.refuse(cells.str.len() < 2, "user", "the user has no items", "Write `user item item ...`, or remove it.")
-    return replace(table, frame=table.frame.assign(item=cells.str[1:]).explode("item").astype("str"))
-
-
-def _stacked(tables: list[InputTable]) -> InputTable:
-    """Several files as one, so that all their times are read by one rule."""
-    if len({frozenset(table.frame.columns) for table in tables}) != 1:
-        found = "; ".join(f"{table.source.name} has {', '.join(table.frame.columns)}" for table in tables)
-        raise InputError(f"The parts of a split need the same columns: {found or 'no part was given'}.")
-    frames = [table.frame.set_axis([f"{n} of {table.source.name}" for n in table.frame.index]) for table in tables]
-    notes = [note for table in tables for note in table.notes]
-    return replace(tables[0], frame=pd.concat(frames), name="The split", notes=notes)
+    if isinstance(source, list | tuple):
+        return any(map(_is_marked, source))
+    if isinstance(source, str | os.PathLike):
+        return any((each / MARKER).exists() for each in (located(source), located(source).parent))
+    return isinstance(source, pd.DataFrame) and bool(source.attrs.get("simulated"))
 
 
 def _parts(log: InputTable) -> Array:
     parts = log.text("part").str.lower().map(_PART_NAMES)
     log.refuse(parts.isna(), "part", "the part is unknown", "Use train, validation or test.")
     return parts.to_numpy(np.int8)
-
-
-def _add_categories(data: Dataset, given: Tabular, encoding: str | None) -> Dataset:
-    opened = open_tabular(given, encoding)
-    if (
-        isinstance(opened, TextFile)
-        and opened.file.matches(r".*\.json")
-        and not re.search(r"\}\s*,?\s*\{", opened.content)
-    ):
-        try:
-            listed = DECODER.decode(opened.content).items()
-            last = {item: value[-1] if isinstance(value, list) else value for item, value in listed if value}
-        except (ValueError, AttributeError, RecursionError) as error:
-            raise InputError(f"{opened.file} must map each item to a category or a list of them ({error}).") from None
-        return with_categories(data, pd.Series(last, dtype=object).astype("str"), opened.file.source)
-    table = tabulate(opened, {"item": Role(), "category": Role()})
-    pairs = pd.DataFrame({"item": table.ids("item"), "category": table.text("category")})
-    differs = pairs["category"] != pairs.groupby("item")["category"].transform("first")
-    table.refuse(differs, "item", "the item already has another category", "Give each item one.")
-    return with_categories(data, pairs.groupby("item")["category"].first(), table.source)

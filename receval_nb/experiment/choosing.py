@@ -45,8 +45,9 @@ def chosen(
         tried = {number: score for (owner, number), score in scores.items() if owner == leader}
         best = max(tried, key=lambda number: direction(metric) * tried[number], default=0)
         said = listing(f"{_words(options[number])} ({score:.4f})" for number, score in tried.items()) if tried else ""
+        own = unsettled[name].model
         settled[name] = unsettled[name]._replace(
-            model=unsettled[name].model.configured({}, options[best]),
+            model=own.configured({}, {key: value for key, value in options[best].items() if key in own.choices()[0]}),
             choice=said and f"For {leader}, validation chose {_words(options[best])} among {said}.",
         )
     return {**contenders, **settled}
@@ -61,7 +62,7 @@ def _leader(name: str, unsettled: Mapping[str, Contender]) -> str:
     for other, each in unsettled.items():
         same_row = own.cell and each.cell and own.cell[0] == each.cell[0]
         is_base = own.variant_of == other if own.variant_of else is_named_after(name, other)
-        if (same_row or is_base) and _choices(each) == _choices(own):
+        if same_row or is_base:
             return other
     return name
 

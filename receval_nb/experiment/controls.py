@@ -64,8 +64,8 @@ def _usual(split: Split) -> dict[str, dict[str, Any]]:
     protocol = split.protocol
     others = dict[str, dict[str, Any]]()
     if isinstance(protocol, NextItem):
-        if protocol.negatives:
-            others["full ranking"] = {"negatives": None, "sampling": "uniform"}
+        if split.study.sampled:
+            others["full ranking"] = {"negatives": None, "candidates": None, "sampling": "uniform"}
         else:
             others[f"{_SAMPLED} sampled negatives"] = {"negatives": _SAMPLED}
         others["seen items shown" if protocol.hide_seen else "seen items hidden"] = {

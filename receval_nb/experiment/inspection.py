@@ -20,11 +20,11 @@ _SHOWN = 10
 @dataclass(frozen=True, eq=False, repr=False)
 class Inspection:
     user: str
-    #: What the models were given, oldest first: item, and any time and category.
+    #: What the models were given, oldest first: item, and any time, category and title.
     history: pd.DataFrame
     #: What was held out: item, and for clicks label.
     targets: pd.DataFrame
-    #: Ranking: model, seed, target, rank (the best, if `tied` others share its score), candidates, top.
+    #: Ranking: model, seed, target, rank (the best, if `tied` others share its score), candidates, top, any titles.
     #: Clicks: model, seed, item, label, score.
     models: pd.DataFrame
     simulated: bool
@@ -47,7 +47,8 @@ class Inspection:
                 history: self.history.tail(_SHOWN),
                 f"Each model's score, for {count(len(rows), 'test row')}": rows.head(2 * _SHOWN),
             }
-        lists = self.models.assign(top=self.models["top"].map(", ".join))
+        lists = self.models.assign(top=self.models.get("titles", self.models["top"]).map(", ".join))
+        lists = lists.drop(columns="titles", errors="ignore")
         return {
             history: self.history.tail(_SHOWN),
             "Held out": self.targets,
@@ -74,7 +75,13 @@ def inspect_user(split: Split, results: Results, user: object, seed: int | None,
         tables = [_ranks(run.outcome, rows[0], targets, ids, k) for run in runs if isinstance(run.outcome, Ranks)]
     models = pd.concat(tables, keys=[(run.model, run.seed) for run in runs], names=["model", "seed"])
     models = models.reset_index(["model", "seed"]).reset_index(drop=True)
-    return Inspection(name, _history(split, rows[0]), targets, models, split.data.simulated)
+    history = _history(split, rows[0])
+    if split.data.titles is not None:
+        titles = pd.Series(split.data.titles, index=ids)
+        history, targets = (each.assign(title=each["item"].map(titles)) for each in (history, targets))
+        if "top" in models:
+            models["titles"] = [[titles[item] or item for item in top] for top in models["top"]]
+    return Inspection(name, history, targets, models, split.data.simulated)
 
 
 def _run(results: Results, model: str, seed: int | None) -> Run:

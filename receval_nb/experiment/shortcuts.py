@@ -88,7 +88,7 @@ def _deficit(split: Split) -> Probe | str:
 
 
 def _negatives(split: Split) -> Probe | str:
-    if not split.protocol.negatives:
+    if not split.protocol.negatives and not split.study.sampled:
         return "no negatives are sampled"
     if _by_popularity(split):
         return Probe([Popularity()], [Popularity(), Rare()])
@@ -98,7 +98,8 @@ def _negatives(split: Split) -> Probe | str:
 
 
 def _by_popularity(split: Split) -> bool:
-    return split.study.protocol["sampling"] == "popularity"
+    """A published file's negatives may have been drawn so."""
+    return split.study.protocol["sampling"] == "popularity" or bool(split.study.protocol.get("candidates"))
 
 
 def _spared(split: Split) -> Probe | str:

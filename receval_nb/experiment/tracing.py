@@ -5,8 +5,8 @@ Each is noted as "kind:name", with a hash of its state. A stored result holds on
 
 import functools
 import importlib
-import importlib.util
 import os
+import re
 import sys
 import types
 from collections.abc import Callable, Iterable, Mapping
@@ -186,7 +186,7 @@ def _heard(event: str, arguments: tuple[Any, ...]) -> None:
     if _is_importing():
         if not name.endswith((".py", ".pyc")):
             return
-        name = importlib.util.source_from_cache(name) if "__pycache__" in name else name
+        name = re.sub(r"__pycache__.([^.]*)\..*", r"\1.py", name)
     for trace in _traces:
         trace.opened(kind, name, writing=writing)
 

@@ -17,7 +17,7 @@ _USUAL = {
     ],
     "time": [
         "timestamp",
-        "unixreviewtime sorttimestamp timestampms unixtime",
+        "unixreviewtime sorttimestamp timestampms timems unixtime",
         "ts datetime eventtime createdat",
         "time date",
     ],
@@ -25,26 +25,35 @@ _USUAL = {
     "category": ["category categoryid cateid cate", "categories genre genres"],
     "truster": ["user userid uid", "source sourceid truster trustor follower followerid from src user1"],
     "friend": ["friend friendid contactid", "target targetid trustee followee followeeid to dst user2"],
-    "query": ["query queryid qid"],
+    "query": ["query queryid qid", "impressionid"],
     "score": ["score", "prediction pred probability prob"],
     "rank": ["rank"],
-    "relevance": ["relevance rel"],
+    "relevance": ["relevance rel", "relevant isrelevant"],
+    "listed": ["items itemids itemidlist itemlist recommendations recommended recs predictions labels groundtruth"],
+    "history": ["itemidlist history itemhistory histitemid histitemids historyitemids historyitemid"],
+    "rating": ["rating ratings stars overall"],
+    "title": ["title movietitle booktitle", "name itemname productname"],
+    "model": ["model modelname algorithm method"],
+    "seed": ["seed"],
     "part": ["part split"],
 }
 
 Choice = str | int | None
+_BY_POSITION = ", or give its position from 0 if there is no header"
 
 
 @dataclass(frozen=True)
 class Role:
     """A column to look for: by the name or 0-based position in `chosen`, or else by its usual names.
 
-    `option` is the argument through which the user can choose it, if there is one.
+    `option` is the argument through which the user can choose it, if there is one. If it is `idle`, it moves no
+    number by itself, so several columns that fit are no fault.
     """
 
     chosen: Choice = None
     required: bool = True
     option: str = ""
+    idle: bool = False
 
 
 def key(name: object) -> str:
@@ -57,6 +66,15 @@ def key(name: object) -> str:
     return re.sub(r"[\W_]", "", bare)
 
 
+def word_for(role: str) -> str:
+    """What users call it."""
+    return {"truster": "user", "listed": "items"}.get(role, role)
+
+
+def is_usual(name: object, role: str) -> bool:
+    return any(key(name) in group.split() for group in _USUAL.get(role, ()))
+
+
 def candidates(header: Sequence[object], name: str, role: Role) -> list[int]:
     """The positions in the header that could play the role."""
     if isinstance(role.chosen, int):
@@ -64,7 +82,7 @@ def candidates(header: Sequence[object], name: str, role: Role) -> list[int]:
     if role.chosen and (exact := [i for i, cell in enumerate(header) if str(cell).strip() == role.chosen]):
         return exact
     keys = [key(cell) for cell in header]
-    for group in [key(role.chosen)] if role.chosen else _USUAL[name]:
+    for group in [key(role.chosen)] if role.chosen else _USUAL.get(name, ()):
         if found := [i for i, cell in enumerate(keys) if cell in group.split()]:
             return found
     return []
@@ -75,18 +93,23 @@ def match(header: Sequence[object], roles: Mapping[str, Role], where: str) -> di
     positions, faults = {}, []
     for name, role in roles.items():
         found = candidates(header, name, role)
-        word = "user" if name == "truster" else name
-        how = f"Name it with the option {role.option}" if role.option else f"Call it {word!r}"
+        word = word_for(name)
+        how = f"Name it with the option {role.option}" if role.option else f"Name it with rv.columns(file, {word}=...)"
         if len(found) == 1:
             positions[name] = found[0]
-        elif found:
+        elif found and not role.idle:
             both = examples(header[i] for i in found)
             faults.append(f"{where} has several columns that could be the {word}: {both}. Pick one. {how}.")
-        elif role.required or role.chosen is not None:
+        elif not found and (role.required or role.chosen is not None):
             wanted = f"{word} column" if role.chosen is None else f"column {role.chosen!r} for the {word}"
-            position = ", or give its position from 0 if there is no header" if role.option else ""
-            faults.append(f"{where} has no {wanted}; its header is {examples(header, 12)}. {how}{position}.")
+            if len(header) == 1:
+                how = f"If that holds several names, set the option sep. {how}"
+            faults.append(f"{where} has no {wanted}; its header is {examples(header, 12)}. {how}{_BY_POSITION}.")
     raise_all(faults)
+    named = {positions[name] for name in positions if roles[name].chosen is not None}
+    positions = {name: i for name, i in positions.items() if roles[name].chosen is not None or i not in named}
+    if missing := [name for name, role in roles.items() if role.required and name not in positions]:
+        raise InputError(f"{where}: the {missing[0]}'s column was chosen for something else. Choose one each.")
     if len(set(positions.values())) < len(positions):
         raise InputError(f"{where}: one column was chosen for two of {', '.join(positions)}. Choose one each.")
     return positions

@@ -1,42 +1,25 @@
-"""Delimited text as people save it: any usual encoding, separator and line end, with a title or not."""
+"""Delimited text as people save it: any usual separator and line end, with a title or not."""
 
-import codecs
 import csv
 import io
 import itertools
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 
 from receval_nb.common.errors import InputError
 from receval_nb.common.words import count
-from receval_nb.io.columns import Role, candidates, key, match
+from receval_nb.io.columns import Role, candidates, is_usual, key, match
 from receval_nb.io.sources import File
 from receval_nb.io.table import InputTable
+from receval_nb.io.text import TextFile
 
 _SEPARATORS = (",", "\t", ";", "|", "::", " ")
-_HEADER_WITHIN_LINES = 50
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
-
-
-@dataclass(frozen=True)
-class TextFile:
-    """A text file's content, with `\\n` line ends."""
-
-    file: File
-    content: str
-    notes: tuple[str, ...]
-
-    def head(self) -> list[str]:
-        return self.content[: 4 << 20].split("\n", _HEADER_WITHIN_LINES)[:_HEADER_WITHIN_LINES]
 
 
 @dataclass(frozen=True)
@@ -47,74 +30,102 @@ class Header:
     recognised: int
 
 
-def decode(file: File, raw: bytes, encoding: str | None) -> TextFile:
-    marked = next((name for mark, name in _MARKS.items() if raw.startswith(mark)), None)
-    even, odd = raw[:400:2].count(0), raw[1:400:2].count(0)
-    unmarked = ["utf-16-le" if odd > even else "utf-16-be"] if abs(odd - even) > len(raw[:400]) / 4 else []
-    guesses = [name] if (name := encoding or marked) else unmarked or ["utf-8", "cp1252", "latin-1"]
-    for guess in guesses:
-        try:
-            content = raw.decode(guess)
-            break
-        except (UnicodeError, LookupError) as error:
-            if guess == guesses[-1]:
-                raise InputError(f"{file} cannot be read as {guess} ({error}). Set the option encoding.") from None
-    if "\0" in content:
-        raise InputError(f"{file} is not a text file. Give CSV, TSV, JSON lines or Parquet.")
-    content = content.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
-    if not content.strip():
-        raise InputError(f"{file} is empty. Export it again.")
-    guessed = f"{file.name} is not UTF-8 and was read as {guess}; set the option encoding if ids look wrong."
-    return TextFile(file, content, (guessed,) if guess != guesses[0] else ())
-
-
-def find_header(text: TextFile, roles: Mapping[str, Role]) -> Header:
+def find_header(text: TextFile, roles: Mapping[str, Role], sep: str | None = None) -> Header:
     """The line and separator that name the most roles; failing that, the first line that has content."""
     named = {name: role for name, role in roles.items() if not isinstance(role.chosen, int)}
     lines = [(number, line) for number, line in enumerate(text.head()) if line.strip()] or [(0, "")]
     headers = []
     for number, line in lines:
-        for separator in _SEPARATORS:
+        for separator in [sep] if sep else _SEPARATORS:
             cells = _split(line, separator)
             found = {i for name, role in named.items() for i in candidates(cells, name, role)[:1]}
             headers.append(Header(number, separator, cells, len(found)))
     # A title may happen to hold the words "user" and "item", so spaces count only if the next line agrees.
     width_below = {n: len(below.split()) for (n, _), (_, below) in itertools.pairwise(lines)}
     plausible = [h for h in headers if h.separator != " " or width_below.get(h.line) == len(h.cells)]
-    best = max(plausible, key=lambda header: header.recognised)
+    best = max(plausible or headers, key=lambda header: header.recognised)
     if best.recognised >= 2:
         return best
     first = [header for header in headers if header.line == lines[0][0]]
     return next((header for header in first if len(header.cells) > 1), first[0])
 
 
-def read_delimited(text: TextFile, roles: Mapping[str, Role]) -> InputTable:
-    header = find_header(text, roles)
+def read_delimited(text: TextFile, roles: Mapping[str, Role], sep: str | None = None) -> InputTable:
+    """All columns, as trimmed text. Without a header, they are named by their positions."""
+    header = find_header(text, roles, sep)
     file = text.file
-    by_position = all(isinstance(role.chosen, int) for role in roles.values() if role.required)
     positions = match(header.cells, roles, str(file))
-    usual = [name for name, i in positions.items() if candidates([header.cells[i]], name, Role())]
-    skipped = header.line if by_position and not usual else header.line + 1
-    *above, body = text.content.split("\n", skipped) if text.content.count("\n") >= skipped else [""]
-    frame = _parse(body, header, file, first_line=skipped + 1)
-
-    cells = frame.apply(lambda column: column.str.strip())
-    filled = (cells != "").any(axis=1)
-    table = InputTable(cells, str(file), file.source, header=tuple(header.cells), notes=list(text.notes))
-    extra = cells.columns[-1]
-    remedy = "Put quotes around values that hold the separator, such as decimal commas."
-    table.refuse(cells[extra] != "", extra, f"there are more than {len(header.cells)} fields", remedy)
-    repeated = pd.Series(skipped > header.line, index=cells.index)
-    for i in positions.values():
-        repeated &= cells[i] == header.cells[i].strip()
-    table.frame = pd.DataFrame({name: cells[i] for name, i in positions.items()})[filled & ~repeated]
-    if passed := sum(bool(key(line)) for line in above[: header.line]) + int(repeated.sum()):
+    stated = [role.chosen for role in roles.values() if role.required or role.chosen is not None]
+    by_position = stated and all(isinstance(chosen, int) for chosen in stated)
+    has_header = not by_position or any(is_usual(header.cells[i], name) for name, i in positions.items())
+    skipped = header.line + has_header
+    cells = _parse_tidy(text, header, skipped)
+    if cells is None:
+        body = text.content.split("\n", skipped)[-1] if text.content.count("\n") >= skipped else ""
+        cells = _without_spare(_parse(body, header, file, first_line=skipped + 1), file, has_header)
+    cells = cells.apply(lambda column: column.str.strip())
+    idle = _all_equal(cells, dict.fromkeys(cells, ""))
+    repeated = (
+        _all_equal(cells, {i: header.cells[i].strip() for i in positions.values() or cells}) if has_header else []
+    )
+    cells.columns = [cell.strip() for cell in header.cells] if has_header else list(map(str, cells.columns))
+    if len(idle) or len(repeated):
+        cells = cells.drop([*idle, *repeated])
+    table = InputTable(cells, str(file), file.source, notes=list(text.notes))
+    if passed := sum(bool(key(line)) for line in text.head()[: header.line]) + len(repeated):
         table.notes.append(f"{file.name}: skipped {count(passed, 'line')} of title or repeated header.")
-    return table
+    return table.with_roles(positions)
+
+
+def _all_equal(cells: pd.DataFrame, values: Mapping[Any, str]) -> Any:
+    """The lines on which each of these columns has its value."""
+    for column, value in values.items():
+        cells = cells[cells[column] == value]
+    return cells.index
+
+
+def _parse_tidy(text: TextFile, header: Header, skipped: int) -> pd.DataFrame | None:
+    """Straight from the bytes, if each line is one row of the header's width, as programs write them."""
+    separator = header.separator
+    if text.encoding not in ("ascii", "utf_8") or separator not in _SEPARATORS[:4]:
+        return None
+    if any(odd in text.raw for odd in (f'{separator} "'.encode(), b'\n "', b"\n\xef\xbb\xbf")):
+        return None
+    names = list(map(str, range(len(header.cells))))
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(text.raw),
+            pyarrow.csv.ReadOptions(column_names=names, skip_rows=skipped),
+            pyarrow.csv.ParseOptions(delimiter=separator),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if skipped + len(table) != text.raw.count(b"\n") + (not text.raw.endswith(b"\n")):
+        return None
+    columns = {i: pd.array(column, dtype="str") for i, column in enumerate(table.columns)}
+    return pd.DataFrame(columns, index=pd.RangeIndex(skipped + 1, skipped + 1 + len(table)), copy=False)
+
+
+def _without_spare(cells: pd.DataFrame, file: File, has_header: bool) -> pd.DataFrame:
+    """R writes each row's number before it, and no name for that column. Any other field too many is a fault."""
+    spare = cells.columns[-1]
+    is_long = cells[spare].str.strip() != ""
+    rows = cells[cells[0] != ""]
+    if (
+        has_header
+        and len(rows) > 1
+        and is_long[rows.index].all()
+        and list(rows[0]) == [str(n + 1) for n in range(len(rows))]
+    ):
+        return cells.drop(columns=0).set_axis(range(spare), axis="columns")
+    remedy = "Put quotes around values that hold the separator, such as decimal commas."
+    InputTable(cells, str(file), file.source).refuse(is_long, spare, f"there are more than {spare} fields", remedy)
+    return cells.drop(columns=spare)
 
 
 def _split(line: str, separator: str) -> list[str]:
-    if separator in (" ", "::"):
+    if separator == " " or len(separator) > 1:
         return [cell.strip('"') for cell in line.split(None if separator == " " else separator)]
     try:
         return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
@@ -126,8 +137,8 @@ def _parse(body: str, header: Header, file: File, *, first_line: int) -> pd.Data
     """Every cell as text, with one spare column to catch long rows. The index is the line number."""
     separator = header.separator
     width = len(header.cells) + 1
-    if separator == "::":
-        body = body.replace("::", "\x1f")
+    if len(separator) > 1:
+        body = body.replace(separator, "\x1f")
         separator = "\x1f"
     # A full-width first row stops pandas from taking a long row's first fields as an index.
     content = (separator.join("x" * width) + "\n" + body).encode()
@@ -152,7 +163,8 @@ def _parse(body: str, header: Header, file: File, *, first_line: int) -> pd.Data
         # A stray quote swallows whole rows: its cell then holds a line break and a row's worth of separators.
         pattern = f"(?s)(.*{re.escape(separator)}){{{max(width - 2, 1)}}}"
         swallowed = [frame[i].str.contains("\n") & frame[i].str.match(pattern) for i in frame]
-        if not (suspect := pd.concat(swallowed, axis=1).any(axis=1) & _stray_quotes(body, separator)).any():
+        suspect = pd.concat(swallowed, axis=1).any(axis=1)
+        if not suspect.any() or (separator in ",;" and not _stray_quotes(body, separator)):
             return frame
         failure = f", line {suspect.idxmax()}: a quote is not closed, and takes in the lines after it"
     raise InputError(f"{file}{failure}. Quote values that hold the separator, and double the quotes inside them.")

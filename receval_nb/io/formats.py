@@ -1,87 +1,56 @@
-"""The one door for tabular input: a DataFrame, or a file whose format is told from its content."""
+"""The one door for tabular input: frames, and files whose format is told from their content."""
 
 import io
 import re
-from collections.abc import Iterator, Mapping
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from receval_nb.common.errors import InputError
+from receval_nb.common.errors import InputError, examples
 from receval_nb.io.columns import Role, match
-from receval_nb.io.delimited import TextFile, decode, read_delimited
+from receval_nb.io.delimited import read_delimited
+from receval_nb.io.described import Described, files_of
 from receval_nb.io.files import content_hash
 from receval_nb.io.ids import hashable
 from receval_nb.io.json_lines import DECODER, record_frame, records
-from receval_nb.io.paths import PathLike
-from receval_nb.io.sources import File, Source, single_file
-from receval_nb.io.table import InputTable
+from receval_nb.io.lists import unnested
+from receval_nb.io.sources import File, Source, check_expansion
+from receval_nb.io.table import InputTable, stacked
+from receval_nb.io.text import TextFile, decode
 
-Tabular: TypeAlias = PathLike | pd.DataFrame | File
-
-
-def read_table(given: Tabular, roles: Mapping[str, Role], *, encoding: str | None = None) -> InputTable:
-    return tabulate(open_tabular(given, encoding), roles)
-
-
-def open_tabular(given: Tabular, encoding: str | None) -> TextFile | InputTable:
-    """A text file's content, for readers that know further layouts; anything else with all its columns."""
-    if isinstance(given, pd.DataFrame):
-        named_index = [name for name in given.index.names if name is not None and name not in given.columns]
-        frame = (given.reset_index(named_index) if named_index else given).reset_index(drop=True)
-        return InputTable(frame, "The DataFrame", Source("DataFrame", 0, "", ""), unit="row")
-    file = given if isinstance(given, File) else single_file(given)
-    raw = file.read(text=not file.matches(r".*\.(parquet|pq)"))
-    if raw.startswith(b"PAR1"):
-        try:
-            frame = pq.read_table(io.BytesIO(raw)).to_pandas(ignore_metadata=True, integer_object_nulls=True)
-        except (pa.ArrowException, OSError) as error:
-            raise InputError(f"{file} is a damaged Parquet file ({error}). Export it again.") from None
-        return InputTable(frame, str(file), file.source, unit="row")
-    if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise InputError(f"{file} is a workbook or an archive. Save the sheet as CSV, or name an archive .zip.")
-    if raw.startswith(b"\x28\xb5\x2f\xfd"):
-        raise InputError(f"{file} is compressed with Zstandard. Unpack it, or use gzip, bzip2, xz or zip.")
-    return decode(file, raw, encoding)
+#: A path, a pattern or a list of them; a pandas, polars or Arrow table; or `rv.columns` of one of these.
+Tabular: TypeAlias = Any
+#: Reads a text file that has a layout of its own; or gives None, for a table.
+Special = Callable[[TextFile, Mapping[str, Role], Described], InputTable | None]
 
 
-def tabulate(opened: TextFile | InputTable, roles: Mapping[str, Role]) -> InputTable:
-    if isinstance(opened, InputTable):
-        table = _choose_columns(opened, roles)
-    elif is_json(opened):
-        frame, header = record_frame(_json_records(opened), roles, opened.file)
-        table = InputTable(frame, str(opened.file), opened.file.source, header=header, notes=list(opened.notes))
-    else:
-        table = read_delimited(opened, roles)
-    if not len(table):
-        raise InputError(f"{table.name} has a header but no rows. Export it again.")
-    return table
+def read_table(given: Described, roles: Mapping[str, Role], special: Special | None = None) -> InputTable:
+    roles = given.applied(roles)
+    tables = []
+    for opened in _opened(given.source, given):
+        if isinstance(opened, InputTable):
+            if given.layout not in ("auto", "table"):
+                raise InputError(f"layout={given.layout!r} needs a text file, and {opened.name} is none.")
+            tables.append(_with_roles(opened, roles))
+        elif special and (table := special(opened, roles, given)) is not None:
+            tables.append(table)
+        elif is_json(opened):
+            tables.append(_with_roles(_json_table(opened), roles))
+        else:
+            tables.append(read_delimited(opened, roles, given.sep))
+    if not any(map(len, tables)):
+        raise InputError(f"{tables[0].name if tables else 'The list of files'} has no rows. Export it again.")
+    return stacked([table for table in tables if len(table)], "The table")
 
 
 def is_json(text: TextFile) -> bool:
     """True also under a line or two of something else, so that the error names that line."""
-    return bool(re.match(r'\s*(\[\s*)?\{|(.*\n){1,2}\{"', text.content[:10_000]))
-
-
-def _json_records(text: TextFile) -> Iterator[tuple[int, dict[str, Any]]]:
-    if not text.content.lstrip().startswith("["):
-        return records(io.StringIO(text.content), text.file)
-    try:
-        return enumerate([dict(record) for record in DECODER.decode(text.content)], 1)
-    except (ValueError, TypeError, RecursionError) as error:
-        raise InputError(f"{text.file} is not a JSON list of records ({error}). Export it again.") from None
-
-
-def _choose_columns(whole: InputTable, roles: Mapping[str, Role]) -> InputTable:
-    header = tuple(map(str, whole.frame.columns))
-    frame = pd.DataFrame({name: whole.frame.iloc[:, i] for name, i in match(header, roles, whole.name).items()})
-    source = whole.source
-    if not source.sha256:
-        columns = (part for _, column in frame.items() for part in hashable(column))
-        source = Source(source.name, int(frame.memory_usage().sum()), content_hash(*columns), "")
-    return InputTable(frame, whole.name, source, unit=whole.unit, header=header)
+    return bool(re.match(r'\s*(\[\s*)?\{|(.*\n){1,2}\{"', text.start[:10_000]))
 
 
 def stream_json(file: File, roles: Mapping[str, Role]) -> InputTable:
@@ -89,3 +58,83 @@ def stream_json(file: File, roles: Mapping[str, Role]) -> InputTable:
     with file.open() as stream:
         frame, header = record_frame(records(stream, file), roles, file)
     return InputTable(frame, str(file), file.source, header=header)
+
+
+def _opened(source: Any, given: Described) -> Iterator[TextFile | InputTable]:
+    if isinstance(source, list | tuple):
+        yield from (opened for each in source for opened in _opened(each, given))
+    elif isinstance(source, pd.DataFrame):
+        named_index = [name for name in source.index.names if name is not None and name not in source.columns]
+        frame = (source.reset_index(named_index) if named_index else source).reset_index(drop=True)
+        yield InputTable(frame, "The DataFrame", Source("DataFrame", 0, "", ""), unit="row")
+    elif hasattr(source, "__arrow_c_stream__"):
+        yield from _opened(_as_frame(pa.table(source)), given)
+    else:
+        files = [source] if isinstance(source, File) else files_of(source)
+        for file in files:
+            raw = file.read(text=not file.matches(r".*\.(parquet|pq|xlsx)"))
+            if raw or len(files) == 1:  # Spark writes an empty file for an empty part
+                yield _of_bytes(file, raw, given)
+
+
+def _of_bytes(file: File, raw: bytes, given: Described) -> TextFile | InputTable:
+    if raw.startswith(b"PAR1"):
+        try:
+            frame = _as_frame(pq.ParquetFile(pa.BufferReader(raw)).read())
+        except (pa.ArrowException, OSError) as error:
+            raise InputError(f"{file} is a damaged Parquet file ({error}). Export it again.") from None
+        partitions = dict(re.findall(r"[/\\](\w+)=([^/\\]+)(?=[/\\])", str(file))) if file.matches("part.*") else {}
+        frame = frame.assign(**{name: value for name, value in partitions.items() if name not in frame})
+        return InputTable(frame, str(file), file.source, unit="row")
+    if raw.startswith(b"PK\x03\x04") and file.matches(r".*\.xlsx"):
+        return decode(file, _sheet(file, raw, given.sheet).to_csv(header=False, index=False).encode(), "utf-8")
+    if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise InputError(
+            f"{file} is a workbook or an archive. Save the sheet as CSV or .xlsx, or name an archive .zip."
+        )
+    if raw.startswith(b"\x28\xb5\x2f\xfd"):
+        raise InputError(f"{file} is compressed with Zstandard. Unpack it, or use gzip, bzip2, xz or zip.")
+    return decode(file, raw, given.encoding)
+
+
+def _sheet(file: File, raw: bytes, sheet: str | int | None) -> pd.DataFrame:
+    try:
+        check_expansion(file, sum(each.file_size for each in zipfile.ZipFile(io.BytesIO(raw)).infolist()), len(raw))
+        sheets = pd.read_excel(
+            io.BytesIO(raw), None if sheet is None else [sheet], header=None, dtype=object, na_filter=False
+        )
+    except (zipfile.BadZipFile, ValueError, KeyError, OSError) as error:
+        raise InputError(
+            f"{file} cannot be read as a workbook ({error}). Check the sheet, or save it as CSV."
+        ) from None
+    filled = {name: cells for name, cells in sheets.items() if len(cells)}
+    if len(filled) > 1:
+        raise InputError(f"{file} has the sheets {examples(filled, 12)}. Choose one: rv.columns(file, sheet=...).")
+    return next(iter(filled.values()), pd.DataFrame())
+
+
+def _as_frame(table: pa.Table) -> pd.DataFrame:
+    views = {pa.string_view(): pa.large_string()}  # as polars sends its text
+    table = table.cast(pa.schema([each.with_type(views.get(each.type, each.type)) for each in table.schema]))
+    return table.to_pandas(ignore_metadata=True, integer_object_nulls=True)
+
+
+def _json_table(text: TextFile) -> InputTable:
+    if text.content.lstrip().startswith("["):
+        try:
+            numbered = dict(enumerate([dict(record) for record in DECODER.decode(text.content)], 1))
+        except (ValueError, TypeError, RecursionError) as error:
+            raise InputError(f"{text.file} is not a JSON list of records ({error}). Export it again.") from None
+    else:
+        numbered = dict(records(io.StringIO(text.content), text.file))
+    frame = pd.DataFrame(list(numbered.values()), index=list(numbered))
+    return InputTable(frame, str(text.file), text.file.source, notes=list(text.notes))
+
+
+def _with_roles(whole: InputTable, roles: Mapping[str, Role]) -> InputTable:
+    whole = replace(whole, frame=unnested(whole.frame, roles))
+    table = whole.with_roles(match(list(map(str, whole.frame.columns)), roles, whole.name))
+    if not table.source.sha256:
+        hashed = content_hash(*(part for _, column in table.frame.items() for part in hashable(column)))
+        table.source = Source(table.source.name, int(table.frame.memory_usage().sum()), hashed, "")
+    return table

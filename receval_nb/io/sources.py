@@ -118,7 +118,7 @@ class File:
                         stream = archive.open(name)
                     except (RuntimeError, NotImplementedError) as error:
                         raise InputError(f"{self} cannot be opened ({error}). Unpack it first.") from None
-                    _check_expansion(self, archive.getinfo(name).file_size, self.path.stat().st_size)
+                    check_expansion(self, archive.getinfo(name).file_size, self.path.stat().st_size)
                 yield stream, disk
         except _DAMAGE as error:
             raise InputError(
@@ -171,7 +171,7 @@ class Folder:
             names = (str(file).removeprefix(str(self.path))[1:].lstrip("> ")[-60:] for file in found)
             raise InputError(
                 f"{self.path} holds several files that could be meant: {examples(names)}. "
-                "Give the path of one, or keep each dataset in a folder of its own."
+                "Give the path of one, also inside an archive; or a pattern like *.csv, to join them."
             )
         return found[0] if found else None
 
@@ -198,6 +198,10 @@ def single_file(path: PathLike) -> File:
     return folder.need(r"(?!readme|licen[cs]e).*", "A data file")
 
 
+def is_archive(name: str) -> bool:
+    return bool(_ARCHIVE.fullmatch(name))
+
+
 def _visible(path: str | Path) -> bool:
     return not any(re.match(r"\.[^.]|__MACOSX$", part) for part in Path(path).parts)
 
@@ -207,7 +211,7 @@ def _decompressed(stream: Any) -> IO[bytes]:
     return next((codec(stream) for magic, codec in _CODECS.items() if re.match(magic, head)), stream)
 
 
-def _check_expansion(file: File, expanded: int, packed: int) -> None:
+def check_expansion(file: File, expanded: int, packed: int) -> None:
     if expanded > max(EXPANSION_ALLOWED_BYTES, MAX_EXPANSION * packed):
         raise InputError(
             f"{file} expands to more than {MAX_EXPANSION} times its size, which real logs do not. "
@@ -243,7 +247,7 @@ class _Meter(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         chunk = self._stream.read(min(len(buffer), _CHUNK))
         self.size += len(chunk)
-        _check_expansion(self._file, self.size, self._disk.taken)
+        check_expansion(self._file, self.size, self._disk.taken)
         if self._text:
             end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r"))
             self._line = self._line + len(chunk) if end < 0 else len(chunk) - end - 1

@@ -1,6 +1,7 @@
 """Columns that were read, and their conversion to ids and numbers with errors that say where."""
 
 import numbers
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,6 +12,8 @@ import pyarrow.compute as pc
 
 from receval_nb.common.arrays import Array
 from receval_nb.common.errors import InputError, examples
+from receval_nb.common.words import listing
+from receval_nb.io.columns import word_for
 from receval_nb.io.ids import Coded, arrow
 from receval_nb.io.sources import Source
 
@@ -19,12 +22,16 @@ ROUNDED = r"\d[.,]\d{1,5}E\+\d\d"
 _GROUPED = "[1-9][0-9]{0,2}([,.' \u00a0\u202f][0-9]{3})+"
 _HARMLESS = r"[A-Za-z0-9_-]+"
 _ERROR_CELLS = ("#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!")
-_LABELS = {"1": 1, "1.0": 1, "1,0": 1, "true": 1, "yes": 1, "0": 0, "0.0": 0, "0,0": 0, "false": 0, "no": 0}
+LABELS = dict.fromkeys(["1", "+1", "1.0", "1,0", "true", "t", "yes", "y"], 1)
+LABELS |= dict.fromkeys(["0", "-1", "0.0", "0,0", "-1.0", "false", "f", "no", "n"], 0)
 
 
 @dataclass
 class InputTable:
-    """One column per role that was found. The frame's index is each row's line (or row) number."""
+    """One column per role that was found. The frame's index is each row's line (or row) number.
+
+    Of several files, it is the line's number and the file's name. `others` has the columns that play no role.
+    """
 
     frame: pd.DataFrame
     name: str
@@ -32,6 +39,42 @@ class InputTable:
     unit: str = "line"
     header: tuple[str, ...] = ()
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    others: pd.DataFrame = field(default_factory=pd.DataFrame)
+    #: The name in the header of each role's column.
+    named: dict[str, str] = field(default_factory=dict)
+    #: Of the files after the first.
+    further_sources: tuple[Source, ...] = ()
+
+    @property
+    def sources(self) -> tuple[Source, ...]:
+        return (self.source, *self.further_sources)
+
+    def with_roles(self, positions: Mapping[str, int]) -> "InputTable":
+        """From a table whose frame has all columns, under their own names."""
+        whole = self.frame
+        header = tuple(map(str, whole.columns))
+        frame = pd.DataFrame({role: whole.iloc[:, i] for role, i in positions.items()}, index=whole.index, copy=False)
+        rest = {header[i] or str(i): whole.iloc[:, i] for i in range(len(header)) if i not in positions.values()}
+        others = pd.DataFrame(rest, index=whole.index, copy=False)
+        return replace(
+            self, frame=frame, header=header, others=others, named={r: header[i] for r, i in positions.items()}
+        )
+
+    def take(self, rows: Array) -> "InputTable":
+        """The rows at these places, or that are marked True."""
+        others = self.others.iloc[rows] if len(self.others.columns) else self.others
+        return replace(self, frame=self.frame.iloc[rows], others=others)
+
+    def other(self, name: str, role: str) -> "InputTable":
+        """A table of one of the `others`, in this role."""
+        return replace(self, frame=self.others[name].to_frame(role), notes=[], warnings=[], named={role: name})
+
+    def columns_in_words(self) -> str:
+        """Which column served as what, and which were ignored."""
+        used = [f"{name!r} as the {word_for(role)}" for role, name in self.named.items() if role in self]
+        ignored = f" Not used: {examples(self.others.columns, 12)}." if len(self.others.columns) else ""
+        return f"{self.source.name}: read {listing(used)}.{ignored}" if used else ""
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -44,7 +87,7 @@ class InputTable:
         if not (marked := np.asarray(wrong, dtype=bool)).any():
             return
         rows = self.frame.loc[marked, role]
-        places = ", ".join(map(str, rows.index[:3])) + (f" and {len(rows) - 3:,} more" if len(rows) > 3 else "")
+        places = ", ".join(map(_place, rows.index[:3])) + (f" and {len(rows) - 3:,} more" if len(rows) > 3 else "")
         values = examples(value for value in rows.head(3).dropna() if str(value).strip())
         raise InputError(
             f"{self.name}, {self.unit}{'s' if len(rows) > 1 else ''} {places}: {problem}"
@@ -82,7 +125,7 @@ class InputTable:
 
     def _checked_ids(self, role: str) -> pd.Series:
         column = self.frame[role]
-        word = "user" if role == "truster" else role
+        word = word_for(role)
         if column.dtype.kind == "f":
             exact = 2.0 ** (24 if column.dtype.itemsize < 8 else 53)
             problem = f"the {word} id is a float too large to be exact"
@@ -93,10 +136,14 @@ class InputTable:
             return ids
         remedy = "Export the file again with that column formatted as text."
         self.refuse(ids.str.fullmatch(ROUNDED), role, f"the {word} id looks rounded by a spreadsheet", remedy)
+        problem = f"the {word} id passed through a float, which keeps only its first digits"
+        self.refuse(ids.str.fullmatch(r"\d\.\d+[eE]\+\d\d"), role, problem, remedy)
         self.refuse(
             ids.isin(_ERROR_CELLS), role, f"the {word} is a spreadsheet's error", "Correct it, or remove the row."
         )
-        if ids.str.fullmatch(r"\d+\.0+").all():  # whole numbers that passed through a float column
+        if (
+            ids.str.fullmatch(r"\d+\.0+").all() or ids.str.fullmatch(r"-?\d+(\.00?)?").all()
+        ):  # whole numbers that passed through a float column
             return ids.str.replace(r"\.0+$", "", regex=True)
         if ids.str.fullmatch(_GROUPED + r"|\d{1,3}").all():
             self.refuse(ids.str.fullmatch(_GROUPED), role, f"the {word} id has a thousands separator", remedy)
@@ -104,6 +151,20 @@ class InputTable:
             self.refuse(~ids.str.isascii(), role, f"the {word} id has digits of another script", "Use 0 to 9.")
         self.refuse(ids.str.match(r"[\[{].*[,'\"].*[\]}]$"), role, f"the {word} is a list", "Give one row for each.")
         return ids
+
+    def whole_numbers(self, role: str) -> Array | None:
+        """A column of text that is nothing but digits, by the quickest way; otherwise None."""
+        column = self.frame[role]
+        if not isinstance(column.dtype, pd.StringDtype):
+            return None
+        text = pa.array(column)
+        if (
+            text.null_count
+            or not pc.all(pc.ascii_is_decimal(text)).as_py()
+            or pc.max(pc.binary_length(text)).as_py() > 18
+        ):
+            return None
+        return pc.cast(text, pa.int64()).to_numpy()
 
     def numbers(self, role: str) -> Array:
         """Finite numbers at full precision. A decimal comma is understood."""
@@ -113,6 +174,8 @@ class InputTable:
         if column.dtype.kind in "fb":
             values = column.to_numpy(np.float64, na_value=np.nan)
         else:
+            if (whole := self.whole_numbers(role)) is not None:
+                return whole
             text = self.text(role).str.removeprefix("+")
             if text.str.fullmatch(r"-?\d{1,18}").all():
                 return pc.cast(pa.array(text), pa.int64()).to_numpy()
@@ -128,10 +191,41 @@ class InputTable:
         self.refuse(~np.isfinite(values), role, problem, "Correct it, or remove the row.")
         return values
 
-    def labels(self) -> Array:
-        labels = self.text("label").str.lower().map(_LABELS)
-        self.refuse(labels.isna(), "label", "the label is not 0 or 1", "Use 1 for a click and 0 for none.")
-        return labels.to_numpy(bool)
+    def labels(self, role: str = "label") -> Array:
+        codes, values = Coded.of(self.text(role))
+        labels = values.str.lower().map(LABELS).to_numpy(float)[codes]
+        self.refuse(np.isnan(labels), role, f"the {role} is not 0 or 1", "Use 1 for a click and 0 for none.")
+        if {"0", "1"} <= set(values):
+            remedy = "Use 1 for a click and 0 for none, and remove rows whose label is unknown."
+            self.refuse((values == "-1")[codes], role, f"the {role} is -1, beside both 0 and 1", remedy)
+        return labels.astype(bool)
+
+
+def stacked(tables: Sequence[InputTable], name: str) -> InputTable:
+    """Several files as one, so that all their ids and times are read by one rule."""
+    if len(tables) == 1:
+        return tables[0]
+    if len({frozenset(table.frame.columns) for table in tables}) != 1:
+        found = "; ".join(f"{table.source.name} has {', '.join(table.frame.columns)}" for table in tables)
+        raise InputError(f"{name} needs the same columns in each file: {found or 'no file was given'}.")
+    names = [table.source.name for table in tables]
+
+    def joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
+        return pd.concat([frame.set_axis(frame.index.get_level_values(-1)) for frame in frames], keys=names)
+
+    return replace(
+        tables[0],
+        frame=joined([table.frame for table in tables]),
+        others=joined([table.others if len(table.others.columns) else table.frame[[]] for table in tables]),
+        name=name,
+        notes=list(dict.fromkeys(note for table in tables for note in table.notes)),
+        warnings=list(dict.fromkeys(warning for table in tables for warning in table.warnings)),
+        further_sources=tuple(source for table in tables for source in table.sources)[1:],
+    )
+
+
+def _place(label: Any) -> str:
+    return f"{label[1]} of {label[0]}" if isinstance(label, tuple) else str(label)
 
 
 def _is_ascii(text: pd.Series) -> bool:

@@ -4,6 +4,7 @@ Real times become Unix time in the coarsest of s, ms, us and ns that loses nothi
 give the same numbers however they were written. Small numbers only give an order: their unit is "step".
 """
 
+import datetime
 import re
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from receval_nb.common.arrays import Array
-from receval_nb.common.errors import require_choice
+from receval_nb.common.errors import InputError, require_choice
 from receval_nb.io.table import ROUNDED, InputTable
 
 PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -40,14 +41,33 @@ class Times:
         return self
 
 
-def read_times(table: InputTable, *, unit: str = "auto", date_order: str = "auto") -> Times:
+def read_times(
+    table: InputTable, *, unit: str = "auto", date_order: str = "auto", time_format: str | None = None
+) -> Times:
+    """The role "time"; with the time of day from the role "clock", if the table has it."""
     require_choice("time_unit", unit, TIME_UNITS)
     require_choice("date_order", date_order, DATE_ORDERS)
+    times = _formatted(table, time_format) if time_format else _recognised(table, unit, date_order)
+    if "clock" not in table:
+        return times
+    if times.unit not in PER_SECOND:
+        raise InputError(
+            f"{table.name}: of two time columns, the first must be the date. Swap them, or set time_format."
+        )
+    return Times(times.values + _seconds_of_day(table) * PER_SECOND[times.unit], times.unit)
+
+
+def _recognised(table: InputTable, unit: str, date_order: str) -> Times:
+    if (whole := table.whole_numbers("time")) is not None:
+        return _from_numbers(table, whole, unit)
     column = table.frame["time"]
     empty = column.isna() if column.dtype.kind in "iufM" else table.text("time") == ""
     table.refuse(empty, "time", "the time is empty", "Fill it in, or remove the row.")
     if column.dtype.kind == "M":
         return _from_dates(pd.to_datetime(column, utc=True))
+    if column.dtype.kind == "f" and column.dtype.itemsize < 8:
+        problem = "the time is a 32-bit float, which has lost its last digits"
+        table.refuse(column.abs() >= 2**24, "time", problem, "Read the times again, as whole numbers or 64-bit floats.")
     if column.dtype.kind not in "iuf":
         text = table.text("time")
         numeric = text.str.fullmatch(_NUMBER)
@@ -59,6 +79,29 @@ def read_times(table: InputTable, *, unit: str = "auto", date_order: str = "auto
     return _from_numbers(table, table.numbers("time"), unit)
 
 
+def _formatted(table: InputTable, time_format: str) -> Times:
+    text = table.text("time")
+    try:
+        example = datetime.datetime(2000, 1, 1).strftime(time_format)
+        padded = text.str.zfill(len(example)) if example.isdigit() else text  # a number loses its leading zero
+        dates = pd.to_datetime(padded, format=time_format, utc=True, errors="coerce")
+    except (ValueError, TypeError, re.error) as error:
+        raise InputError(f"time_format cannot be {time_format!r} ({error}). Write it like '%d/%m/%Y %H:%M'.") from None
+    table.refuse(dates.isna(), "time", f"the time does not fit {time_format!r}", "Correct it, or change time_format.")
+    return _from_dates(dates)
+
+
+def _seconds_of_day(table: InputTable) -> Array:
+    """From 23:59, 23:59:59, 2359 or 235959; or from the hour alone."""
+    text = table.text("clock")
+    if text.str.isdecimal().all():
+        width = -(-int(text.str.len().max()) // 2) * 2
+        text = text.str.zfill(width).str.ljust(6, "0").str.replace(r"(..)(..)(..)", r"\1:\2:\3", regex=True)
+    clock = pd.to_datetime("1970-01-01 " + text, format="mixed", utc=True, errors="coerce")
+    table.refuse(clock.isna(), "clock", "this is no time of day", "Write it like 23:59:59.")
+    return clock.dt.as_unit("s").astype("int64").to_numpy()
+
+
 def _from_dates(dates: pd.Series) -> Times:
     return Times(dates.astype("int64").to_numpy(), dates.dt.unit).coarsest()
 
@@ -68,6 +111,7 @@ def _from_numbers(table: InputTable, values: Array, unit: str) -> Times:
     if unit == "auto":
         if (dates := _compact_dates(values)) is not None:
             return _from_dates(dates)
+        _refuse_run_together(table, values)
         # Each unit's range runs from 1973 to 5138, so the ranges do not overlap.
         size = np.searchsorted([1e8, 1e11, 1e14, 1e17], np.abs(values), side="right")
         usual = int(np.bincount(size).argmax())
@@ -92,15 +136,42 @@ def _from_numbers(table: InputTable, values: Array, unit: str) -> Times:
 
 def _compact_dates(values: Array) -> pd.Series | None:
     """Numbers that all spell a date, as 20190131 and 20190131235959 do."""
-    for layout, scale in (("%Y%m%d", 1), ("%Y%m%d%H%M", 10**4), ("%Y%m%d%H%M%S", 10**6)):
+    for layout, scale in (("%Y%m%d", 1), ("%Y%m%d%H", 100), ("%Y%m%d%H%M", 10**4), ("%Y%m%d%H%M%S", 10**6)):
         if values.min() >= 19_700_101 * scale and values.max() < 21_000_101 * scale:
             dates = pd.to_datetime(pd.Series(values.astype(np.int64)).astype("str"), format=layout, errors="coerce")
             return None if dates.isna().any() else dates
     return None
 
 
+def _refuse_run_together(table: InputTable, values: Array) -> None:
+    """Numbers that all spell a date with the year last, as 31012019 does, are not in the order of time."""
+    for year, scale in (("%Y", 10**4), ("%y", 100)):
+        if values.min() < 101 * scale or values.max() >= 3113 * scale or (values % 1).any():
+            continue
+        known = np.unique(values).astype(np.int64)
+        text = pd.Series(known).astype("str").str.zfill(len(str(scale)) + 3)
+        fitting = [
+            each + year
+            for each in ("%d%m", "%m%d")
+            if pd.to_datetime(text, format=each + year, errors="coerce").notna().all()
+        ]
+        if fitting and len(np.unique(known // scale)) > 3 and np.ptp(known % scale) <= 30:
+            remedy = (
+                f"If they are dates, set time_format to {' or '.join(map(repr, fitting))}; if not, time_unit to 'step'."
+            )
+            table.refuse(np.ones(len(values)), "time", "the times look like dates without separators", remedy)
+
+
 def _parse_dates(table: InputTable, text: pd.Series, date_order: str) -> pd.Series:
     """Dates as UTC. One without a zone is taken to be in UTC already."""
+    # The parser reads GMT+2 as POSIX does, with the sign turned round; and 15-06-07 as an hour and an offset.
+    text = (
+        text.str.replace(r"\s*(?:UTC|GMT)\s*([+-])(\d\d?):?(\d\d)?( \(.*\))?$", _offset, regex=True)
+        if text.str.contains("UTC|GMT").any()
+        else text
+    )
+    text = text.str.replace(r"^(\S{6,10})[ T_](\d\d)[-.](\d\d)[-.](\d\d)$", r"\1 \2:\3:\4", regex=True)
+    text = text.str.replace(r"^(\S{6,10})[ T_](\d\d)[-.](\d\d)$", r"\1 \2:\3", regex=True)
     dates = pd.to_datetime(text.where(text.str.match(r"\d{4}-\d\d-\d\d")), format="ISO8601", utc=True, errors="coerce")
     if not dates.isna().any():
         return dates
@@ -113,14 +184,28 @@ def _parse_dates(table: InputTable, text: pd.Series, date_order: str) -> pd.Seri
     spelled = {value: _year_first(value, day_first) for value in text[whole & dates.isna()].unique()}
     others = pd.to_datetime(text.map(spelled).astype("str"), format="mixed", utc=True, errors="coerce")
     dates = others if dates.isna().all() else dates.dt.as_unit("us").fillna(others.dt.as_unit("us"))
-    remedy = "Write it like 2019-01-31 or 2019-01-31 23:59:59, or as Unix time."
+    remedy = "Write it like 2019-01-31 or 2019-01-31 23:59:59, or as Unix time; or set time_format."
     table.refuse(dates.isna(), "time", "the time is not a whole, valid date", remedy)
     return dates
+
+
+def _offset(zone: re.Match[str]) -> str:
+    return f" {zone[1]}{zone[2]:0>2}:{zone[3] or '00'}"
 
 
 def _day_comes_first(table: InputTable, text: pd.Series, date_order: str) -> bool:
     parts = text.str.extract(_DAY_AND_MONTH).astype(float)
     first, second = parts[0], parts[1]
+    third = parts[2]
+    # Years vary less than days do. So in 21/04/13, it may well be the year that comes first.
+    if (
+        date_order == "auto"
+        and third.between(1, 31).all()
+        and (second <= 12).all()
+        and first.nunique() < third.nunique() > 3
+    ):
+        remedy = "If it does, set time_format, like '%y/%m/%d'; if not, date_order to 'day_first' or 'month_first'."
+        table.refuse(first.notna(), "time", "the year could come first", remedy)
     if date_order == "auto" and not (first > 12).any() and not (second > 12).any():
         remedy = "Set date_order to 'day_first' or 'month_first'."
         table.refuse(first.notna() & (first != second), "time", "the day or the month could come first", remedy)

@@ -1,6 +1,6 @@
 """Metrics: arrays in, arrays out."""
 
 from receval_nb.metrics.click import auc, gauc, logloss
-from receval_nb.metrics.ranking import mrr, ndcg, recall
+from receval_nb.metrics.ranking import average_precision, hit, mrr, ndcg, precision, recall
 
-__all__ = ["auc", "gauc", "logloss", "mrr", "ndcg", "recall"]
+__all__ = ["auc", "average_precision", "gauc", "hit", "logloss", "mrr", "ndcg", "precision", "recall"]

@@ -97,6 +97,20 @@ def auc_by_user(labels: Array, scores: Array, users: Array, *, recipe: str = "pa
 
 
 def gauc_by_user(labels: Array, scores: Array, users: Array, *, weights: str = "rows", recipe: str = "paper") -> Array:
+    return ratio_by_user(*_weighted_aucs(labels, scores, users, weights, recipe))
+
+
+def impression_auc_by_user(
+    labels: Array, scores: Array, users: Array, impressions: Array, *, weights: str = "rows", recipe: str = "paper"
+) -> Array:
+    """As `gauc_by_user`, but of each impression's own AUC."""
+    _, first, impressions = np.unique(impressions, return_index=True, return_inverse=True)
+    parts = _weighted_aucs(labels, scores, impressions, weights, recipe)
+    return ratio_by_user(*(np.bincount(users[first], part) for part in parts))
+
+
+def _weighted_aucs(labels: Array, scores: Array, users: Array, weights: str, recipe: str) -> tuple[Array, Array]:
+    """Each group's AUC times its weight, and that weight."""
     require_choice("weights", weights, GAUC_WEIGHTS)
     require_choice("recipe", recipe, RECIPES)
     rows = np.bincount(users)
@@ -108,7 +122,7 @@ def gauc_by_user(labels: Array, scores: Array, users: Array, *, weights: str = "
         wins[close] = _exact_wins(labels[again], scores[again], users[again], 0 if recipe == "spec" else 0.5)
     counted = rows > 1 if recipe == "spec" else positives * negatives > 0
     weight = {"rows": rows, "positives": positives, "equal": np.ones(len(rows))}[weights] * counted
-    return ratio_by_user(weight * wins / np.maximum(positives * negatives, 1), weight)
+    return weight * wins / np.maximum(positives * negatives, 1), weight
 
 
 def _rough_wins(labels: Array, scores: Array, users: Array, rows: Array, positives: Array) -> tuple[Array, Array]:

@@ -27,18 +27,25 @@ class Measures:
     primary: str = ""
     recipe: str = "paper"
     gauc_weights: str = "rows"
-    #: The metrics that are reported, without their cut-offs: all of the task's, unless set. Results store it.
+    #: The metrics that are reported, without their cut-offs: the usual ones, unless set. Results store it.
     families: tuple[str, ...] = ()
+    #: Of NDCG: "binary", or "graded" by the truth's relevance.
+    gains: str = "binary"
 
     def __post_init__(self) -> None:
         require_choice("recipe", self.recipe, RECIPES)
         require_choice("gauc_weights", self.gauc_weights, GAUC_WEIGHTS)
-        object.__setattr__(self, "families", tuple(self.families or self._offered))
+        families = self.families or [name for name in self._offered if records.record(name).usual]
+        asked = records.canonical(str(self.primary)).partition("@")[0]
+        families = list(dict.fromkeys([*families, *([asked] if asked in self._offered else [])]))
+        for family in families:
+            require_choice("A metric", family, self._offered)
+        object.__setattr__(self, "families", tuple(families))
         usual = "auc"
         if self.task == "ranking":
             object.__setattr__(self, "cutoffs", clean_cutoffs(self.cutoffs))
             usual = f"recall@{10 if 10 in self.cutoffs else self.cutoffs[0]}"
-        object.__setattr__(self, "primary", str(self.primary or usual).lower())
+        object.__setattr__(self, "primary", records.canonical(str(self.primary or usual)))
         require_choice("metric", self.primary, self.names)
 
     @classmethod
@@ -58,8 +65,10 @@ class Measures:
         if self.task == "click":
             require_choice("metric", metric, self._offered)
             return metric, 0
-        if not (match := re.fullmatch(rf"({'|'.join(self._offered)})@([1-9]\d*)", metric)):
-            raise InputError(f"{metric!r} is not a ranking metric. Write it like recall@10, ndcg@20 or mrr@5.")
+        if not (match := re.fullmatch(rf"({'|'.join(self._offered)})@([1-9]\d*)", records.canonical(metric))):
+            raise InputError(
+                f"{metric!r} is not a ranking metric. Write it like recall@10; there are {listing(self._offered)}."
+            )
         return match[1], int(match[2])
 
     def by_user(self, metric: str, outcome: Any, users: Array) -> Array:
@@ -75,12 +84,12 @@ class Measures:
         if self.task == "ranking":
             names += f" at {listing(self.cutoffs)}"
             rules = "Tied scores earn the metric's mean over all orders of the tie."
+            if self.gains == "graded":
+                rules += " An item's gain in NDCG is its grade of relevance."
             if self.recipe == "spec":
-                rules += " NDCG follows the STEN spec's literal recipe and is not cut at k."
+                rules += " NDCG is not cut at k."
         elif self.recipe == "spec":
-            rules = (
-                "Following the CAPE spec's literal recipe, a tie counts as a loss and one-class users enter gAUC as 0."
-            )
+            rules = "A tie counts as a loss and one-class users enter gAUC as 0."
         else:
             rules = "A tie counts one half, and users with one class are left out of gAUC."
         return f"We report {names}; {records.label(self.primary)} is the primary metric. {rules}"

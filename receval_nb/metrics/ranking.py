@@ -1,6 +1,6 @@
 """Ranking metrics, from each target's place in its query's ranking.
 
-All three take the same arguments, with one entry per target:
+They all take the same arguments, with one entry per target:
 
 above
     How many candidates scored higher. `UNRANKED` marks a target that the model did not list: a miss.
@@ -34,11 +34,63 @@ def recall(above: ArrayLike, tied: ArrayLike, *, k: int, query: ArrayLike | None
     return _per_query(np.bincount(owner, hits), np.bincount(owner))
 
 
-def ndcg(above: ArrayLike, tied: ArrayLike, *, k: int, query: ArrayLike | None = None, recipe: str = "paper") -> Array:
-    """The sum of 1 / log2(1 + rank) over targets in the top k, divided by the best such sum.
+def precision(above: ArrayLike, tied: ArrayLike, *, k: int, query: ArrayLike | None = None) -> Array:
+    """The share of the top k that are targets. A shorter list still counts k places, as in trec_eval.
 
-    Gains are binary (Järvelin and Kekäläinen, 2002). `recipe="spec"` follows the STEN spec to the
-    letter: it ignores k, so a target at any rank earns something.
+    >>> precision([0, 3], [0, 0], k=5, query=[0, 0]).tolist()
+    [0.4]
+    """
+    higher, equal, owner, places = _checked(above, tied, query, k)
+    hits = _expected_gain(higher, equal, np.ones(places))
+    return _per_query(np.bincount(owner, hits), k * (np.bincount(owner) > 0))
+
+
+def hit(above: ArrayLike, tied: ArrayLike, *, k: int, query: ArrayLike | None = None) -> Array:
+    """1 if any of a query's targets is in the top k, and otherwise 0.
+
+    >>> hit([0, 0], [3, 3], k=1, query=[0, 0]).tolist()  # two targets among four tied candidates
+    [0.5]
+    """
+    return _of_first_target(*_checked(above, tied, query, k), power=0)
+
+
+def average_precision(above: ArrayLike, tied: ArrayLike, *, k: int, query: ArrayLike | None = None) -> Array:
+    """The sum of the precision at each target in the top k, divided by all of the query's targets, as in trec_eval.
+
+    >>> average_precision([0, 3, 9], [0, 0, 0], k=5, query=[0, 0, 0]).tolist()  # (1/1 + 2/4) / 3
+    [0.5]
+    """
+    higher, equal, owner, k = _checked(above, tied, query, k)
+    near = np.flatnonzero((higher != UNRANKED) & (higher < k))
+    near = near[np.lexsort((higher[near], owner[near]))]
+    higher, size = higher[near], equal[near] + 1
+    starts = np.flatnonzero(changes(owner[near], higher))
+    in_tie = np.diff(starts, append=len(near))
+    sharing = np.repeat(in_tie, in_tie)
+    before = np.repeat(starts, in_tie) - np.searchsorted(owner[near], owner[near])
+    # At place j of its tie, a target expects (j - 1) times this many of the tie's other targets above it.
+    density = (sharing - 1) / np.maximum(size - 1, 1)
+    harmonic = np.concatenate([[0], np.cumsum(1 / np.arange(1, k + 1))])
+    last = np.minimum(higher + size, k)
+    inverse_ranks = harmonic[last] - harmonic[higher]
+    gained = (before + 1) * inverse_ranks + density * (last - higher - (higher + 1) * inverse_ranks)
+    targets = np.bincount(owner)
+    return _per_query(np.bincount(owner[near], gained / size, len(targets)), targets)
+
+
+def ndcg(
+    above: ArrayLike,
+    tied: ArrayLike,
+    *,
+    k: int,
+    query: ArrayLike | None = None,
+    recipe: str = "paper",
+    gains: ArrayLike | None = None,
+) -> Array:
+    """The sum of gain / log2(1 + rank) over targets in the top k, divided by the best such sum.
+
+    Each target's gain is 1, unless `gains` gives it (Järvelin and Kekäläinen, 2002). `recipe="spec"`
+    ignores k, so a target at any rank earns something.
 
     >>> ndcg([0, 2, 10], [0, 0, 0], k=10).round(6).tolist()  # ranks 1, 3 and 11
     [1.0, 0.5, 0.0]
@@ -49,8 +101,16 @@ def ndcg(above: ArrayLike, tied: ArrayLike, *, k: int, query: ArrayLike | None =
     if recipe == "spec":
         k = max(int((higher + equal).max(initial=0)) + 1, int(targets.max(initial=1)))
     discount = 1 / np.log2(np.arange(2, k + 2))
-    ideal = np.concatenate([[0], np.cumsum(discount)])[np.minimum(targets, k)]
-    return _per_query(np.bincount(owner, _expected_gain(higher, equal, discount)), ideal)
+    gained = _expected_gain(higher, equal, discount)
+    if gains is None:
+        return _per_query(np.bincount(owner, gained), np.append(0, np.cumsum(discount))[np.minimum(targets, k)])
+    grades = np.asarray(gains, dtype=np.float64)
+    if grades.shape != owner.shape or not (np.isfinite(grades) & (grades > 0)).all():
+        raise InputError("gains must hold one number above 0 for each target.")
+    best = np.lexsort((-grades, owner))
+    places = np.arange(len(best)) - np.searchsorted(owner[best], owner[best])
+    ideal = np.bincount(owner[best], grades[best] * np.append(discount, 0)[np.minimum(places, k)])
+    return _per_query(np.bincount(owner, grades * gained), ideal)
 
 
 def mrr(above: ArrayLike, tied: ArrayLike, *, k: int, query: ArrayLike | None = None) -> Array:
@@ -59,7 +119,11 @@ def mrr(above: ArrayLike, tied: ArrayLike, *, k: int, query: ArrayLike | None = 
     >>> mrr([0, 3], [4, 0], k=2).round(6).tolist()  # (1 + 1/2) / 5, and rank 4
     [0.3, 0.0]
     """
-    higher, equal, owner, k = _checked(above, tied, query, k)
+    return _of_first_target(*_checked(above, tied, query, k), power=1)
+
+
+def _of_first_target(higher: Array, equal: Array, owner: Array, k: int, *, power: int) -> Array:
+    """The expected 1 / rank ** power of each query's first target, within k."""
     values = np.where(np.bincount(owner) > 0, 0.0, np.nan)
     near = np.flatnonzero((higher != UNRANKED) & (higher < k))
     near = near[np.lexsort((higher[near], owner[near]))]
@@ -72,7 +136,7 @@ def mrr(above: ArrayLike, tied: ArrayLike, *, k: int, query: ArrayLike | None = 
     for place in range(min(k, int(size.max(initial=0)))):
         here = none_yet * np.minimum(sharing / np.maximum(size - place, 1), 1)
         rank = higher[lead] + place + 1
-        values[owner[lead]] += np.where(rank <= k, here / rank, 0)
+        values[owner[lead]] += np.where(rank <= k, here / rank**power, 0)
         none_yet -= here
     return values
 

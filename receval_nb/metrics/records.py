@@ -1,5 +1,6 @@
 """One record for each metric. Results, tests and reports know a metric by its record alone."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from receval_nb.common.arrays import Array
+from receval_nb.common.errors import InputError
 from receval_nb.metrics import click, ranking
 
 
@@ -37,16 +39,18 @@ class Metric:
     relative: bool = False
     #: How the methods paragraph names it, if not by its label.
     phrase: str = ""
+    #: Whether every report has it. The others are computed on request, and reported if one of them is primary.
+    usual: bool = True
 
 
-def _of_ranks(name: str, label: str, by_query: Callable[..., Array], *choices: str) -> Metric:
+def _of_ranks(name: str, label: str, by_query: Callable[..., Array], *, usual: bool = True) -> Metric:
     def by_user(asked: Asked) -> Array:
         ranks = asked.outcome
-        chosen = {choice: getattr(asked, choice) for choice in choices}
+        chosen = {"recipe": asked.recipe, "gains": ranks.gains} if by_query is ranking.ndcg else {}
         values = by_query(ranks.above, ranks.tied, k=asked.k, query=ranks.query, **chosen)
         return click.ratio_by_user(np.bincount(asked.users, values), np.bincount(asked.users))
 
-    return Metric(name, label, "ranking", by_user, margin=0.01, relative=True)
+    return Metric(name, label, "ranking", by_user, margin=0.01, relative=True, usual=usual)
 
 
 def _auc(asked: Asked) -> Array:
@@ -58,16 +62,28 @@ def _gauc(asked: Asked) -> Array:
     return click.gauc_by_user(rows.labels, rows.scores, asked.users, weights=asked.gauc_weights, recipe=asked.recipe)
 
 
+def _impression_auc(asked: Asked) -> Array:
+    rows = asked.outcome
+    if rows.impressions is None:
+        raise InputError("gAUC by impression needs a truth whose query column groups the rows. Use gauc.")
+    options = {"weights": asked.gauc_weights, "recipe": asked.recipe}
+    return click.impression_auc_by_user(rows.labels, rows.scores, asked.users, rows.impressions, **options)
+
+
 def _logloss(asked: Asked) -> Array:
     return click.logloss_by_user(asked.outcome.labels, asked.outcome.scores, asked.users)
 
 
 METRICS = (
     _of_ranks("recall", "Recall", ranking.recall),
-    _of_ranks("ndcg", "NDCG", ranking.ndcg, "recipe"),
+    _of_ranks("ndcg", "NDCG", ranking.ndcg),
     _of_ranks("mrr", "MRR", ranking.mrr),
+    _of_ranks("hit", "Hit", ranking.hit, usual=False),
+    _of_ranks("precision", "Precision", ranking.precision, usual=False),
+    _of_ranks("map", "MAP", ranking.average_precision, usual=False),
     Metric("auc", "AUC", "click", _auc, phrase="pooled AUC"),
     Metric("gauc", "gAUC", "click", _gauc, phrase="gAUC (users weighted {weights})"),
+    Metric("impression_auc", "gAUC by impression", "click", _impression_auc, usual=False),
     Metric(
         "logloss",
         "Logloss",
@@ -80,9 +96,17 @@ METRICS = (
 )
 
 
+def canonical(metric: str) -> str:
+    """
+    >>> canonical("HR@10")
+    'hit@10'
+    """
+    return re.sub("^hr@", "hit@", metric.lower())
+
+
 def record(metric: str) -> Metric:
     """The record of a metric, which may be named with its cut-off."""
-    return next(each for each in METRICS if each.name == metric.partition("@")[0])
+    return next(each for each in METRICS if each.name == canonical(metric).partition("@")[0])
 
 
 def label(metric: str) -> str:
@@ -90,7 +114,7 @@ def label(metric: str) -> str:
     >>> label("ndcg@10"), label("gauc")
     ('NDCG@10', 'gAUC')
     """
-    return record(metric).label + metric.removeprefix(record(metric).name)
+    return record(metric).label + "".join(metric.partition("@")[1:])
 
 
 def direction(metric: str) -> int:

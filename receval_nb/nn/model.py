@@ -44,7 +44,7 @@ class NeuralModel(metaclass=_WithPreset):
     #: The other presets. A class's own settings, and its own fields' defaults, are laid over those of its bases.
     STANDARD: ClassVar[Mapping[str, Any]] = {}
     PAPER: ClassVar[Mapping[str, Any]] = {}
-    #: Under `standard`, validation chooses one of these for each dataset, unless their options are given.
+    #: Under `standard`, validation chooses one of these for each dataset, unless their first option is given.
     CHOICES: ClassVar[Sequence[Mapping[str, Any]]] = ()
     #: What `search: default` tunes.
     SEARCH: ClassVar[Mapping[str, Any]] = {}
@@ -97,8 +97,9 @@ class NeuralModel(metaclass=_WithPreset):
     def choices(self) -> Sequence[Mapping[str, Any]]:
         """The settings that validation has yet to choose among."""
         given = self.stated
-        is_open = self.preset == "standard" and not any(name in given for each in self.CHOICES for name in each)
-        return self.CHOICES if is_open else ()
+        if self.preset != "standard" or not self.CHOICES or next(iter(self.CHOICES[0])) in given:
+            return ()
+        return [{name: value for name, value in each.items() if name not in given} for each in self.CHOICES]
 
     def build(self, train: Train) -> nn.Module:
         """The network, on the CPU. It becomes `self.network`."""

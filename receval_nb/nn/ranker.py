@@ -35,16 +35,16 @@ class Ranker(NeuralModel):
     STANDARD: ClassVar[dict[str, Any]] = {
         "width": 64,
         "loss": "shared_softmax",
-        "negatives": 1024,
+        "negatives": 512,
         "dropout": 0.5,
         "anneal": True,
-        "weight_decay": 0.2,
+        "weight_decay": 0.1,
         "batch_size": None,
-        "epochs": 30,
-        "patience": 30,
+        "epochs": 24,
+        "patience": 24,
         "validate_every": 3,
     }
-    CHOICES: ClassVar[Sequence[Mapping[str, Any]]] = ({"weight_decay": 0.2}, {"weight_decay": 1.0})
+    CHOICES: ClassVar[Sequence[Mapping[str, Any]]] = ({"weight_decay": 0.1}, {"weight_decay": 1.0})
     SEARCH: ClassVar[dict[str, Any]] = {
         "weight_decay": {"low": 0.03, "high": 3.0, "log": True},
         "learning_rate": {"low": 0.001, "high": 0.01, "log": True},

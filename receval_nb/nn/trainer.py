@@ -13,8 +13,8 @@ from receval_nb.common.errors import InputError
 from receval_nb.protocols.interface import Checkpoint
 
 _COUNTERS = ("epoch", "step", "best_epoch", "curve")
-#: Under a falling rate, a run was cut short if the last third of its epochs made this share of its score.
-_LATE_GAIN = 0.05
+#: Under a falling rate, a run was cut short if the last third of its epochs made this share of its progress.
+_LATE_GAIN = 0.2
 
 
 class Epoch(NamedTuple):

@@ -86,7 +86,10 @@ def _shown_path(path: str | os.PathLike[str], study: Path) -> str:
 
 def _plain(value: Any, study: Path, *, paths: bool) -> Any:
     if isinstance(value, Mapping):
-        return {key: _plain(entry, study, paths=paths) for key, entry in value.items()}
+        return {
+            key: _plain(entry, study, paths=paths and (key == "path" or "path" not in value))
+            for key, entry in value.items()
+        }
     if isinstance(value, list | tuple):
         return [_plain(entry, study, paths=paths) for entry in value]
     if isinstance(value, os.PathLike) or (isinstance(value, str) and value and (paths or Path(value).is_absolute())):

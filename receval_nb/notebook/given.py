@@ -90,7 +90,11 @@ class Parameters:
     def data(self) -> Dataset:
         """The log at `events`, through `rv.read_log`; or, if `dataset` is a name, through `rv.load`."""
         read = self._consult([*parameters.READING, "friends", "categories"])
-        options = {name.removesuffix("_column"): value for name, value in read.items() if not _is_blank(value)}
+        options = {
+            name.removesuffix("_column").removesuffix("_file"): value
+            for name, value in read.items()
+            if not _is_blank(value)
+        }
         values = self._consult(["events", "dataset", "name", "simulated", "cache"])
         events, simulated = values.get("events"), values.get("simulated", False)
         if values.get("dataset"):
@@ -176,4 +180,4 @@ class Parameters:
 
 
 def _is_blank(value: Any) -> bool:
-    return value is None or (isinstance(value, str) and not value)
+    return value is None or (isinstance(value, str | list) and not value)

@@ -13,6 +13,7 @@ from typing import Any
 import yaml
 
 from receval_nb.common.errors import InputError, raise_all, suggest
+from receval_nb.io.described import is_described
 from receval_nb.io.files import plain
 from receval_nb.notebook import cells
 from receval_nb.protocols.click import Click
@@ -20,15 +21,17 @@ from receval_nb.protocols.next_item import NextItem
 
 #: The options of `rv.read_log` that only an odd file needs.
 READING: dict[str, Any] = {
-    **dict.fromkeys(f"{role}_column" for role in ("user", "item", "time", "label", "part")),
+    **dict.fromkeys(f"{role}_column" for role in ("user", "item", "time", "label", "part", "rating")),
+    **dict.fromkeys(("min_rating", "where")),
+    "ignore": [],
     **dict.fromkeys(("layout", "time_unit", "date_order"), "auto"),
-    "encoding": "",
+    **dict.fromkeys(("encoding", "sep", "time_format", "items_file"), ""),
 }
 _PROTOCOLS = {kind.__name__: plain(asdict(kind())) for kind in (Click, NextItem)}
 #: The parameters that a notebook need not declare.
 OPTIONAL = READING | _PROTOCOLS["Click"] | _PROTOCOLS["NextItem"]
 
-_PATHS = r"events|friends|categories|metadata|cache|truth|predictions|.*_(dir|file|path)"
+_PATHS = r"events|friends|categories|candidates|metadata|cache|truth|predictions|.*_(dir|file|path)"
 _YAML = "tag:yaml.org,2002:"
 _SCALARS = {
     "null": r"~|null|Null|NULL|None|",
@@ -120,6 +123,8 @@ def anchored(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """The values, with each relative path made absolute from `folder`."""
 
     def anchor(value: Any) -> Any:
+        if is_described(value):
+            return value | {"path": anchor(value["path"])}
         if isinstance(value, dict):
             return {key: anchor(entry) for key, entry in value.items()}
         if isinstance(value, list):
@@ -159,7 +164,7 @@ def _fitted(name: str, value: Any, default: Any) -> Any:
 
 
 def _text(name: str, value: Any) -> Any:
-    if is_path(name) and isinstance(value, str) and re.fullmatch(r"None|\{.*:.*\}", value, re.DOTALL):
+    if is_path(name) and isinstance(value, str) and re.fullmatch(r"None|\{.*:.*\}|\[.*,.*\]", value, re.DOTALL):
         return parse_yaml(value, f"The value of {name}")
     if isinstance(value, bool | int | float) or (isinstance(value, list | dict) and not is_path(name)):
         raise InputError(

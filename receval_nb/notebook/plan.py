@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from receval_nb.common.errors import InputError, raise_all, require_choice, suggest
-from receval_nb.io.delimited import decode
 from receval_nb.io.sources import File
+from receval_nb.io.text import decode
 from receval_nb.notebook import parameters
 
 

@@ -12,6 +12,8 @@ from receval_nb.metrics.ranking import UNRANKED
 from receval_nb.predictions.truth import Truth, query_keys
 from receval_nb.results.run import TOP_ITEMS, Ranks
 
+_ENOUGH_TO_DOUBT = 10
+
 
 class Lists(NamedTuple):
     """A row for each listed item. Queries are places in the truth's, or -1."""
@@ -19,9 +21,36 @@ class Lists(NamedTuple):
     query: Array
     item: Array
     score: Array
+    #: From 1, if the file states them.
+    positions: Array | None = None
 
     def take(self, rows: Array) -> "Lists":
-        return self if rows.dtype == bool and rows.all() else Lists(*(column[rows] for column in self))
+        if rows.dtype == bool and rows.all():
+            return self
+        positions = None if self.positions is None else self.positions[rows]
+        return Lists(self.query[rows], self.item[rows], self.score[rows], positions)
+
+    def disagree(self) -> bool:
+        """Whether an item has a later position than another of its query, and yet a higher score."""
+        assert self.positions is not None
+        order = np.lexsort((-self.score, self.positions, self.query))
+        order = order[self.query[order] >= 0]
+        return bool(((np.diff(self.score[order]) > 0) & (np.diff(self.query[order]) == 0)).any())
+
+    def gaps(self) -> Array | None:
+        """For each row, the positions before its own that no row holds; or None, if there are no such gaps."""
+        if self.positions is None or not len(self.query):
+            return None
+        starts = np.flatnonzero(changes(self.query))
+        places = np.arange(1, len(self.query) + 1) - np.repeat(starts, np.diff(starts, append=len(self.query)))
+        if (self.positions <= places).all():
+            return None
+        ties = np.flatnonzero(changes(self.query, self.score))
+        sizes = np.diff(ties, append=len(places))
+        # Tied items may all state their tie's first, mean or last position.
+        stated = np.minimum.reduceat(self.positions, ties)
+        gaps = np.where(stated < places[ties] + sizes, 0, np.floor(stated) - places[ties]).astype(np.int64)
+        return np.repeat(gaps, sizes) if gaps.any() else None
 
     def best_first(self) -> "Lists":
         """Each query's rows together, by falling score. Lists are mostly written that way already."""
@@ -41,8 +70,19 @@ def rank_lists(
     warnings = []
     if missing := int((written == 0).sum()):
         warnings.append(f"{share(missing, n_queries, 'query')} have no prediction, and count as misses.")
-    lists, candidates = _visible(lists, truth, items, wanted)
     lists = lists.best_first()
+    gaps = lists.gaps()
+    reach = written
+    if gaps is not None:
+        warnings.append(
+            "its ranks skip positions, and what is not listed was taken to fill them. If the ranks give only an "
+            "order, set ranks='order'."
+        )
+        skipped = np.zeros(n_queries, dtype=np.int64)
+        np.maximum.at(skipped, lists.query, gaps)
+        reach = written + skipped
+    n_written = len(lists.query)
+    lists, candidates = _visible(lists._replace(positions=gaps), truth, items, wanted)
     top = np.full((n_queries, TOP_ITEMS), -1, dtype=np.int32)
 
     starts = np.flatnonzero(changes(lists.query))
@@ -53,18 +93,25 @@ def rank_lists(
     tie = np.searchsorted(ties, row, side="right") - 1
     above = np.where(row < 0, UNRANKED, ties[tie] - first[truth.owners])
     tied = np.where(row < 0, 0, ties[tie + 1] - ties[tie] - 1)
-    if truth.items is not None:
+    if lists.positions is not None:
+        above = np.where(row < 0, UNRANKED, above + np.append(lists.positions, 0)[row])
+    elif (row >= 0).sum() == n_written >= _ENOUGH_TO_DOUBT:
+        warnings.append(
+            "it lists nothing but the right answers, so it cannot miss. If it holds the targets' ranks or scores "
+            "alone, give their positions in the whole ranking as the column 'rank'."
+        )
+    if truth.items is not None and gaps is None:
         top[np.arange(TOP_ITEMS) < listed[:, None]] = lists.item[ranges(first, first + listed.clip(max=TOP_ITEMS))]
 
     # The longest lists are taken to be cut, and shorter ones to be all that the model had to offer.
     depth = None
     partial = (written > 0) & (listed != candidates)
     if not complete and partial.any():
-        longest = int(written.max())
+        longest = int(reach.max())
         unanswered = truth.owners[row < 0]
         # Hiding shortens a cut list, and an unlisted target could lie anywhere past what is left of it.
-        depth = int(listed[unanswered[written[unanswered] == longest]].min(initial=longest))
-        if short := int((partial & (written < min(longest, TOP_ITEMS))).sum()):
+        depth = int((listed + reach - written)[unanswered[reach[unanswered] == longest]].min(initial=longest))
+        if gaps is None and (short := int((partial & (written < min(longest, TOP_ITEMS))).sum())):
             warnings.append(
                 f"{count(short, 'list')} are shorter than the others; what they leave out counts as missed."
             )

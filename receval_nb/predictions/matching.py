@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,73 +11,54 @@ import pandas as pd
 from receval_nb.common.arrays import Array, changes, distinct, pair_keys
 from receval_nb.common.errors import InputError, examples, raise_all
 from receval_nb.common.words import count, share
-from receval_nb.io.columns import Role
-from receval_nb.io.delimited import TextFile
-from receval_nb.io.formats import Tabular, open_tabular, tabulate
 from receval_nb.io.ids import Coded, places
 from receval_nb.io.table import InputTable
 from receval_nb.predictions.lists import Lists, rank_lists
-from receval_nb.predictions.truth import Truth, is_trec, query_keys, read_trec
+from receval_nb.predictions.truth import Truth, query_keys
 from receval_nb.results.run import Clicks, Ranks
-
-_RUN_LINE = r"\S+\s+(Q0|q0|0)\s+\S+\s+\d+\s+\S+\s+\S+"
-_OUR_QUERY = r"[0-9a-f]{10}-(test|validation)-\d+"
 
 
 class Predictions:
-    """One file, read and matched to the truth. All of its faults are raised together."""
+    """One run's rows, matched to the truth. All of its faults are raised together."""
 
-    def __init__(self, given: Tabular, truth: Truth, *, encoding: str | None = None) -> None:
+    def __init__(self, table: InputTable, truth: Truth, *, ranks: str) -> None:
         self._truth = truth
         self._faults = list[str]()
         self._click = truth.study.measures.task == "click"
-        self.table = table = self._read(given, encoding)
-        self.warnings = list(table.notes)
-
+        self.table = table
+        self.warnings = list[str]()
         ids = {role: self._attempt(table.coded, role) for role in ("user", "query", "item") if role in table}
-        scores = self._attempt(table.numbers, "score" if "score" in table else "rank")
+        by_position = "rank" in table and ranks == "position" and not self._click
+        wanted = ["score"] if "score" in table else []
+        wanted += ["rank"] if by_position or not wanted else []
+        numbers = {role: self._attempt(table.numbers, role) for role in wanted}
         rows = {role: coded or Coded.of(table.text(role)) for role, coded in ids.items()}
-        remedy = "Give each item once; use one file per seed, and a query column if a user has several queries."
+        remedy = "Give each item once; tell seeds apart by their files or a seed column, and queries by a query column."
         self._attempt(table.refuse, _repeated(rows), list(rows)[-1], "the item comes twice for one query", remedy)
         if all(ids.values()):
             self._attempt(self._match, rows)
+        if by_position and numbers["rank"] is not None:
+            remedy = "If it only gives an order, set ranks='order'; if higher is better, call the column 'score'."
+            self._attempt(table.refuse, numbers["rank"] < 0, "rank", "the rank is no position", remedy)
         raise_all(self._faults)
-        self._scores: Array = scores if "score" in table else -scores
+        self._scores: Array = numbers["score"] if "score" in numbers else -numbers["rank"]
+        self._positions = numbers["rank"] + (numbers["rank"].min() == 0) if by_position else None
 
-    def outcome(self, *, complete: bool) -> Ranks | Clicks:
+    def outcome(self, *, complete: bool, graded: bool) -> Ranks | Clicks:
         """`complete` says that the lists were not cut: the model recommends nothing beyond them."""
+        truth = self._truth
         if self._click:
-            return Clicks(self._truth.answers["label"].to_numpy(bool), self._scores[self._row_of_answer])
-        lists = Lists(self._query, self._item, self._scores)
-        ranks, warnings = rank_lists(lists, self._truth, self._items, self._wanted, complete=complete)
+            impressions = truth.owners if truth.has_impressions else None
+            return Clicks(truth.answers["label"].to_numpy(bool), self._scores[self._row_of_answer], impressions)
+        lists = Lists(self._query, self._item, self._scores, self._positions)
+        if "score" in self.table and lists.positions is not None and lists.disagree():
+            self.warnings.append(
+                "its scores and ranks disagree, and the ranks were used. ranks='order' uses the scores."
+            )
+            lists = lists._replace(score=-lists.positions)
+        ranks, warnings = rank_lists(lists, truth, self._items, self._wanted, complete=complete)
         self.warnings += warnings
-        return ranks
-
-    def _read(self, given: Tabular, encoding: str | None) -> InputTable:
-        opened = open_tabular(given, encoding)
-        if isinstance(opened, TextFile) and is_trec(opened, _RUN_LINE):
-            table = read_trec(opened, {"user": 0, "item": 2, "score": 4}, 6)
-            first = table.frame["user"].iloc[0]
-            if self._truth.has_query_ids and (
-                re.fullmatch(_OUR_QUERY, first) or table.frame["user"].isin(self._truth.queries["query"]).any()
-            ):
-                table.frame = table.frame.rename(columns={"user": "query"})
-            return table
-        roles = {name: Role(required=False) for name in ("user", "query", "item", "score", "rank")}
-        table = tabulate(opened, roles)
-        one_row_each = self._click and "query" in table and len(self._truth.queries) == len(self._truth.answers)
-        needs = [("user", "query"), ("score",) if self._click else ("score", "rank")] + (
-            [] if one_row_each else [("item",)]
-        )
-        raise_all(
-            [
-                f"{table.name} has no {' or '.join(names)} column; its header is "
-                f"{examples(table.header, 12)}. Add or rename one."
-                for names in needs
-                if not any(name in table for name in names)
-            ]
-        )
-        return table
+        return replace(ranks, gains=truth.answers["grade"].to_numpy()) if graded else ranks
 
     def _attempt(self, step: Callable[..., Any], *arguments: Any) -> Any:
         try:
@@ -114,6 +96,9 @@ class Predictions:
             "the item is not in the split",
             remedy,
         )
+        if truth.items is None:
+            _refuse_unsplit(wanted.ids, items.ids, "truth")
+            _refuse_unsplit(items.ids, wanted.ids, "predictions")
         if truth.items is None and len(self._items) == len(items.ids) + len(wanted.ids):
             self._refuse_respelled(items.ids.to_series())
         if self._click:
@@ -179,6 +164,18 @@ class Predictions:
                 f"{count(len(rows) - len(answers), 'prediction')} for rows outside the truth were ignored."
             )
         self._row_of_answer = rows[found]
+
+
+def _refuse_unsplit(ids: pd.Index, others: pd.Index, whose: str) -> None:
+    """Cells that are no items on the other side, while their words are."""
+    spaced = ids[ids.str.contains(r"\S[ |;,]\S")]
+    spaced = spaced[~spaced.isin(others)][:100]
+    lists = [cell for cell in spaced if others.isin(re.split("[ |;,]+", cell)).any()]
+    if len(lists) > len(spaced) / 2:
+        raise InputError(
+            f"In the {whose}, cells such as {examples(lists)} seem to be lists of items. If spaces part them, give "
+            "rv.columns(file, lists=True); otherwise write one item in each row."
+        )
 
 
 def _repeated(rows: dict[str, Coded]) -> Array:

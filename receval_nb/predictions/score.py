@@ -1,16 +1,18 @@
 """Scoring predictions that were made elsewhere."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from receval_nb.common.errors import DataWarning, InputError, raise_all, require_choice, require_flag
+from receval_nb.io.described import described, is_described
 from receval_nb.io.formats import Tabular
-from receval_nb.io.sources import Source
+from receval_nb.io.table import InputTable
 from receval_nb.predictions.matching import Predictions
+from receval_nb.predictions.reading import read_predictions, runs_in
 from receval_nb.predictions.truth import Truth, read_truth
 from receval_nb.protocols.split import Split
 from receval_nb.results import Results, Traits
@@ -19,7 +21,7 @@ from receval_nb.results.run import Run, shallowest, versions
 
 def score(
     truth: Split | Tabular,
-    predictions: Mapping[str, Tabular | Sequence[Tabular]],
+    predictions: Mapping[str, Tabular | Sequence[Tabular]] | Tabular,
     *,
     cutoffs: Iterable[int] | None = None,
     metric: str = "",
@@ -29,31 +31,49 @@ def score(
     complete: bool = False,
     encoding: str | None = None,
     simulated: bool = False,
+    ranks: str = "position",
+    gains: str = "binary",
+    sampled: bool = False,
 ) -> Results:
     """Score predictions that were made elsewhere. docs/predictions.md describes the files.
 
     truth
         An exported split's folder, a `Split`, or a table of `user, item`, with `label` for clicks.
     predictions
-        For each model, a table of `user, item, score` (or `rank`), or a list of them, one per seed.
+        For each model, a table of `user, item, score` (or `rank`), or a list of them, one per seed. Or one
+        table for all, with a `model` column. A `seed` column tells seeds apart.
     cutoffs, metric, recipe, gauc_weights
         As for the protocols. Unset, they are the split's, with cut-offs limited to what the lists support.
     deterministic
         The models that have no seed, so that their single file draws no caution.
     complete
         The lists were not cut at some k: the models recommend nothing beyond them.
+    ranks
+        A rank is a "position" in the whole ranking, from 1, or from 0 if any is 0; or it gives only an "order".
+    gains
+        In NDCG, every relevant item gains the same ("binary"), or its relevance ("graded").
+    sampled
+        The models ranked sampled candidates, not the catalogue. The report then says so.
     """
-    if not isinstance(predictions, Mapping) or not predictions:
+    if isinstance(predictions, Mapping) and not predictions:
         raise InputError("Give predictions by model, like {'mine': ['seed0.csv', 'seed1.csv'], 'theirs': 'run.csv'}.")
     require_flag("complete", complete)
-    fixed = [deterministic] if isinstance(deterministic, str) else list(deterministic)
-    for name in fixed:
-        require_choice("A deterministic model", name, list(map(str, predictions)))
+    require_flag("sampled", sampled)
+    require_choice("ranks", ranks, ("position", "order"))
+    require_choice("gains", gains, ("binary", "graded"))
+    by_model = predictions if isinstance(predictions, Mapping) and not is_described(predictions) else {"": predictions}
     answers = read_truth(truth, encoding=encoding)
-    runs, sources = _read_runs(answers, predictions, fixed, complete, encoding)
-
+    if gains == "graded" and "grade" not in answers.answers:
+        raise InputError("gains='graded' needs a truth with a relevance column. Add one, or leave gains unset.")
+    fixed = [deterministic] if isinstance(deterministic, str) else list(deterministic)
+    tables, faults = _tables(answers, by_model, encoding)
+    runs = _runs(answers, tables, faults, fixed, ranks=ranks, complete=complete, graded=gains == "graded")
+    read = [table for own in tables.values() for table in own.values()]
     origin = replace(answers.study.origin, simulated=simulated or answers.study.origin.simulated).adding(
-        sources=sources
+        sources=dict.fromkeys(source for table in read for source in table.sources),
+        notes=dict.fromkeys(note for table in read for note in table.notes),
+        columns=dict.fromkeys(filter(None, (table.columns_in_words() for table in read))),
+        warnings=_doubts(answers, gains, sampled),
     )
     click = answers.study.measures.task == "click"
     if click and cutoffs is not None:
@@ -65,7 +85,13 @@ def score(
         cutoffs = [k for k in usual if k <= depth] or [max(depth, 1)]
         said = f"The prediction lists support only cut-offs up to {depth}, so larger ones are not reported."
         origin = origin.adding(warnings=[said])
-    study = replace(answers.study, origin=origin)
+    measures = replace(answers.study.measures, gains=gains)
+    if answers.has_impressions:
+        measures = replace(measures, families=(*measures.families, "impression_auc"))
+    study = replace(answers.study, origin=origin, measures=measures)
+    if sampled and not click and not study.sampled:
+        design = f"{study.design} Metrics are sampled: each model ranked a sample of the items."
+        study = replace(study, protocol={**study.protocol, "sampled": True}, design=design)
     traits = Traits.of(truth) if isinstance(truth, Split) else None
     results = Results(study, users, pd.Index(user_ids), runs, answers.spared, traits=traits)
     changes = {"cutoffs": cutoffs, "primary": metric, "recipe": recipe, "gauc_weights": gauc_weights}
@@ -78,40 +104,67 @@ def score(
     return results
 
 
-def _read_runs(
-    truth: Truth, predictions: Mapping[str, Any], deterministic: list[str], complete: bool, encoding: str | None
-) -> tuple[list[Run], list[Source]]:
-    runs, sources, faults = [], [], []
+Tables = dict[str, dict[int, InputTable]]
+
+
+def _tables(truth: Truth, predictions: Mapping[Any, Any], encoding: str | None) -> tuple[Tables, list[str]]:
+    """Each model's rows by seed, and the faults of the files that could not be read."""
+    tables: Tables = {}
+    faults = []
     for name, given in predictions.items():
         files = list(given) if isinstance(given, list | tuple) else [given]
-        hashes = []
-        if not files or (name in deterministic and len(files) > 1):
-            faults.append(
-                f"Model {name!r} has {len(files)} files. Give one per seed, and just one if it is deterministic."
-            )
-        for seed, file in enumerate(files):
+        if not files:
+            faults.append(f"Model {name!r} has 0 files. Give one per seed.")
+        for file in files:
             try:
-                read = Predictions(file, truth, encoding=encoding)
+                found = runs_in(read_predictions(described(file, encoding=encoding), truth), str(name))
             except InputError as error:
                 faults += error.faults
                 continue
-            outcome = read.outcome(complete=complete)
-            source = read.table.source
-            if source.sha256 in hashes:
+            for model, by_seed in found.items():
+                own = tables.setdefault(model, {})
+                for seed, table in by_seed.items():
+                    own[max(own, default=-1) + 1 if seed is None or seed in own else seed] = table
+    return tables, faults
+
+
+def _runs(
+    truth: Truth, tables: Tables, faults: list[str], deterministic: list[str], *, ranks: str, **options: bool
+) -> list[Run]:
+    runs = []
+    for name in () if faults else deterministic:
+        require_choice("A deterministic model", name, list(tables))
+    for name, by_seed in tables.items():
+        if name in deterministic and len(by_seed) > 1:
+            faults.append(f"Model {name!r} has {len(by_seed)} files or seeds. Give just one if it is deterministic.")
+        whole_files = [table.source.sha256 for table in by_seed.values() if "seed" not in table]
+        for seed, table in sorted(by_seed.items()):
+            try:
+                read = Predictions(table, truth, ranks=ranks)
+            except InputError as error:
+                faults += error.faults
+                continue
+            outcome = read.outcome(**options)
+            if whole_files.count(table.source.sha256) > 1:
                 read.warnings.append("two of its files are the same, and are not two seeds.")
-            hashes.append(source.sha256)
-            sources.append(source)
             runs.append(
                 Run(
-                    model=str(name),
+                    model=name,
                     seed=seed,
                     deterministic=name in deterministic,
                     fingerprint=truth.study.fingerprint,
                     outcome=outcome,
-                    description=source.name,
+                    description=table.source.name,
                     warnings=tuple(read.warnings),
                     provenance={"versions": versions()},
                 )
             )
     raise_all(faults)
-    return runs, sources
+    return runs
+
+
+def _doubts(truth: Truth, gains: str, sampled: bool) -> Iterator[str]:
+    if gains == "binary" and "grade" in truth.answers and truth.answers["grade"].nunique() > 1:
+        yield "The truth has several grades of relevance, and each counts as 1. To use them, set gains='graded'."
+    if sampled and not truth.study.sampled:
+        yield "These are sampled metrics. They are far higher than full-ranking scores, and can reorder models."

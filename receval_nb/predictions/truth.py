@@ -1,24 +1,27 @@
 """The answers that outside predictions are scored against: a plain file, or a split of ours."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from receval_nb.common.arrays import Array, changes
-from receval_nb.common.errors import InputError
+from receval_nb.common.errors import InputError, examples
 from receval_nb.common.words import count, share
 from receval_nb.datasets.dataset import Origin, Step
 from receval_nb.io.columns import Role
-from receval_nb.io.delimited import TextFile
+from receval_nb.io.described import Described, described
 from receval_nb.io.files import content_hash
-from receval_nb.io.formats import Tabular, open_tabular, tabulate
+from receval_nb.io.formats import Tabular, read_table
 from receval_nb.io.ids import hashable, places
+from receval_nb.io.lines import are_sequences, is_trec, read_sequences, read_trec
+from receval_nb.io.lists import PLACE, spread
 from receval_nb.io.paths import located
-from receval_nb.io.table import InputTable
+from receval_nb.io.table import LABELS, InputTable
+from receval_nb.io.text import TextFile
 from receval_nb.metrics.measures import Measures
 from receval_nb.protocols.export import MANIFEST, held_out_tables, item_table, open_export
 from receval_nb.protocols.split import Split
@@ -36,7 +39,7 @@ class Truth:
 
     study: Study
     queries: pd.DataFrame
-    #: The relevant items; or for clicks every row, with its label.
+    #: The relevant items, with any grade; or for clicks every row, with its label.
     answers: pd.DataFrame
     #: Each answer's place in `queries`.
     owners: Array
@@ -48,6 +51,11 @@ class Truth:
     spared: Array | None = None
     #: Queries that were left out for having no relevant item.
     skipped: frozenset[str] = frozenset()
+
+    @property
+    def has_impressions(self) -> bool:
+        """Whether click rows come in groups that were shown together."""
+        return "label" in self.answers and self.has_query_ids and len(self.queries) < len(self.answers)
 
 
 def read_truth(given: Split | Tabular, *, encoding: str | None = None) -> Truth:
@@ -71,27 +79,31 @@ def read_truth(given: Split | Tabular, *, encoding: str | None = None) -> Truth:
             return _of_split(study, tables)
         if path.parent.name == "answers" and (path.parent.parent / MANIFEST).exists():
             raise InputError(f"Give the export's folder, {path.parent.parent}, as the truth, so that its rules apply.")
-    opened = open_tabular(given, encoding)
-    if isinstance(opened, TextFile) and is_trec(opened, _QRELS_LINE):
-        return _of_table(read_trec(opened, {"user": 0, "item": 2, "relevance": 3}, 4))
-    optional = {name: Role(required=False) for name in ("user", "query", "label", "relevance")}
-    return _of_table(tabulate(opened, {"item": Role(), **optional}))
+    own = described(given, encoding=encoding)
+    roles = {name: Role(required=False) for name in ("user", "query", "item", "listed", "label", "relevance")}
+    table = with_items(read_table(own, roles, _special), own.lists)
+    for names in (("user", "query"), ("item",)):
+        if not any(name in table for name in names):
+            raise InputError(
+                f"{table.name} has no {names[0]} column; its header is {examples(table.header, 12)}. Name it with "
+                f"rv.columns(file, {names[0]}=...), or give its position from 0 if there is no header."
+            )
+    return _of_table(table)
 
 
-def is_trec(text: TextFile, line_pattern: str) -> bool:
-    first = next((line.strip() for line in text.head() if line.strip() and not line.startswith("#")), "")
-    return bool(re.fullmatch(line_pattern, first))
+def _special(text: TextFile, roles: Mapping[str, Role], given: Described) -> InputTable | None:
+    if is_trec(text, _QRELS_LINE, given):
+        return read_trec(text, {"user": 0, "item": 2, "relevance": 3}, 4)
+    return read_sequences(text) if are_sequences(text, roles, given) else None
 
 
-def read_trec(text: TextFile, columns: Mapping[str, int], width: int) -> InputTable:
-    lines = pd.Series(text.content.split("\n"), dtype="str").str.strip()
-    lines.index += 1
-    lines = lines[(lines != "") & ~lines.str.startswith("#")]
-    cells = lines.str.split()
-    table = InputTable(pd.DataFrame({"line": lines}), str(text.file), text.file.source, notes=list(text.notes))
-    table.refuse(cells.str.len() != width, "line", f"a TREC line needs {width} fields", "Ids cannot hold spaces.")
-    table.frame = pd.DataFrame({role: cells.str[i] for role, i in columns.items()}).astype("str")
-    return table
+def with_items(table: InputTable, lists: bool | None) -> InputTable:
+    """A row for each item, whether its column has one in a cell or several."""
+    if "item" not in table and "listed" in table:
+        frame = table.frame.rename(columns={"listed": "item"})
+        table = replace(table, frame=frame, named=table.named | {"item": table.named["listed"]})
+        lists = lists is not False
+    return spread(table, spaces=lists) if "item" in table and PLACE not in table else table
 
 
 def _of_split(study: Study, tables: Mapping[str, pd.DataFrame]) -> Truth:
@@ -110,19 +122,17 @@ def _of_split(study: Study, tables: Mapping[str, pd.DataFrame]) -> Truth:
 
 
 def _of_table(table: InputTable) -> Truth:
-    if "user" not in table and "query" not in table:
-        raise InputError(f"{table.name} has no user column; its header is {', '.join(table.header)}. Call it 'user'.")
     user = table.coded("user" if "user" in table else "query").ordered()
     query = table.coded("query").ordered() if "query" in table else user
     task = "click" if "label" in table else "ranking"
     notes = list(table.notes)
-    alarms = []
+    alarms = list(_unused_labels(table))
     skipped = frozenset[str]()
-    if task == "ranking" and not (relevant := _relevant(table, notes)).all():
+    if task == "ranking" and not (relevant := _relevant(table)).all():
         keys = query_keys(pd.DataFrame({"user": user.text(), "query": query.text()}))
         skipped = frozenset(keys.tolist()) - frozenset(keys[relevant].tolist())
         alarms += [f"Skipped {count(len(skipped), 'query')} with no relevant item in the truth."] if skipped else []
-        table.frame = table.frame[relevant]
+        table = table.take(relevant)
         user = user.take(relevant)
         query = query.take(relevant)
 
@@ -140,6 +150,8 @@ def _of_table(table: InputTable) -> Truth:
     user, query, item = (column.take(order[first]) for column in columns.values())
     rows = pd.DataFrame({"user": user.text(), "query": query.text(), "item": item.text()})
     rows = rows.assign(label=labels) if task == "click" else rows
+    if task == "ranking" and "relevance" in table:
+        rows["grade"] = np.maximum.reduceat(_grades(table)[order], np.flatnonzero(first))
     starts = changes(user.codes, query.codes)
     users = int(changes(user.codes).sum())
     queries = rows.loc[starts, ["query", "user"]].reset_index(drop=True)
@@ -151,9 +163,12 @@ def _of_table(table: InputTable) -> Truth:
     if task == "click" and (one_class := int((rows["label"].groupby(user.codes).nunique() == 1).sum())):
         facts["one_class_users"] = one_class
         notes.append(f"{share(one_class, users, 'test user')} have only one class, and so no AUC of their own.")
+    read = tuple(filter(None, [table.columns_in_words()]))
     step = Step("Test answers", users, len(item.ids), len(rows))
     study = Study(
-        origin=Origin("Predictions", (table.source,), steps=(step,), notes=tuple(notes), warnings=tuple(alarms)),
+        origin=Origin(
+            "Predictions", table.sources, steps=(step,), notes=tuple(notes), warnings=tuple(alarms), columns=read
+        ),
         protocol={"name": "Predictions"},
         design="The split and the predictions were made outside receval, which could not check how. "
         + (
@@ -162,21 +177,37 @@ def _of_table(table: InputTable) -> Truth:
             else "Lists are scored as given, with no item hidden. A query without predictions counts as a miss."
         ),
         measures=Measures(task=task, cutoffs=(10, 20) if task == "ranking" else ()),
-        fingerprint=content_hash(*(part for _, column in rows.items() for part in hashable(column))),
+        fingerprint=content_hash(
+            *(part for name, column in rows.items() if name != "grade" for part in hashable(column))
+        ),
         facts=facts,
     )
     return Truth(study, queries, rows, np.cumsum(starts) - 1, has_query_ids="query" in table, skipped=skipped)
 
 
-def _relevant(table: InputTable, notes: list[str]) -> Array:
-    relevant = (table.text("item") != "").to_numpy()
+def _grades(table: InputTable) -> Array:
+    is_words = table.text("relevance").head(100).str.fullmatch("[A-Za-z]+").all()
+    return (table.labels("relevance") if is_words else table.numbers("relevance")).astype(np.float64)
+
+
+def _relevant(table: InputTable) -> Array:
+    column = table.frame["item"]
+    relevant = np.array(column.notna() if column.dtype.kind in "iu" else table.text("item") != "")
     if "relevance" in table:
-        grades = table.numbers("relevance")
-        relevant = relevant & (grades > 0)
-        notes += ["Every positive grade of relevance counts as 1."] if grades.max() > 1 else []
+        relevant &= _grades(table) > 0
     if not relevant.any():
         raise InputError(f"{table.name} names no relevant item. Check the item and relevance columns.")
     return relevant
+
+
+def _unused_labels(table: InputTable) -> Iterator[str]:
+    for name in () if "label" in table or "relevance" in table else table.others:
+        values = set(table.other(name, "other").text("other").str.lower().unique())
+        if len(values) == 2 and {LABELS.get(value) for value in values} == {0, 1}:
+            yield (
+                f"The truth's column {name!r} was not used, so its rows of 0 count as relevant too. If they are not, "
+                f"give rv.columns(file, relevance={name!r}); or label={name!r}, for click metrics."
+            )
 
 
 def query_keys(rows: pd.DataFrame) -> pd.Index:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from receval_nb.common.words import count, share
 from receval_nb.datasets.dataset import TEST, VALIDATION, Dataset, Origin
 from receval_nb.metrics.measures import Measures, clean_cutoffs
 from receval_nb.protocols.audit import target_facts
+from receval_nb.protocols.candidates import read_candidates
 from receval_nb.protocols.held_out import HeldOut
 from receval_nb.protocols.holdout import assign_parts
 from receval_nb.protocols.inputs import Queries, Train
@@ -41,6 +43,8 @@ class NextItem(Protocol):
         A query's time is that of the user's "last" known event, or that of the "target".
     negatives, sampling
         Rank among this many "uniform" or "popularity" negatives rather than among all items.
+    candidates
+        Or among those of a published file, with lines of `user item item ...`, for validation too.
     context
         The most events of history that a model sees. Hiding uses the whole history.
     cutoffs, metric, recipe
@@ -55,6 +59,7 @@ class NextItem(Protocol):
     repeats: str = "drop"
     targets: str = "auto"
     query_time: str = "last"
+    candidates: Any = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "cutoffs", clean_cutoffs(self.cutoffs))
@@ -65,6 +70,10 @@ class NextItem(Protocol):
         require_choice("repeats", self.repeats, ("drop", "spare"))
         require_choice("targets", self.targets, ("auto", "last", "first", "all", "together"))
         require_choice("query_time", self.query_time, ("last", "target"))
+        if isinstance(self.candidates, str) and not self.candidates:
+            object.__setattr__(self, "candidates", None)
+        if self.candidates is not None and self.negatives:
+            raise InputError("candidates and negatives both say what a target is ranked among. Give one of them.")
         if self.sampling != "uniform" and not self.negatives:
             raise InputError(f"sampling={self.sampling!r} has no effect unless negatives is set, for example to 100.")
 
@@ -97,11 +106,17 @@ class NextItem(Protocol):
                 "No user has both a test event and an earlier one to predict it from. "
                 f"{line.lost_to_catalogue}Check the user column and the times, or choose another holdout or tie rule."
             )
-        validation, test = (settled._held_out(line, train, spans[part], part) for part in (VALIDATION, TEST))
+        origin = line.data.origin
+        given = None
+        if self.candidates is not None:
+            asked = line.data.users[np.concatenate([each.start for each in spans.values()])]
+            given, sources = read_candidates(self.candidates, line.data, asked)
+            origin = origin.adding(sources=sources)
+        validation, test = (settled._held_out(line, train, spans[part], part, given) for part in (VALIDATION, TEST))
         if not len(test):
             raise InputError("Every test target repeats an item that is hidden as seen. Set hide_seen to False.")
         facts = _facts(line, parts, train, spans[TEST]) | {"dropped_queries": len(spans[TEST]) - len(test)}
-        origin = settled._annotated(line.data.origin, facts, line)
+        origin = settled._annotated(origin, facts, line)
         return assemble(settled, line.data, train, validation, test, parts=parts, origin=origin, facts=facts)
 
     def describe(self) -> str:
@@ -138,6 +153,8 @@ class NextItem(Protocol):
                 f"Metrics are sampled: targets are ranked among {count(self.negatives, 'negative')}, drawn {how} "
                 f"from the items {pool}, once for all models (seed {self.seed})."
             )
+        if self.candidates is not None:
+            ranking = "Metrics are sampled: targets are ranked among the negatives that a file gives for each user."
         if self.hide_seen:
             ranking += (
                 f" A target that repeats an earlier item {'stays in' if self.repeats == 'spare' else 'is left out'}."
@@ -159,7 +176,7 @@ class NextItem(Protocol):
             last = last[changes(users[last])]
         return Ragged(line.data.items, starts[last], last + 1)
 
-    def _held_out(self, line: Timeline, train: Train, spans: Ragged, part: int) -> HeldOut:
+    def _held_out(self, line: Timeline, train: Train, spans: Ragged, part: int, given: Ragged | None) -> HeldOut:
         data = line.data
         drops = self.hide_seen and self.repeats == "drop"
         if drops:
@@ -178,6 +195,10 @@ class NextItem(Protocol):
             sequence_times=Ragged(data.times, first, spans.start).trimmed().tail(self.context),
             friend_index=train.friend_index,
         )
+        if given is not None:
+            return HeldOut(
+                _among(queries, targets, given.select(queries.users).padded(train.n_items)), targets, spared=spared
+            )
         if not self.negatives:
             return HeldOut(queries, targets, history if self.hide_seen else None, spared=spared)
 
@@ -191,10 +212,7 @@ class NextItem(Protocol):
             self._generator(part),
             lambda query: data.user_ids[queries.users[query]],
         )
-        # Sorted by item, so that a candidate's column does not give the target away.
-        candidates = np.sort(np.hstack([drawn, targets.padded(train.n_items)]), axis=1)
-        candidates = np.maximum.accumulate(np.where(candidates == train.n_items, 0, candidates), axis=1)
-        return HeldOut(replace(queries, candidates=candidates.astype(np.int32)), targets, spared=spared)
+        return HeldOut(_among(queries, targets, drawn), targets, spared=spared)
 
     def _annotated(self, origin: Origin, facts: dict[str, float], line: Timeline) -> Origin:
         notes: list[str] = []
@@ -215,12 +233,22 @@ class NextItem(Protocol):
                 "Models were told the time of the event to predict. That helps those that use it, so these scores "
                 "cannot be compared with ones made without it."
             )
-        if self.negatives:
+        if self.negatives or self.candidates is not None:
+            against = count(self.negatives, "negative") if self.negatives else "a file's negatives"
             alarms.append(
-                f"These are sampled metrics, against {count(self.negatives, 'negative')}. They are far higher "
+                f"These are sampled metrics, against {against}. They are far higher "
                 "than full-ranking scores, and can put models in another order."
             )
         return origin.adding(notes=notes, warnings=alarms)
+
+
+def _among(queries: Queries, targets: Ragged, negatives: Array) -> Queries:
+    """Candidates are sorted by item, so that a column does not give the target away. `negatives` may be padded."""
+    both = np.sort(np.hstack([negatives, targets.padded(queries.n_items)]), axis=1)
+    both[:, 1:][both[:, 1:] == both[:, :-1]] = queries.n_items  # a file may list the target too
+    both = np.sort(both, axis=1)[:, : (both < queries.n_items).sum(axis=1).max(initial=1)]
+    candidates = np.maximum.accumulate(np.where(both == queries.n_items, 0, both), axis=1)
+    return replace(queries, candidates=candidates.astype(np.int32))
 
 
 def _repeats(line: Timeline, spans: Ragged) -> Array:

@@ -1,6 +1,6 @@
 """`Split`: training data, held-out queries with their answers, and a fingerprint of them all."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -103,10 +103,13 @@ def assemble(
     alarms = [f"{check.found} {check.advice}" for check in checks if check.status == "warning"]
     known = any(warning.startswith(NOISE) for warning in origin.warnings)  # the reader checks the graph too
     origin = origin.adding(warnings=[alarm for alarm in alarms if not (known and alarm.startswith(NOISE))])
+    options = {field.name: getattr(protocol, field.name) for field in fields(protocol)}
+    if options.get("candidates") is not None:  # its path is no business of a report's
+        options["candidates"] = origin.sources[-1].name
     study = Study(
         audit=tuple(check._asdict() for check in checks),
         origin=origin,
-        protocol={"name": type(protocol).__name__, **asdict(protocol)},
+        protocol={"name": type(protocol).__name__, **options},
         design=protocol.describe().removesuffix(protocol.measures().describe()).strip(),
         measures=protocol.measures(),
         fingerprint=content_hash(*content),

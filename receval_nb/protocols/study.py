@@ -38,7 +38,7 @@ class Study:
     @property
     def sampled(self) -> bool:
         """Whether targets are ranked among sampled negatives rather than the whole catalogue."""
-        return self.measures.task == "ranking" and bool(self.protocol.get("negatives"))
+        return self.measures.task == "ranking" and any(map(self.protocol.get, ("negatives", "candidates", "sampled")))
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Study":

@@ -178,6 +178,8 @@ def _renumbered(data: Dataset, rows: Array) -> Dataset:
         edges=None if data.edges is None else _surviving(data.edges, has_user, user_code),
         categories=per_item(data.categories),
         item_features=per_item(data.item_features),
+        titles=None if data.titles is None else data.titles[has_item],
+        columns=None if data.columns is None else data.columns.iloc[rows].reset_index(drop=True),
         history=None if data.history is None else data.history.select(rows),
         skipped=None if data.skipped is None else data.skipped.select(rows),
     )

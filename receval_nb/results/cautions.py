@@ -59,7 +59,7 @@ def warnings(results: Outcomes) -> list[str]:
     if clicks and np.isnan(results.values(results.models[0], "gauc")).any():
         found.append("gAUC is undefined: no test user has both a click and a non-click.")
     if study.measures.recipe == "spec":
-        found.append("Metrics follow the specs' literal recipes, which differ from the papers' definitions.")
+        found.append("Metrics follow recipe='spec', which differs from the papers' definitions.")
     if len(results.user_ids) < ENOUGH_USERS:
         found.append(f"With only {count(len(results.user_ids), 'test user')}, intervals and verdicts are unreliable.")
     return found

@@ -19,7 +19,10 @@ def top_items(results: Outcomes, k: int) -> pd.DataFrame:
         listed = _listed(run, k)
         query, place = np.nonzero(listed >= 0)
         columns = {"model": run.model, "seed": run.seed, "query": query, "user": results.user_ids[results.users[query]]}
-        tables.append(pd.DataFrame(columns | {"rank": place + 1, "item": popularity.index[listed[query, place]]}))
+        columns |= {"rank": place + 1, "item": popularity.index[listed[query, place]]}
+        if results.traits and results.traits.titles is not None:
+            columns["title"] = results.traits.titles[listed[query, place]]
+        tables.append(pd.DataFrame(columns))
     return pd.concat(tables, ignore_index=True)
 
 

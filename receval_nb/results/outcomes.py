@@ -14,7 +14,7 @@ from receval_nb import stats
 from receval_nb.common.arrays import Array
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.common.words import listing
-from receval_nb.metrics.records import record
+from receval_nb.metrics.records import canonical, record
 from receval_nb.models.grids import GridCell
 from receval_nb.models.names import is_named_after
 from receval_nb.protocols.study import Study
@@ -128,7 +128,7 @@ class Outcomes:
 
     def values(self, model: str, metric: str) -> Array:
         """The seeds-by-users array whose mean is the score, as `rv.stats.compare` takes it."""
-        metric = metric.lower()
+        metric = canonical(metric)
         measures = self.study.measures
         if (model, metric) not in self._values:
             k = measures.parse(metric)[1]
@@ -193,9 +193,9 @@ class Outcomes:
         )
 
     def measured(self, **changes: object) -> Self:
-        """The same runs under other `cutoffs`, `primary`, `recipe` or `gauc_weights`. Nothing is retrained."""
+        """The same runs under other `cutoffs`, `primary`, `families` of metrics, `recipe` or `gauc_weights`."""
         for name in changes:
-            require_choice("A measure", name, ("cutoffs", "primary", "recipe", "gauc_weights"))
+            require_choice("A measure", name, ("cutoffs", "primary", "families", "recipe", "gauc_weights"))
         options: dict[str, Any] = ({"primary": ""} if "cutoffs" in changes else {}) | changes
         measures = replace(self.study.measures, **options)
         stated = {
@@ -219,4 +219,4 @@ class Outcomes:
     def _chosen(self, metrics: Metrics) -> list[str]:
         if metrics is None:
             return self.metrics
-        return [metric.lower() for metric in ([metrics] if isinstance(metrics, str) else metrics)]
+        return [canonical(metric) for metric in ([metrics] if isinstance(metrics, str) else metrics)]

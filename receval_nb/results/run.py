@@ -35,6 +35,8 @@ class Ranks(_Outcome):
     candidates: Array
     top_items: Array
     depth: int | None = None
+    #: Each target's grade, if NDCG is to use them.
+    gains: Array | None = None
 
     def __post_init__(self) -> None:
         freeze(self)
@@ -46,17 +48,18 @@ class Ranks(_Outcome):
         """The outcome of the queries that are marked True."""
         kept = queries[self.query]
         query = (np.cumsum(queries) - 1)[self.query[kept]]
-        return Ranks(
-            query, self.above[kept], self.tied[kept], self.candidates[queries], self.top_items[queries], self.depth
-        )
+        gains = None if self.gains is None else self.gains[kept]
+        by_query = self.candidates[queries], self.top_items[queries]
+        return Ranks(query, self.above[kept], self.tied[kept], *by_query, self.depth, gains)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Clicks(_Outcome):
-    """Per row: its label and score."""
+    """Per row: its label and score, and the number of its impression if rows were shown together."""
 
     labels: Array
     scores: Array
+    impressions: Array | None = None
 
     def __post_init__(self) -> None:
         freeze(self)
@@ -66,7 +69,9 @@ class Clicks(_Outcome):
 
     def only(self, queries: Array) -> "Clicks":
         """The outcome of the rows that are marked True."""
-        return Clicks(self.labels[queries], self.scores[queries])
+        return Clicks(
+            self.labels[queries], self.scores[queries], None if self.impressions is None else self.impressions[queries]
+        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)

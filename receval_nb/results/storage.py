@@ -30,6 +30,8 @@ def write_results(results: Outcomes, folder: Path) -> list[str]:
     if results.traits is not None:
         tables["traits.parquet"] = results.traits.queries
         tables["items.parquet"] = results.traits.popularity.rename_axis("item").reset_index(name="training_events")
+        if results.traits.titles is not None:
+            tables["items.parquet"]["title"] = results.traits.titles
     for name, table in tables.items():
         (folder / name).write_bytes(table.to_parquet(index=False))
     runs = {f"run_{number}.parquet": run for number, run in enumerate(results.runs)}
@@ -77,7 +79,9 @@ def _arguments(folder: Path, manifest: dict[str, Any], checked: bool) -> dict[st
     queries = table("queries.parquet")
     traits = None
     if "traits.parquet" in manifest["hashes"]:
-        traits = Traits(table("traits.parquet"), table("items.parquet").set_index("item")["training_events"])
+        items = table("items.parquet").set_index("item")
+        titles = pd.Index(items["title"]).rename(None) if "title" in items else None
+        traits = Traits(table("traits.parquet"), items["training_events"], titles)
     users = queries["user_number"].to_numpy()
     runs = [
         replace(read_run((folder / Path(name).name).read_bytes(), "", checked=checked), **labels)

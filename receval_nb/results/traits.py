@@ -15,6 +15,8 @@ class Traits:
     queries: pd.DataFrame
     #: Each item's training events, indexed by its id.
     popularity: pd.Series
+    #: Each item's title, if the data has any.
+    titles: pd.Index | None = None
 
     def __repr__(self) -> str:
         return f"<Traits of {len(self.queries):,} queries: {', '.join(self.queries)}>"
@@ -34,7 +36,7 @@ class Traits:
             columns["friend_count"] = np.bincount(followers, minlength=train.n_users)[queries.users]
         if (cold := train.sequences.lengths[queries.users] == 0).any():
             columns["cold_user"] = cold
-        return cls(pd.DataFrame(columns), pd.Series(counts, index=train.item_ids))
+        return cls(pd.DataFrame(columns), pd.Series(counts, index=train.item_ids), split.data.titles)
 
     def only(self, queries: Array) -> "Traits":
         """Those of the queries that are marked True."""

@@ -10,8 +10,8 @@ from scipy.io import loadmat
 from receval_nb.common.arrays import Array
 from receval_nb.common.errors import InputError
 from receval_nb.datasets.dataset import Dataset, Friendships, Origin, build
-from receval_nb.io.delimited import decode
 from receval_nb.io.sources import File, Folder
+from receval_nb.io.text import decode
 from receval_nb.io.times import Times
 
 _RATINGS = r"rating_with_timestamp\.(mat|txt)"

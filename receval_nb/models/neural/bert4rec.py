@@ -23,7 +23,7 @@ class BERT4Rec(Transformer):
     An epoch sees only `mask_rate` of the targets, so every preset gives it more epochs and patience.
     """
 
-    STANDARD: ClassVar[dict[str, Any]] = {"epochs": 90, "patience": 90, "validate_every": 9, "mask_rate": 0.3}
+    STANDARD: ClassVar[dict[str, Any]] = {"epochs": 72, "patience": 72, "validate_every": 9, "mask_rate": 0.3}
     PAPER: ClassVar[dict[str, Any]] = {"heads": 2, "epochs": 200, "patience": 20, "windows": "newest"}
 
     mask_rate: Share = 0.2

@@ -32,7 +32,7 @@ class CosineSASRec(SASRec):
     """
 
     LOSSES: ClassVar[tuple[str, ...]] = ("sampled_softmax",)
-    STANDARD: ClassVar[dict[str, Any]] = {"loss": "sampled_softmax", "negatives": 256, "blocks": 2}
+    STANDARD: ClassVar[dict[str, Any]] = {"loss": "sampled_softmax", "negatives": 256}
     PAPER: ClassVar[dict[str, Any]] = {
         "loss": "sampled_softmax",
         "windows": "all",

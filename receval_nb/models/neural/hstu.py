@@ -25,7 +25,6 @@ class HSTU(Transformer):
     and `block_dropout` in each block.
     """
 
-    STANDARD: ClassVar[dict[str, Any]] = {"blocks": 2, "heads": 2}
     PAPER: ClassVar[dict[str, Any]] = {
         "width": 64,
         "blocks": 4,

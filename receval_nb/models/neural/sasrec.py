@@ -1,5 +1,6 @@
 """SASRec."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -18,7 +19,11 @@ from receval_nb.protocols.inputs import Train
 class Transformer(Ranker):
     """The options of models that stack attention blocks."""
 
-    STANDARD: ClassVar[dict[str, Any]] = {"blocks": 1}
+    STANDARD: ClassVar[dict[str, Any]] = {"heads": 2}
+    CHOICES: ClassVar[Sequence[Mapping[str, Any]]] = (
+        {"weight_decay": 0.1, "blocks": 2},
+        {"weight_decay": 1.0, "blocks": 1},
+    )
 
     blocks: Count = 2
     heads: Count = 1

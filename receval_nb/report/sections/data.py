@@ -11,6 +11,7 @@ from receval_nb.common.words import count
 from receval_nb.io.times import PER_SECOND
 from receval_nb.protocols.split import Split
 from receval_nb.protocols.study import Study
+from receval_nb.report.blind import scrub
 from receval_nb.report.plotting import GREY, SMALL, canvas
 from receval_nb.report.section import Block, Figure, Section, Text
 from receval_nb.report.tables import Cell, Table
@@ -29,7 +30,7 @@ def data_section(split: Split | Study) -> Section:
     caption += f" Data: {origin.credit}." if origin.credit else ""
     blocks: list[Block] = [
         Table("data", caption, ["Step", "Users", "Items", "Events"], rows, pd.DataFrame(map(asdict, origin.steps))),
-        Text("list", origin.notes),
+        Text("list", [*map(scrub, origin.columns), *origin.notes]),
     ]
     if isinstance(split, Split):
         blocks += [_activity(split), _long_tail(split)]

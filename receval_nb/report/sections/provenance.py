@@ -35,6 +35,7 @@ def methods_section(basis: Basis, body: Sequence[Section]) -> Section:
             "rejects, so it needs no correction; its p is the largest of theirs."
         )
     data = ["The data is simulated."] if study.origin.simulated else []
+    data += [f"Only {kept[0].lower()}{kept[1:]} are kept." for kept in study.origin.selection]
     return Section(
         "methods",
         "Methods",
