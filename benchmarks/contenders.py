@@ -173,6 +173,35 @@ def ranx_metrics(given: Arrays) -> Timed:
     return lambda: work(truth, listed)
 
 
+def _csv(given: Arrays) -> Path:
+    frame = pd.DataFrame(given)
+    frame.assign(user="u" + frame["user"].astype(str), item="i" + frame["item"].astype(str)).to_csv(
+        "log.csv", index=False
+    )
+    return Path("log.csv")
+
+
+def read_log(given: Arrays) -> Timed:
+    import receval_nb as rv
+
+    path = _csv(given)
+    return lambda: {"users": len(rv.read_log(path).user_ids)}
+
+
+def pyarrow_csv(given: Arrays) -> Timed:
+    import pyarrow.csv
+
+    path = _csv(given)
+    as_text = pyarrow.csv.ConvertOptions(column_types={"user": "string", "item": "string"})
+
+    def work() -> dict[str, float]:
+        table = pyarrow.csv.read_csv(path, convert_options=as_text)
+        users, _ = (table[name].combine_chunks().dictionary_encode() for name in ("user", "item"))
+        return {"users": len(users.dictionary)}
+
+    return work
+
+
 def difference(given: Arrays) -> Timed:
     from receval_nb import stats
 

@@ -11,14 +11,21 @@ from tables import write_table
 TRIALS = 2000
 SEEDS = (2, 3, 5, 10)
 RATIOS = (0, 1, 3, 10)
+MANY_USERS = 2000
 SEED_SHARES = (0, 0.1, 0.5, 0.9)
 
 
 def false_claims() -> Iterator[list[str]]:
     tasks = {"Hits": studies.ranking, "Pooled AUC": studies.pooled_auc}
     for (name, task), design, seeds in itertools.product(tasks.items(), ("deterministic", "unpaired", "paired"), SEEDS):
-        rates = (studies.false_claims(task, seeds, ratio, design, TRIALS) for ratio in RATIOS)
-        yield [name, design, str(seeds), *(f"{100 * single:.1f} / {100 * whole:.1f}" for single, whole in rates)]
+        cells = [cell(task, seeds, ratio, design, studies.USERS) for ratio in RATIOS]
+        many = cell(task, seeds, RATIOS[-1], design, MANY_USERS) if design == "deterministic" else ""
+        yield [name, design, str(seeds), *cells, many]
+
+
+def cell(task: studies.Task, seeds: int, ratio: float, design: str, users: int) -> str:
+    single, whole = studies.false_claims(task, seeds, ratio, design, TRIALS, users=users)
+    return f"{100 * single:.1f} / {100 * whole:.1f}"
 
 
 def other_rates() -> Iterator[list[str]]:
@@ -55,5 +62,5 @@ def other_rates() -> Iterator[list[str]]:
 
 if __name__ == "__main__":
     write_table("rates", ["Outcome", "Cells", "Lowest", "Highest"], list(other_rates()), page="method.md", timed=False)
-    header = ["Metric", "Baseline", "Seeds", *(f"Ratio {ratio}" for ratio in RATIOS)]
+    header = ["Metric", "Baseline", "Seeds", *(f"Ratio {ratio}" for ratio in RATIOS), f"Ratio 10, {MANY_USERS:,} users"]
     write_table("claims", header, list(false_claims()), page="method.md", timed=False)

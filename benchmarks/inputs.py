@@ -33,6 +33,13 @@ def lists(*, text: bool, users: int = 200_000, items: int = 50_000) -> Arrays:
     return {"users": ids, "lists": chosen[:, :20], "targets": chosen[np.arange(users), rng.integers(25, size=users)]}
 
 
+def log(rows: int = 2_000_000) -> Arrays:
+    """Rows in order of time, from 100,000 users and 50,000 items."""
+    rng = np.random.default_rng(0)
+    times = 1_500_000_000 + np.sort(rng.integers(10**8, size=rows))
+    return {"user": rng.integers(100_000, size=rows), "item": rng.integers(50_000, size=rows), "timestamp": times}
+
+
 def scores(users: int = 200_000) -> Arrays:
     """Two models' hits under five seeds."""
     rng = np.random.default_rng(0)

@@ -14,47 +14,48 @@ _SHARED = 0.6
 
 #: From each seed's effect, and the spread of an effect that differs by user instead, to a seeds-by-users array.
 Model = Callable[[Array, float], Array]
+Task = Callable[[np.random.Generator, int], Model]
 
 
-def ranking(rng: np.random.Generator) -> Model:
+def ranking(rng: np.random.Generator, size: int) -> Model:
     """Hits, about three in ten. Users differ in ease, each model has its tastes, and each seed its slips."""
-    ease = rng.normal(0, 0.6, USERS)
+    ease = rng.normal(0, 0.6, size)
 
     def model(luck: Array, by_user: float) -> Array:
-        taste = rng.normal(0, np.hypot(0.7, by_user), USERS)
-        return (ease + taste + luck[:, None] + rng.normal(0, 0.4, (len(luck), USERS)) > 0.5).astype(float)
+        taste = rng.normal(0, np.hypot(0.7, by_user), size)
+        return (ease + taste + luck[:, None] + rng.normal(0, 0.4, (len(luck), size)) > 0.5).astype(float)
 
     return model
 
 
-def pooled_auc(rng: np.random.Generator) -> Model:
+def pooled_auc(rng: np.random.Generator, size: int) -> Model:
     """Users have 2 to 7 rows. Skill and bias vary by user, so a user's rows succeed and fail together."""
-    users = np.repeat(np.arange(USERS), rng.integers(2, 8, USERS))
-    labels = rng.random(len(users)) < rng.beta(3, 3, USERS)[users]
+    users = np.repeat(np.arange(size), rng.integers(2, 8, size))
+    labels = rng.random(len(users)) < rng.beta(3, 3, size)[users]
 
     def model(luck: Array, by_user: float) -> Array:
-        skill = rng.normal(0.5, np.hypot(1, by_user), USERS)[users]
-        bias = rng.normal(0, 0.5, USERS)[users]
+        skill = rng.normal(0.5, np.hypot(1, by_user), size)[users]
+        bias = rng.normal(0, 0.5, size)[users]
         scores = labels * (skill + luck[:, None]) + bias + rng.normal(0, 0.7, (len(luck), len(users)))
         return np.array([auc_by_user(labels, each, users) for each in scores])
 
     return model
 
 
-def unit_of_luck(task: Callable[[np.random.Generator], Model]) -> float:
+def unit_of_luck(task: Task, users: int) -> float:
     """The seed effect that moves a score by the standard error, over users, of a difference between two models."""
     rng = np.random.default_rng(0)
     slopes = []
     errors = []
     for _ in range(300):
-        model = task(rng)
+        model = task(rng, users)
         slopes.append(np.diff(model(np.array([-0.25, 0.25]), 0).mean(axis=1)).item() / 0.5)
         errors.append(stats.compare(*(model(np.zeros(10), 0).mean(axis=0) for _ in range(2))).standard_error)
     return float(np.mean(errors) / np.mean(slopes))
 
 
 def false_claims(
-    task: Callable[[np.random.Generator], Model], seeds: int, ratio: float, design: str, trials: int, family: int = 16
+    task: Task, seeds: int, ratio: float, design: str, trials: int, family: int = 16, users: int = USERS
 ) -> tuple[float, float]:
     """The share of trials with any claim among equal models: for one comparison, and for the whole family.
 
@@ -62,11 +63,11 @@ def false_claims(
     `design` is "paired", "unpaired", or "deterministic" for a baseline that has no seed.
     """
     rng = np.random.default_rng([seeds, int(ratio * 10), len(design)])
-    spread = unit_of_luck(task) * np.sqrt(ratio * seeds)
+    spread = unit_of_luck(task, users) * np.sqrt(ratio * seeds)
     shared = _SHARED if design == "paired" else 0
     claims = []
     for _ in range(trials):
-        model = task(rng)
+        model = task(rng, users)
         lucks = np.sqrt(shared) * rng.normal(0, spread, seeds)
         lucks = lucks + np.sqrt(1 - shared) * rng.normal(0, spread, (family + 1, seeds))
         base = model(np.zeros(1), spread) if design == "deterministic" else model(lucks[0], 0)

@@ -21,12 +21,12 @@ HERE = Path(__file__).absolute().parent
 
 @dataclass(frozen=True)
 class Work:
-    """`ours` and `peers` name functions of contenders.py. A peer's target is the least ratio of its time to ours."""
+    """`ours` and `peers` name functions of contenders.py."""
 
     title: str
     make: Callable[[], inputs.Arrays]
     ours: str
-    peers: dict[str, float | None]
+    peers: list[str]
     #: How far answers may differ.
     tolerance: float = 1e-9
 
@@ -38,43 +38,43 @@ WORKS = {
         "Exact target ranks and top 20: 20,000 users, 100,000 items, width 64, seen items hidden",
         inputs.vectors,
         "ranks",
-        {"bare_product": 1 / 1.5, "rectools_ranker": 3, "torch_top_k": None},
+        ["bare_product", "rectools_ranker", "torch_top_k"],
         _RANKS,
     ),
-    "evaluate": Work(
-        "The same, as all of `rv.evaluate` and its summary", inputs.vectors, "evaluate", {"bare_product": 1 / 2}
-    ),
+    "evaluate": Work("The same, as all of `rv.evaluate` and its summary", inputs.vectors, "evaluate", ["bare_product"]),
     "long_users": Work(
         "AUC, gAUC and logloss: 3.2 million rows, 10,000 users",
         lambda: inputs.clicks(3_200_000, 10_000),
         "click_metrics",
-        {"fuxictr": 50, "sklearn": None},
+        ["fuxictr", "sklearn"],
     ),
     "short_users": Work(
         "The same: 385,000 rows, 192,000 users",
         lambda: inputs.clicks(385_000, 192_000),
         "click_metrics",
-        {"sklearn": 1, "fuxictr": None},
+        ["sklearn", "fuxictr"],
     ),
     "lists": Work(
         "Recall, NDCG and MRR at 10 and 20 from a frame of top-20 lists: 200,000 users, text ids",
         lambda: inputs.lists(text=True),
         "list_metrics",
-        {"rectools_metrics": 5, "ranx_metrics": 5},
+        ["rectools_metrics", "ranx_metrics"],
     ),
     "numbered_lists": Work(
         "The same with integer ids, which ranx does not take",
         lambda: inputs.lists(text=False),
         "list_metrics",
-        {"rectools_metrics": 5},
+        ["rectools_metrics"],
     ),
+    "read": Work("`rv.read_log` on a CSV of 2 million rows", inputs.log, "read_log", ["pyarrow_csv"]),
     # ranx draws 1,000 permutations, so its p has a standard error of up to 0.016.
-    "test": Work("Interval and test: 200,000 users, five seeds", inputs.scores, "difference", {"ranx_test": 100}, 0.05),
+    "test": Work("Interval and test: 200,000 users, five seeds", inputs.scores, "difference", ["ranx_test"], 0.05),
 }
 NAMES = {
     "bare_product": "Bare tiled product",
     "rectools_ranker": "RecTools, top 10",
     "torch_top_k": "torch, product and top 10",
+    "pyarrow_csv": "pyarrow, reading the ids as text and coding them",
     "fuxictr": "FuxiCTR",
     "sklearn": "scikit-learn, without gAUC",
     "rectools_metrics": "RecTools",
@@ -98,15 +98,14 @@ def measure(work: Work, peers: Path) -> list[list[str]]:
         for name, home in homes.items():
             found |= timed(home / "bin/python", folder, [name])
     ours, rows = found[work.ours], []
-    for name, least in work.peers.items():
+    for name in work.peers:
         for metric, answer in found[name]["answers"].items():
             if not abs(answer - ours["answers"][metric]) <= work.tolerance:
                 sys.exit(f"{work.title}: {metric} is {ours['answers'][metric]} here and {answer} in {name}.")
         ratio = found[name]["seconds"] / ours["seconds"]
-        said = f"{1 / ratio:.2f} times its time" if name == "bare_product" else f"{ratio:,.1f} times as fast"
-        target = "" if least is None else f"{max(least, 1 / least):g}: {'met' if ratio >= least else 'missed'}"
+        said = f"{1 / ratio:.2f} times its time" if ratio < 1 else f"{ratio:,.1f} times as fast"
         own = ["", ""] if rows else [work.title, f"{ours['seconds']:.3g}"]
-        rows.append([*own, NAMES[name], f"{found[name]['seconds']:.3g}", said, target])
+        rows.append([*own, NAMES[name], f"{found[name]['seconds']:.3g}", said])
         print(*rows[-1], found[name]["answers"], sep=" | ", flush=True)
     return rows
 
@@ -118,7 +117,7 @@ def main() -> None:
     arguments = parser.parse_args()
     rows = [row for name in arguments.only or WORKS for row in measure(WORKS[name], arguments.peers.absolute())]
     if not arguments.only:
-        write_table("speed", ["Work", "receval, s", "Peer", "Peer, s", "receval's ratio", "Target"], rows)
+        write_table("speed", ["Work", "receval, s", "Peer", "Peer, s", "receval's ratio"], rows)
 
 
 if __name__ == "__main__":

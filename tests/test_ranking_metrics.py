@@ -2,7 +2,9 @@ import itertools
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
+import pytrec_eval
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import ndcg_score
@@ -10,7 +12,7 @@ from sklearn.metrics import ndcg_score
 import receval_nb as rv
 from receval_nb.common.arrays import Ragged
 from receval_nb.experiment.ranks.dense import rank_block
-from receval_nb.metrics import mrr, ndcg, recall
+from receval_nb.metrics import average_precision, hit, mrr, ndcg, precision, recall
 
 
 def ranked(scores, targets):
@@ -42,6 +44,47 @@ def test_metrics_equal_the_mean_over_every_order_of_the_ties(case):
 
 
 @given(rankings())
+def test_hit_precision_map_and_graded_ndcg_equal_the_mean_over_every_order_of_the_ties(case):
+    scores, targets, k = case
+    grades = {item: 1 + item % 3 for item in targets}
+    ideal = sum(grade / math.log2(rank + 1) for rank, grade in enumerate(sorted(grades.values())[::-1][:k], 1))
+    values = []
+    for order in itertools.permutations(range(len(scores))):
+        if all(scores[a] >= scores[b] for a, b in itertools.pairwise(order)):
+            hits = [rank for rank, item in enumerate(order[:k], 1) if item in targets]
+            precisions = sum(number / rank for number, rank in enumerate(hits, 1))
+            gained = sum(grades[order[rank - 1]] / math.log2(rank + 1) for rank in hits)
+            values.append([bool(hits), len(hits) / k, precisions / len(targets), gained / ideal])
+    ranks = ranked(scores, targets)
+    ours = [metric(**ranks, k=k)[0] for metric in (hit, precision, average_precision)]
+    assert [*ours, ndcg(**ranks, k=k, gains=list(grades.values()))[0]] == pytest.approx(np.mean(values, axis=0))
+
+
+def test_all_ranking_metrics_equal_trec_eval_on_lists_without_ties():
+    rng = np.random.default_rng(0)
+    qrels = {f"q{q}": {f"d{d}": int(rng.integers(1, 4)) for d in rng.choice(30, rng.integers(1, 9))} for q in range(50)}
+    run = {
+        query: {f"d{d}": float(-n) for n, d in enumerate(rng.permutation(30)[: rng.integers(3, 21)])} for query in qrels
+    }
+    names = {
+        "success_5": "hr@5",
+        "P_5": "precision@5",
+        "map_cut_5": "map@5",
+        "ndcg_cut_5": "ndcg@5",
+        "recall_5": "recall@5",
+    }
+    theirs = pd.DataFrame(pytrec_eval.RelevanceEvaluator(qrels, set(names)).evaluate(run)).mean(axis="columns")
+    truth, listed = (
+        pd.DataFrame([(q, d, x) for q, own in rows.items() for d, x in own.items()], columns=["user", "item", last])
+        for rows, last in ((qrels, "relevance"), (run, "score"))
+    )
+    with pytest.warns(rv.DataWarning, match="shorter than the others"):
+        results = rv.score(truth, {"m": listed}, gains="graded", metric="map@10")
+    assert results.summary(names.values())["value"].tolist() == pytest.approx(theirs[list(names)].tolist())
+    assert results.metrics[:4] == ["recall@10", "ndcg@10", "mrr@10", "map@10"]
+
+
+@given(rankings())
 def test_ndcg_equals_scikit_learn(case):
     scores, targets, k = case
     relevant = np.isin(range(len(scores)), targets)
@@ -53,7 +96,7 @@ def test_queries_do_not_affect_each_other(cases):
     each = [ranked(scores, targets) for scores, targets, _ in cases]
     above, tied = (np.concatenate([one[name] for one in each]) for name in ("above", "tied"))
     query = np.repeat(range(len(each)), [len(one["above"]) for one in each])
-    for metric in (recall, ndcg, mrr):
+    for metric in (recall, ndcg, mrr, hit, precision, average_precision):
         assert metric(above, tied, k=3, query=query) == pytest.approx([metric(**one, k=3)[0] for one in each])
 
 

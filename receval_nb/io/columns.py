@@ -1,5 +1,6 @@
 """The usual names of columns, and matching them to a file's header."""
 
+import functools
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -56,6 +57,7 @@ class Role:
     idle: bool = False
 
 
+@functools.lru_cache(maxsize=4096, typed=True)
 def key(name: object) -> str:
     """A header cell without case, punctuation or RecBole's type.
 

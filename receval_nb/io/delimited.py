@@ -89,7 +89,10 @@ def _parse_tidy(text: TextFile, header: Header, skipped: int) -> pd.DataFrame | 
     separator = header.separator
     if text.encoding not in ("ascii", "utf_8") or separator not in _SEPARATORS[:4]:
         return None
-    if any(odd in text.raw for odd in (f'{separator} "'.encode(), b'\n "', b"\n\xef\xbb\xbf")):
+    # A quote after a space, and a byte-order mark within the file, need the slower parser.
+    if (b'"' in text.raw and re.search(f'[\n{separator}] +"'.encode(), text.raw)) or (
+        text.encoding != "ascii" and b"\n\xef\xbb\xbf" in text.raw
+    ):
         return None
     names = list(map(str, range(len(header.cells))))
     try:

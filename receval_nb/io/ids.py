@@ -26,6 +26,12 @@ class Coded(NamedTuple):
     @classmethod
     def of(cls, column: pd.Series | pd.Index) -> "Coded":
         """A missing value is an id too. The ids keep the column's type."""
+        if isinstance(column.dtype, np.dtype) and column.dtype.kind == "i" and len(column) > _SAMPLE:
+            values = column.to_numpy()
+            if values.min() >= 0 and values.max() < 4 * len(values):  # a table lookup beats hashing
+                present = np.zeros(values.max() + 1, dtype=bool)
+                present[values] = True
+                return cls((np.cumsum(present, dtype=np.int32) - 1)[values], pd.Index(np.flatnonzero(present)))
         if not isinstance(column.dtype, pd.StringDtype):
             return cls(*pd.factorize(column, use_na_sentinel=False))
         text = arrow(column)

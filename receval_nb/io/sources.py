@@ -7,6 +7,7 @@ import io
 import lzma
 import os
 import re
+import shutil
 import tarfile
 import zipfile
 import zlib
@@ -93,7 +94,8 @@ class File:
 
     def read(self, *, text: bool = True) -> bytes:
         with self.open(text=text) as stream:
-            return stream.read()
+            shutil.copyfileobj(stream, whole := io.BytesIO(), _CHUNK)
+            return whole.getvalue()
 
     def members(self) -> list["File"]:
         with self._descend() as (stream, disk), self._archive(stream, disk) as archive:

@@ -114,6 +114,8 @@ class InputTable:
         column = self.frame[role]
         plain = column.dtype.kind in "iuf" or isinstance(column.dtype, pd.StringDtype)
         codes, values = Coded.of(column if plain else self.text(role))
+        if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iu":
+            return Coded(codes, pd.Index(pd.array(pc.cast(pa.array(values), pa.large_string()), dtype="str")))
         if isinstance(values.dtype, pd.StringDtype) and values.str.fullmatch(_HARMLESS).all():
             return Coded(codes, values)
         try:

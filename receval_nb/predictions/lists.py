@@ -42,9 +42,9 @@ class Lists(NamedTuple):
         if self.positions is None or not len(self.query):
             return None
         starts = np.flatnonzero(changes(self.query))
-        places = np.arange(1, len(self.query) + 1) - np.repeat(starts, np.diff(starts, append=len(self.query)))
-        if (self.positions <= places).all():
+        if self.positions[starts].max() <= 1 and np.diff(self.positions).max(initial=0) <= 1:
             return None
+        places = np.arange(1, len(self.query) + 1) - np.repeat(starts, np.diff(starts, append=len(self.query)))
         ties = np.flatnonzero(changes(self.query, self.score))
         sizes = np.diff(ties, append=len(places))
         # Tied items may all state their tie's first, mean or last position.

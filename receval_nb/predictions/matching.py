@@ -42,7 +42,9 @@ class Predictions:
             self._attempt(table.refuse, numbers["rank"] < 0, "rank", "the rank is no position", remedy)
         raise_all(self._faults)
         self._scores: Array = numbers["score"] if "score" in numbers else -numbers["rank"]
-        self._positions = numbers["rank"] + (numbers["rank"].min() == 0) if by_position else None
+        self._positions = None
+        if by_position:
+            self._positions = numbers["rank"] if numbers["rank"].min() else numbers["rank"] + 1
 
     def outcome(self, *, complete: bool, graded: bool) -> Ranks | Clicks:
         """`complete` says that the lists were not cut: the model recommends nothing beyond them."""
@@ -169,8 +171,9 @@ class Predictions:
 def _refuse_unsplit(ids: pd.Index, others: pd.Index, whose: str) -> None:
     """Cells that are no items on the other side, while their words are."""
     spaced = ids[ids.str.contains(r"\S[ |;,]\S")]
-    spaced = spaced[~spaced.isin(others)][:100]
-    lists = [cell for cell in spaced if others.isin(re.split("[ |;,]+", cell)).any()]
+    spaced = spaced[places(spaced, others) < 0][:100] if len(spaced) else spaced
+    known = set(others) if len(spaced) else set()
+    lists = [cell for cell in spaced if known.intersection(re.split("[ |;,]+", cell))]
     if len(lists) > len(spaced) / 2:
         raise InputError(
             f"In the {whose}, cells such as {examples(lists)} seem to be lists of items. If spaces part them, give "
@@ -181,6 +184,15 @@ def _refuse_unsplit(ids: pd.Index, others: pd.Index, whose: str) -> None:
 def _repeated(rows: dict[str, Coded]) -> Array:
     """Sorting one number for each row rules repeats out far sooner than pandas finds them."""
     keys, *others = (column.codes for column in rows.values())
+    lists = np.flatnonzero(changes(keys))
+    if (
+        len(others) == 1
+        and len(lists) == len(next(iter(rows.values())).ids)
+        and np.ptp(np.diff(lists, append=len(keys))) == 0
+    ):
+        table = np.sort(others[0].reshape(len(lists), -1), axis=1)  # top-k lists, one after another
+        if (table[:, 1:] != table[:, :-1]).all():
+            return np.zeros(len(keys), dtype=bool)
     for codes in others:
         keys = pair_keys(keys, codes, int(codes.max()) + 1)  # an overflow can only raise a false alarm
     if changes(np.sort(keys)).all():
