@@ -7,6 +7,7 @@ channels:
 dependencies:
   - python=3.11
   - beautifulsoup4=4.15.0
+  - charset-normalizer=3.5.3
   - click=8.5.0
   - cloudpickle=3.1.2
   - distributed=2026.8.0
@@ -20,6 +21,7 @@ dependencies:
   - nbconvert=7.17.2
   - numba=0.68.0
   - numpy=2.4.6
+  - openpyxl=3.1.5
   - optuna=4.8.0
   - pandas=3.0.6
   - papermill=2.7.0

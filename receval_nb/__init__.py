@@ -22,6 +22,7 @@ from receval_nb.protocols.interface import Model
 from receval_nb.protocols.next_item import NextItem
 from receval_nb.protocols.split import Split
 from receval_nb.report import Report, verify
+from receval_nb.report.across.paper import across
 from receval_nb.results import Results
 from receval_nb.results.run import Run
 
@@ -39,6 +40,7 @@ __all__ = [
     "Run",
     "Split",
     "Train",
+    "across",
     "check_model",
     "columns",
     "evaluate",

@@ -16,8 +16,9 @@ from receval_nb.notebook.plan import plan
 from receval_nb.notebook.render import read_executed, render_notebook, require_finished
 from receval_nb.notebook.runner import Kernel, run_plan
 from receval_nb.notebook.study import start_study
-from receval_nb.report import verification
-from receval_nb.report.folder import PAGE
+from receval_nb.report import reopen, verification
+from receval_nb.report.across.paper import across
+from receval_nb.report.folder import INDEX, PAGE
 
 Pairs = tuple[tuple[str, str], ...]
 
@@ -128,9 +129,42 @@ def render(notebook: Path, out: Path | None) -> None:
 
 
 @main.command()
+@click.argument("folders", nargs=-1, required=True, metavar="[NAME=]FOLDER...")
+@click.option("--focus", default="", help="The model to judge; by default the one that the reports judge.")
+@click.option("--metric", "metrics", multiple=True, help="A metric of the main table. Repeat it, or write a,b.")
+@click.option("--spread", type=click.Choice(["sd", "interval"]), default="sd", show_default=True)
+@click.option("--title", default="")
+@click.option("--out", type=click.Path(path_type=Path), default="reports/compare", show_default=True)
+def compare(folders: tuple[str, ...], focus: str, metrics: tuple[str, ...], spread: str, title: str, out: Path) -> None:
+    """Make the main table and one conclusion from several reports, or from a batch's folder."""
+    pairs = [("", each) if Path(each).exists() else each.partition("=")[::2] for each in folders]
+    studies: Any = folders
+    if any(name and folder for name, folder in pairs):
+        studies = {name or Path(folder).name: folder or name for name, folder in pairs}
+        if len(studies) < len(folders):
+            raise InputError("Two folders have the same name. Give each its own, as NAME=FOLDER.")
+    chosen = [metric.strip() for each in metrics for metric in each.split(",")]
+    paper = across(studies, focus=focus, metrics=chosen, spread=spread, title=title)
+    paper.save(out)
+    click.echo(f"{paper.conclusion()!r}\nReport: {out.absolute() / PAGE}")
+
+
+@main.command()
+@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--out", type=click.Path(path_type=Path), required=True, help="The folder for the new report.")
+@click.option("--no-ids", is_flag=True, help="Keep users' and items' ids out of the new outcomes.")
+def redraw(folder: Path, out: Path, no_ids: bool) -> None:
+    """Draw a report again from its outcomes, with today's test. It needs no data and no training."""
+    reopen(folder).save(out, ids=not no_ids)
+    click.echo(
+        f"Report: {out.absolute() / PAGE}\nIt lacks the figures on the data, and sections that a notebook added."
+    )
+
+
+@main.command()
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 def verify(folder: Path) -> None:
-    """Recompute a report's numbers from its stored outcomes, and check its files. It needs no data and no torch."""
+    """Recompute the numbers of a report, or of a batch's reports, and check their files. It needs no data or torch."""
     click.echo(verification.verify(folder))
 
 
@@ -164,6 +198,6 @@ def _run(target: str, given: Mapping[str, Any], out: Path | None, kernel: Kernel
         for warning in status.warnings:
             click.echo(f"  Warning: {warning}")
     if planned.title is not None or statuses[0].state != "failed":
-        click.echo(f"Report: {planned.folder / (PAGE if planned.title is None else 'index.html')}")
+        click.echo(f"Report: {planned.folder / (PAGE if planned.title is None else INDEX)}")
     if unfinished := [status.name for status in statuses if status.state != "finished"]:
         raise click.ClickException(f"{len(unfinished)} of {len(statuses)} did not finish: {', '.join(unfinished)}.")

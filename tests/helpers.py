@@ -1,8 +1,11 @@
+import os
+import shutil
 import subprocess
 import sys
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import receval_nb as rv
 
@@ -66,9 +69,27 @@ def check_page(browser, path, width, *, figures, shows):
         page.evaluate("[...document.images].map(image => image.naturalWidth > 0 && image.alt != '')")
         == [True] * figures
     )
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert page.evaluate("[...document.querySelectorAll('nav a')].every(a => document.querySelector(a.hash))")
+    page.evaluate("document.querySelectorAll('details').forEach(fold => fold.open = true)")
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
     text = page.inner_text("body")
     assert shows in text and not page.query_selector_all("td b, .lead b, script")
     context.close()
     return text
+
+
+def compiled(folder, body, *, bibliography=False):
+    """The log of pdflatex on a two-column paper."""
+    if not shutil.which("pdflatex"):
+        assert not os.environ.get("RECEVAL_REQUIRE_TOOLS"), "no pdflatex was found"
+        pytest.skip("no pdflatex: install TeX Live, with booktabs")
+    ending = r"\bibliographystyle{plain}\bibliography{methods/references}" if bibliography else ""
+    (folder / "paper.tex").write_text(
+        r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}\usepackage[textwidth=7in]{geometry}"
+        r"\begin{document}\sloppy " + "\n".join(body) + ending + r"\end{document}"
+    )
+    latex = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper"]
+    for command in (latex, ["bibtex", "paper"], latex, latex) if bibliography else (latex,):
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+        assert done.returncode == 0 and "Warning--" not in done.stdout, done.stdout[-2000:]
+    return (folder / "paper.log").read_text("latin-1")

@@ -1,15 +1,14 @@
 """What a report offers for pasting, through a real LaTeX engine."""
 
-import os
 import re
-import shutil
-import subprocess
 
 import pytest
+from helpers import compiled
 
 import receval_nb as rv
+from receval_nb.report.latex import escape_latex, unprintable
 
-ODD = "[a_b] & 100% #1 $c$ ~^\\{x}"
+ODD = "[a_b] & 100% #1 $c$ ~^\\{λ}"
 
 
 @pytest.fixture(scope="module")
@@ -42,21 +41,13 @@ def test_figures_are_one_column_wide(folder):
 
 
 def test_tables_figures_and_methods_compile_and_fit_a_two_column_paper(folder):
-    if not shutil.which("pdflatex"):
-        assert not os.environ.get("RECEVAL_REQUIRE_TOOLS"), "no pdflatex was found"
-        pytest.skip("no pdflatex: install TeX Live, with booktabs")
     body = [r"\input{methods/methods}"]
     body += [rf"\input{{tables/{path.name}}}\clearpage" for path in sorted(folder.glob("tables/*.tex"))]
     body += [rf"\noindent\includegraphics{{figures/{path.name}}}\par" for path in sorted(folder.glob("figures/*.pdf"))]
-    (folder / "paper.tex").write_text(
-        r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}\usepackage[textwidth=7in]{geometry}"
-        r"\begin{document}\sloppy "
-        + "\n".join(body)
-        + r"\bibliographystyle{plain}\bibliography{methods/references}\end{document}"
-    )
-    latex = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper"]
-    for command in (latex, ["bibtex", "paper"], latex, latex):
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
-        assert done.returncode == 0 and "Warning--" not in done.stdout, done.stdout[-2000:]
-    assert not re.findall(r"undefined|Overfull \\hbox.*|Missing character", (folder / "paper.log").read_text("latin-1"))
+    assert not re.findall(r"undefined|Overfull \\hbox.*|Missing character", compiled(folder, body, bibliography=True))
     assert "Sture Holm" in (folder / "paper.bbl").read_text()
+
+
+def test_every_character_that_is_left_as_it_is_or_translated_compiles(tmp_path):
+    text = " ".join(char for char in map(chr, range(0x20, 0x2600)) if not unprintable(char))
+    assert "λ" in text and "Missing character" not in compiled(tmp_path, [escape_latex(text)])

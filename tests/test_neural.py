@@ -62,7 +62,8 @@ def test_later_events_do_not_change_an_earlier_position(split, model):
     network = rv.fit(split, model, neural=TINY).network
     whole = Batch.of_queries(split.test.queries, 50, torch.device("cpu"))
     early = whole.positions < 3
-    start = replace(whole, lengths=np.minimum(whole.lengths, 3), items=whole.items[early], times=whole.times[early])
+    kept = {name: getattr(whole, name)[early] for name in ("items", "times", "query_times")}
+    start = replace(whole, lengths=np.minimum(whole.lengths, 3), **kept)
     with torch.no_grad():
         assert torch.allclose(network(whole)[early], network(start), atol=1e-5)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from receval_nb.common.errors import DataWarning
+from receval_nb.common.revision import revision
 from receval_nb.experiment import scoring, weights
 from receval_nb.experiment.identity import Identity, kit_hash
 from receval_nb.experiment.scorer import Scorer
@@ -93,6 +94,7 @@ class Job:
 
     def _run(self, fit: Fit, split: Split, outcome: Any, doubts: list[str], used: Used) -> Run:
         provenance = {"versions": fit.about["versions"], "device": fit.about["device"], "scoring_code": scoring_hash()}
+        provenance["revision"] = fit.about.get("revision", "")
         if self.identity:
             imported = sorted(state for key, state in used.items() if key.startswith("module:"))
             provenance |= {"code": content_hash(self.identity.code, imported), "settings": self.identity.settings}
@@ -141,6 +143,7 @@ class Job:
             "parameters": parameters,
             "warnings": _warnings(fitted),
             "versions": versions(*(["torch"] if "torch" in sys.modules and parameters else [])),
+            "revision": revision(),
             "device": getattr(getattr(fitted, "runs_on", None), "type", ""),
             "used": used,
         }

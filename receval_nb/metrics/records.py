@@ -41,16 +41,18 @@ class Metric:
     phrase: str = ""
     #: Whether every report has it. The others are computed on request, and reported if one of them is primary.
     usual: bool = True
+    #: What it is, for a reader who does not know it.
+    meaning: str = ""
 
 
-def _of_ranks(name: str, label: str, by_query: Callable[..., Array], *, usual: bool = True) -> Metric:
+def _of_ranks(name: str, label: str, by_query: Callable[..., Array], meaning: str, *, usual: bool = True) -> Metric:
     def by_user(asked: Asked) -> Array:
         ranks = asked.outcome
         chosen = {"recipe": asked.recipe, "gains": ranks.gains} if by_query is ranking.ndcg else {}
         values = by_query(ranks.above, ranks.tied, k=asked.k, query=ranks.query, **chosen)
         return click.ratio_by_user(np.bincount(asked.users, values), np.bincount(asked.users))
 
-    return Metric(name, label, "ranking", by_user, margin=0.01, relative=True, usual=usual)
+    return Metric(name, label, "ranking", by_user, margin=0.01, relative=True, usual=usual, meaning=meaning)
 
 
 def _auc(asked: Asked) -> Array:
@@ -75,14 +77,32 @@ def _logloss(asked: Asked) -> Array:
 
 
 METRICS = (
-    _of_ranks("recall", "Recall", ranking.recall),
-    _of_ranks("ndcg", "NDCG", ranking.ndcg),
-    _of_ranks("mrr", "MRR", ranking.mrr),
-    _of_ranks("hit", "Hit", ranking.hit, usual=False),
-    _of_ranks("precision", "Precision", ranking.precision, usual=False),
-    _of_ranks("map", "MAP", ranking.average_precision, usual=False),
-    Metric("auc", "AUC", "click", _auc, phrase="pooled AUC"),
-    Metric("gauc", "gAUC", "click", _gauc, phrase="gAUC (users weighted {weights})"),
+    _of_ranks("recall", "Recall", ranking.recall, "the share of held-out items that a model ranks in its top {k}"),
+    _of_ranks(
+        "ndcg",
+        "NDCG",
+        ranking.ndcg,
+        "the credit for held-out items in the top {k}: 1 at the top, and less further down",
+    ),
+    _of_ranks("mrr", "MRR", ranking.mrr, "one over the place of the first held-out item, if that is in the top {k}"),
+    _of_ranks("hit", "Hit", ranking.hit, "the share of lists with a held-out item in their top {k}", usual=False),
+    _of_ranks(
+        "precision", "Precision", ranking.precision, "the share of the top {k} that are held-out items", usual=False
+    ),
+    _of_ranks(
+        "map", "MAP", ranking.average_precision, "the mean precision at each held-out item in the top {k}", usual=False
+    ),
+    Metric(
+        "auc", "AUC", "click", _auc, phrase="pooled AUC", meaning="the chance that a click scores above a non-click"
+    ),
+    Metric(
+        "gauc",
+        "gAUC",
+        "click",
+        _gauc,
+        phrase="gAUC (users weighted {weights})",
+        meaning="the chance that a user's click scores above their non-click",
+    ),
     Metric("impression_auc", "gAUC by impression", "click", _impression_auc, usual=False),
     Metric(
         "logloss",
@@ -91,6 +111,7 @@ METRICS = (
         _logloss,
         direction=-1,
         bounds=(0, np.inf),
+        meaning="the error of the predicted probabilities, so lower is better",
         phrase="logloss (probabilities clipped at 1e-7)",
     ),
 )

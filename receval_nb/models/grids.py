@@ -1,4 +1,4 @@
-"""A grid of models: one entry that stands for every combination along two axes."""
+"""A grid of models: one entry that stands for every combination along one or two axes."""
 
 import itertools
 from collections.abc import Mapping
@@ -26,10 +26,12 @@ def expand(entry: Mapping[str, Any]) -> list[tuple[GridCell, dict[str, Any]]]:
     axes = entry["grid"]
     common = {key: value for key, value in entry.items() if key != "grid"}
     listed = isinstance(axes, Mapping) and all(isinstance(each, list | tuple) and each for each in axes.values())
+    if listed and len(axes) == 1 and "model" in common and "model" not in axes:
+        axes = {"model": [common.pop("model")], **axes}
     if not listed or len(axes) != 2:
         raise InputError(
-            f"A grid needs two lists, for its rows and its columns, not {axes!r:.80}. "
-            "Write it like {grid: {model: [din, bst], encoding: [none, cape]}}."
+            f"A grid needs two lists, for its rows and its columns, or one list and a model, not {axes!r:.80}. Write "
+            "it like {grid: {model: [din, bst], encoding: [none, cape]}} or {model: svd, grid: {factors: [8, 32]}}."
         )
     if clash := [key for key in ("name", *axes) if key in common]:
         raise InputError(f"{clash[0]} cannot stand beside a grid, since each cell has its own. Remove it.")

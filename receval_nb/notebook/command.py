@@ -13,7 +13,7 @@ from receval_nb.notebook import cells, parameters
 from receval_nb.report.blind import scrub
 
 #: They move no number.
-_LEFT_OUT = ("out_dir", "cache", "about")
+_LEFT_OUT = ("out_dir", "cache", "about", "ids")
 
 
 def ran_as_written(notebook: Path, history: Sequence[str], names: Collection[str]) -> bool:

@@ -31,7 +31,7 @@ _PROTOCOLS = {kind.__name__: plain(asdict(kind())) for kind in (Click, NextItem)
 #: The parameters that a notebook need not declare.
 OPTIONAL = READING | _PROTOCOLS["Click"] | _PROTOCOLS["NextItem"]
 
-_PATHS = r"events|friends|categories|candidates|metadata|cache|truth|predictions|.*_(dir|file|path)"
+_PATHS = r"events|friends|categories|candidates|metadata|cache|truth|predictions|reports|.*_(dir|file|path)"
 _YAML = "tag:yaml.org,2002:"
 _SCALARS = {
     "null": r"~|null|Null|NULL|None|",

@@ -39,7 +39,7 @@ def require_finished(notebook: nbformat.NotebookNode) -> None:
             raise InputError(f"The notebook did not finish: code cell {number} {cause}. Run it to its end first.")
 
 
-def render_notebook(notebook: nbformat.NotebookNode, name: str) -> str:
+def render_notebook(notebook: nbformat.NotebookNode, name: str, *, index: bool = False) -> str:
     """A saved report's sections take the place of those that it showed earlier, which later calls may have changed."""
     title, simulated = "", False
     sections: list[tuple[str, Rendered]] = []  # each with the report that showed it, until that is saved
@@ -65,7 +65,7 @@ def render_notebook(notebook: nbformat.NotebookNode, name: str) -> str:
                 sections.append((report, Rendered(ours["id"], ours["title"], html)))
     heading, notes = _own_sections(own)
     return render_page(
-        title or heading or name, in_order([*(each for _, each in sections), *notes]), simulated=simulated
+        title or heading or name, in_order([*(each for _, each in sections), *notes]), simulated=simulated, index=index
     )
 
 

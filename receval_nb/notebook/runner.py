@@ -23,8 +23,10 @@ from receval_nb.notebook.given import NOTEBOOK_VARIABLE
 from receval_nb.notebook.plan import Entry, Plan
 from receval_nb.notebook.render import render_notebook, require_finished
 from receval_nb.report import folder
+from receval_nb.report.across.paper import across
 from receval_nb.report.blind import scrub
-from receval_nb.report.page import render_index
+from receval_nb.report.page import render_entries, render_page
+from receval_nb.report.section import Section
 
 _FAILED = "receval could not finish this run.\n"
 
@@ -63,12 +65,12 @@ def run_plan(plan: Plan, chosen: Sequence[Entry], *, kernel: Kernel, say: Callab
         _write_index(plan)
         for entry in chosen:
             say(f"Running {entry.name}")
-            if failure := _run_entry(entry, kernel):
+            if failure := _run_entry(entry, kernel, index=plan.title is not None):
                 say(f"{entry.name} failed: {failure}")
                 with suppress(OSError):  # such as a full disk, which has just been said
                     write_text(entry.folder / folder.free_name(entry.folder, "error.txt"), f"{_FAILED}{failure}\n")
             statuses.append(Status(entry.name, "failed") if failure else _status(entry))
-            _write_index(plan)
+            _write_index(plan, compared=entry is chosen[-1])
     return statuses
 
 
@@ -81,11 +83,20 @@ def _status(entry: Entry) -> Status:
     return Status(entry.name, "finished" if folder.is_page(entry.folder / folder.PAGE) else "not run")
 
 
-def _write_index(plan: Plan) -> None:
-    if plan.title is not None:
-        folder.write_page(
-            plan.folder / "index.html", render_index(plan.title, [_status(each) for each in plan.entries])
-        )
+def _write_index(plan: Plan, *, compared: bool = False) -> None:
+    """Once the batch is over, it opens with its reports `compared`."""
+    if plan.title is None:
+        return
+    statuses = [_status(entry) for entry in plan.entries]
+    reports = [entry.folder for entry in plan.entries if "summary" in folder.stored_results(entry.folder)]
+    parts = [render_entries(statuses)]
+    if compared and len(reports) > 1:
+        try:
+            parts = [*(section.rendered for section in across(reports).sections), *parts]
+        except InputError as error:
+            parts.append(Section("main", "No main table", [scrub(str(error))], shown=1).rendered)
+    simulated = any(status.simulated for status in statuses)
+    folder.write_page(plan.folder / folder.INDEX, render_page(plan.title, parts, simulated=simulated))
 
 
 def _error_files(place: Path) -> list[Path]:
@@ -101,7 +112,7 @@ def _forget_failure(place: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def _run_entry(entry: Entry, kernel: Kernel) -> str:
+def _run_entry(entry: Entry, kernel: Kernel, *, index: bool) -> str:
     """The reason for failure, or nothing. papermill's own record cannot be trusted after a kill."""
     with tempfile.TemporaryDirectory() as aside:
         running = Path(aside, folder.RUNNING)
@@ -112,7 +123,7 @@ def _run_entry(entry: Entry, kernel: Kernel) -> str:
             if "out_dir" in entry.parameters and not folder.stored_results(entry.folder):
                 raise InputError(f"The notebook wrote no {folder.RESULTS}. End it with report.save(out_dir).")
             _keep_notebook(running, entry.folder, entry.notebook.name)
-            folder.write_page(entry.folder / folder.PAGE, render_notebook(executed, entry.name))
+            folder.write_page(entry.folder / folder.PAGE, render_notebook(executed, entry.name, index=index))
         except Exception as error:  # whatever went wrong, the other entries still run
             folder.discard(entry.folder)
             name = f"{entry.notebook.stem}.failed.ipynb"

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from receval_nb.common.errors import DataWarning, InputError, raise_all, require_choice, require_flag
+from receval_nb.common.revision import revision
 from receval_nb.io.described import described, is_described
 from receval_nb.io.formats import Tabular
 from receval_nb.io.table import InputTable
@@ -156,7 +157,7 @@ def _runs(
                     outcome=outcome,
                     description=table.source.name,
                     warnings=tuple(read.warnings),
-                    provenance={"versions": versions()},
+                    provenance={"versions": versions(), "revision": revision()},
                 )
             )
     raise_all(faults)

@@ -151,7 +151,7 @@ class Click(Protocol):
             "time" if self._by_time else self.holdout,
             "Each user's latest rows are the test part, and those before them the validation part.",
         )
-        context = [f"Models see the last {self.context} items of a history at most."] if self.context else []
+        context = [f"A model is offered the last {self.context} items of a history at most."] if self.context else []
         return " ".join([rows, holdout, *context, self.measures().describe()])
 
     def _rows(self, line: Timeline, parts: Array, train: Train, part: int) -> HeldOut:

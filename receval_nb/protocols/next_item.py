@@ -159,7 +159,7 @@ class NextItem(Protocol):
             ranking += (
                 f" A target that repeats an earlier item {'stays in' if self.repeats == 'spare' else 'is left out'}."
             )
-        context = [f"Models see the last {self.context} events at most."] if self.context else []
+        context = [f"A model is offered the last {self.context} events at most."] if self.context else []
         return " ".join([self._describe_order(), holdout, *context, ranking, self.measures().describe()])
 
     def _target_spans(self, line: Timeline, parts: Array, part: int) -> Ragged:

@@ -1,5 +1,6 @@
 """`Split`: training data, held-out queries with their answers, and a fingerprint of them all."""
 
+import re
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -110,12 +111,20 @@ def assemble(
         audit=tuple(check._asdict() for check in checks),
         origin=origin,
         protocol={"name": type(protocol).__name__, **options},
-        design=protocol.describe().removesuffix(protocol.measures().describe()).strip(),
+        design=_design(protocol, data),
         measures=protocol.measures(),
         fingerprint=content_hash(*content),
         facts=facts,
     )
     return Split(protocol, replace(data, origin=origin), train, validation, test, study, parts)
+
+
+def _design(protocol: Protocol, data: Dataset) -> str:
+    """The methods paragraph up to the metrics. The rule for ties is stated only if the data has some."""
+    said = protocol.describe().removesuffix(protocol.measures().describe()).strip()
+    if data.time_unit == "position" and not ((np.diff(data.times) == 0) & (np.diff(data.users) == 0)).any():
+        return re.sub(r"Events that share a time [^.]*\.", "The data has no times; its own order is kept.", said)
+    return said
 
 
 def training_hash(split: Split) -> str:

@@ -42,6 +42,15 @@ class Basis:
         return [model for model in self.results.models if model != self.focus and model not in self.variants]
 
     @property
+    def rivals_of_focus(self) -> bool:
+        """Whether the report judges one model against rivals."""
+        return bool(self.focus and self.rivals)
+
+    def is_judged_as_focus(self, model: str, baseline: str, metric: str) -> bool:
+        """Whether the verdict on the focus has this comparison."""
+        return self.focus in (model, baseline) and metric == self.results.primary
+
+    @property
     def reference(self) -> str:
         """The column that a grid's others are compared with; nothing if there is no such grid."""
         columns = self.results.grid.columns if self.results.has_grid else []

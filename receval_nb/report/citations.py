@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from importlib.resources import files
 
 from receval_nb.common.words import listing
-from receval_nb.report.sections.scores import reconstructions
-from receval_nb.report.tables import escape_latex
+from receval_nb.report.latex import escape_latex
+from receval_nb.report.names import name_of, reconstructions
 from receval_nb.results import Results
 
 #: The citation that follows a phrase's first use.
@@ -61,7 +61,7 @@ def methods_files(results: Results, paragraphs: Sequence[str]) -> dict[str, str]
         [key for words, key in _DATA.items() if words in results.study.origin.credit]
     )
     models = (
-        escape_latex(model)
+        escape_latex(name_of(results, model))
         + _cite([key for pattern, key in _MODELS.items() if re.search(pattern, results.of(model)[0].description)])
         for model in results.models
     )

@@ -14,9 +14,10 @@ Placed = TypeVar("Placed", Section, Rendered)
 #: Each section's id, and how every report makes it. Those without a recipe are added on request, or by `Report`.
 CONTENTS: dict[str, Recipe | None] = {
     "finding": None,
+    "main": None,
+    "scores": scores.scores_section,
     "grid": grid.grid_section,
     "focus": claims.focus_section,
-    "scores": scores.scores_section,
     "significance": scores.significance_section,
     "published": None,
     "audit": checks.audit_section,

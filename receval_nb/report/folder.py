@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
+from urllib.parse import unquote
 
 from filelock import FileLock, Timeout
 
@@ -19,6 +20,7 @@ from receval_nb.io.files import FAULTS, content_hash, file_hash, read_json, writ
 
 RESULTS = "results.json"
 PAGE = "report.html"
+INDEX = "index.html"
 #: `receval run` sets this to the folder that it has locked for the notebook's kernel.
 LOCKED_VARIABLE = "RECEVAL_LOCKED"
 #: The name under which papermill writes a notebook for `receval run`, and which it notes in the metadata.
@@ -92,6 +94,15 @@ def stored_results(folder: Path) -> dict[str, Any]:
     except (OSError, ValueError):
         return {}
     return stored if isinstance(stored, dict) and {"format", "provenance", "files"} <= set(stored) else {}
+
+
+def reports_in(batch: Path) -> list[Path]:
+    """The folders of a batch's entries, in the order of its index. An entry that failed is among them."""
+    if not is_page(index := batch / INDEX):
+        return []
+    linked = re.findall(r'href="([^"/]+)/report\.html"', index.read_text(encoding="utf-8"))
+    present = sorted(path.parent for name in (RESULTS, "error.txt") for path in batch.glob(f"*/{name}"))
+    return list(dict.fromkeys([*(batch / unquote(name) for name in linked if unquote(name)[0] != "."), *present]))
 
 
 def free_name(folder: Path, name: str) -> str:

@@ -58,13 +58,16 @@ class Ledger:
         results = [each for each in self._places.values() if isinstance(each, Results)]
         return list(dict.fromkeys(failure for each in results for failure in each.failures))
 
-    def write(self, folder: Path) -> list[str]:
+    def write(self, folder: Path, *, ids: bool) -> list[str]:
         """Store all that the records refer to, and return the files' names."""
         names = []
         for place, content in self._places.items():
             if isinstance(content, Results):
-                names += [f"{place}/{name}" for name in storage.write_results(content, folder / place)]
+                kept = content if ids else content.without_ids()
+                names += [f"{place}/{name}" for name in storage.write_results(kept, folder / place)]
             else:
+                if not ids:
+                    content = content.reindex(self.results.user_ids).set_axis(self.results.without_ids().user_ids)
                 numeric = pd.api.types.is_numeric_dtype(content)
                 values = content if numeric else content.astype(object).map(str, na_action="ignore")
                 (folder / place).write_bytes(values.to_frame("value").to_parquet())

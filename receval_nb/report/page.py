@@ -1,5 +1,6 @@
 """HTML from the templates. Everything is escaped except what is `Rendered`, which is HTML already."""
 
+import base64
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -23,6 +24,8 @@ class Rendered:
     id: str
     title: str
     html: str
+    answer: str = ""
+    folded: bool = True
 
 
 @cache
@@ -30,18 +33,31 @@ def stylesheet() -> str:
     return _TEMPLATES.get_template("section.css").render()
 
 
-def render_blocks(blocks: Sequence[Any]) -> str:
+def data_uri(content: bytes, kind: str) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def render_blocks(blocks: Sequence[Any], shown: int = 0, more: str = "") -> str:
+    """With `more`, the blocks after the first `shown` are folded under that heading."""
+    typed = [(getattr(block, "template", "paragraph"), block) for block in blocks]
+    fold = shown if shown and more else len(typed)
     return _TEMPLATES.get_template("section.html").render(
-        blocks=[(getattr(block, "template", "paragraph"), block) for block in blocks]
+        blocks=typed[:fold], folded=typed[fold:], more=more, data_uri=data_uri
     )
 
 
-def render_page(title: str, sections: Iterable[Rendered], *, simulated: bool) -> str:
+def render_page(title: str, sections: Iterable[Rendered], *, simulated: bool, index: bool = False) -> str:
+    """Open sections come first; on a page that has none, all are open. `index` adds a link to the batch's page."""
     shown = list(dict.fromkeys(sections))
     ids = [each.id for each in shown]
     unique = [each if ids.index(each.id) == i else replace(each, id=f"{each.id}-{i}") for i, each in enumerate(shown)]
-    return _TEMPLATES.get_template("report.html").render(title=title, parts=unique, simulated=simulated)
+    if all(each.folded for each in unique):
+        unique = [replace(each, folded=False) for each in unique]
+    parts = sorted(unique, key=lambda each: each.folded)
+    return _TEMPLATES.get_template("report.html").render(title=title, parts=parts, simulated=simulated, index=index)
 
 
-def render_index(title: str, entries: Sequence[Any]) -> str:
-    return _TEMPLATES.get_template("index.html").render(title=title, entries=entries)
+def render_entries(entries: Sequence[Any]) -> Rendered:
+    """A batch's reports, each with its finding."""
+    html = _TEMPLATES.get_template("entries.html").render(entries=entries)
+    return Rendered("reports", "The reports", html, folded=False)

@@ -11,9 +11,12 @@ import matplotlib
 from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.font_manager import get_font_names
+from matplotlib.font_manager import findfont, get_font, get_font_names
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
+
+from receval_nb.report.names import ENCODINGS
+from receval_nb.results import Results
 
 GREY = "#5b6470"
 SMALL = (4.0, 3.0)
@@ -22,6 +25,9 @@ COLUMN = 3.33
 SIMULATED = "SIMULATED DATA"
 SIMULATED_LOOK: dict[str, Any] = {"color": "#a33b00", "fontsize": 9, "fontweight": "bold"}
 _MARKERS = "osD^vPX<>*h"
+_DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
+#: Of the palette's colours: as they are, darker, lighter.
+_SHADES = (1, 0.55, 1.8)
 _FALLBACK_FONTS = ("Noto Sans CJK JP", "Noto Sans CJK SC", "PingFang SC", "Microsoft YaHei", "Arial Unicode MS")
 
 
@@ -66,14 +72,49 @@ def at_column_width(figure: Figure) -> Figure:
 
 
 def style(index: int) -> dict[str, Any]:
-    """The colour and marker of the model at this place in the results, the same in every figure."""
-    colours = _settings()["axes.prop_cycle"].by_key()["color"]
-    return {"color": colours[index % len(colours)], "marker": _MARKERS[index % len(_MARKERS)]}
+    """The look of a series. No two of the first 30 share a colour, nor two of the first 110 a colour and a marker."""
+    palette = _settings()["axes.prop_cycle"].by_key()["color"]
+    turn, place = divmod(index, len(palette))
+    shade = _SHADES[turn % len(_SHADES)]
+    return {
+        "color": tuple(part * shade if shade <= 1 else 1 - (1 - part) / shade for part in palette[place]),
+        "marker": _MARKERS[index % len(_MARKERS)],
+        "linestyle": _DASHES[turn % len(_DASHES)],
+    }
 
 
-def name_rows(axes: Axes, names: Sequence[str]) -> None:
+def column_look(column: str, columns: Sequence[str] = ()) -> dict[str, Any]:
+    """The look of a grid's column. A built-in encoding has the same one in every report."""
+    return style(list(dict.fromkeys([*ENCODINGS, *columns, column])).index(column))
+
+
+def look(results: Results, model: str) -> dict[str, Any]:
+    """A model's look in every figure. In a grid, the colour is its column's, and the marker and dashes its row's."""
+    rows, columns = (list(dict.fromkeys(cell[axis] for cell in results.cells.values())) for axis in (0, 1))
+    if model not in results.cells:
+        taken = len({*ENCODINGS, *columns}) if columns else 0
+        return style(taken + [each for each in results.models if each not in results.cells].index(model))
+    row, column = results.cells[model]
+    place = rows.index(row)
+    own = {"marker": _MARKERS[place % len(_MARKERS)], "linestyle": _DASHES[place % len(_DASHES)]}
+    return column_look(column, columns) | (own if len(rows) > 1 else {})
+
+
+def interval_mark(axes: Axes, place: float, row: Any, value: float, own: dict[str, Any], *, filled: bool) -> None:
+    """A value, and the interval from `row.low` to `row.high`, on one row of the figure."""
+    axes.plot([row.low, row.high], [place, place], color=own["color"], linewidth=2)
+    axes.plot(value, place, markerfacecolor=own["color"] if filled else "white", markersize=6, **own)
+
+
+def undrawable(text: str) -> set[str]:
+    """The characters that none of the figures' fonts has."""
+    fonts = [get_font(findfont(family)) for family in _settings()["font.family"]]
+    return {char for char in text if not char.isspace() and not any(font.get_char_index(ord(char)) for font in fonts)}
+
+
+def name_rows(axes: Axes, names: Sequence[str], width: int = 22) -> None:
     """One row per name, from the top. Names are users' text, so `$` starts no maths."""
-    axes.set_yticks(range(len(names)), [_wrapped(name) for name in names], parse_math=False)
+    axes.set_yticks(range(len(names)), [_wrapped(name, width) for name in names], parse_math=False)
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.grid(axis="y", visible=False)
     axes.locator_params(axis="x", nbins=5)
@@ -96,4 +137,6 @@ def name_lines(figure: Figure, lines: Sequence[Any], names: Sequence[str]) -> No
 
 
 def _wrapped(name: str, width: int = 22) -> str:
-    return textwrap.fill(name, width, max_lines=3, placeholder="…", break_on_hyphens=False)
+    """Only a word of over 22 letters is broken."""
+    longest = min(max(map(len, name.split()), default=1), 22)
+    return textwrap.fill(name, max(width, longest), max_lines=3, placeholder="…", break_on_hyphens=False)

@@ -11,30 +11,33 @@ import pandas as pd
 from receval_nb.io.files import plain
 from receval_nb.report.folder import PAGE, RESULTS
 from receval_nb.report.ledger import StoredLedger, inside
-from receval_nb.report.page import render_blocks
-from receval_nb.report.report import Report
+from receval_nb.report.page import data_uri, render_blocks
+from receval_nb.report.reopening import reopened
 from receval_nb.report.saving import record_of
 from receval_nb.report.section import Text
+from receval_nb.report.sections.finding import for_readers
 from receval_nb.report.tables import Table
-from receval_nb.results import storage
 
 #: Tables that do not follow from the outcomes, or that hide the names of the machine that drew them.
 _BY_HASH = r"own_.*|tuning|hashes|models"
+_LINKS = r'<span class="files">(?:<a download="[\w.]+" href="data:[\w/;,+=]+">\w+</a> ?)+</span>'
 _KEYS = ("finding", "dataset", "protocol", "metrics", "primary", "audit", "failures")
 
 
 def differences(folder: Path, stored: Mapping[str, Any], ledger: StoredLedger) -> Iterator[str]:
-    report = _redrawn(stored, ledger)
+    report = reopened(folder, stored, ledger)
     sections = report.sections
     record = plain(record_of(report._basis, sections))
     for key in _KEYS:
         if stored[key] != record[key]:
             yield f"{RESULTS}: {key} is not what the outcomes give" + (f": {record[key]}" if key == "finding" else ".")
-    page = (folder / PAGE).read_text(encoding="utf-8")
+    whole_page = (folder / PAGE).read_text(encoding="utf-8")
+    page = re.sub(_LINKS, "", whole_page)
     if _markup(Text("lead", [record["finding"]])) not in page:
         yield f"{PAGE} does not open with the finding that the outcomes give."
     for warning in record["warnings"]:
-        if warning not in stored["warnings"] or _markup(Text("list", [warning])).splitlines()[1] not in page:
+        lines = (_markup(Text("list", [form])).splitlines()[1] for form in (warning, for_readers(warning)))
+        if warning not in stored["warnings"] or not any(line in page for line in lines):
             yield f"The report lacks a warning that the outcomes give: {warning}"
     tables = {block.name: block for section in sections for block in section.blocks if isinstance(block, Table)}
     for name, table in tables.items():
@@ -47,31 +50,13 @@ def differences(folder: Path, stored: Mapping[str, Any], ledger: StoredLedger) -
             drawn = tables.get(found[1])
             if not drawn or not (_same_cells(text, drawn.csv()) if found[2] == "csv" else text == drawn.latex()):
                 yield f"{file} is not what the outcomes give."
-
-
-def _redrawn(stored: Mapping[str, Any], ledger: StoredLedger) -> Report:
-    analyses = stored["analyses"]
-    report = Report(ledger.results(storage.OF_REPORT), baseline=stored["baseline"], margin=stored["margin"])
-    report._rebase(
-        focus=stored["focus"]["model"],
-        variants=tuple(stored["focus"]["variants"]),
-        reference_column=stored["grid"]["reference"],
-        focus_column=stored["grid"]["focus"],
-    )
-    report.power(stored.get("power_baseline", ""))
-    report.slices({name: ledger.arguments(analyses[f"by {name}"])["key"] for name in stored.get("groupings", [])})
-    for name in ("robustness", "placebos", "shortcuts"):
-        if name in analyses:
-            getattr(report, name)(ledger.subject(analyses[name]))
-    if other := stored.get("alternative"):
-        report.beside(ledger.subject(analyses["alternative_summary"]), names=[other["own_name"], other["name"]])
-    report.published(stored.get("published", {}), "")
-    return report
+            elif f'{data_uri(text.encode(), "text/csv" if found[2] == "csv" else "text/plain")}"' not in whole_page:
+                yield f"The copy of {file} inside {PAGE} differs from it."
 
 
 def _markup(block: Table | Text) -> str:
-    """A block as the page holds it."""
-    return render_blocks([block]).strip().partition("\n")[2].rpartition("\n")[0]
+    """A block as the page holds it, without its links to files."""
+    return re.sub(_LINKS, "", render_blocks([block])).strip().partition("\n")[2].rpartition("\n")[0].strip()
 
 
 def _same_cells(first: str, second: str) -> bool:

@@ -1,28 +1,32 @@
 """`Report`: a list of sections on one set of results, to show one by one and to save together."""
 
-import html
-import os
 import uuid
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
-from pathlib import Path
+from dataclasses import replace
+from functools import partial
 from typing import Any
-from urllib.parse import quote
-
-from IPython import get_ipython
-from IPython.display import display
 
 from receval_nb.common.errors import DataWarning, InputError, closest, require_choice, suggest
-from receval_nb.io.paths import PathLike, located
+from receval_nb.io.paths import PathLike
 from receval_nb.models.names import is_built_in
 from receval_nb.protocols.split import Split
-from receval_nb.report import folder, saving
+from receval_nb.report import saving
 from receval_nb.report.basis import Basis
 from receval_nb.report.contents import CONTENTS, Recipe, in_order
 from receval_nb.report.papers import cape, sten
 from receval_nb.report.section import Section
-from receval_nb.report.sections import checks, claims, controls, finding, own, provenance, scores, shortcuts, slices
+from receval_nb.report.sections import (
+    alternative,
+    checks,
+    claims,
+    controls,
+    finding,
+    own,
+    provenance,
+    shortcuts,
+    slices,
+)
 from receval_nb.results import Placebos, Results, Robustness, Shortcuts, Tuning
 from receval_nb.results.slices import Key
 
@@ -61,6 +65,7 @@ class Report:
         self._basis = Basis(results, split, baseline, margin, command)
         self._recipes = {name: recipe for name, recipe in CONTENTS.items() if recipe}
         self._made: dict[str, Section | None] = {}
+        self._summing_up: list[Section] = []
         self._own_titles: list[str] = []
         self._id = uuid.uuid4().hex
         self._section("scores")  # a wrong baseline or margin is refused now
@@ -75,8 +80,10 @@ class Report:
     def sections(self) -> list[Section]:
         """All that `save` writes, in the page's order."""
         body = in_order(filter(None, map(self._section, list(self._recipes))))
-        summing_up = [finding.finding_section(self._basis, body), provenance.methods_section(self._basis, body)]
-        return in_order([*body, *map(self._stamped, summing_up)])
+        if not self._summing_up:
+            made = [finding.finding_section(self._basis, body), provenance.methods_section(self._basis, body)]
+            self._summing_up = list(map(self._stamped, made))
+        return in_order([*body, *self._summing_up])
 
     def add(self, title: str | Section | None, *content: Any) -> Section | None:
         """Add a section of your own, from text, matplotlib or seaborn figures, and DataFrames.
@@ -97,7 +104,7 @@ class Report:
         return self._put(section.id, lambda _: section)
 
     def finding(self) -> Section:
-        """The answer in a sentence, every verdict, and the warnings of all sections."""
+        """The answer in a sentence, all scores in a figure, and the warnings of all sections."""
         return self.sections[0]
 
     def scores(self) -> Section | None:
@@ -184,7 +191,7 @@ class Report:
 
     def beside(self, other: Results, *, names: Sequence[str], text: str = "") -> Section | None:
         """Add the same models' scores under another protocol. `names` labels this protocol and that one."""
-        return self._put("alternative", lambda basis: scores.alternative_section(basis, other, names, text))
+        return self._put("alternative", lambda basis: alternative.alternative_section(basis, other, names, text))
 
     def published(self, figures: Mapping[str, Mapping[str, float]], text: str) -> Section | None:
         """Add published scores, as `{metric: {model: score}}`, beside ours. `text` says how far they compare."""
@@ -202,31 +209,17 @@ class Report:
         """Short for `add(rv.report.cape.positions(models, split, user))`."""
         return self.add(cape.positions(models, self._basis.needed_split(), user))
 
-    def save(self, out_dir: PathLike) -> None:
+    def save(self, out_dir: PathLike, *, ids: bool = True) -> None:
         """Write the page, tables, figures, methods, outcomes and, last, `results.json`.
 
+        With `ids=False`, the outcomes hold numbers in place of users' and items' ids, and no titles.
         An earlier report in the folder moves to `previous/`. Files that the kit did not write are never replaced.
         """
-        if not out_dir:
-            raise InputError("out_dir is empty. Name a folder for the report, such as reports/mine.")
-        target = located(out_dir)
+        basis = self._basis
         sections = self.sections
-        saving.save(target, self.title, self._basis, sections)
-        if hasattr(get_ipython(), "kernel"):
-            self._announce(target / folder.PAGE, sections)
-
-    def _announce(self, page: Path, sections: list[Section]) -> None:
-        """The executed notebook carries the whole page, for `receval render`."""
-        link = f'<a href="{quote(Path(os.path.relpath(page)).as_posix())}" target="_blank">{html.escape(str(page))}</a>'
-        said = "Saved {}, with its tables, figures and results.json."
-        carried = {
-            "title": self.title,
-            "simulated": self.results.study.origin.simulated,
-            "report": self._id,
-            "parts": [asdict(section.rendered) for section in sections],
-        }
-        shown = {"text/html": f'<p class="mathjax_ignore">{said.format(link)}</p>', "text/plain": said.format(page)}
-        display(shown, raw=True, metadata={"receval": carried})
+        methods = saving.methods_of(basis, sections)
+        write_outcomes = partial(basis.ledger.write, ids=ids)
+        saving.save(out_dir, self.title, sections, saving.record_of(basis, sections), methods, write_outcomes)
 
     def _section(self, name: str) -> Section | None:
         return self._made[name] if name in self._made else self._put(name, self._recipes[name])
@@ -234,6 +227,7 @@ class Report:
     def _put(self, name: str, recipe: Recipe) -> Section | None:
         section = recipe(self._basis)
         self._recipes[name] = recipe
+        self._summing_up = []
         self._made[name] = section and self._stamped(section)
         return self._made[name]
 

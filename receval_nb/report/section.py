@@ -1,15 +1,16 @@
 """`Section`: one titled part of a report, which also displays by itself in a notebook."""
 
-import base64
 import io
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import matplotlib.figure
+import matplotlib.text
 
-from receval_nb.report.page import Rendered, render_blocks, stylesheet
+from receval_nb.report.page import Rendered, data_uri, render_blocks, stylesheet
 from receval_nb.report.plotting import SIMULATED, SIMULATED_LOOK, at_column_width, theme
 from receval_nb.report.tables import Table
 
@@ -33,7 +34,11 @@ class Figure:
 
     @property
     def uri(self) -> str:
-        return "data:image/png;base64," + base64.b64encode(self.png).decode()
+        return data_uri(self.png, "image/png")
+
+    @property
+    def words(self) -> str:
+        return " ".join(text.get_text() for text in self.drawing.findobj(matplotlib.text.Text))
 
     def pdf(self) -> bytes:
         return _saved(at_column_width(self.drawing), "pdf")
@@ -64,7 +69,8 @@ class Snapshot(Figure):
 
 
 def _saved(drawing: matplotlib.figure.Figure, kind: str, **options: Any) -> bytes:
-    with theme():
+    with theme(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # saving a report names them all, once
         drawing.savefig(buffer := io.BytesIO(), format=kind, dpi=160, metadata=_UNDATED[kind], **options)
     return buffer.getvalue()
 
@@ -79,22 +85,37 @@ class Text:
     lines: Sequence[str]
 
 
+class Claim(NamedTuple):
+    """A sentence, and the difference in the primary metric and the verdict that it is about."""
+
+    sentence: str
+    difference: float | None = None
+    verdict: str = ""
+
+
 Block = str | Text | Table | Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Section:
-    """It may also give the report a `claim` to open with, `cautions` for the opening, and `methods`."""
+    """It may also give the report a `claim` to open with, `cautions` for the opening, and `methods`.
+
+    On the page it is folded away under its title and its `answer`, unless it has blocks to be `shown`.
+    """
 
     id: str
     title: str
     blocks: Sequence[Block]
     simulated: bool = False
     knows_target_time: bool = False
-    claim: str = ""
-    #: The difference in the primary metric that the claim is about.
-    difference: float | None = None
+    answer: str = ""
+    #: How many of the first blocks stand open. The rest are folded under the heading `more`.
+    shown: int = 0
+    more: str = ""
+    claim: "Claim | None" = None
     cautions: Sequence[str] = ()
+    #: A clause for the claim's own sentence, if this section overturns or weakens it.
+    caveat: str = ""
     #: What each shortcut that works is worth, in the primary metric.
     shortcuts: Mapping[str, float] = field(default_factory=dict)
     methods: Sequence[str] = ()
@@ -110,7 +131,9 @@ class Section:
 
     @cached_property
     def rendered(self) -> Rendered:
-        return Rendered(self.id, self.title, render_blocks(self.blocks))
+        return Rendered(
+            self.id, self.title, render_blocks(self.blocks, self.shown, self.more), self.answer, not self.shown
+        )
 
     @property
     def part(self) -> Rendered:

@@ -8,36 +8,22 @@ from typing import ClassVar
 
 import pandas as pd
 
-_LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "−": "$-$",
-    "–": "--",
-    "×": r"$\times$",
-    "▲": r"$\uparrow$",
-    "▼": r"$\downarrow$",
-    "≈": r"$\approx$",
-    "\n": " ",
-    "\r": " ",
-}
-MARKS = {"better": "▲", "worse": "▼", "equivalent": "≈"}
-# About as many characters as fit across a page in the tables' font.
-_PAGE_WIDTH = 95
+from receval_nb.report.latex import table_latex
+
+MARKS = {"better": "▲", "worse": "▼", "equivalent": "≈", "beats all": "*"}
 
 
 @dataclass(frozen=True)
 class Cell:
-    """`detail` is shown smaller. `kind` is "number", "best", "hash", a verdict, or empty for plain text."""
+    """`detail` is shown smaller. `kind` is "number", "best", "second", "hash", a verdict, or empty for plain text."""
 
     text: str
     detail: str = ""
     kind: str = ""
     #: A verdict, which is shown as one of `MARKS` after the text.
     verdict: str = ""
+    #: A standard deviation.
+    spread: str = ""
 
     @property
     def mark(self) -> str:
@@ -56,6 +42,8 @@ class Table:
     frame: pd.DataFrame
     simulated: bool = False
     knows_target_time: bool = False
+    #: Headings above the header, each with the number of columns that it spans.
+    groups: Sequence[tuple[str, int]] = ()
 
     @property
     def full_caption(self) -> str:
@@ -63,8 +51,13 @@ class Table:
         return " ".join([*(mark for mark, holds in marks.items() if holds), self.caption])
 
     @property
+    def words(self) -> str:
+        cells = (f"{cell.text} {cell.detail}" for row in self.rows for cell in row)
+        return " ".join([self.caption, *(name for name, _ in self.groups), *self.header, *cells])
+
+    @property
     def numeric(self) -> list[bool]:
-        return [any(row[i].kind in ("number", "best") for row in self.rows) for i in range(len(self.header))]
+        return [any(row[i].kind in ("number", "best", "second") for row in self.rows) for i in range(len(self.header))]
 
     def csv(self) -> str:
         """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
@@ -75,64 +68,11 @@ class Table:
         return safe.to_csv(index=False, lineterminator="\n")
 
     def latex(self) -> str:
-        header = [Cell(name) for name in self.header]
-        lines = [
-            r"% Needs \usepackage{booktabs}",
-            r"\begin{table*}",
-            r"\centering\small",
-            rf"\caption{{{escape_latex(self.full_caption)}}}",
-            rf"\begin{{tabular}}{{{self._latex_columns()}}}",
-            r"\toprule",
-            _latex_row(header),
-            r"\midrule",
-            *map(_latex_row, self.rows),
-            r"\bottomrule",
-            r"\end{tabular}",
-            r"\end{table*}",
-        ]
-        return "\n".join(lines) + "\n"
-
-    def _latex_columns(self) -> str:
-        """If the table is too wide for a page, its columns share the page's width, and their text wraps."""
-        columns = [[Cell(name), *cells] for name, *cells in zip(self.header, *self.rows, strict=True)]
-        if sum(max(len(cell.text) + 0.8 * len(cell.detail) + 3 for cell in cells) for cells in columns) <= _PAGE_WIDTH:
-            return "".join("r" if numeric else "l" for numeric in self.numeric)
-        words = [
-            max(len(word) for cell in cells for word in f"{cell.text} {cell.detail} x".split()) for cells in columns
-        ]
-        needs = [
-            min(word, 32)
-            + 3
-            + min(max(max(len(cell.text), 0.8 * len(cell.detail)) for cell in cells[1:] or cells) - word, 60) / 2
-            for word, cells in zip(words, columns, strict=True)
-        ]
-        return "".join(rf"p{{\dimexpr{need / sum(needs) - 0.0005:.3f}\linewidth-2\tabcolsep}}" for need in needs)
+        return table_latex(self)
 
 
 def _not_a_formula(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+@-]|[\t\r]", cell) else cell
-
-
-def escape_latex(text: str) -> str:
-    r"""
-    >>> print(escape_latex("a_b & $c$"))
-    a\_b \& \$c\$
-    """
-    return text.translate(str.maketrans(_LATEX))
-
-
-def _latex_row(cells: Sequence[Cell]) -> str:
-    written = []
-    for cell in cells:
-        text = rf"\textbf{{{escape_latex(cell.text)}}}" if cell.kind == "best" else escape_latex(cell.text)
-        if cell.kind == "hash":
-            text = r"\allowbreak{}".join(re.findall(".{1,16}", text))
-        written.append(
-            text + escape_latex(cell.mark) + (rf" {{\scriptsize({escape_latex(cell.detail)})}}" if cell.detail else "")
-        )
-    row = " & ".join(written)
-    # After a line break, a leading [ or * would be read as that command's argument.
-    return ("{}" if row.lstrip().startswith(("[", "*")) else "") + row + r" \\"
 
 
 def decimals(rows: pd.DataFrame) -> int:

@@ -10,7 +10,7 @@ from receval_nb.common.words import count
 from receval_nb.io.files import FAULTS, content_hash, file_hash, plain
 from receval_nb.io.paths import PathLike, located
 from receval_nb.report import redrawing
-from receval_nb.report.folder import RESULTS, stored_results
+from receval_nb.report.folder import RESULTS, reports_in, stored_results
 from receval_nb.report.ledger import StoredLedger, inside
 from receval_nb.report.saving import FORMAT, WORDING
 from receval_nb.results import storage
@@ -26,19 +26,25 @@ _FORMAT_1 = (
 def verify(folder: PathLike) -> str:
     """Recompute each number, table and the finding from the stored outcomes, and check all else against its hash.
 
-    Returns what was checked, or raises an `InputError` that names each difference. It shows that a folder is
-    as it was written and agrees with itself; only running its command again shows that the outcomes are real.
+    The folder is a report's, or a batch's. Returns what was checked, or raises an `InputError` that names each
+    difference. It shows that a folder is as it was written and agrees with itself; only running its command again
+    shows that the outcomes are real.
     """
     path = located(folder)
+    if not stored_results(path) and (entries := reports_in(path)):
+        return _verify_all(entries)
     if not (stored := stored_results(path)):
         raise InputError(f"{path} has no readable {RESULTS} of receval's. Give the folder of one finished report.")
     if stored["format"] not in range(1, FORMAT + 1):
         raise InputError(f"{path} has format {stored['format']!r}, and this receval reads up to {FORMAT}. Upgrade it.")
     try:
         faults = list(_changed(path, stored))
-        records = _records(stored)
+        records = [] if "across" in stored else _records(stored)
     except (*FAULTS, AttributeError) as error:
         raise InputError(f"{path / RESULTS} is damaged ({error!r}). Run the report's command again.") from None
+    if "across" in stored:
+        raise_all(faults)
+        return "Verified by hash alone. For the numbers, verify each dataset's own report."
     is_first = stored["format"] == 1
     ledger = StoredLedger(path, 1 if is_first else VERSION)
     for name, record in records:
@@ -65,6 +71,17 @@ def verify(folder: PathLike) -> str:
         f"of {RESULTS} with their hashes."
     )
     return said + (_FORMAT_1 if is_first else "")
+
+
+def _verify_all(entries: list[Path]) -> str:
+    said, faults = [], []
+    for entry in entries:
+        try:
+            said.append(f"{entry.name}: {verify(entry)}")
+        except InputError as error:
+            faults += [f"{entry.name}: {fault}" for fault in error.faults]
+    raise_all(faults)
+    return "\n".join(said)
 
 
 def _records(stored: Mapping[str, Any]) -> list[tuple[str, Any]]:

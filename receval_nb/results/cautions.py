@@ -1,6 +1,6 @@
 """What a reader must know before trusting a set of results."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -37,21 +37,21 @@ def failed(failures: Sequence[Failure], shown: Sequence[str]) -> list[str]:
     return said
 
 
-def warnings(results: Outcomes) -> list[str]:
+def warnings(results: Outcomes, named: Callable[[str], str] = str) -> list[str]:
     study = results.study
     found = list(study.origin.warnings)
     own: dict[str, dict[str, None]] = {}
     for run in results.runs:
         for warning in run.warnings:
-            own.setdefault(warning, {})[run.model] = None
+            own.setdefault(warning, {})[named(run.model)] = None
     found += [f"{several(models, 'model')}: {warning}" for warning, models in own.items()]
     for caution, text in _SEEDS.items():
-        if models := [model for model in results.models if results.caution(model) == caution]:
+        if models := [named(model) for model in results.models if results.caution(model) == caution]:
             found.append(f"{several(models, 'model')} {text}")
-    clicks = [(run.model, run.outcome) for run in results.runs if isinstance(run.outcome, Clicks)]
+    clicks = [(named(run.model), run.outcome) for run in results.runs if isinstance(run.outcome, Clicks)]
     if raw := dict.fromkeys(model for model, outcome in clicks if not are_probabilities(outcome.scores)):
         found.append(f"Logloss is undefined for {listing(raw)}: the scores are not probabilities.")
-    if clicks and (backwards := list(results.summary("auc").query("high < 0.5")["model"])):
+    if clicks and (backwards := list(map(named, results.summary("auc").query("high < 0.5")["model"]))):
         found.append(
             f"The AUC of {several(backwards, 'model')} is clearly under one half, so the reverse order would score "
             "better. Look for a flipped sign or label, or for a split whose test rows differ in kind from training's."

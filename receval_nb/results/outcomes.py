@@ -1,7 +1,7 @@
 """`Outcomes`: the runs, and each user's value of a metric. The analyses build on it, and `Results` offers them."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -192,6 +192,13 @@ class Outcomes:
             traits=self.traits and self.traits.only(kept),
         )
 
+    def without_ids(self) -> Self:
+        """The same runs, with users and items called by their positions, as "#0", and without titles."""
+        traits = self.traits and Traits(
+            self.traits.queries, self.traits.popularity.set_axis(_positions(self.traits.popularity))
+        )
+        return self._but(user_ids=_positions(self.user_ids), traits=traits)
+
     def measured(self, **changes: object) -> Self:
         """The same runs under other `cutoffs`, `primary`, `families` of metrics, `recipe` or `gauc_weights`."""
         for name in changes:
@@ -220,3 +227,7 @@ class Outcomes:
         if metrics is None:
             return self.metrics
         return [canonical(metric) for metric in ([metrics] if isinstance(metrics, str) else metrics)]
+
+
+def _positions(values: Sized) -> pd.Index:
+    return "#" + pd.RangeIndex(len(values)).astype("str")

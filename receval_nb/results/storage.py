@@ -54,8 +54,8 @@ def read_results(folder: Path, *, checked: bool = True) -> dict[str, Any]:
     """The arguments of `Results`. If `checked`, a file that was changed is refused."""
     if not (folder / MANIFEST).is_file():
         raise InputError(
-            f"{folder} holds no stored outcomes. They lie in a report's folder, under outcomes/, but are not "
-            "published with it. Run the report's command again to make them."
+            f"{folder} holds no stored outcomes. They lie in a report's folder, under outcomes/, unless it was "
+            "published without them. Run the report's command again to make them."
         )
     try:
         manifest = read_json(folder / MANIFEST)

@@ -41,7 +41,7 @@ class Backbone(NeuralModel):
     TASK: ClassVar[str] = "click"
     #: Whether it has position tables of its own, as `encoding="native"`.
     NATIVE: ClassVar[bool] = False
-    STANDARD: ClassVar[dict[str, Any]] = {"epochs": 12, "patience": 12}
+    STANDARD: ClassVar[dict[str, Any]] = {"epochs": 24, "patience": 24}
     SEARCH: ClassVar[dict[str, Any]] = {
         "l2": {"low": 1e-4, "high": 1e-2, "log": True},
         "learning_rate": {"low": 0.001, "high": 0.03, "log": True},

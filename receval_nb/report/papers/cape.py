@@ -8,7 +8,8 @@ import numpy as np
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.common.words import count
 from receval_nb.protocols.split import Split
-from receval_nb.report.plotting import GREY, canvas, name_lines, style
+from receval_nb.report.names import column_name
+from receval_nb.report.plotting import GREY, canvas, column_look, name_lines
 from receval_nb.report.section import Figure, Section
 from receval_nb.report.sections.claims import published_section
 from receval_nb.results import Results
@@ -70,28 +71,27 @@ def positions(models: Mapping[str, Any], split: Split, user: object = "") -> Sec
     with canvas((5.6, 2.8), simulated=split.data.simulated) as (figure, axes):
         lines = []
         longest = 0
-        for index, model in enumerate(models.values()):
+        for name, model in models.items():
             found = model.positions(query)
             ages = np.arange(len(found), 0, -1)
             longest = max(longest, len(found))
-            lines += axes.plot(ages, found["position"], linewidth=1.3, **style(index))
+            lines += axes.plot(ages, found["position"], linewidth=1.3, **column_look(name, list(models)))
         lines += axes.plot([1, longest], [1, longest], color=GREY, linestyle=":")
+        alike = np.zeros(0, bool)
         if train.categories is not None:
-            for age in (
-                np.flatnonzero(train.categories[query.sequences[0][::-1][:longest]] == train.categories[query.items[0]])
-                + 1
-            ):
-                axes.axvspan(age - 0.5, age + 0.5, color=GREY, alpha=0.15, linewidth=0)
+            alike = train.categories[query.sequences[0][::-1][:longest]] == train.categories[query.items[0]]
+        for age in np.flatnonzero(alike) + 1:
+            axes.axvspan(age - 0.5, age + 0.5, color=GREY, alpha=0.15, linewidth=0)
         axes.set(
             xlabel="Items back from the target", ylabel="Position given", xlim=(longest + 0.5, 0.5), ylim=(0, None)
         )
         axes.locator_params(axis="x", integer=True)
-        name_lines(figure, lines, [*models, "plain count"])
+        name_lines(figure, lines, [*map(column_name, models), "plain count"])
     caption = (
         f"The positions that trained DIN models give to one test history of {count(longest, 'item')}. Each step is "
         "one item's gate: CoPE counts the items that score high against the target, and CAPE those that score low."
     )
-    if train.categories is not None:
+    if alike.any():
         caption += " Shaded items share the target's category."
     return Section(
         "positions", "Positions in one history", [Figure("positions", figure, caption)], split.data.simulated

@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from receval_nb.common.words import count, listing, several
+from receval_nb.common.words import count, listing
 from receval_nb.protocols.study import Study
 from receval_nb.report.basis import Basis
 from receval_nb.report.blind import scrub
+from receval_nb.report.names import metric_name, name_of, names_of
 from receval_nb.report.section import Section, Text
-from receval_nb.report.sections.scores import metric_name
 from receval_nb.report.tables import Cell, Table, decimals, number
 from receval_nb.results import Results, Tuning
 
@@ -26,13 +26,15 @@ def audit_section(basis: Basis) -> Section | None:
         [
             Cell(row.check[0].upper() + row.check[1:]),
             Cell(row.status, kind=row.status.replace(" ", "-")),
-            Cell(row.found, row.advice),
+            Cell(row.found),
         ]
         for row in frame.itertuples()
     ]
     caption = "The audit of the split. A warning can change a verdict; a caution limits what the scores mean."
-    table = Table("audit", caption, ["Check", "Status", "What was found, and what to do"], rows, frame)
-    return Section("audit", "Is it a leak?", [table], cautions=_audit_cautions(study))
+    table = Table("audit", caption, ["Check", "Status", "What was found"], rows, frame)
+    found = [count(n, status) for status in ("warning", "caution") if (n := int((frame["status"] == status).sum()))]
+    answer = f"The audit has {listing(found)}." if found else "The audit finds nothing."
+    return Section("audit", "Is it a leak?", [table], answer=answer, cautions=_audit_cautions(study))
 
 
 def _audit_cautions(study: Study) -> list[str]:
@@ -68,6 +70,7 @@ def power_section(basis: Basis, baseline: str = "") -> Section | None:
     open_ones = table[table["seeds_needed"].notna()]
     said = f"This study would usually detect a difference in {name} of {number(typical, places)}"
     said += f" ({typical / base:.1%} of the score), and might well miss a smaller one." if base else "."
+    limit = f"{typical / base:.{0 if typical > 0.1 * base else 1}%} of the score" if base else number(typical, places)
     if (most := table["detectable"].max()) > 2 * (least := table["detectable"].min()):
         said += f" Its tests differ: the limit runs from {number(least, places)} to {number(most, places)}."
     if len(open_ones):
@@ -78,9 +81,8 @@ def power_section(basis: Basis, baseline: str = "") -> Section | None:
         )
     rows = [
         [
-            Cell(row.model),
-            Cell(row.baseline),
-            Cell(number(row.difference, places, signed=True), kind="number", verdict=row.verdict),
+            Cell(name_of(results, row.model)),
+            Cell(name_of(results, row.baseline)),
             Cell(number(row.detectable, places), kind="number"),
             Cell("unknown" if math.isnan(row.seed_share) else f"{row.seed_share:.0%}", kind="number"),
             Cell(_seeds(row), kind="number"),
@@ -92,9 +94,16 @@ def power_section(basis: Basis, baseline: str = "") -> Section | None:
         "correction where that applies. The variance that is not from seeds is from the sample of users. The seeds "
         "needed assume that the observed difference is the true one, so they are a rough guide."
     )
-    header = ["Model", "Against", "Difference", "Detectable", "Variance from seeds", "Seeds needed"]
+    header = ["Model", "Against", "Detectable", "Variance from seeds", "Seeds needed"]
     shown = Table("power", caption, header, rows, table)
-    return Section("power", "Could this study have seen it?", [said, shown], record={"power_baseline": baseline})
+    return Section(
+        "power",
+        "Could this study have seen it?",
+        [said, shown],
+        answer=f"It would usually detect {limit}.",
+        caveat=f"the tests would usually miss a difference under {limit}",
+        record={"power_baseline": baseline},
+    )
 
 
 def _seeds(row: Any) -> str:
@@ -112,7 +121,7 @@ def tuning_section(basis: Basis, tuning: Tuning) -> Section:
         failed = int((trials["error"] != "").sum())
         rows.append(
             [
-                Cell(model),
+                Cell(name_of(basis.results, str(model))),
                 Cell(scrub("; ".join(f"{option}: {_range(given)}" for option, given in tuning.spaces[model].items()))),
                 Cell(
                     scrub(", ".join(f"{option}={_short(value)}" for option, value in best.options.items()))
@@ -139,6 +148,7 @@ def tuning_section(basis: Basis, tuning: Tuning) -> Section:
         "tuning",
         "Was tuning fair?",
         [said, table, Text("warnings", cautions)],
+        answer=cautions[0] if cautions else f"Each model had {count(tuning.budget, 'trial')}.",
         cautions=cautions,
         methods=[f"Each tuned model had {tuning.budget} trials with Optuna, on validation data alone."],
         record={"tuning": {"trials": tuning.budget, "metric": tuning.metric, **searched}},
@@ -152,7 +162,7 @@ def _tuning_cautions(results: Results, tuning: Tuning) -> list[str]:
         for model in results.models
         if model not in tuning.chosen and ("=" in results.of(model)[0].description or results.of(model)[0].curve)
     ]
-    return [f"{several(untuned, 'model')} ran untuned, against models that were tuned."] if untuned else []
+    return [f"{names_of(results, untuned)} ran untuned, against models that were tuned."] if untuned else []
 
 
 def _range(given: Any) -> str:

@@ -6,11 +6,14 @@ import pandas as pd
 
 from receval_nb.common.words import count, listing
 from receval_nb.report.basis import Basis
-from receval_nb.report.plotting import canvas, name_columns, name_lines, style
+from receval_nb.report.names import metric_name, name_of, names_of, reconstructions
+from receval_nb.report.plotting import canvas, look, name_columns, name_lines, style
 from receval_nb.report.section import Block, Figure, Section, Text
-from receval_nb.report.sections.scores import metric_name, reconstructions, verdict_cell
+from receval_nb.report.sections.scores import in_order_of_score, verdict_cell
 from receval_nb.report.tables import Cell, Table, decimals, number, p_value, span
 from receval_nb.results import REPEATS_ONLY, Placebos, Results, Robustness
+
+_MOST_LINES = 8
 
 
 def _summary(basis: Basis, name: str, controls: Robustness | Placebos) -> pd.DataFrame:
@@ -19,7 +22,8 @@ def _summary(basis: Basis, name: str, controls: Robustness | Placebos) -> pd.Dat
 
 
 def robustness_section(basis: Basis, protocols: Robustness) -> Section:
-    table = _summary(basis, "robustness", protocols)
+    results = basis.results
+    table, repeats = _distinct(_summary(basis, "robustness", protocols))
     models = list(table["model"].unique())
     rows = []
     own = table[table["protocol"] == table["protocol"].iloc[0]]
@@ -31,21 +35,25 @@ def robustness_section(basis: Basis, protocols: Robustness) -> Section:
         rows.append(
             [
                 Cell(protocol, metric_name(protocols.results[protocol], leader["metric"])),
-                Cell(leader["model"]),
+                Cell(name_of(results, leader["model"])),
                 Cell(number(leader["value"], places), span(leader["low"], leader["high"], places), "number"),
                 Cell(number(usual["value"], places), f"place {usual['place']}", "number"),
                 Cell(behind or "leads", REPEATS_ONLY if REPEATS_ONLY in usual["caution"] else "", behind),
             ]
         )
+    who = name_of(results, first)
     caption = (
-        f"The leader under each protocol, and how {first}, which leads as reported, stands against it. The correction "
+        f"The leader under each protocol, and how {who}, which leads as reported, stands against it. The correction "
         "covers all pairs of models under a protocol. Scores under different protocols cannot be compared."
     )
-    header = ["Protocol", "Leader", "Its score", first, "Against the leader"]
+    header = ["Protocol", "Leader", "Its score", who, "Against the leader"]
     moved = int(sum(list(part["place"]) != list(own["place"]) for _, part in table.groupby("protocol")))
     said = f"The order of the models changes under {moved} of {count(len(rows) - 1, 'other protocol')}. "
-    cautions = _robustness_cautions(table)
-    said += " ".join(cautions) or f"{first} scores best under all of them."
+    lost = table[(table["model"] == first) & (table["place"] > 1)]
+    sure = list(lost.loc[lost["verdict"] == "worse", "protocol"])
+    cautions = _robustness_cautions(basis, models, who, lost)
+    said += " ".join(cautions) or f"{who} scores best under all of them."
+    is_winner = first == in_order_of_score(results)[0]
     blocks: list[Block] = [
         _places(basis.results, table, models),
         Table("robustness", caption + reconstructions(protocols.own, models), header, rows, table),
@@ -53,44 +61,56 @@ def robustness_section(basis: Basis, protocols: Robustness) -> Section:
     return Section(
         "robustness",
         "Does the winner survive the protocol?",
-        [said, *blocks, untried(protocols.skipped)],
+        [said, *blocks, untried(protocols.skipped), Text("list", repeats)],
+        answer=f"{who} {'loses' if len(lost) else 'keeps'} the lead among the {count(len(models), 'model')} tried.",
         cautions=cautions,
+        caveat=f"{who} loses its lead with {listing(sure)}" if sure and is_winner else "",
+        record={"untried_robustness": protocols.skipped},
     )
 
 
-def _robustness_cautions(table: pd.DataFrame) -> list[str]:
-    first = table.loc[table["verdict"] == "leader", "model"].iloc[0]
-    lost = table[(table["model"] == first) & (table["place"] > 1)]
-    if lost.empty:
-        return []
-    sure = lost.loc[lost["verdict"] == "worse", "protocol"]
-    if sure.empty:
-        how = "though never significantly"
-    elif len(sure) < len(lost):
-        how = f"significantly so with {listing(sure)}"
-    else:
-        how = "each time significantly" if len(lost) > 1 else "and significantly so"
-    models = count(table["model"].nunique(), "model")
-    return [
-        f"Among {models} tried under other protocols, {first} loses its lead with {listing(lost['protocol'])}, {how}."
-    ]
+def _distinct(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """Without the protocols that repeat another's scores, and a sentence on each of those."""
+    firsts: dict[tuple[float, ...], str] = {}
+    repeats = []
+    for protocol, part in table.groupby("protocol", sort=False):
+        first = firsts.setdefault(tuple(part["value"].round(12)), str(protocol))
+        if first != protocol:
+            repeats.append(f"Not shown: {protocol}, which gives the same scores as {first}.")
+    return table[table["protocol"].isin(firsts.values())], repeats
+
+
+def _robustness_cautions(basis: Basis, tried: list[str], leader: str, lost: pd.DataFrame) -> list[str]:
+    results = basis.results
+    subject = basis.focus or in_order_of_score(results)[0]
+    said = []
+    if subject not in tried:
+        share = f"{len(tried)} of the {len(results.models)} models"
+        said.append(f"Other protocols were tried for only {share}, and not for {name_of(results, subject)}.")
+    if len(lost):
+        sure = lost.loc[lost["verdict"] == "worse", "protocol"]
+        how = f"significantly so with {listing(sure)}" if len(sure) else "though never significantly"
+        if len(sure) == len(lost):
+            how = "each time significantly" if len(lost) > 1 else "and significantly so"
+        among = "those" if said else f"the {count(len(tried), 'model')} tried under other protocols"
+        said.append(f"{leader}, the best of {among}, loses that place with {listing(lost['protocol'])}, {how}.")
+    return [" ".join(said)] if said else []
 
 
 def _places(results: Results, table: pd.DataFrame, models: list[str]) -> Figure:
     protocols = list(table["protocol"].unique())
-    with canvas((5.6, 1.3 + 0.24 * len(models)), simulated=results.study.origin.simulated) as (figure, axes):
+    best = table.groupby("model", sort=False)["place"].min().sort_values(kind="stable").index[:_MOST_LINES]
+    with canvas((5.6, 1.3 + 0.24 * min(len(models), 12)), simulated=results.study.origin.simulated) as (figure, axes):
         lines = []
-        known = list(dict.fromkeys([*results.models, *models]))
-        for model in models:
-            lines += axes.plot(
-                table.loc[table["model"] == model, "place"].to_numpy(), linewidth=1.3, **style(known.index(model))
-            )
+        for extra, model in enumerate(best):
+            own = look(results, model) if model in results.models else style(len(results.models) + extra)
+            lines += axes.plot(table.loc[table["model"] == model, "place"].to_numpy(), linewidth=1.3, **own)
         name_columns(axes, protocols, 9)
-        axes.set(ylabel="Place", ylim=(len(models) + 0.5, 0.5), yticks=range(1, len(models) + 1))
-        name_lines(figure, lines, models)
-    caption = (
-        "Each model's place under each protocol. Where lines cross, the protocol decides the order, or chance does."
-    )
+        axes.set(ylabel="Place", ylim=(len(models) + 0.5, 0.5))
+        axes.locator_params(axis="y", integer=True)
+        name_lines(figure, lines, [name_of(results, model) for model in best])
+    whose = "Each model's place" if len(best) == len(models) else f"The places of the {len(best)} best models"
+    caption = f"{whose} under each protocol. Where lines cross, the protocol decides the order, or chance does."
     return Figure("robustness", figure, caption)
 
 
@@ -101,7 +121,7 @@ def placebo_section(basis: Basis, placebos: Placebos) -> Section:
     places = decimals(table)
     rows = [
         [
-            Cell(row.model),
+            Cell(name_of(own, row.model)),
             Cell(row.placebo),
             Cell(number(row.placebo_value, places), f"from {number(row.value, places)}", "number"),
             Cell(number(row.drop, places, signed=True), span(row.low, row.high, places, signed=True), "number"),
@@ -113,7 +133,7 @@ def placebo_section(basis: Basis, placebos: Placebos) -> Section:
     said = [
         f"With {placebo}, "
         + (
-            f"a drop is shown for {listing(hurt)}."
+            f"a drop is shown for {names_of(own, hurt)}."
             if (hurt := list(part.loc[part["verdict"] == "worse", "model"]))
             else "no drop is shown."
         )
@@ -134,14 +154,20 @@ def placebo_section(basis: Basis, placebos: Placebos) -> Section:
         "placebos",
         "Does the gain come from where it is claimed?",
         blocks,
-        cautions=_placebo_cautions(table, basis.focus),
+        answer=" ".join(said),
+        cautions=_placebo_cautions(table, basis),
+        record={"untried_placebos": placebos.skipped},
     )
 
 
-def _placebo_cautions(table: pd.DataFrame, model: str) -> list[str]:
+def _placebo_cautions(table: pd.DataFrame, basis: Basis) -> list[str]:
     """About the model that a report is on."""
-    idle = table.loc[(table["model"] == model) & (table["verdict"] != "worse"), "placebo"]
-    return [f"{model} shows no significant drop with {' or with '.join(idle)}."] if len(idle) else []
+    idle = table.loc[(table["model"] == basis.focus) & (table["verdict"] != "worse"), "placebo"]
+    return (
+        [f"{name_of(basis.results, basis.focus)} shows no significant drop with {' or with '.join(idle)}."]
+        if len(idle)
+        else []
+    )
 
 
 def untried(skipped: Mapping[str, str]) -> Text:

@@ -35,7 +35,9 @@ def data_section(split: Split | Study) -> Section:
     if isinstance(split, Split):
         blocks += [_activity(split), _long_tail(split)]
         blocks += [] if split.data.time_unit == "position" else [_time(split)]
-    return Section("data", "Data", blocks, origin.simulated)
+    size = origin.steps[-1]
+    answer = f"{count(size.users, 'user')}, {count(size.items, 'item')}, {count(size.events, 'event')}."
+    return Section("data", "Data", blocks, origin.simulated, answer=answer)
 
 
 def _activity(split: Split) -> Figure:

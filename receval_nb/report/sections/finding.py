@@ -1,63 +1,135 @@
-"""The report's opening: the answer in a sentence, computed from the verdicts."""
+"""The report's opening: the claim in a sentence, all scores in a figure, and what could be wrong."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 
 import pandas as pd
 
-from receval_nb.common.words import count, listing, several
-from receval_nb.metrics.records import direction
+from receval_nb.common.words import count, listing
+from receval_nb.metrics.records import direction, record
 from receval_nb.report.basis import Basis
-from receval_nb.report.section import Block, Section, Text
-from receval_nb.report.sections.scores import metric_name, reconstructions, score_cells, titled
+from receval_nb.report.names import metric_name, name_of, names_of, reconstructions, titled
+from receval_nb.report.plotting import canvas, interval_mark, look, name_rows
+from receval_nb.report.section import Block, Claim, Figure, Section, Text
+from receval_nb.report.sections.scores import in_order_of_score, score_cells
 from receval_nb.report.tables import decimals, number, p_value, span
 from receval_nb.results import REPEATS_ONLY, Results, cautions
+
+_MOST_WARNINGS = 5
+_LONGEST = 44
+#: Sections whose cautions and caveats can overturn a claim, from the gravest.
+_GRAVE = ("alternative", "robustness", "placebos")
+_ADVICE = r"(Add|Check|Choose|Compare|Give|Leave|Look|Lower|Name|Pass|Raise|Remove|Report|Run|See|Set|Try|Use)\b"
 
 
 def finding_section(basis: Basis, body: Sequence[Section]) -> Section:
     """It opens with the last claim in the page's order, so that of the focus goes before that of a grid."""
     results = basis.results
-    claims = [(section.claim, section.difference) for section in body if section.claim]
-    headline = _headline(results, basis.summary, basis.comparisons, basis.baseline)
-    lead, difference = claims[-1] if claims else headline
-    also = [headline[0]] if claims else []
-    failures = basis.ledger.failures
-    failed = cautions.failed(failures, results.models)
-    warnings = [*_shortcut_warnings(results, body, difference), *_warnings(results, basis.comparisons)]
-    warnings += [caution for section in body for caution in section.cautions]
-    paragraphs = filter(None, [*also, _tally(results, basis.comparisons, basis.baseline), _about_models(results)])
-    blocks: list[Block] = [Text("lead", [lead]), *paragraphs, Text("warnings", warnings)]
-    if failed:
-        blocks.insert(0, Text("failures", failed))
-    record = {
-        "finding": lead,
-        "warnings": [*failed, *warnings],
-        "failures": [asdict(failure) for failure in failures],
-    }
-    return Section("finding", "Finding", blocks, record=record)
+    claims = [section.claim for section in body if section.claim]
+    claim = claims[-1] if claims else _headline(basis)
+    caveats, warnings = _doubts(basis, {section.id: section for section in body}, claim)
+    lead = claim.sentence + (f" But {caveats[0]}." if caveats else "")
+    failed = cautions.failed(basis.ledger.failures, results.models)
+    lines = list(map(for_readers, warnings))
+    shown: list[Block] = [Text("failures", failed)] if failed else []
+    shown += [Text("lead", [lead]), _overview(basis), Text("warnings", lines[:_MOST_WARNINGS])]
+    rest = lines[_MOST_WARNINGS:]
+    return Section(
+        "finding",
+        "Finding",
+        [*shown, *([Text("warnings", rest)] if rest else [])],
+        shown=len(shown),
+        more=count(len(rest), "further caution"),
+        record={
+            "finding": lead,
+            "caveat": caveats[0] if caveats else "",
+            "warnings": [*failed, *warnings],
+            "failures": [asdict(failure) for failure in basis.ledger.failures],
+        },
+    )
 
 
-def _headline(
-    results: Results, summary: pd.DataFrame, comparisons: pd.DataFrame, baseline: str
-) -> tuple[str, float | None]:
-    """A sentence and its difference: of the best model that beats the baseline, or else of the closest."""
+def for_readers(warning: str) -> str:
+    """A warning without its advice to the author, who gets all of it in the notebook and the terminal.
+
+    >>> for_readers("Most targets are repeats. Set hide_seen=False.")
+    'Most targets are repeats.'
+    """
+    first, *others = re.split(r"(?<=\.) (?=[A-Z])", warning)
+    return " ".join([first, *(sentence for sentence in others if not re.match(_ADVICE, sentence))])
+
+
+def _doubts(basis: Basis, body: dict[str, Section], claim: Claim) -> tuple[list[str], list[str]]:
+    """Clauses that weaken the claim, and all warnings. Each list starts with the gravest."""
+    results = basis.results
+    grave = [body[name] for name in _GRAVE if name in body]
+    caveats = [section.caveat for section in grave if section.caveat]
+    warnings = _fragile(basis)
+    if shortcut := _shortcut_warning(results, list(body.values()), claim.difference):
+        caveats.append("a shortcut in the protocol is worth as much as this difference")
+        warnings.append(shortcut)
+    if claim.verdict == "inconclusive" and "power" in body:
+        caveats.insert(0, body["power"].caveat)
+    warnings += results.study.origin.warnings
+    warnings += [caution for section in grave for caution in section.cautions]
+    if "tuning" not in body and (untuned := _untuned(results)):
+        caveats.append("the neural models were not tuned")
+        warnings.append(untuned)
+    warnings += cautions.warnings(results, partial(name_of, results))
+    warnings += [caution for section in body.values() for caution in section.cautions]
+    return caveats, list(dict.fromkeys(filter(None, [*warnings, _scores_without_repeats(results)])))
+
+
+def _overview(basis: Basis) -> Figure:
+    results = basis.results
+    models = in_order_of_score(results)
+    rows = basis.summary[basis.summary["metric"] == results.primary].set_index("model").loc[models]
     name = metric_name(results, results.primary)
-    cells = score_cells(summary, results.primary)
+    step = min(0.26, 3 / len(models)) if len(models) <= 30 else 0.1
+    with canvas((5.6, 0.7 + step * len(models)), simulated=results.study.origin.simulated) as (figure, axes):
+        for place, row in enumerate(rows.itertuples()):
+            interval_mark(axes, place, row, row.value, look(results, row.Index), filled=True)
+        name_rows(axes, [_cut(name_of(results, model)) for model in models], _LONGEST)
+        axes.tick_params(axis="y", labelsize=min(9.5, 62 * step))
+        for label, model in zip(axes.get_yticklabels(), models, strict=True):
+            label.set_fontweight("bold" if model == basis.focus else "normal")
+        axes.set_xlabel(name)
+    meaning = record(results.primary).meaning.format(k=results.primary.partition("@")[2])
+    caption = (
+        f"{name}{f' is {meaning}' if meaning else ''}. Lines are 95% intervals over "
+        f"{count(len(results.user_ids), 'test user')} and over seeds, which are repeated trainings."
+    )
+    return Figure("overview", figure, caption + reconstructions(results, models))
+
+
+def _cut(name: str) -> str:
+    """Without its middle, if it is too long for one line."""
+    return name if len(name) <= _LONGEST else f"{name[: _LONGEST - 13]}…{name[-12:]}"
+
+
+def _headline(basis: Basis) -> Claim:
+    """On the best model that beats the baseline, or else the closest."""
+    results = basis.results
+    baseline = name_of(results, basis.baseline)
+    name = metric_name(results, results.primary)
+    cells = score_cells(basis.summary, results.primary)
     where = f"On {results.study.title},"
-    base = cells[baseline]
-    rows = _primary(results, comparisons).dropna(subset="difference")
+    base = cells[basis.baseline]
+    rows = _primary(basis).dropna(subset="difference")
     if rows.empty:
         interval = f" (95% interval {base.detail})" if base.detail else ""
-        return f"{where} {baseline} has {name} {base.text}{interval}.", None
+        return Claim(f"{where} {baseline} has {name} {base.text}{interval}.")
     sound = rows[~_flattered(rows)]
     winners = sound[sound["verdict"] == "better"]
     if winners.empty and len(sound) < len(rows):
         flattered = rows[_flattered(rows)]
         said = (
             f"{where} no model is shown to beat {baseline} ({name} {base.text}), except "
-            f"{listing(flattered['model'])}, whose lead rests on {_repeats(results)}."
+            f"{names_of(results, flattered['model'])}, whose lead rests on {_repeats(results)}."
         )
-        return said, flattered["difference"].iloc[0]
+        return Claim(said, flattered["difference"].iloc[0])
     best = (sound if winners.empty else winners).iloc[0]
     figures = f"{name} {cells[best['model']].text} against {base.text} ({difference_in_words(best, decimals(rows))})"
     rival = titled(results, best["model"])
@@ -67,20 +139,20 @@ def _headline(
     else:
         slight = ", though by a negligible amount" if best["negligible"] else ""
         said = f"{where} {rival} beats {baseline}{slight}, with {figures}."
-    return said, best["difference"]
+    return Claim(said, best["difference"], best["verdict"])
 
 
-def _shortcut_warnings(results: Results, body: Sequence[Section], difference: float | None) -> list[str]:
-    if difference is None:
-        return []
-    worth = {name: gain for section in body for name, gain in section.shortcuts.items() if gain >= abs(difference)}
-    if not worth:
-        return []
-    gains = listing(f"{gain:.4f} from {name}" for name, gain in worth.items())
-    return [
-        f"A shortcut is worth as much as this difference: in {metric_name(results, results.primary)}, a model that "
-        f"only counts gains {gains}."
+def _shortcut_warning(results: Results, body: Sequence[Section], difference: float | None) -> str:
+    gains = {name: gain for section in body for name, gain in section.shortcuts.items()}
+    worth = [
+        f"{gain:.4f} from {name}" for name, gain in gains.items() if difference is not None and gain >= abs(difference)
     ]
+    if not worth:
+        return ""
+    return (
+        f"A shortcut is worth as much as this difference: in {metric_name(results, results.primary)}, a model that "
+        f"only counts gains {listing(worth)}."
+    )
 
 
 def standing(verdict: str) -> str:
@@ -92,21 +164,18 @@ def difference_in_words(row: pd.Series, places: int, *, holm: bool = True) -> st
     words = f"difference {number(row['difference'], places, signed=True)}"
     if interval := span(row["low"], row["high"], places, signed=True):
         p = p_value(row["p_adjusted" if holm else "p"])
-        words += (
-            f", 95% interval {interval}, {'Holm p' if holm else 'p'} {p.replace('<', '< ') if '<' in p else '= ' + p}"
-        )
+        p = p.replace("<", "< ") if "<" in p else f"= {p}"
+        words += f", 95% interval {interval}, {'Holm p' if holm else 'p'} {p}"
     return words
 
 
-def _about_models(results: Results) -> str:
-    """Which preset the models had, and which of them are reconstructions."""
-    presets = {model: results.of(model)[0].preset for model in results.models}
-    said = [
-        f"{several((model for model in presets if presets[model] == preset), 'model')} started from the {preset} "
-        "preset."
-        for preset in dict.fromkeys(filter(None, presets.values()))
-    ]
-    return (" ".join(said) + reconstructions(results, results.models)).strip()
+def _untuned(results: Results) -> str:
+    presets: dict[str, list[str]] = {}
+    for model in results.models:
+        if preset := results.of(model)[0].preset:
+            presets.setdefault(preset, []).append(model)
+    used = [f"{names_of(results, models)} started from the {preset} preset" for preset, models in presets.items()]
+    return f"The report records no tuning: {'; '.join(used)}." if used else ""
 
 
 def _scores_without_repeats(results: Results) -> str:
@@ -114,38 +183,27 @@ def _scores_without_repeats(results: Results) -> str:
     rest, facts = results.without_repeats, results.study.facts
     if rest is None or facts["repeated_targets"] < 0.01 * facts["targets"]:
         return ""
-    scores = (f"{model} {cell.text}" for model, cell in score_cells(rest.summary(rest.primary), rest.primary).items())
+    cells = score_cells(rest.summary(rest.primary), rest.primary)
+    scores = (f"{name_of(rest, model)} {cell.text}" for model, cell in cells.items())
     return f"Without the {_repeats(results)}, {metric_name(rest, rest.primary)} is: {', '.join(scores)}."
 
 
-def _tally(results: Results, comparisons: pd.DataFrame, baseline: str) -> str:
-    rows = _primary(results, comparisons)
-    if len(rows) < 2:
-        return ""
-    groups = [
-        f"{verdict.capitalize()}: {several(rows.loc[rows['verdict'] == verdict, 'model'], 'model')}."
-        for verdict in ("better", "equivalent", "inconclusive", "worse", "undefined")
-        if (rows["verdict"] == verdict).any()
+def _fragile(basis: Basis) -> list[str]:
+    rows = _primary(basis)
+    if not (models := list(rows.loc[rows["caution"].str.contains(REPEATS_ONLY), "model"])):
+        return []
+    return [
+        f"The verdict on {names_of(basis.results, models)} falls when {_repeats(basis.results)} are left out. The "
+        "protocol hides a user's seen items but spares the target, so a model that favours seen items gets those "
+        "hits for free."
     ]
-    return f"All verdicts on {metric_name(results, results.primary)} against {baseline}. " + " ".join(groups)
 
 
-def _warnings(results: Results, comparisons: pd.DataFrame) -> list[str]:
-    rows = _primary(results, comparisons)
-    found = [*cautions.warnings(results), *filter(None, [_scores_without_repeats(results)])]
-    if not (fragile := list(rows.loc[rows["caution"].str.contains(REPEATS_ONLY), "model"])):
-        return found
-    said = (
-        f"The verdict on {listing(fragile)} falls when {_repeats(results)} are left out. The protocol hides a user's "
-        "seen items but spares the target, so a model that favours seen items gets those hits for free."
-    )
-    return [said, *found]
-
-
-def _primary(results: Results, comparisons: pd.DataFrame) -> pd.DataFrame:
+def _primary(basis: Basis) -> pd.DataFrame:
     """The comparisons on the primary metric, best model first."""
-    rows = comparisons[comparisons["metric"] == results.primary].astype({"caution": "str"})
-    return rows.sort_values("difference", ascending=direction(results.primary) < 0, kind="stable")
+    metric = basis.results.primary
+    rows = basis.comparisons[basis.comparisons["metric"] == metric].astype({"caution": "str"})
+    return rows.sort_values("difference", ascending=direction(metric) < 0, kind="stable")
 
 
 def _flattered(rows: pd.DataFrame) -> pd.Series:

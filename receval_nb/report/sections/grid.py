@@ -7,22 +7,27 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import ListedColormap
 
-from receval_nb.common.words import listing
+from receval_nb.common.words import count, listing
 from receval_nb.report.basis import Basis
-from receval_nb.report.plotting import GREY, canvas, name_columns, name_lines, name_rows, style
-from receval_nb.report.section import Block, Figure, Section
+from receval_nb.report.names import column_name, is_of_encodings, metric_name, reconstructions, row_name
+from receval_nb.report.plotting import GREY, canvas, column_look, name_columns, name_lines, name_rows
+from receval_nb.report.section import Block, Claim, Figure, Section
 from receval_nb.report.sections.finding import difference_in_words, standing
 from receval_nb.report.sections.scores import (
+    HOLM,
     difference_cell,
     marks_explained,
-    metric_name,
-    reconstructions,
     score_cells,
+    unadjusted,
     verdict_cell,
 )
 from receval_nb.report.tables import Cell, Table, decimals, number, p_value
 from receval_nb.results import Results
 
+_TERMS = (
+    "A backbone is a network that reads a user's history. A position encoding tells it where in that history each "
+    "item stands."
+)
 _COLOURS = {
     "better": "#8ec6e6",
     "worse": "#f2b57c",
@@ -60,26 +65,48 @@ class _GridComparisons:
     means: pd.DataFrame
     by_length: pd.DataFrame
 
-    def headline(self) -> str:
+    def claim(self) -> Claim:
         results = self.results
-        own = self.effects[self.effects["column"] == self.focus]
-        where = f"On {results.study.title}, in {metric_name(results, results.primary)}, {self.focus}"
-        if len(own) == 1:
-            (plain, best) = (table.iloc[0] for table in (own, self.best))
-            places = decimals(self.effects)
-            gap = difference_in_words(plain, places)
-            said = f"{where} is {standing(plain['verdict'])} {self.reference} ({gap})"
-            if best["column"] == self.reference:
-                return f"{said}."
-            rival = f"its best rival, {best['column']} ({difference_in_words(best, places)})"
-            return f"{said}, and {standing(best['verdict'])} {rival}."
-        return f"{where} is {_tally(own, self.reference)}. It is {_tally(self.best, 'its best rival')}."
+        focus, reference = column_name(self.focus), column_name(self.reference)
+        mean = self.means[self.means["column"] == self.focus].iloc[0]
+        places = decimals(self.effects)
+        who = f"the position encoding {focus}" if is_of_encodings(results) else focus
+        averaged = f", averaged over {count(len(self.best), self._row_word)}" if len(self.best) > 1 else ""
+        said = (
+            f"On {results.study.title}, {who} is {standing(mean['verdict'])} {reference} in "
+            f"{metric_name(results, results.primary)}{averaged} ({difference_in_words(mean, places)})."
+        )
+        best = self.best.iloc[0]
+        if len(self.best) > 1 and len(results.grid.columns) > 2:
+            wins = self.best.loc[self.best["verdict"] == "better", "row"]
+            losses = self.best.loc[self.best["verdict"] == "worse", "row"]
+            said += f" It is shown to beat its best rival on {self._rows(wins)}"
+            said += f", and to lose on {self._rows(losses)}." if len(losses) else "."
+        elif len(self.best) == 1 and best["column"] != self.reference:
+            rival = f"{column_name(best['column'])} ({difference_in_words(best, places)})"
+            said += f" It is {standing(best['verdict'])} its best rival, {rival}."
+        return Claim(said, mean["difference"], mean["verdict"])
+
+    @property
+    def _row_word(self) -> str:
+        return "backbone" if is_of_encodings(self.results) else "row"
+
+    def _rows(self, rows: pd.Series) -> str:
+        return listing(row_name(self.results, row) for row in rows) if len(rows) else f"no {self._row_word}"
 
     def section(self) -> Section:
-        blocks: list[Block] = [self._heat_map(), self._effects(), self._best(), self._lengths()]
-        blocks += [self._scores(metric) for metric in self._metrics()]
-        gain = self.means.loc[self.means["column"] == self.focus, "difference"]
-        return Section("grid", "The grid", blocks, claim=self.headline(), difference=next(iter(gain), None))
+        primary, *others = map(self._scores, self._metrics())
+        shown: list[Block] = [primary, self._effects(), self._best()]
+        if is_of_encodings(self.results):
+            shown.insert(0, _TERMS)
+        return Section(
+            "grid",
+            "Position encodings" if is_of_encodings(self.results) else "The grid",
+            [*shown, self._heat_map(), self._lengths(), *others],
+            claim=self.claim(),
+            shown=len(shown),
+            more="The verdicts drawn, the gain by history length, and other metrics",
+        )
 
     def _metrics(self) -> list[str]:
         others = self.results.metrics if self.results.study.measures.task == "click" else []
@@ -97,26 +124,31 @@ class _GridComparisons:
         for row in grid.rows:
             models = [grid.models[row, column] for column in grid.columns]
             kinds = score_cells(summary[summary["model"].isin(models)], metric)
-            rows.append([Cell(row), *(replace(cells[model], kind=kinds[model].kind) for model in models)])
+            rows.append(
+                [
+                    Cell(row_name(self.results, row)),
+                    *(replace(cells[model], kind=kinds[model].kind) for model in models),
+                ]
+            )
         caption = f"Test {metric_name(self.results, metric)}, with 95% intervals. Each row's best is bold."
         if metric == self.results.primary:
             caption += " All cells share their users, so differences are known far better than these intervals suggest."
-        header = [metric_name(self.results, metric), *grid.columns]
+        header = [self._row_word.capitalize(), *map(column_name, grid.columns)]
         return self._table(f"grid_{metric.replace('@', '_at_')}", caption, header, rows, summary)
 
     def _effects(self) -> Table:
         places = decimals(self.effects)
         columns = list(self.effects["column"].unique())
         rows = [
-            [Cell(row), *(difference_cell(each, places) for each in part.itertuples())]
+            [Cell(row_name(self.results, row)), *(difference_cell(each, places) for each in part.itertuples())]
             for row, part in self.effects.groupby("row", sort=False)
         ]
         caption = (
-            f"Each cell's {metric_name(self.results, self.results.primary)} minus that of {self.reference} in its "
-            "row, with 95% intervals."
+            f"Each cell's {metric_name(self.results, self.results.primary)} minus that with "
+            f"{column_name(self.reference)} in its row, with 95% intervals."
         )
         caption += (
-            marks_explained(self.reference)
+            marks_explained(column_name(self.reference))
             + f" Seeds are paired, and the correction covers all {len(self.effects)} cells."
         )
         frame = self.effects
@@ -124,14 +156,15 @@ class _GridComparisons:
             rows.append([Cell("Mean"), *(difference_cell(each, places) for each in self.means.itertuples())])
             caption += " The means over the rows are a family of their own."
             frame = pd.concat([frame, self.means.drop(columns=["group", "users"]).assign(row="Mean")])
-        return self._table("grid_effects", caption, [f"Against {self.reference}", *columns], rows, frame)
+        header = [self._row_word.capitalize(), *map(column_name, columns)]
+        return self._table("grid_effects", caption + unadjusted(frame), header, rows, frame)
 
     def _best(self) -> Table:
         places = decimals(self.effects)
         rows = [
             [
-                Cell(each.row),
-                Cell(each.column),
+                Cell(row_name(self.results, each.row)),
+                Cell(column_name(each.column)),
                 difference_cell(each, places),
                 Cell(p_value(each.p_adjusted), kind="number"),
                 verdict_cell(each),
@@ -139,13 +172,13 @@ class _GridComparisons:
             for each in self.best.itertuples()
         ]
         caption = (
-            f"{self.focus} minus the best other column of each row. That rival was picked on test scores, so the "
-            f"correction covers all {len(self.effects)} possible rivals. The intervals are not adjusted."
+            f"{column_name(self.focus)} minus the best other column of each row. {HOLM} The rival was picked on test "
+            f"scores, so that number is all {len(self.effects)}.{unadjusted(self.best)}"
         )
         return self._table(
             "grid_best",
             caption,
-            ["", "Best rival", "Difference", "Holm p", f"Verdict on {self.focus}"],
+            [self._row_word.capitalize(), "Best rival", "Difference", "Holm p", f"{column_name(self.focus)} is"],
             rows,
             self.best,
         )
@@ -172,11 +205,11 @@ class _GridComparisons:
             axes.pcolormesh(
                 *edges, codes, cmap=palette, vmin=-0.5, vmax=len(_COLOURS) - 0.5, edgecolor="white", linewidth=2
             )
-            name_rows(axes, rows)
-            name_columns(axes, columns)
+            name_rows(axes, [row_name(self.results, row) for row in rows])
+            name_columns(axes, list(map(column_name, columns)))
             axes.spines[:].set_visible(False)
         caption = (
-            f"Verdicts against {self.reference} in the same row, on {metric_name(self.results, self.results.primary)}. "
+            f"Verdicts against {column_name(self.reference)} in the same row, on the primary metric. "
             f"Equivalent means shown to lie within {self.effects['margin'].median():.2g}."
         )
         return Figure("grid_verdicts", figure, caption)
@@ -189,34 +222,19 @@ class _GridComparisons:
             lines = []
             for i, column in enumerate(columns):
                 own = table[table["column"] == column]
-                look = style(self.results.models.index(grid.models[grid.rows[0], column]))
+                look = column_look(column, grid.columns)
+                look["linestyle"] = ""
                 x = np.arange(len(own)) + 0.6 * ((i + 0.5) / len(columns) - 0.5)
                 axes.vlines(x, own["low"], own["high"], color=look["color"], linewidth=1.5)
-                lines += axes.plot(x, own["difference"], linestyle="", markerfacecolor="white", **look)
+                lines += axes.plot(x, own["difference"], markerfacecolor="white", **look)
                 shown = own["verdict"].isin(["better", "worse"]).to_numpy()
-                axes.plot(x[shown], own["difference"][shown], linestyle="", **look)
+                axes.plot(x[shown], own["difference"][shown], **look)
             name_columns(axes, list(table["group"].unique()))
             axes.set(xlabel="Items in the history", ylabel=f"Gain in {metric_name(self.results, self.results.primary)}")
-            name_lines(figure, lines, columns)
+            name_lines(figure, lines, list(map(column_name, columns)))
         averaged = ", averaged over the rows" if len(grid.rows) > 1 else ""
         caption = (
-            f"The gain over {self.reference} by history length{averaged}, with 95% intervals. Filled marks are "
-            "significant after correction."
+            f"The gain over {column_name(self.reference)} by history length{averaged}, with 95% intervals. Filled "
+            "marks are significant after correction."
         )
         return Figure("grid_by_length", figure, caption)
-
-
-def _tally(table: pd.DataFrame, against: str) -> str:
-    """Such as "better than none for din and bst, and not clearly different for dien"."""
-    groups = (
-        table.assign(words=table["verdict"].map(standing))
-        .sort_values("words", kind="stable")
-        .groupby("words", sort=False)
-    )
-    parts = [
-        (f"{words.rpartition(' ')[0]}" if i else f"{words} {against}")
-        + " for "
-        + (f"all {len(table)} rows" if len(part) == len(table) else listing(part["row"]))
-        for i, (words, part) in enumerate(groups)
-    ]
-    return "; ".join(parts)

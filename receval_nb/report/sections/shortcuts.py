@@ -2,9 +2,10 @@
 
 from receval_nb.common.words import count, listing
 from receval_nb.report.basis import Basis
+from receval_nb.report.names import metric_name
 from receval_nb.report.section import Block, Section
 from receval_nb.report.sections.controls import untried
-from receval_nb.report.sections.scores import difference_cell, metric_name
+from receval_nb.report.sections.scores import difference_cell
 from receval_nb.report.tables import Cell, Table, decimals, number
 from receval_nb.results import Shortcuts
 
@@ -13,7 +14,8 @@ _TITLE = "What is a shortcut worth?"
 
 def shortcuts_section(basis: Basis, probes: Shortcuts) -> Section:
     if not probes.results:
-        return Section("shortcuts", _TITLE, ["None of the shortcuts applies to this split.", untried(probes.skipped)])
+        none = "None of the shortcuts applies to this split."
+        return Section("shortcuts", _TITLE, [none, untried(probes.skipped)], answer=none)
     table = basis.ledger.compute("shortcuts", "summary", of=probes)
     name = metric_name(probes.own, probes.own.primary)
     places = decimals(table)
@@ -43,4 +45,12 @@ def shortcuts_section(basis: Basis, probes: Shortcuts) -> Section:
     ]
     comparable = probes.own.primary == basis.results.primary
     worth = dict(zip(working["shortcut"], working["gain"], strict=True)) if comparable else {}
-    return Section("shortcuts", _TITLE, blocks, shortcuts=worth, cautions=[said] if gains and not comparable else [])
+    return Section(
+        "shortcuts",
+        _TITLE,
+        blocks,
+        answer=said,
+        shortcuts=worth,
+        cautions=[said] if gains and not comparable else [],
+        record={"untried_shortcuts": probes.skipped},
+    )

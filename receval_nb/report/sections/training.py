@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from receval_nb.common.arrays import blocks
+from receval_nb.common.words import count
 from receval_nb.metrics.records import direction
 from receval_nb.report.basis import Basis
-from receval_nb.report.plotting import SMALL, canvas, name_lines, style
+from receval_nb.report.names import metric_name, name_of
+from receval_nb.report.plotting import SMALL, canvas, look, name_lines
 from receval_nb.report.section import Block, Figure, Section, Text
-from receval_nb.report.sections.scores import metric_name
 from receval_nb.report.tables import Cell, Table
 from receval_nb.results import Results
 from receval_nb.results.run import Run
@@ -39,7 +40,7 @@ def training_section(basis: Basis) -> Section | None:
         columns=["model", "preset", "seed", "epochs", "best_epoch", "validation"],
     )
     rows = [
-        [Cell(model), Cell(own["preset"].iloc[0] or "–")]
+        [Cell(name_of(results, str(model))), Cell(own["preset"].iloc[0] or "–")]
         + [Cell(", ".join(map(str, own[column]))) for column in ("best_epoch", "epochs")]
         + [Cell(f"{own['validation'].mean():.4f}", kind="number")]
         for model, own in runs.groupby("model", sort=False)
@@ -50,7 +51,18 @@ def training_section(basis: Basis) -> Section | None:
     figures = [_curves(results, models[group], i) for i, group in enumerate(blocks(len(models), size))]
     choices = list(dict.fromkeys(filter(None, (run.choice for run in results.runs))))
     shown: list[Block] = [Text("list", choices), Table("training", caption, header, rows, runs), *figures]
-    return Section("training", "Training", shown, methods=[" ".join(choices)] if choices else [])
+    return Section(
+        "training", "Training", shown, answer=_converged(results), methods=[" ".join(choices)] if choices else []
+    )
+
+
+def _converged(results: Results) -> str:
+    improving = sum(any("still improving" in warning for warning in run.warnings) for run in results.runs)
+    return (
+        f"{count(improving, 'run')} stopped while still improving."
+        if improving
+        else "No run is marked as still improving."
+    )
 
 
 def _epochs(run: Run) -> Sequence[int]:
@@ -60,13 +72,14 @@ def _epochs(run: Run) -> Sequence[int]:
 def _curves(results: Results, models: list[str], number: int) -> Figure:
     with canvas(SMALL, simulated=results.study.origin.simulated) as (figure, axes):
         lines = {}
-        for run in (run for model in models for run in results.of(model) if run.curve):
+        for run in (results.of(model)[0] for model in models):
             values = np.multiply(run.curve, direction(results.primary))
-            look = style(results.models.index(run.model))
             best = [int(np.argmax(run.curve))]
-            (lines[run.model],) = axes.plot(_epochs(run), values, markevery=best, linewidth=0.9, **look)
+            (lines[run.model],) = axes.plot(
+                _epochs(run), values, markevery=best, linewidth=1.2, **look(results, run.model)
+            )
         axes.set(xlabel="Epoch", ylabel=f"Validation {metric_name(results, results.primary)}")
         axes.locator_params(axis="x", integer=True)
-        name_lines(figure, list(lines.values()), list(lines))
-    caption = "Learning curves, a line for each seed, with its best epoch marked."
+        name_lines(figure, list(lines.values()), [name_of(results, model) for model in lines])
+    caption = "Learning curves of each model's first seed, with its best epoch marked."
     return Figure(f"learning_{number}", figure, caption, small=True)

@@ -1,0 +1,135 @@
+"""One conclusion over the datasets: where the focus wins, loses or cannot be told apart."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import pandas as pd
+
+from receval_nb.common.words import count, listing, several
+from receval_nb.metrics.records import direction
+from receval_nb.report.across.studies import CLAIMED, OneDataset
+from receval_nb.report.across.tables import differing_options, marked, names_in
+from receval_nb.report.names import column_name, metric_name, name_of, titled
+from receval_nb.report.plotting import GREY, canvas, interval_mark, name_rows, style
+from receval_nb.report.section import Block, Figure, Section, Text
+from receval_nb.report.sections.scores import in_order_of_score
+from receval_nb.results import cautions
+
+Studies = Mapping[str, OneDataset]
+_STANDINGS = {
+    "better": "beats every rival",
+    "worse": "loses",
+    "equivalent": "is equivalent to its best rival",
+    "inconclusive": "cannot be told from its best rival",
+    "undefined": "has no score",
+}
+
+
+def claims(studies: Studies, focus: str) -> pd.DataFrame:
+    rows = {name: claim for name, each in studies.items() if (claim := each.claim(focus)) is not None}
+    return pd.DataFrame([[name, *claim] for name, claim in rows.items()], columns=["dataset", *CLAIMED])
+
+
+def conclusion_section(studies: Studies, focus: str, table: pd.DataFrame) -> Section:
+    lead = _verdicts(studies, focus, table) if len(table) else _leaders(studies)
+    warnings = _warnings(studies, focus, table)
+    blocks: list[Block] = [Text("lead", [lead]), *([_forest(studies, focus, table)] if len(table) else [])]
+    blocks.append(Text("warnings", warnings))
+    return Section("finding", "Conclusion", blocks, shown=len(blocks), record={"finding": lead, "warnings": warnings})
+
+
+def _verdicts(studies: Studies, focus: str, table: pd.DataFrame) -> str:
+    first = studies[table["dataset"].iloc[0]].results
+    is_model = focus in first.models
+    parts = []
+    for verdict, words in _STANDINGS.items():
+        if places := [_where(studies[row.dataset], row) for row in table.itertuples() if row.verdict == verdict]:
+            parts.append(f"{words} on {listing(places)}")
+    said = "; it ".join(parts)
+    if is_model:
+        who = titled(first, focus)
+    else:
+        who = f"Averaged over a grid's rows, {column_name(focus)}"
+        for rival in ("every rival", "its best rival"):
+            said = said.replace(rival, column_name(table["rival"].iloc[0]))
+    return f"{who} {said}. That says nothing about other datasets."
+
+
+def _where(study: OneDataset, row: Any) -> str:
+    name = marked(row.dataset, study)
+    return (
+        f"{name} (to {name_of(study.results, row.rival)})"
+        if row.verdict == "worse" and row.rival in study.results.models
+        else name
+    )
+
+
+def _leaders(studies: Studies) -> str:
+    bests = [
+        f"{name_of(each.results, in_order_of_score(each.results)[0])} on {marked(name, each)}"
+        for name, each in studies.items()
+    ]
+    return f"The best primary score is that of {listing(bests)}. No model was named as the focus, so none is judged."
+
+
+def _warnings(studies: Studies, focus: str, table: pd.DataFrame) -> list[str]:
+    shown = names_in(studies)
+    said = [
+        f"On {name}, {sentence}"
+        for name, each in studies.items()
+        for sentence in cautions.failed(each.results.failures, each.results.models)
+    ]
+    by_caveat: dict[str, list[str]] = {}
+    for name, each in studies.items():
+        if each.caveat and focus in (each.focus, ""):
+            by_caveat.setdefault(each.caveat, []).append(name)
+    said += [f"On {listing(names)}, {caveat}." for caveat, names in by_caveat.items()]
+    if focus and (unjudged := [name for name in studies if name not in set(table["dataset"])]):
+        who = shown.get(focus, column_name(focus))
+        said.append(f"There is no verdict on {listing(unjudged)}, where {who} or its rivals did not run.")
+    if missing := list(_missing(studies, shown)):
+        said.append(f"Not every model has a result on every dataset. Missing: {'; '.join(missing)}.")
+    if differing := differing_options(studies):
+        said.append(f"The protocols differ in {count(len(differing), 'option')}: {', '.join(differing)}.")
+    if few := [name for name, each in studies.items() if any(map(each.results.caution, each.results.models))]:
+        said.append(f"On {listing(few)}, some models have under five seeds.")
+    return said
+
+
+def _missing(studies: Studies, shown: Mapping[str, str]) -> Iterator[str]:
+    for name, study in studies.items():
+        field = dict.fromkeys(
+            model for each in studies.values() if each.task == study.task for model in each.results.models
+        )
+        if absent := [shown[model] for model in field if model not in study.results.models]:
+            yield f"{several(absent, 'model')} on {name}"
+
+
+def _forest(studies: Studies, focus: str, table: pd.DataFrame) -> Figure:
+    """Each difference as a share of the rival's score, so that the datasets share an axis."""
+    labels = []
+    simulated = any(studies[name].results.study.origin.simulated for name in table["dataset"])
+    with canvas((5.6, 0.9 + 0.45 * len(table)), simulated=simulated) as (figure, axes):
+        axes.axvline(0, color=GREY, linewidth=0.8)
+        for place, (_, row) in enumerate(table.iterrows()):
+            study = studies[row["dataset"]]
+            results = study.results
+            is_model = focus in results.models
+            rivals = (
+                [row["rival"]]
+                if is_model
+                else [model for model, cell in results.cells.items() if cell[1] == row["rival"]]
+            )
+            base = results.only(rivals).summary(row["metric"])["value"].mean() or math.nan
+            gain = row[["difference", "low", "high"]] * 100 * direction(row["metric"]) / base
+            interval_mark(axes, place, gain, gain["difference"], style(0), filled=row["verdict"] in ("better", "worse"))
+            rival = name_of(results, row["rival"]) if is_model else column_name(row["rival"])
+            labels.append(f"{marked(row['dataset'], study)}: {metric_name(results, row['metric'])}, against {rival}")
+        name_rows(axes, labels, 34)
+        axes.set_xlabel("Gain, in % of the rival's score")
+    caption = (
+        "The gain over the rival that decides each verdict, on each dataset's primary metric, with its 95% interval "
+        "over users and seeds. Filled marks are significant. Each dataset is tested by itself."
+    )
+    return Figure("conclusion", figure, caption)
