@@ -3,6 +3,7 @@ title: CAPE's position encodings on Amazon Beauty
 parameters:
   events: ../data/beauty/Beauty.txt
   name: Amazon Beauty
+  preset: small
   neural: {threads: 1}
 runs:
   - name: click

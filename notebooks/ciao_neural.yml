@@ -6,6 +6,7 @@ runs:
     notebook: ciao
     parameters:
       data_dir: ../data/ciao
+      preset: small
       neural: {threads: 1}
       trials: 12
       robustness: [popularity, markov, item_knn, svd, friends]

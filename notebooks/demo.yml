@@ -5,7 +5,8 @@ runs:
     notebook: next_item
     parameters:
       dataset: movielens_demo
-      models: [random, popularity, markov, item_knn, svd, sasrec]
+      models: [random, popularity, markov, item_knn, svd, sequential_rules, ease, sasrec]
+      preset: small
       neural: {blocks: 1, windows: newest, batch_size: 32, learning_rate: 0.01, threads: 1}
   - {name: ciao_simulated, notebook: ciao, parameters: {simulated: true}}
   - {name: delicious_simulated, notebook: delicious, parameters: {simulated: true}}

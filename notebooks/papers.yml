@@ -45,7 +45,7 @@ runs:
     parameters:
       data_dir: ../data/kuaivideo
       metric: gauc
-      neural: {learning_rate: 0.001, batch_size: 4096, l2: 0.0001, batch_norm: none, user_ids: true, min_count: 10}
+      neural: {learning_rate: 0.001, batch_size: 4096, pieces: 8, l2: 0.0001, batch_norm: none, user_ids: true, min_count: 10}
       models:
         - popularity
         - grid:

@@ -5,6 +5,7 @@ title: SASRec against counting baselines
 parameters:
   metric: ndcg@10
   focus: sasrec
+  ids: false
   seeds: [0, 1, 2]
   neural: {threads: 1}
   models: [popularity, markov, item_knn, session_knn, sequential_rules, ease, sasrec]

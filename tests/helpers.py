@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 
 import receval_nb as rv
+from receval_nb.experiment.scorer import Scorer
+from receval_nb.models.names import make_model
 
 
 def log(text, **options):
@@ -93,3 +95,25 @@ def compiled(folder, body, *, bibliography=False):
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
         assert done.returncode == 0 and "Warning--" not in done.stdout, done.stdout[-2000:]
     return (folder / "paper.log").read_text("latin-1")
+
+
+class ByPlace:
+    """A model whose scores depend on a query's place in its batch."""
+
+    def __init__(self, model):
+        self.model = model
+
+    def fit(self, train, *, seed, validate):
+        self.model.fit(train, seed=seed, validate=lambda _: 0.0)
+        self.scores = Scorer("inner", self.model, train)
+
+    def score(self, queries):
+        scores = self.scores(queries).astype(float)
+        return scores + (1 + np.ptp(scores)) * np.arange(len(scores))[:, None]
+
+
+def assert_checked(model, split):
+    """The model passes `check_model`, and the same model fails it once its batch matters."""
+    rv.check_model(model, split)
+    with pytest.raises(rv.InputError, match="in another batch"):
+        rv.check_model(ByPlace(make_model(model, split.train.task)), split)

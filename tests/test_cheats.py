@@ -11,7 +11,7 @@ import receval_nb as rv
 USERS, ITEMS, EVENTS = 1500, 300, 8
 
 
-def events(*, drifting=0, repeating=False, rare=False, numbered=False, gap=1):
+def events(*, drifting=0, repeating=False, rare=False, numbered=False):
     """Users choose by popularity alone, unless an artefact is asked for. `drifting` is an item's lifetime."""
     rng = np.random.default_rng(0)
     items = 5 * ITEMS if rare or numbered else ITEMS
@@ -24,7 +24,7 @@ def events(*, drifting=0, repeating=False, rare=False, numbered=False, gap=1):
         chosen = rng.choice(items, EVENTS, replace=False, p=own / own.sum())
         if repeating and user % 4 == 0:
             chosen[-2:] = chosen[:2]
-        rows += [(user, item, int(start * 100) + step * gap) for step, item in enumerate(chosen)]
+        rows += [(user, item, int(start * 100) + step) for step, item in enumerate(chosen)]
     frame = pd.DataFrame(rows, columns=["user", "item", "timestamp"])
     return rv.read_log(frame.assign(item=pd.factorize(frame["item"])[0]) if numbered else frame, simulated=True)
 
@@ -74,7 +74,10 @@ def test_seen_items_first_gains_nothing_unless_repeats_are_spared():
 
 @pytest.mark.parametrize("protocol", [rv.NextItem(holdout="time", negatives=100), rv.Click(holdout="time")])
 def test_the_filter_gives_no_item_away_in_a_time_split_unless_it_counts_all_events(protocol):
-    data = events(rare=True, gap=1000)
+    rng = np.random.default_rng(0)  # items have four events on average, so those that reach five were often lucky late
+    draws = {"user": rng.integers(USERS, size=30_000), "item": rng.integers(7500, size=30_000)}
+    data = rv.read_log(pd.DataFrame(draws).assign(timestamp=range(30_000)), simulated=True)
+    protocol = protocol.but(min_user_events=1)
     assert np.bincount(protocol.split(data).train.items).min() >= 5
     assert "the filter's deficit" in working(data, protocol.but(filter_on="all")) - working(data, protocol)
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import assert_checked
 
 import receval_nb as rv
 from receval_nb.common.arrays import Ragged
@@ -30,9 +31,9 @@ def videos():
 
 def built(train, backbone, encoding, *, filled=True, **options):
     """An untrained model. `filled` gives CoPE's and CAPE's tables values, so that they have an effect."""
-    torch.manual_seed(0)
     model = make_model({"model": backbone, "encoding": encoding, **TINY, **options}, "click")
-    model.network = model.build(train).eval()
+    with model._prepared(train, 0):
+        model.network.eval()
     for module in model.network.modules():
         if filled and isinstance(module, CoPE):
             module.table.data[:] = torch.arange(module.table.numel()).view_as(module.table).sin()
@@ -103,14 +104,17 @@ def test_every_parameter_gets_a_gradient(videos, backbone, encoding):
 @pytest.mark.parametrize("backbone", NEURAL["click"])
 def test_each_backbone_keeps_the_interface_and_sees_no_test_label(click_split, backbone):
     model = {"model": backbone, "encoding": "cape", **TINY}
-    assert len(rv.check_model(model, click_split)) == 4
+    assert_checked(model, click_split)
     flipped = replace(click_split, test=replace(click_split.test, labels=~click_split.test.labels))
     first, second = (rv.evaluate(each, [model], seeds=[0]).runs[0].outcome.scores for each in (click_split, flipped))
     assert np.array_equal(first, second)
 
 
 def test_a_last_batch_of_one_row_trains(click_split):
-    rv.fit(click_split, "din", neural=TINY | {"batch_size": len(click_split.train.labels) - 1})
+    options = TINY | {"batch_size": len(click_split.train.labels) - 1}
+    trained, idle = (rv.fit(click_split, "din", neural=options | {"learning_rate": rate}) for rate in (0.01, 0))
+    scores = [model.score(click_split.test.queries) for model in (trained, idle)]
+    assert np.isfinite(scores).all() and not np.allclose(*scores)
 
 
 def test_neighbouring_rows_share_a_history():
@@ -227,4 +231,4 @@ def test_bad_settings_get_a_clear_error(click_split, options, cause):
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU, so CUDA is not tested")
 @pytest.mark.parametrize("backbone", NEURAL["click"])
 def test_backbones_are_repeatable_on_a_gpu(videos, backbone):
-    assert len(rv.check_model({"model": backbone, "encoding": "cape", **TINY, "device": "cuda"}, videos)) == 4
+    assert_checked({"model": backbone, "encoding": "cape", **TINY, "device": "cuda"}, videos)

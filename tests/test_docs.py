@@ -23,3 +23,9 @@ def test_the_examples_of_own_networks(number, shows, tmp_path, capsys):
 
 def test_a_user_s_network_takes_twenty_lines():
     assert len(examples("own-network.md")[0].splitlines()) <= 20
+
+
+def test_the_example_of_a_main_table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(examples("reports.md")[0], {})
+    assert "Delicious" in (tmp_path / "reports/paper/tables/main.tex").read_text()

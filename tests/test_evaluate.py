@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import Fixed, log, unfiltered, value
+from helpers import Fixed, assert_checked, log, unfiltered, value
 from sklearn.metrics.pairwise import cosine_similarity
 
 import receval_nb as rv
@@ -54,8 +54,8 @@ def test_baselines_find_the_planted_effects():
     ("task", "model"),
     [("ranking", name) for name in BASELINES] + [("click", name) for name in [*BASELINES, "constant", "logistic"]],
 )
-def test_built_in_models_pass_the_check(task, model):
-    assert len(rv.check_model(model, task=task)) == 4
+def test_built_in_models_pass_the_check(task, model, split, click_split):
+    assert_checked(model, click_split if task == "click" else split)
 
 
 class Unseeded(Fixed):

@@ -32,7 +32,7 @@ def test_scores_carry_the_best_value_and_verdict_marks(folder):
     rows = {line.split(" & ")[0]: line for line in (folder / "tables/scores_at_10.tex").read_text().splitlines()}
     odd = next(line for line in rows.values() if "a\\_b" in line)
     assert re.search(r"\\textbf\{0\.\d+\}\$\\uparrow\$", odd) and r"$\approx$" in rows["same"]
-    assert r"$\downarrow$" in rows["random"] and "arrow" not in rows["knn"]
+    assert r"$\downarrow$" in rows["Random"] and "arrow" not in rows["knn"]
 
 
 def test_figures_are_one_column_wide(folder):

@@ -18,8 +18,16 @@ from receval_nb.nn.losses import LOSSES, Loss  # noqa: E402
 pytestmark = pytest.mark.filterwarnings("ignore:The friend graph")  # without copying, it is noise
 
 NEURAL = names.NEURAL["ranking"]
-TINY = {"epochs": 2, "width": 8, "threads": 1, "device": "cpu"}
-QUICK = {"epochs": 25, "learning_rate": 0.01, "dropout": 0.1, "threads": 1, "batch_size": 64, "negatives": 32}
+TINY = {"preset": "small", "epochs": 2, "width": 8, "threads": 1, "device": "cpu"}
+QUICK = {
+    "preset": "small",
+    "epochs": 25,
+    "learning_rate": 0.01,
+    "dropout": 0.1,
+    "threads": 1,
+    "batch_size": 64,
+    "negatives": 32,
+}
 ENCODED = [{"model": "sasrec", "encoding": name, "heads": 2} for name in ("none", "rope", "cope", "cape")]
 SWITCHES = ("graph", "mutual", "self_attention", "time", "null_slot", "residual", "log_time")
 EVERY = [*NEURAL, *ENCODED, *({"model": "sten", switch: False} for switch in SWITCHES)]
@@ -42,7 +50,7 @@ def planted():
 
 @pytest.mark.parametrize("model", EVERY, ids=str)
 def test_every_model_is_repeatable_and_independent_of_the_batch(split, model):
-    assert len(rv.check_model({**({"model": model} if isinstance(model, str) else model), **TINY}, split)) == 4
+    assert_checked({**({"model": model} if isinstance(model, str) else model), **TINY}, split)
 
 
 @pytest.mark.parametrize("name", NEURAL)
@@ -179,4 +187,4 @@ rv.evaluate(split, ["sasrec"])
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU, so CUDA is not tested")
 @pytest.mark.parametrize("name", NEURAL)
 def test_models_are_repeatable_on_a_gpu(split, name):
-    assert len(rv.check_model({"model": name, **TINY, "device": "cuda"}, split)) == 4
+    assert_checked({"model": name, **TINY, "device": "cuda"}, split)

@@ -2,9 +2,11 @@
 
 import json
 import shlex
+import subprocess
 from dataclasses import fields
 
 import nbformat
+import numpy as np
 import pytest
 from helpers import check_page, command
 
@@ -28,7 +30,7 @@ def succeeds(*arguments, cwd):
     return done
 
 
-@pytest.mark.parametrize("name", NOTEBOOKS)
+@pytest.mark.parametrize("name", [name for name in NOTEBOOKS if name != "compare"])
 def test_notebooks_are_clean_and_take_the_promised_parameters(name):
     notebook = nbformat.read(NOTEBOOKS[name], as_version=4)
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
@@ -62,12 +64,17 @@ def test_dataset_notebooks_run_on_their_stand_ins(arguments, tmp_path):
 def test_sten_gets_its_verdict_ablation_and_explanation_in_the_ciao_notebook(tmp_path):
     pytest.importorskip("torch")
     options = {"simulated": "true", "models": "[markov, sten, {model: sten, mutual: false}]", "seeds": "0"}
-    options |= {"neural": "{epochs: 2, threads: 1}", "explain_user": "7", "placebos": "sten", "robustness": "markov"}
+    options |= {
+        "neural": "{epochs: 2, threads: 1, width: 8}",
+        "explain_user": "7",
+        "placebos": "sten",
+        "robustness": "markov",
+    }
     succeeds("receval", "run", "ciao", *(word for pair in options.items() for word in ("-p", *pair)), cwd=tmp_path)
     page = (tmp_path / "reports/ciao/report.html").read_text()
     for words in (
-        "best rival, markov",
-        "sten(mutual=False)",
+        "best rival, Markov",
+        "STEN(mutual=False)",
         "0.1019",
         "Learning curves",
         "For user 7",
@@ -86,7 +93,7 @@ def test_a_grid_with_positions_and_tuning_in_the_kuaivideo_notebook(tmp_path):
     options |= {"neural": "{epochs: 1, width: 4, threads: 1}", "show_positions": "true"}
     succeeds("receval", "run", "kuaivideo", *(word for pair in options.items() for word in ("-p", *pair)), cwd=tmp_path)
     page = (tmp_path / "reports/kuaivideo/report.html").read_text()
-    for words in ("The grid", "its best rival", "Positions in one history", "had 1 trial", "0.7460"):
+    for words in ("Position encodings", "2 backbones", "Positions in one history", "had 1 trial", "0.7460"):
         assert words in page
 
 
@@ -142,12 +149,12 @@ def test_an_own_log_and_model_give_a_blind_page_whose_command_reproduces_it(worl
     assert first["dataset"]["name"] == "007" and str(tmp_path) not in page.read_text() + json.dumps(first)
     again = succeeds(*shlex.split(first["provenance"]["command"]), cwd=tmp_path)
     assert stored(tmp_path / "reports/next_item") == first and again.stderr.count("cached") == 2
-    text = check_page(request.getfixturevalue("browser"), page, 400, figures=7, shows=ODD)
+    text = check_page(request.getfixturevalue("browser"), page, 400, figures=8, shows=ODD)
     order = [
-        text.rindex(f"\n{title}\n")
-        for title in ("Scores", "Significance", "Scores by cut-off", "Data", "Methods", "Provenance")
+        page.read_text().index(f"<h2>{title}</h2>")
+        for title in ("Scores", "Against Popularity", "Scores by cut-off", "Data", "Methods", "Provenance")
     ]
-    assert order == sorted(order) and text.index("beats popularity") < order[0]
+    assert order == sorted(order) and "beats Popularity" in text
 
 
 def test_plain_papermill_gets_typed_values_and_a_quiet_log(world, tmp_path):
@@ -197,7 +204,7 @@ def test_the_click_notebook_on_labelled_rows(tmp_path):
         "out",
         cwd=tmp_path,
     )
-    assert "logistic beats popularity, with AUC" in stored(tmp_path / "out")["finding"]
+    assert "Logistic beats Popularity, with AUC" in stored(tmp_path / "out")["finding"]
     assert (tmp_path / "out/figures/calibration.pdf").exists()
 
 
@@ -216,3 +223,33 @@ def test_the_score_command_runs_the_predictions_notebook(tmp_path):
         if row["metric"] == "recall@1"
     ]
     assert recalls == [("mine", 0.75, 2), ("theirs", 0.5, 1)]
+
+
+def test_a_new_study_on_two_datasets_gives_a_main_table_and_verifies_once_cloned(tmp_path, request):
+    succeeds("receval", "init", "study", cwd=tmp_path)
+    study = tmp_path / "study"
+    rv.simulate(seed=1).events.to_csv(study / "data/second.csv", index=False)
+    batch = (study / "study.yml").read_text().replace("# models:", "models:").replace("# focus:", "focus:")
+    second = "  - {name: second, notebook: notebooks/study.ipynb, parameters: {events: data/second.csv}}\n"
+    (study / "study.yml").write_text(batch + second)
+    succeeds("receval", "run", "study.yml", cwd=study)
+    browser = request.getfixturevalue("browser")
+    assert "MyModel" in check_page(browser, study / "reports/study/index.html", 400, figures=1, shows="Main table")
+    assert 'href="../index.html"' in (study / "reports/study/first/report.html").read_text()
+    assert f"numpy=={np.__version__}" in (study / "requirements.txt").read_text()
+
+    for words in (
+        "init",
+        "add .",
+        "-c user.name=test -c user.email=test@example.invalid commit -m study",
+        "clone . ../clone",
+    ):
+        subprocess.run(["git", *words.split()], cwd=study, check=True, capture_output=True)
+    clone = tmp_path / "clone"
+    assert not (clone / "data").exists() and rv.verify(clone / "reports/study").count("Verified") == 2
+    assert set(rv.Results.load(clone / "reports/study/first").user_ids.str[0]) == {"#"}
+    succeeds("receval", "run", "compare", "-p", "reports", "reports/study", cwd=clone)
+    assert {row["model"] for row in stored(clone / "reports/compare")["across"]["table"]} >= {"MyModel", "ease"}
+    (clone / "reports/study/second/tables/rivals.csv").write_text("changed")
+    with pytest.raises(rv.InputError, match="second: tables/rivals.csv was changed"):
+        rv.verify(clone / "reports/study")

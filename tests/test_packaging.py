@@ -51,7 +51,7 @@ def test_an_installed_kit_makes_a_study_and_its_report(how, tmp_path):
     run(home / "bin/receval", "run", "study.yml", "-p", "models", "popularity,markov", cwd=tmp_path / "my study")
     report = tmp_path / "my study/reports/study/first"
     results = json.loads((report / "results.json").read_text())
-    assert results["dataset"]["simulated"] and "markov beats popularity" in (report / "report.html").read_text()
+    assert results["dataset"]["simulated"] and "Markov beats Popularity" in (report / "report.html").read_text()
 
 
 def test_init_starts_from_any_notebook_and_overwrites_nothing(tmp_path):

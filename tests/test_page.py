@@ -26,10 +26,11 @@ class Noisy:
     def fit(self, train, *, seed, validate):
         counts = np.log1p(np.bincount(train.items, minlength=train.n_items))
         self.scores = counts + np.random.default_rng(seed).normal(0, 0.1 * self.noise, len(counts))
+        self.task = train.task
         validate(self)
 
     def score(self, queries):
-        return self.scores[queries.items] if queries.items is not None else np.tile(self.scores, (len(queries), 1))
+        return self.scores[queries.items] if self.task == "click" else np.tile(self.scores, (len(queries), 1))
 
 
 @pytest.fixture(scope="module")
@@ -78,6 +79,7 @@ def test_a_scrolled_table_keeps_the_model_s_name_on_a_phone(browser, pages):
     page = browser.new_page(viewport={"width": 400, "height": 800})
     page.goto((pages / "grid/report.html").as_uri())
     table = page.locator("#grid .scroll").first
+    table.locator("table").evaluate("table => table.style.width = '900px'")
     assert table.evaluate("box => { box.scrollLeft = 500; return box.scrollLeft }") > 0
     assert table.locator("td").first.bounding_box()["x"] >= 0
     page.close()

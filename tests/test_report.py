@@ -41,7 +41,7 @@ def test_results_json_has_the_promised_shape(folder, split):
         "verdict",
     ]
     assert stored["provenance"]["fingerprint"] == split.fingerprint
-    assert f"{ODD} beats popularity" in stored["finding"]
+    assert f"{ODD} beats Popularity" in stored["finding"]
 
 
 def test_names_stay_text_in_latex_and_spreadsheets(folder):
@@ -65,8 +65,8 @@ def test_simulated_data_is_marked_on_the_page_and_each_table_and_figure(folder, 
 @pytest.mark.parametrize(
     ("models", "words"),
     [
-        (["popularity"], "popularity has Recall@10"),
-        (["markov", "random"], "no model is shown to beat markov: its best rival, random, is worse"),
+        (["popularity"], "Popularity has Recall@10"),
+        (["markov", "random"], "no model is shown to beat Markov: its best rival, Random, is worse"),
         ({"a": "markov", "b": "markov"}, "b, is equivalent to it"),
     ],
 )
@@ -76,7 +76,7 @@ def test_the_finding_follows_the_verdicts(split, models, words):
 
 def test_a_lower_logloss_wins(click_split):
     results = rv.evaluate(click_split, ["constant", "logistic"]).measured(primary="logloss")
-    assert "logistic beats constant, with Logloss" in repr(rv.Report(results).finding())
+    assert "Logistic beats Constant, with Logloss" in repr(rv.Report(results).finding())
 
 
 def test_saving_again_replaces_our_files_and_keeps_everyone_elses(split, click_split, tmp_path):
@@ -105,17 +105,17 @@ def test_paths_and_names_are_kept_from_reviewers(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("width", [400, 1100])
 def test_the_page_in_chromium(browser, folder, width):
-    check_page(browser, folder / "report.html", width, figures=6, shows=ODD)
+    check_page(browser, folder / "report.html", width, figures=7, shows=ODD)
 
 
 def test_a_model_is_set_against_its_best_rival_its_variants_and_published_scores(split):
     results = rv.evaluate(split, {"mine": "markov", "mine (lite)": "popularity", "knn": "item_knn", "random": "random"})
     report, gap = rv.Report(results), results.compare("knn", "recall@10")["difference"].iloc[0]
-    lead, rivals, variants = report.focus("mine").blocks
+    rivals, variants = report.focus("mine").blocks
+    lead = report.finding().blocks[0].lines[0]
     assert (
         "mine is better than all 2 rivals" in lead and "for the best, knn" in lead and f"difference +{gap:.3f}" in lead
     )
-    assert report.finding().blocks[0].lines[0].endswith(lead)
     assert (list(rivals.frame["model"]), list(variants.frame["model"])) == (["knn", "random"], ["mine (lite)"])
     table = report.published({"ndcg@5": {"knn": 0.25, "absent": 0.5}}, "Not comparable.").blocks[1]
     assert table.frame[["model", "published"]].values.tolist() == [["knn", 0.25]]

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from receval_nb.metrics.records import direction
 from receval_nb.report.basis import Basis
 from receval_nb.report.names import metric_name, name_of, reconstructions, titled
 from receval_nb.report.section import Block, Claim, Section, Text
@@ -46,7 +47,8 @@ def _claim_in_words(results: Results, claim: pd.Series, places: int) -> str:
     cells = score_cells(results.summary(results.primary), results.primary)
     scores = [cells[claim[side]].text for side in ("model", "rival")]
     figures = f"{metric_name(results, results.primary)} {scores[0]} against {scores[1]}"
-    gap = difference_in_words(claim, places, holm=False)
+    leads = claim["difference"] * direction(results.primary) > 0
+    gap = difference_in_words(claim, places, holm=not leads and claim["rivals"] > 1)
     who, rival = titled(results, claim["model"]), name_of(results, claim["rival"])
     if claim["verdict"] == "better" and claim["rivals"] > 1:
         which = "the best" if claim["is_best"] else "the least clearly beaten"

@@ -101,7 +101,7 @@ def _overview(basis: Basis) -> Figure:
         f"{name}{f' is {meaning}' if meaning else ''}. Lines are 95% intervals over "
         f"{count(len(results.user_ids), 'test user')} and over seeds, which are repeated trainings."
     )
-    return Figure("overview", figure, caption + reconstructions(results, models))
+    return Figure("overview", figure, caption + reconstructions(results, results.models))
 
 
 def _cut(name: str) -> str:
@@ -165,7 +165,7 @@ def difference_in_words(row: pd.Series, places: int, *, holm: bool = True) -> st
     if interval := span(row["low"], row["high"], places, signed=True):
         p = p_value(row["p_adjusted" if holm else "p"])
         p = p.replace("<", "< ") if "<" in p else f"= {p}"
-        words += f", 95% interval {interval}, {'Holm p' if holm else 'p'} {p}"
+        words += f", 95% interval {interval}, p {p}{' after correcting for multiple tests' if holm else ''}"
     return words
 
 

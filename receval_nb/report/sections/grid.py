@@ -80,7 +80,7 @@ class _GridComparisons:
         if len(self.best) > 1 and len(results.grid.columns) > 2:
             wins = self.best.loc[self.best["verdict"] == "better", "row"]
             losses = self.best.loc[self.best["verdict"] == "worse", "row"]
-            said += f" It is shown to beat its best rival on {self._rows(wins)}"
+            said += f" It is shown to beat the best other one on {self._rows(wins)}"
             said += f", and to lose on {self._rows(losses)}." if len(losses) else "."
         elif len(self.best) == 1 and best["column"] != self.reference:
             rival = f"{column_name(best['column'])} ({difference_in_words(best, places)})"
@@ -132,7 +132,7 @@ class _GridComparisons:
             )
         caption = f"Test {metric_name(self.results, metric)}, with 95% intervals. Each row's best is bold."
         if metric == self.results.primary:
-            caption += " All cells share their users, so differences are known far better than these intervals suggest."
+            caption += " All cells share their users, so differences may be known better than these intervals suggest."
         header = [self._row_word.capitalize(), *map(column_name, grid.columns)]
         return self._table(f"grid_{metric.replace('@', '_at_')}", caption, header, rows, summary)
 
@@ -178,7 +178,13 @@ class _GridComparisons:
         return self._table(
             "grid_best",
             caption,
-            [self._row_word.capitalize(), "Best rival", "Difference", "Holm p", f"{column_name(self.focus)} is"],
+            [
+                self._row_word.capitalize(),
+                "Best rival",
+                "Difference",
+                "Holm p",
+                f"Verdict on {column_name(self.focus)}",
+            ],
             rows,
             self.best,
         )

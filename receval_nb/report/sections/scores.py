@@ -55,7 +55,7 @@ def difference_table(results: Results, name: str, caption: str, primary: pd.Data
         ]
         for row in shown.itertuples()
     ]
-    verdict = f"{name_of(results, focus)} is" if focus else "Verdict"
+    verdict = f"Verdict on {name_of(results, focus)}" if focus else "Verdict"
     header = ["Model", f"Difference in {metric_name(results, results.primary)}", "Holm p", verdict]
     caption += unadjusted(shown) + reconstructions(results, [*primary["baseline"], *primary["model"]])
     return Table(name, caption, header, rows, frame)
