@@ -94,7 +94,7 @@ def test_a_zero_table_equals_no_encoding(videos, backbone, encoding):
 def test_every_parameter_gets_a_gradient(videos, backbone, encoding):
     options = {"user_ids": True, "l2": 0.0, "batch_norm": "none"} | ({"refiner": True} if backbone == "dmin" else {})
     model = built(videos.train, backbone, encoding, **options)
-    next(model.objective(videos.train, np.random.default_rng(0))()).backward()
+    sum(next(model.objective(videos.train, np.random.default_rng(0)).walk())).backward()
     # A softmax ignores what is added to all its logits, so only a gate can feel the scorer's last bias.
     idle = () if encoding in ("cope", "cape") else ("scorer.3.bias", "key.bias")
     for name, parameter in model.network.named_parameters():

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import value
+from helpers import assert_checked, value
 
 import receval_nb as rv
 from receval_nb.models import names
