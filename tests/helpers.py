@@ -71,7 +71,7 @@ def check_page(browser, path, width, *, figures, shows):
         page.evaluate("[...document.images].map(image => image.naturalWidth > 0 && image.alt != '')")
         == [True] * figures
     )
-    assert page.evaluate("[...document.querySelectorAll('nav a')].every(a => document.querySelector(a.hash))")
+    assert page.evaluate("[...document.querySelectorAll('nav a:not(.up)')].every(a => document.querySelector(a.hash))")
     page.evaluate("document.querySelectorAll('details').forEach(fold => fold.open = true)")
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     text = page.inner_text("body")

@@ -20,7 +20,7 @@ from receval_nb.nn.click.layers import Dice  # noqa: E402
 from receval_nb.nn.encodings import ENCODINGS, CoPE  # noqa: E402
 
 CELLS = list(itertools.product(NEURAL["click"], ENCODINGS))
-TINY = {"epochs": 1, "width": 4, "batch_size": 512, "init_std": 0.3, "threads": 1, "device": "cpu"}
+TINY = {"preset": "small", "epochs": 1, "width": 4, "batch_size": 512, "init_std": 0.3, "threads": 1, "device": "cpu"}
 
 
 @pytest.fixture(scope="module")
@@ -218,7 +218,7 @@ def test_each_encoding_helps_din_exactly_when_order_predicts_the_label(destroyed
         ({"model": "din", "encoding": "native"}, "encoding cannot be 'native'"),
         ({"model": "bst", "heads": 3}, "no multiple of twice heads=3"),
         ({"model": "din", "hidden": 64}, "must list the layers' widths"),
-        ({"model": "din", "rate_drop": 0.5}, "Turn one of them off"),
+        ({"model": "din", "rate_drop": 0.5, "anneal": True}, "Turn one of them off"),
         ({"model": "dmin", "encoding": "cape", "learning_rate": 1e30}, "diverged"),
         ({"model": "gru4rec"}, "click model cannot be 'gru4rec'"),
     ],

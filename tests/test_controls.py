@@ -1,5 +1,7 @@
 """The same models under other protocols and with placebo inputs."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -62,7 +64,7 @@ def test_a_change_of_leader_reaches_the_opening():
     assert table.loc[("seen shown", "hit"), "verdict"] == "leader"
     report = rv.Report(study.results["as reported"])
     report.robustness(study)
-    assert "own_history loses its lead with seen shown" in repr(report.finding())
+    assert re.search("Own history, the best of .* loses that place with seen shown", repr(report.finding()))
 
 
 def test_clicks_are_tried_under_each_gauc_weighting_and_what_cannot_apply_is_named(world):
@@ -164,10 +166,10 @@ def test_rewiring_keeps_every_degree_and_almost_no_link(world):
 def test_the_opening_says_when_the_model_in_focus_shows_no_drop(split):
     report = rv.Report(rv.evaluate(split, ["popularity", "markov"]))
     report.focus("markov")
-    assert "With history order shuffled, a drop is shown for markov" in repr(
+    assert "With history order shuffled, a drop is shown for Markov" in repr(
         report.placebos(rv.placebos(split, ["markov"]))
     )
-    assert "markov shows no significant drop with time gaps shuffled or with friends rewired" in repr(report.finding())
+    assert "Markov shows no significant drop with time gaps shuffled or with friends rewired" in repr(report.finding())
 
 
 def test_bad_requests_get_a_clear_error(data, split, tied):

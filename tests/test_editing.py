@@ -1,6 +1,7 @@
 """Notebooks as people use them: edited, and run again out of order, in one live kernel."""
 
 import json
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -18,7 +19,7 @@ from receval_nb.notebook.parameters import shipped_notebooks
 
 NOTEBOOKS = shipped_notebooks()
 RELEASED_CIAO = Path(__file__).parent / "formats/1/ciao_study/notebooks/study.ipynb"
-SEVEN = '["random", "popularity", "markov", "own_history", "item_knn", "svd", "friends"]'
+FIELD = r'models = \[\s*"random".*?\]'
 TRENDING = """
 import numpy as np
 
@@ -46,7 +47,8 @@ class Lab:
 
     def open(self, path):
         self.cells = [cell.source for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
-        self.edit(SEVEN, '["popularity", "markov"]')
+        field = next(found[0] for cell in self.cells if (found := re.search(FIELD, cell, re.DOTALL)))
+        self.edit(field, 'models = ["popularity", "markov"]')
 
     def place(self, text):
         return next(number for number, cell in enumerate(self.cells) if text in cell)

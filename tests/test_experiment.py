@@ -129,8 +129,9 @@ def test_a_name_that_only_starts_like_the_focus_is_a_rival(split):
         {"model": "svd", "name": "m too", "variant_of": "markov"},
     ]
     report = rv.Report(rv.evaluate(split, models, seeds=[0]))
-    lead, rivals, variants = report.focus("m").blocks
-    assert "m is worse than its best rival, markov" in lead and list(rivals.frame["model"]) == ["markov", "m too"]
+    rivals, variants = report.focus("m").blocks
+    lead = repr(report.finding())
+    assert "m is worse than its best rival, Markov" in lead and list(rivals.frame["model"]) == ["markov", "m too"]
     assert list(variants.frame["model"]) == ["m (noise)", "m without sense", "flat"]
     with pytest.raises(rv.InputError, match="variant_of of svd cannot be 'markof'. Did you mean 'markov'"):
         rv.evaluate(split, ["markov", {"model": "svd", "variant_of": "markof"}])
@@ -165,7 +166,7 @@ def test_a_user_s_own_section(split, tmp_path, request):
         f"key,'=SUM(1),{ODD},simulated",
         "p,0.3333333333333333,'@x,True",
     ]
-    text = check_page(request.getfixturevalue("browser"), tmp_path / "report.html", 400, figures=3, shows=f"{ODD} in ")
+    text = check_page(request.getfixturevalue("browser"), tmp_path / "report.html", 400, figures=4, shows=f"{ODD} in ")
     assert "My caption." in text and "0.3333" in text and "earlier draft" not in text and str(tmp_path) not in text
     with pytest.raises(rv.InputError, match="cannot show a dict"):
         report.add("Mine", {})

@@ -56,10 +56,9 @@ def test_gains_are_averaged_over_rows_within_each_group(results, split):
 
 def test_the_report_leads_with_the_grid_and_verifies(results, tmp_path):
     (report := rv.Report(results)).save(tmp_path)
-    assert (
-        "cape is better than none for all 2 rows. It is better than its best rival for b; not clearly different for a."
-        in repr(report.finding())
-    )
+    opening = repr(report.finding())
+    assert "CAPE is better than no encoding in Recall@10, averaged over 2 backbones" in opening
+    assert "It is shown to beat the best other one on b." in opening
     assert {"grid_verdicts.pdf", "grid_by_length.pdf"} < {path.name for path in (tmp_path / "figures").iterdir()}
     assert rv.verify(tmp_path) and rv.Results.load(tmp_path).grid.effects().equals(results.grid.effects())
 

@@ -12,7 +12,7 @@ import pytest
 
 import receval_nb as rv
 
-TINY = {"epochs": 5, "width": 8, "threads": 1}
+TINY = {"preset": "small", "epochs": 5, "width": 8, "threads": 1}
 MODELS = {
     "sten": ("NextItem", {"model": "sten", "rate_drop": 0.5, "learning_rate": 0.2, "friends": 1}),
     "bert4rec": ("NextItem", {"model": "bert4rec"}),

@@ -58,9 +58,9 @@ def test_a_user_s_files_stay_and_a_failed_rerun_leaves_the_last_good_report(stud
 
     done = run(study, "mine:Broken,popularity,markov")
     said = "Broken, seed 0, failed: KeyError: 'emb'. It is left out of every score and verdict."
-    assert done.returncode == 1 and said in done.stdout and "markov beats popularity" in done.stdout
+    assert done.returncode == 1 and said in done.stdout and "Markov beats Popularity" in done.stdout
     page = (paper / "report.html").read_text()
-    assert page.index("Broken, seed 0, failed") < page.index("markov beats") and "Exception" not in page
+    assert page.index("Broken, seed 0, failed") < page.index("Markov beats") and "Exception" not in page
     assert rv.verify(paper) and not (paper / "error.receval.txt").exists()
 
     assert run(study, "markov").returncode == 0  # the incomplete report does not take the last good one's place

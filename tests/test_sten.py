@@ -7,7 +7,15 @@ torch = pytest.importorskip("torch")
 
 pytestmark = pytest.mark.filterwarnings("ignore:The friend graph")  # without copying, it is noise
 
-SETTINGS = {"epochs": 30, "learning_rate": 0.01, "dropout": 0.1, "threads": 1, "batch_size": 64, "negatives": 32}
+SETTINGS = {
+    "preset": "small",
+    "epochs": 30,
+    "learning_rate": 0.01,
+    "dropout": 0.1,
+    "threads": 1,
+    "batch_size": 64,
+    "negatives": 32,
+}
 MODELS = {"sten": "sten", "no friends": {"model": "sten", "mutual": False, "graph": False}}
 
 

@@ -19,7 +19,7 @@ from receval_nb.experiment import packages
 from receval_nb.experiment.identity import identify
 from receval_nb.models.names import NEURAL
 
-TINY = {"epochs": 2, "width": 8, "threads": 1}
+TINY = {"preset": "small", "epochs": 2, "width": 8, "threads": 1}
 MODEL = """
 import numpy as np
 
@@ -212,7 +212,7 @@ def test_an_edit_to_scoring_or_reporting_or_a_comment_in_a_network_voids_no_fit(
     after({})
     harmless = {
         "experiment/scoring.py": ("BLOCK_ROWS = 4096", "BLOCK_ROWS = 4000"),
-        "report/tables.py": ("_PAGE_WIDTH = 95", "_PAGE_WIDTH = 96"),
+        "report/latex.py": ("_PAGE_WIDTH = 95", "_PAGE_WIDTH = 96"),
         "nn/layers.py": (
             "    def forward(self, x: Tensor) -> Tensor:\n",
             '    def forward(self, x: Tensor) -> Tensor:\n        "Words."  # more\n',
@@ -383,3 +383,13 @@ def test_a_damaged_entry_is_redone(split, tmp_path, damage):
     with pytest.warns(rv.DataWarning, match="damaged"):
         assert sorted(cached(split, ["popularity", "markov"], tmp_path)) == [False, True]
     assert cached(split, ["popularity", "markov"], tmp_path) == [True, True]
+
+
+def test_validation_s_choice_does_not_depend_on_the_experiment_s_seeds(split, tmp_path):
+    pytest.importorskip("torch")
+    neural = TINY | {"preset": "standard"}
+    alone, among = (
+        rv.evaluate(split, ["sasrec"], seeds=seeds, neural=neural, cache=tmp_path) for seeds in ([3], [1, 3])
+    )
+    assert "validation chose" in alone.runs[0].choice and alone.runs[0].choice == among.runs[1].choice
+    assert among.runs[1].cached

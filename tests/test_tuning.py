@@ -34,7 +34,7 @@ def test_each_model_gets_one_budget_and_the_report_gives_it(split, tmp_path):
     (report := rv.Report(results)).tuning(tuning)
     report.save(tmp_path)
     page = (tmp_path / "report.html").read_text()
-    assert all(words in page for words in ("had 10 trials", "2 to 40 (log)", "sign=1", "item_knn ran untuned"))
+    assert all(words in page for words in ("had 10 trials", "2 to 40 (log)", "sign=1", "ItemKNN ran untuned"))
     assert "akiba2019" in (tmp_path / "methods/references.bib").read_text()
 
 

@@ -30,6 +30,9 @@ from receval_nb.results.run import Failure
 from receval_nb.stats.intervals import ENOUGH_SEEDS
 from receval_nb.stats.sensitivity import seeds_for
 
+#: The same whatever the experiment's seeds, so that a seed's result does not depend on the others.
+_CHOOSING_SEED = 0
+
 
 class Experiment:
     """Nothing trains until it is needed, nothing trains twice, and the order of the calls changes no number.
@@ -233,7 +236,7 @@ class Experiment:
 
     def _runner_of(self, contenders: Mapping[str, Contender]) -> Runner:
         runner_for = partial(Runner, store=self._store, executor=self._executor, progress=self._progress)
-        return runner_for(self.split, choosing.chosen(self.split, contenders, self.seeds[0], runner_for), self.seeds)
+        return runner_for(self.split, choosing.chosen(self.split, contenders, _CHOOSING_SEED, runner_for), self.seeds)
 
     def _possible(self, given: list[Contender]) -> list[Contender]:
         """A model that the data does not allow is refused now, before any other has trained; unless it is optional."""

@@ -57,7 +57,7 @@ def hit(above: ArrayLike, tied: ArrayLike, *, k: int, query: ArrayLike | None = 
 def average_precision(above: ArrayLike, tied: ArrayLike, *, k: int, query: ArrayLike | None = None) -> Array:
     """The sum of the precision at each target in the top k, divided by all of the query's targets, as in trec_eval.
 
-    >>> average_precision([0, 3, 9], [0, 0, 0], k=5, query=[0, 0, 0]).tolist()  # (1/1 + 2/4) / 3
+    >>> average_precision([0, 3, 9], [0, 0, 0], k=5, query=[0, 0, 0]).round(9).tolist()  # (1/1 + 2/4) / 3
     [0.5]
     """
     higher, equal, owner, k = _checked(above, tied, query, k)

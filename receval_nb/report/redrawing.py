@@ -15,7 +15,6 @@ from receval_nb.report.page import data_uri, render_blocks
 from receval_nb.report.reopening import reopened
 from receval_nb.report.saving import record_of
 from receval_nb.report.section import Text
-from receval_nb.report.sections.finding import for_readers
 from receval_nb.report.tables import Table
 
 #: Tables that do not follow from the outcomes, or that hide the names of the machine that drew them.
@@ -36,7 +35,7 @@ def differences(folder: Path, stored: Mapping[str, Any], ledger: StoredLedger) -
     if _markup(Text("lead", [record["finding"]])) not in page:
         yield f"{PAGE} does not open with the finding that the outcomes give."
     for warning in record["warnings"]:
-        lines = (_markup(Text("list", [form])).splitlines()[1] for form in (warning, for_readers(warning)))
+        lines = (_markup(Text(kind, [warning])).splitlines()[1] for kind in ("warnings", "failures"))
         if warning not in stored["warnings"] or not any(line in page for line in lines):
             yield f"The report lacks a warning that the outcomes give: {warning}"
     tables = {block.name: block for section in sections for block in section.blocks if isinstance(block, Table)}

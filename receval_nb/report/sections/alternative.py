@@ -8,7 +8,6 @@ from receval_nb.common.errors import InputError
 from receval_nb.report.basis import Basis
 from receval_nb.report.names import metric_name, name_of
 from receval_nb.report.section import Block, Section, Text
-from receval_nb.report.sections.finding import for_readers
 from receval_nb.report.sections.scores import in_order_of_score, score_cells, verdict_cell
 from receval_nb.report.tables import Cell, Table
 from receval_nb.results import Results
@@ -45,7 +44,7 @@ def alternative_section(basis: Basis, other: Results, names: Sequence[str], text
     found = f"{here} scores best under both."
     if here != there:
         found = f"The best score goes to {here} under {names[0]}, but to {there} under {names[1]}."
-    alarms = [f"Under {names[1]}: {for_readers(warning)}" for warning in other.warnings if warning not in own.warnings]
+    alarms = [f"Under {names[1]}: {warning}" for warning in other.warnings if warning not in own.warnings]
     record = {
         "name": names[1],
         "own_name": names[0],

@@ -1,6 +1,5 @@
 """The report's opening: the claim in a sentence, all scores in a figure, and what could be wrong."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
@@ -21,7 +20,6 @@ _MOST_WARNINGS = 5
 _LONGEST = 44
 #: Sections whose cautions and caveats can overturn a claim, from the gravest.
 _GRAVE = ("alternative", "robustness", "placebos")
-_ADVICE = r"(Add|Check|Choose|Compare|Give|Leave|Look|Lower|Name|Pass|Raise|Remove|Report|Run|See|Set|Try|Use)\b"
 
 
 def finding_section(basis: Basis, body: Sequence[Section]) -> Section:
@@ -32,10 +30,9 @@ def finding_section(basis: Basis, body: Sequence[Section]) -> Section:
     caveats, warnings = _doubts(basis, {section.id: section for section in body}, claim)
     lead = claim.sentence + (f" But {caveats[0]}." if caveats else "")
     failed = cautions.failed(basis.ledger.failures, results.models)
-    lines = list(map(for_readers, warnings))
     shown: list[Block] = [Text("failures", failed)] if failed else []
-    shown += [Text("lead", [lead]), _overview(basis), Text("warnings", lines[:_MOST_WARNINGS])]
-    rest = lines[_MOST_WARNINGS:]
+    shown += [Text("lead", [lead]), _overview(basis), Text("warnings", warnings[:_MOST_WARNINGS])]
+    rest = warnings[_MOST_WARNINGS:]
     return Section(
         "finding",
         "Finding",
@@ -49,16 +46,6 @@ def finding_section(basis: Basis, body: Sequence[Section]) -> Section:
             "failures": [asdict(failure) for failure in basis.ledger.failures],
         },
     )
-
-
-def for_readers(warning: str) -> str:
-    """A warning without its advice to the author, who gets all of it in the notebook and the terminal.
-
-    >>> for_readers("Most targets are repeats. Set hide_seen=False.")
-    'Most targets are repeats.'
-    """
-    first, *others = re.split(r"(?<=\.) (?=[A-Z])", warning)
-    return " ".join([first, *(sentence for sentence in others if not re.match(_ADVICE, sentence))])
 
 
 def _doubts(basis: Basis, body: dict[str, Section], claim: Claim) -> tuple[list[str], list[str]]:
