@@ -168,3 +168,10 @@ def test_characters_that_cannot_be_set_or_drawn_are_named(split, tmp_path):
     ]
     assert "ours [U+13000]" in (tmp_path / "tables/scores_at_10.tex").read_text()
     assert "\U00013000" in json.loads((tmp_path / "results.json").read_text())["finding"]
+
+
+def test_the_p_of_a_focus_that_trails_is_called_corrected(split):
+    report = rv.Report(rv.evaluate(split, ["popularity", "markov", "item_knn"]))
+    report.focus("popularity")
+    assert "worse than its best rival, Markov" in (said := report.finding().record["finding"])
+    assert "after correcting for multiple tests" in said

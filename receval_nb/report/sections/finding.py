@@ -150,7 +150,7 @@ def standing(verdict: str) -> str:
 def difference_in_words(row: pd.Series, places: int, *, holm: bool = True) -> str:
     words = f"difference {number(row['difference'], places, signed=True)}"
     if interval := span(row["low"], row["high"], places, signed=True):
-        p = p_value(row["p_adjusted" if holm else "p"])
+        p = p_value(row.get("p_adjusted", row["p"]))  # a claim has one p, which may be corrected
         p = p.replace("<", "< ") if "<" in p else f"= {p}"
         words += f", 95% interval {interval}, p {p}{' after correcting for multiple tests' if holm else ''}"
     return words
