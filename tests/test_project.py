@@ -44,3 +44,10 @@ def test_the_code_in_the_readme_runs(tmp_path, monkeypatch):
         {"__name__": "__main__"},
     )
     assert (tmp_path / "reports/mine/results.json").exists()
+
+
+def test_the_committed_outcomes_verify_and_hold_no_ids():
+    folder = ROOT / "reports/three_datasets/ciao"
+    results = rv.Results.load(folder)
+    assert "the tables and the finding" in rv.verify(folder)
+    assert set(results.user_ids.str[0]) == set(results.traits.popularity.index.str[0]) == {"#"}

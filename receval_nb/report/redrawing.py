@@ -20,7 +20,7 @@ from receval_nb.report.tables import Table
 #: Tables that do not follow from the outcomes, or that hide the names of the machine that drew them.
 _BY_HASH = r"own_.*|tuning|hashes|models"
 _LINKS = r'<span class="files">(?:<a download="[\w.]+" href="data:[\w/;,+=]+">\w+</a> ?)+</span>'
-_KEYS = ("finding", "dataset", "protocol", "metrics", "primary", "audit", "failures")
+_KEYS = ("finding", "caveats", "dataset", "protocol", "metrics", "primary", "audit", "failures")
 
 
 def differences(folder: Path, stored: Mapping[str, Any], ledger: StoredLedger) -> Iterator[str]:

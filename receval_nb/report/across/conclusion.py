@@ -82,8 +82,8 @@ def _warnings(studies: Studies, focus: str, table: pd.DataFrame) -> list[str]:
     ]
     by_caveat: dict[str, list[str]] = {}
     for name, each in studies.items():
-        if each.caveat and focus in (each.focus, ""):
-            by_caveat.setdefault(each.caveat, []).append(name)
+        for caveat in each.caveats if focus in (each.focus, "") else ():
+            by_caveat.setdefault(caveat, []).append(name)
     said += [f"On {listing(names)}, {caveat}." for caveat, names in by_caveat.items()]
     if focus and (unjudged := [name for name in studies if name not in set(table["dataset"])]):
         who = shown.get(focus, column_name(focus))

@@ -30,7 +30,7 @@ class OneDataset:
     margin: Margin = None
     tuning: Tuning | None = None
     #: What weakens the claim of its report.
-    caveat: str = ""
+    caveats: Sequence[str] = ()
 
     @property
     def task(self) -> str:
@@ -139,5 +139,5 @@ def _opened(source: Any) -> OneDataset:
     variants = analyses["ablations"]["only"][1:] if "ablations" in analyses else []
     tuning = stored_tuning(path, stored)
     return OneDataset(
-        results, stored_focus(stored) or column, variants, stored["margin"], tuning, stored.get("caveat", "")
+        results, stored_focus(stored) or column, variants, stored["margin"], tuning, stored.get("caveats", ())
     )

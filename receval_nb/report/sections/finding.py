@@ -41,7 +41,7 @@ def finding_section(basis: Basis, body: Sequence[Section]) -> Section:
         more=count(len(rest), "further caution"),
         record={
             "finding": lead,
-            "caveat": caveats[0] if caveats else "",
+            "caveats": caveats,
             "warnings": [*failed, *warnings],
             "failures": [asdict(failure) for failure in basis.ledger.failures],
         },
