@@ -28,4 +28,4 @@ def test_a_user_s_network_takes_twenty_lines():
 def test_the_example_of_a_main_table(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(examples("reports.md")[0], {})
-    assert "Delicious" in (tmp_path / "reports/paper/tables/main.tex").read_text()
+    assert "delicious (simulated)" in (tmp_path / "reports/paper/tables/main.tex").read_text()

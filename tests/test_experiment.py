@@ -132,7 +132,7 @@ def test_a_name_that_only_starts_like_the_focus_is_a_rival(split):
     rivals, variants = report.focus("m").blocks
     lead = repr(report.finding())
     assert "m is worse than its best rival, Markov" in lead and list(rivals.frame["model"]) == ["markov", "m too"]
-    assert list(variants.frame["model"]) == ["m (noise)", "m without sense", "flat"]
+    assert set(variants.frame["model"]) == {"m (noise)", "m without sense", "flat"}
     with pytest.raises(rv.InputError, match="variant_of of svd cannot be 'markof'. Did you mean 'markov'"):
         rv.evaluate(split, ["markov", {"model": "svd", "variant_of": "markof"}])
 

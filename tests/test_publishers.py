@@ -209,3 +209,8 @@ def test_unknown_names_and_options_get_a_suggestion():
         rv.load("delicious", item="tags")
     with pytest.raises(rv.InputError, match="Use rv.read_log"):
         rv.NextItem().split(pd.DataFrame())
+
+
+def test_the_stand_ins_of_books_and_ciao_hold_different_events():
+    books, ciao = (rv.load(name, simulated=True).events for name in ("amazon_books", "ciao"))
+    assert sorted(books["item"].value_counts()) != sorted(ciao["item"].value_counts())

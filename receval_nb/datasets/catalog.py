@@ -17,8 +17,6 @@ from receval_nb.io.paths import PathLike, located
 from receval_nb.io.sources import MARKER, Folder
 
 DEMO = "movielens_demo"
-#: With one seed, the stand-ins of Ciao and Books would hold the same events.
-_STANDIN_SEEDS = {"amazon_books": 1}
 
 
 @dataclass(frozen=True)
@@ -138,7 +136,7 @@ def load(
         require_choice(f"An option of {name}", option, list(inspect.signature(publisher.read).parameters)[1:])
     if simulated:
         with tempfile.TemporaryDirectory() as folder:
-            return load(name, write_standin(name, folder, seed=_STANDIN_SEEDS.get(name, 0)), **options)
+            return load(name, write_standin(name, folder), **options)
 
     remedy = publisher.by_hand or f"To download it into data/{name}, run: receval fetch {name}"
     found = Folder(path or Path("data", name), remedy=remedy)
