@@ -75,3 +75,14 @@ def test_bad_searches_are_refused(split, model, cause):
 def test_a_search_is_not_silently_skipped(split):
     with pytest.raises(rv.InputError, match="must run first"):
         rv.evaluate(split, [SVD])
+
+
+def test_a_declared_ablation_takes_the_values_chosen_for_its_model_and_keeps_its_own(split):
+    rules = {"model": "sequential_rules", "search": {"reach": [2], "backward": [0.75]}}
+    forward = {"model": "sequential_rules", "name": "forward", "backward": 0.0, "variant_of": "sequential_rules"}
+    other = {"model": "item_knn", "variant_of": "sequential_rules"}
+    experiment = rv.Experiment(None, split, [rules, forward, other], trials=2, search="default", progress=False)
+
+    assert set(experiment.tuning.trials["model"]) == {"sequential_rules", "item_knn"}
+    assert (experiment.model("forward").reach, experiment.model("forward").backward) == (2, 0.0)
+    assert "ran untuned" not in experiment.report(shortcuts=False).html()

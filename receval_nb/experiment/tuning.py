@@ -34,7 +34,8 @@ def search(
     """`everyone` is the search of the models that have none. One whose every trial fails is among the failures."""
     task = split.train.task
     metric = split.study.measures.primary
-    asked = {each.name: _search_of(each, everyone) for each in given}
+    heirs = _heirs(given)
+    asked = {each.name: None if each.name in heirs else _search_of(each, everyone) for each in given}
     given = [each._replace(model=_without_search(each.model)) for each in given]
     spaces = {}
     for each in given:
@@ -76,8 +77,22 @@ def search(
             else:
                 failures.append(Failure(name, None, f"Every trial of {name} failed. The first said: {own[0]['error']}"))
                 del models[name]
+    for each in given:
+        if options := chosen.get(heirs.get(each.name, "")):
+            models[each.name] = made(each._replace(model=dict(options) | each.model), task, neural)
     table = pd.DataFrame(rows, columns=["model", "trial", "options", "validation", "error"])
-    return Tuning(models, spaces, chosen, table, trials, metric, split.fingerprint), failures
+    heirs = {name: model for name, model in heirs.items() if model in chosen}
+    return Tuning(models, spaces, chosen, table, trials, metric, split.fingerprint, heirs), failures
+
+
+def _heirs(given: Sequence[Contender]) -> dict[str, str]:
+    """Each declared ablation without a search, and its model: it takes the values chosen for that one."""
+    entries = {each.name: _without_search(each.model).get("model") for each in given}
+    return {
+        each.name: each.variant_of
+        for each in given
+        if each.variant_of in entries and entries[each.name] == entries[each.variant_of] and not _search_of(each, "")
+    }
 
 
 def _search_of(contender: Contender, everyone: str) -> Any:

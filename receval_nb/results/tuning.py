@@ -1,7 +1,7 @@
 """`Tuning`: what a search on validation data tried, and what it chose."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
@@ -22,6 +22,8 @@ class Tuning:
     metric: str
     #: Of the split whose validation part was used.
     fingerprint: str
+    #: The ablations that took another model's chosen values, each with that model.
+    heirs: Mapping[str, str] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         lines = [f"{model}: {dict(options)}" for model, options in self.chosen.items()]

@@ -135,6 +135,8 @@ def tuning_section(basis: Basis, tuning: Tuning) -> Section:
         f"Each tuned model had {count(tuning.budget, 'trial')} of Optuna's TPE sampler, scored on validation data "
         "alone."
     )
+    if tuning.heirs:
+        said += f" An ablation takes the values chosen for its model: {names_of(basis.results, list(tuning.heirs))}."
     header = ["Model", "Searched", "Chosen", "Trials", f"Validation {name}"]
     caption = "The search, and what it chose."
     frame = tuning.trials.assign(
@@ -160,7 +162,8 @@ def _tuning_cautions(results: Results, tuning: Tuning) -> list[str]:
     untuned = [
         model
         for model in results.models
-        if model not in tuning.chosen and ("=" in results.of(model)[0].description or results.of(model)[0].curve)
+        if model not in [*tuning.chosen, *tuning.heirs]
+        and ("=" in results.of(model)[0].description or results.of(model)[0].curve)
     ]
     return [f"{names_of(results, untuned)} ran untuned, against models that were tuned."] if untuned else []
 
