@@ -6,7 +6,7 @@ READY := .venv/ready
 BEAUTY ?= data/beauty/Beauty.txt
 PEERS := rectools[torch]==0.19.0 ranx==0.3.21 fuxictr==2.3.10
 
-.PHONY: report test lint lab bench scale setup lock
+.PHONY: report test lowest lint api lab bench scale setup lock
 
 report: $(READY)
 	$(BIN)/receval run notebooks/demo.yml --out reports/demo
@@ -14,11 +14,21 @@ report: $(READY)
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
+# The tests again, with each library at the lowest version that pyproject.toml allows.
+lowest:
+	$(PYTHON) -m venv --clear data/lowest
+	grep -oE '[a-z0-9-]+>=[0-9.]+' pyproject.toml | sed 's/>=/==/' > data/lowest/pins.txt
+	data/lowest/bin/python -m pip install --quiet --constraint data/lowest/pins.txt --editable ".[demo,neural,tune,cluster,lab,dev]"
+	OMP_NUM_THREADS=1 data/lowest/bin/pytest -n 2 --dist worksteal
+
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+api: $(READY)
+	$(BIN)/python docs/api.py
 
 lab: $(READY)
 	$(BIN)/jupyter lab --LabApp.default_url=/lab/tree/notebooks

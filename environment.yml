@@ -14,6 +14,7 @@ dependencies:
   - filelock=4.2.0
   - h5py=3.16.0
   - ipykernel=7.4.0
+  - ipython=9.19.1
   - jinja2=3.1.6
   - jupyterlab=4.6.4
   - loky=3.5.6

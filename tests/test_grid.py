@@ -63,6 +63,16 @@ def test_the_report_leads_with_the_grid_and_verifies(results, tmp_path):
     assert rv.verify(tmp_path) and rv.Results.load(tmp_path).grid.effects().equals(results.grid.effects())
 
 
+def test_a_column_as_the_baseline_is_the_claim_s_rival_in_the_report_and_across_datasets(results, tmp_path):
+    (report := rv.Report(results, baseline="rope")).save(tmp_path)
+    a, b, rope_a, rope_b = values(results, "a + cape", "b + cape", "a + rope", "b + rope")
+    claim = rv.across({"one": tmp_path}).claims().iloc[0]
+
+    assert "CAPE is better than RoPE in Recall@10, averaged over 2 backbones" in repr(report.finding())
+    assert claim["rival"] == "rope" and claim["difference"] == pytest.approx((a + b - rope_a - rope_b).mean() / 2)
+    assert rv.verify(tmp_path)
+
+
 @pytest.mark.parametrize(
     ("models", "cause"),
     [

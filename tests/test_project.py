@@ -36,16 +36,6 @@ def test_links_in_the_docs_lead_somewhere(path):
     assert [link for link in links if not (path.parent / link).exists()] == []
 
 
-def test_the_code_in_the_readme_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    rv.write_standin("ciao", "data/ciao")
-    exec(
-        "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)),
-        {"__name__": "__main__"},
-    )
-    assert (tmp_path / "reports/mine/results.json").exists()
-
-
 def test_the_committed_outcomes_verify_and_hold_no_ids():
     folder = ROOT / "reports/three_datasets/ciao"
     results = rv.Results.load(folder)

@@ -85,4 +85,4 @@ def test_a_declared_ablation_takes_the_values_chosen_for_its_model_and_keeps_its
 
     assert set(experiment.tuning.trials["model"]) == {"sequential_rules", "item_knn"}
     assert (experiment.model("forward").reach, experiment.model("forward").backward) == (2, 0.0)
-    assert "ran untuned" not in experiment.report(shortcuts=False).html()
+    assert "ran untuned" not in repr(experiment.report(shortcuts=False).finding())

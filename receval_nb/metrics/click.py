@@ -21,8 +21,8 @@ GAUC_WEIGHTS = ("rows", "positives", "equal")
 def auc(labels: ArrayLike, scores: ArrayLike, *, recipe: str = "paper") -> float:
     """The chance that a random positive row outscores a random negative one (Hanley and McNeil, 1982).
 
-    A tie counts one half. With one class the result is NaN, with a warning. `recipe="spec"` follows
-    the CAPE spec to the letter: a tie counts as a loss, and one class gives 0.
+    A tie counts one half. With one class the result is NaN, with a warning. With `recipe="spec"`,
+    a tie counts as a loss, and one class gives 0.
 
     >>> auc([1, 0, 1, 0], [0.9, 0.8, 0.2, 0.1])  # three pairs of four
     0.75

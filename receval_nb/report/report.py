@@ -39,7 +39,8 @@ class Report:
     split
         Adds the figures on the data.
     baseline, margin
-        As for `Results.compare`. The default baseline is popularity, or else the first model.
+        As for `Results.compare`. The default baseline is popularity, or else the first model. A column of a grid
+        works too: the other columns are then compared with it.
     command
         The command that reproduces the report, if one does.
     """
@@ -56,13 +57,14 @@ class Report:
     ) -> None:
         if split is not None and split.fingerprint != results.study.fingerprint:
             raise InputError("These results were not made on this split. Pass the split that was evaluated.")
-        if not baseline or (baseline not in results.models and baseline in _failed(results)):
+        column = baseline if _is_column(results, baseline) else ""
+        if column or not baseline or (baseline not in results.models and baseline in _failed(results)):
             baseline = results.usual_baseline
         task = "click prediction" if results.study.measures.task == "click" else "next-item ranking"
         self.results = results
         self.baseline = baseline
         self.title = title or f"{results.study.title}: {task}"
-        self._basis = Basis(results, split, baseline, margin, command)
+        self._basis = Basis(results, split, baseline, margin, command, reference_column=column)
         self._recipes = {name: recipe for name, recipe in CONTENTS.items() if recipe}
         self._made: dict[str, Section | None] = {}
         self._summing_up: list[Section] = []
@@ -146,7 +148,7 @@ class Report:
         by a space or a bracket. A column of a grid works too. A model that did not run adds nothing.
         """
         results = self.results
-        if model not in results.models and results.has_grid and model in results.grid.columns:
+        if _is_column(results, model):
             return self.grid(reference=self._basis.reference_column, focus=model)
         if model not in results.models:
             warn_of_absent_focus(model, [*results.models, *_failed(results)])
@@ -247,6 +249,10 @@ def warn_of_absent_focus(focus: str, names: Sequence[str]) -> None:
     if focus and focus not in names and (closest(focus, names, 0.8) or not is_built_in(focus)):
         said = f"There is no model {focus!r} to focus on, so the report has no verdict on it. {suggest(focus, names)}"
         warnings.warn(said, DataWarning, stacklevel=3)
+
+
+def _is_column(results: Results, name: str) -> bool:
+    return name not in results.models and results.has_grid and name in results.grid.columns
 
 
 def _failed(results: Results) -> list[str]:

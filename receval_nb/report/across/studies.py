@@ -31,6 +31,8 @@ class OneDataset:
     tuning: Tuning | None = None
     #: What weakens the claim of its report.
     caveats: Sequence[str] = ()
+    #: The column that a grid's others are compared with, if there is one of this name.
+    reference: str = "none"
 
     @property
     def task(self) -> str:
@@ -57,7 +59,7 @@ class OneDataset:
         others = [column for column in self.columns if column != focus]
         if focus not in self.columns or not others:
             return None
-        reference = "none" if "none" in others else others[0]
+        reference = self.reference if self.reference in others else others[0]
         gains = results.grid.gains(reference, metric, margin=self.margin)
         return gains.assign(rival=reference, p=gains["p_adjusted"])[gains["column"] == focus].iloc[0][CLAIMED]
 
@@ -137,7 +139,7 @@ def _opened(source: Any) -> OneDataset:
     analyses = stored["analyses"]
     column = analyses["grid_best"]["arguments"]["column"] if "grid_best" in analyses else ""
     variants = analyses["ablations"]["only"][1:] if "ablations" in analyses else []
+    reference = analyses["grid_effects"]["arguments"]["reference"] if "grid_effects" in analyses else "none"
+    focus = stored_focus(stored) or column
     tuning = stored_tuning(path, stored)
-    return OneDataset(
-        results, stored_focus(stored) or column, variants, stored["margin"], tuning, stored.get("caveats", ())
-    )
+    return OneDataset(results, focus, variants, stored["margin"], tuning, stored.get("caveats", ()), reference)

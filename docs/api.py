@@ -1,0 +1,136 @@
+"""Writes api.md, beside this file, from the package's docstrings: `make api`."""
+
+import ast
+import inspect
+import re
+import textwrap
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import receval_nb as rv
+from receval_nb.notebook.given import Parameters
+from receval_nb.report.across.paper import Paper
+from receval_nb.results import Placebos, Robustness, Tuning
+from receval_nb.results.grid import Grid
+
+PAGE = Path(__file__).with_suffix(".md")
+OPENING = """# API reference
+
+`make api` writes this page from the docstrings. It assumes `import receval_nb as rv`; [concepts](concepts.md) explains the words.
+"""
+MODULES = {"rv": rv, "rv.nn": rv.nn, "rv.metrics": rv.metrics, "rv.stats": rv.stats, "rv.report": rv.report}
+RETURNED = [Grid, Paper, Parameters, Placebos, Robustness, Tuning]
+
+
+def page() -> str:
+    parts = {title: dict(_exported(title, module)) for title, module in MODULES.items()}
+    parts["What the calls return"] = {kind.__name__: kind for kind in RETURNED}
+    lines = [OPENING]
+    for title, things in parts.items():
+        links = ", ".join(f"[{name.removeprefix(f'{title}.')}](#{name.replace('.', '').lower()})" for name in things)
+        lines.append(f"- **{title}**: {links}")
+    for title, things in parts.items():
+        lines.append(f"\n## {title}")
+        for name, thing in things.items():
+            lines += _entry(name, thing)
+    return "\n".join(lines) + "\n"
+
+
+def _exported(prefix: str, module: Any) -> Iterator[tuple[str, Any]]:
+    for name in getattr(module, "__all__", None) or _defined_in(module):
+        thing = getattr(module, name)
+        if inspect.ismodule(thing):
+            if thing not in MODULES.values():
+                yield from _exported(f"{prefix}.{name}", thing)
+        elif _is_ours(thing) and (module is rv or thing is not getattr(rv, name, None)):
+            yield f"{prefix}.{name}", thing
+
+
+def _defined_in(module: Any) -> list[str]:
+    functions = inspect.getmembers(module, inspect.isfunction)
+    return [name for name, each in functions if each.__module__ == module.__name__ and not name.startswith("_")]
+
+
+def _is_ours(thing: Any) -> bool:
+    return str(getattr(thing, "__module__", "")).startswith("receval_nb")
+
+
+def _entry(name: str, thing: Any) -> Iterator[str]:
+    yield f"\n### {name}\n"
+    if inspect.isfunction(thing):
+        yield f"`{name}{_arguments(thing)}`\n"
+    elif "__init__" in vars(thing) and not hasattr(thing, "__dataclass_fields__") and _is_ours(thing.__init__):
+        yield f"`{name}{_arguments(thing.__init__)}`\n"
+    yield _markdown(thing)
+    if inspect.isclass(thing) and (members := _members(thing)):
+        yield ""
+        yield from members
+
+
+def _members(kind: type) -> list[str]:
+    """Its public members, with those of its bases that have no entry of their own."""
+    found = {}
+    for base in filter(_is_ours, reversed(kind.__mro__)):
+        if base is not kind and base.__name__ in rv.nn.__all__:
+            found = {}
+        else:
+            found |= _fields(base) | _methods(base)
+    public = [each for name, each in found.items() if not name.startswith("_") and not name.isupper()]
+    lines = [f"- {head}: {textwrap.indent(text, '  ').lstrip()}" for head, text in public if text]
+    if bare := [head for head, text in public if not text]:
+        lines.insert(0, f"- {', '.join(bare)}")
+    return lines
+
+
+def _methods(kind: type) -> dict[str, tuple[str, str]]:
+    methods = {}
+    for name, member in vars(kind).items():
+        if isinstance(member, property | cached_property):
+            methods[name] = f"`{name}`", _markdown(member)
+        elif isinstance(member, FunctionType | classmethod) and not name.startswith("_"):
+            methods[name] = f"`{name}{_arguments(inspect.unwrap(member))}`", _markdown(member)
+    return methods
+
+
+def _fields(kind: type) -> dict[str, tuple[str, str]]:
+    """Each annotated attribute, with the `#:` comment above it, and its default unless a preset sets that."""
+    source = textwrap.dedent(inspect.getsource(kind))
+    body = ast.parse(source).body[0].body
+    fields = {}
+    for before, node in pairwise([None, *body]):
+        if isinstance(node, ast.AnnAssign):
+            above = source.splitlines()[before.end_lineno if before else 0 : node.lineno]
+            is_fixed = node.value and not isinstance(node.value, ast.Call) and not hasattr(kind, "STANDARD")
+            default = f"={ast.unparse(node.value)}" if is_fixed else ""
+            fields[node.target.id] = f"`{node.target.id}{default}`", " ".join(re.findall("#: (.*)", "\n".join(above)))
+    return fields
+
+
+def _arguments(function: Any) -> str:
+    """As the source has them, without `self` and the types."""
+    arguments = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0].args
+    arguments.args = [each for each in arguments.args if each.arg not in ("self", "cls")]
+    for node in ast.walk(arguments):
+        if isinstance(node, ast.arg):
+            node.annotation = None
+    return f"({ast.unparse(arguments)})"
+
+
+def _markdown(thing: Any) -> str:
+    """The docstring, with its examples as code and its arguments as a list."""
+    paragraphs = []
+    for paragraph in inspect.cleandoc(thing.__doc__ or "").split("\n\n"):
+        if paragraph.startswith(">>>"):
+            paragraph = f"```pycon\n{paragraph}\n```"
+        elif re.match(r"[\w, ]+\n    \S", paragraph):
+            paragraph = re.sub(r"^(\w[\w, ]*)\n    ", r"- **\1**: ", paragraph, flags=re.MULTILINE)
+        paragraphs.append(paragraph)
+    return "\n\n".join(paragraphs)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())
