@@ -20,7 +20,8 @@ from receval_nb.results.grid import Grid
 PAGE = Path(__file__).with_suffix(".md")
 OPENING = """# API reference
 
-`make api` writes this page from the docstrings. It assumes `import receval_nb as rv`; [concepts](concepts.md) explains the words.
+`make api` writes this page from the docstrings. It assumes `import receval_nb as rv`;
+[concepts](concepts.md) explains the words.
 """
 MODULES = {"rv": rv, "rv.nn": rv.nn, "rv.metrics": rv.metrics, "rv.stats": rv.stats, "rv.report": rv.report}
 RETURNED = [Grid, Paper, Parameters, Placebos, Robustness, Tuning]

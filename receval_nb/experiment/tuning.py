@@ -37,7 +37,7 @@ def search(
     heirs = _heirs(given)
     asked = {each.name: None if each.name in heirs else _search_of(each, everyone) for each in given}
     given = [each._replace(model=_without_search(each.model)) for each in given]
-    spaces = {}
+    spaces: dict[str, Any] = {}
     for each in given:
         space = _default_space(each, task) if asked[each.name] == "default" else asked[each.name]
         if space or asked[each.name] not in (None, "default"):
