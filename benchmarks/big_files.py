@@ -45,7 +45,7 @@ def kuaivideo(folder: Path, share: float, rng: np.random.Generator) -> None:
             for n in range(101)
         ]
         histories.append((pa.array(texts), user * 101 + np.minimum(before - before[first], 100)))
-    order, tested = np.argsort(times, stable=True), np.arange(rows) - first >= 0.8 * sizes[user]
+    order, tested = np.argsort(times, kind="stable"), np.arange(rows) - first >= 0.8 * sizes[user]
 
     def lines(i: np.ndarray) -> pa.Array:
         positive, negative = (texts.take(which[i]) for texts, which in histories)

@@ -18,6 +18,7 @@ from receval_nb.common.errors import DataWarning
 from receval_nb.datasets.dataset import Dataset, Origin
 from receval_nb.datasets.graph import Edges
 from receval_nb.io.files import FAULTS, content_hash, file_hash, plain, read_json, replacing, write_json
+from receval_nb.io.ids import TEXT
 
 MANIFEST = "dataset.json"
 _RECORDS: dict[str, Any] = {"edges": Edges, "history": Ragged, "skipped": Ragged}
@@ -87,7 +88,7 @@ def _array(path: Path, shape: list[int], sha256: str) -> Array | pd.Index:
             raise ValueError(f"{path.name} was changed")
         file = pq.ParquetFile(stream)
         if (kind := file.schema_arrow[0].type) == pa.large_string():
-            return pd.Index(pd.array(file.read()["value"], dtype="str"))
+            return pd.Index(pd.array(file.read()["value"], dtype=TEXT))
         array = np.empty(np.prod(shape), dtype=kind.to_pandas_dtype())
         start = 0
         for group in range(file.num_row_groups):  # one at a time, so that the array is never held twice

@@ -11,6 +11,7 @@ from receval_nb.datasets.dataset import Dataset, with_categories
 from receval_nb.io.columns import Role
 from receval_nb.io.described import Described
 from receval_nb.io.formats import read_table
+from receval_nb.io.ids import TEXT
 from receval_nb.io.json_lines import DECODER
 from receval_nb.io.table import InputTable
 from receval_nb.io.text import TextFile
@@ -35,7 +36,7 @@ def add_titles(data: Dataset, given: Described) -> Dataset:
             "Check that it belongs to this log."
         )
     origin = data.origin.adding(sources=table.sources, columns=filter(None, [table.columns_in_words()]))
-    return replace(data, origin=origin, titles=pd.Index(titles.to_numpy(), dtype="str"))
+    return replace(data, origin=origin, titles=pd.Index(titles.to_numpy(), dtype=TEXT))
 
 
 def _by_item(given: Described, role: str) -> tuple[InputTable, pd.Series]:
@@ -47,7 +48,7 @@ def _by_item(given: Described, role: str) -> tuple[InputTable, pd.Series]:
             last = [(item, value[-1] if isinstance(value, list) else value) for item, value in listed if value]
         except (ValueError, AttributeError, RecursionError) as error:
             raise InputError(f"{text.file} must map each item to a {role} or a list of them ({error}).") from None
-        return InputTable(pd.DataFrame(last, columns=["item", role]).astype("str"), str(text.file), text.file.source)
+        return InputTable(pd.DataFrame(last, columns=["item", role]).astype(TEXT), str(text.file), text.file.source)
 
     table = read_table(given, {"item": Role(), role: Role()}, as_mapping)
     pairs = pd.DataFrame({"item": table.ids("item"), "value": table.text(role)}).reset_index(drop=True)

@@ -12,7 +12,7 @@ from receval_nb.common.arrays import Array, Ragged, freeze
 from receval_nb.common.errors import DataWarning, InputError, examples
 from receval_nb.common.words import count, share
 from receval_nb.datasets.graph import NOISE, Edges, graph_overlap
-from receval_nb.io.ids import Coded
+from receval_nb.io.ids import TEXT, Coded
 from receval_nb.io.sources import Source
 from receval_nb.io.times import PER_SECOND, Times
 
@@ -92,7 +92,7 @@ class Dataset:
     edges: Edges | None = None
     #: Each item's position in `category_ids`. Items without a category share the id "".
     categories: Array | None = None
-    category_ids: pd.Index = field(default_factory=lambda: pd.Index([], dtype="str"))
+    category_ids: pd.Index = field(default_factory=lambda: pd.Index([], dtype=TEXT))
     item_features: Array | None = None
     #: Each row's clicked and skipped items, oldest first, where the publisher supplies them.
     history: Ragged | None = None
@@ -184,13 +184,13 @@ def build(
 
 
 def encode(ids: pd.Series | Coded) -> tuple[Array, pd.Index]:
-    codes, distinct = (ids if isinstance(ids, Coded) else Coded.of(ids.astype("str"))).ordered()
-    return codes.astype(np.int32), pd.Index(distinct, dtype="str")
+    codes, distinct = (ids if isinstance(ids, Coded) else Coded.of(ids.astype(TEXT))).ordered()
+    return codes.astype(np.int32), pd.Index(distinct, dtype=TEXT)
 
 
 def with_categories(data: Dataset, by_item: pd.Series, source: Source) -> Dataset:
     """Attach categories, given as text indexed by item id."""
-    known = by_item.reindex(data.item_ids).fillna("").astype("str")
+    known = by_item.reindex(data.item_ids).fillna("").astype(TEXT)
     if (known == "").all():
         raise InputError(
             f"{source.name} gives a category to none of the items, such as {examples(data.item_ids[:3])}. "

@@ -12,7 +12,7 @@ from receval_nb.io.table import InputTable
 
 def with_first_histories(log: InputTable, parts: Array | None) -> tuple[InputTable, Array | None]:
     """The history of each user's first row becomes events before it, in the same part. Later ones add nothing."""
-    order = np.arange(len(log)) if parts is None else np.argsort(parts, stable=True)
+    order = np.arange(len(log)) if parts is None else np.argsort(parts, kind="stable")
     log = log.take(order)
     histories = entries(log, "history", spaces=True)
     assert histories is not None

@@ -185,7 +185,7 @@ def _read_events(given: Described, roles: Mapping[str, Role]) -> InputTable:
 
 def _positions(users: Array, parts: Array | None) -> Times:
     """Later parts come later, in whatever order they were given."""
-    order = np.arange(len(users)) if parts is None else np.argsort(parts, stable=True)
+    order = np.arange(len(users)) if parts is None else np.argsort(parts, kind="stable")
     positions = np.empty(len(users), dtype=np.int64)
     positions[order] = pd.Series(users[order]).groupby(users[order]).cumcount()
     return Times(positions, "position")

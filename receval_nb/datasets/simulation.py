@@ -67,7 +67,7 @@ def simulate(
     latest = np.zeros(users, dtype=np.int64)
     tempting = np.full(users, -1)
     rows = []
-    for event in np.argsort(times, stable=True):
+    for event in np.argsort(times, kind="stable"):
         user, own = owner[event], chosen[owner[event]]
         if own and rng.random() < order * (1 - forgetting * long_break[event]) and successor[own[-1]] not in own:
             item = int(successor[own[-1]])

@@ -83,7 +83,7 @@ def outcome(scorer: Scorer, part: HeldOut, tick: Tick | None = None, *, listed: 
     else:
         pieces = (piece for rows in rounds for piece in _dense(scorer, part, rows, count, listed=listed))
     above, tied, candidates, top = joined(pieces)
-    by_query = np.argsort(np.repeat(order, part.targets.lengths[order]), stable=True)
+    by_query = np.argsort(np.repeat(order, part.targets.lengths[order]), kind="stable")
     return Ranks(part.targets.owners.astype(np.int32), above[by_query], tied[by_query], candidates[back], top[back])
 
 
@@ -121,7 +121,7 @@ def _rounds(part: HeldOut) -> list[Array]:
     turn[order] = rows - run_starts(users[order])
     if part.labels is not None:
         turn %= _MOST_ROUNDS
-    return np.split(np.argsort(turn, stable=True), np.cumsum(np.bincount(turn))[:-1])
+    return np.split(np.argsort(turn, kind="stable"), np.cumsum(np.bincount(turn))[:-1])
 
 
 def _large(scorer: Scorer, part: HeldOut, rounds: list[Array], count: Count) -> Iterator[Ranked]:

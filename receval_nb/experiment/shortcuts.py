@@ -130,7 +130,7 @@ def _sample(part: HeldOut) -> HeldOut:
     wanted = int(np.clip(_SCORES // width, _QUERIES.start, _QUERIES.stop))
     luck = scramble(queries.users)
     rows = np.flatnonzero(luck <= np.sort(luck)[min(wanted, len(luck)) - 1])
-    return part.select(rows[np.argsort(queries.times[rows], stable=True)])
+    return part.select(rows[np.argsort(queries.times[rows], kind="stable")])
 
 
 def _scored(split: Split, part: HeldOut, name: str, models: Sequence[Any], store: Store | None) -> Results:

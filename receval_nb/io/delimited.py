@@ -15,6 +15,7 @@ import pyarrow.csv
 from receval_nb.common.errors import InputError
 from receval_nb.common.words import count
 from receval_nb.io.columns import Role, candidates, is_usual, key, match
+from receval_nb.io.ids import TEXT
 from receval_nb.io.sources import File
 from receval_nb.io.table import InputTable
 from receval_nb.io.text import TextFile
@@ -106,7 +107,7 @@ def _parse_tidy(text: TextFile, header: Header, skipped: int) -> pd.DataFrame | 
         return None
     if skipped + len(table) != text.raw.count(b"\n") + (not text.raw.endswith(b"\n")):
         return None
-    columns = {i: pd.array(column, dtype="str") for i, column in enumerate(table.columns)}
+    columns = {i: pd.array(column, dtype=TEXT) for i, column in enumerate(table.columns)}
     return pd.DataFrame(columns, index=pd.RangeIndex(skipped + 1, skipped + 1 + len(table)), copy=False)
 
 
@@ -146,7 +147,7 @@ def _parse(body: str, header: Header, file: File, *, first_line: int) -> pd.Data
     # A full-width first row stops pandas from taking a long row's first fields as an index.
     content = (separator.join("x" * width) + "\n" + body).encode()
     options = {"sep": r"\s+" if separator == " " else separator, "skipinitialspace": True}
-    options |= {"header": None, "dtype": "str", "na_filter": False, "skip_blank_lines": False}
+    options |= {"header": None, "dtype": TEXT, "na_filter": False, "skip_blank_lines": False}
     lines = body.count("\n") + (bool(body) and not body.endswith("\n"))
     failure = ""
     # Tab-separated files often hold bare quotes, which must then be taken as they stand.

@@ -9,6 +9,8 @@ import pyarrow.compute as pc
 
 from receval_nb.common.arrays import Array
 
+#: What pandas 3 calls "str": text held by Arrow, with NaN for a missing value. In pandas 2, "str" would write "nan".
+TEXT = pd.StringDtype("pyarrow_numpy") if pd.__version__.startswith("2.2.") else pd.StringDtype("pyarrow", np.nan)
 _SAMPLE = 1000
 
 
@@ -42,7 +44,7 @@ class Coded(NamedTuple):
         encoded = text.dictionary_encode("encode")
         codes = encoded.indices.to_numpy()
         return cls(
-            codes if lengths is None else codes.repeat(lengths), pd.Index(pd.array(encoded.dictionary, dtype="str"))
+            codes if lengths is None else codes.repeat(lengths), pd.Index(pd.array(encoded.dictionary, dtype=TEXT))
         )
 
     def ordered(self) -> "Coded":
@@ -53,7 +55,7 @@ class Coded(NamedTuple):
         return Coded(self.codes[rows], self.ids)
 
     def text(self) -> pd.Series:
-        return pd.Series(pd.array(arrow(self.ids).take(self.codes), dtype="str"))
+        return pd.Series(pd.array(arrow(self.ids).take(self.codes), dtype=TEXT))
 
     def places(self, among: pd.Series | pd.Index) -> Array:
         return places(self.ids, among)[self.codes]
@@ -79,6 +81,6 @@ def hashable(column: pd.Series | pd.Index) -> list[Array | memoryview]:
     """For `content_hash`: the numbers, or the lengths and bytes of the text."""
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iufb":
         return [column.to_numpy()]
-    text = arrow(column.astype("str")).fill_null("")
+    text = arrow(column.astype(TEXT)).fill_null("")
     ends = np.frombuffer(text.buffers()[1], np.int64)[text.offset : text.offset + len(text) + 1]
     return [np.diff(ends).astype(np.int32).data, memoryview(text.buffers()[2])[ends[0] : ends[-1]]]

@@ -9,6 +9,7 @@ import pandas as pd
 
 from receval_nb.common.errors import InputError
 from receval_nb.io.columns import Role, match
+from receval_nb.io.ids import TEXT
 from receval_nb.io.sources import File
 
 DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
@@ -44,7 +45,7 @@ def record_frame(
             header = tuple(dict.fromkeys(name for _, record in chunk for name in record))
             fields = {role: header[i] for role, i in match(header, roles, str(file)).items()}
         columns = {role: [record.get(name) for _, record in chunk] for role, name in fields.items()}
-        chunks.append(pd.DataFrame(columns, index=[line for line, _ in chunk], dtype=object).astype("str"))
+        chunks.append(pd.DataFrame(columns, index=[line for line, _ in chunk], dtype=object).astype(TEXT))
     if not chunks:
         raise InputError(f"{file} is empty. Download or export it again.")
     return pd.concat(chunks), header

@@ -11,6 +11,7 @@ from receval_nb.io.columns import Role, candidates
 from receval_nb.io.delimited import find_header
 from receval_nb.io.described import Described
 from receval_nb.io.formats import is_json
+from receval_nb.io.ids import TEXT
 from receval_nb.io.lists import PLACE
 from receval_nb.io.table import InputTable
 from receval_nb.io.text import TextFile
@@ -48,7 +49,7 @@ def are_sequences(text: TextFile, roles: Mapping[str, Role], given: Described) -
 def read_sequences(text: TextFile) -> InputTable:
     """A line without items gives one row, whose item is empty."""
     cells = _lines(text).str.strip(",").str.split(r"[,\s]+" if "," in text.content else r"\s+", regex=True)
-    frame = pd.DataFrame({"user": cells.str[0], "item": cells.str[1:]}).explode("item").fillna("").astype("str")
+    frame = pd.DataFrame({"user": cells.str[0], "item": cells.str[1:]}).explode("item").fillna("").astype(TEXT)
     note = f"{text.file.name} was read as lines of `user item item ...`."
     frame[PLACE] = frame.groupby("user").cumcount() + 1
     return InputTable(frame, str(text.file), text.file.source, notes=[*text.notes, note])
@@ -58,7 +59,7 @@ def is_trec(text: TextFile, line_pattern: str, given: Described) -> bool:
     """Most lines must have the layout, since one line of a file of sequences can have it by chance."""
     if given.layout != "auto" or given.chosen:
         return given.layout == "trec"
-    lines = pd.Series(text.start.split("\n")[:1000], dtype="str").str.strip()
+    lines = pd.Series(text.start.split("\n")[:1000], dtype=TEXT).str.strip()
     lines = lines[(lines != "") & ~lines.str.startswith("#")]
     fitting = lines.str.fullmatch(line_pattern)
     return bool(len(lines) and (fitting.mean() >= 0.9 or (fitting.any() and lines.str.contains(r"\sQ0\s").all())))
@@ -71,12 +72,12 @@ def read_trec(text: TextFile, columns: Mapping[str, int], width: int) -> InputTa
     note = f"{text.file.name} was read as TREC's format."
     table = InputTable(pd.DataFrame({"line": lines}), str(text.file), text.file.source, notes=[*text.notes, note])
     table.refuse(cells.str.len() != width, "line", f"a TREC line needs {width} fields", "Ids cannot hold spaces.")
-    return replace(table, frame=pd.DataFrame({role: cells.str[i] for role, i in columns.items()}).astype("str"))
+    return replace(table, frame=pd.DataFrame({role: cells.str[i] for role, i in columns.items()}).astype(TEXT))
 
 
 def _lines(text: TextFile) -> pd.Series:
     """Those that are not empty, by their numbers."""
-    lines = pd.Series(text.content.split("\n"), dtype="str").str.strip()
+    lines = pd.Series(text.content.split("\n"), dtype=TEXT).str.strip()
     lines.index += 1
     return lines[lines != ""]
 

@@ -14,7 +14,7 @@ from receval_nb.common.arrays import Array
 from receval_nb.common.errors import InputError, examples
 from receval_nb.common.words import listing
 from receval_nb.io.columns import word_for
-from receval_nb.io.ids import Coded, arrow
+from receval_nb.io.ids import TEXT, Coded, arrow
 from receval_nb.io.sources import Source
 
 # What a spreadsheet leaves of a long number: six digits at most, then an exponent.
@@ -100,10 +100,10 @@ class InputTable:
         if isinstance(column.dtype, pd.CategoricalDtype):
             column = column.astype(object)
         if column.dtype.kind in "iu":
-            column = pd.Series(pc.cast(pa.array(column), pa.large_string()), column.index, dtype="str")
+            column = pd.Series(pc.cast(pa.array(column), pa.large_string()), column.index, dtype=TEXT)
         elif not isinstance(column.dtype, pd.StringDtype):
             column = column.astype(object).map(_as_text, na_action="ignore")
-        text = column.astype("str").fillna("").str.strip()
+        text = column.astype(TEXT).fillna("").str.strip()
         return text if _is_ascii(text) else text.str.normalize("NFC")
 
     def ids(self, role: str) -> pd.Series:
@@ -115,7 +115,7 @@ class InputTable:
         plain = column.dtype.kind in "iuf" or isinstance(column.dtype, pd.StringDtype)
         codes, values = Coded.of(column if plain else self.text(role))
         if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iu":
-            return Coded(codes, pd.Index(pd.array(pc.cast(pa.array(values), pa.large_string()), dtype="str")))
+            return Coded(codes, pd.Index(pd.array(pc.cast(pa.array(values), pa.large_string()), dtype=TEXT)))
         if isinstance(values.dtype, pd.StringDtype) and values.str.fullmatch(_HARMLESS).all():
             return Coded(codes, values)
         try:

@@ -13,6 +13,7 @@ import pandas as pd
 
 from receval_nb.common.arrays import Array
 from receval_nb.common.errors import InputError, require_choice
+from receval_nb.io.ids import TEXT
 from receval_nb.io.table import ROUNDED, InputTable
 
 PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -138,7 +139,7 @@ def _compact_dates(values: Array) -> pd.Series | None:
     """Numbers that all spell a date, as 20190131 and 20190131235959 do."""
     for layout, scale in (("%Y%m%d", 1), ("%Y%m%d%H", 100), ("%Y%m%d%H%M", 10**4), ("%Y%m%d%H%M%S", 10**6)):
         if values.min() >= 19_700_101 * scale and values.max() < 21_000_101 * scale:
-            dates = pd.to_datetime(pd.Series(values.astype(np.int64)).astype("str"), format=layout, errors="coerce")
+            dates = pd.to_datetime(pd.Series(values.astype(np.int64)).astype(TEXT), format=layout, errors="coerce")
             return None if dates.isna().any() else dates
     return None
 
@@ -149,7 +150,7 @@ def _refuse_run_together(table: InputTable, values: Array) -> None:
         if values.min() < 101 * scale or values.max() >= 3113 * scale or (values % 1).any():
             continue
         known = np.unique(values).astype(np.int64)
-        text = pd.Series(known).astype("str").str.zfill(len(str(scale)) + 3)
+        text = pd.Series(known).astype(TEXT).str.zfill(len(str(scale)) + 3)
         fitting = [
             each + year
             for each in ("%d%m", "%m%d")
@@ -182,7 +183,7 @@ def _parse_dates(table: InputTable, text: pd.Series, date_order: str) -> pd.Seri
     whole = numeric | text.str.match(r"\d{4}[./-]\d{1,2}[./-]\d{1,2}") | named_month
     whole |= text.str.fullmatch(r"\d{1,2}[ -][A-Za-z]{3,9}[ -]\d\d" + _CLOCK)
     spelled = {value: _year_first(value, day_first) for value in text[whole & dates.isna()].unique()}
-    others = pd.to_datetime(text.map(spelled).astype("str"), format="mixed", utc=True, errors="coerce")
+    others = pd.to_datetime(text.map(spelled).astype(TEXT), format="mixed", utc=True, errors="coerce")
     dates = others if dates.isna().all() else dates.dt.as_unit("us").fillna(others.dt.as_unit("us"))
     remedy = "Write it like 2019-01-31 or 2019-01-31 23:59:59, or as Unix time; or set time_format."
     table.refuse(dates.isna(), "time", "the time is not a whole, valid date", remedy)

@@ -16,7 +16,7 @@ from receval_nb.io.columns import Role
 from receval_nb.io.described import Described, described
 from receval_nb.io.files import content_hash
 from receval_nb.io.formats import Tabular, read_table
-from receval_nb.io.ids import hashable, places
+from receval_nb.io.ids import TEXT, hashable, places
 from receval_nb.io.lines import are_sequences, is_trec, read_sequences, read_trec
 from receval_nb.io.lists import PLACE, spread
 from receval_nb.io.paths import located
@@ -72,7 +72,7 @@ def read_truth(given: Split | Tabular, *, encoding: str | None = None) -> Truth:
             ]
             ours = re.compile(r"test_(queries|seen|candidates)\.csv|items\.csv|test\.csv")
             tables = {
-                file.relative_to(folder).as_posix(): pd.read_csv(file, dtype="str", na_filter=False)
+                file.relative_to(folder).as_posix(): pd.read_csv(file, dtype=TEXT, na_filter=False)
                 for file in files
                 if ours.fullmatch(file.name)
             }

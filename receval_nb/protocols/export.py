@@ -14,6 +14,7 @@ from receval_nb.common.arrays import Ragged
 from receval_nb.common.errors import InputError, raise_all
 from receval_nb.datasets.dataset import Dataset
 from receval_nb.io.files import content_hash, file_hash, read_json, write_json
+from receval_nb.io.ids import TEXT
 from receval_nb.protocols.held_out import HeldOut
 from receval_nb.protocols.inputs import Queries, Train
 from receval_nb.protocols.study import Study
@@ -81,7 +82,7 @@ def open_export(folder: Path) -> Study:
 def held_out_tables(name: str, part: HeldOut, train: Train, fingerprint: str, *, inputs: bool = True) -> Tables:
     """One part's files. Query ids start with the fingerprint, so those of another split never match."""
     queries = part.queries
-    ids = f"{fingerprint[:10]}-{name}-" + pd.RangeIndex(len(part)).astype("str")
+    ids = f"{fingerprint[:10]}-{name}-" + pd.RangeIndex(len(part)).astype(TEXT)
     asked = _query_table(queries, train, inputs=inputs)
     asked.insert(0, "query", ids)
 

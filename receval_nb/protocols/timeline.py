@@ -55,7 +55,7 @@ class Timeline:
     def first_choice(self) -> Array:
         """For each event, the position of its user's first event on the same item."""
         keys = pair_keys(self.data.users, self.data.items, len(self.data.item_ids))
-        order = np.argsort(keys, stable=True)
+        order = np.argsort(keys, kind="stable")
         first = np.empty_like(order)
         first[order] = order[run_starts(keys[order])]
         return first

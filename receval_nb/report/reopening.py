@@ -11,6 +11,7 @@ import pandas as pd
 
 from receval_nb.common.errors import InputError
 from receval_nb.io.files import FAULTS
+from receval_nb.io.ids import TEXT
 from receval_nb.io.paths import PathLike, located
 from receval_nb.report.folder import RESULTS, stored_results
 from receval_nb.report.ledger import StoredLedger, inside
@@ -76,7 +77,7 @@ def stored_tuning(folder: Path, stored: Mapping[str, Any]) -> Tuning | None:
         return None
     file = next((name for name in stored["files"] if re.fullmatch(r"tables/tuning(\.receval\d*)?\.csv", name)), "")
     trials = pd.read_csv(
-        inside(folder, file), dtype={"model": "str"}, keep_default_na=False, na_values={"validation": ""}
+        inside(folder, file), dtype={"model": TEXT}, keep_default_na=False, na_values={"validation": ""}
     )
     trials = trials.assign(
         model=[name if name in search["chosen"] else name[1:] for name in trials["model"]],  # `Table.csv` adds a '

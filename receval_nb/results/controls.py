@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from receval_nb.io.ids import TEXT
 from receval_nb.metrics.records import direction
 from receval_nb.results.comparisons import Margin, contrast, judged, pair_of, with_margin
 from receval_nb.results.core import Results
@@ -45,13 +46,13 @@ class Robustness(Controls):
             metric, models = results.primary, results.models
             table = results.summary(metric)
             places = (-direction(metric) * table["value"]).rank(method="min", na_option="bottom").astype(int)
-            ordered = [models[i] for i in np.argsort(places, stable=True)]
+            ordered = [models[i] for i in np.argsort(places, kind="stable")]
             pairs = [(behind, ahead) for i, ahead in enumerate(ordered) for behind in ordered[i + 1 :]]
             tests = contrast(results, pairs, metric, margin)
             tests = tests.loc[tests["baseline"] == ordered[0], ["model", "p_adjusted", "verdict", "caution"]]
             table = (
                 table.assign(place=places)
-                .merge(tests.astype({"model": "str"}), how="left")
+                .merge(tests.astype({"model": TEXT}), how="left")
                 .astype({"verdict": object, "caution": object})
             )
             tables.append(table.fillna({"verdict": "leader", "caution": ""}).assign(protocol=name))

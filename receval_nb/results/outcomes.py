@@ -14,6 +14,7 @@ from receval_nb import stats
 from receval_nb.common.arrays import Array
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.common.words import listing
+from receval_nb.io.ids import TEXT
 from receval_nb.metrics.records import canonical, record
 from receval_nb.models.grids import GridCell
 from receval_nb.models.names import is_named_after
@@ -230,4 +231,4 @@ class Outcomes:
 
 
 def _positions(values: Sized) -> pd.Index:
-    return "#" + pd.RangeIndex(len(values)).astype("str")
+    return "#" + pd.RangeIndex(len(values)).astype(TEXT)

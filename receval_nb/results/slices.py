@@ -8,6 +8,7 @@ import pandas as pd
 
 from receval_nb.common.arrays import Array
 from receval_nb.common.errors import InputError, examples, require_int
+from receval_nb.io.ids import TEXT
 from receval_nb.results.cautions import ENOUGH_USERS
 from receval_nb.results.comparisons import Margin, judged, pair_of
 from receval_nb.results.outcomes import Outcomes
@@ -33,7 +34,7 @@ def by(results: Outcomes, key: Key, baseline: str, metric: str, groups: int, mar
             columns={"low": "difference_low", "high": "difference_high"}
         )
     )
-    return table.assign(verdict=table["verdict"].astype(object).fillna("baseline").astype("str"))
+    return table.assign(verdict=table["verdict"].astype(object).fillna("baseline").astype(TEXT))
 
 
 def testable(part: Outcomes, values: Array) -> Array:

@@ -15,6 +15,7 @@ from receval_nb.datasets.publishers import reczoo
 from receval_nb.io.big_csv import batches
 from receval_nb.io.columns import Role
 from receval_nb.io.formats import stream_json
+from receval_nb.io.ids import TEXT
 from receval_nb.io.paths import PathLike
 from receval_nb.io.sources import File, Folder, single_file
 from receval_nb.io.table import InputTable
@@ -100,7 +101,7 @@ def _add_categories(data: Dataset, file: File) -> Dataset:
             if not wanted.isdisjoint(_ITEM.findall(line)):
                 record = _record(line, f"{file}, line {number}")
                 found[record.get("parent_asin") or record.get("asin")] = _category(record)
-    return with_categories(data, pd.Series(found, dtype="str"), file.source)
+    return with_categories(data, pd.Series(found, dtype=TEXT), file.source)
 
 
 def _record(line: bytes, where: str) -> dict[str, Any]:

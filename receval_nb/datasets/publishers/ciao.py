@@ -10,6 +10,7 @@ from scipy.io import loadmat
 from receval_nb.common.arrays import Array
 from receval_nb.common.errors import InputError
 from receval_nb.datasets.dataset import Dataset, Friendships, Origin, build
+from receval_nb.io.ids import TEXT
 from receval_nb.io.sources import File, Folder
 from receval_nb.io.text import decode
 from receval_nb.io.times import Times
@@ -73,4 +74,4 @@ def _matrix(file: File) -> Array:
 
 
 def _ids(column: Array) -> pd.Series:
-    return pd.Series(column.astype(np.int64)).astype("str")
+    return pd.Series(column.astype(np.int64)).astype(TEXT)

@@ -15,6 +15,7 @@ from receval_nb.common.errors import InputError
 from receval_nb.common.words import share
 from receval_nb.datasets.dataset import TEST, TRAIN, Dataset, Origin
 from receval_nb.io.big_csv import batches
+from receval_nb.io.ids import TEXT
 from receval_nb.io.sources import File, Folder
 
 _VECTORS = "item_visual_emb_dim64.h5"
@@ -38,7 +39,7 @@ def read_electronics(folder: Folder) -> Dataset:
     by_item[items] = codes
     if (clash := items[by_item[items] != codes]).size:
         raise InputError(f"In {folder.path}, item {data.item_ids[clash[0]]} has two categories. {folder.remedy}")
-    return replace(data, categories=by_item, category_ids=pd.Index(names).astype("str"))
+    return replace(data, categories=by_item, category_ids=pd.Index(names).astype(TEXT))
 
 
 def read_kuaivideo(folder: Folder, *, vectors: bool = True) -> Dataset:
@@ -110,8 +111,8 @@ class _Rows:
 
         return Dataset(
             origin=Origin(name, sources=tuple(file.source for file in self._files)),
-            user_ids=pd.Index(users).astype("str"),
-            item_ids=items.astype("str"),
+            user_ids=pd.Index(users).astype(TEXT),
+            item_ids=items.astype(TEXT),
             users=user_codes.astype(np.int32),
             items=items.get_indexer(self.numbers["item_id"]).astype(np.int32),
             times=times,

@@ -10,6 +10,7 @@ from receval_nb.common.words import count
 from receval_nb.datasets.dataset import Dataset, Friendships, Origin, Step, build
 from receval_nb.io.columns import Role
 from receval_nb.io.formats import stream_json
+from receval_nb.io.ids import TEXT
 from receval_nb.io.json_lines import records
 from receval_nb.io.sources import File, Folder
 from receval_nb.io.times import Times, read_times
@@ -66,5 +67,5 @@ def _friendships(file: File, reviewers: set[str]) -> tuple[Friendships | None, i
                 users += [user] * len(inside)
                 friends += inside
                 outside += len(names) - len(inside)
-    found = Friendships(pd.Series(users, dtype="str"), pd.Series(friends, dtype="str"))
+    found = Friendships(pd.Series(users, dtype=TEXT), pd.Series(friends, dtype=TEXT))
     return found if users else None, outside

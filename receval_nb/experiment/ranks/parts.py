@@ -25,7 +25,7 @@ class Parts:
         barred = hidden(seen, targets)
         if not np.array_equal(shared, self._shared):
             self._shared = shared.copy()
-            self._order = np.argsort(-shared, stable=True)
+            self._order = np.argsort(-shared, kind="stable")
             self._ascending = shared[self._order[::-1]]
         special, scores = self._special(own, barred)
         bars = shared[targets.flat] + own[targets.owners, targets.flat]

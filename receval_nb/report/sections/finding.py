@@ -7,6 +7,7 @@ from functools import partial
 import pandas as pd
 
 from receval_nb.common.words import count, listing
+from receval_nb.io.ids import TEXT
 from receval_nb.metrics.records import direction, record
 from receval_nb.report.basis import Basis
 from receval_nb.report.names import metric_name, name_of, names_of, reconstructions, titled
@@ -189,7 +190,7 @@ def _fragile(basis: Basis) -> list[str]:
 def _primary(basis: Basis) -> pd.DataFrame:
     """The comparisons on the primary metric, best model first."""
     metric = basis.results.primary
-    rows = basis.comparisons[basis.comparisons["metric"] == metric].astype({"caution": "str"})
+    rows = basis.comparisons[basis.comparisons["metric"] == metric].astype({"caution": TEXT})
     return rows.sort_values("difference", ascending=direction(metric) < 0, kind="stable")
 
 
