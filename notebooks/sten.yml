@@ -35,3 +35,20 @@ runs:
       robustness: [recent_popularity, ease, sten]
       protocols:
         the target's time known: {query_time: target}
+  - name: delicious
+    notebook: next_item
+    parameters:
+      events: ../data/delicious_sessions/events.csv
+      friends: ../data/delicious_sessions/friends.csv
+      name: Delicious
+      ties: group
+      hide_seen: false
+      models: [popularity, markov, own_history, friends, item_knn, session_knn, sequential_rules, ease,
+               gru4rec, sasrec, tisasrec, sten]
+      about: >-
+        This is the copy of Delicious (Cantador, Brusilovsky and Kuflik, HetRec 2011) that Chen and Wong prepared
+        for WSDM 2021, with tags as items. It is already filtered to 1,313 of the 1,867 users that STEN (Li et al.,
+        CIKM 2021) is reported to use. Its times are only the order of the bookmarks, and its friendships have no
+        dates. The targets are all tags of a user's last bookmark, and tags that the user has used stay in the ranking.
+        The networks train on the next tag, which mostly belongs to the same bookmark, and read 50 tags where the
+        paper is reported to read 300. The scores are not comparable with the paper's.

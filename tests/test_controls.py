@@ -65,6 +65,10 @@ def test_a_change_of_leader_reaches_the_opening():
     report = rv.Report(study.results["as reported"])
     report.robustness(study)
     assert re.search("Own history, the best of .* loses that place with seen shown", repr(report.finding()))
+    report.focus("hit")
+    table = next(block for block in report.robustness(study).blocks if hasattr(block, "header"))
+    assert table.header[-1] == "hit" and [row[-1].detail for row in table.rows] == ["place 2", "place 1"]
+    assert [float(row[-1].text) for row in table.rows] == [0.4, 0.4]
 
 
 def test_clicks_are_tried_under_each_gauc_weighting_and_what_cannot_apply_is_named(world):

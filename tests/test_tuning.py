@@ -77,7 +77,7 @@ def test_a_search_is_not_silently_skipped(split):
         rv.evaluate(split, [SVD])
 
 
-def test_a_declared_ablation_takes_the_values_chosen_for_its_model_and_keeps_its_own(split):
+def test_a_declared_ablation_takes_the_values_chosen_for_its_model_and_keeps_its_own(split, tmp_path):
     rules = {"model": "sequential_rules", "search": {"reach": [2], "backward": [0.75]}}
     forward = {"model": "sequential_rules", "name": "forward", "backward": 0.0, "variant_of": "sequential_rules"}
     other = {"model": "item_knn", "variant_of": "sequential_rules"}
@@ -85,4 +85,7 @@ def test_a_declared_ablation_takes_the_values_chosen_for_its_model_and_keeps_its
 
     assert set(experiment.tuning.trials["model"]) == {"sequential_rules", "item_knn"}
     assert (experiment.model("forward").reach, experiment.model("forward").backward) == (2, 0.0)
-    assert "ran untuned" not in repr(experiment.report(shortcuts=False).finding())
+    report = experiment.report(shortcuts=False)
+    report.save(tmp_path)
+    assert "ran untuned" not in repr(report.finding()) + repr(rv.report.reopen(tmp_path).finding())
+    assert rv.verify(tmp_path).startswith("Verified")

@@ -84,4 +84,7 @@ def stored_tuning(folder: Path, stored: Mapping[str, Any]) -> Tuning | None:
         options=trials["options"].map(json.loads),
     )
     fingerprint = stored["provenance"]["fingerprint"]
-    return Tuning({}, search["searched"], search["chosen"], trials, search["trials"], search["metric"], fingerprint)
+    heirs = search.get("heirs", {})
+    return Tuning(
+        {}, search["searched"], search["chosen"], trials, search["trials"], search["metric"], fingerprint, heirs
+    )

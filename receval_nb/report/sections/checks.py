@@ -153,7 +153,7 @@ def tuning_section(basis: Basis, tuning: Tuning) -> Section:
         answer=cautions[0] if cautions else f"Each model had {count(tuning.budget, 'trial')}.",
         cautions=cautions,
         methods=[f"Each tuned model had {tuning.budget} trials with Optuna, on validation data alone."],
-        record={"tuning": {"trials": tuning.budget, "metric": tuning.metric, **searched}},
+        record={"tuning": {"trials": tuning.budget, "metric": tuning.metric, "heirs": dict(tuning.heirs), **searched}},
     )
 
 

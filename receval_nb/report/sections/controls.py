@@ -28,6 +28,7 @@ def robustness_section(basis: Basis, protocols: Robustness) -> Section:
     rows = []
     own = table[table["protocol"] == table["protocol"].iloc[0]]
     first = own.loc[own["verdict"] == "leader", "model"].item()
+    focus = [basis.focus] if basis.focus in models and basis.focus != first else []
     for protocol, part in table.groupby("protocol", sort=False):
         places = decimals(part)
         leader, usual = part[part["verdict"] == "leader"].iloc[0], part[part["model"] == first].iloc[0]
@@ -37,8 +38,9 @@ def robustness_section(basis: Basis, protocols: Robustness) -> Section:
                 Cell(protocol, metric_name(protocols.results[protocol], leader["metric"])),
                 Cell(name_of(results, leader["model"])),
                 Cell(number(leader["value"], places), span(leader["low"], leader["high"], places), "number"),
-                Cell(number(usual["value"], places), f"place {usual['place']}", "number"),
+                _placed(part, first),
                 Cell(behind or "leads", REPEATS_ONLY if REPEATS_ONLY in usual["caution"] else "", behind),
+                *(_placed(part, model) for model in focus),
             ]
         )
     who = name_of(results, first)
@@ -46,7 +48,7 @@ def robustness_section(basis: Basis, protocols: Robustness) -> Section:
         f"The leader under each protocol, and how {who}, which leads as reported, stands against it. The correction "
         "covers all pairs of models under a protocol. Scores under different protocols cannot be compared."
     )
-    header = ["Protocol", "Leader", "Its score", who, "Against the leader"]
+    header = ["Protocol", "Leader", "Its score", who, "Against the leader", *(name_of(results, each) for each in focus)]
     moved = int(sum(list(part["place"]) != list(own["place"]) for _, part in table.groupby("protocol")))
     said = f"The order of the models changes under {moved} of {count(len(rows) - 1, 'other protocol')}. "
     lost = table[(table["model"] == first) & (table["place"] > 1)]
@@ -67,6 +69,11 @@ def robustness_section(basis: Basis, protocols: Robustness) -> Section:
         caveat=f"{who} loses its lead with {listing(sure)}" if sure and is_winner else "",
         record={"untried_robustness": protocols.skipped},
     )
+
+
+def _placed(scores: pd.DataFrame, model: str) -> Cell:
+    row = scores.set_index("model").loc[model]
+    return Cell(number(row["value"], decimals(scores)), f"place {row['place']}", "number")
 
 
 def _distinct(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
