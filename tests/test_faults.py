@@ -39,7 +39,9 @@ for step in itertools.count():
         sys.exit(status)
 """
 BATCH = """
+import warnings
 import receval_nb as rv
+warnings.simplefilter("error", rv.DataWarning)
 data = rv.load("amazon_books", "books", cache="cache")
 input()
 print(rv.evaluate(rv.NextItem().split(data), ["random"], seeds=range(20), cache="cache").per_user().to_json())
@@ -113,7 +115,7 @@ def test_a_full_disk_costs_only_the_cache(books, tmp_path):
 def test_two_batches_share_one_cache(books, tmp_path):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     batches = [
-        subprocess.Popen([sys.executable, "-W", "error::UserWarning", "-c", BATCH], cwd=tmp_path, **pipes)
+        subprocess.Popen([sys.executable, "-c", BATCH], cwd=tmp_path, **pipes)
         for _ in range(2)
     ]
     for batch in batches:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from receval_nb.common.errors import InputError
 from receval_nb.io.files import FAULTS, file_hash, read_json, write_json
+from receval_nb.io.ids import TEXT
 from receval_nb.protocols.study import Study
 from receval_nb.results.outcomes import Outcomes
 from receval_nb.results.run import Failure, Run
@@ -76,10 +77,10 @@ def _arguments(folder: Path, manifest: dict[str, Any], checked: bool) -> dict[st
         with (folder / name).open("rb") as stream:
             return pd.read_parquet(stream)
 
-    queries = table("queries.parquet")
+    queries = table("queries.parquet").astype({"user": TEXT})
     traits = None
     if "traits.parquet" in manifest["hashes"]:
-        items = table("items.parquet").set_index("item")
+        items = table("items.parquet").astype({"item": TEXT}).set_index("item")
         titles = pd.Index(items["title"]).rename(None) if "title" in items else None
         traits = Traits(table("traits.parquet"), items["training_events"], titles)
     users = queries["user_number"].to_numpy()
