@@ -1,5 +1,6 @@
 # Both papers' six datasets at the paper preset. Get the data first, with `receval fetch`.
 # It needs a GPU and many days: docs/performance.md gives the cost.
+# The primary claims: STEN is better than every rival; CAPE is better than the learned position, averaged over a grid's rows.
 title: The evaluations of STEN and CAPE
 parameters:
   preset: paper
@@ -13,7 +14,13 @@ runs:
       models: &sten
         - popularity
         - markov
+        - own_history
         - friends
+        - recent_popularity
+        - item_knn
+        - session_knn
+        - sequential_rules
+        - {model: ease, optional: true}
         - bpr
         - fpmc
         - gru4rec
@@ -22,10 +29,10 @@ runs:
         - tisasrec
         - diffnet
         - sten
-        - {model: sten, name: sten without graph, graph: false}
-        - {model: sten, name: sten without mutual, mutual: false}
-        - {model: sten, name: sten without self, self_attention: false}
-        - {model: sten, name: sten without time, time: false}
+        - {model: sten, name: sten without graph, graph: false, variant_of: sten}
+        - {model: sten, name: sten without mutual, mutual: false, variant_of: sten}
+        - {model: sten, name: sten without self, self_attention: false, variant_of: sten}
+        - {model: sten, name: sten without time, time: false, variant_of: sten}
   - notebook: yelp
     parameters: {data_dir: ../data/yelp, neural: {length: 30}, models: *sten}
   - notebook: ciao
@@ -36,8 +43,10 @@ runs:
     parameters:
       data_dir: ../data/amazon_electronics
       metric: gauc
+      baseline: naive
       models:
         - popularity
+        - logistic
         - grid:
             model: [din, dien, bst, dmin, sasrec]
             encoding: &encodings [none, naive, rope, cope, cape]
@@ -45,9 +54,11 @@ runs:
     parameters:
       data_dir: ../data/kuaivideo
       metric: gauc
+      baseline: naive
       neural: {learning_rate: 0.001, batch_size: 4096, pieces: 8, l2: 0.0001, batch_norm: none, user_ids: true, min_count: 10}
       models:
         - popularity
+        - logistic
         - grid:
             model:
               - {model: din, scorer_activation: relu, attention_dropout: 0.2}
@@ -66,9 +77,11 @@ runs:
     parameters:
       data_dir: ../data/amazon_books
       metric: ndcg@200
+      baseline: naive
       models:
         - popularity
         - markov
+        - sequential_rules
         - model: cosine_sasrec
           grid:
             blocks: [2, 8, 12, 16]
