@@ -1,6 +1,6 @@
 # The reconstruction of STEN against a tuned field: receval run notebooks/sten.yml
 # The primary claim on each dataset: it is better than every rival in Recall@10.
-# Each model has four trials on validation data, and the neural ones share one loss and five seeds.
+# On a dataset, all models have the same number of trials on validation data. The neural ones share one loss and five seeds.
 title: A reconstruction of STEN against a tuned field
 parameters:
   focus: sten
@@ -43,6 +43,7 @@ runs:
       name: Delicious
       ties: group
       hide_seen: false
+      trials: 2
       models: [popularity, markov, own_history, friends, item_knn, session_knn, sequential_rules, ease,
                gru4rec, sasrec, tisasrec, sten]
       about: >-
