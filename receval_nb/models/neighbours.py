@@ -32,7 +32,7 @@ class ItemKNN(Votes):
         chosen = _chosen(train.sequences.tail(self.longest), train.n_items)
         users = chosen.sum(axis=0)
         by_item = chosen.T.tocsr()
-        precedence = np.argsort(np.argsort(-users, stable=True))
+        precedence = np.argsort(np.argsort(-users, kind="stable"))
         kept = []
         for block in blocks(train.n_items, 512):
             shared = by_item[block] @ chosen
@@ -68,7 +68,7 @@ class SessionKNN(Votes):
         super().fit(train, seed=seed, validate=validate)
         self._items_of = _chosen(train.sequences.tail(LONGEST), train.n_items)
         ends = np.append(0, train.times)[train.sequences.stop]
-        self._precedence = np.argsort(np.argsort(-ends.astype(np.float64), stable=True))
+        self._precedence = np.argsort(np.argsort(-ends.astype(np.float64), kind="stable"))
         self._users_of = best_in_rows(self._items_of.T.tocsr(), self.sample, self._precedence)
 
     def _votes(self, queries: Queries) -> sparse.csr_array:

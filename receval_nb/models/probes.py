@@ -90,4 +90,4 @@ def number_order(ids: pd.Index) -> Array:
     [1, 0, 2]
     """
     numbers = ids.str.replace(r"\D", "", regex=True).astype("int64").to_numpy()
-    return np.argsort(np.argsort(numbers, stable=True))
+    return np.argsort(np.argsort(numbers, kind="stable"))

@@ -18,10 +18,10 @@ class Window:
         self._unit = half_life * max(last - first, 1)
         self._n_items = n_items
         self._clock = distinct(times)
-        by_time = np.argsort(times, stable=True)
+        by_time = np.argsort(times, kind="stable")
         self._log_items = items[by_time]
         self._log_times = times[by_time]
-        by_item = by_time[np.argsort(self._log_items, stable=True)]
+        by_item = by_time[np.argsort(self._log_items, kind="stable")]
         self._items = items[by_item]
         self._times = times[by_item]
         self._keys = self._key(self._items, self._times)

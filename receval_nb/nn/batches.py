@@ -85,7 +85,7 @@ class Packing:
         first = np.zeros(len(batch.lengths), dtype=np.int64)
         used = 0
         # Each row takes the longest window left, then the shortest ones that still fit.
-        waiting = deque(np.argsort(-batch.lengths, stable=True).tolist())
+        waiting = deque(np.argsort(-batch.lengths, kind="stable").tolist())
         while waiting:
             end = used + self.length
             row = [waiting.popleft()]

@@ -19,7 +19,7 @@ def require_causal(name: str, network: nn.Module, train: Train, windows: Ragged,
 
     Parameters that start at zero get values meanwhile, since they could hide a path that training would open.
     """
-    batch = Batch.of_windows(train, windows.select(np.argsort(-windows.lengths, stable=True)[:_WINDOWS]), device)
+    batch = Batch.of_windows(train, windows.select(np.argsort(-windows.lengths, kind="stable")[:_WINDOWS]), device)
     idle = [parameter for parameter in network.parameters() if not parameter.any()]
     generator = torch.Generator().manual_seed(0)
 
