@@ -114,10 +114,7 @@ def test_a_full_disk_costs_only_the_cache(books, tmp_path):
 
 def test_two_batches_share_one_cache(books, tmp_path):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    batches = [
-        subprocess.Popen([sys.executable, "-c", BATCH], cwd=tmp_path, **pipes)
-        for _ in range(2)
-    ]
+    batches = [subprocess.Popen([sys.executable, "-c", BATCH], cwd=tmp_path, **pipes) for _ in range(2)]
     for batch in batches:
         print(file=batch.stdin, flush=True)
     printed = [batch.communicate()[0].strip() for batch in batches]

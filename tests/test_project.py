@@ -36,8 +36,9 @@ def test_links_in_the_docs_lead_somewhere(path):
     assert [link for link in links if not (path.parent / link).exists()] == []
 
 
-def test_the_committed_outcomes_verify_and_hold_no_ids():
-    folder = ROOT / "reports/three_datasets/ciao"
+@pytest.mark.parametrize("report", ["three_datasets/ciao", "target_time/ciao"])
+def test_the_committed_outcomes_verify_and_hold_no_ids(report):
+    folder = ROOT / "reports" / report
     results = rv.Results.load(folder)
     assert "the tables and the finding" in rv.verify(folder)
     assert set(results.user_ids.str[0]) == set(results.traits.popularity.index.str[0]) == {"#"}
