@@ -36,7 +36,7 @@ def test_links_in_the_docs_lead_somewhere(path):
     assert [link for link in links if not (path.parent / link).exists()] == []
 
 
-@pytest.mark.parametrize("report", ["three_datasets/ciao", "target_time/ciao"])
+@pytest.mark.parametrize("report", ["three_datasets/ciao", "target_time/ciao", "sten/delicious"])
 def test_the_committed_outcomes_verify_and_hold_no_ids(report):
     folder = ROOT / "reports" / report
     results = rv.Results.load(folder)
