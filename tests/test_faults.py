@@ -41,7 +41,7 @@ for step in itertools.count():
 BATCH = """
 import warnings
 import receval_nb as rv
-warnings.simplefilter("error", rv.DataWarning)
+warnings.simplefilter("error", UserWarning)
 data = rv.load("amazon_books", "books", cache="cache")
 input()
 print(rv.evaluate(rv.NextItem().split(data), ["random"], seeds=range(20), cache="cache").per_user().to_json())
