@@ -31,16 +31,18 @@ def robustness_section(basis: Basis, protocols: Robustness) -> Section:
     focus = [basis.focus] if basis.focus in models and basis.focus != first else []
     for protocol, part in table.groupby("protocol", sort=False):
         places = decimals(part)
-        leader, usual = part[part["verdict"] == "leader"].iloc[0], part[part["model"] == first].iloc[0]
+        by_model = part.set_index("model")
+        leader = part[part["verdict"] == "leader"].iloc[0]
+        usual = by_model.loc[first]
         behind = "" if usual["verdict"] == "leader" else usual["verdict"]
         rows.append(
             [
                 Cell(protocol, metric_name(protocols.results[protocol], leader["metric"])),
                 Cell(name_of(results, leader["model"])),
                 Cell(number(leader["value"], places), span(leader["low"], leader["high"], places), "number"),
-                _placed(part, first),
+                _placed(usual, places),
                 Cell(behind or "leads", REPEATS_ONLY if REPEATS_ONLY in usual["caution"] else "", behind),
-                *(_placed(part, model) for model in focus),
+                *(_placed(by_model.loc[model], places) for model in focus),
             ]
         )
     who = name_of(results, first)
@@ -71,9 +73,8 @@ def robustness_section(basis: Basis, protocols: Robustness) -> Section:
     )
 
 
-def _placed(scores: pd.DataFrame, model: str) -> Cell:
-    row = scores.set_index("model").loc[model]
-    return Cell(number(row["value"], decimals(scores)), f"place {row['place']}", "number")
+def _placed(row: pd.Series, places: int) -> Cell:
+    return Cell(number(row["value"], places), f"place {row['place']}", "number")
 
 
 def _distinct(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
