@@ -1,9 +1,14 @@
-# CAPE's two studies on Amazon Beauty, at the small preset: receval run notebooks/beauty_cape.yml
+# CAPE's two studies on Amazon Beauty: receval run notebooks/beauty_cape.yml --jobs 2
+# The primary claim of each: CAPE is better than the plain learned position ("naive"), averaged over the grid's rows.
+# All cells of a grid share their settings and their seeds.
 title: CAPE's position encodings on Amazon Beauty
 parameters:
   events: ../data/beauty/Beauty.txt
   name: Amazon Beauty
-  preset: small
+  focus: cape
+  baseline: naive
+  ids: false
+  seeds: [0, 1, 2]
   neural: {threads: 1}
 runs:
   - name: click
@@ -17,7 +22,7 @@ runs:
             model: [din, dien, bst, dmin, sasrec]
             encoding: [none, naive, rope, cope, cape]
       show_positions: true
-      robustness: [popularity, logistic, din + none, din + naive, din + rope, din + cope, din + cape]
+      robustness: [popularity, logistic]
       placebos: [logistic, din + cape]
       about: >-
         This is the Amazon Beauty 5-core (McAuley et al., 2015), as Zhou et al. prepared it for CIKM 2020, built
@@ -25,8 +30,7 @@ runs:
         8.5 times the reviews, with four times our width, and stops training on its test file. Only DIN with CAPE
         runs from its published code; the other pairings are wired by us. The Beauty file has no times, so its
         order within a day is kept, and an item's category is its last listed attribute. Each cell had the same
-        four epochs and no tuning of its own; the learning rate falls to zero over them, so the last epoch is
-        nearly always the best. The scores are not comparable with the paper's.
+        24 epochs and no tuning of its own. The scores are not comparable with the paper's.
   - name: books_protocol
     notebook: next_item
     parameters:
