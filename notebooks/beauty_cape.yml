@@ -39,22 +39,22 @@ runs:
       context: 50
       cutoffs: [5, 10, 50, 200]
       metric: ndcg@200
-      seeds: [0, 1, 2]
-      neural: {threads: 1, learning_rate: 0.006, patience: 4}
-      trials: 8
-      robustness: [all]
-      placebos: [all]
       models:
         - popularity
         - markov
-        - {model: item_knn, search: {neighbours: {low: 10, high: 1000, log: true}}}
+        - sequential_rules
+        - ease
         - model: cosine_sasrec
+          weight_decay: 0.1
+          shared_by: 128
           grid:
             blocks: [2]
             encoding: [none, naive, rope, cope, cape]
       about: >-
         This is the protocol, model and loss of CAPE's study of Amazon Books (Yuan et al., 2025), which follows
         HLLM, run on the Amazon Beauty 5-core (McAuley et al., 2015) as Zhou et al. prepared it for CIKM 2020.
-        Books has fifty times the events. We use half of HLLM's width, one head, and 128 negatives that 32 targets
-        share. The paper's larger gains are at 8 to 16 blocks, which this study does not reach. The Beauty file
-        has no times, so its order within a day is kept. The scores are not comparable with the paper's.
+        Books has fifty times the events. We use two heads where HLLM has four, and 256 negatives that 128 targets
+        share. No model was tuned. The study went ahead because the network without an encoding beat Markov on
+        validation data, with NDCG@200 0.1031 against 0.0725. The paper's larger gains are at 8 to 16 blocks, which
+        this study does not reach. The Beauty file has no times, so its order within a day is kept. The scores are not
+        comparable with the paper's.
