@@ -133,6 +133,8 @@ def test_the_opening_says_what_was_not_tried_and_what_could_not_be_seen(seventee
     )
     opening = grid.finding().record["finding"]
     assert "the position encoding CAPE" in opening and "5 backbones (difference −0." in opening
+    power = next(section for section in grid.sections if section.id == "power")
+    assert power.caveat.startswith("the tests on a single backbone would usually miss")  # and not those of the mean
     robustness = next(section for section in grid.sections if section.id == "robustness")
     assert "Not shown: gAUC by clicks, which gives the same scores as gAUC by rows." in repr(robustness)
 

@@ -57,6 +57,10 @@ def is_of_encodings(results: Results) -> bool:
     return any(column in ENCODINGS for _, column in results.cells.values())
 
 
+def row_word(results: Results) -> str:
+    return "backbone" if is_of_encodings(results) else "row"
+
+
 def column_name(column: str) -> str:
     return ENCODINGS.get(column) or published_name(column)
 

@@ -11,7 +11,7 @@ from receval_nb.common.words import count, listing
 from receval_nb.protocols.study import Study
 from receval_nb.report.basis import Basis
 from receval_nb.report.blind import scrub
-from receval_nb.report.names import metric_name, name_of, names_of
+from receval_nb.report.names import metric_name, name_of, names_of, row_word
 from receval_nb.report.section import Section, Text
 from receval_nb.report.tables import Cell, Table, decimals, number
 from receval_nb.results import Results, Tuning
@@ -58,6 +58,12 @@ def _power_table(basis: Basis, baseline: str) -> pd.DataFrame:
     return compute("power", "power", baseline=baseline or basis.baseline)
 
 
+def _scope(basis: Basis, baseline: str) -> str:
+    """A grid's claim is a mean over its rows, and the power table is about its cells."""
+    is_averaged = basis.reference and not baseline and len(basis.results.grid.rows) > 1
+    return f" on a single {row_word(basis.results)}" if is_averaged else ""
+
+
 def power_section(basis: Basis, baseline: str = "") -> Section | None:
     results = basis.results
     table = _power_table(basis, baseline)
@@ -68,7 +74,8 @@ def power_section(basis: Basis, baseline: str = "") -> Section | None:
     base = pd.Series([results.values(model, results.primary).mean() for model in table["baseline"]]).mean()
     typical = table["detectable"].median()
     open_ones = table[table["seeds_needed"].notna()]
-    said = f"This study would usually detect a difference in {name} of {number(typical, places)}"
+    scope = _scope(basis, baseline)
+    said = f"This study would usually detect a difference in {name}{scope} of {number(typical, places)}"
     said += f" ({typical / base:.1%} of the score), and might well miss a smaller one." if base else "."
     limit = f"{typical / base:.{0 if typical > 0.1 * base else 1}%} of the score" if base else number(typical, places)
     if (most := table["detectable"].max()) > 2 * (least := table["detectable"].min()):
@@ -100,8 +107,8 @@ def power_section(basis: Basis, baseline: str = "") -> Section | None:
         "power",
         "Could this study have seen it?",
         [said, shown],
-        answer=f"It would usually detect {limit}.",
-        caveat=f"the tests would usually miss a difference under {limit}",
+        answer=f"It would usually detect {limit}{scope}.",
+        caveat=f"the tests{scope} would usually miss a difference under {limit}",
         record={"power_baseline": baseline},
     )
 

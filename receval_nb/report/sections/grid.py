@@ -9,7 +9,7 @@ from matplotlib.colors import ListedColormap
 
 from receval_nb.common.words import count, listing
 from receval_nb.report.basis import Basis
-from receval_nb.report.names import column_name, is_of_encodings, metric_name, reconstructions, row_name
+from receval_nb.report.names import column_name, is_of_encodings, metric_name, reconstructions, row_name, row_word
 from receval_nb.report.plotting import GREY, canvas, column_look, name_columns, name_lines, name_rows
 from receval_nb.report.section import Block, Claim, Figure, Section
 from receval_nb.report.sections.finding import difference_in_words, standing
@@ -71,7 +71,7 @@ class _GridComparisons:
         mean = self.means[self.means["column"] == self.focus].iloc[0]
         places = decimals(self.effects)
         who = f"the position encoding {focus}" if is_of_encodings(results) else focus
-        averaged = f", averaged over {count(len(self.best), self._row_word)}" if len(self.best) > 1 else ""
+        averaged = f", averaged over {count(len(self.best), row_word(self.results))}" if len(self.best) > 1 else ""
         said = (
             f"On {results.study.title}, {who} is {standing(mean['verdict'])} {reference} in "
             f"{metric_name(results, results.primary)}{averaged} ({difference_in_words(mean, places)})."
@@ -87,12 +87,8 @@ class _GridComparisons:
             said += f" It is {standing(best['verdict'])} its best rival, {rival}."
         return Claim(said, mean["difference"], mean["verdict"])
 
-    @property
-    def _row_word(self) -> str:
-        return "backbone" if is_of_encodings(self.results) else "row"
-
     def _rows(self, rows: pd.Series) -> str:
-        return listing(row_name(self.results, row) for row in rows) if len(rows) else f"no {self._row_word}"
+        return listing(row_name(self.results, row) for row in rows) if len(rows) else f"no {row_word(self.results)}"
 
     def section(self) -> Section:
         primary, *others = map(self._scores, self._metrics())
@@ -133,7 +129,7 @@ class _GridComparisons:
         caption = f"Test {metric_name(self.results, metric)}, with 95% intervals. Each row's best is bold."
         if metric == self.results.primary:
             caption += " All cells share their users, so differences may be known better than these intervals suggest."
-        header = [self._row_word.capitalize(), *map(column_name, grid.columns)]
+        header = [row_word(self.results).capitalize(), *map(column_name, grid.columns)]
         return self._table(f"grid_{metric.replace('@', '_at_')}", caption, header, rows, summary)
 
     def _effects(self) -> Table:
@@ -156,7 +152,7 @@ class _GridComparisons:
             rows.append([Cell("Mean"), *(difference_cell(each, places) for each in self.means.itertuples())])
             caption += " The means over the rows are a family of their own."
             frame = pd.concat([frame, self.means.drop(columns=["group", "users"]).assign(row="Mean")])
-        header = [self._row_word.capitalize(), *map(column_name, columns)]
+        header = [row_word(self.results).capitalize(), *map(column_name, columns)]
         return self._table("grid_effects", caption + unadjusted(frame), header, rows, frame)
 
     def _best(self) -> Table:
@@ -179,7 +175,7 @@ class _GridComparisons:
             "grid_best",
             caption,
             [
-                self._row_word.capitalize(),
+                row_word(self.results).capitalize(),
                 "Best rival",
                 "Difference",
                 "Holm p",
