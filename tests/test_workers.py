@@ -3,6 +3,8 @@
 import json
 import os
 import signal
+import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -69,6 +71,18 @@ def test_a_killed_local_worker_loses_no_finished_run(split, tmp_path):
     kept, results = len(list(cache.glob("store/runs/*"))), rv.evaluate(split, models, cache=cache)
     assert sum(run.cached for run in results.runs) == kept >= 1
     same(results, rv.evaluate(split, ["random"]))
+
+
+def test_a_worker_that_grows_is_replaced_without_an_alarm(split, recwarn):
+    class Growing(Random):
+        def fit(self, train, *, seed, validate):
+            vars(sys).setdefault("held", []).append(b"x" * 350_000_000)  # as importing torch does
+            time.sleep(1.1)  # loky looks at the memory once a second
+            super().fit(train, seed=seed, validate=validate)
+
+    results = rv.evaluate(split, {"random": Growing()}, seeds=range(7), executor=2)
+    same(results, rv.evaluate(split, ["random"], seeds=range(7)))
+    assert not [warning for warning in recwarn if "memory leak" in str(warning.message)]
 
 
 def test_one_failed_run_lets_the_others_reach_the_cache(split, tmp_path):

@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -79,6 +80,8 @@ def _opened(executor: Any) -> Iterator[Any]:
     if isinstance(executor, int):
         from loky import ProcessPoolExecutor  # unlike Python's own, it can send a class that a notebook defines
 
+        # loky replaces a worker that has grown, as one does on importing torch. No run is lost, so it need not warn.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs", module="loky")
         pool = ProcessPoolExecutor(executor, env=_ONE_THREAD, initializer=_follow, initargs=(os.getpid(),))
         try:
             yield pool
