@@ -21,7 +21,6 @@ runs:
         - grid:
             model: [din, dien, bst, dmin, sasrec]
             encoding: [none, naive, rope, cope, cape]
-      seeds: [0, 1, 2, 3, 4]
       neural: {threads: 1, epochs: 16}
       show_positions: true
       robustness: [popularity, logistic]
@@ -32,8 +31,7 @@ runs:
         8.5 times the reviews, with four times our width, and stops training on its test file. Only DIN with CAPE
         runs from its published code; the other pairings are wired by us. The Beauty file has no times, so its
         order within a day is kept, and an item's category is its last listed attribute. Each cell had the same
-        16 epochs and no tuning of its own. The last two seeds were added after the test scores of the first three
-        had been seen, since three left the single cells' tests too weak. The scores are not comparable with the paper's.
+        16 epochs and no tuning of its own. The scores are not comparable with the paper's.
   - name: books_protocol
     notebook: next_item
     parameters:
