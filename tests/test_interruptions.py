@@ -116,18 +116,39 @@ def test_a_disk_that_fills_during_save_leaves_the_last_report_whole(split, small
     assert rv.verify(disk / "out") and rv.Results.load(disk / "out/previous").models == ["popularity"]
 
 
+# The command as on a busy machine: nbclient, which looks every second, sees the kernel dead before the clean-up ends.
+SLOW_TO_STOP = """
+import asyncio, signal
+from jupyter_client.manager import AsyncKernelManager
+from receval_nb.cli import main
+
+shutdown = AsyncKernelManager.shutdown_kernel
+
+async def slowly(*arguments):
+    await shutdown(*arguments)
+    await asyncio.sleep(1.2)
+
+AsyncKernelManager.shutdown_kernel = slowly
+signal.signal(signal.SIGINT, signal.default_int_handler)
+main()
+"""
+
+
 @pytest.mark.parametrize("how", ["SIGTERM", "Ctrl-C", "SIGKILL", "killed kernel"])
 def test_no_worker_outlives_its_run(how, world, tmp_path):
     world.events.to_csv(tmp_path / "log.csv", index=False)
     (tmp_path / "mine.py").write_text(SLEEPER)
-    start = "import signal as s; s.signal(s.SIGINT, s.default_int_handler); from receval_nb.cli import main; main()"
     (tmp_path / "two.yml").write_text(
         "runs: [next_item, {notebook: next_item, name: second, parameters: {events: absent.csv}}]"
     )
     words = ["run", "two.yml", "-p", "models", "mine:Sleeper", "-p", "events", "log.csv", "--jobs", "2"]
     words[1] = "next_item" if how == "killed kernel" else words[1]
     run = subprocess.Popen(
-        [sys.executable, "-c", start, *words], cwd=tmp_path, stderr=subprocess.PIPE, text=True, start_new_session=True
+        [sys.executable, "-c", SLOW_TO_STOP, *words],
+        cwd=tmp_path,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
     )
     while len(list(tmp_path.glob("*.pid"))) < 2:
         assert run.poll() is None, run.stderr.read()

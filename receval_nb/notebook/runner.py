@@ -1,5 +1,6 @@
 """Running a batch's entries, one after another. A failure is recorded and the next entry starts."""
 
+import asyncio
 import logging
 import os
 import sys
@@ -177,8 +178,11 @@ def _execute(entry: Entry, output: Path, kernel: Kernel) -> None:
             await super().start_kernel(**options, env=environment)
 
         async def shutdown_kernel(self, now: bool = False, restart: bool = False) -> None:  # type: ignore[override]
+            interrupted = isinstance(sys.exception(), KeyboardInterrupt)
+            if interrupted:  # the abandoned task of the running cell would report the death that follows
+                asyncio.get_running_loop().set_exception_handler(lambda loop, context: None)
             # Asked politely, a kernel that is at work would first print the traceback of its interruption.
-            await super().shutdown_kernel(now or isinstance(sys.exception(), KeyboardInterrupt), restart)
+            await super().shutdown_kernel(now or interrupted, restart)
 
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
     try:
