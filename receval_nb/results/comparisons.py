@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.stats import ttest_1samp
 
 from receval_nb import stats
 from receval_nb.common.arrays import Array
@@ -83,6 +82,8 @@ def contrast(results: Outcomes, names: Sequence[tuple[str, str]], metric: str, m
 
 
 def t_tests(results: Outcomes, baseline: str, metrics: Sequence[str]) -> pd.DataFrame:
+    from scipy.stats import ttest_1samp  # slow to import
+
     rows = []
     for metric in metrics:
         base = results.values(baseline, metric).mean(axis=0)

@@ -6,7 +6,7 @@ It makes too many false claims in large families, and serves only to verify thos
 import math
 
 from numpy.typing import ArrayLike
-from scipy.stats import t as student
+from scipy.special import stdtr, stdtrit
 
 from receval_nb.stats.intervals import ENOUGH_SEEDS, Comparison
 from receval_nb.stats.noise import Noise
@@ -23,8 +23,8 @@ def compare(a: ArrayLike, b: ArrayLike, *, paired: bool = False) -> Comparison:
     if not (error := math.sqrt(_variance(noise))):
         return Comparison(difference, difference, difference, float(difference == 0), 0.0, noise.users - 1, few)
     df = _capped_df(noise)
-    reach = float(student.ppf(0.975, df)) * error
-    p = float(2 * student.sf(abs(difference) / error, df))
+    reach = float(stdtrit(df, 0.975)) * error
+    p = float(2 * stdtr(df, -abs(difference) / error))
     return Comparison(difference, difference - reach, difference + reach, p, error, df, few)
 
 
@@ -36,7 +36,7 @@ def power(a: ArrayLike, b: ArrayLike, *, margin: float, family: int, paired: boo
 def _distance(noise: Noise, alpha: float, two_sided: bool, wanted: float) -> float:
     if not (variance := _variance(noise)):
         return 0.0
-    quantiles = student.ppf([1 - (alpha / 2 if two_sided else alpha), wanted], _capped_df(noise))
+    quantiles = stdtrit(_capped_df(noise), [1 - (alpha / 2 if two_sided else alpha), wanted])
     return float(quantiles.sum() * math.sqrt(variance) / shrinkage(_df(noise)))
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 import numpy as np
-from scipy.stats import rankdata
 
 from receval_nb.common.arrays import Array, Ragged, contains, pair_keys
 from receval_nb.results.run import TOP_ITEMS
@@ -64,6 +63,8 @@ def hidden(seen: Ragged | None, targets: Ragged) -> Ragged:
 def _comparable(scores: Array) -> Array:
     """A float copy in the same order, with the same ties. Integers too large for a float become ranks."""
     if scores.dtype.kind in "iu" and max(abs(int(scores.min())), int(scores.max())) > 2**53:
+        from scipy.stats import rankdata  # slow to import
+
         return rankdata(scores, axis=1).astype(np.float64)
     return np.array(scores, dtype=np.promote_types(scores.dtype, np.float32), order="C")
 
