@@ -1,16 +1,25 @@
 import os
 import shutil
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from hypothesis import settings
 
 import receval_nb as rv
+from receval_nb.report import plotting
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
 _DATA = os.environ.get("RECEVAL_DATA") and Path(os.environ["RECEVAL_DATA"]).absolute()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_fonts():
+    """Embedding a TrueType font takes half of a report's saving. Notebooks and test_latex.py still do it."""
+    with patch.dict(plotting._settings(), {"pdf.fonttype": 3}):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,11 @@
+import importlib
+import multiprocessing
 import os
 import shutil
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +14,11 @@ import pytest
 import receval_nb as rv
 from receval_nb.experiment.scorer import Scorer
 from receval_nb.models.names import make_model
+
+COMMANDS = {"receval": ("receval_nb.cli", "main"), "papermill": ("papermill.cli", "papermill")}
+# A command's imports take a fifth of a short run, so its process is forked from one that has done them.
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload(["pytest", *(module for module, _ in COMMANDS.values())])
 
 
 def log(text, **options):
@@ -52,10 +61,26 @@ class Fixed:
         return np.tile(self.row, (len(queries), 1))
 
 
-def command(module, *arguments, cwd):
+def command(name, *arguments, cwd):
     """Run `receval` or `papermill` as a user would, in a process of its own."""
-    start = {"receval": ["-c", "from receval_nb.cli import main; main()"], "papermill": ["-m", "papermill"]}[module]
-    return subprocess.run([sys.executable, *start, *map(str, arguments)], cwd=cwd, capture_output=True, text=True)
+    words = [name, *map(str, arguments)]
+    with tempfile.TemporaryDirectory() as aside:
+        stdout, stderr = Path(aside, "stdout"), Path(aside, "stderr")
+        process = _FORKS.Process(target=_start, args=(words, cwd, dict(os.environ), stdout, stderr))
+        process.start()
+        process.join()
+        return subprocess.CompletedProcess(words, process.exitcode, stdout.read_text(), stderr.read_text())
+
+
+def _start(words, cwd, environment, stdout, stderr):
+    os.chdir(cwd)
+    os.environ.clear()
+    os.environ.update(environment)
+    for stream, path in ((sys.stdout, stdout), (sys.stderr, stderr)):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), stream.fileno())
+    sys.argv = words
+    module, function = COMMANDS[words[0]]
+    getattr(importlib.import_module(module), function)()
 
 
 def check_page(browser, path, width, *, figures, shows):

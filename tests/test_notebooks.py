@@ -56,6 +56,8 @@ def test_dataset_notebooks_run_on_their_stand_ins(arguments, tmp_path):
     assert page.count("<h2>Data</h2>") == 1 and "rv.evaluate" not in page
     assert any(row["verdict"] == "better" for row in results["comparisons"])
     assert rv.verify(tmp_path / "out") and "Is it a leak?" in page and "For whom?" in page
+    figures = [path.read_bytes() for path in tmp_path.glob("out/figures/*.pdf")]
+    assert figures and all(b"/FontFile2" in pdf and b"/Type3" not in pdf for pdf in figures)  # publishers refuse Type 3
     assert ("alternative" in results) == (arguments == ["delicious"])
     cells = nbformat.read(tmp_path / f"out/{arguments[0]}.ipynb", as_version=4).cells
     assert [bool(cell.outputs) for cell in cells if cell.cell_type == "code"] == [False, False, *[True] * 11]
