@@ -6,12 +6,14 @@ READY := .venv/ready
 BEAUTY ?= data/beauty/Beauty.txt
 PEERS := rectools[torch]==0.19.0 ranx==0.3.21 fuxictr==2.3.10
 
-.PHONY: report test lowest lint api lab bench scale setup lock
+.PHONY: report test pytest lowest lint api lab bench scale setup lock
 
 report: $(READY)
 	$(BIN)/receval run notebooks/demo.yml --out reports/demo
 
-test: lint
+test: lint pytest
+
+pytest: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
 # The tests again, with each library at the lowest version that pyproject.toml allows.
