@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from dataclasses import replace
 
 import pandas as pd
@@ -44,7 +46,9 @@ def faults(folder):
 
 def test_a_fresh_report_passes_without_torch_and_an_edited_one_fails(folder):
     (folder.parent / "torch.py").write_text("raise ImportError")  # found first, from the working folder
-    assert command("receval", "verify", folder, cwd=folder.parent).stdout.startswith("Verified")
+    # `command` has done its imports before it starts, so this takes a new interpreter.
+    fresh = [sys.executable, "-c", "from receval_nb.cli import main; main()", "verify", folder]
+    assert subprocess.run(fresh, cwd=folder.parent, capture_output=True, text=True).stdout.startswith("Verified")
     edit(folder, lambda stored: stored["summary"][6].update(value=0.99))
     done = command("receval", "verify", folder, cwd=folder.parent)
     assert done.returncode == 1 and "Traceback" not in done.stderr
