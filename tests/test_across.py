@@ -14,7 +14,7 @@ from helpers import check_page, compiled
 import receval_nb as rv
 from receval_nb.cli import main
 
-RELEASED = Path(__file__).parent / "formats/1"
+RELEASED = Path(__file__).parent / "released/formats/1"
 ODD = "ours (λ=0.1) & <b>"
 USERS = 200
 

@@ -18,7 +18,7 @@ import receval_nb as rv
 from receval_nb.notebook.parameters import shipped_notebooks
 
 NOTEBOOKS = shipped_notebooks()
-RELEASED_CIAO = Path(__file__).parent / "formats/1/ciao_study/notebooks/study.ipynb"
+RELEASED_CIAO = Path(__file__).parent / "released/formats/1/ciao_study/notebooks/study.ipynb"
 FIELD = r'models = \[\s*"random".*?\]'
 TRENDING = """
 import numpy as np

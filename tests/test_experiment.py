@@ -16,7 +16,7 @@ import receval_nb as rv
 from receval_nb.metrics import records
 from receval_nb.models.counting import Markov, Random
 
-FORMAT_1 = Path(__file__).parent / "formats/1"
+FORMAT_1 = Path(__file__).parent / "released/formats/1"
 ODD = "<b>a_b & $c$"
 
 

@@ -14,7 +14,7 @@ import receval_nb as rv
 from receval_nb.cli import main
 from receval_nb.report import folder
 
-FORMAT_1 = Path(__file__).parent / "formats/1"
+FORMAT_1 = Path(__file__).parent / "released/formats/1"
 BROKEN = """
 from receval_nb.models.counting import Random
 

@@ -16,7 +16,7 @@ from helpers import Fixed
 
 import receval_nb as rv
 from receval_nb.experiment import packages
-from receval_nb.experiment.identity import identify
+from receval_nb.experiment.identity import identify, kit_hash
 from receval_nb.models.names import NEURAL
 
 TINY = {"preset": "small", "epochs": 2, "width": 8, "threads": 1}
@@ -393,3 +393,8 @@ def test_validation_s_choice_does_not_depend_on_the_experiment_s_seeds(split, tm
     )
     assert "validation chose" in alone.runs[0].choice and alone.runs[0].choice == among.runs[1].choice
     assert among.runs[1].cached
+
+
+def test_a_key_cannot_name_code_that_is_not_there():
+    with pytest.raises(FileNotFoundError, match="no code at common/moved.py"):
+        kit_hash("common/arrays.py", "common/moved.py")

@@ -73,7 +73,12 @@ def module_hash(module: types.ModuleType) -> str:
 @functools.cache
 def kit_hash(*parts: str) -> str:
     """A hash of the code in these files and folders of the kit."""
-    files = [file for part in parts for file in sorted(KIT.glob(part if part.endswith(".py") else f"{part}/**/*.py"))]
+    files = []
+    for part in parts:
+        found = sorted(KIT.glob(part if part.endswith(".py") else f"{part}/**/*.py"))
+        if not found:
+            raise FileNotFoundError(f"receval has no code at {part}, so the store's key would leave it out.")
+        files += found
     return content_hash([_steps(compile(file.read_bytes(), file.name, "exec"))[0] for file in files])
 
 

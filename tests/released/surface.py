@@ -1,4 +1,4 @@
-"""The public surface of the installed kit, as plain data. tests/formats/1/surface.json holds release 1's."""
+"""The public surface of the installed kit, as plain data. Each release's is in formats/N/surface.json."""
 
 import inspect
 
@@ -21,11 +21,15 @@ def examples():
     quiet = {"seeds": [0], "progress": False}
     results = rv.evaluate(split, [{"grid": {"model": ["svd"], "factors": [2, 3]}}], **quiet)
     report = rv.Report(results, split)
+    experiment = rv.Experiment(data, rv.NextItem(), ["popularity", "markov"], focus="markov", **quiet)
     comparison = rv.stats.compare([1, 0, 1], [0, 0, 1])
     return {
         "rv": rv,
         "rv.metrics": rv.metrics,
+        "rv.nn": rv.nn,
         "rv.report": rv.report,
+        "rv.report.cape": rv.report.cape,
+        "rv.report.sten": rv.report.sten,
         "rv.stats": rv.stats,
         "world": world,
         "data": data,
@@ -54,7 +58,11 @@ def examples():
         "comparison": comparison,
         "power": rv.stats.power([1, 0, 1], [0, 0, 1]),
         "verdict": rv.stats.judge([comparison], margin=0.1)[0],
-    }
+        "experiment": experiment,
+        "inspection": experiment.inspect(),
+        "paper": rv.across([experiment]),
+        "clicks": rv.evaluate(rv.Click().split(data), ["constant"], **quiet).runs[0].outcome,
+    } | {f"rv.nn.{name}": getattr(rv.nn, name) for name in rv.nn.__all__}
 
 
 def commands():
