@@ -6,7 +6,7 @@ READY := .venv/ready
 BEAUTY ?= data/beauty/Beauty.txt
 PEERS := rectools[torch]==0.19.0 ranx==0.3.21 fuxictr==2.3.10
 
-.PHONY: report test pytest lowest lint api lab bench scale setup lock
+.PHONY: report test quick pytest lowest lint api lab bench scale setup lock
 
 report: $(READY)
 	$(BIN)/receval run notebooks/demo.yml --out reports/demo
@@ -15,6 +15,10 @@ test: lint pytest
 
 pytest: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
+
+# Without kernels, browsers, packaging, real data and other tests that are marked as slow.
+quick: $(READY)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal -m "not slow"
 
 # The tests again, with each library at the lowest version that pyproject.toml allows.
 lowest:
@@ -54,7 +58,7 @@ setup: $(READY)
 
 $(READY): requirements.lock pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "receval needs Python 3.11 or later: make PYTHON=python3.11")'
-	$(PYTHON) -m venv .venv
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --requirement requirements.lock
 	$(BIN)/python -m pip install --quiet --no-deps --editable .
 	touch $@

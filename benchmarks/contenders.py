@@ -48,8 +48,8 @@ def _split(given: Arrays) -> Any:
 
 
 def ranks(given: Arrays) -> Timed:
-    from receval_nb.experiment.scorer import Scorer
-    from receval_nb.experiment.scoring import outcome
+    from receval_nb.scoring.loop import outcome
+    from receval_nb.scoring.scorer import Scorer
 
     split = _split(given)
     return lambda: {"recall@10": (outcome(Scorer("", GivenVectors(given), split.train), split.test).above < 10).mean()}

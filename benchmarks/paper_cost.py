@@ -16,8 +16,8 @@ import numpy as np
 from tables import write_table
 
 import receval_nb as rv
-from receval_nb.models.names import resolve
-from receval_nb.notebook.plan import plan
+from receval_nb.models.lookup import resolve
+from receval_nb.notebook.batch_plan import plan
 
 BACKBONES = ["din", "dien", "bst", "dmin", "sasrec"]
 

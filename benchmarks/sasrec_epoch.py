@@ -18,7 +18,7 @@ import numpy as np
 from tables import write_table
 
 import receval_nb as rv
-from receval_nb.models.names import make_model
+from receval_nb.models.lookup import make_model
 
 SETTINGS = {
     "width": 64,

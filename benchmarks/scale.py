@@ -20,9 +20,9 @@ from contenders import GivenVectors
 from tables import write_table
 
 import receval_nb as rv
-from receval_nb.experiment.scorer import Scorer
-from receval_nb.experiment.scoring import outcome
 from receval_nb.io.sources import MARKER
+from receval_nb.scoring.loop import outcome
+from receval_nb.scoring.scorer import Scorer
 
 RANKED_USERS = 20_480
 SHARES = (0.1, 1.0)

@@ -6,7 +6,7 @@ import numpy as np
 
 from receval_nb import stats
 from receval_nb.common.arrays import Array
-from receval_nb.metrics.click import auc_by_user
+from receval_nb.metrics.click_metrics import auc_by_user
 
 USERS = 100
 #: What the design shares of a seed's effect, as among the cells of our grids.

@@ -12,7 +12,7 @@ from types import FunctionType
 from typing import Any
 
 import receval_nb as rv
-from receval_nb.notebook.given import Parameters
+from receval_nb.notebook.notebook_parameters import Parameters
 from receval_nb.report.across.paper import Paper
 from receval_nb.results import Placebos, Robustness, Tuning
 from receval_nb.results.grid import Grid

@@ -1,30 +1,46 @@
-"""receval's helper package: `import receval_nb as rv`."""
+"""receval's helper package: `import receval_nb as rv`.
+
+Loading, splitting and metrics are imported at once. The names around them load on first use.
+"""
 
 import importlib.util
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from receval_nb import metrics, report, stats
+from receval_nb import metrics, stats
 from receval_nb.common.errors import DataWarning, InputError
 from receval_nb.datasets.catalog import load
 from receval_nb.datasets.dataset import Dataset
 from receval_nb.datasets.logs import read_log
 from receval_nb.datasets.simulation import simulate
 from receval_nb.datasets.standins import write_standin
-from receval_nb.experiment.check import check_model
-from receval_nb.experiment.experiment import Experiment
-from receval_nb.experiment.wrappers import evaluate, fit, placebos, robustness, tune
-from receval_nb.io.described import columns
-from receval_nb.notebook.start import start
+from receval_nb.io.table_spec import columns
 from receval_nb.predictions.score import score
 from receval_nb.protocols.click import Click
 from receval_nb.protocols.inputs import Queries, Train
-from receval_nb.protocols.interface import Model
+from receval_nb.protocols.interface import Model, ModelInfo
 from receval_nb.protocols.next_item import NextItem
 from receval_nb.protocols.split import Split
-from receval_nb.report import Report, verify
-from receval_nb.report.across.paper import across
 from receval_nb.results import Results
 from receval_nb.results.run import Run
+
+if TYPE_CHECKING:  # for editors and type checkers
+    from receval_nb import report
+    from receval_nb.experiment.experiment import Experiment
+    from receval_nb.experiment.model_check import check_model
+    from receval_nb.experiment.single_steps import evaluate, fit, placebos, robustness, tune
+    from receval_nb.notebook.start import start
+    from receval_nb.report import Report, verify
+    from receval_nb.report.across.paper import across
+
+_ON_FIRST_USE = {
+    "Experiment": "experiment.experiment",
+    "check_model": "experiment.model_check",
+    **dict.fromkeys(("evaluate", "fit", "placebos", "robustness", "tune"), "experiment.single_steps"),
+    "start": "notebook.start",
+    "Report": "report",
+    "verify": "report",
+    "across": "report.across.paper",
+}
 
 __all__ = [
     "Click",
@@ -33,6 +49,7 @@ __all__ = [
     "Experiment",
     "InputError",
     "Model",
+    "ModelInfo",
     "NextItem",
     "Queries",
     "Report",
@@ -62,9 +79,14 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """`rv.nn` is loaded on first use, since it needs torch."""
-    if name != "nn":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    if importlib.util.find_spec("torch") is None:
+    if name in _ON_FIRST_USE:
+        return getattr(importlib.import_module(f"receval_nb.{_ON_FIRST_USE[name]}"), name)
+    if name == "nn" and importlib.util.find_spec("torch") is None:
         raise InputError('rv.nn needs torch. In the project\'s folder, run: pip install ".[neural]"')
-    return importlib.import_module("receval_nb.nn")
+    if name in ("nn", "report"):
+        return importlib.import_module(f"receval_nb.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -12,13 +12,12 @@ from receval_nb.common.errors import InputError, require_choice
 from receval_nb.datasets import fetch as downloads
 from receval_nb.experiment.workers import wanted_executor
 from receval_nb.io.files import write_text
-from receval_nb.notebook.plan import plan
-from receval_nb.notebook.render import read_executed, render_notebook, require_finished
-from receval_nb.notebook.runner import Kernel, run_plan
-from receval_nb.notebook.study import start_study
-from receval_nb.report import reopen, verification
+from receval_nb.notebook.batch_plan import Kernel, plan
+from receval_nb.notebook.new_study import start_study
+from receval_nb.report import reopen
 from receval_nb.report.across.paper import across
-from receval_nb.report.folder import INDEX, PAGE
+from receval_nb.report.saved import verification
+from receval_nb.report.saved.folder import INDEX, PAGE
 
 Pairs = tuple[tuple[str, str], ...]
 
@@ -118,6 +117,8 @@ def score(truth: str, files: tuple[str, ...], pairs: Pairs, out: Path | None) ->
 )
 def render(notebook: Path, out: Path | None) -> None:
     """Make the HTML report from a notebook that papermill or JupyterLab ran."""
+    from receval_nb.notebook.render import read_executed, render_notebook, require_finished  # slow to import
+
     executed = read_executed(notebook)
     page = out or notebook.with_suffix(".html")
     require_finished(executed)
@@ -186,6 +187,8 @@ def _once(pairs: tuple[tuple[str, Any], ...]) -> dict[str, Any]:
 
 
 def _run(target: str, given: Mapping[str, Any], out: Path | None, kernel: Kernel, only: tuple[str, ...] = ()) -> None:
+    from receval_nb.notebook.batch_runner import run_plan  # slow to import
+
     planned = plan(target, given, out)
     for name in only:
         require_choice("--only", name, [entry.name for entry in planned.entries])

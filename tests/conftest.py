@@ -51,6 +51,14 @@ def click_split(data):
 
 
 @pytest.fixture(scope="session")
+def small_report(split, tmp_path_factory):
+    """A report and its saved folder. Saving takes seconds, so tests share it, and copy it to change it."""
+    report = rv.Report(rv.evaluate(split, ["popularity", "markov"]), split)
+    report.save(folder := tmp_path_factory.mktemp("small_report"))
+    return report, folder
+
+
+@pytest.fixture(scope="session")
 def browser():
     from playwright.sync_api import sync_playwright
 
@@ -62,3 +70,9 @@ def browser():
         chromium = playwright.chromium.launch(executable_path=found)
         yield chromium
         chromium.close()
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.parent.name == "system" or {"browser", "real_data"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)

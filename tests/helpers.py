@@ -1,4 +1,5 @@
 import importlib
+import json
 import multiprocessing
 import os
 import shutil
@@ -12,13 +13,16 @@ import pandas as pd
 import pytest
 
 import receval_nb as rv
-from receval_nb.experiment.scorer import Scorer
-from receval_nb.models.names import make_model
+from receval_nb.io.files import content_hash, file_hash
+from receval_nb.models.lookup import make_model
+from receval_nb.scoring.scorer import Scorer
 
 COMMANDS = {"receval": ("receval_nb.cli", "main"), "papermill": ("papermill.cli", "papermill")}
 # A command's imports take a fifth of a short run, so its process is forked from one that has done them.
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["pytest", *(module for module, _ in COMMANDS.values())])
+_FORKS.set_forkserver_preload(
+    ["pytest", "receval_nb.notebook.batch_runner", *(module for module, _ in COMMANDS.values())]
+)
 
 
 def log(text, **options):
@@ -142,3 +146,21 @@ def assert_checked(model, split):
     rv.check_model(model, split)
     with pytest.raises(rv.InputError, match="in another batch"):
         rv.check_model(ByPlace(make_model(model, split.train.task)), split)
+
+
+def edit(folder, change):
+    stored = json.loads((folder / "results.json").read_text())
+    change(stored)
+    (folder / "results.json").write_text(json.dumps(stored))
+
+
+def reseal(folder):
+    """As a forger would: every hash fits again."""
+
+    def hashes(stored):
+        stored["hashes"] = {
+            "keys": {key: content_hash(value) for key, value in stored.items() if key != "hashes"},
+            "files": {name: file_hash(folder / name) for name in stored["files"]},
+        }
+
+    edit(folder, hashes)

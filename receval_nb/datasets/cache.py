@@ -4,7 +4,7 @@ import functools
 import hashlib
 import warnings
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, fields
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -66,7 +66,7 @@ def _write(folder: Path, data: Dataset, stamp: str) -> None:
         with replacing(folder / f"{name}.parquet") as stream:
             pq.write_table(pa.table({"value": column}), stream, use_dictionary=False)
     stored = {name: [array.shape, file_hash(folder / f"{name}.parquet")] for name, array in arrays.items()}
-    about = plain({"stamp": stamp, "origin": asdict(data.origin), "time_unit": data.time_unit, "arrays": stored})
+    about = plain({"stamp": stamp, "origin": data.origin.to_dict(), "time_unit": data.time_unit, "arrays": stored})
     write_json(folder / MANIFEST, {"about": about, "checksum": content_hash(about)})
 
 

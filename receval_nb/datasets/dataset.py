@@ -2,16 +2,17 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from receval_nb.common.arrays import Array, Ragged, freeze
+from receval_nb.common.cautions import Caution, records_of
 from receval_nb.common.errors import DataWarning, InputError, examples
 from receval_nb.common.words import count, share
-from receval_nb.datasets.graph import NOISE, Edges, graph_overlap
+from receval_nb.datasets.graph import GRAPH_CHECK, NOISE, Edges, graph_overlap
 from receval_nb.io.ids import TEXT, Coded
 from receval_nb.io.sources import Source
 from receval_nb.io.times import PER_SECOND, Times
@@ -51,17 +52,24 @@ class Origin:
     columns: tuple[str, ...] = ()
     #: The steps that kept some rows, at the user's request.
     selection: tuple[str, ...] = ()
+    #: The name under which `rv.load` read it, if it did.
+    publisher: str = ""
 
     def __repr__(self) -> str:
         return "\n".join([f"<Origin of {self.name}>", *self.warnings, *self.columns, *self.notes])
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Origin":
-        """The inverse of `dataclasses.asdict`."""
+        """The inverse of `to_dict`."""
         parts: dict[str, Any] = {k: tuple(value) if isinstance(value, list) else value for k, value in stored.items()}
         parts["sources"] = tuple(Source(**source) for source in parts["sources"])
         parts["steps"] = tuple(Step(**step) for step in parts["steps"])
+        parts["warnings"] = tuple(map(Caution.of, parts["warnings"]))
         return cls(**parts)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Its fields, to store as JSON."""
+        return asdict(self) | {"warnings": records_of(self.warnings)}
 
     def adding(self, **entries: Any) -> "Origin":
         """A copy with more sources, steps, notes, warnings or columns."""
@@ -216,7 +224,7 @@ def _with_edges(data: Dataset, edges: Edges) -> Dataset:
         notes.append(f"{share(int((~usable).sum()), len(usable), 'friend link')} name a user who has no events.")
     if overlap := graph_overlap(data.users, data.items, edges.users[usable], edges.friends[usable]):
         if overlap.like_noise:
-            alarms.append(f"{NOISE}: {overlap}")
+            alarms.append(Caution(f"{NOISE}: {overlap}", question="data", kind=GRAPH_CHECK))
             warnings.warn(alarms[0], DataWarning, stacklevel=4)
         else:
             notes.append(f"In the friend graph, {overlap}")

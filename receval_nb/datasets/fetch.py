@@ -10,8 +10,7 @@ import pooch
 
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.datasets.catalog import PUBLISHERS, Download
-from receval_nb.io.files import file_hash
-from receval_nb.io.paths import PathLike
+from receval_nb.io.files import PathLike, file_hash
 from receval_nb.io.sources import File, Folder
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from receval_nb.common.arrays import Array, Ragged, count_matrix, distinct, freeze
 
+GRAPH_CHECK = "a graph no better than its shuffle"
 NOISE = "The friend graph is no better than its shuffle, and may belong to other data"
 
 _SAMPLED_LINKS = 20_000

@@ -13,18 +13,17 @@ import pandas as pd
 
 from receval_nb.common.arrays import Array
 from receval_nb.common.errors import DataWarning, InputError, require_choice
-from receval_nb.datasets import companions, doubts
+from receval_nb.datasets import log_warnings, side_tables
 from receval_nb.datasets.dataset import PARTS, Dataset, Friendships, Origin, build
-from receval_nb.datasets.histories import with_first_histories
-from receval_nb.datasets.selection import column_named, selected
+from receval_nb.datasets.log_rows import column_named, selected, with_first_histories
 from receval_nb.io.columns import Choice, Role, is_usual
-from receval_nb.io.described import Described, described, is_described
+from receval_nb.io.files import located
 from receval_nb.io.formats import Tabular, read_table
-from receval_nb.io.lines import are_sequences, read_sequences
-from receval_nb.io.lists import spread
-from receval_nb.io.paths import located
+from receval_nb.io.line_layouts import are_sequences, read_sequences
+from receval_nb.io.list_cells import spread
 from receval_nb.io.sources import MARKER, File
 from receval_nb.io.table import InputTable, stacked
+from receval_nb.io.table_spec import Described, described, is_described
 from receval_nb.io.text import TextFile
 from receval_nb.io.times import Times, read_times
 
@@ -115,7 +114,7 @@ def read_log(
     read = [log]
     friendships = None
     if friends is not None:
-        read.append(links := companions.read_friends(described(friends, encoding=encoding)))
+        read.append(links := side_tables.read_friends(described(friends, encoding=encoding)))
         made = (
             read_times(links, unit=time_unit, date_order=date_order, time_format=time_format)
             if "time" in links
@@ -138,13 +137,13 @@ def read_log(
         *(each.chosen for each in given.values())
     )
     settled = {*named, *ignored, *(column_named(log, each) for each in where or {})}
-    alarms = [*doubts.about_ignored(log, data, settled), *doubts.about_values(data)]
+    alarms = [*log_warnings.about_ignored(log, data, settled), *log_warnings.about_values(data)]
     for alarm in alarms:
         warnings.warn(alarm, DataWarning, stacklevel=2)
     data = replace(data, origin=data.origin.adding(warnings=alarms), columns=_kept_columns(log))
     if categories is not None:
-        data = companions.add_categories(data, described(categories, encoding=encoding))
-    return data if items is None else companions.add_titles(data, described(items, encoding=encoding))
+        data = side_tables.add_categories(data, described(categories, encoding=encoding))
+    return data if items is None else side_tables.add_titles(data, described(items, encoding=encoding))
 
 
 def _roles(chosen: Mapping[str, Any], *, is_ordered: bool, is_rated: bool) -> dict[str, Role]:

@@ -13,7 +13,7 @@ from scipy.io import savemat
 
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.datasets.simulation import DAY, GENRES, START, World, simulate
-from receval_nb.io.paths import PathLike
+from receval_nb.io.files import PathLike
 from receval_nb.io.sources import MARKER
 
 Files = dict[str, str | bytes]

@@ -1,65 +1,96 @@
-"""The few settings that the `standard` preset leaves to validation, chosen once for a dataset."""
+"""Choosing among settings on validation data: one way, for presets, tuning and the probes of shortcuts."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 from receval_nb.common.words import listing
 from receval_nb.experiment.runner import Condition, Runner
 from receval_nb.io.files import content_hash
-from receval_nb.metrics.records import direction
-from receval_nb.models.names import Contender, is_named_after
+from receval_nb.metrics.definitions import direction
+from receval_nb.models.lookup import Contender
+from receval_nb.protocols.interface import Configurable
 from receval_nb.protocols.split import Split
+from receval_nb.results.run import is_named_after
+from receval_nb.results.tuning import Trial
+
+#: Makes a `Runner` from a split, its models and its seeds.
+RunnerFor = Callable[..., Runner]
+#: The same whatever the experiment's seeds, so that a seed's result does not depend on the others.
+CHOOSING_SEED = 0
 
 
-def blind(split: Split) -> Split:
-    """With the validation part in the test part's place, so that nothing that follows can see the test part."""
-    study = replace(split.study, fingerprint=content_hash(split.fingerprint, "validation"))
-    return replace(split, test=split.validation, study=study)
+class Candidate(NamedTuple):
+    """Some options, and the model that has them."""
+
+    options: Mapping[str, Any]
+    model: Any
 
 
-def chosen(
-    split: Split, contenders: Mapping[str, Contender], seed: int, runner_for: Callable[..., Runner]
+def try_on_validation(
+    split: Split, candidates: Mapping[str, Candidate], runner_for: RunnerFor, seed: int = CHOOSING_SEED
+) -> dict[str, Trial]:
+    """Fit each candidate under one seed, and return its score on validation data. The store keeps the fits."""
+    # With the validation part in the test part's place, nothing that follows can see the test part.
+    fingerprint = content_hash(split.fingerprint, "validation", split.validation.queries.users)
+    blind = replace(split, test=split.validation, study=replace(split.study, fingerprint=fingerprint))
+    runner = runner_for(blind, {name: Contender(each.model) for name, each in candidates.items()}, [seed], listed=False)
+    runner.run([condition := Condition("", blind, list(candidates))])
+    failures = runner.failures([condition])
+    results = runner.results(blind, list(candidates), failures)
+    errors = {failure.model: failure.reason for failure in failures}
+    trials = {}
+    for name, candidate in candidates.items():
+        score = math.nan if name in errors else float(results.values(name, results.primary).mean())
+        error = errors.get(name, f"{results.primary} is undefined." if math.isnan(score) else "")
+        trials[name] = Trial(candidate.options, score, error)
+    return trials
+
+
+def best_trial(trials: Sequence[Trial], split: Split) -> Trial:
+    """Return the trial with the best score: the first of several, and the very first if all failed."""
+    sign = direction(split.study.measures.primary)
+    return max(trials, key=lambda trial: -math.inf if trial.error else sign * trial.validation)
+
+
+def with_preset_choices(
+    split: Split, contenders: Mapping[str, Contender], runner_for: RunnerFor
 ) -> dict[str, Contender]:
-    """Each open model is fitted under one seed with each of its `choices()`. The store keeps the winner's fit.
+    """Return the models, each with the best of the few settings that its preset leaves to validation.
 
     An ablation takes its model's choice, and a grid's cell that of its row's first, so that they differ in no more.
     """
-    unsettled = {name: each for name, each in contenders.items() if _choices(each) and len(split.validation)}
-    leaders = {name: _leader(name, unsettled) for name in unsettled}
-    trials = {
-        (name, number): Contender(unsettled[name].model.configured({}, options))
-        for name in dict.fromkeys(leaders.values())
-        for number, options in enumerate(_choices(unsettled[name]))
+    undecided = {
+        name: each for name, each in contenders.items() if preset_choices(each.model) and len(split.validation)
     }
-    if not trials:
-        return dict(contenders)
-    labels = {(name, number): f"{name}, choice {number + 1}" for name, number in trials}
-    runner = runner_for(blind(split), {labels[key]: trial for key, trial in trials.items()}, [seed])
-    runner.run([condition := Condition("", runner.split, list(labels.values()))])
-    results = runner.results(runner.split, condition.models, runner.failures([condition]))
-    metric = results.primary
-    scores = {key: results.values(label, metric).mean() for key, label in labels.items() if label in results.models}
-    settled = {}
+    leaders = {name: _leader(name, undecided) for name in undecided}
+    candidates = {
+        leader: {
+            f"{leader}, choice {number}": Candidate(options, undecided[leader].model.configured({}, options))
+            for number, options in enumerate(preset_choices(undecided[leader].model), 1)
+        }
+        for leader in leaders.values()
+    }
+    all_candidates = {label: each for own in candidates.values() for label, each in own.items()}
+    trials = try_on_validation(split, all_candidates, runner_for) if all_candidates else {}
+    decided = dict(contenders)
     for name, leader in leaders.items():
-        options = _choices(unsettled[leader])
-        tried = {number: score for (owner, number), score in scores.items() if owner == leader}
-        best = max(tried, key=lambda number: direction(metric) * tried[number], default=0)
-        said = listing(f"{_words(options[number])} ({score:.4f})" for number, score in tried.items()) if tried else ""
-        own = unsettled[name].model
-        settled[name] = unsettled[name]._replace(
-            model=own.configured({}, {key: value for key, value in options[best].items() if key in own.choices()[0]}),
-            choice=said and f"For {leader}, validation chose {_words(options[best])} among {said}.",
-        )
-    return {**contenders, **settled}
+        tried = tuple(trials[label] for label in candidates[leader])
+        best, model = best_trial(tried, split), undecided[name].model
+        options = {option: value for option, value in best.options.items() if option in model.choices()[0]}
+        choice = "" if best.error else f"For {leader}, validation chose {_in_words(best, tried)}."
+        decided[name] = undecided[name]._replace(model=model.configured({}, options), choice=choice, tried=tried)
+    return decided
 
 
-def _choices(contender: Contender) -> list[Mapping[str, object]]:
-    return list(contender.model.choices()) if hasattr(contender.model, "configured") else []
+def preset_choices(model: Any) -> Sequence[Mapping[str, Any]]:
+    return model.choices() if isinstance(model, Configurable) else ()
 
 
-def _leader(name: str, unsettled: Mapping[str, Contender]) -> str:
-    own = unsettled[name]
-    for other, each in unsettled.items():
+def _leader(name: str, undecided: Mapping[str, Contender]) -> str:
+    own = undecided[name]
+    for other, each in undecided.items():
         same_row = own.cell and each.cell and own.cell[0] == each.cell[0]
         is_base = own.variant_of == other if own.variant_of else is_named_after(name, other)
         if same_row or is_base:
@@ -67,5 +98,9 @@ def _leader(name: str, unsettled: Mapping[str, Contender]) -> str:
     return name
 
 
-def _words(options: Mapping[str, object]) -> str:
-    return ", ".join(f"{name}={value}" for name, value in options.items())
+def _in_words(best: Trial, tried: Sequence[Trial]) -> str:
+    def setting(trial: Trial) -> str:
+        return ", ".join(f"{name}={value}" for name, value in trial.options.items())
+
+    scored = (f"{setting(trial)} ({trial.validation:.4f})" for trial in tried if not trial.error)
+    return f"{setting(best)} among {listing(scored)}"

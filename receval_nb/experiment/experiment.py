@@ -9,19 +9,19 @@ from typing import Any
 
 import pandas as pd
 
+from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import DataWarning, InputError, raise_all, require_choice, require_int
 from receval_nb.common.words import count, several
 from receval_nb.datasets.dataset import Dataset
-from receval_nb.experiment import choosing, controls, shortcuts
+from receval_nb.experiment import choosing, other_splits, shortcuts
 from receval_nb.experiment.inspection import Inspection, inspect_user
 from receval_nb.experiment.runner import Condition, Runner, checked_seeds
-from receval_nb.experiment.store import Store
 from receval_nb.experiment.tuning import search as searched
 from receval_nb.experiment.workers import wanted_executor
-from receval_nb.io.paths import PathLike
-from receval_nb.models.names import Contender, listed, obstacle_of, resolve
+from receval_nb.io.files import PathLike
+from receval_nb.models.lookup import Contender, listed, obstacle_of, resolve
 from receval_nb.protocols.click import Click
-from receval_nb.protocols.interface import is_deterministic
+from receval_nb.protocols.interface import Configurable, is_deterministic
 from receval_nb.protocols.next_item import NextItem
 from receval_nb.protocols.split import Split
 from receval_nb.report.report import Report, warn_of_absent_focus
@@ -29,9 +29,7 @@ from receval_nb.results import Margin, Placebos, Results, Robustness, Shortcuts,
 from receval_nb.results.run import Failure
 from receval_nb.stats.intervals import ENOUGH_SEEDS
 from receval_nb.stats.sensitivity import seeds_for
-
-#: The same whatever the experiment's seeds, so that a seed's result does not depend on the others.
-_CHOOSING_SEED = 0
+from receval_nb.store.store import Store
 
 
 class Experiment:
@@ -89,7 +87,7 @@ class Experiment:
         self.split = protocol if isinstance(protocol, Split) else protocol.split(data)  # type: ignore[arg-type]
         self.seeds = checked_seeds(seeds)
         self.focus = focus
-        self._listed = self._possible(listed(models))
+        self._listed = self._drop_optional_models(listed(models))
         self._search = search
         if search and not trials:
             raise InputError("search has no effect without trials. Set trials, for example to 10.")
@@ -99,11 +97,11 @@ class Experiment:
         self._executor = wanted_executor(executor)
         self._neural = {**({} if self._executor is None else {"threads": 1}), **(neural or {})}
         self._progress = progress
-        self._checked = {"robustness": self._chosen(robustness), "placebos": self._chosen(placebos)}
+        self._checked = {"robustness": self._models_named(robustness), "placebos": self._models_named(placebos)}
         self._protocols = protocols
         self._placebo_kinds = placebo_kinds
         self._contenders = {} if trials else resolve(self._listed, self.split.train.task, self._neural)
-        self._store = Store.in_cache(cache) if cache else None
+        self._store = Store(cache) if cache else None
         self._runner: Runner | None = None
         self._tuning: Tuning | None = None
         self._untunable: list[Failure] = []
@@ -124,13 +122,19 @@ class Experiment:
         error is raised once the other runs are stored.
         """
         runner = self._current_runner()
-        conditions = [self._own(runner), *self._checks(runner, "robustness"), *self._checks(runner, "placebos")]
+        conditions = [
+            self._own_condition(runner),
+            *self._check_conditions(runner, "robustness"),
+            *self._check_conditions(runner, "placebos"),
+        ]
         runner.run(conditions)
         failures = [*self._untunable, *runner.failures(conditions[:1])]
         if strict or {failure.model for failure in failures} == set(self.names):
             runner.raise_first_error()
             raise_all([failure.reason for failure in failures])
-        self._results = self._with_unreached(runner.results(self.split, list(runner.contenders), failures), runner)
+        self._results = self._warn_of_missed_settings(
+            runner.results(self.split, list(runner.contenders), failures), runner
+        )
         for warning in cautions.failed([*self._untunable, *runner.failures(conditions)], self._results.models):
             warnings.warn(warning, DataWarning, stacklevel=2)
         return self._results
@@ -150,15 +154,17 @@ class Experiment:
     @property
     def robustness(self) -> Robustness | None:
         """The models named in `robustness`, under this protocol and under others that each change one choice."""
-        if not (results := self._under_checks("robustness")):
+        if not (results := self._results_of_check("robustness")):
             return None
-        return Robustness(results | controls.reweighted(results, self._protocols), self._others["robustness"].skipped)
+        return Robustness(
+            results | other_splits.reweighted(results, self._protocols), self._other_splits["robustness"].skipped
+        )
 
     @property
     def placebos(self) -> Placebos | None:
         """The models named in `placebos`, with real inputs and with one signal destroyed."""
-        results = self._under_checks("placebos")
-        return Placebos(results, self._others["placebos"].skipped) if results else None
+        results = self._results_of_check("placebos")
+        return Placebos(results, self._other_splits["placebos"].skipped) if results else None
 
     def shortcuts(self) -> pd.DataFrame:
         """What each artefact of the split is worth to a counting model: shortcut, honest, exploiting, gain, low, high.
@@ -170,7 +176,7 @@ class Experiment:
     def under(self, **changes: Any) -> Results:
         """All models under a protocol with these options changed, as for `Report.beside`."""
         name = ", ".join(f"{option}={value}" for option, value in changes.items())
-        other = Condition(name, controls.changed_split(self.data, self.split, changes), self.results.models)
+        other = Condition(name, other_splits.changed_split(self.data, self.split, changes), self.results.models)
         runner = self._current_runner()
         runner.run([other])
         return runner.results(other.split, other.models, runner.failures([other]))
@@ -204,8 +210,7 @@ class Experiment:
         """The report, with the verdict on `focus` and every check. The other arguments are those of `rv.Report`."""
         results = self.results
         report = Report(results, self.split, baseline=baseline, margin=margin, title=title, command=command)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "There is no model")  # it was said at the start
+        if self.focus in (*results.models, *results.grid_columns):  # of any other, it has warned at the start
             report.focus(self.focus)
         report.robustness(self.robustness)
         report.placebos(self.placebos)
@@ -213,7 +218,7 @@ class Experiment:
         report.shortcuts(self._shortcuts if shortcuts else None)
         return report
 
-    def _chosen(self, names: Iterable[str] | str) -> list[str]:
+    def _models_named(self, names: Iterable[str] | str) -> list[str]:
         chosen = [names] if isinstance(names, str) else list(names)
         if chosen == ["all"]:
             return self.names
@@ -222,7 +227,7 @@ class Experiment:
         return [name for name in self.names if name in chosen]
 
     def _current_runner(self) -> Runner:
-        """After a model's code, settings or files have changed, nothing that was done before is trusted."""
+        """Return the runner; or a new one, if a model's code, settings or files have changed."""
         if self._runner is None or not self._runner.is_current():
             contenders: Mapping[str, Any] = self._contenders
             if self._trials:
@@ -236,10 +241,10 @@ class Experiment:
 
     def _runner_of(self, contenders: Mapping[str, Contender]) -> Runner:
         runner_for = partial(Runner, store=self._store, executor=self._executor, progress=self._progress)
-        return runner_for(self.split, choosing.chosen(self.split, contenders, _CHOOSING_SEED, runner_for), self.seeds)
+        return runner_for(self.split, choosing.with_preset_choices(self.split, contenders, runner_for), self.seeds)
 
-    def _possible(self, given: list[Contender]) -> list[Contender]:
-        """A model that the data does not allow is refused now, before any other has trained; unless it is optional."""
+    def _drop_optional_models(self, given: list[Contender]) -> list[Contender]:
+        """Leave out the optional models that the data does not allow, and refuse any other such before training."""
         possible = []
         for each in given:
             if not (obstacle := obstacle_of(each, self.split.train)):
@@ -271,45 +276,45 @@ class Experiment:
                 file=sys.stderr,
             )
 
-    def _with_unreached(self, results: Results, runner: Runner) -> Results:
-        """With a warning on each network that `neural` could not reach, if it changed the others."""
+    def _warn_of_missed_settings(self, results: Results, runner: Runner) -> Results:
+        """Return the results with a warning on each network that `neural` could not reach, if it changed the others."""
         shared = {name: value for name, value in self._neural.items() if name not in ("threads", "device")}
-        reached = [name for name, each in runner.contenders.items() if hasattr(each.model, "configured")]
+        reached = [name for name, each in runner.contenders.items() if isinstance(each.model, Configurable)]
         if not reached or shared in ({}, {"preset": "standard"}):
             return results
         said = f"it is not built on rv.nn, so the settings for all neural models ({', '.join(shared)}) missed it."
         runs = [
-            replace(run, warnings=(*run.warnings, said))
+            replace(run, warnings=(*run.warnings, Caution(said, question="tuning")))
             if run.model not in reached and (run.parameters or run.curve)
             else run
             for run in results.runs
         ]
-        return results._but(runs=runs)
+        return results._copy_with(runs=runs)
 
     @cached_property
-    def _others(self) -> dict[str, controls.Others]:
-        others = dict.fromkeys(self._checked, controls.Others({}, {}))
+    def _other_splits(self) -> dict[str, other_splits.OtherSplits]:
+        others = dict.fromkeys(self._checked, other_splits.OtherSplits({}, {}))
         if self._checked["robustness"]:
-            others["robustness"] = controls.other_protocols(self.data, self.split, self._protocols)
+            others["robustness"] = other_splits.other_protocols(self.data, self.split, self._protocols)
         if self._checked["placebos"]:
-            others["placebos"] = controls.placebo_splits(self.split, self._placebo_kinds)
+            others["placebos"] = other_splits.placebo_splits(self.split, self._placebo_kinds)
         return others
 
-    def _own(self, runner: Runner) -> Condition:
+    def _own_condition(self, runner: Runner) -> Condition:
         return Condition("", self.split, list(runner.contenders))
 
-    def _checks(self, runner: Runner, check: str) -> Sequence[Condition]:
+    def _check_conditions(self, runner: Runner, check: str) -> Sequence[Condition]:
         models = [name for name in self._checked[check] if name in runner.contenders]
-        return [Condition(name, split, models) for name, split in self._others[check].splits.items()]
+        return [Condition(name, split, models) for name, split in self._other_splits[check].splits.items()]
 
-    def _under_checks(self, check: str) -> dict[str, Results]:
-        """Nothing if no model was named for this check, or if none of them came through it."""
+    def _results_of_check(self, check: str) -> dict[str, Results]:
+        """Return the results under each of a check's conditions; or nothing, if no model came through it."""
         if not self._checked[check]:
             return {}
         models = [name for name in self.results.models if name in self._checked[check]]
         runner = self._runner
         assert runner
-        conditions = [each._replace(models=models) for each in self._checks(runner, check)]
+        conditions = [each._replace(models=models) for each in self._check_conditions(runner, check)]
         failures = runner.failures(conditions)
-        splits = {controls.OWN: self.split, **self._others[check].splits}
+        splits = {other_splits.OWN: self.split, **self._other_splits[check].splits}
         return {name: runner.results(split, models, failures) for name, split in splits.items()} if models else {}

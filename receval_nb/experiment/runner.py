@@ -1,6 +1,5 @@
 """`Runner`: every (model, seed) on some splits, doing only what has not been done."""
 
-import platform
 import re
 import sys
 import traceback
@@ -10,22 +9,23 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import DataWarning, InputError, require_int
-from receval_nb.common.progress import Progress
 from receval_nb.common.words import listing
-from receval_nb.experiment import tracing
-from receval_nb.experiment.identity import Identity, UnhashableError, identify
-from receval_nb.experiment.job import Done, Fit, Job, scoring_hash
-from receval_nb.experiment.store import Store, Stored
+from receval_nb.experiment.job import Done, Job
+from receval_nb.experiment.progress import Progress
 from receval_nb.experiment.workers import spread
-from receval_nb.io.files import content_hash
-from receval_nb.models.names import Contender
-from receval_nb.protocols.interface import is_deterministic
-from receval_nb.protocols.split import Split, training_hash, validation_hash
-from receval_nb.report.blind import scrub
+from receval_nb.models.lookup import Contender
+from receval_nb.protocols.interface import info_of, is_deterministic
+from receval_nb.protocols.split import Split
+from receval_nb.report.anonymise import scrub
 from receval_nb.results import Results, Traits
 from receval_nb.results.run import Failure, Run
-from receval_nb.results.run_file import read_run
+from receval_nb.store import tracing
+from receval_nb.store.identity import Identity, UnhashableError, identify
+from receval_nb.store.store import Fit, Store
+
+_EDITED = "was edited after it was imported, and these scores are the earlier code's."
 
 
 class Condition(NamedTuple):
@@ -48,10 +48,11 @@ class Runner:
         *,
         executor: Any = None,
         progress: bool = True,
+        listed: bool = True,
     ) -> None:
         self.split = split
         self.contenders = contenders
-        self.seeds = {name: _own_seeds(each, seeds) for name, each in contenders.items()}
+        self.seeds = {name: _seeds_of(each, seeds) for name, each in contenders.items()}
         #: What each failed run raised, by its split's fingerprint, its model and its seed.
         self.errors: dict[tuple[str, str, int], Exception] = {}
         #: Each model's first fit, unless the store has it.
@@ -59,9 +60,9 @@ class Runner:
         self._store = store
         self._executor = executor
         self._progress = progress
+        self._listed = listed
         self._runs: dict[tuple[str, str, int], Run] = {}
         self._trained_on = {split.fingerprint: split}
-        self._hashes: dict[str, dict[str, str]] = {}
         self._used: dict[str, set[str]] = {name: set() for name in contenders}
         # All are taken before any model runs, since a run can change what a later hash would see.
         self._identities = {name: _identity(name, each.model, warn=bool(store)) for name, each in contenders.items()}
@@ -75,7 +76,7 @@ class Runner:
         """Failures are kept in `errors`, and tried again by the next call."""
         waiting = self._jobs(conditions)
         with closing(Progress(len(waiting), quiet=not self._progress or not waiting)) as bar:
-            jobs = [job for job in (self._unstored(job, bar) for job in waiting) if job.tested]
+            jobs = [job for job in (self._load_stored_runs(job, bar) for job in waiting) if job.tested]
             for job, done in spread(jobs, self._executor, bar):
                 self._receive(job, done)
         self._last_state = self._state()
@@ -93,7 +94,7 @@ class Runner:
         """A run that fails under several conditions is named under the first."""
         found: dict[tuple[str, int], Failure] = {}
         for condition, split, models in conditions:
-            for name, seed in self._seeded(models):
+            for name, seed in self._with_seeds(models):
                 if error := self.errors.get((split.fingerprint, name, seed)):
                     found.setdefault((name, seed), Failure(name, seed, reason(error), condition))
         return list(found.values())
@@ -107,7 +108,7 @@ class Runner:
         """A model that failed under any seed is left out: the seeds that survive need not be typical."""
         failed = {failure.model for failure in failures}
         sound = [name for name in models if name not in failed]
-        runs = [run for name in sound for run in self._labelled(name, split)]
+        runs = [run for name in sound for run in self._labelled_runs(name, split)]
         return Results(
             split.study,
             split.test.queries.users,
@@ -119,14 +120,14 @@ class Runner:
             failures=failures,
         )
 
-    def _seeded(self, models: Sequence[str]) -> list[tuple[str, int]]:
+    def _with_seeds(self, models: Sequence[str]) -> list[tuple[str, int]]:
         return [(name, seed) for name in models for seed in self.seeds[name]]
 
     def _jobs(self, conditions: Sequence[Condition]) -> list[Job]:
         tested: dict[tuple[str, str, int], dict[str, Split]] = {}
         for _, split, models in conditions:
-            trained = self._trainer_of(split).fingerprint
-            for name, seed in self._seeded(models):
+            trained = self._split_to_train_on(split).fingerprint
+            for name, seed in self._with_seeds(models):
                 self.errors.pop((split.fingerprint, name, seed), None)
                 if (split.fingerprint, name, seed) not in self._runs:
                     tested.setdefault((trained, name, seed), {})[split.fingerprint] = split
@@ -135,105 +136,86 @@ class Runner:
             for (trained, name, seed), splits in tested.items()
         ]
 
-    def _trainer_of(self, split: Split) -> Split:
+    def _split_to_train_on(self, split: Split) -> Split:
         if split.fingerprint not in self._trained_on:
-            training = self._data_hashes(split)["training data"]
-            alike = (each for each in self._trained_on.values() if self._data_hashes(each)["training data"] == training)
+            alike = (each for each in self._trained_on.values() if each.training_hash == split.training_hash)
             self._trained_on[split.fingerprint] = next(alike, split)
         return self._trained_on[split.fingerprint]
 
-    def _data_hashes(self, split: Split) -> dict[str, str]:
-        if split.fingerprint not in self._hashes:
-            hashes = {"training data": training_hash(split), "validation queries or metric": validation_hash(split)}
-            self._hashes[split.fingerprint] = hashes
-        return self._hashes[split.fingerprint]
-
     def _job(self, name: str, seed: int, trained: Split, tested: list[Split]) -> Job:
         kept = self.kept.get((name, seed)) if trained is self.split else None
-        job = Job(name, self.contenders[name].model, seed, trained, tested, self._identities[name], fit=kept)
-        if not self._store or not job.identity:
-            return job
-        return replace(job, folder=self._store.folder, key=content_hash(self._causes(job), seed, platform.machine()))
+        identity = self._identities[name]
+        job = Job(name, self.contenders[name].model, seed, trained, tested, identity, fit=kept, listed=self._listed)
+        return (
+            replace(job, slot=self._store.slot(identity, trained, seed, job.label)) if self._store and identity else job
+        )
 
-    def _causes(self, job: Job) -> dict[str, str]:
-        """All that decides a fit, but for the seed. The model's display name is no part of it."""
-        assert job.identity
-        own = {"settings": job.identity.settings, "code": job.identity.code, "libraries": job.identity.libraries}
-        return self._data_hashes(job.trained) | own
-
-    def _unstored(self, job: Job, bar: Progress) -> Job:
-        """The job, less the runs that the store has. If some were expected there, say what changed."""
-        if not self._store or not job.folder:
+    def _load_stored_runs(self, job: Job, bar: Progress) -> Job:
+        """Return the job, less the runs that the store has. If some were expected there, say what changed."""
+        if not self._store or not job.slot:
             return job
         missing, changes = [], []
         for split in job.tested:
-            stored = self._store.get(job.run_key(split), f"run of {job.label}")
-            stale = tracing.changed(stored.about["used"]) if stored else []
+            stored = job.slot.load_run(split, job.name, listed=self._listed)
+            stale = tracing.changed(stored[1]) if stored else []
             if stored and not stale:
-                run = read_run(stored.files["run.parquet"], job.name)
-                self._runs[split.fingerprint, job.name, job.seed] = replace(run, cached=True)
-                self._used[job.name] |= set(stored.about["used"])
+                self._runs[split.fingerprint, job.name, job.seed] = replace(stored[0], cached=True)
+                self._used[job.name] |= set(stored[1])
             else:
                 missing.append(split)
                 changes += stale
         if job.trained is self.split and job.seed == self.seeds[job.name][0] and self._progress:
-            changes += self._changes_since_last_time(job)
+            changes += self._store.changes_since_last_time(job.name, job.slot.identity, job.trained)
         if not missing:
             bar.finish(job.label, stored=True)
         elif changes:
             bar.say(f"{job.name} runs again, since {listing(dict.fromkeys(changes))} changed.")
         return replace(job, tested=missing)
 
-    def _changes_since_last_time(self, job: Job) -> list[str]:
-        """Against the last model that had this name on this dataset."""
-        assert self._store
-        now = {f"its {cause}": digest for cause, digest in self._causes(job).items()} | {
-            "the scoring code": scoring_hash()
-        }
-        key = "notes/" + content_hash(job.name, self.split.study.title, self.split.train.task)
-        last = self._store.get(key, f"note on {job.name}")
-        if not last or last.about != now:
-            self._store.put(key, Stored(now, {}), f"note on {job.name}")
-        return [cause for cause in now if last and last.about.get(cause) != now[cause]]
-
     def _receive(self, job: Job, done: Done | Exception) -> None:
         if isinstance(done, Exception):
             done = Done({split.fingerprint: done for split in job.tested}, {}, {}, False, None)
         for fingerprint, run in done.runs.items():
             if isinstance(run, Exception):
-                self._fail(job, fingerprint, run)
+                self._note_failure(job, fingerprint, run)
             else:
                 self._runs[fingerprint, job.name, job.seed] = run
-        for key, stored in done.unsent.items():
-            assert self._store
-            self._store.put(key, stored, f"work on {job.label}")
+        if self._store and job.slot:
+            self._store.take_unsent(job.slot, done.unsent)
         self._used[job.name] |= set(done.used)
         first = job.trained is self.split and job.seed == self.seeds[job.name][0]
         if first and done.fit and not done.fit.is_stored:
             self.kept[job.name, job.seed] = done.fit
 
-    def _fail(self, job: Job, fingerprint: str, error: Exception) -> None:
+    def _note_failure(self, job: Job, fingerprint: str, error: Exception) -> None:
         """The traceback of a model's first error is shown, since the report will have its last line alone."""
         if self._progress and not isinstance(error, InputError) and all(name != job.name for _, name, _ in self.errors):
             traceback.print_exception(error, file=sys.stderr)
         self.errors[fingerprint, job.name, job.seed] = error
 
-    def _labelled(self, name: str, split: Split) -> list[Run]:
-        model = self.contenders[name].model
+    def _labelled_runs(self, name: str, split: Split) -> list[Run]:
+        contender = self.contenders[name]
+        model = contender.model
         identity = self._identities[name]
         imported = [key.partition(":")[2] for key in self._used[name] if key.startswith("module:")]
         outdated = [
-            f"{module} was edited after it was imported, and these scores are the earlier code's. Restart the kernel."
+            Caution(f"{module} {_EDITED}", "Restart the kernel.")
             for module in tracing.edited({*imported, *(identity.homes if identity else ())})
         ]
         for warning in outdated:
             warnings.warn(f"{name}: {warning}", DataWarning, stacklevel=2)
+        settings = _plain_settings(model)
+        listed = ", ".join(f"{option}={value!r}" for option, value in settings.items())
         labels: dict[str, Any] = {
-            "description": describe(model),
+            "info": info_of(model),
+            "key": contender.key,
+            "settings": settings,
+            "description": f"{type(model).__name__}({listed})",
             "preset": str(getattr(model, "preset", "")),
             "reconstruction": getattr(model, "reconstruction", False) is True,
-            "variant_of": self.contenders[name].variant_of,
-            "choice": self.contenders[name].choice,
+            "variant_of": contender.variant_of,
+            "choice": contender.choice,
+            "tried": contender.tried,
         }
         runs = (self._runs[split.fingerprint, name, seed] for seed in self.seeds[name])
         return [replace(run, warnings=(*run.warnings, *outdated), **labels) for run in runs]
@@ -251,14 +233,13 @@ def reason(error: Exception) -> str:
     return scrub(" ".join(said.split()))[:500]
 
 
-def describe(model: Any) -> str:
-    """The class and its plain parameters. Anything that might be a path is left out, for blind review."""
-    shown = {
+def _plain_settings(model: Any) -> dict[str, Any]:
+    """Return the model's plain options. Anything that might be a path is left out, for blind review."""
+    return {
         name: value.__name__ if isinstance(value, type) else value
         for name, value in [*getattr(model, "__dict__", {}).items(), *getattr(model, "module_options", {}).items()]
         if not name.startswith("_") and _is_shown(value)
     }
-    return f"{type(model).__name__}({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
 
 
 def checked_seeds(seeds: Iterable[int]) -> list[int]:
@@ -268,7 +249,7 @@ def checked_seeds(seeds: Iterable[int]) -> list[int]:
     return listed
 
 
-def _own_seeds(contender: Contender, shared: Sequence[int]) -> Sequence[int]:
+def _seeds_of(contender: Contender, shared: Sequence[int]) -> Sequence[int]:
     seeds = shared if contender.seeds is None else checked_seeds(contender.seeds)
     return seeds[:1] if is_deterministic(contender.model) else seeds
 

@@ -2,22 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from receval_nb.common.arrays import scramble
+from receval_nb.experiment.choosing import Candidate, RunnerFor, best_trial, try_on_validation
 from receval_nb.experiment.runner import Condition, Runner
-from receval_nb.experiment.store import Store
 from receval_nb.io.files import content_hash
-from receval_nb.metrics.records import record
+from receval_nb.metrics.definitions import record
 from receval_nb.models.counting import Markov, OwnHistory, Popularity, RecentPopularity
-from receval_nb.models.names import Contender
-from receval_nb.models.probes import Around, NextId, Owed, Rare, are_numbered
+from receval_nb.models.lookup import Contender
+from receval_nb.models.shortcut_probes import LeastPopular, NextId, PopularityOnBothSides, UnderMinimum, are_numbered
 from receval_nb.protocols.held_out import HeldOut
 from receval_nb.protocols.split import Split
 from receval_nb.results import Results, Shortcuts
-from receval_nb.results.run import Ranks, Run
+from receval_nb.store.store import Store
 
 #: Users are sampled so that a model gives about this many scores, for a number of queries in this range.
 _SCORES = 70_000_000
@@ -40,19 +41,24 @@ def measure(split: Split, store: Store | None) -> Shortcuts:
         return Shortcuts({}, dict.fromkeys(probes, "there is no validation part to choose settings on") | skipped)
     if record(split.study.measures.primary).direction < 0:  # counts are no probabilities
         split = replace(split, study=replace(split.study, measures=replace(split.study.measures, primary="auc")))
-    metric = split.study.measures.primary
-    settings = [model for probe in probes.values() for side in probe for model in side]
-    tried = _scored(split, _sample(split.validation), "validation", settings, store)
+    runner_for = partial(Runner, store=store, progress=False, listed=False)
+    candidates = {repr(model): model for probe in probes.values() for side in probe for model in side}
+    sampled = replace(split, validation=_sample(split.validation))
+    trials = try_on_validation(
+        sampled, {name: Candidate({"model": name}, model) for name, model in candidates.items()}, runner_for
+    )
+    chosen = {
+        name: {
+            side: best_trial([trials[repr(model)] for model in models], split).options["model"]
+            for side, models in probe._asdict().items()
+        }
+        for name, probe in probes.items()
+    }
+    winners = {model: Contender(candidates[model]) for pair in chosen.values() for model in pair.values()}
+    tested = _score_on_sample(split, winners, runner_for)
 
-    def best(side: Sequence[Any]) -> Any:
-        return max(side, key=lambda model: np.nan_to_num(tried.values(repr(model), metric).mean()))
-
-    chosen = {name: {side: best(models) for side, models in probe._asdict().items()} for name, probe in probes.items()}
-    models = [model for pair in chosen.values() for model in pair.values()]
-    tested = _scored(split, _sample(split.test), "test", models, store)
-
-    def as_results(pair: dict[str, Any]) -> Results:
-        runs = [_without_lists(tested.of(repr(model))[0], side) for side, model in pair.items()]
+    def as_results(pair: dict[str, str]) -> Results:
+        runs = [replace(tested.of(model)[0], model=side) for side, model in pair.items()]
         return Results(tested.study, tested.users, tested.user_ids, runs)
 
     return Shortcuts({name: as_results(pair) for name, pair in chosen.items()}, skipped)
@@ -63,7 +69,7 @@ def _future(split: Split) -> Probe | str:
         return "the data has no times"
     if not split.facts["most_later_training_events"]:
         return "no training event is later than a test target"
-    return Probe(_windows(RecentPopularity), _windows(Around))
+    return Probe(_windows(RecentPopularity), _windows(PopularityOnBothSides))
 
 
 def _next_id(split: Split) -> Probe | str:
@@ -83,17 +89,19 @@ def _deficit(split: Split) -> Probe | str:
     # One held-out event stands for this many in training.
     typical = len(split.train.items) / max(len(split.data.items) - len(split.train.items), 1)
     weights = (typical, 4 * typical, float(counts.max()))
-    honest = [Popularity(), Rare()] if _by_popularity(split) else [Popularity()]  # that is the negatives' artefact
-    return Probe(honest, [*honest, *(Owed(minimum, weight) for weight in weights)])
+    honest = (
+        [Popularity(), LeastPopular()] if _by_popularity(split) else [Popularity()]
+    )  # that is the negatives' artefact
+    return Probe(honest, [*honest, *(UnderMinimum(minimum, weight) for weight in weights)])
 
 
 def _negatives(split: Split) -> Probe | str:
     if not split.protocol.negatives and not split.study.sampled:
         return "no negatives are sampled"
     if _by_popularity(split):
-        return Probe([Popularity()], [Popularity(), Rare()])
+        return Probe([Popularity()], [Popularity(), LeastPopular()])
     if split.train.task == "click" and split.train.time_unit != "position":
-        return Probe([Popularity()], _windows(Around))
+        return Probe([Popularity()], _windows(PopularityOnBothSides))
     return "uniform negatives give away only popularity, which is an honest model"
 
 
@@ -124,7 +132,7 @@ def _windows(kind: type) -> list[Any]:
 
 
 def _sample(part: HeldOut) -> HeldOut:
-    """Whole users, chosen by a hash. In order of time, a window's queries share more of their work."""
+    """Return the queries of some users, chosen by a hash. They come in order of time, which lets them share work."""
     queries = part.queries
     width = queries.n_items if queries.candidates is None else queries.candidates.shape[1]
     wanted = int(np.clip(_SCORES // width, _QUERIES.start, _QUERIES.stop))
@@ -133,18 +141,11 @@ def _sample(part: HeldOut) -> HeldOut:
     return part.select(rows[np.argsort(queries.times[rows], kind="stable")])
 
 
-def _scored(split: Split, part: HeldOut, name: str, models: Sequence[Any], store: Store | None) -> Results:
-    study = replace(split.study, fingerprint=content_hash(split.fingerprint, name, part.queries.users))
+def _score_on_sample(split: Split, contenders: dict[str, Contender], runner_for: RunnerFor) -> Results:
+    part = _sample(split.test)
+    study = replace(split.study, fingerprint=content_hash(split.fingerprint, "test", part.queries.users))
     sampled = replace(split, test=part, study=study)
-    contenders = {repr(model): Contender(model) for model in models}
-    runner = Runner(sampled, contenders, [0], store, progress=False)
+    runner = runner_for(sampled, contenders, [0])
     runner.run([Condition("", sampled, list(contenders))])
     runner.raise_first_error()
     return runner.results(sampled, list(contenders), [])
-
-
-def _without_lists(run: Run, name: str) -> Run:
-    outcome = run.outcome
-    if isinstance(outcome, Ranks):
-        outcome = replace(outcome, top_items=outcome.top_items[:, :0])
-    return replace(run, model=name, outcome=outcome)

@@ -5,20 +5,23 @@ import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from receval_nb.common.errors import InputError, require_choice, require_int
-from receval_nb.common.progress import Progress
-from receval_nb.experiment.choosing import blind
-from receval_nb.experiment.runner import Condition, Runner
-from receval_nb.experiment.store import Store
-from receval_nb.metrics.records import direction
-from receval_nb.models.names import Contender, made, maker
+from receval_nb.experiment.choosing import Candidate, best_trial, preset_choices, try_on_validation
+from receval_nb.experiment.progress import Progress
+from receval_nb.experiment.runner import Runner
+from receval_nb.metrics.definitions import direction
+from receval_nb.models.lookup import Contender, made, maker
+from receval_nb.protocols.interface import Configurable
 from receval_nb.protocols.split import Split
 from receval_nb.results import Tuning
 from receval_nb.results.run import Failure
+from receval_nb.results.tuning import TRIAL_COLUMNS, Trial
+from receval_nb.store.store import Store
 
 
 def search(
@@ -31,8 +34,12 @@ def search(
     progress: bool,
     everyone: str = "",
 ) -> tuple[Tuning, list[Failure]]:
-    """`everyone` is the search of the models that have none. One whose every trial fails is among the failures."""
+    """Tune each model that has a search, and return the choices and the models whose every trial failed.
+
+    `everyone` is the search of the models that have none.
+    """
     task = split.train.task
+    seed = require_int("seed", seed, 0)
     metric = split.study.measures.primary
     heirs = _heirs(given)
     asked = {each.name: None if each.name in heirs else _search_of(each, everyone) for each in given}
@@ -45,7 +52,6 @@ def search(
     _require_ready(split, given, spaces)
     ranges = {name: _distributions(name, space) for name, space in spaces.items()}
     models = {each.name: each if each.name in spaces else made(each, task, neural) for each in given}
-    unseen = blind(split)
 
     def with_options(name: str, options: Mapping[str, Any]) -> Contender:
         return made(models[name]._replace(model=models[name].model | dict(options)), task, neural)
@@ -54,33 +60,34 @@ def search(
         """A default search first tries the model as it comes, so tuning cannot lose to it on validation."""
         if asked[name] != "default":
             return []
-        model = with_options(name, {}).model
-        return (model.choices() if hasattr(model, "configured") else []) or [{}]
+        return preset_choices(with_options(name, {}).model) or [{}]
 
-    def validation(name: str, options: Mapping[str, Any]) -> float:
-        runner = Runner(unseen, {name: with_options(name, options)._replace(seeds=None)}, [seed], store, progress=False)
-        runner.run([condition := Condition("", unseen, [name])])
-        for failure in runner.failures([condition]):
-            raise InputError(failure.reason)
-        return float(runner.results(unseen, [name], []).values(name, metric).mean())
+    def attempt(name: str, number: int, options: Mapping[str, Any]) -> Trial:
+        bar.start(label := f"{name}, trial {number}")
+        try:
+            candidate = Candidate(options, with_options(name, options).model)
+            trial = try_on_validation(split, {name: candidate}, quiet_runner, seed)[name]
+        except InputError as error:  # the model refuses these options, and the trial is spent
+            trial = Trial(options, math.nan, str(error))
+        bar.finish(label)
+        return trial
 
+    quiet_runner = partial(Runner, store=store, progress=False)
     rows, chosen, failures = [], {}, []
     with closing(Progress(trials * len(spaces), quiet=not progress)) as bar:
         for name in spaces:
-            own = _trials(
-                name, ranges[name], starts(name), validation, metric, trials, require_int("seed", seed, 0), bar
-            )
-            if scored := [row for row in own if not row["error"]]:
-                rows += own
-                chosen[name] = max(scored, key=lambda row: row["validation"] * direction(metric))["options"]
-                models[name] = with_options(name, chosen[name])
-            else:
-                failures.append(Failure(name, None, f"Every trial of {name} failed. The first said: {own[0]['error']}"))
+            tried = _trials(ranges[name], starts(name), partial(attempt, name), metric, trials, seed)
+            if (best := best_trial(tried, split)).error:
+                failures.append(Failure(name, None, f"Every trial of {name} failed. The first said: {best.error}"))
                 del models[name]
+            else:
+                rows += [(name, number, *trial) for number, trial in enumerate(tried, 1)]
+                chosen[name] = best.options
+                models[name] = with_options(name, best.options)
     for each in given:
         if options := chosen.get(heirs.get(each.name, "")):
             models[each.name] = made(each._replace(model=dict(options) | each.model), task, neural)
-    table = pd.DataFrame(rows, columns=["model", "trial", "options", "validation", "error"])
+    table = pd.DataFrame(rows, columns=TRIAL_COLUMNS)
     heirs = {name: model for name, model in heirs.items() if model in chosen}
     return Tuning(models, spaces, chosen, table, trials, metric, split.fingerprint, heirs), failures
 
@@ -110,7 +117,7 @@ def _default_space(contender: Contender, task: str) -> dict[str, Any]:
     """The model's `SEARCH`, less the options that stand beside it. One that is made already takes no options."""
     reference = contender.model.get("model")
     found = maker(reference, task)
-    if not isinstance(reference, str) and not hasattr(found, "configured"):
+    if not isinstance(reference, str) and not isinstance(found, Configurable):
         return {}
     fixed = [*contender.model, *(() if isinstance(found, type) else getattr(found, "stated", ()))]
     return {option: space for option, space in getattr(found, "SEARCH", {}).items() if option not in fixed}
@@ -133,42 +140,33 @@ def _require_ready(split: Split, given: Sequence[Contender], spaces: Mapping[str
 
 
 def _trials(
-    name: str,
     ranges: dict[str, Any],
     starts: Sequence[Mapping[str, Any]],
-    validation: Callable[[str, Mapping[str, Any]], float],
+    attempt: Callable[[int, Mapping[str, Any]], Trial],
     metric: str,
-    trials: int,
+    budget: int,
     seed: int,
-    bar: Progress,
-) -> list[dict[str, Any]]:
+) -> list[Trial]:
+    """Try the `starts`, and then the options that Optuna draws."""
     import optuna
 
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    rows = []
+    tried = []
     try:
         sampler = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=seed))
-        for number in range(1, trials + 1):
+        for number in range(1, budget + 1):
             is_given = number <= len(starts)
-            trial = sampler.ask({} if is_given else {key: distribution for key, (distribution, _) in ranges.items()})
-            options = dict(starts[number - 1]) if is_given else _drawn(trial.params, ranges)
-            bar.start(label := f"{name}, trial {number}")
-            try:
-                value = validation(name, options)
-                error = f"{metric} is undefined." if math.isnan(value) else ""
-            except InputError as fault:  # such as divergence; the trial is spent
-                value = math.nan
-                error = str(fault)
-            bar.finish(label)
-            if error:
-                sampler.tell(trial, state=optuna.trial.TrialState.FAIL)
+            asked = sampler.ask({} if is_given else {key: distribution for key, (distribution, _) in ranges.items()})
+            trial = attempt(number, dict(starts[number - 1]) if is_given else _drawn(asked.params, ranges))
+            if trial.error:
+                sampler.tell(asked, state=optuna.trial.TrialState.FAIL)
             else:
-                sampler.tell(trial, value * direction(metric))
-            rows.append({"model": name, "trial": number, "options": options, "validation": value, "error": error})
+                sampler.tell(asked, trial.validation * direction(metric))
+            tried.append(trial)
     finally:
         optuna.logging.set_verbosity(verbosity)
-    return rows
+    return tried
 
 
 def _drawn(values: Mapping[str, Any], ranges: Mapping[str, tuple[Any, list[Any]]]) -> dict[str, Any]:

@@ -18,13 +18,13 @@ import cloudpickle
 from threadpoolctl import threadpool_limits
 
 from receval_nb.common.errors import InputError, require_int
-from receval_nb.common.progress import Progress
-from receval_nb.experiment.identity import kit_hash
+from receval_nb.common.versions import versions
 from receval_nb.experiment.job import Done, Job
-from receval_nb.experiment.packages import is_users
-from receval_nb.io.paths import study_folder
+from receval_nb.experiment.progress import Progress
+from receval_nb.io.files import study_folder
 from receval_nb.protocols.split import Split
-from receval_nb.results.run import versions
+from receval_nb.store.identity import kit_hash
+from receval_nb.store.packages import is_users
 
 #: `receval run --jobs` and `--scheduler` reach a notebook's kernel through this variable.
 EXECUTOR_VARIABLE = "RECEVAL_EXECUTOR"
@@ -148,7 +148,7 @@ def _follow(parent: int) -> None:
 
 
 def _code() -> list[object]:
-    return [kit_hash("experiment", "models", "nn"), versions() | {"python": sys.version_info[:2]}]
+    return [kit_hash("experiment", "store", "scoring", "models", "nn"), versions() | {"python": sys.version_info[:2]}]
 
 
 @contextmanager

@@ -1,8 +1,10 @@
-"""Hashing and writing files."""
+"""Finding, hashing and writing files."""
 
 import hashlib
 import json
 import math
+import os
+import sys
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -72,3 +74,29 @@ def plain(value: Any) -> Any:
     if isinstance(value, np.generic):
         value = value.item()
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+PathLike = str | os.PathLike[str]
+
+
+def study_folder() -> Path:
+    """The working folder; or its parent, for a notebook that JupyterLab opened in `notebooks`."""
+    here = Path.cwd()
+    return here.parent if here.name == "notebooks" else here
+
+
+def located(given: PathLike) -> Path:
+    """The absolute path. In a notebook, `data/ciao` is the study's folder of that name, in whichever cell it stands."""
+    path = Path(given).expanduser()
+    in_notebook = "IPython" in sys.modules and sys.modules["IPython"].get_ipython() is not None
+    if not in_notebook or path.is_absolute() or path.exists() or path.parts[0] == "..":
+        return path.absolute()
+    in_study = path.parts[0] in ("data", "reports") or (study_folder() / path.parts[0]).exists()
+    return study_folder() / path if in_study else path.absolute()
+
+
+def inside(folder: Path, name: str) -> Path:
+    """Return the file of this name. A report may come from a stranger, so its names must not lead out of it."""
+    if not (folder / name).resolve().is_relative_to(folder.resolve()):
+        raise ValueError(f"{name!r} lies outside the report's folder")
+    return folder / name

@@ -14,13 +14,13 @@ import pyarrow.parquet as pq
 from receval_nb.common.errors import InputError, examples
 from receval_nb.io.columns import Role, match
 from receval_nb.io.delimited import read_delimited
-from receval_nb.io.described import Described, files_of
 from receval_nb.io.files import content_hash
 from receval_nb.io.ids import hashable
 from receval_nb.io.json_lines import DECODER, record_frame, records
-from receval_nb.io.lists import unnested
+from receval_nb.io.list_cells import unnested
 from receval_nb.io.sources import File, Source, check_expansion
 from receval_nb.io.table import InputTable, stacked
+from receval_nb.io.table_spec import Described, files_of
 from receval_nb.io.text import TextFile, decode
 
 #: A path, a pattern or a list of them; a pandas, polars or Arrow table; or `rv.columns` of one of these.

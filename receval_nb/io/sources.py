@@ -18,7 +18,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from receval_nb.common.errors import InputError, examples
-from receval_nb.io.paths import PathLike, located
+from receval_nb.io.files import PathLike, located
 
 MAX_LINE_BYTES = 32 << 20
 MAX_EXPANSION = 500

@@ -39,7 +39,6 @@ class InputTable:
     unit: str = "line"
     header: tuple[str, ...] = ()
     notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
     others: pd.DataFrame = field(default_factory=pd.DataFrame)
     #: The name in the header of each role's column.
     named: dict[str, str] = field(default_factory=dict)
@@ -68,7 +67,7 @@ class InputTable:
 
     def other(self, name: str, role: str) -> "InputTable":
         """A table of one of the `others`, in this role."""
-        return replace(self, frame=self.others[name].to_frame(role), notes=[], warnings=[], named={role: name})
+        return replace(self, frame=self.others[name].to_frame(role), notes=[], named={role: name})
 
     def columns_in_words(self) -> str:
         """Which column served as what, and which were ignored."""
@@ -221,7 +220,6 @@ def stacked(tables: Sequence[InputTable], name: str) -> InputTable:
         others=joined([table.others if len(table.others.columns) else table.frame[[]] for table in tables]),
         name=name,
         notes=list(dict.fromkeys(note for table in tables for note in table.notes)),
-        warnings=list(dict.fromkeys(warning for table in tables for warning in table.warnings)),
         further_sources=tuple(source for table in tables for source in table.sources)[1:],
     )
 

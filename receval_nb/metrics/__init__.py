@@ -1,6 +1,6 @@
 """Metrics: arrays in, arrays out."""
 
-from receval_nb.metrics.click import auc, gauc, logloss
-from receval_nb.metrics.ranking import average_precision, hit, mrr, ndcg, precision, recall
+from receval_nb.metrics.click_metrics import auc, gauc, logloss
+from receval_nb.metrics.ranking_metrics import average_precision, hit, mrr, ndcg, precision, recall
 
 __all__ = ["auc", "average_precision", "gauc", "hit", "logloss", "mrr", "ndcg", "precision", "recall"]

@@ -8,9 +8,9 @@ from typing import Any
 from receval_nb.common.arrays import Array
 from receval_nb.common.errors import InputError, require_choice, require_int
 from receval_nb.common.words import listing
-from receval_nb.metrics import records
-from receval_nb.metrics.click import GAUC_WEIGHTS
-from receval_nb.metrics.ranking import RECIPES
+from receval_nb.metrics import definitions
+from receval_nb.metrics.click_metrics import GAUC_WEIGHTS
+from receval_nb.metrics.ranking_metrics import RECIPES
 
 _FORMAT_1 = {"ranking": ("recall", "ndcg", "mrr"), "click": ("auc", "gauc", "logloss")}
 
@@ -35,8 +35,8 @@ class Measures:
     def __post_init__(self) -> None:
         require_choice("recipe", self.recipe, RECIPES)
         require_choice("gauc_weights", self.gauc_weights, GAUC_WEIGHTS)
-        families = self.families or [name for name in self._offered if records.record(name).usual]
-        asked = records.canonical(str(self.primary)).partition("@")[0]
+        families = self.families or [name for name in self._offered if definitions.record(name).usual]
+        asked = definitions.canonical(str(self.primary)).partition("@")[0]
         families = list(dict.fromkeys([*families, *([asked] if asked in self._offered else [])]))
         for family in families:
             require_choice("A metric", family, self._offered)
@@ -45,7 +45,7 @@ class Measures:
         if self.task == "ranking":
             object.__setattr__(self, "cutoffs", clean_cutoffs(self.cutoffs))
             usual = f"recall@{10 if 10 in self.cutoffs else self.cutoffs[0]}"
-        object.__setattr__(self, "primary", records.canonical(str(self.primary or usual)))
+        object.__setattr__(self, "primary", definitions.canonical(str(self.primary or usual)))
         require_choice("metric", self.primary, self.names)
 
     @classmethod
@@ -65,7 +65,7 @@ class Measures:
         if self.task == "click":
             require_choice("metric", metric, self._offered)
             return metric, 0
-        if not (match := re.fullmatch(rf"({'|'.join(self._offered)})@([1-9]\d*)", records.canonical(metric))):
+        if not (match := re.fullmatch(rf"({'|'.join(self._offered)})@([1-9]\d*)", definitions.canonical(metric))):
             raise InputError(
                 f"{metric!r} is not a ranking metric. Write it like recall@10; there are {listing(self._offered)}."
             )
@@ -74,12 +74,12 @@ class Measures:
     def by_user(self, metric: str, outcome: Any, users: Array) -> Array:
         """A value for each user, whose mean is the metric. `users` has each query's, numbered from 0 without gaps."""
         family, k = self.parse(metric)
-        return records.record(family).by_user(records.Asked(outcome, users, k, self.recipe, self.gauc_weights))
+        return definitions.record(family).by_user(definitions.Asked(outcome, users, k, self.recipe, self.gauc_weights))
 
     def describe(self) -> str:
         """The sentences of the methods paragraph that define the metrics."""
         weights = "equally" if self.gauc_weights == "equal" else f"by their {self.gauc_weights}"
-        reported = map(records.record, self.families)
+        reported = map(definitions.record, self.families)
         names = listing(metric.phrase.format(weights=weights) or metric.label for metric in reported)
         if self.task == "ranking":
             names += f" at {listing(self.cutoffs)}"
@@ -92,11 +92,11 @@ class Measures:
             rules = "A tie counts as a loss and one-class users enter gAUC as 0."
         else:
             rules = "A tie counts one half, and users with one class are left out of gAUC."
-        return f"We report {names}; {records.label(self.primary)} is the primary metric. {rules}"
+        return f"We report {names}; {definitions.label(self.primary)} is the primary metric. {rules}"
 
     @property
     def _offered(self) -> list[str]:
-        return [metric.name for metric in records.METRICS if metric.task == self.task]
+        return [metric.name for metric in definitions.METRICS if metric.task == self.task]
 
 
 def clean_cutoffs(cutoffs: Iterable[int] | int) -> tuple[int, ...]:

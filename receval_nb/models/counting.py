@@ -8,10 +8,11 @@ from scipy import sparse
 
 from receval_nb.common.arrays import Array, count_matrix, scramble
 from receval_nb.common.errors import InputError
-from receval_nb.common.options import Amount, Count, Positive, check_options
-from receval_nb.models.windows import Window
+from receval_nb.common.option_types import Amount, Count, Positive, check_options
+from receval_nb.common.references import reference
+from receval_nb.models.recent_counts import Window
 from receval_nb.protocols.inputs import Queries, Train
-from receval_nb.protocols.interface import Validate
+from receval_nb.protocols.interface import ModelInfo, Validate
 
 #: The most events of one user that count, where the work would grow with their square.
 LONGEST = 2000
@@ -20,6 +21,8 @@ LONGEST = 2000
 @dataclass
 class Random:
     """Uniform random scores: the level of chance."""
+
+    model_info = ModelInfo("Random", summary="It scores items at random.")
 
     def fit(self, train: Train, *, seed: int, validate: Validate) -> None:
         self._seed = seed
@@ -35,6 +38,7 @@ class Random:
 class Popularity:
     """An item's number of training events."""
 
+    model_info = ModelInfo("Popularity", summary="It counts each item's training events.")
     deterministic = True
 
     def fit(self, train: Train, *, seed: int, validate: Validate) -> None:
@@ -57,6 +61,8 @@ class Popularity:
 class Markov(Popularity):
     """How often an item directly followed the user's last item in training."""
 
+    model_info = ModelInfo("Markov", summary="It counts how often an item directly followed the user's last one.")
+
     def fit(self, train: Train, *, seed: int, validate: Validate) -> None:
         super().fit(train, seed=seed, validate=validate)
         same_user = train.users[1:] == train.users[:-1]
@@ -71,6 +77,8 @@ class Markov(Popularity):
 class OwnHistory(Popularity):
     """How often the user chose the item before. Meaningful only where seen items are not hidden."""
 
+    model_info = ModelInfo("Own history", summary="It counts how often the user chose an item before.")
+
     def _counts(self, queries: Queries) -> sparse.csr_array:
         return queries.history_counts()
 
@@ -78,6 +86,8 @@ class OwnHistory(Popularity):
 @dataclass(kw_only=True)
 class Friends(Popularity):
     """How often the user's friends chose the item, among each one's `longest` newest events before the query."""
+
+    model_info = ModelInfo("Friends", summary="It counts how often the user's friends chose an item before the query.")
 
     longest: Count | None = LONGEST
 
@@ -121,13 +131,23 @@ class Votes:
 
 @dataclass(kw_only=True)
 class SequentialRules(Votes):
-    """How often an item came soon after the history's last items (after Ludewig and Jannach, 2018).
+    """How often an item came soon after the history's last items (our variant of Ludewig and Jannach, 2018).
 
     A pair of one user's events at a distance d up to `reach` counts 1 / √d, and `backward` times that in reverse.
     With n an item's count, a rule is divided by √(n + 11) for its cause, and by (n + 11) ** `damping` for its effect.
     The query's last `reach` events vote, the k-th newest with the weight k ** -`fading`.
     """
 
+    model_info = ModelInfo(
+        "Sequential rules (variant)",
+        reference("ludewig2018"),
+        "It counts how often an item came soon after the user's last ones.",
+        [
+            "Ludewig and Jannach's rules count forward pairs at 1/distance, from the last item alone. This variant "
+            "counts pairs at one over the root of the distance, and by default also counts backward pairs, damps "
+            "popular items, and lets several recent items vote."
+        ],
+    )
     SEARCH: ClassVar[dict[str, Any]] = {
         "reach": [3, 10, 20, 40],
         "backward": {"low": 0.0, "high": 1.0},
@@ -163,6 +183,7 @@ class RecentPopularity:
     `half_life` is a share of the training period.
     """
 
+    model_info = ModelInfo("Recent popularity", summary="It counts an item's earlier events, the newer ones for more.")
     SEARCH: ClassVar[dict[str, Any]] = {"half_life": {"low": 0.001, "high": 1.0, "log": True}}
 
     half_life: Positive = 0.02

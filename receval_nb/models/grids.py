@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from receval_nb.common.errors import InputError
-
-#: A model's row and column in its grid.
-GridCell = tuple[str, str]
+from receval_nb.protocols.interface import Configurable
+from receval_nb.results.run import GridCell
 
 
 def is_grid(entry: Any) -> bool:
@@ -35,19 +34,19 @@ def expand(entry: Mapping[str, Any]) -> list[tuple[GridCell, dict[str, Any]]]:
         )
     if clash := [key for key in ("name", *axes) if key in common]:
         raise InputError(f"{clash[0]} cannot stand beside a grid, since each cell has its own. Remove it.")
-    steps = [[_step(axis, value) for value in values] for axis, values in axes.items()]
+    steps = [[_axis_value(axis, value) for value in values] for axis, values in axes.items()]
     return [
         ((row, column), common | across | down | {"name": f"{row} + {column}"})
         for (row, across), (column, down) in itertools.product(*steps)
     ]
 
 
-def _step(axis: str, value: Any) -> tuple[str, dict[str, Any]]:
+def _axis_value(axis: str, value: Any) -> tuple[str, dict[str, Any]]:
     options = dict(value) if isinstance(value, Mapping) else {axis: value}
     if axis not in options:
         raise InputError(f"In the grid, {value!r} does not say which {axis} it is. Add `{axis}` to it.")
     own = options[axis]
     name = own.rpartition(":")[2] if isinstance(own, str) else f"{axis}={own}"
-    if isinstance(own, type) or hasattr(own, "configured"):
+    if isinstance(own, type | Configurable):
         name = own.__name__ if isinstance(own, type) else own.label
     return str(options.pop("name", name)), options

@@ -1,6 +1,6 @@
 """Baselines whose scores are a linear map of the history."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,9 +9,10 @@ from scipy.linalg import lapack
 
 from receval_nb.common.arrays import Array, blocks
 from receval_nb.common.errors import InputError
-from receval_nb.common.options import Count, Positive, check_options
+from receval_nb.common.option_types import Count, Positive, check_options
+from receval_nb.common.references import reference
 from receval_nb.protocols.inputs import Queries, Train
-from receval_nb.protocols.interface import Validate
+from receval_nb.protocols.interface import ModelInfo, Validate
 
 _BLOCK = 1024
 
@@ -39,6 +40,14 @@ class EASE:
         check_options(self)
         if self.recency > 1:
             raise InputError(f"recency must be a number above 0 and up to 1, not {self.recency!r}.")
+
+    @property
+    def model_info(self) -> ModelInfo:
+        published = ModelInfo("EASE", reference("steck2019"), "It is a ridge regression of each item on the others.")
+        if self.recency == 1:
+            return published
+        fading = f"Steck's model ignores order. In this variant, each event weighs {self.recency:g} of the next one."
+        return replace(published, name="EASE (variant)", departures=[fading])
 
     def obstacle(self, train: Train) -> str:
         if train.n_items <= self.most_items:
@@ -99,6 +108,11 @@ class SVD:
     It uses scikit-learn's randomised solver, so it depends on the seed. A small matrix gets fewer factors.
     """
 
+    model_info = ModelInfo(
+        "SVD",
+        reference("cremonesi2010"),
+        "It projects the user's history on the leading singular vectors of the training data.",
+    )
     SEARCH: ClassVar[dict[str, Any]] = {"factors": {"low": 4, "high": 512, "log": True}}
 
     factors: Count = 64

@@ -8,10 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from receval_nb.common.arrays import Array, Ragged, blocks, count_matrix
-from receval_nb.common.options import Count
+from receval_nb.common.option_types import Count
+from receval_nb.common.references import reference
 from receval_nb.models.counting import LONGEST, Votes
 from receval_nb.protocols.inputs import Queries, Train
-from receval_nb.protocols.interface import Validate
+from receval_nb.protocols.interface import ModelInfo, Validate
 
 
 @dataclass(kw_only=True)
@@ -23,6 +24,9 @@ class ItemKNN(Votes):
     events, since the work grows with the square of that number.
     """
 
+    model_info = ModelInfo(
+        "ItemKNN", reference("deshpande2004"), "It sums an item's cosine similarity to the user's items."
+    )
     SEARCH: ClassVar[dict[str, Any]] = {"neighbours": {"low": 10, "high": 1000, "log": True}}
 
     neighbours: Count = 100
@@ -55,6 +59,12 @@ class SessionKNN(Votes):
     the newest shared item. An item leads only to its `sample` most recent users, as in Kersbergen et al. (2022).
     """
 
+    model_info = ModelInfo(
+        "SessionKNN",
+        reference("ludewig2018"),
+        "The users with the most similar histories vote for their items, as in V-SkNN.",
+        ["A user's whole history stands for a session."],
+    )
     SEARCH: ClassVar[dict[str, Any]] = {
         "neighbours": {"low": 20, "high": 1000, "log": True},
         "length": [3, 5, 10, 20, 40],

@@ -8,7 +8,7 @@ from receval_nb.nn.click.backbone import Backbone, Summary
 from receval_nb.nn.click.histories import Histories
 from receval_nb.nn.encodings import Encoding
 from receval_nb.nn.layers import Attention, Network
-from receval_nb.nn.plain import NextItemModel
+from receval_nb.nn.plain_module import NextItemModel
 from receval_nb.nn.ranker import Ranker
 
 __all__ = [

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from receval_nb.common.errors import InputError, require_choice
-from receval_nb.common.options import imported
+from receval_nb.common.option_types import imported
+from receval_nb.common.references import reference
 
 
 class Padding(NamedTuple):
@@ -111,6 +112,7 @@ class CAPE(CoPE):
 
 
 ENCODINGS: dict[str, type[Encoding]] = {"none": Encoding, "naive": Naive, "rope": RoPE, "cope": CoPE, "cape": CAPE}
+CITATIONS = {"rope": reference("su2021"), "cope": reference("golovneva2024"), "cape": reference("yuan2025")}
 
 
 class Places(NamedTuple):

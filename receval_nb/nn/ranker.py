@@ -9,12 +9,12 @@ from torch import Tensor
 
 from receval_nb.common.arrays import Array, Ragged, blocks
 from receval_nb.common.errors import InputError, require_choice
-from receval_nb.common.options import Count
+from receval_nb.common.option_types import Count
 from receval_nb.nn.batches import Batch, cut_windows
 from receval_nb.nn.causality import require_causal
+from receval_nb.nn.devices import DeviceRanks
 from receval_nb.nn.losses import LOSSES, Loss
-from receval_nb.nn.model import NeuralModel
-from receval_nb.nn.ranks import DeviceRanks
+from receval_nb.nn.neural_model import NeuralModel
 from receval_nb.nn.trainer import Epoch
 from receval_nb.protocols.inputs import Queries, Train
 

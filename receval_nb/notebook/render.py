@@ -13,7 +13,7 @@ from bs4 import BeautifulSoup
 from nbconvert import HTMLExporter
 
 from receval_nb.common.errors import FailedRunsError, InputError
-from receval_nb.report.blind import scrub
+from receval_nb.report.anonymise import scrub
 from receval_nb.report.contents import in_order
 from receval_nb.report.page import Rendered, render_page
 

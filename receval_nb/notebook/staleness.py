@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 from IPython.core.error import InputRejected
 
 from receval_nb.common.errors import DataWarning, InputError
-from receval_nb.common.progress import is_watched
-from receval_nb.experiment.packages import is_kit
+from receval_nb.experiment.progress import is_watched
 from receval_nb.io.files import content_hash
+from receval_nb.store.packages import is_kit
 
 #: The steps of the kit's notebooks. A value under any other name, such as earlier results, may be as old as it likes.
 _LISTS = ("models", "field")

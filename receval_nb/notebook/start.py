@@ -9,12 +9,12 @@ from typing import Any
 from IPython import get_ipython
 
 from receval_nb.common.errors import DataWarning, InputError
-from receval_nb.common.progress import is_watched
-from receval_nb.io.paths import study_folder
+from receval_nb.experiment.progress import is_watched
+from receval_nb.io.files import study_folder
 from receval_nb.notebook import cells
-from receval_nb.notebook.given import Parameters
+from receval_nb.notebook.notebook_parameters import Parameters
 from receval_nb.notebook.staleness import Versions
-from receval_nb.report import folder
+from receval_nb.report.saved import folder
 
 _watch: "_Watch | None" = None
 

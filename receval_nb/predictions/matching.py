@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from receval_nb.common.arrays import Array, changes, distinct, pair_keys
+from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError, examples, raise_all
 from receval_nb.common.words import count, share
 from receval_nb.io.ids import Coded, places
 from receval_nb.io.table import InputTable
-from receval_nb.predictions.lists import Lists, rank_lists
+from receval_nb.predictions.target_ranks import Lists, rank_lists
 from receval_nb.predictions.truth import Truth, query_keys
 from receval_nb.results.run import Clicks, Ranks
 
@@ -26,7 +27,7 @@ class Predictions:
         self._faults = list[str]()
         self._click = truth.study.measures.task == "click"
         self.table = table
-        self.warnings = list[str]()
+        self.warnings = list[Caution]()
         ids = {role: self._attempt(table.coded, role) for role in ("user", "query", "item") if role in table}
         by_position = "rank" in table and ranks == "position" and not self._click
         wanted = ["score"] if "score" in table else []
@@ -54,13 +55,14 @@ class Predictions:
             return Clicks(truth.answers["label"].to_numpy(bool), self._scores[self._row_of_answer], impressions)
         lists = Lists(self._query, self._item, self._scores, self._positions)
         if "score" in self.table and lists.positions is not None and lists.disagree():
-            self.warnings.append(
-                "its scores and ranks disagree, and the ranks were used. ranks='order' uses the scores."
-            )
+            self._warn("its scores and ranks disagree, and the ranks were used.", "ranks='order' uses the scores.")
             lists = lists._replace(score=-lists.positions)
         ranks, warnings = rank_lists(lists, truth, self._items, self._wanted, complete=complete)
         self.warnings += warnings
         return replace(ranks, gains=truth.answers["grade"].to_numpy()) if graded else ranks
+
+    def _warn(self, fact: str, advice: str = "") -> None:
+        self.warnings.append(Caution(fact, advice, "data"))
 
     def _attempt(self, step: Callable[..., Any], *arguments: Any) -> Any:
         try:
@@ -83,7 +85,7 @@ class Predictions:
             )
         skipped = {key.split("\x1f")[role == "query"] for key in truth.skipped}
         if unknown := set(asked.ids[distinct(asked.codes[~known])]) - skipped:
-            self.warnings.append(f"predictions for {count(len(unknown), f'unknown {role}')} were ignored.")
+            self._warn(f"predictions for {count(len(unknown), f'unknown {role}')} were ignored.")
         wanted = Coded.of(truth.answers["item"])
         items = rows.get("item") or wanted.take(np.argsort(truth.owners)[self._query])
 
@@ -111,12 +113,13 @@ class Predictions:
         wanted = self._truth.answers["item"]
         message = (
             f"no item of {self.table.source.name} is in the truth. It has {examples(items.unique()[:3])}, and the "
-            f"truth {examples(wanted.unique()[:3])}. Check that both write ids the same way."
+            f"truth {examples(wanted.unique()[:3])}."
         )
+        advice = "Check that both write ids the same way."
         bare, bare_wanted = (ids.str.lower().str.replace(r"^0+|\.0+$", "", regex=True) for ids in (items, wanted))
         if bare.isin(bare_wanted).any() or min(items.nunique(), wanted.nunique()) >= 50:
-            raise InputError(message[0].upper() + message[1:])
-        self.warnings.append(message)
+            raise InputError(f"{message[0].upper()}{message[1:]} {advice}")
+        self._warn(message, advice)
 
     def _match_queries(self, rows: dict[str, Coded]) -> Array:
         """Each row's query in the truth, or -1."""
@@ -162,9 +165,7 @@ class Predictions:
                 f"{examples(absent['user'][:3] + ', ' + absent['item'][:3])}. Click metrics need a score for every row."
             )
         if len(rows) > len(answers):
-            self.warnings.append(
-                f"{count(len(rows) - len(answers), 'prediction')} for rows outside the truth were ignored."
-            )
+            self._warn(f"{count(len(rows) - len(answers), 'prediction')} for rows outside the truth were ignored.")
         self._row_of_answer = rows[found]
 
 

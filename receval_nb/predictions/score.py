@@ -7,17 +7,19 @@ from typing import Any
 
 import pandas as pd
 
+from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import DataWarning, InputError, raise_all, require_choice, require_flag
-from receval_nb.common.revision import revision
-from receval_nb.io.described import described, is_described
+from receval_nb.common.versions import revision, versions
 from receval_nb.io.formats import Tabular
 from receval_nb.io.table import InputTable
+from receval_nb.io.table_spec import described, is_described
 from receval_nb.predictions.matching import Predictions
-from receval_nb.predictions.reading import read_predictions, runs_in
+from receval_nb.predictions.prediction_files import read_predictions, runs_in
 from receval_nb.predictions.truth import Truth, read_truth
+from receval_nb.protocols.next_item import SAMPLING_MISLEADS
 from receval_nb.protocols.split import Split
 from receval_nb.results import Results, Traits
-from receval_nb.results.run import Run, shallowest, versions
+from receval_nb.results.run import Run, shallowest
 
 
 def score(
@@ -85,7 +87,7 @@ def score(
     if cutoffs is None and depth is not None and depth < usual[-1]:
         cutoffs = [k for k in usual if k <= depth] or [max(depth, 1)]
         said = f"The prediction lists support only cut-offs up to {depth}, so larger ones are not reported."
-        origin = origin.adding(warnings=[said])
+        origin = origin.adding(warnings=[Caution(said, question="data")])
     measures = replace(answers.study.measures, gains=gains)
     if answers.has_impressions:
         measures = replace(measures, families=(*measures.families, "impression_auc"))
@@ -147,7 +149,7 @@ def _runs(
                 continue
             outcome = read.outcome(**options)
             if whole_files.count(table.source.sha256) > 1:
-                read.warnings.append("two of its files are the same, and are not two seeds.")
+                read.warnings.append(Caution("two of its files are the same, and are not two seeds.", question="size"))
             runs.append(
                 Run(
                     model=name,
@@ -166,6 +168,7 @@ def _runs(
 
 def _doubts(truth: Truth, gains: str, sampled: bool) -> Iterator[str]:
     if gains == "binary" and "grade" in truth.answers and truth.answers["grade"].nunique() > 1:
-        yield "The truth has several grades of relevance, and each counts as 1. To use them, set gains='graded'."
+        fact = "The truth has several grades of relevance, and each counts as 1."
+        yield Caution(fact, "To use them, set gains='graded'.", "data")
     if sampled and not truth.study.sampled:
-        yield "These are sampled metrics. They are far higher than full-ranking scores, and can reorder models."
+        yield Caution(f"These are sampled metrics. {SAMPLING_MISLEADS}", question="data")

@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 
 from receval_nb.common.arrays import Array, changes
+from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError, examples
 from receval_nb.common.words import count, share
 from receval_nb.datasets.dataset import Origin, Step
 from receval_nb.io.columns import Role
-from receval_nb.io.described import Described, described
-from receval_nb.io.files import content_hash
+from receval_nb.io.files import content_hash, located
 from receval_nb.io.formats import Tabular, read_table
 from receval_nb.io.ids import TEXT, hashable, places
-from receval_nb.io.lines import are_sequences, is_trec, read_sequences, read_trec
-from receval_nb.io.lists import PLACE, spread
-from receval_nb.io.paths import located
+from receval_nb.io.line_layouts import are_sequences, is_trec, read_sequences, read_trec
+from receval_nb.io.list_cells import PLACE, spread
 from receval_nb.io.table import LABELS, InputTable
+from receval_nb.io.table_spec import Described, described
 from receval_nb.io.text import TextFile
 from receval_nb.metrics.measures import Measures
 from receval_nb.protocols.export import MANIFEST, held_out_tables, item_table, open_export
@@ -131,7 +131,9 @@ def _of_table(table: InputTable) -> Truth:
     if task == "ranking" and not (relevant := _relevant(table)).all():
         keys = query_keys(pd.DataFrame({"user": user.text(), "query": query.text()}))
         skipped = frozenset(keys.tolist()) - frozenset(keys[relevant].tolist())
-        alarms += [f"Skipped {count(len(skipped), 'query')} with no relevant item in the truth."] if skipped else []
+        if skipped:
+            fact = f"Skipped {count(len(skipped), 'query')} with no relevant item in the truth."
+            alarms.append(Caution(fact, question="data"))
         table = table.take(relevant)
         user = user.take(relevant)
         query = query.take(relevant)
@@ -204,9 +206,10 @@ def _unused_labels(table: InputTable) -> Iterator[str]:
     for name in () if "label" in table or "relevance" in table else table.others:
         values = set(table.other(name, "other").text("other").str.lower().unique())
         if len(values) == 2 and {LABELS.get(value) for value in values} == {0, 1}:
-            yield (
-                f"The truth's column {name!r} was not used, so its rows of 0 count as relevant too. If they are not, "
-                f"give rv.columns(file, relevance={name!r}); or label={name!r}, for click metrics."
+            yield Caution(
+                f"The truth's column {name!r} was not used, so its rows of 0 count as relevant too.",
+                f"If they are not, give rv.columns(file, relevance={name!r}); or label={name!r}, for click metrics.",
+                "data",
             )
 
 

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from receval_nb.common.arrays import Array, changes, distinct
+from receval_nb.common.cautions import Caution
 from receval_nb.common.words import count, share
 from receval_nb.datasets.dataset import Dataset
-from receval_nb.datasets.graph import NOISE, graph_overlap
+from receval_nb.datasets.graph import GRAPH_CHECK, NOISE, graph_overlap
 from receval_nb.protocols.inputs import Queries, Train
-from receval_nb.protocols.options import Protocol
+from receval_nb.protocols.shared_options import Protocol
 
 #: Under this share, a fault is too rare to flag.
 _NOTABLE = 0.01
@@ -19,6 +20,13 @@ _NOTABLE = 0.01
 _MANY = 0.05
 _NO_TIMES = "The data has no times, only each user's order."
 _NO_GRAPH = "There is no friend graph."
+_FUTURE = "training events later than test events"
+_SORTED_TIES = "ties that follow item-id order"
+_SHARED_ROWS = "rows shared between parts"
+_BACKWARDS = "held-out events before their input"
+_LATE_LINKS = "friendships undated or made after the query"
+#: The checks that are about leaks. The others are about the data.
+_LEAKS = (_FUTURE, _SORTED_TIES, _SHARED_ROWS, _BACKWARDS, _LATE_LINKS)
 
 
 class Check(NamedTuple):
@@ -29,6 +37,11 @@ class Check(NamedTuple):
     share: float | None
     found: str
     advice: str = ""
+
+
+def caution_of(check: Mapping[str, Any]) -> Caution:
+    """Return what a row of the audit found, as a caution."""
+    return Caution(check["found"], check["advice"], "leaks" if check["check"] in _LEAKS else "data", check["check"])
 
 
 class Audit(pd.DataFrame):
@@ -87,7 +100,7 @@ def _of_targets(facts: Mapping[str, float], fact: str) -> tuple[float, str]:
 
 
 def _future(facts: Mapping[str, float]) -> Check:
-    name = "training events later than test events"
+    name = _FUTURE
     if (value := facts.get("later_training_share")) is None:
         return _skipped(name, _NO_TIMES)
     found = f"On average, {value:.1%} of the training events are later than a test target."
@@ -101,7 +114,7 @@ def _future(facts: Mapping[str, float]) -> Check:
 
 
 def _repeats(protocol: Any, facts: Mapping[str, float]) -> Check:
-    (value, some) = _of_targets(facts, "repeated_targets")
+    value, some = _of_targets(facts, "repeated_targets")
     hidden = getattr(protocol, "hide_seen", False)
     name = "targets already in the history"
     found = f"{some} repeat an item from the user's history"
@@ -122,7 +135,7 @@ def _tied(protocol: Protocol, data: Dataset, facts: Mapping[str, float]) -> Chec
     name = "targets tied in time with the input"
     if data.time_unit == "position" or "tied_targets" not in facts:
         return _skipped(name, "The histories have no times, so ties cannot be seen.")
-    (value, some) = _of_targets(facts, "tied_targets")
+    value, some = _of_targets(facts, "tied_targets")
     by_file = protocol.ties == "file"
     advice = (
         "The file's order decides which comes last, and a model may be learning only that order. Set ties to "
@@ -136,7 +149,7 @@ def _tied(protocol: Protocol, data: Dataset, facts: Mapping[str, float]) -> Chec
 
 
 def _sorted_ties(protocol: Protocol, data: Dataset) -> Check:
-    name = "ties that follow item-id order"
+    name = _SORTED_TIES
     if data.time_unit == "position":
         return _skipped(name, _NO_TIMES)
     if protocol.ties != "file":
@@ -182,7 +195,7 @@ def _cold(facts: Mapping[str, float]) -> Check:
 
 
 def _supplied_parts(data: Dataset) -> list[Check]:
-    names = "rows shared between parts", "held-out events before their input"
+    names = _SHARED_ROWS, _BACKWARDS
     if data.parts is None:
         return [Check(names[0], "clear", 0.0, "The kit made the split, and puts each row in one part.")]
     order = np.lexsort((data.parts, data.items, data.times, data.users))
@@ -198,7 +211,7 @@ def _supplied_parts(data: Dataset) -> list[Check]:
 
 
 def _late_links(train: Train, queries: Queries) -> Check:
-    name = "friendships undated or made after the query"
+    name = _LATE_LINKS
     edges = train.friend_index.edges
     if not len(edges.users):
         return _skipped(name, _NO_GRAPH)
@@ -214,7 +227,7 @@ def _late_links(train: Train, queries: Queries) -> Check:
 
 
 def _graph(train: Train) -> Check:
-    name = "a graph no better than its shuffle"
+    name = GRAPH_CHECK
     edges = train.friend_index.edges
     overlap = graph_overlap(train.users, train.items, edges.users, edges.friends) if len(edges.users) else None
     if overlap is None:

@@ -11,12 +11,11 @@ from receval_nb.datasets.dataset import TEST, TRAIN, VALIDATION, Dataset
 from receval_nb.metrics.measures import Measures
 from receval_nb.protocols.audit import target_facts
 from receval_nb.protocols.held_out import HeldOut
-from receval_nb.protocols.holdout import assign_parts
 from receval_nb.protocols.inputs import Queries, Train
 from receval_nb.protocols.negatives import negatives_in_use, sample_negatives
-from receval_nb.protocols.options import USUAL_MINIMUM, Protocol
+from receval_nb.protocols.shared_options import USUAL_MINIMUM, Protocol
 from receval_nb.protocols.split import Split, assemble, training_data
-from receval_nb.protocols.timeline import Timeline, run_starts
+from receval_nb.protocols.timeline import Timeline, assign_parts, run_starts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,9 +56,11 @@ class Click(Protocol):
         """Filter, order and split the data."""
         labelled = getattr(data, "labels", None) is not None and self.negatives is None
         if labelled:
-            settled = self._settled(data, holdout="share", minimum=1).but(ties="group")
+            settled = self._with_defaults(data, holdout="share", minimum=1).but(ties="group")
         else:
-            settled = self._settled(data, holdout="last", minimum=USUAL_MINIMUM).but(negatives=self.negatives or 1)
+            settled = self._with_defaults(data, holdout="last", minimum=USUAL_MINIMUM).but(
+                negatives=self.negatives or 1
+            )
         if data.history is not None and not labelled:
             raise InputError(f"{data.name} comes with its own negatives and histories. Leave negatives unset.")
         if self.sampling == "time" and labelled:
@@ -77,7 +78,9 @@ class Click(Protocol):
             validation_share=0 if one_each else self.validation_share,
         )
         train = training_data(line.data, parts, task="click", context=self.context)
-        rows, validation, test = (settled._rows(line, parts, train, part) for part in (TRAIN, VALIDATION, TEST))
+        rows, validation, test = (
+            settled._labelled_rows(line, parts, train, part) for part in (TRAIN, VALIDATION, TEST)
+        )
         assert rows.labels is not None and test.labels is not None
         for name, labels in (("training", rows.labels), ("test", test.labels)):
             if labels.all() or not labels.any():
@@ -108,16 +111,15 @@ class Click(Protocol):
         train = replace(train, rows=rows.queries, labels=rows.labels)
         return assemble(settled, line.data, train, validation, test, parts=parts, origin=origin, facts=facts)
 
-    def describe(self) -> str:
-        """The methods paragraph."""
+    def _design(self, *, timeless: bool) -> str:
         pool = "uniformly from the items that the user never chooses"
         if self.sampling == "time":
             pool = (
                 "from other users' events of the same part near its time, among the items that its user never chooses"
             )
         sampled = (
-            f"{self._describe_order()} Each event that has an earlier one is a positive row. It gets "
-            f"{count(self.negatives or 1, 'negative row')} with the same history, drawn "
+            f"{self._describe_order(timeless=timeless)} Each event that has an earlier one is a positive row. "
+            f"It gets {count(self.negatives or 1, 'negative row')} with the same history, drawn "
             f"{pool}, once for all models (seed {self.seed})."
         )
         rows = (
@@ -152,9 +154,9 @@ class Click(Protocol):
             "Each user's latest rows are the test part, and those before them the validation part.",
         )
         context = [f"A model is offered the last {self.context} items of a history at most."] if self.context else []
-        return " ".join([rows, holdout, *context, self.measures().describe()])
+        return " ".join([rows, holdout, *context])
 
-    def _rows(self, line: Timeline, parts: Array, train: Train, part: int) -> HeldOut:
+    def _labelled_rows(self, line: Timeline, parts: Array, train: Train, part: int) -> HeldOut:
         data = line.data
         # A held-out row's history stops where its part starts, so it gives away no other row's label.
         known_until = run_starts(line.moment) if part == TRAIN else run_starts(data.users, parts)

@@ -4,7 +4,7 @@ import json
 import shutil
 import tempfile
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +19,7 @@ from receval_nb.protocols.held_out import HeldOut
 from receval_nb.protocols.inputs import Queries, Train
 from receval_nb.protocols.study import Study
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "split.json"
 
 Tables = dict[str, pd.DataFrame]
@@ -41,7 +41,7 @@ def export_split(folder: Path, study: Study, data: Dataset, train: Train, held_o
             table.to_csv(Path(aside, name), index=False, lineterminator="\n")
         manifest = {
             "format": FORMAT,
-            "study": asdict(study),
+            "study": study.to_dict(),
             "files": {name: file_hash(Path(aside, name)) for name in tables},
         }
         shutil.copytree(aside, folder, dirs_exist_ok=True, copy_function=shutil.move)

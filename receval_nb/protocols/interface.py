@@ -2,10 +2,12 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Mapping
-from typing import Any, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, runtime_checkable
 
 from receval_nb.common.errors import InputError
+from receval_nb.common.references import entries_in
 from receval_nb.protocols.inputs import Queries, Train
 
 Validate = Callable[[Any], float]
@@ -18,6 +20,7 @@ class Model(Protocol):
     Beside `score`, `score_parts(queries)` lets a sparse model rank a large catalogue quickly.
     A model that sets `deterministic = True` runs once, whatever the seeds.
     One that offers `save(folder)` and `load(folder)` is stored, and never trained twice.
+    One that has a `model_info` is named and cited by it.
     """
 
     def fit(self, train: Train, *, seed: int, validate: Validate) -> object:
@@ -25,6 +28,43 @@ class Model(Protocol):
 
     def score(self, queries: Queries) -> Any:
         """A row per query, and a column per item or per candidate. Higher is better."""
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    """What a model states of itself, as its attribute `model_info`. The report names and cites it by this."""
+
+    #: Its published name. Say "variant" in it if the method is not the published one.
+    name: str = ""
+    #: One or more BibTeX entries.
+    citation: str = ""
+    #: One sentence on what it is.
+    summary: str = ""
+    #: A sentence for each way in which it departs from its source.
+    departures: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        departures = [self.departures] if isinstance(self.departures, str) else self.departures
+        object.__setattr__(self, "departures", tuple(departures))
+        if not all(isinstance(text, str) for text in (self.name, self.citation, self.summary, *departures)):
+            raise InputError("A ModelInfo's name, citation, summary and departures are all text.")
+        if self.citation and not entries_in(self.citation):
+            raise InputError(f"The citation {self.citation!r:.60} is no BibTeX entry. Give one like @misc{{key, ...}}.")
+
+
+@runtime_checkable
+class Configurable(Protocol):
+    """A model, or its class, that takes an experiment's `neural` options. Those built on `rv.nn` do."""
+
+    @property
+    def label(self) -> str:
+        """Its name, unless it is given another."""
+
+    def configured(self, shared: Mapping[str, Any], options: Mapping[str, Any]) -> Any:
+        """Return a new model, with `shared` options under its own, and further `options` over them."""
+
+    def choices(self) -> Sequence[Mapping[str, Any]]:
+        """Return the settings that validation has yet to choose among."""
 
 
 class Checkpoint(Protocol):
@@ -58,6 +98,14 @@ def fresh_copy(name: str, model: Any) -> Any:
         raise InputError(
             f"Model {name!r} cannot be copied for each seed ({error}). Open files and connections in fit, not before."
         ) from None
+
+
+def info_of(model: Any) -> ModelInfo:
+    """Return what the model states of itself. A user's subclass does not inherit the credit of a built-in model."""
+    stating = next((kind for kind in type(model).__mro__ if "model_info" in vars(kind)), type(model))
+    is_inherited = stating.__module__.startswith("receval_nb.") and not type(model).__module__.startswith("receval_nb.")
+    info = getattr(model, "__dict__", {}).get("model_info") if is_inherited else getattr(model, "model_info", None)
+    return info if isinstance(info, ModelInfo) else ModelInfo()
 
 
 def is_deterministic(model: Any) -> bool:

@@ -1,11 +1,21 @@
-"""Drawing negative items."""
+"""Negative items: drawn at random, or read from a published file."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from receval_nb.common.arrays import Array, Ragged, blocks, contains, pair_keys
-from receval_nb.common.errors import InputError
+from receval_nb.common.cautions import Caution
+from receval_nb.common.errors import InputError, examples
+from receval_nb.common.words import count
+from receval_nb.datasets.dataset import Dataset
+from receval_nb.io.columns import Role
+from receval_nb.io.formats import read_table
+from receval_nb.io.line_layouts import are_sequences, read_sequences
+from receval_nb.io.list_cells import spread
+from receval_nb.io.sources import Source
+from receval_nb.io.table_spec import described
 
 _REDRAWS = 12
 _NEAR = 10
@@ -24,10 +34,8 @@ def sample_negatives(
     available = drawable.sum() - np.bincount(own.owners, drawable[own.flat], len(own)).astype(np.int64)
     if (short := owners[available[owners] < count]).size:
         worst = int(short[available[short].argmin()])
-        raise InputError(
-            f"negatives={count} is too many: only {available[worst]:,} items can be drawn for user "
-            f"{name(worst)!r}. Ask for fewer negatives."
-        )
+        fact = f"negatives={count} is too many: a user has only {available[worst]:,} items that can be drawn."
+        raise InputError(Caution(fact, f"It is the user {name(worst)!r}. Ask for fewer negatives."))
     forbidden = pair_keys(own.owners, own.flat, n_items)
     ladder = np.cumsum(weights, dtype=np.int64)
     drawn = np.zeros((len(owners), count), dtype=np.int32)
@@ -84,3 +92,33 @@ def negatives_in_use(
         f"With sampling='time', a part has too few items in use to draw {count} that its user never chooses. "
         "Ask for fewer negatives, or for sampling='uniform'."
     )
+
+
+def read_candidates(given: Any, data: Dataset, asked: np.ndarray) -> tuple[Ragged, tuple[Source, ...]]:
+    """Each user's items, from lines of `user item item ...` or a table. All the `asked` users must have some."""
+    table = read_table(
+        described(given),
+        {"user": Role(), "item": Role()},
+        lambda text, roles, given: read_sequences(text) if _is_lines(text, roles, given) else None,
+    )
+    table = spread(table, spaces=None)
+    users = table.coded("user").places(data.user_ids)
+    items = table.coded("item").places(data.item_ids)
+    remedy = "Use the data and the filter that the file was made for, often min_user_events=1 and min_item_events=1."
+    table.refuse(np.isin(users, asked) & (items < 0), "item", "the item is not in the catalogue", remedy)
+    known = (users >= 0) & (items >= 0)
+    negatives = Ragged.from_pairs(users[known], items[known], len(data.user_ids))
+    if len(missing := np.unique(asked[negatives.lengths[asked] == 0])):
+        raise InputError(
+            f"{table.name} has no candidates for {count(len(missing), 'user')}, such as "
+            f"{examples(data.user_ids[missing])}. {remedy}"
+        )
+    return negatives, table.sources
+
+
+def _is_lines(*arguments: Any) -> bool:
+    """Here lines of one width are no table: every user has as many negatives."""
+    try:
+        return are_sequences(*arguments)
+    except InputError:
+        return True

@@ -7,19 +7,25 @@ from typing import Any
 import numpy as np
 
 from receval_nb.common.arrays import Array, Ragged, changes, ranges
+from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError, require_choice, require_flag
 from receval_nb.common.words import count, share
 from receval_nb.datasets.dataset import TEST, VALIDATION, Dataset, Origin
 from receval_nb.metrics.measures import Measures, clean_cutoffs
 from receval_nb.protocols.audit import target_facts
-from receval_nb.protocols.candidates import read_candidates
 from receval_nb.protocols.held_out import HeldOut
-from receval_nb.protocols.holdout import assign_parts
 from receval_nb.protocols.inputs import Queries, Train
-from receval_nb.protocols.negatives import sample_negatives
-from receval_nb.protocols.options import USUAL_MINIMUM, Protocol
+from receval_nb.protocols.negatives import read_candidates, sample_negatives
+from receval_nb.protocols.shared_options import USUAL_MINIMUM, Protocol
 from receval_nb.protocols.split import Split, assemble, training_data
-from receval_nb.protocols.timeline import Timeline, run_starts
+from receval_nb.protocols.timeline import Timeline, assign_parts, run_starts
+
+SAMPLING_MISLEADS = "They are far higher than full-ranking scores, and can put models in another order."
+_TIME_TOLD = Caution(
+    "Models were told the time of the event to predict. That helps those that use it, so these scores cannot be "
+    "compared with ones made without it.",
+    question="leaks",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +89,7 @@ class NextItem(Protocol):
 
     def split(self, data: Dataset) -> Split:
         """Filter, order and split the data."""
-        settled = self._settled(data, holdout="last", minimum=USUAL_MINIMUM)
+        settled = self._with_defaults(data, holdout="last", minimum=USUAL_MINIMUM)
         if data.history is not None:
             raise InputError(f"{data.name} holds labelled rows with their own histories. Use rv.Click for it.")
         if self.query_time == "target" and data.time_unit == "position":
@@ -116,11 +122,10 @@ class NextItem(Protocol):
         if not len(test):
             raise InputError("Every test target repeats an item that is hidden as seen. Set hide_seen to False.")
         facts = _facts(line, parts, train, spans[TEST]) | {"dropped_queries": len(spans[TEST]) - len(test)}
-        origin = settled._annotated(origin, facts, line)
+        origin = settled._with_remarks(origin, facts, line)
         return assemble(settled, line.data, train, validation, test, parts=parts, origin=origin, facts=facts)
 
-    def describe(self) -> str:
-        """The methods paragraph."""
+    def _design(self, *, timeless: bool) -> str:
         event = "group of events" if self.ties == "group" else "event"
         queries = {
             "last": f"Each user's last {event} in a held-out part is the target",
@@ -160,7 +165,7 @@ class NextItem(Protocol):
                 f" A target that repeats an earlier item {'stays in' if self.repeats == 'spare' else 'is left out'}."
             )
         context = [f"A model is offered the last {self.context} events at most."] if self.context else []
-        return " ".join([self._describe_order(), holdout, *context, ranking, self.measures().describe()])
+        return " ".join([self._describe_order(timeless=timeless), holdout, *context, ranking])
 
     def _target_spans(self, line: Timeline, parts: Array, part: int) -> Ragged:
         """Each query's target events. Events with nothing before them make no query."""
@@ -214,7 +219,7 @@ class NextItem(Protocol):
         )
         return HeldOut(_among(queries, targets, drawn), targets, spared=spared)
 
-    def _annotated(self, origin: Origin, facts: dict[str, float], line: Timeline) -> Origin:
+    def _with_remarks(self, origin: Origin, facts: dict[str, float], line: Timeline) -> Origin:
         notes: list[str] = []
         alarms: list[str] = []
 
@@ -227,18 +232,14 @@ class NextItem(Protocol):
             )
         if facts["unasked_test_events"] and self.holdout == "given":
             unscored = count(int(facts["unasked_test_events"]), "supplied test event")
-            alarms.append(f"{unscored} could not be scored, because the user has no earlier event.")
-        if self.query_time == "target":
             alarms.append(
-                "Models were told the time of the event to predict. That helps those that use it, so these scores "
-                "cannot be compared with ones made without it."
+                Caution(f"{unscored} could not be scored, because the user has no earlier event.", "", "data")
             )
+        if self.query_time == "target":
+            alarms.append(_TIME_TOLD)
         if self.negatives or self.candidates is not None:
             against = count(self.negatives, "negative") if self.negatives else "a file's negatives"
-            alarms.append(
-                f"These are sampled metrics, against {against}. They are far higher "
-                "than full-ranking scores, and can put models in another order."
-            )
+            alarms.append(Caution(f"These are sampled metrics, against {against}. {SAMPLING_MISLEADS}", "", "data"))
         return origin.adding(notes=notes, warnings=alarms)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from receval_nb.common.arrays import Array
+from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError
 from receval_nb.io.times import PER_SECOND
 
@@ -24,9 +25,8 @@ class Periods:
     def cuts(self, times: Array, unit: str) -> Array:
         """The first time of the validation period, and that of the test period."""
         if unit == "position":
-            raise InputError(
-                "holdout='time' needs times, and this data has only each user's order. Use holdout='last'."
-            )
+            fact = "holdout='time' needs times, and this data has only each user's order."
+            raise InputError(Caution(fact, "Use holdout='last'."))
         if not self.validation_share or (not self.test_share and self.test_from is None):
             raise InputError("holdout='time' needs test_share and validation_share above 0, such as 0.1 each.")
         clock = np.sort(times)
@@ -36,10 +36,8 @@ class Periods:
             test = self._time_of_test(clock, unit)
             cuts = [_last_share(clock[clock < test], self.validation_share), test]
         if cuts[0] == clock[0] or cuts[0] == cuts[1]:
-            raise InputError(
-                "So many events share a time that the training or the validation period is empty. "
-                "Change test_share or validation_share, or use holdout='last'."
-            )
+            fact = "So many events share a time that the training or the validation period is empty."
+            raise InputError(Caution(fact, "Change test_share or validation_share, or use holdout='last'."))
         return np.array(cuts)
 
     def _time_of_test(self, clock: Array, unit: str) -> int:

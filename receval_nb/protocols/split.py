@@ -1,7 +1,7 @@
 """`Split`: training data, held-out queries with their answers, and a fingerprint of them all."""
 
-import re
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 
 from receval_nb.common.arrays import Array, Ragged
+from receval_nb.common.cautions import Caution
 from receval_nb.datasets.dataset import TRAIN, Dataset, Origin
-from receval_nb.datasets.graph import NOISE, Edges
-from receval_nb.io.files import content_hash
-from receval_nb.io.paths import PathLike, located
-from receval_nb.protocols.audit import Audit, audit
+from receval_nb.datasets.graph import Edges
+from receval_nb.io.files import PathLike, content_hash, located
+from receval_nb.protocols.audit import Audit, audit, caution_of
 from receval_nb.protocols.export import export_split
 from receval_nb.protocols.friends import FriendIndex
 from receval_nb.protocols.held_out import HeldOut
 from receval_nb.protocols.inputs import Queries, Train
-from receval_nb.protocols.options import Protocol
+from receval_nb.protocols.shared_options import Protocol
 from receval_nb.protocols.study import Study
 
 
@@ -58,6 +58,18 @@ class Split:
         """Write the split for another framework. docs/predictions.md describes the files."""
         held_out = {"validation": self.validation, "test": self.test}
         return export_split(located(folder), self.study, self.data, self.train, held_out)
+
+    @cached_property
+    def training_hash(self) -> str:
+        """A hash of all that a model trains on."""
+        return content_hash(*_training_content(self.train))
+
+    @cached_property
+    def validation_hash(self) -> str:
+        """A hash of all that decides what `validate` tells a model."""
+        measures = self.study.measures
+        stopping = [measures.primary, measures.recipe, measures.gauc_weights]
+        return content_hash(stopping, *_query_content(self.validation.queries), *_answer_content(self.validation))
 
     def __repr__(self) -> str:
         return (
@@ -100,43 +112,24 @@ def assemble(
     tested = np.flatnonzero(np.bincount(test.queries.users))
     facts = {"test_queries": len(test), "test_users": len(tested), **facts}
     facts["cold_users"] = int((train.sequences.lengths[tested] == 0).sum())
-    checks = audit(protocol, data, train, test.queries, facts)
-    alarms = [f"{check.found} {check.advice}" for check in checks if check.status == "warning"]
-    known = any(warning.startswith(NOISE) for warning in origin.warnings)  # the reader checks the graph too
-    origin = origin.adding(warnings=[alarm for alarm in alarms if not (known and alarm.startswith(NOISE))])
+    checks = tuple(check._asdict() for check in audit(protocol, data, train, test.queries, facts))
+    known = {Caution.of(warning).kind for warning in origin.warnings}  # the reader checks the graph too
+    alarms = [caution_of(check) for check in checks if check["status"] == "warning" and check["check"] not in known]
+    origin = origin.adding(warnings=alarms)
+    has_ties = ((np.diff(data.times) == 0) & (np.diff(data.users) == 0)).any()
     options = {field.name: getattr(protocol, field.name) for field in fields(protocol)}
     if options.get("candidates") is not None:  # its path is no business of a report's
         options["candidates"] = origin.sources[-1].name
     study = Study(
-        audit=tuple(check._asdict() for check in checks),
+        audit=checks,
         origin=origin,
         protocol={"name": type(protocol).__name__, **options},
-        design=_design(protocol, data),
+        design=protocol._design(timeless=data.time_unit == "position" and not has_ties),
         measures=protocol.measures(),
         fingerprint=content_hash(*content),
         facts=facts,
     )
     return Split(protocol, replace(data, origin=origin), train, validation, test, study, parts)
-
-
-def _design(protocol: Protocol, data: Dataset) -> str:
-    """The methods paragraph up to the metrics. The rule for ties is stated only if the data has some."""
-    said = protocol.describe().removesuffix(protocol.measures().describe()).strip()
-    if data.time_unit == "position" and not ((np.diff(data.times) == 0) & (np.diff(data.users) == 0)).any():
-        return re.sub(r"Events that share a time [^.]*\.", "The data has no times; its own order is kept.", said)
-    return said
-
-
-def training_hash(split: Split) -> str:
-    """A hash of all that a model trains on."""
-    return content_hash(*_training_content(split.train))
-
-
-def validation_hash(split: Split) -> str:
-    """A hash of all that decides what `validate` tells a model."""
-    measures = split.study.measures
-    stopping = [measures.primary, measures.recipe, measures.gauc_weights]
-    return content_hash(stopping, *_query_content(split.validation.queries), *_answer_content(split.validation))
 
 
 def _training_content(train: Train) -> list[Any]:

@@ -1,7 +1,7 @@
 """`Study`: all that results and reports need to know about a split, without its data."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from receval_nb.datasets.dataset import Origin
@@ -42,6 +42,10 @@ class Study:
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Study":
-        """The inverse of `dataclasses.asdict`."""
+        """The inverse of `to_dict`."""
         parts = {"origin": Origin.from_dict(stored["origin"]), "measures": Measures.from_dict(stored["measures"])}
         return cls(**{**stored, **parts, "audit": tuple(stored.get("audit", ()))})
+
+    def to_dict(self) -> dict[str, Any]:
+        """Its fields, to store as JSON."""
+        return asdict(self) | {"origin": self.origin.to_dict()}

@@ -1,4 +1,4 @@
-"""Filtering a dataset's rows and putting them in order."""
+"""Filtering a dataset's rows, putting them in order, and deciding which are training, validation and test."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from receval_nb.common.arrays import Array, changes, distinct, pair_keys, scramble
+from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError
-from receval_nb.datasets.dataset import Dataset, Step
+from receval_nb.datasets.dataset import TEST, TRAIN, VALIDATION, Dataset, Step
 from receval_nb.datasets.graph import Edges
 from receval_nb.protocols.periods import Periods
 
@@ -107,7 +108,7 @@ def arrange(
         counted(rows, f"Users with {min_user}+ and items with {min_item}+ events, {rule}")
     if not len(rows):
         sizes = "; ".join(f"{step.step}: {step.events:,}" for step in steps)
-        raise InputError(f"No events are left ({sizes}). Lower min_user_events or min_item_events.")
+        raise InputError(Caution(f"No events are left ({sizes}).", "Lower min_user_events or min_item_events."))
     facts = {}
     if len(later):
         known = np.isin(data.items[later], data.items[rows])
@@ -192,3 +193,33 @@ def _surviving(edges: Edges, has_user: Array, code: Array) -> Edges:
     kept = kept[np.lexsort((*made, edges.friends[kept], edges.users[kept]))]
     kept = kept[changes(edges.users[kept], edges.friends[kept])]
     return Edges(code[edges.users[kept]], code[edges.friends[kept]], None if edges.times is None else edges.times[kept])
+
+
+def assign_parts(line: Timeline, holdout: str, *, test_share: float, validation_share: float) -> Array:
+    """Each event's part. Within a user, parts never go backwards."""
+    data = line.data
+    if line.cuts is not None:
+        return np.searchsorted(line.cuts, data.times, side="right").astype(np.int8)
+    if holdout == "given":
+        assert data.parts is not None
+        parts = data.parts.copy()
+        if not (parts == TEST).any() or not (parts == TRAIN).any():
+            raise InputError("The supplied split needs both training and test rows. Check its parts.")
+        if (parts == VALIDATION).any():
+            return parts
+    else:
+        parts = np.full(len(data.users), TRAIN, dtype=np.int8)
+        parts[_last_moments(line, parts, test_share)] = TEST
+    parts[_last_moments(line, parts, validation_share)] = VALIDATION
+    return parts
+
+
+def _last_moments(line: Timeline, parts: Array, share: float) -> Array:
+    """The last `share` of each user's training moments: at least one, but never the user's first."""
+    users = line.data.users
+    place = line.moment - line.moment[line.user_start]
+    training = parts == TRAIN
+    moments = np.zeros(len(line.data.user_ids), dtype=np.int64)
+    np.maximum.at(moments, users[training], place[training] + 1)
+    held = np.maximum(np.floor(share * moments + 1e-9), 1)
+    return training & (place >= np.maximum(moments - held, 1)[users])

@@ -1,9 +1,8 @@
 """Reports: sections that show in JupyterLab, and the page and files made from them."""
 
 from receval_nb.report.papers import cape, sten
-from receval_nb.report.reopening import reopen
-from receval_nb.report.report import Report
+from receval_nb.report.report import Report, reopen
+from receval_nb.report.saved.verification import verify
 from receval_nb.report.sections.data import data_section
-from receval_nb.report.verification import verify
 
 __all__ = ["Report", "cape", "data_section", "reopen", "sten", "verify"]

@@ -1,7 +1,6 @@
 """HTML from the templates. Everything is escaped except what is `Rendered`, which is HTML already."""
 
 import base64
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -9,7 +8,8 @@ from typing import Any
 
 import jinja2
 
-_ADVICE = r"(Add|Check|Choose|Compare|Give|Leave|Look|Lower|Name|Pass|Raise|Remove|Report|Run|See|Set|Try|Use)\b"
+from receval_nb.common.cautions import Caution
+
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("receval_nb.report"),
     autoescape=True,
@@ -39,23 +39,12 @@ def data_uri(content: bytes, kind: str) -> str:
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def advised(warning: str) -> tuple[str, str]:
-    """A warning, and its advice to the author, which a notebook shows and the page hides.
-
-    >>> advised("Most targets are repeats. Set hide_seen=False.")
-    ('Most targets are repeats.', 'Set hide_seen=False.')
-    """
-    first, *others = re.split(r"(?<=\.) (?=[A-Z])", warning)
-    advice = [sentence for sentence in others if re.match(_ADVICE, sentence)]
-    return " ".join([first, *(sentence for sentence in others if sentence not in advice)]), " ".join(advice)
-
-
 def render_blocks(blocks: Sequence[Any], shown: int = 0, more: str = "") -> str:
     """With `more`, the blocks after the first `shown` are folded under that heading."""
     typed = [(getattr(block, "template", "paragraph"), block) for block in blocks]
     fold = shown if shown and more else len(typed)
     return _TEMPLATES.get_template("section.html").render(
-        blocks=typed[:fold], folded=typed[fold:], more=more, data_uri=data_uri, advised=advised
+        blocks=typed[:fold], folded=typed[fold:], more=more, data_uri=data_uri, as_caution=Caution.of
     )
 
 

@@ -7,15 +7,17 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-import matplotlib
+import matplotlib.style
+import pandas as pd
 from cycler import cycler
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.font_manager import findfont, get_font, get_font_names
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
-from receval_nb.report.names import ENCODINGS
+from receval_nb.report.labels import ENCODINGS
 from receval_nb.results import Results
 
 GREY = "#5b6470"
@@ -24,6 +26,9 @@ SMALL = (4.0, 3.0)
 COLUMN = 3.33
 SIMULATED = "SIMULATED DATA"
 SIMULATED_LOOK: dict[str, Any] = {"color": "#a33b00", "fontsize": 9, "fontweight": "bold"}
+#: seaborn's palette for colour-blind readers.
+_PALETTE = ["#0173b2", "#de8f05", "#029e73", "#d55e00", "#cc78bc"]
+_PALETTE += ["#ca9161", "#fbafe4", "#949494", "#ece133", "#56b4e9"]
 _MARKERS = "osD^vPX<>*h"
 _DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
 #: Of the palette's colours: as they are, darker, lighter.
@@ -33,12 +38,10 @@ _FALLBACK_FONTS = ("Noto Sans CJK JP", "Noto Sans CJK SC", "PingFang SC", "Micro
 
 @cache
 def _settings() -> dict[Any, Any]:
-    import seaborn as sns  # slow to import
-
     fonts = ["DejaVu Sans", *(font for font in _FALLBACK_FONTS if font in get_font_names())]
     own = {"font.family": fonts, "font.size": 10, "grid.color": "#e6e9ee", "pdf.fonttype": 42, "text.usetex": False}
     own |= {"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False, "legend.fontsize": 8.5}
-    return sns.axes_style("whitegrid") | own | {"axes.prop_cycle": cycler(color=sns.color_palette("colorblind"))}
+    return dict(matplotlib.style.library["seaborn-v0_8-whitegrid"]) | own | {"axes.prop_cycle": cycler(color=_PALETTE)}
 
 
 @contextmanager
@@ -73,11 +76,10 @@ def at_column_width(figure: Figure) -> Figure:
 
 def style(index: int) -> dict[str, Any]:
     """The look of a series. No two of the first 30 share a colour, nor two of the first 110 a colour and a marker."""
-    palette = _settings()["axes.prop_cycle"].by_key()["color"]
-    turn, place = divmod(index, len(palette))
+    turn, place = divmod(index, len(_PALETTE))
     shade = _SHADES[turn % len(_SHADES)]
     return {
-        "color": tuple(part * shade if shade <= 1 else 1 - (1 - part) / shade for part in palette[place]),
+        "color": tuple(part * shade if shade <= 1 else 1 - (1 - part) / shade for part in to_rgb(_PALETTE[place])),
         "marker": _MARKERS[index % len(_MARKERS)],
         "linestyle": _DASHES[turn % len(_DASHES)],
     }
@@ -100,10 +102,24 @@ def look(results: Results, model: str) -> dict[str, Any]:
     return column_look(column, columns) | (own if len(rows) > 1 else {})
 
 
-def interval_mark(axes: Axes, place: float, row: Any, value: float, own: dict[str, Any], *, filled: bool) -> None:
-    """A value, and the interval from `row.low` to `row.high`, on one row of the figure."""
-    axes.plot([row.low, row.high], [place, place], color=own["color"], linewidth=2)
-    axes.plot(value, place, markerfacecolor=own["color"] if filled else "white", markersize=6, **own)
+def interval_plot(
+    rows: pd.DataFrame, label: str, *, simulated: bool, of_differences: bool, step: float, name_width: int
+) -> tuple[Figure, Axes]:
+    """Draw a value and its interval for each row: name, value, low, high, look, and for differences the verdict.
+
+    A difference's mark is filled if it is significant. `step` is a row's height in inches.
+    """
+    with canvas((5.6, 0.7 + 0.25 * of_differences + step * len(rows)), simulated=simulated) as (figure, axes):
+        if of_differences:
+            axes.axvline(0, color=GREY, linewidth=0.8)
+        for place, row in enumerate(rows.itertuples()):
+            is_filled = not of_differences or row.verdict in ("better", "worse")
+            axes.plot([row.low, row.high], [place, place], color=row.look["color"], linewidth=2)
+            face = row.look["color"] if is_filled else "white"
+            axes.plot(row.value, place, markerfacecolor=face, markersize=6, **row.look)
+        name_rows(axes, list(rows["name"]), name_width)
+        axes.set_xlabel(label)
+    return figure, axes
 
 
 def undrawable(text: str) -> set[str]:

@@ -3,32 +3,23 @@
 import uuid
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from receval_nb.common.errors import DataWarning, InputError, closest, require_choice, suggest
-from receval_nb.io.paths import PathLike
-from receval_nb.models.names import is_built_in
+from receval_nb.io.files import PathLike
+from receval_nb.models.lookup import is_built_in
 from receval_nb.protocols.split import Split
-from receval_nb.report import saving
-from receval_nb.report.basis import Basis
-from receval_nb.report.contents import CONTENTS, Recipe, in_order
+from receval_nb.report.contents import CONTENTS, all_sections, make_section, stamped
 from receval_nb.report.papers import cape, sten
+from receval_nb.report.request import Alternative, Request
+from receval_nb.report.saved import writing
+from receval_nb.report.saved.results_file import ResultsFile, stored_request
 from receval_nb.report.section import Section
-from receval_nb.report.sections import (
-    alternative,
-    checks,
-    claims,
-    controls,
-    finding,
-    own,
-    provenance,
-    shortcuts,
-    slices,
-)
-from receval_nb.results import Placebos, Results, Robustness, Shortcuts, Tuning
-from receval_nb.results.slices import Key
+from receval_nb.report.sections.methods import methods_files
+from receval_nb.report.sections.user_sections import own_section
+from receval_nb.results import Focus, Placebos, Results, Robustness, Shortcuts, Tuning
+from receval_nb.results.slices import Key, own_column
 
 
 class Report:
@@ -64,10 +55,10 @@ class Report:
         self.results = results
         self.baseline = baseline
         self.title = title or f"{results.study.title}: {task}"
-        self._basis = Basis(results, split, baseline, margin, command, reference_column=column)
-        self._recipes = {name: recipe for name, recipe in CONTENTS.items() if recipe}
+        self._request = Request(results, split, baseline, margin, command=command).with_grid(reference=column)
         self._made: dict[str, Section | None] = {}
-        self._summing_up: list[Section] = []
+        self._added: dict[str, Section] = {}
+        self._sections: list[Section] = []
         self._own_titles: list[str] = []
         self._id = uuid.uuid4().hex
         self._section("scores")  # a wrong baseline or margin is refused now
@@ -81,11 +72,10 @@ class Report:
     @property
     def sections(self) -> list[Section]:
         """All that `save` writes, in the page's order."""
-        body = in_order(filter(None, map(self._section, list(self._recipes))))
-        if not self._summing_up:
-            made = [finding.finding_section(self._basis, body), provenance.methods_section(self._basis, body)]
-            self._summing_up = list(map(self._stamped, made))
-        return in_order([*body, *self._summing_up])
+        if not self._sections:
+            made = {name: self._section(name) for name in CONTENTS} | self._added
+            self._sections = all_sections(self._request, list(made.values()), self._id)
+        return list(self._sections)
 
     def add(self, title: str | Section | None, *content: Any) -> Section | None:
         """Add a section of your own, from text, matplotlib or seaborn figures, and DataFrames.
@@ -95,15 +85,19 @@ class Report:
         """
         if title is None:
             return None
+        if isinstance(title, Section) and title.id == "published":  # as part of the request, it can be drawn again
+            return self.published(title.record["published"], title.record["published_text"])
         if isinstance(title, Section):
             section = title
         else:
             titles = list(dict.fromkeys([*self._own_titles, title]))
-            section = own.own_section(
+            section = own_section(
                 titles.index(title) + 1, title, content, simulated=self.results.study.origin.simulated
             )
             self._own_titles = titles
-        return self._put(section.id, lambda _: section)
+        self._added[section.id] = stamped(section, self._request, self._id)
+        self._sections = []
+        return self._added[section.id]
 
     def finding(self) -> Section:
         """The answer in a sentence, all scores in a figure, and the warnings of all sections."""
@@ -149,67 +143,72 @@ class Report:
         """
         results = self.results
         if _is_column(results, model):
-            return self.grid(reference=self._basis.reference_column, focus=model)
+            return self.grid(reference=self._request.reference_column, focus=model)
         if model not in results.models:
             warn_of_absent_focus(model, [*results.models, *_failed(results)])
             return None
-        chosen = tuple(results.variants(model) if variants is None else variants)
-        for variant in chosen:
+        for variant in variants or ():
             require_choice("A variant", variant, results.models)
-        self._rebase(focus=model, variants=chosen)
+        self._start_again(self._request.asking(focus=Focus.of(results, model, variants), analyses={}))
         return self._section("focus")
 
     def grid(self, *, reference: str = "", focus: str = "") -> Section | None:
         """The grid, if the models hold one. Unless set, `reference` is "none" and `focus` the last column."""
-        if self._basis.reference and (reference or focus):
-            for column in filter(None, (reference, focus)):
-                require_choice("The grid's column", column, self.results.grid.columns)
-            self._rebase(reference_column=reference, focus_column=focus)
+        if reference or focus:
+            self._start_again(self._request.with_grid(reference, focus))
         return self._section("grid")
 
     def power(self, baseline: str = "") -> Section | None:
         """What the tests could have seen. By default: the grid's, those of `focus`, or those with the baseline."""
-        return self._put("power", lambda basis: checks.power_section(basis, baseline))
+        return self._ask("power", power_baseline=baseline)
 
     def slices(self, columns: Mapping[str, Key] | None = None) -> Section | None:
         """Scores by history length, item popularity, friend count and your `columns`, as for `Results.by`."""
-        return self._put("slices", lambda basis: slices.slices_section(basis, columns))
+        groupings = {
+            str(name): key if isinstance(key, str) else own_column(key) for name, key in (columns or {}).items()
+        }
+        return self._ask("slices", groupings=groupings)
 
     def robustness(self, study: Robustness | None) -> Section | None:
         """Add the scores under other protocols. None adds nothing, here and for `placebos` and `tuning`."""
-        return self._put("robustness", lambda basis: controls.robustness_section(basis, study)) if study else None
+        return self._ask("robustness", robustness=study) if study else None
 
     def placebos(self, study: Placebos | None) -> Section | None:
         """Add the drop under each placebo."""
-        return self._put("placebos", lambda basis: controls.placebo_section(basis, study)) if study else None
+        return self._ask("placebos", placebos=study) if study else None
 
     def shortcuts(self, study: Shortcuts | None) -> Section | None:
         """Add what each artefact of the split is worth. `Experiment.report` does."""
-        return self._put("shortcuts", lambda basis: shortcuts.shortcuts_section(basis, study)) if study else None
+        return self._ask("shortcuts", shortcuts=study) if study else None
 
     def tuning(self, study: Tuning | None) -> Section | None:
         """Add the search, and what it chose."""
-        return self._put("tuning", lambda basis: checks.tuning_section(basis, study)) if study else None
+        return self._ask("tuning", tuning=study) if study else None
 
     def beside(self, other: Results, *, names: Sequence[str], text: str = "") -> Section | None:
         """Add the same models' scores under another protocol. `names` labels this protocol and that one."""
-        return self._put("alternative", lambda basis: alternative.alternative_section(basis, other, names, text))
+        expected = [model for model in self.results.models if model in other.models or model not in _failed(other)]
+        if other.models != expected or len(names) != 2:
+            raise InputError(
+                "beside needs results for the same models, and two names: this protocol's and the other's."
+            )
+        return self._ask("alternative", alternative=Alternative(other, names[0], names[1], text))
 
     def published(self, figures: Mapping[str, Mapping[str, float]], text: str) -> Section | None:
         """Add published scores, as `{metric: {model: score}}`, beside ours. `text` says how far they compare."""
-        return self._put("published", lambda basis: claims.published_section(basis.results, figures, text))
+        return self._ask("published", published=figures, published_text=text)
 
     def departures(self, *statements: str) -> Section | None:
         """Add how this experiment differs from the paper that it follows. Empty statements are skipped."""
-        return self._put("departures", lambda _: claims.departures_section(statements))
+        return self._ask("departures", departures=list(filter(None, statements)))
 
     def explanation(self, model: Any, user: object) -> Section | None:
         """Short for `add(rv.report.sten.explanation(model, split, user))`."""
-        return self.add(sten.explanation(model, self._basis.needed_split(), user))
+        return self.add(sten.explanation(model, self._required_split(), user))
 
     def positions(self, models: Mapping[str, Any], user: object = "") -> Section | None:
         """Short for `add(rv.report.cape.positions(models, split, user))`."""
-        return self.add(cape.positions(models, self._basis.needed_split(), user))
+        return self.add(cape.positions(models, self._required_split(), user))
 
     def save(self, out_dir: PathLike, *, ids: bool = True) -> None:
         """Write the page, tables, figures, methods, outcomes and, last, `results.json`.
@@ -217,31 +216,44 @@ class Report:
         With `ids=False`, the outcomes hold numbers in place of users' and items' ids, and no titles.
         An earlier report in the folder moves to `previous/`. Files that the kit did not write are never replaced.
         """
-        basis = self._basis
         sections = self.sections
-        methods = saving.methods_of(basis, sections)
-        write_outcomes = partial(basis.ledger.write, ids=ids)
-        saving.save(out_dir, self.title, sections, saving.record_of(basis, sections), methods, write_outcomes)
+        stored = ResultsFile(self._request, sections)
+        texts = methods_files(self._request, sections)
+        writing.save(out_dir, self.title, sections, stored.record, texts, partial(stored.write_outcomes, ids=ids))
 
     def _section(self, name: str) -> Section | None:
-        return self._made[name] if name in self._made else self._put(name, self._recipes[name])
-
-    def _put(self, name: str, recipe: Recipe) -> Section | None:
-        section = recipe(self._basis)
-        self._recipes[name] = recipe
-        self._summing_up = []
-        self._made[name] = section and self._stamped(section)
+        if name not in self._made:
+            self._made[name] = make_section(self._request, name, self._id)
         return self._made[name]
 
-    def _stamped(self, section: Section) -> Section:
-        study = self.results.study
-        return replace(
-            section, simulated=study.origin.simulated, knows_target_time=study.knows_target_time, report=self._id
-        )
+    def _ask(self, name: str, **changes: Any) -> Section | None:
+        """Change the request, and make the one section that this bears on. If that fails, nothing is changed."""
+        request = self._request.asking(**changes)
+        self._made[name] = make_section(request, name, self._id)
+        self._request = request
+        self._sections = []
+        return self._made[name]
 
-    def _rebase(self, **changes: Any) -> None:
-        self._basis = replace(self._basis, **changes)
-        self._made.clear()
+    def _start_again(self, request: Request) -> None:
+        self._request = request
+        self._made = {}
+        self._sections = []
+
+    def _required_split(self) -> Split:
+        if self._request.split is None:
+            raise InputError("This section needs the split. Make the report with rv.Report(results, split).")
+        return self._request.split
+
+
+def reopen(folder: PathLike) -> Report:
+    """The report in a folder, with today's test and wording, to change or to save elsewhere.
+
+    It lacks what needs the data or the models: the figures on the data, and the sections that a notebook added.
+    """
+    request = stored_request(folder)
+    report = Report(request.results, baseline=request.baseline, margin=request.margin, title=request.title)
+    report._start_again(request)
+    return report
 
 
 def warn_of_absent_focus(focus: str, names: Sequence[str]) -> None:
@@ -252,7 +264,7 @@ def warn_of_absent_focus(focus: str, names: Sequence[str]) -> None:
 
 
 def _is_column(results: Results, name: str) -> bool:
-    return name not in results.models and results.has_grid and name in results.grid.columns
+    return name not in results.models and name in results.grid_columns
 
 
 def _failed(results: Results) -> list[str]:

@@ -85,6 +85,17 @@ class Text:
     lines: Sequence[str]
 
 
+class Cited(str):
+    """Words of the methods that a citation follows in LaTeX. `citation` is BibTeX."""
+
+    citation: str
+
+    def __new__(cls, words: str, citation: str) -> "Cited":
+        cited = super().__new__(cls, words)
+        cited.citation = citation
+        return cited
+
+
 class Claim(NamedTuple):
     """A sentence, and the difference in the primary metric and the verdict that it is about."""
 
@@ -98,7 +109,7 @@ Block = str | Text | Table | Figure
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Section:
-    """It may also give the report a `claim` to open with, `cautions` for the opening, and `methods`.
+    """A titled list of blocks. It may also give the report a `claim` to open with, and `cautions` for the opening.
 
     On the page it is folded away under its title and its `answer`, unless it has blocks to be `shown`.
     """
@@ -118,6 +129,7 @@ class Section:
     caveat: str = ""
     #: What each shortcut that works is worth, in the primary metric.
     shortcuts: Mapping[str, float] = field(default_factory=dict)
+    #: Its paragraph in the methods, in pieces that may be `Cited`.
     methods: Sequence[str] = ()
     #: Its entries in `results.json`.
     record: Mapping[str, Any] = field(default_factory=dict)

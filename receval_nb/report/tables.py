@@ -2,9 +2,9 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import pandas as pd
 
@@ -69,6 +69,52 @@ class Table:
 
     def latex(self) -> str:
         return table_latex(self)
+
+
+#: A heading, and the function that makes the cell, or its plain text, from a row.
+Column = tuple[str, Callable[[Any], Cell | str]]
+
+
+def tabulate(name: str, caption: str, columns: Sequence[Column], frame: pd.DataFrame, rows: Any = None) -> Table:
+    """Make a table with a line for each of `rows`: a list or a frame, and by default the `frame` of its CSV file."""
+    rows = frame if rows is None else rows
+    cells = [
+        [cell if isinstance(cell := make(row), Cell) else Cell(cell) for _, make in columns]
+        for row in (rows.itertuples() if isinstance(rows, pd.DataFrame) else rows)
+    ]
+    return Table(name, caption, [heading for heading, _ in columns], cells, frame)
+
+
+def looked_up(cells: Mapping[Any, Cell], absent: Cell | None = None) -> Callable[[Any], Cell]:
+    """Return the function of a column whose cells are made already, each under its row's key."""
+    return lambda key: cells.get(key, absent or ABSENT)
+
+
+def numeric(text: str, detail: str = "") -> Cell:
+    return Cell(text, detail, "number")
+
+
+def count_column(name: str) -> Column:
+    return name.capitalize(), lambda row: numeric(f"{getattr(row, name):,}")
+
+
+def score_cell(row: Any, places: int) -> Cell:
+    return numeric(number(row.value, places), span(row.low, row.high, places))
+
+
+def difference_cell(row: Any, places: int, *, marked: bool = True) -> Cell:
+    """Show a row's difference with its interval and, if `marked`, the sign of its verdict."""
+    interval = span(row.low, row.high, places, signed=True)
+    return Cell(number(row.difference, places, signed=True), interval, "number", row.verdict if marked else "")
+
+
+def verdict_cell(row: Any) -> Cell:
+    remarks = ["negligible" if row.negligible else "", row.caution]
+    return Cell(row.verdict, "; ".join(filter(None, remarks)), row.verdict)
+
+
+ABSENT = numeric("–")
+HOLM_P: Column = "Holm p", lambda row: numeric(p_value(row.p_adjusted))
 
 
 def _not_a_formula(cell: object) -> object:

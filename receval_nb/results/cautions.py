@@ -1,11 +1,12 @@
 """What a reader must know before trusting a set of results."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from receval_nb.common.cautions import Caution
 from receval_nb.common.words import count, listing, several
-from receval_nb.metrics.click import are_probabilities
+from receval_nb.metrics.click_metrics import are_probabilities
 from receval_nb.results.outcomes import Outcomes
 from receval_nb.results.run import Clicks, Failure
 from receval_nb.stats.intervals import ENOUGH_SEEDS
@@ -37,29 +38,38 @@ def failed(failures: Sequence[Failure], shown: Sequence[str]) -> list[str]:
     return said
 
 
-def warnings(results: Outcomes, named: Callable[[str], str] = str) -> list[str]:
+def warnings(results: Outcomes, named: Callable[[str], str] = str) -> list[Caution]:
+    """Return the cautions on the data, on each model's runs, and on the size of the study."""
     study = results.study
-    found = list(study.origin.warnings)
-    own: dict[str, dict[str, None]] = {}
+    found = list(map(Caution.of, study.origin.warnings))
+    own: dict[Caution, dict[str, None]] = {}
     for run in results.runs:
         for warning in run.warnings:
-            own.setdefault(warning, {})[named(run.model)] = None
-    found += [f"{several(models, 'model')}: {warning}" for warning, models in own.items()]
+            own.setdefault(Caution.of(warning), {})[named(run.model)] = None
+    found += [caution.about(several(models, "model")) for caution, models in own.items()]
     for caution, text in _SEEDS.items():
         if models := [named(model) for model in results.models if results.caution(model) == caution]:
-            found.append(f"{several(models, 'model')} {text}")
+            found.append(Caution(f"{several(models, 'model')} {text}", question="size"))
+    if study.measures.task == "click":
+        found += _on_clicks(results, named)
+    if study.measures.recipe == "spec":
+        found.append(Caution("Metrics follow recipe='spec', which differs from the papers' definitions.", "", "data"))
+    if len(results.user_ids) < ENOUGH_USERS:
+        fact = f"With only {count(len(results.user_ids), 'test user')}, intervals and verdicts are unreliable."
+        found.append(Caution(fact, question="size"))
+    return found
+
+
+def _on_clicks(results: Outcomes, named: Callable[[str], str]) -> Iterator[Caution]:
     clicks = [(named(run.model), run.outcome) for run in results.runs if isinstance(run.outcome, Clicks)]
     if raw := dict.fromkeys(model for model, outcome in clicks if not are_probabilities(outcome.scores)):
-        found.append(f"Logloss is undefined for {listing(raw)}: the scores are not probabilities.")
+        yield Caution(f"Logloss is undefined for {listing(raw)}: the scores are not probabilities.", question="data")
     if clicks and (backwards := list(map(named, results.summary("auc").query("high < 0.5")["model"]))):
-        found.append(
+        yield Caution(
             f"The AUC of {several(backwards, 'model')} is clearly under one half, so the reverse order would score "
-            "better. Look for a flipped sign or label, or for a split whose test rows differ in kind from training's."
+            "better.",
+            "Look for a flipped sign or label, or for a split whose test rows differ in kind from training's.",
+            "data",
         )
     if clicks and np.isnan(results.values(results.models[0], "gauc")).any():
-        found.append("gAUC is undefined: no test user has both a click and a non-click.")
-    if study.measures.recipe == "spec":
-        found.append("Metrics follow recipe='spec', which differs from the papers' definitions.")
-    if len(results.user_ids) < ENOUGH_USERS:
-        found.append(f"With only {count(len(results.user_ids), 'test user')}, intervals and verdicts are unreliable.")
-    return found
+        yield Caution("gAUC is undefined: no test user has both a click and a non-click.", question="data")

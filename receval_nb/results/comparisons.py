@@ -1,4 +1,4 @@
-"""Families of comparisons, each with Holm's correction over all its members."""
+"""Families of comparisons, each with Holm's correction over its members; and the claim to beat every rival."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -10,15 +10,31 @@ import pandas as pd
 from receval_nb import stats
 from receval_nb.common.arrays import Array
 from receval_nb.common.errors import InputError
+from receval_nb.metrics.definitions import direction, record
 from receval_nb.metrics.measures import Measures
-from receval_nb.metrics.records import direction, record
 from receval_nb.results.outcomes import Outcomes
+from receval_nb.stats.verdicts import ALPHA
 
 REPEATS_ONLY = "rests on repeats"
 LEFT_OUT = "variation between seeds, and the number of comparisons"
 _TESTED = ["difference", "low", "high", "p", "p_adjusted", "verdict", "negligible", "margin"]
 
 Margin = float | Mapping[str, float] | None
+
+
+class Focus(NamedTuple):
+    """The model that a study is about, its ablations, and its rivals: all other models. It is empty without one."""
+
+    model: str = ""
+    variants: tuple[str, ...] = ()
+    rivals: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, results: Outcomes, model: str, variants: Sequence[str] | None = None) -> "Focus":
+        if model not in results.models:
+            return cls()
+        own = tuple(results.variants(model) if variants is None else variants)
+        return cls(model, own, tuple(other for other in results.models if other not in (model, *own)))
 
 
 class Pair(NamedTuple):
@@ -102,8 +118,40 @@ def power(results: Outcomes, family: pd.DataFrame, *, corrected: bool = True) ->
     for row in table.itertuples():
         values, base, margin, paired = pair_of(results, row.model, row.baseline, row.metric, row.margin)
         found = results.rule.power(values, base, margin=margin, family=len(table) if corrected else 1, paired=paired)
-        known = "one seed" not in row.caution
+        known = "one seed" not in (results.caution(row.model), results.caution(row.baseline))
         needed = found.seeds_needed if known and row.verdict == "inconclusive" else math.nan
         rows.append([found.detectable, found.seed_share if known else math.nan, needed])
     kept = table[["model", "baseline", "metric", "difference", "verdict"]].reset_index(drop=True)
     return kept.join(pd.DataFrame(rows, columns=["detectable", "seed_share", "seeds_needed"], dtype=float))
+
+
+def claim(results: Outcomes, focus: str, rivals: Sequence[str], metric: str, margin: Margin) -> pd.DataFrame:
+    if not rivals or focus in rivals:
+        raise InputError(f"A claim for {focus} needs at least one other model as its rival. Add one.")
+    row = deciding(contrast(results, [(focus, rival) for rival in rivals], metric, margin), metric)
+    cautions = list(dict.fromkeys(filter(None, map(results.caution, (focus, row["rival"].item())))))
+    if (rest := results.without_repeats) is not None and row["verdict"].item() in ("better", "worse"):
+        again = deciding(contrast(rest, [(focus, rival) for rival in rivals], metric, margin), metric)
+        if again["verdict"].item() != row["verdict"].item():
+            cautions.insert(0, REPEATS_ONLY)
+    return row.assign(caution="; ".join(cautions))
+
+
+def deciding(tests: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """Of one model's tests against its rivals, the one that decides the claim, with the claim's p and verdict.
+
+    Beating all needs each single test to reject, and so no correction (Berger, 1982). Losing to any one does need it.
+    """
+    lead = tests["difference"] * direction(metric)
+    by_lead = tests.loc[lead.sort_values(kind="stable", na_position="first").index]
+    losses = by_lead[by_lead["verdict"] == "worse"]
+    if (lead > 0).all() and tests["p"].notna().all():
+        row = by_lead.loc[[by_lead["p"].idxmax()]].copy()
+        if row["p"].item() < ALPHA:
+            row = row.assign(verdict="better", negligible=bool((lead < tests["margin"]).any()))
+    elif len(losses):
+        row = losses.head(1).assign(p=losses["p_adjusted"])
+    else:
+        row = by_lead.head(1).assign(p=by_lead["p_adjusted"])
+    row = row.assign(rivals=len(tests), is_best=row.index == by_lead.index[0])
+    return row.drop(columns="p_adjusted").rename(columns={"baseline": "rival"}).reset_index(drop=True)

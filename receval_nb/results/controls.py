@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from receval_nb.io.ids import TEXT
-from receval_nb.metrics.records import direction
+from receval_nb.metrics.definitions import direction
 from receval_nb.results.comparisons import Margin, contrast, judged, pair_of, with_margin
-from receval_nb.results.core import Results
+from receval_nb.results.results import Results
 
 
 @dataclass(frozen=True, eq=False, repr=False)

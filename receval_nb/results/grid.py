@@ -8,10 +8,10 @@ import pandas as pd
 
 from receval_nb.common.arrays import Array
 from receval_nb.common.errors import require_choice
-from receval_nb.metrics.records import direction
-from receval_nb.models.grids import GridCell
+from receval_nb.metrics.definitions import direction
 from receval_nb.results.comparisons import Margin, contrast, judged, power, with_margin
 from receval_nb.results.outcomes import Outcomes
+from receval_nb.results.run import GridCell
 from receval_nb.results.slices import Key, split_up, testable
 
 EVERYONE = "all"
@@ -38,18 +38,18 @@ class Grid:
 
     def effects(self, reference: str = "none", metric: str = "", *, margin: Margin = None) -> pd.DataFrame:
         """Each cell against the `reference` column of its own row: row, column, and the columns of `compare`."""
-        cells = self._others(reference)
+        cells = self._cells_outside(reference)
         names = [(self.models[cell], self.models[cell[0], reference]) for cell in cells]
-        return self._compared(cells, names, metric, margin)
+        return self._compare_cells(cells, names, metric, margin)
 
     def against_best(self, column: str = "cape", metric: str = "", *, margin: Margin = None) -> pd.DataFrame:
         """In each row, `column` against the best other one, which the result names as its column.
 
         The best is picked on test scores, so the correction covers every rival in every row.
         """
-        cells = self._others(column)
+        cells = self._cells_outside(column)
         names = [(self.models[cell[0], column], self.models[cell]) for cell in cells]
-        table = self._compared(cells, names, metric, margin)
+        table = self._compare_cells(cells, names, metric, margin)
         lead = table["difference"] * direction((metric or self.results.primary).lower())
         return table.loc[lead.sort_values(kind="stable").index].drop_duplicates("row").sort_index(ignore_index=True)
 
@@ -63,15 +63,15 @@ class Grid:
         margin: Margin = None,
     ) -> pd.DataFrame:
         """Each column against `reference`, averaged over the rows: for all queries, or in groups as for `by`."""
-        columns = list(dict.fromkeys(column for _, column in self._others(reference)))
+        columns = list(dict.fromkeys(column for _, column in self._cells_outside(reference)))
         metric = (metric or self.results.primary).lower()
         labels = []
         pairs = []
         for group, part in ({EVERYONE: self.results} if by is None else split_up(self.results, by, groups)).items():
-            base = self._mean(part, reference, metric)
+            base = self._mean_over_rows(part, reference, metric)
             for column in columns:
                 labels.append((group, len(part.user_ids), column, metric))
-                values = testable(part, self._mean(part, column, metric))
+                values = testable(part, self._mean_over_rows(part, column, metric))
                 pair = with_margin(values, base, part.study.measures, metric, margin)
                 pairs.append(pair._replace(paired=self._share_seeds(column, reference)))
         tests = judged(self.results, pairs, metric)
@@ -84,17 +84,17 @@ class Grid:
     def _share_seeds(self, first: str, second: str) -> bool:
         return all(self.results.share_seeds(self.models[row, first], self.models[row, second]) for row in self.rows)
 
-    def _others(self, column: str) -> list[GridCell]:
+    def _cells_outside(self, column: str) -> list[GridCell]:
         require_choice("The grid's column", column, self.columns)
         return [cell for cell in self.models if cell[1] != column]
 
-    def _compared(
+    def _compare_cells(
         self, cells: list[GridCell], names: list[tuple[str, str]], metric: str, margin: Margin
     ) -> pd.DataFrame:
         table = contrast(self.results, names, (metric or self.results.primary).lower(), margin)
         return pd.DataFrame(cells, columns=["row", "column"]).join(table)
 
-    def _mean(self, part: Outcomes, column: str, metric: str) -> Array:
+    def _mean_over_rows(self, part: Outcomes, column: str, metric: str) -> Array:
         """Seed by seed. A row without seeds counts for each, and seeds that another row lacks are left out."""
         values = [part.values(self.models[row, column], metric) for row in self.rows]
         seeds = min((len(each) for each in values if len(each) > 1), default=1)

@@ -15,12 +15,10 @@ from receval_nb.common.arrays import Array
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.common.words import listing
 from receval_nb.io.ids import TEXT
-from receval_nb.metrics.records import canonical, record
-from receval_nb.models.grids import GridCell
-from receval_nb.models.names import is_named_after
+from receval_nb.metrics.definitions import canonical, record
 from receval_nb.protocols.study import Study
-from receval_nb.results.run import TOP_ITEMS, Failure, Ranks, Run, renumbered, shallowest
-from receval_nb.results.traits import Traits
+from receval_nb.results.query_features import Traits
+from receval_nb.results.run import TOP_ITEMS, Failure, GridCell, Ranks, Run, is_named_after, renumbered, shallowest
 from receval_nb.stats import format_1
 from receval_nb.stats.intervals import ENOUGH_SEEDS, VERSION, Comparison
 from receval_nb.stats.noise import checked
@@ -152,7 +150,7 @@ class Outcomes:
         """
         rows = []
         for model in self.models:
-            for metric in self._chosen(metrics):
+            for metric in self._metrics_asked(metrics):
                 values = self.values(model, metric)
                 score = [math.nan] * 3
                 if not np.isnan(values).any():
@@ -177,7 +175,7 @@ class Outcomes:
 
     def only(self, models: Iterable[str]) -> Self:
         """The runs of some models. Holm's correction then covers these alone."""
-        fewer = self._but(runs=[run for model in models for run in self.of(model)])
+        fewer = self._copy_with(runs=[run for model in models for run in self.of(model)])
         fewer._values = {key: values for key, values in self._values.items() if key[0] in fewer.models}
         return fewer
 
@@ -186,7 +184,7 @@ class Outcomes:
         if np.shape(queries) != self.users.shape or np.asarray(queries).dtype != bool or not np.any(queries):
             raise InputError(f"Give True or False for each of the {len(self.users):,} queries, with at least one True.")
         kept = np.asarray(queries)
-        return self._but(
+        return self._copy_with(
             users=self.users[kept],
             runs=[replace(run, outcome=run.outcome.only(kept)) for run in self.runs],
             spared=None if self.spared is None else self.spared[kept],
@@ -198,7 +196,7 @@ class Outcomes:
         traits = self.traits and Traits(
             self.traits.queries, self.traits.popularity.set_axis(_positions(self.traits.popularity))
         )
-        return self._but(user_ids=_positions(self.user_ids), traits=traits)
+        return self._copy_with(user_ids=_positions(self.user_ids), traits=traits)
 
     def measured(self, **changes: object) -> Self:
         """The same runs under other `cutoffs`, `primary`, `families` of metrics, `recipe` or `gauc_weights`."""
@@ -213,18 +211,18 @@ class Outcomes:
             "gauc_weights": measures.gauc_weights,
         }
         protocol = {name: stated.get(name, value) for name, value in self.study.protocol.items()}
-        return self._but(study=replace(self.study, measures=measures, protocol=protocol))
+        return self._copy_with(study=replace(self.study, measures=measures, protocol=protocol))
 
     @cached_property
     def without_repeats(self) -> Self | None:
         """The same runs without the queries whose repeated target was spared; None if there are no such queries."""
         return None if self.spared is None or self.spared.all() or not self.spared.any() else self.where(~self.spared)
 
-    def _but(self, **changes: Any) -> Self:
+    def _copy_with(self, **changes: Any) -> Self:
         names = ("study", "users", "user_ids", "runs", "spared", "traits", "cells", "failures", "test")
         return type(self)(**{name: getattr(self, name) for name in names} | changes)
 
-    def _chosen(self, metrics: Metrics) -> list[str]:
+    def _metrics_asked(self, metrics: Metrics) -> list[str]:
         if metrics is None:
             return self.metrics
         return [canonical(metric) for metric in ([metrics] if isinstance(metrics, str) else metrics)]

@@ -1,8 +1,6 @@
 """`Run`: what one model and seed made of each test query. Every reported number derives from runs."""
 
-import functools
-import importlib.metadata
-import platform
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,8 +9,12 @@ import numpy as np
 
 from receval_nb.common.arrays import Array, freeze
 from receval_nb.metrics.measures import Measures
+from receval_nb.protocols.interface import ModelInfo
+from receval_nb.results.tuning import Trial
 
 TOP_ITEMS = 20
+#: A model's row and column in its grid.
+GridCell = tuple[str, str]
 
 
 class _Outcome:
@@ -84,6 +86,11 @@ class Run:
     #: The fingerprint of the split that it was scored on.
     fingerprint: str
     outcome: Ranks | Clicks
+    #: What the model states of itself, and the name that it has unless it is given one, such as "sasrec".
+    info: ModelInfo = field(default_factory=ModelInfo)
+    key: str = ""
+    #: The model's plain options.
+    settings: Mapping[str, Any] = field(default_factory=dict)
     #: The model's class and parameters, or the file that its predictions came from.
     description: str = ""
     #: What `validate` returned to the model, call by call.
@@ -96,8 +103,9 @@ class Run:
     cached: bool = field(default=False, compare=False)
     #: The model that this one is an ablation of, if that was declared.
     variant_of: str = ""
-    #: What validation chose for the model before its runs, in a sentence.
+    #: What validation chose among the preset's candidates: in a sentence, and as each one's options and score.
     choice: str = ""
+    tried: tuple[Trial, ...] = ()
     #: The epoch of each value of `curve`, if they are not 1, 2, 3 and so on.
     epochs: tuple[int, ...] = ()
     #: How long the fit took, and the number of its trained parameters, where these are known.
@@ -129,15 +137,6 @@ def run_label(model: str, seed: int, deterministic: bool) -> str:
     return model if deterministic else f"{model}, seed {seed}"
 
 
-def versions(*others: str) -> dict[str, str]:
-    """Of Python, the kit, the libraries that every run uses, and any others."""
-    names = ("receval", "numpy", "scipy", "pandas", "scikit-learn", "pyarrow", *others)
-    return {"python": platform.python_version()} | {name: _version(name) for name in names}
-
-
-_version = functools.cache(importlib.metadata.version)
-
-
 def renumbered(users: Array) -> Array:
     """Users numbered from 0 without gaps, as `by_user` needs them."""
     return (np.cumsum(np.bincount(users) > 0) - 1)[users]
@@ -146,3 +145,8 @@ def renumbered(users: Array) -> Array:
 def shallowest(runs: Iterable[Run]) -> int | None:
     depths = [run.outcome.depth for run in runs if isinstance(run.outcome, Ranks)]
     return min((depth for depth in depths if depth is not None), default=None)
+
+
+def is_named_after(name: str, model: str) -> bool:
+    """Whether this name marks an ablation of the model, as "sten (no time)" does."""
+    return bool(re.match(rf"{re.escape(model)}[ (\[{{]", name))

@@ -1,10 +1,20 @@
-"""`Tuning`: what a search on validation data tried, and what it chose."""
+"""What was tried on validation data, and what was chosen."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
+
+TRIAL_COLUMNS = ["model", "trial", "options", "validation", "error"]
+
+
+class Trial(NamedTuple):
+    """One setting and its primary score on validation data; or NaN, and why it has none."""
+
+    options: Mapping[str, Any]
+    validation: float
+    error: str = ""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

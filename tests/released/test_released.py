@@ -11,12 +11,14 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import surface
-from helpers import command
+from helpers import command, edit, reseal
 
 import receval_nb as rv
-from receval_nb.models.names import make_model
-from receval_nb.notebook.parameters import accepted, shipped_notebooks
-from receval_nb.notebook.plan import plan
+from receval_nb.models.lookup import make_model
+from receval_nb.notebook.batch_plan import plan
+from receval_nb.notebook.parameter_types import accepted, shipped_notebooks
+from receval_nb.report.saved import writing
+from receval_nb.report.sections import scores
 
 FORMATS = Path(__file__).parent / "formats"
 RELEASED = {release: json.loads((FORMATS / release / "surface.json").read_text()) for release in "12"}
@@ -110,9 +112,9 @@ def test_a_study_folder_runs_and_gives_its_scores(release, name, parameter, tmp_
     folder = shutil.copytree(FORMATS / release / name, tmp_path / name)
     done = command("receval", "run", "study.yml", "-p", *parameter, cwd=folder)
     assert done.returncode == 0, done.stderr
-    scores = rv.Results.load(folder / "reports/study/first").summary("ndcg@10").set_index("model")["value"]
+    found = rv.Results.load(folder / "reports/study/first").summary("ndcg@10").set_index("model")["value"]
     released = json.loads((FORMATS / release / "study_scores.json").read_text())[name]
-    assert scores.to_dict() == pytest.approx(released, abs=1e-4)
+    assert found.to_dict() == pytest.approx(released, abs=1e-4)
     assert rv.verify(folder / "reports/study/first")
 
 
@@ -125,6 +127,49 @@ def test_a_report_verifies_and_opens_whole(name):
     assert results.summary()["value"].tolist() == pytest.approx(stored["value"].tolist())
     assert results.study.origin.simulated and len(results.by("history_length")) and results.study.audit
     assert results.has_grid == name.endswith(("grid", "beside"))
+
+
+@pytest.mark.parametrize("name", [*REPORTS, "today"])
+def test_a_report_outlives_a_new_wording_and_a_forged_row_does_not(name, small_report, tmp_path, monkeypatch):
+    folder = shutil.copytree(small_report[1] if name == "today" else FORMATS / name, tmp_path / "copy")
+    monkeypatch.setattr(scores, "HOLM", f"{scores.HOLM} ")
+    if name == "today":  # so the edit is one that matters
+        with pytest.raises(rv.InputError, match="does not show the table significance"):
+            rv.verify(folder)
+    monkeypatch.setattr(writing, "WORDING", writing.WORDING + 1)
+    assert "checked by hash alone" in rv.verify(folder)
+
+    edit(folder, lambda stored: stored["summary"][0].update(value=0.987))
+    reseal(folder)
+    with pytest.raises(rv.InputError, match="value is 0.987, but the outcomes give"):
+        rv.verify(folder)
+
+
+def test_format_2_is_drawn_again_with_all_that_was_asked_of_it(tmp_path):
+    rv.report.reopen(FORMATS / "2/focus").save(tmp_path)
+    old, new = (json.loads((folder / "results.json").read_text()) for folder in (FORMATS / "2/focus", tmp_path))
+    kept = ["focus", "margin", "departures", "published", "failures", "untried_shortcuts", "summary"]
+    assert {key: new[key] for key in kept} == {key: old[key] for key in kept}
+    assert set(new["analyses"]) == set(old["analyses"]) and new["tuning"]["chosen"] == {"ease": {"recency": 0.8}}
+    assert "the tables and the finding" in rv.verify(tmp_path)
+
+    page, methods = ((tmp_path / name).read_text() for name in ("report.html", "methods/methods.tex"))
+    assert '.<span class="advice"> Keep some with where=' in page
+    assert (
+        r"Sequential rules (variant)~\cite{ludewig2018}, EASE (variant)~\cite{steck2019}, STEN~\cite{li2021}" in methods
+    )
+    assert "STEN and timeless read the last 50 events" in methods
+
+
+@pytest.mark.parametrize(("name", "shown"), [("grid", "DIN + CAPE"), ("beside", "Cosine SASRec (blocks=1) + RoPE")])
+def test_a_format_2_grid_keeps_its_names_and_its_claim(name, shown):
+    report = rv.report.reopen(FORMATS / "2" / name)
+    stored = json.loads((FORMATS / "2" / name / "results.json").read_text())
+    assert shown in repr(report.methods())
+    assert (
+        report.finding().record["finding"].partition(" (difference")[0]
+        == stored["finding"].partition(" (difference")[0]
+    )
 
 
 def test_a_main_table_verifies():

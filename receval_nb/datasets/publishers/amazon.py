@@ -14,9 +14,9 @@ from receval_nb.datasets.dataset import Dataset, Origin, build, with_categories
 from receval_nb.datasets.publishers import reczoo
 from receval_nb.io.big_csv import batches
 from receval_nb.io.columns import Role
+from receval_nb.io.files import PathLike
 from receval_nb.io.formats import stream_json
 from receval_nb.io.ids import TEXT
-from receval_nb.io.paths import PathLike
 from receval_nb.io.sources import File, Folder, single_file
 from receval_nb.io.table import InputTable
 from receval_nb.io.times import read_times

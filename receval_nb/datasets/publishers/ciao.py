@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.io import loadmat
 
 from receval_nb.common.arrays import Array
+from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError
 from receval_nb.datasets.dataset import Dataset, Friendships, Origin, build
 from receval_nb.io.ids import TEXT
@@ -52,7 +53,8 @@ def read(folder: Folder, *, graph: str | None = None) -> Dataset:
         origin = origin.adding(sources=[trust.source], notes=notes)
         friendships = Friendships(_ids(links[:, 0]), _ids(links[:, 1]))
     else:
-        origin = origin.adding(warnings=["No trust graph (trustnetwork.mat or trust.txt) came with the ratings."])
+        absent = "No trust graph (trustnetwork.mat or trust.txt) came with the ratings."
+        origin = origin.adding(warnings=[Caution(absent, question="data")])
     times = Times(ratings[:, 5].astype(np.int64), "s")
     return build(origin, _ids(ratings[:, 0]), _ids(ratings[:, 1]), times, friendships=friendships)
 

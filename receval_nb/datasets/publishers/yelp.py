@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 
+from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError, require_share
 from receval_nb.common.words import count
 from receval_nb.datasets.dataset import Dataset, Friendships, Origin, Step, build
@@ -43,7 +44,7 @@ def read(folder: Folder, *, earliest: float = 0.1) -> Dataset:
         sources=(reviews.source, people.source),
         steps=tuple(steps),
         notes=(left_out,) if outside else (),
-        warnings=() if friendships else ("No two users of this period are friends.",),
+        warnings=() if friendships else (Caution("No two users of this period are friends.", question="data"),),
     )
     return build(origin, users, items, Times(times.values[kept], times.unit), friendships=friendships)
 

@@ -8,11 +8,13 @@ import torch
 from torch import Tensor, nn
 
 from receval_nb.common.arrays import Array, Ragged
-from receval_nb.common.options import Count, Share
+from receval_nb.common.option_types import Count, Share
+from receval_nb.common.references import reference
 from receval_nb.models.neural.sasrec import Transformer
 from receval_nb.nn.batches import Batch, Packing
 from receval_nb.nn.layers import Attention, Dropout, Network, embedding, feed_forward, linear
 from receval_nb.protocols.inputs import Train
+from receval_nb.protocols.interface import ModelInfo
 
 
 @dataclass(kw_only=True)
@@ -23,6 +25,12 @@ class BERT4Rec(Transformer):
     An epoch sees only `mask_rate` of the targets, so every preset gives it more epochs and patience.
     """
 
+    PUBLISHED = ModelInfo(
+        "BERT4Rec",
+        reference("sun2019"),
+        "It is attention in both directions, trained to fill in masked items.",
+        ["Its output layer lacks the authors' bias for each item."],
+    )
     STANDARD: ClassVar[dict[str, Any]] = {"epochs": 72, "patience": 72, "validate_every": 9, "mask_rate": 0.3}
     PAPER: ClassVar[dict[str, Any]] = {"heads": 2, "epochs": 200, "patience": 20, "windows": "newest"}
 

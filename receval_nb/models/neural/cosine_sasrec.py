@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 
 from receval_nb.common.arrays import Array
-from receval_nb.common.options import Count
+from receval_nb.common.option_types import Count
+from receval_nb.common.references import reference
 from receval_nb.models.neural.sasrec import SASRec
 from receval_nb.nn.batches import Batch, Packing, as_tensor
 from receval_nb.nn.encodings import places
@@ -19,6 +20,7 @@ from receval_nb.nn.layers import Attention, Dropout, Network, embedding, linear
 from receval_nb.nn.ranker import Criterion
 from receval_nb.nn.trainer import Epoch
 from receval_nb.protocols.inputs import Train
+from receval_nb.protocols.interface import ModelInfo
 
 _SAME_ITEM = 0.99
 
@@ -31,6 +33,9 @@ class CosineSASRec(SASRec):
     `shared_by` targets share their negatives. CAPE published no code for Books, so this is a reconstruction.
     """
 
+    PUBLISHED = ModelInfo(
+        "Cosine SASRec", reference("kang2018", "chen2024"), "It is SASRec with cosine scores, as in HLLM's baseline."
+    )
     LOSSES: ClassVar[tuple[str, ...]] = ("sampled_softmax",)
     STANDARD: ClassVar[dict[str, Any]] = {"loss": "sampled_softmax", "negatives": 256}
     PAPER: ClassVar[dict[str, Any]] = {

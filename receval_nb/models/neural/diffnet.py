@@ -6,11 +6,13 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from receval_nb.common.options import Count
+from receval_nb.common.option_types import Count
+from receval_nb.common.references import reference
 from receval_nb.nn.batches import Batch
 from receval_nb.nn.layers import Dropout, NeighbourSum, Network, embedding, linear, training_links
 from receval_nb.nn.ranker import Ranker
 from receval_nb.protocols.inputs import Train
+from receval_nb.protocols.interface import ModelInfo
 
 
 @dataclass(kw_only=True)
@@ -21,6 +23,12 @@ class DiffNet(Ranker):
     target, which a test query's history does not hold either.
     """
 
+    PUBLISHED = ModelInfo(
+        "DiffNet",
+        reference("wu2019"),
+        "It spreads users' tastes over the friend graph.",
+        ["It has no side features, and each layer adds to its input."],
+    )
     PAPER: ClassVar[dict[str, Any]] = {"loss": "bpr", "dropout": 0.0}
 
     layers: Count = 2

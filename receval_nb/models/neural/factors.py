@@ -6,16 +6,19 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
+from receval_nb.common.references import reference
 from receval_nb.nn.batches import Batch
 from receval_nb.nn.layers import Dropout, Network, embedding
 from receval_nb.nn.ranker import Ranker
 from receval_nb.protocols.inputs import Train
+from receval_nb.protocols.interface import ModelInfo
 
 
 @dataclass(kw_only=True)
 class BPR(Ranker):
     """BPR-MF (Rendle et al., 2009): a vector for each user and item. Its loss defines it, in every preset."""
 
+    PUBLISHED = ModelInfo("BPR", reference("rendle2009"), "It learns a vector for each user and each item.")
     PAPER: ClassVar[dict[str, Any]] = {"loss": "bpr", "dropout": 0.0}
 
     loss: str = "bpr"
@@ -28,6 +31,7 @@ class BPR(Ranker):
 class FPMC(Ranker):
     """FPMC (Rendle et al., 2010): a user's taste plus a transition from the last item, each `width` wide."""
 
+    PUBLISHED = ModelInfo("FPMC", reference("rendle2010"), "It adds a user's taste to a transition from the last item.")
     PAPER: ClassVar[dict[str, Any]] = {"loss": "bpr", "dropout": 0.0}
 
     def build(self, train: Train) -> Network:

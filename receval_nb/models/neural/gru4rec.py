@@ -8,17 +8,25 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-from receval_nb.common.options import Count
+from receval_nb.common.option_types import Count
+from receval_nb.common.references import reference
 from receval_nb.nn.batches import Batch
 from receval_nb.nn.layers import Dropout, Network, embedding, linear
 from receval_nb.nn.ranker import Ranker
 from receval_nb.protocols.inputs import Train
+from receval_nb.protocols.interface import ModelInfo
 
 
 @dataclass(kw_only=True)
 class GRU4Rec(Ranker):
     """A GRU over the history (Hidasi et al., 2016), trained on windows, with one item table for input and output."""
 
+    PUBLISHED = ModelInfo(
+        "GRU4Rec",
+        reference("hidasi2016"),
+        "It is a recurrent network over the history.",
+        ["It trains on windows of a history with the kit's losses, and has one item table for input and output."],
+    )
     PAPER: ClassVar[dict[str, Any]] = {"windows": "newest"}
 
     layers: Count = 1

@@ -7,11 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm, normalize, silu
 
-from receval_nb.common.options import Positive, Share
+from receval_nb.common.option_types import Positive, Share
+from receval_nb.common.references import reference
 from receval_nb.models.neural.sasrec import Transformer
 from receval_nb.nn.batches import Batch, Packing
 from receval_nb.nn.layers import Dropout, Network, embedding, linear
 from receval_nb.protocols.inputs import Train
+from receval_nb.protocols.interface import ModelInfo
 
 _BUCKETS = 128
 
@@ -25,6 +27,20 @@ class HSTU(Transformer):
     and `block_dropout` in each block.
     """
 
+    PUBLISHED = ModelInfo(
+        "HSTU",
+        reference("zhai2024"),
+        "It is gated attention over the history, with biases for distance and time.",
+        [
+            "Time is counted to the query. The authors count it to the target, which holds here only if the protocol "
+            "tells that time."
+        ],
+    )
+    PAPER_DEPARTURES = (
+        "Its paper preset trains for at most 100 epochs and stops early, where the authors train 201 on Amazon Books.",
+        "Adam's second beta is 0.999 where theirs is 0.98, and 32 targets share their negatives where each of "
+        "theirs has its own.",
+    )
     PAPER: ClassVar[dict[str, Any]] = {
         "width": 64,
         "blocks": 4,

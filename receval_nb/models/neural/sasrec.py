@@ -7,12 +7,14 @@ from typing import Any, ClassVar
 from torch import Tensor, nn
 
 from receval_nb.common.errors import InputError
-from receval_nb.common.options import Count
+from receval_nb.common.option_types import Count
+from receval_nb.common.references import reference
 from receval_nb.nn.batches import Batch, Packing
 from receval_nb.nn.encodings import Encoding, Naive, places
 from receval_nb.nn.layers import Attention, Dropout, Network, embedding, feed_forward
 from receval_nb.nn.ranker import Ranker
 from receval_nb.protocols.inputs import Train
+from receval_nb.protocols.interface import ModelInfo
 
 
 @dataclass(kw_only=True)
@@ -41,6 +43,15 @@ class SASRec(Transformer):
     `encoding` is "none", "naive", "rope", "cope", "cape" or your own; `position_width` is the width of CAPE's table.
     """
 
+    PUBLISHED = ModelInfo(
+        "SASRec",
+        reference("kang2018"),
+        "It is causal self-attention over the history.",
+        [
+            "Its layout is Klenitskiy and Vasilev's. Unless loss is set to bce, it trains with a softmax in place of "
+            "the authors' one negative."
+        ],
+    )
     PAPER: ClassVar[dict[str, Any]] = {"heads": 2, "dropout": 0.5, "windows": "newest"}
 
     encoding: Any = "naive"

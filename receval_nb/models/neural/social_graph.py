@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from receval_nb.common.arrays import Array, Ragged, contains
 from receval_nb.nn.batches import as_tensor
 from receval_nb.nn.layers import NeighbourSum, linear, training_links
-from receval_nb.nn.pairs import Pairs
+from receval_nb.nn.sparse_pairs import Pairs
 from receval_nb.protocols.inputs import Train
 
 _HOPS = 2

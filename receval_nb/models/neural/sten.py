@@ -10,14 +10,16 @@ from torch import Tensor, nn
 
 from receval_nb.common.arrays import Array, Ragged, blocks, ranges
 from receval_nb.common.errors import InputError
-from receval_nb.common.options import Amount, Count
+from receval_nb.common.option_types import Amount, Count
+from receval_nb.common.references import reference
 from receval_nb.models.neural.social_graph import SocialGraph, grouped_softmax
 from receval_nb.nn.batches import Batch, Packing, query_times
 from receval_nb.nn.layers import Attention, Dropout, Network, embedding, linear, training_links, typical_gap
-from receval_nb.nn.pairs import Pairs
 from receval_nb.nn.ranker import Ranker
+from receval_nb.nn.sparse_pairs import Pairs
 from receval_nb.protocols.friends import FriendEvents
 from receval_nb.protocols.inputs import Queries, Train
+from receval_nb.protocols.interface import ModelInfo
 
 # Adam moves a lone number by about one learning rate a step, too slowly for slopes that must reach 1 or more.
 _PACE = 10
@@ -38,6 +40,12 @@ class STENReconstruction(Ranker):
         The weight of the point-process loss.
     """
 
+    PUBLISHED = ModelInfo(
+        "STEN",
+        reference("li2021"),
+        "Friends' recent events and the user's own excite the next choice.",
+        ["It is rebuilt from the paper's abstract and a summary, with three repairs to the reported equations."],
+    )
     PAPER: ClassVar[dict[str, Any]] = {"loss": "bpr", "dropout": 0.2, "friend_events": 20, "process_weight": 1.0}
     reconstruction: ClassVar[bool] = True
 

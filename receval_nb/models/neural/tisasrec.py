@@ -7,11 +7,13 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from receval_nb.common.options import Count
+from receval_nb.common.option_types import Count
+from receval_nb.common.references import reference
 from receval_nb.models.neural.sasrec import CausalStack, Transformer
 from receval_nb.nn.batches import Batch, Packing
 from receval_nb.nn.layers import Attention, Network, embedding, typical_gap
 from receval_nb.protocols.inputs import Train
+from receval_nb.protocols.interface import ModelInfo
 
 
 @dataclass(kw_only=True)
@@ -22,6 +24,19 @@ class TiSASRec(Transformer):
     the window's events up to the query, not from later ones, so that training stays causal.
     """
 
+    PUBLISHED = ModelInfo(
+        "TiSASRec",
+        reference("li2020"),
+        "It is SASRec with the time intervals between events.",
+        [
+            "Intervals are scaled by the shortest gap up to the query, and not by that of the whole history.",
+            "The authors' dropout on the intervals' vectors is left out.",
+        ],
+    )
+    PAPER_DEPARTURES = (
+        "Its paper preset lacks the authors' L2 penalty on the embeddings, and Adam's second beta is 0.999 where "
+        "theirs is 0.98.",
+    )
     PAPER: ClassVar[dict[str, Any]] = {"loss": "bce", "dropout": 0.2, "span": 256, "windows": "newest"}
 
     span: Count = 64

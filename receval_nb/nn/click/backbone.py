@@ -11,12 +11,12 @@ from torch import Tensor, nn
 
 from receval_nb.common.arrays import Array, blocks
 from receval_nb.common.errors import InputError, require_int
-from receval_nb.common.options import Amount, Count, Share
+from receval_nb.common.option_types import Amount, Count, Share
 from receval_nb.nn.batches import as_tensor
 from receval_nb.nn.click.histories import Histories
 from receval_nb.nn.click.layers import TargetAttention, perceptron, xavier
 from receval_nb.nn.encodings import Encoding, Naive, places
-from receval_nb.nn.model import NeuralModel
+from receval_nb.nn.neural_model import NeuralModel
 from receval_nb.nn.trainer import Epoch
 from receval_nb.protocols.inputs import Queries, Train
 

@@ -7,21 +7,21 @@ from typing import Any
 import pandas as pd
 
 from receval_nb.common.words import count, listing, several
-from receval_nb.metrics.records import direction
+from receval_nb.metrics.definitions import direction
+from receval_nb.report.across.paper_tables import differing_options, marked, names_in
 from receval_nb.report.across.studies import CLAIMED, OneDataset
-from receval_nb.report.across.tables import differing_options, marked, names_in
-from receval_nb.report.names import column_name, metric_name, name_of, titled
-from receval_nb.report.plotting import GREY, canvas, interval_mark, name_rows, style
+from receval_nb.report.labels import ENCODINGS, column_name, metric_name, name_of, titled
+from receval_nb.report.plotting import interval_plot, style
 from receval_nb.report.section import Block, Figure, Section, Text
 from receval_nb.report.sections.scores import in_order_of_score
-from receval_nb.results import cautions
+from receval_nb.results import Results, cautions
 
 Studies = Mapping[str, OneDataset]
 _STANDINGS = {
-    "better": "beats every rival",
+    "better": "beats {all}",
     "worse": "loses",
-    "equivalent": "is equivalent to its best rival",
-    "inconclusive": "cannot be told from its best rival",
+    "equivalent": "is equivalent to {best}",
+    "inconclusive": "cannot be told from {best}",
     "undefined": "has no score",
 }
 
@@ -34,35 +34,34 @@ def claims(studies: Studies, focus: str) -> pd.DataFrame:
 def conclusion_section(studies: Studies, focus: str, table: pd.DataFrame) -> Section:
     lead = _verdicts(studies, focus, table) if len(table) else _leaders(studies)
     warnings = _warnings(studies, focus, table)
-    blocks: list[Block] = [Text("lead", [lead]), *([_forest(studies, focus, table)] if len(table) else [])]
+    blocks: list[Block] = [Text("lead", [lead]), *([_gain_plot(studies, table)] if len(table) else [])]
     blocks.append(Text("warnings", warnings))
     return Section("finding", "Conclusion", blocks, shown=len(blocks), record={"finding": lead, "warnings": warnings})
 
 
 def _verdicts(studies: Studies, focus: str, table: pd.DataFrame) -> str:
     first = studies[table["dataset"].iloc[0]].results
-    is_model = focus in first.models
+    rivals = {"all": "every rival", "best": "its best rival"}
+    if focus in first.models:
+        who = titled(first, focus)
+    else:
+        who = f"Averaged over a grid's rows, {column_name(first, focus)}"
+        rivals = dict.fromkeys(rivals, _rival_name(first, table["rival"].iloc[0]))
     parts = []
     for verdict, words in _STANDINGS.items():
         if places := [_where(studies[row.dataset], row) for row in table.itertuples() if row.verdict == verdict]:
-            parts.append(f"{words} on {listing(places)}")
-    said = "; it ".join(parts)
-    if is_model:
-        who = titled(first, focus)
-    else:
-        who = f"Averaged over a grid's rows, {column_name(focus)}"
-        for rival in ("every rival", "its best rival"):
-            said = said.replace(rival, column_name(table["rival"].iloc[0]))
-    return f"{who} {said}. That says nothing about other datasets."
+            parts.append(f"{words.format(**rivals)} on {listing(places)}")
+    return f"{who} {'; it '.join(parts)}. That says nothing about other datasets."
+
+
+def _rival_name(results: Results, rival: str) -> str:
+    return name_of(results, rival) if rival in results.models else column_name(results, rival)
 
 
 def _where(study: OneDataset, row: Any) -> str:
     name = marked(row.dataset, study)
-    return (
-        f"{name} (to {name_of(study.results, row.rival)})"
-        if row.verdict == "worse" and row.rival in study.results.models
-        else name
-    )
+    is_loss = row.verdict == "worse" and row.rival in study.results.models
+    return f"{name} (to {name_of(study.results, row.rival)})" if is_loss else name
 
 
 def _leaders(studies: Studies) -> str:
@@ -82,11 +81,11 @@ def _warnings(studies: Studies, focus: str, table: pd.DataFrame) -> list[str]:
     ]
     by_caveat: dict[str, list[str]] = {}
     for name, each in studies.items():
-        for caveat in each.caveats if focus in (each.focus, "") else ():
+        for caveat in each.caveats if focus in (each.own_focus, "") else ():
             by_caveat.setdefault(caveat, []).append(name)
     said += [f"On {listing(names)}, {caveat}." for caveat, names in by_caveat.items()]
     if focus and (unjudged := [name for name in studies if name not in set(table["dataset"])]):
-        who = shown.get(focus, column_name(focus))
+        who = shown.get(focus) or ENCODINGS.get(focus, focus)
         said.append(f"There is no verdict on {listing(unjudged)}, where {who} or its rivals did not run.")
     if missing := list(_missing(studies, shown)):
         said.append(f"Not every model has a result on every dataset. Missing: {'; '.join(missing)}.")
@@ -106,28 +105,25 @@ def _missing(studies: Studies, shown: Mapping[str, str]) -> Iterator[str]:
             yield f"{several(absent, 'model')} on {name}"
 
 
-def _forest(studies: Studies, focus: str, table: pd.DataFrame) -> Figure:
-    """Each difference as a share of the rival's score, so that the datasets share an axis."""
-    labels = []
-    simulated = any(studies[name].results.study.origin.simulated for name in table["dataset"])
-    with canvas((5.6, 0.9 + 0.45 * len(table)), simulated=simulated) as (figure, axes):
-        axes.axvline(0, color=GREY, linewidth=0.8)
-        for place, (_, row) in enumerate(table.iterrows()):
-            study = studies[row["dataset"]]
-            results = study.results
-            is_model = focus in results.models
-            rivals = (
-                [row["rival"]]
-                if is_model
-                else [model for model, cell in results.cells.items() if cell[1] == row["rival"]]
-            )
-            base = results.only(rivals).summary(row["metric"])["value"].mean() or math.nan
-            gain = row[["difference", "low", "high"]] * 100 * direction(row["metric"]) / base
-            interval_mark(axes, place, gain, gain["difference"], style(0), filled=row["verdict"] in ("better", "worse"))
-            rival = name_of(results, row["rival"]) if is_model else column_name(row["rival"])
-            labels.append(f"{marked(row['dataset'], study)}: {metric_name(results, row['metric'])}, against {rival}")
-        name_rows(axes, labels, 34)
-        axes.set_xlabel("Gain, in % of the rival's score")
+def _gain_plot(studies: Studies, table: pd.DataFrame) -> Figure:
+    """Draw each difference as a share of the rival's score, so that the datasets share an axis."""
+    rows = []
+    for row in table.itertuples():
+        results = studies[row.dataset].results
+        in_column = [model for model, (_, column) in results.cells.items() if column == row.rival]
+        rivals = [row.rival] if row.rival in results.models else in_column
+        scale = 100 * direction(row.metric) / (results.only(rivals).summary(row.metric)["value"].mean() or math.nan)
+        against = f"{metric_name(results, row.metric)}, against {_rival_name(results, row.rival)}"
+        name = f"{marked(row.dataset, studies[row.dataset])}: {against}"
+        rows.append([name, row.difference * scale, row.low * scale, row.high * scale, style(0), row.verdict])
+    figure, _ = interval_plot(
+        pd.DataFrame(rows, columns=["name", "value", "low", "high", "look", "verdict"]),
+        "Gain, in % of the rival's score",
+        simulated=any(studies[name].results.study.origin.simulated for name in table["dataset"]),
+        of_differences=True,
+        step=0.45,
+        name_width=34,
+    )
     caption = (
         "The gain over the rival that decides each verdict, on each dataset's primary metric, with its 95% interval "
         "over users and seeds. Filled marks are significant. Each dataset is tested by itself."

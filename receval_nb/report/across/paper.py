@@ -10,10 +10,10 @@ import pandas as pd
 
 from receval_nb.common.errors import require_choice
 from receval_nb.common.words import count
-from receval_nb.io.paths import PathLike
-from receval_nb.report import saving
-from receval_nb.report.across import conclusion, options, tables
+from receval_nb.io.files import PathLike
+from receval_nb.report.across import conclusion, option_curves, paper_tables
 from receval_nb.report.across.studies import OneDataset, checked_metrics, gathered
+from receval_nb.report.saved import writing
 from receval_nb.report.section import Section
 
 Metrics = str | Iterable[str] | None
@@ -34,10 +34,12 @@ def across(studies: Any, *, focus: str = "", metrics: Metrics = None, spread: st
     """
     require_choice("spread", spread, ("sd", "interval"))
     opened = gathered(studies)
-    known = list(dict.fromkeys(name for each in opened.values() for name in (*each.results.models, *each.columns)))
+    known = list(
+        dict.fromkeys(name for each in opened.values() for name in (*each.results.models, *each.results.grid_columns))
+    )
     if focus:
         require_choice("focus", focus, known)
-    elif len(named := {each.focus for each in opened.values() if each.focus in known}) == 1:
+    elif len(named := {each.own_focus for each in opened.values() if each.own_focus}) == 1:
         (focus,) = named
     return Paper(
         opened, focus, checked_metrics(metrics), spread, title or f"Results on {count(len(opened), 'dataset')}"
@@ -73,7 +75,7 @@ class Paper:
 
     def options(self) -> pd.DataFrame:
         """The primary score at each setting of a numeric option, from grids and from tuning."""
-        return options.option_scores(self._studies, self.focus)
+        return option_curves.option_scores(self._studies, self.focus)
 
     def conclusion(self) -> Section:
         """Where the focus wins, loses or cannot be told apart, with a forest plot."""
@@ -87,12 +89,12 @@ class Paper:
     def sections(self) -> list[Section]:
         """All that `save` writes, in the page's order."""
         studies = self._studies
-        mains = self._by_task(tables.main_table, "main")
+        mains = self._by_task(paper_tables.main_table, "main")
         parts = {
-            "Ablations": self._by_task(tables.ablation_table, "ablations"),
-            "Datasets": [tables.dataset_table(studies), tables.protocol_table(studies)],
-            "Cost of training": [tables.cost_table(studies)],
-            "Scores against an option": options.option_figures(studies, self.options()),
+            "Ablations": self._by_task(paper_tables.ablation_table, "ablations"),
+            "Datasets": [paper_tables.dataset_table(studies), paper_tables.protocol_table(studies)],
+            "Cost of training": [paper_tables.cost_table(studies)],
+            "Scores against an option": option_curves.option_figures(studies, self.options()),
         }
         made = [
             conclusion.conclusion_section(studies, self.focus, self.claims()),
@@ -123,7 +125,7 @@ class Paper:
                 "fingerprints": {name: each.results.study.fingerprint for name, each in self._studies.items()}
             },
         }
-        saving.save(out_dir, self.title, self.sections, record, {}, lambda _: [])
+        writing.save(out_dir, self.title, self.sections, record, {}, lambda _: [])
 
     def _table(self, metrics: list[str]) -> pd.DataFrame:
         scores = [

@@ -8,10 +8,11 @@ import numpy as np
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.common.words import count
 from receval_nb.protocols.split import Split
-from receval_nb.report.names import column_name
+from receval_nb.report.labels import ENCODINGS
 from receval_nb.report.plotting import GREY, canvas, column_look, name_lines
+from receval_nb.report.request import Request
 from receval_nb.report.section import Figure, Section
-from receval_nb.report.sections.claims import published_section
+from receval_nb.report.sections.published import published_section
 from receval_nb.results import Results
 
 #: The difference from the paper that holds on both its click benchmarks.
@@ -20,7 +21,7 @@ DEPARTURES = (
     "Here validation comes out of the training data, so expect slightly lower scores.",
 )
 
-_ENCODINGS = ("none", "naive", "rope", "cope", "cape")
+#: In the order of `ENCODINGS`.
 _PUBLISHED_AUC = {
     "amazon_electronics": {
         "din": (0.8860, 0.8867, 0.8872, 0.8867, 0.8882),
@@ -45,13 +46,13 @@ def published(results: Results, dataset: str) -> Section | None:
     auc = {
         f"{backbone} + {encoding}": score
         for backbone, scores in _PUBLISHED_AUC[dataset].items()
-        for encoding, score in zip(_ENCODINGS, scores, strict=True)
+        for encoding, score in zip(ENCODINGS, scores, strict=True)
     }
     text = (
         "The published scores are from the table in CAPE's repository. Its configurations stop training on the "
         "test file, and its code runs only DIN with CAPE, so they are not directly comparable with ours."
     )
-    return published_section(results, {"auc": auc}, text)
+    return published_section(Request(results, published={"auc": auc}, published_text=text))
 
 
 def positions(models: Mapping[str, Any], split: Split, user: object = "") -> Section:
@@ -86,7 +87,7 @@ def positions(models: Mapping[str, Any], split: Split, user: object = "") -> Sec
             xlabel="Items back from the target", ylabel="Position given", xlim=(longest + 0.5, 0.5), ylim=(0, None)
         )
         axes.locator_params(axis="x", integer=True)
-        name_lines(figure, lines, [*map(column_name, models), "plain count"])
+        name_lines(figure, lines, [*(ENCODINGS.get(name, name) for name in models), "plain count"])
     caption = (
         f"The positions that trained DIN models give to one test history of {count(longest, 'item')}. Each step is "
         "one item's gate: CoPE counts the items that score high against the target, and CAPE those that score low."

@@ -9,8 +9,9 @@ from receval_nb.common.words import count
 from receval_nb.io.times import PER_SECOND
 from receval_nb.protocols.split import Split
 from receval_nb.report.plotting import GREY, canvas, name_rows
+from receval_nb.report.request import Request
 from receval_nb.report.section import Figure, Section
-from receval_nb.report.sections.claims import published_section
+from receval_nb.report.sections.published import published_section
 from receval_nb.results import Results
 
 #: Differences from the paper that hold on all its datasets.
@@ -46,7 +47,7 @@ def published(results: Results, dataset: str) -> Section | None:
         "The published scores are STEN's, as one third-party summary gives them. They are not directly comparable "
         "with ours: the data differs, and the paper's losses, tuning and handling of ties and seen items are unknown."
     )
-    return published_section(results, figures, text)
+    return published_section(Request(results, published=figures, published_text=text))
 
 
 def explanation(model: Any, split: Split, user: object) -> Section:

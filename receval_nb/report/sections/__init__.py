@@ -1,1 +1,1 @@
-"""The sections that any report may have. Each is a function from a `Basis` to a `Section`, or to None."""
+"""The sections that any report may have. Each is a function from a `Request` to a `Section`, or to None."""

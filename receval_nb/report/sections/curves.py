@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from receval_nb.metrics.click import are_probabilities
-from receval_nb.metrics.records import label
-from receval_nb.report.basis import Basis
-from receval_nb.report.names import metric_name, name_of
+from receval_nb.metrics.click_metrics import are_probabilities
+from receval_nb.metrics.definitions import label
+from receval_nb.report.labels import metric_name, name_of
 from receval_nb.report.plotting import GREY, SMALL, canvas, look, name_lines
+from receval_nb.report.request import Request
 from receval_nb.report.section import Figure, Section
 from receval_nb.report.sections.scores import in_order_of_score
 from receval_nb.results import Results
@@ -18,10 +18,10 @@ _BINS = 10
 _MOST_LINES = 6
 
 
-def curves_section(basis: Basis) -> Section:
-    results = basis.results
+def curves_section(request: Request) -> Section:
+    results = request.results
     ordered = in_order_of_score(results)
-    wanted = {basis.baseline, basis.focus, *ordered[:_MOST_LINES]}
+    wanted = {request.baseline, request.focus.model, *ordered[:_MOST_LINES]}
     shown = [model for model in ordered if model in wanted]
     said = []
     if len(shown) < len(results.models):

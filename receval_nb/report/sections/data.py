@@ -11,25 +11,22 @@ from receval_nb.common.words import count
 from receval_nb.io.times import PER_SECOND
 from receval_nb.protocols.split import Split
 from receval_nb.protocols.study import Study
-from receval_nb.report.blind import scrub
+from receval_nb.report.anonymise import scrub
 from receval_nb.report.plotting import GREY, SMALL, canvas
 from receval_nb.report.section import Block, Figure, Section, Text
-from receval_nb.report.tables import Cell, Table
+from receval_nb.report.tables import Column, count_column, tabulate
 
 
 def data_section(split: Split | Study) -> Section:
     """The data's size after each step, and its shape. Given only a `Study`, the section has no figures."""
     study = split.study if isinstance(split, Split) else split
     origin, facts = study.origin, study.facts
-    rows = [
-        [Cell(step.step), *(Cell(f"{n:,}", kind="number") for n in (step.users, step.items, step.events))]
-        for step in origin.steps
-    ]
+    columns: list[Column] = [("Step", lambda row: row.step), *map(count_column, ("users", "items", "events"))]
     tested = count(int(facts["test_queries"]), "row" if study.measures.task == "click" else "query")
     caption = f"The data after each step. The test part has {tested} from {count(int(facts['test_users']), 'user')}."
     caption += f" Data: {origin.credit}." if origin.credit else ""
     blocks: list[Block] = [
-        Table("data", caption, ["Step", "Users", "Items", "Events"], rows, pd.DataFrame(map(asdict, origin.steps))),
+        tabulate("data", caption, columns, pd.DataFrame(map(asdict, origin.steps))),
         Text("list", [*map(scrub, origin.columns), *origin.notes]),
     ]
     if isinstance(split, Split):
@@ -41,13 +38,11 @@ def data_section(split: Split | Study) -> Section:
 
 
 def _activity(split: Split) -> Figure:
-    import seaborn as sns  # slow to import
-
     per_user = np.bincount(split.data.users)
     sizes, users = np.unique(per_user, return_counts=True)
     with canvas(SMALL, simulated=split.data.simulated) as (figure, axes):
-        sns.ecdfplot(x=sizes, weights=users, complementary=True, log_scale=True, color=GREY, ax=axes)
-        axes.set(xlabel="Events", ylabel="Share of users with more")
+        axes.ecdf(sizes[sizes > 0], users[sizes > 0], complementary=True, color=GREY)
+        axes.set(xscale="log", xlabel="Events", ylabel="Share of users with more")
     caption = (
         f"Activity after filtering. The median user has {np.median(per_user):,.10g} events, and the most "
         f"active {per_user.max():,}."
@@ -63,12 +58,8 @@ def _long_tail(split: Split) -> Figure:
         axes.loglog(ranks, per_item[ranks - 1], color=GREY)
         axes.set(xlabel="Item, by rank in popularity", ylabel="Events")
     head = per_item[: math.ceil(len(per_item) / 10)].sum() / per_item.sum()
-    return Figure(
-        "long_tail",
-        figure,
-        f"The long tail. The most popular tenth of the items has {head:.0%} of the events.",
-        small=True,
-    )
+    caption = f"The long tail. The most popular tenth of the items has {head:.0%} of the events."
+    return Figure("long_tail", figure, caption, small=True)
 
 
 def _time(split: Split) -> Figure:

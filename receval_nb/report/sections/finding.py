@@ -6,12 +6,13 @@ from functools import partial
 
 import pandas as pd
 
+from receval_nb.common.cautions import Caution
 from receval_nb.common.words import count, listing
 from receval_nb.io.ids import TEXT
-from receval_nb.metrics.records import direction, record
-from receval_nb.report.basis import Basis
-from receval_nb.report.names import metric_name, name_of, names_of, reconstructions, titled
-from receval_nb.report.plotting import canvas, interval_mark, look, name_rows
+from receval_nb.metrics.definitions import direction, record
+from receval_nb.report.labels import metric_name, name_of, names_of, reconstructions, titled
+from receval_nb.report.plotting import interval_plot, look
+from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Claim, Figure, Section, Text
 from receval_nb.report.sections.scores import in_order_of_score, score_cells
 from receval_nb.report.tables import decimals, number, p_value, span
@@ -23,16 +24,16 @@ _LONGEST = 44
 _GRAVE = ("alternative", "robustness", "placebos")
 
 
-def finding_section(basis: Basis, body: Sequence[Section]) -> Section:
-    """It opens with the last claim in the page's order, so that of the focus goes before that of a grid."""
-    results = basis.results
+def finding_section(request: Request, body: Sequence[Section]) -> Section:
+    """Open with the last claim in the page's order, so that the one on the focus goes before that on a grid."""
+    results = request.results
     claims = [section.claim for section in body if section.claim]
-    claim = claims[-1] if claims else _headline(basis)
-    caveats, warnings = _doubts(basis, {section.id: section for section in body}, claim)
+    claim = claims[-1] if claims else _headline(request)
+    caveats, warnings = _caveats_and_warnings(request, {section.id: section for section in body}, claim)
     lead = claim.sentence + (f" But {caveats[0]}." if caveats else "")
-    failed = cautions.failed(basis.ledger.failures, results.models)
+    failed = cautions.failed(request.failures, results.models)
     shown: list[Block] = [Text("failures", failed)] if failed else []
-    shown += [Text("lead", [lead]), _overview(basis), Text("warnings", warnings[:_MOST_WARNINGS])]
+    shown += [Text("lead", [lead]), _overview(request), Text("warnings", warnings[:_MOST_WARNINGS])]
     rest = warnings[_MOST_WARNINGS:]
     return Section(
         "finding",
@@ -44,46 +45,51 @@ def finding_section(basis: Basis, body: Sequence[Section]) -> Section:
             "finding": lead,
             "caveats": caveats,
             "warnings": [*failed, *warnings],
-            "failures": [asdict(failure) for failure in basis.ledger.failures],
+            "failures": [asdict(failure) for failure in request.failures],
         },
     )
 
 
-def _doubts(basis: Basis, body: dict[str, Section], claim: Claim) -> tuple[list[str], list[str]]:
+def _caveats_and_warnings(request: Request, body: dict[str, Section], claim: Claim) -> tuple[list[str], list[str]]:
     """Clauses that weaken the claim, and all warnings. Each list starts with the gravest."""
-    results = basis.results
+    results = request.results
     grave = [body[name] for name in _GRAVE if name in body]
     caveats = [section.caveat for section in grave if section.caveat]
-    warnings = _fragile(basis)
+    warnings: list[str] = [Caution(fact, question="leaks") for fact in _verdicts_resting_on_repeats(request)]
     if shortcut := _shortcut_warning(results, list(body.values()), claim.difference):
         caveats.append("a shortcut in the protocol is worth as much as this difference")
-        warnings.append(shortcut)
+        warnings.append(Caution(shortcut, question="leaks"))
     if claim.verdict == "inconclusive" and "power" in body:
         caveats.insert(0, body["power"].caveat)
     warnings += results.study.origin.warnings
     warnings += [caution for section in grave for caution in section.cautions]
     if "tuning" not in body and (untuned := _untuned(results)):
         caveats.append("the neural models were not tuned")
-        warnings.append(untuned)
+        warnings.append(Caution(untuned, question="tuning"))
     warnings += cautions.warnings(results, partial(name_of, results))
     warnings += [caution for section in body.values() for caution in section.cautions]
-    return caveats, list(dict.fromkeys(filter(None, [*warnings, _scores_without_repeats(results)])))
+    warnings.append(Caution(_scores_without_repeats(results), question="leaks"))
+    return caveats, list(dict.fromkeys(filter(None, warnings)))
 
 
-def _overview(basis: Basis) -> Figure:
-    results = basis.results
+def _overview(request: Request) -> Figure:
+    results = request.results
     models = in_order_of_score(results)
-    rows = basis.summary[basis.summary["metric"] == results.primary].set_index("model").loc[models]
+    rows = request.summary[request.summary["metric"] == results.primary].set_index("model").loc[models]
     name = metric_name(results, results.primary)
     step = min(0.26, 3 / len(models)) if len(models) <= 30 else 0.1
-    with canvas((5.6, 0.7 + step * len(models)), simulated=results.study.origin.simulated) as (figure, axes):
-        for place, row in enumerate(rows.itertuples()):
-            interval_mark(axes, place, row, row.value, look(results, row.Index), filled=True)
-        name_rows(axes, [_cut(name_of(results, model)) for model in models], _LONGEST)
-        axes.tick_params(axis="y", labelsize=min(9.5, 62 * step))
-        for label, model in zip(axes.get_yticklabels(), models, strict=True):
-            label.set_fontweight("bold" if model == basis.focus else "normal")
-        axes.set_xlabel(name)
+    rows = rows.assign(name=[_shortened(name_of(results, model)) for model in models])
+    figure, axes = interval_plot(
+        rows.assign(look=[look(results, model) for model in models]),
+        name,
+        simulated=results.study.origin.simulated,
+        of_differences=False,
+        step=step,
+        name_width=_LONGEST,
+    )
+    axes.tick_params(axis="y", labelsize=min(9.5, 62 * step))
+    for label, model in zip(axes.get_yticklabels(), models, strict=True):
+        label.set_fontweight("bold" if model == request.focus.model else "normal")
     meaning = record(results.primary).meaning.format(k=results.primary.partition("@")[2])
     caption = (
         f"{name}{f' is {meaning}' if meaning else ''}. Lines are 95% intervals over "
@@ -92,27 +98,27 @@ def _overview(basis: Basis) -> Figure:
     return Figure("overview", figure, caption + reconstructions(results, results.models))
 
 
-def _cut(name: str) -> str:
-    """Without its middle, if it is too long for one line."""
+def _shortened(name: str) -> str:
+    """Return the name without its middle, if it is too long for one line."""
     return name if len(name) <= _LONGEST else f"{name[: _LONGEST - 13]}…{name[-12:]}"
 
 
-def _headline(basis: Basis) -> Claim:
-    """On the best model that beats the baseline, or else the closest."""
-    results = basis.results
-    baseline = name_of(results, basis.baseline)
+def _headline(request: Request) -> Claim:
+    """Return a claim on the best model that beats the baseline, or else on the closest."""
+    results = request.results
+    baseline = name_of(results, request.baseline)
     name = metric_name(results, results.primary)
-    cells = score_cells(basis.summary, results.primary)
+    cells = score_cells(request.summary, results.primary)
     where = f"On {results.study.title},"
-    base = cells[basis.baseline]
-    rows = _primary(basis).dropna(subset="difference")
+    base = cells[request.baseline]
+    rows = _primary_comparisons(request).dropna(subset="difference")
     if rows.empty:
         interval = f" (95% interval {base.detail})" if base.detail else ""
         return Claim(f"{where} {baseline} has {name} {base.text}{interval}.")
-    sound = rows[~_flattered(rows)]
+    sound = rows[~_wins_by_repeats(rows)]
     winners = sound[sound["verdict"] == "better"]
     if winners.empty and len(sound) < len(rows):
-        flattered = rows[_flattered(rows)]
+        flattered = rows[_wins_by_repeats(rows)]
         said = (
             f"{where} no model is shown to beat {baseline} ({name} {base.text}), except "
             f"{names_of(results, flattered['model'])}, whose lead rests on {_repeats(results)}."
@@ -176,25 +182,25 @@ def _scores_without_repeats(results: Results) -> str:
     return f"Without the {_repeats(results)}, {metric_name(rest, rest.primary)} is: {', '.join(scores)}."
 
 
-def _fragile(basis: Basis) -> list[str]:
-    rows = _primary(basis)
+def _verdicts_resting_on_repeats(request: Request) -> list[str]:
+    rows = _primary_comparisons(request)
     if not (models := list(rows.loc[rows["caution"].str.contains(REPEATS_ONLY), "model"])):
         return []
     return [
-        f"The verdict on {names_of(basis.results, models)} falls when {_repeats(basis.results)} are left out. The "
+        f"The verdict on {names_of(request.results, models)} falls when {_repeats(request.results)} are left out. The "
         "protocol hides a user's seen items but spares the target, so a model that favours seen items gets those "
         "hits for free."
     ]
 
 
-def _primary(basis: Basis) -> pd.DataFrame:
+def _primary_comparisons(request: Request) -> pd.DataFrame:
     """The comparisons on the primary metric, best model first."""
-    metric = basis.results.primary
-    rows = basis.comparisons[basis.comparisons["metric"] == metric].astype({"caution": TEXT})
+    metric = request.results.primary
+    rows = request.comparisons[request.comparisons["metric"] == metric].astype({"caution": TEXT})
     return rows.sort_values("difference", ascending=direction(metric) < 0, kind="stable")
 
 
-def _flattered(rows: pd.DataFrame) -> pd.Series:
+def _wins_by_repeats(rows: pd.DataFrame) -> pd.Series:
     return (rows["verdict"] == "better") & rows["caution"].str.contains(REPEATS_ONLY)
 
 

@@ -8,20 +8,25 @@ import pandas as pd
 from matplotlib.colors import ListedColormap
 
 from receval_nb.common.words import count, listing
-from receval_nb.report.basis import Basis
-from receval_nb.report.names import column_name, is_of_encodings, metric_name, reconstructions, row_name, row_word
+from receval_nb.report.labels import column_name, is_of_encodings, metric_name, reconstructions, row_name, row_word
 from receval_nb.report.plotting import GREY, canvas, column_look, name_columns, name_lines, name_rows
+from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Claim, Figure, Section
 from receval_nb.report.sections.finding import difference_in_words, standing
-from receval_nb.report.sections.scores import (
-    HOLM,
+from receval_nb.report.sections.scores import HOLM, marks_explained, score_cells, unadjusted
+from receval_nb.report.tables import (
+    Cell,
+    Column,
+    Table,
+    decimals,
     difference_cell,
-    marks_explained,
-    score_cells,
-    unadjusted,
+    looked_up,
+    number,
+    numeric,
+    p_value,
+    tabulate,
     verdict_cell,
 )
-from receval_nb.report.tables import Cell, Table, decimals, number, p_value
 from receval_nb.results import Results
 
 _TERMS = (
@@ -37,13 +42,13 @@ _COLOURS = {
 }
 
 
-def grid_section(basis: Basis) -> Section | None:
-    if not (reference := basis.reference):
+def grid_section(request: Request) -> Section | None:
+    if not (reference := request.reference_column):
         return None
-    focus = basis.focus_column or [column for column in basis.results.grid.columns if column != reference][-1]
-    compute = partial(basis.ledger.compute, margin=basis.margin)
+    focus = request.focus_column
+    compute = partial(request.analyse, margin=request.margin)
     return _GridComparisons(
-        basis.results,
+        request.results,
         reference,
         focus,
         effects=compute("grid_effects", "grid.effects", reference=reference),
@@ -67,7 +72,7 @@ class _GridComparisons:
 
     def claim(self) -> Claim:
         results = self.results
-        focus, reference = column_name(self.focus), column_name(self.reference)
+        focus, reference = self._column(self.focus), self._column(self.reference)
         mean = self.means[self.means["column"] == self.focus].iloc[0]
         places = decimals(self.effects)
         who = f"the position encoding {focus}" if is_of_encodings(results) else focus
@@ -83,7 +88,7 @@ class _GridComparisons:
             said += f" It is shown to beat the best other one on {self._rows(wins)}"
             said += f", and to lose on {self._rows(losses)}." if len(losses) else "."
         elif len(self.best) == 1 and best["column"] != self.reference:
-            rival = f"{column_name(best['column'])} ({difference_in_words(best, places)})"
+            rival = f"{self._column(best['column'])} ({difference_in_words(best, places)})"
             said += f" It is {standing(best['verdict'])} its best rival, {rival}."
         return Claim(said, mean["difference"], mean["verdict"])
 
@@ -91,14 +96,14 @@ class _GridComparisons:
         return listing(row_name(self.results, row) for row in rows) if len(rows) else f"no {row_word(self.results)}"
 
     def section(self) -> Section:
-        primary, *others = map(self._scores, self._metrics())
-        shown: list[Block] = [primary, self._effects(), self._best()]
+        primary, *others = map(self._score_table, self._metrics())
+        shown: list[Block] = [primary, self._effect_table(), self._best_rival_table()]
         if is_of_encodings(self.results):
             shown.insert(0, _TERMS)
         return Section(
             "grid",
             "Position encodings" if is_of_encodings(self.results) else "The grid",
-            [*shown, self._heat_map(), self._lengths(), *others],
+            [*shown, self._heat_map(), self._length_plot(), *others],
             claim=self.claim(),
             shown=len(shown),
             more="The verdicts drawn, the gain by history length, and other metrics",
@@ -108,82 +113,63 @@ class _GridComparisons:
         others = self.results.metrics if self.results.study.measures.task == "click" else []
         return list(dict.fromkeys([self.results.primary, *others]))
 
-    def _table(self, name: str, caption: str, header: list[str], rows: list[list[Cell]], frame: pd.DataFrame) -> Table:
-        caption += reconstructions(self.results, self.results.cells)
-        return Table(name, caption, header, rows, frame)
+    def _column(self, column: str) -> str:
+        return column_name(self.results, column)
 
-    def _scores(self, metric: str) -> Table:
+    def _table(self, name: str, caption: str, columns: list[Column], frame: pd.DataFrame, rows: list[str]) -> Table:
+        """Make a table with a line for each of the grid's rows, and for any other in `rows`."""
+        names = {row: row_name(self.results, row) for row in self.results.grid.rows}
+        first: Column = row_word(self.results).capitalize(), lambda row: names.get(row) or str(row)
+        caption += reconstructions(self.results, self.results.cells)
+        return tabulate(name, caption, [first, *columns], frame, rows)
+
+    def _score_table(self, metric: str) -> Table:
         grid = self.results.grid
         summary = self.results.only(self.results.cells).summary(metric)
         cells = score_cells(summary, metric)
-        rows = []
-        for row in grid.rows:
-            models = [grid.models[row, column] for column in grid.columns]
-            kinds = score_cells(summary[summary["model"].isin(models)], metric)
-            rows.append(
-                [
-                    Cell(row_name(self.results, row)),
-                    *(replace(cells[model], kind=kinds[model].kind) for model in models),
-                ]
-            )
+
+        def cell(column: str, row: str) -> Cell:
+            in_row = summary["model"].isin([grid.models[row, each] for each in grid.columns])
+            model = grid.models[row, column]
+            return replace(cells[model], kind=score_cells(summary[in_row], metric)[model].kind)
+
         caption = f"Test {metric_name(self.results, metric)}, with 95% intervals. Each row's best is bold."
         if metric == self.results.primary:
             caption += " All cells share their users, so differences may be known better than these intervals suggest."
-        header = [row_word(self.results).capitalize(), *map(column_name, grid.columns)]
-        return self._table(f"grid_{metric.replace('@', '_at_')}", caption, header, rows, summary)
+        columns: list[Column] = [(self._column(column), partial(cell, column)) for column in grid.columns]
+        return self._table(f"grid_{metric.replace('@', '_at_')}", caption, columns, summary, grid.rows)
 
-    def _effects(self) -> Table:
-        places = decimals(self.effects)
-        columns = list(self.effects["column"].unique())
-        rows = [
-            [Cell(row_name(self.results, row)), *(difference_cell(each, places) for each in part.itertuples())]
-            for row, part in self.effects.groupby("row", sort=False)
-        ]
+    def _effect_table(self) -> Table:
+        reference = self._column(self.reference)
         caption = (
-            f"Each cell's {metric_name(self.results, self.results.primary)} minus that with "
-            f"{column_name(self.reference)} in its row, with 95% intervals."
-        )
-        caption += (
-            marks_explained(column_name(self.reference))
-            + f" Seeds are paired, and the correction covers all {len(self.effects)} cells."
+            f"Each cell's {metric_name(self.results, self.results.primary)} minus that with {reference} in its row, "
+            f"with 95% intervals.{marks_explained(reference)} Seeds are paired, and the correction covers all "
+            f"{len(self.effects)} cells."
         )
         frame = self.effects
-        if len(rows) > 1:
-            rows.append([Cell("Mean"), *(difference_cell(each, places) for each in self.means.itertuples())])
+        if len(self.results.grid.rows) > 1:
             caption += " The means over the rows are a family of their own."
             frame = pd.concat([frame, self.means.drop(columns=["group", "users"]).assign(row="Mean")])
-        header = [row_word(self.results).capitalize(), *map(column_name, columns)]
-        return self._table("grid_effects", caption + unadjusted(frame), header, rows, frame)
-
-    def _best(self) -> Table:
         places = decimals(self.effects)
-        rows = [
-            [
-                Cell(row_name(self.results, each.row)),
-                Cell(column_name(each.column)),
-                difference_cell(each, places),
-                Cell(p_value(each.p_adjusted), kind="number"),
-                verdict_cell(each),
-            ]
-            for each in self.best.itertuples()
+        columns: list[Column] = [
+            (self._column(column), looked_up({each.row: difference_cell(each, places) for each in part.itertuples()}))
+            for column, part in frame.groupby("column", sort=False)
+        ]
+        return self._table("grid_effects", caption + unadjusted(frame), columns, frame, list(frame["row"].unique()))
+
+    def _best_rival_table(self) -> Table:
+        best = {each.row: each for each in self.best.itertuples()}
+        columns: list[Column] = [
+            ("Best rival", lambda row: self._column(best[row].column)),
+            ("Difference", lambda row: difference_cell(best[row], decimals(self.effects))),
+            ("Holm p", lambda row: numeric(p_value(best[row].p_adjusted))),
+            (f"Verdict on {self._column(self.focus)}", lambda row: verdict_cell(best[row])),
         ]
         caption = (
-            f"{column_name(self.focus)} minus the best other column of each row. {HOLM} The rival was picked on test "
+            f"{self._column(self.focus)} minus the best other column of each row. {HOLM} The rival was picked on test "
             f"scores, so that number is all {len(self.effects)}.{unadjusted(self.best)}"
         )
-        return self._table(
-            "grid_best",
-            caption,
-            [
-                row_word(self.results).capitalize(),
-                "Best rival",
-                "Difference",
-                "Holm p",
-                f"Verdict on {column_name(self.focus)}",
-            ],
-            rows,
-            self.best,
-        )
+        return self._table("grid_best", caption, columns, self.best, list(best))
 
     def _heat_map(self) -> Figure:
         rows = self.results.grid.rows
@@ -194,29 +180,23 @@ class _GridComparisons:
             for each in self.effects.itertuples():
                 y, x = rows.index(each.row), columns.index(each.column)
                 codes[y, x] = list(_COLOURS).index(each.verdict)
-                axes.text(
-                    x,
-                    y,
-                    f"{each.verdict}\n{number(each.difference, places, signed=True)}",
-                    ha="center",
-                    va="center",
-                    fontsize=9,
-                )
+                text = f"{each.verdict}\n{number(each.difference, places, signed=True)}"
+                axes.text(x, y, text, ha="center", va="center", fontsize=9)
             edges = (np.arange(size + 1) - 0.5 for size in codes.shape[::-1])
             palette = ListedColormap(list(_COLOURS.values()))
             axes.pcolormesh(
                 *edges, codes, cmap=palette, vmin=-0.5, vmax=len(_COLOURS) - 0.5, edgecolor="white", linewidth=2
             )
             name_rows(axes, [row_name(self.results, row) for row in rows])
-            name_columns(axes, list(map(column_name, columns)))
+            name_columns(axes, list(map(self._column, columns)))
             axes.spines[:].set_visible(False)
         caption = (
-            f"Verdicts against {column_name(self.reference)} in the same row, on the primary metric. "
+            f"Verdicts against {self._column(self.reference)} in the same row, on the primary metric. "
             f"Equivalent means shown to lie within {self.effects['margin'].median():.2g}."
         )
         return Figure("grid_verdicts", figure, caption)
 
-    def _lengths(self) -> Figure:
+    def _length_plot(self) -> Figure:
         table, grid = self.by_length, self.results.grid
         columns = list(table["column"].unique())
         with canvas((5.6, 2.8), simulated=self.results.study.origin.simulated) as (figure, axes):
@@ -233,10 +213,10 @@ class _GridComparisons:
                 axes.plot(x[shown], own["difference"][shown], **look)
             name_columns(axes, list(table["group"].unique()))
             axes.set(xlabel="Items in the history", ylabel=f"Gain in {metric_name(self.results, self.results.primary)}")
-            name_lines(figure, lines, list(map(column_name, columns)))
+            name_lines(figure, lines, list(map(self._column, columns)))
         averaged = ", averaged over the rows" if len(grid.rows) > 1 else ""
         caption = (
-            f"The gain over {column_name(self.reference)} by history length{averaged}, with 95% intervals. Filled "
+            f"The gain over {self._column(self.reference)} by history length{averaged}, with 95% intervals. Filled "
             "marks are significant after correction."
         )
         return Figure("grid_by_length", figure, caption)

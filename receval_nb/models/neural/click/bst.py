@@ -7,12 +7,14 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from receval_nb.common.options import Count
+from receval_nb.common.option_types import Count
+from receval_nb.common.references import reference
 from receval_nb.nn.click.backbone import Backbone, Summary
 from receval_nb.nn.click.histories import Histories
 from receval_nb.nn.click.layers import masked_softmax, xavier
 from receval_nb.nn.encodings import Padding
 from receval_nb.nn.layers import Dropout
+from receval_nb.protocols.interface import ModelInfo
 
 
 @dataclass(kw_only=True)
@@ -23,6 +25,12 @@ class BST(Backbone):
     FuxiCTR's own: a learned vector for each slot, which starts as a sinusoid, is joined to each token.
     """
 
+    PUBLISHED = ModelInfo(
+        "BST",
+        reference("chen2019"),
+        "It is one Transformer block over the history and the target.",
+        ["It has no layer norm."],
+    )
     NATIVE: ClassVar[bool] = True
     PAPER: ClassVar[dict[str, Any]] = {"heads": 8}
 

@@ -9,9 +9,11 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
 from receval_nb.common.arrays import Array
+from receval_nb.common.references import reference
 from receval_nb.nn.click.backbone import Attending, Summary
 from receval_nb.nn.click.histories import Histories
 from receval_nb.nn.click.layers import xavier
+from receval_nb.protocols.interface import ModelInfo
 
 
 @dataclass(kw_only=True)
@@ -21,6 +23,12 @@ class DIEN(Attending):
     As in the benchmark's runs, there is no auxiliary loss.
     """
 
+    PUBLISHED = ModelInfo(
+        "DIEN",
+        reference("zhou2019"),
+        "It is two recurrent networks, the second steered by attention to the target.",
+        ["It has no auxiliary loss."],
+    )
     PAPER: ClassVar[dict[str, Any]] = {"attention_dropout": 0.0}
 
     def summary(self, width: int) -> Summary:

@@ -7,15 +7,23 @@ import pandas as pd
 from torch import Tensor
 
 from receval_nb.common.errors import InputError
+from receval_nb.common.references import reference
 from receval_nb.nn.click.backbone import Attending, Summary
 from receval_nb.nn.click.histories import Histories
 from receval_nb.protocols.inputs import Queries
+from receval_nb.protocols.interface import ModelInfo
 
 
 @dataclass(kw_only=True)
 class DIN(Attending):
     """The history, weighted by its likeness to the target (Zhou et al., 2018), with a softmax as in CAPE's code."""
 
+    PUBLISHED = ModelInfo(
+        "DIN",
+        reference("zhou2018"),
+        "It weighs the history by its likeness to the target.",
+        ["Its weights pass through a softmax, as in CAPE's code."],
+    )
     PAPER: ClassVar[dict[str, Any]] = {"scorer": (512, 256), "activation": "dice", "position_width": 16}
 
     def summary(self, width: int) -> Summary:

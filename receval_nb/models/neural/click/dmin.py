@@ -7,12 +7,14 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from receval_nb.common.options import Count
+from receval_nb.common.option_types import Count
+from receval_nb.common.references import reference
 from receval_nb.nn.batches import Packing
 from receval_nb.nn.click.backbone import Attending, Summary
 from receval_nb.nn.click.histories import Histories
 from receval_nb.nn.click.layers import masked_softmax, xavier
 from receval_nb.nn.layers import Dropout
+from receval_nb.protocols.interface import ModelInfo
 
 _NATIVE_WIDTH = 4
 
@@ -25,6 +27,12 @@ class DMIN(Attending):
     for each slot is joined to the target. The `refiner` is causal, and there is no auxiliary loss.
     """
 
+    PUBLISHED = ModelInfo(
+        "DMIN",
+        reference("xiao2020"),
+        "Each head of a self-attention stands for one interest.",
+        ["It has no auxiliary loss."],
+    )
     NATIVE: ClassVar[bool] = True
     PAPER: ClassVar[dict[str, Any]] = {"heads": 8, "batch_norm": "input", "refiner": True}
 

@@ -7,12 +7,14 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from receval_nb.common.options import Count
+from receval_nb.common.option_types import Count
+from receval_nb.common.references import reference
 from receval_nb.nn.batches import Packing
 from receval_nb.nn.click.backbone import Backbone, Summary
 from receval_nb.nn.click.histories import Histories
 from receval_nb.nn.encodings import Encoding, Padding
 from receval_nb.nn.layers import Attention, feed_forward
+from receval_nb.protocols.interface import ModelInfo
 
 
 @dataclass(kw_only=True)
@@ -22,6 +24,9 @@ class ClickSASRec(Backbone):
     CAPE's published code has no such model, so this is a reconstruction, with the next-item SASRec's blocks.
     """
 
+    PUBLISHED = ModelInfo(
+        "SASRec", reference("kang2018"), "It is causal self-attention over the history, followed by the click head."
+    )
     PAPER: ClassVar[dict[str, Any]] = {"blocks": 2, "position_width": 64}
     reconstruction: ClassVar[bool] = True
 

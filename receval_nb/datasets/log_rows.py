@@ -1,0 +1,92 @@
+"""Changing a log's rows as it is read: keeping some by their values, and adding those that a history column lists."""
+
+import numbers
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from receval_nb.common.arrays import Array
+from receval_nb.common.errors import InputError, examples, require_choice
+from receval_nb.common.words import listing
+from receval_nb.datasets.dataset import Step
+from receval_nb.io.columns import key
+from receval_nb.io.ids import Coded
+from receval_nb.io.list_cells import entries
+from receval_nb.io.table import InputTable
+
+
+def selected(log: InputTable, min_rating: float | None, where: Mapping[str, Any] | None) -> tuple[Array, list[Step]]:
+    """The rows that stay, and the size of the data after each filter."""
+    if where is not None and not isinstance(where, Mapping):
+        raise InputError(f"where must name columns and the values to keep, like {{'event': ['buy']}}, not {where!r}.")
+    rows = np.arange(len(log))
+    if not where and min_rating is None:
+        return rows, []
+    users, items = (Coded.of(log.text(role)).codes for role in ("user", "item"))
+    steps = [Step.of("As read", users, items)]
+    for name, wanted in (where or {}).items():
+        values = list(wanted) if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
+        rows = rows[_among(log, name, values)[rows]]
+        steps.append(Step.of(f"Rows whose {name} is {' or '.join(map(str, values))}", users[rows], items[rows]))
+    if min_rating is not None:
+        if isinstance(min_rating, bool) or not isinstance(min_rating, numbers.Real):
+            raise InputError(f"min_rating must be a number, not {min_rating!r}.")
+        rows = rows[log.take(rows).numbers("rating") >= min_rating]
+        steps.append(Step.of(f"Rows rated {min_rating:g} or more", users[rows], items[rows]))
+    if not len(rows):
+        raise InputError(
+            f"No row of {log.name} is among the {listing(step.step.lower() for step in steps[1:])}. Relax one."
+        )
+    return rows, steps
+
+
+def column_named(log: InputTable, name: str) -> str:
+    """Its name as the header has it."""
+    found = next((each for each in [*log.others, *log.named.values()] if key(each) == key(name)), str(name))
+    require_choice("A column", found, [*log.others, *log.named.values()])
+    return found
+
+
+def _among(log: InputTable, name: str, values: list[Any]) -> Array:
+    name = column_named(log, name)
+    role = next((role for role, own in log.named.items() if own == name), "")
+    codes, present = Coded.of(log.text(role) if role else log.other(name, "other").text("other"))
+    spelled = [_spelled(each) for each in present]
+    if absent := [value for value in values if _spelled(value) not in spelled] if values else ["nothing"]:
+        raise InputError(f"No row has {examples(absent)} as its {name}. Choose among {examples(present, 12)}.")
+    return np.isin(spelled, [_spelled(value) for value in values])[codes]
+
+
+def _spelled(value: object) -> str:
+    """4 is also 4.0, and True also true."""
+    text = str(value).strip()
+    return text.lower() if text.lower() in ("true", "false") else text.removesuffix(".0")
+
+
+def with_first_histories(log: InputTable, parts: Array | None) -> tuple[InputTable, Array | None]:
+    """The history of each user's first row becomes events before it, in the same part. Later ones add nothing."""
+    order = np.arange(len(log)) if parts is None else np.argsort(parts, kind="stable")
+    log = log.take(order)
+    histories = entries(log, "history", spaces=True)
+    assert histories is not None
+    users = log.ids("user").to_numpy(object)
+    previous = pd.Series(log.ids("item").to_numpy(object)).groupby(users).shift().to_numpy(object)
+    is_first = pd.isna(previous)
+    newest = np.array([str(history[-1]) if len(history) else "" for history in histories], dtype=object)
+    log.refuse(
+        ~is_first & (newest != previous),
+        "history",
+        "the history does not end with the item of the user's previous row",
+        f"List each user's rows oldest first, with none missing; or set ignore=[{log.named['history']!r}].",
+    )
+    own = [
+        [*history, item] if first else [item]
+        for history, item, first in zip(histories, log.frame["item"], is_first, strict=True)
+    ]
+    rows = np.repeat(np.arange(len(log)), list(map(len, own)))
+    longer = log.take(rows)
+    items = np.array([str(item) for each in own for item in each], dtype=object)
+    return replace(longer, frame=longer.frame.assign(item=items)), None if parts is None else parts[order][rows]

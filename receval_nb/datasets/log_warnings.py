@@ -1,0 +1,137 @@
+"""Signs that a log was misread: an ignored column that tells another story, or values that are not plausible."""
+
+import re
+from collections.abc import Collection, Iterator
+
+import numpy as np
+import pandas as pd
+
+from receval_nb.common.arrays import Array, changes, distinct, pair_keys
+from receval_nb.common.cautions import Caution
+from receval_nb.common.errors import InputError, examples
+from receval_nb.common.words import count, share
+from receval_nb.datasets.dataset import Dataset
+from receval_nb.io.columns import is_usual, key
+from receval_nb.io.ids import Coded
+from receval_nb.io.table import LABELS, InputTable
+from receval_nb.io.times import PER_SECOND, read_times
+
+#: Ignored columns are judged on the rows of some users, about this many.
+_ROWS = 50_000
+_TIMELIKE = (
+    r"(?!.*(play|watch|dwell|durat|length|spent|stay|zone|times$)).*(time|date|hour|clock|minute|^ts|ts$|^day$|edat$).*"
+)
+_KINDLIKE = r"(event|action|behaviou?r|interaction|activity|feedback)(type|name|kind)?|type|btag"
+_PLACEHOLDERS = r"(?i)\\N|null|none|nan|n/?a|<na>|nil|undefined|unknown|anon(ymous)?|guest|missing|-|\?|-1"
+_YEAR = 365 * 86_400
+
+
+def about_ignored(log: InputTable, data: Dataset, settled: Collection[str]) -> Iterator[str]:
+    """`settled` has the roles that the user named, and the columns that a filter used or that are to be ignored."""
+    names = [name for name in log.others if name not in settled]
+    if not names:
+        return
+    rows = np.flatnonzero(data.users % -(-len(log) // _ROWS) == data.users[0] % -(-len(log) // _ROWS))
+    sample = log.take(rows)
+    ids = {"user": data.users[rows], "item": data.items[rows]}
+    for name in names:
+        codes, values = Coded.of(sample.other(name, "other").text("other"))
+        if len(values) < 2:
+            continue
+        ignored = f"The column {name!r} was not used"
+        # What is the same for all of a user's rows, or an item's, is a fact about them and not about an event.
+        is_fact = any(_decides(own, codes) and len(distinct(own)) < 0.9 * len(rows) for own in ids.values())
+        for role, own in ids.items():
+            if role not in settled and is_usual(name, role) and "session" not in key(name) and _is_rival(own, codes):
+                chosen = log.named[role]
+                fact = f"{ignored}, and names other {role}s than {chosen!r} does."
+                yield _doubt(fact, f"Set {role} to the one that you mean.")
+        if is_fact:
+            continue
+        if re.fullmatch(_KINDLIKE, key(name)) and len(values) <= 30:
+            yield _doubt(
+                f"{ignored}, so rows of every kind count as choices: {examples(values, 6)}.",
+                f"Keep some with where={{{name!r}: [...]}}, or all with ignore=[{name!r}].",
+            )
+        elif "label" not in log and len(values) == 2 and set(values.str.lower().map(LABELS)) == {0, 1}:
+            if not key(name).startswith("verified"):
+                yield _doubt(
+                    f"{ignored}, but could be a label: every row counts as a choice, also where it is 0.",
+                    f"Set label={name!r}, or ignore=[{name!r}].",
+                )
+        elif is_usual(name, "history"):
+            fact = f"{ignored}: histories were built from the log's own rows."
+            yield _doubt(fact, f"If that is right, set ignore=[{name!r}].")
+        elif "time" in log and (how := _other_order(sample.other(name, "time"), ids["user"], data.times[rows])):
+            yield _doubt(
+                f"{ignored}, but {how} {log.named['time']!r} does.",
+                "Set time to the right one, or to [date, time of day] if two columns share the work; or "
+                f"set ignore=[{name!r}].",
+            )
+
+
+def about_values(data: Dataset) -> Iterator[str]:
+    for role, codes, ids in (("user", data.users, data.user_ids), ("item", data.items, data.item_ids)):
+        sizes = np.bincount(codes, minlength=len(ids))
+        typical = np.median(sizes[sizes > 0])
+        is_odd = ids.str.fullmatch(_PLACEHOLDERS) & (sizes >= max(3 * typical, 5, 0.005 * len(codes)))
+        if role == "user":
+            is_odd |= sizes >= max(20 * typical, 0.1 * len(codes))
+        for place in np.flatnonzero(is_odd):
+            yield _doubt(
+                f"The {role} {ids[place]!r} has {share(int(sizes[place]), len(codes), 'event')}, and may stand for "
+                f"unknown {role}s.",
+                "If it does, remove its rows.",
+            )
+    if data.time_unit in PER_SECOND and len(data.times) >= 30:
+        yield from _stray_times(np.sort(data.times), data.time_unit)
+
+
+def _stray_times(times: Array, unit: str) -> Iterator[str]:
+    cut = int(np.diff(times).argmax()) + 1
+    strays, rest = sorted([times[:cut], times[cut:]], key=len)
+    span = rest[len(rest) * 99 // 100] - rest[len(rest) // 100]
+    if len(strays) < len(times) / 4 and times[cut] - times[cut - 1] > max(2 * span, _YEAR * PER_SECOND[unit]):
+        example = np.datetime_as_string(np.datetime64(int(strays[0]), unit), "D")  # type: ignore[call-overload]
+        yield _doubt(
+            f"The times of {count(len(strays), 'event')} lie far outside the rest, such as {example}. If they stand "
+            "for unknown times, those events are out of order.",
+            "Correct or remove them.",
+        )
+
+
+def _doubt(fact: str, advice: str) -> Caution:
+    return Caution(fact, advice, "data")
+
+
+def _decides(first: Array, second: Array) -> bool:
+    return len(distinct(pair_keys(first, second, int(second.max()) + 1))) == len(distinct(first))
+
+
+def _is_rival(chosen: Array, other: Array) -> bool:
+    """Not if one is merely a finer form of the other, as an ASIN is of its parent; unless it numbers the rows."""
+    numbers_rows = len(distinct(chosen)) > 0.95 * len(chosen) > len(distinct(other))
+    return numbers_rows or not (_decides(chosen, other) or _decides(other, chosen))
+
+
+def _other_order(column: InputTable, users: Array, times: Array) -> str:
+    """How this column orders users' events otherwise than the chosen times do, if it is a time at all."""
+    is_named_so = re.fullmatch(_TIMELIKE, key(column.named["time"]))
+    if not is_named_so:
+        return ""
+    try:
+        other = read_times(column)
+        values, is_real = other.values, other.unit in PER_SECOND
+    except InputError:
+        text = column.text("time")
+        if not text.str.fullmatch(r"\d\d?:\d\d.*").all():
+            return ""
+        values, is_real = pd.factorize(text, sort=True)[0], False
+    order = np.lexsort((values, times, users))
+    same_user = ~changes(users[order])[1:]
+    tied = same_user & (np.diff(times[order]) == 0)
+    moves = np.diff(values[order])
+    least = max(0.01 * same_user.sum(), 1)
+    if is_real and (same_user & (moves < 0)).sum() >= least:
+        return "it puts users' events in another order than"
+    return "it orders events more finely than" if (tied & (moves > 0)).sum() >= least else ""

@@ -1,0 +1,64 @@
+"""A quick test that a model keeps its side of the interface."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from receval_nb.common.errors import InputError, raise_all, require_choice
+from receval_nb.datasets.logs import read_log
+from receval_nb.datasets.simulation import GENRES, simulate
+from receval_nb.models.lookup import make_model
+from receval_nb.protocols.click import Click
+from receval_nb.protocols.interface import is_deterministic, require_model
+from receval_nb.protocols.next_item import NextItem
+from receval_nb.protocols.split import Split
+from receval_nb.scoring.loop import fit
+from receval_nb.scoring.scorer import Scorer, agree, sample_rows
+
+
+def check_model(model: Any, split: Split | None = None, *, task: str = "ranking") -> list[str]:
+    """Check a model's shape, finite scores, repeatability and independence from the batch.
+
+    The model is fitted on `split`, or else on a small simulated log for `task` ("ranking" or "click").
+    Only validation queries are scored. Returns the checks that passed; raises `InputError` otherwise.
+    """
+    require_choice("task", task, ("ranking", "click"))
+    split = split or _small_split(task)
+    model = make_model(model, split.train.task)
+    name = type(model).__name__
+    require_model(name, model)
+    if not len(split.validation):
+        raise InputError("This split has no validation queries to check on. Leave it out to use a simulated one.")
+    queries = split.validation.queries
+    rows = sample_rows(queries)
+
+    def scorer(seed: int) -> Scorer:
+        return Scorer(name, fit(split, name, model, seed)[0], split.train)
+
+    score = scorer(0)
+    first = score(queries.take(rows)).copy()
+    faults = []
+    if not agree(first, score(queries.take(rows))):
+        faults.append("gives other scores when asked twice. Turn off dropout, and keep no state in score.")
+    else:
+        backwards = score(queries.take(rows[::-1]))[::-1].copy()
+        alone = np.vstack([score(queries.take(rows[i : i + 1])).copy() for i in range(len(rows))])
+        if not agree(first, backwards) or not agree(first, alone):
+            faults.append(
+                "gives a query other scores in another batch or order. Look for padding that is not masked, "
+                "and for statistics or random draws shared across the batch."
+            )
+    if not agree(first, scorer(0)(queries.take(rows))):
+        faults.append("gives other scores when fitted again with the same seed. Draw all randomness from `seed`.")
+    elif is_deterministic(model) and not agree(first, scorer(1)(queries.take(rows))):
+        faults.append("declares deterministic = True, but its scores depend on the seed. Remove the declaration.")
+    raise_all([f"Model {name!r} {fault}" for fault in faults])
+    return ["shape", "finite scores", "repeatability", "independence from the batch"]
+
+
+def _small_split(task: str) -> Split:
+    world = simulate(users=120, items=96)
+    categories = pd.DataFrame({"item": range(world.n_items)}).assign(category=lambda frame: frame["item"] % GENRES)
+    data = read_log(world.events, friends=world.friends, categories=categories, simulated=True)
+    return (Click() if task == "click" else NextItem()).split(data)

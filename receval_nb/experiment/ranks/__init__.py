@@ -1,4 +1,0 @@
-"""Three ways to the same exact ranks: from blocks of scores, from vectors, and from shared and sparse parts.
-
-Each returns, per target, the candidates above and tied with it; and per query, its candidate count and top items.
-"""

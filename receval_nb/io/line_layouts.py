@@ -1,0 +1,87 @@
+"""Text files without a header, whose lines have a layout of their own: sequences of items, and TREC's."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from receval_nb.common.errors import InputError
+from receval_nb.io.columns import Role, candidates
+from receval_nb.io.delimited import find_header
+from receval_nb.io.formats import is_json
+from receval_nb.io.ids import TEXT
+from receval_nb.io.list_cells import PLACE
+from receval_nb.io.table import InputTable
+from receval_nb.io.table_spec import Described
+from receval_nb.io.text import TextFile
+
+#: Lines of one width may be a table's rows, unless they are longer than this.
+_WIDEST_TABLE = 8
+
+
+def are_sequences(text: TextFile, roles: Mapping[str, Role], given: Described) -> bool:
+    """No header, and either one line for each user or bare `user item` pairs."""
+    if given.layout != "auto":
+        return given.layout == "sequences"
+    header = find_header(text, roles, given.sep)
+    is_named = any(role.chosen is not None or candidates(header.cells, name, role) for name, role in roles.items())
+    if is_named or is_json(text) or (header.separator not in " \t" and len(header.cells) > 1):
+        return False
+    cells = _lines(text).str.split()
+    widths = cells.str.len()
+    if (widths == 2).all():
+        return bool(cells.explode().str.isdigit().all())
+    if not cells.str[0].is_unique or widths.max() < 2:
+        return False
+    if (
+        widths.nunique() == 1
+        and 2 < widths.iloc[0] <= _WIDEST_TABLE
+        and not _are_alike(np.array(cells.tolist())[:, 1:])
+    ):
+        raise InputError(
+            f"{text.file} has no header, and {widths.iloc[0]} fields on each line: a table, or lines of `user item "
+            "item ...`. For a table, give each column's position from 0; otherwise set layout='sequences'."
+        )
+    return True
+
+
+def read_sequences(text: TextFile) -> InputTable:
+    """A line without items gives one row, whose item is empty."""
+    cells = _lines(text).str.strip(",").str.split(r"[,\s]+" if "," in text.content else r"\s+", regex=True)
+    frame = pd.DataFrame({"user": cells.str[0], "item": cells.str[1:]}).explode("item").fillna("").astype(TEXT)
+    note = f"{text.file.name} was read as lines of `user item item ...`."
+    frame[PLACE] = frame.groupby("user").cumcount() + 1
+    return InputTable(frame, str(text.file), text.file.source, notes=[*text.notes, note])
+
+
+def is_trec(text: TextFile, line_pattern: str, given: Described) -> bool:
+    """Most lines must have the layout, since one line of a file of sequences can have it by chance."""
+    if given.layout != "auto" or given.chosen:
+        return given.layout == "trec"
+    lines = pd.Series(text.start.split("\n")[:1000], dtype=TEXT).str.strip()
+    lines = lines[(lines != "") & ~lines.str.startswith("#")]
+    fitting = lines.str.fullmatch(line_pattern)
+    return bool(len(lines) and (fitting.mean() >= 0.9 or (fitting.any() and lines.str.contains(r"\sQ0\s").all())))
+
+
+def read_trec(text: TextFile, columns: Mapping[str, int], width: int) -> InputTable:
+    lines = _lines(text)
+    lines = lines[~lines.str.startswith("#")]
+    cells = lines.str.split()
+    note = f"{text.file.name} was read as TREC's format."
+    table = InputTable(pd.DataFrame({"line": lines}), str(text.file), text.file.source, notes=[*text.notes, note])
+    table.refuse(cells.str.len() != width, "line", f"a TREC line needs {width} fields", "Ids cannot hold spaces.")
+    return replace(table, frame=pd.DataFrame({role: cells.str[i] for role, i in columns.items()}).astype(TEXT))
+
+
+def _lines(text: TextFile) -> pd.Series:
+    """Those that are not empty, by their numbers."""
+    lines = pd.Series(text.content.split("\n"), dtype=TEXT).str.strip()
+    lines.index += 1
+    return lines[lines != ""]
+
+
+def _are_alike(columns: np.ndarray) -> bool:
+    """Columns of items share their values, as a rating or a time does not."""
+    return all(np.isin(own, np.delete(columns, i, axis=1)).mean() > 0.3 for i, own in enumerate(columns.T))

@@ -1,0 +1,168 @@
+"""One record for each metric. Results, tests and reports know a metric by its record alone."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from receval_nb.common.arrays import Array
+from receval_nb.common.errors import InputError
+from receval_nb.metrics import click_metrics, ranking_metrics
+
+
+class Asked(NamedTuple):
+    """A run's outcome, each query's user, and the choices that define a metric. A click metric's `k` is 0."""
+
+    outcome: Any
+    users: Array
+    k: int
+    recipe: str
+    gauc_weights: str
+
+
+@dataclass(frozen=True)
+class Metric:
+    """`by_user` gives a value for each user, whose mean is the metric."""
+
+    name: str
+    label: str
+    #: "ranking" or "click".
+    task: str
+    by_user: Callable[[Asked], Array]
+    #: 1 if higher is better, -1 if lower is.
+    direction: int = 1
+    bounds: tuple[float, float] = (0, 1)
+    #: The default margin of equivalence: in the metric's units or, if `relative`, as a share of the baseline's score.
+    margin: float = 0.001
+    relative: bool = False
+    #: How the methods paragraph names it, if not by its label.
+    phrase: str = ""
+    #: Whether every report has it. The others are computed on request, and reported if one of them is primary.
+    usual: bool = True
+    #: What it is, for a reader who does not know it.
+    meaning: str = ""
+    #: The key of its source in references.bib.
+    citation: str = ""
+
+
+def _of_ranks(name: str, label: str, by_query: Callable[..., Array], meaning: str, **options: Any) -> Metric:
+    def by_user(asked: Asked) -> Array:
+        ranks = asked.outcome
+        chosen = {"recipe": asked.recipe, "gains": ranks.gains} if by_query is ranking_metrics.ndcg else {}
+        values = by_query(ranks.above, ranks.tied, k=asked.k, query=ranks.query, **chosen)
+        return click_metrics.ratio_by_user(np.bincount(asked.users, values), np.bincount(asked.users))
+
+    return Metric(name, label, "ranking", by_user, margin=0.01, relative=True, meaning=meaning, **options)
+
+
+def _auc(asked: Asked) -> Array:
+    return click_metrics.auc_by_user(asked.outcome.labels, asked.outcome.scores, asked.users, recipe=asked.recipe)
+
+
+def _gauc(asked: Asked) -> Array:
+    rows = asked.outcome
+    return click_metrics.gauc_by_user(
+        rows.labels, rows.scores, asked.users, weights=asked.gauc_weights, recipe=asked.recipe
+    )
+
+
+def _impression_auc(asked: Asked) -> Array:
+    rows = asked.outcome
+    if rows.impressions is None:
+        raise InputError("gAUC by impression needs a truth whose query column groups the rows. Use gauc.")
+    options = {"weights": asked.gauc_weights, "recipe": asked.recipe}
+    return click_metrics.impression_auc_by_user(rows.labels, rows.scores, asked.users, rows.impressions, **options)
+
+
+def _logloss(asked: Asked) -> Array:
+    return click_metrics.logloss_by_user(asked.outcome.labels, asked.outcome.scores, asked.users)
+
+
+METRICS = (
+    _of_ranks(
+        "recall", "Recall", ranking_metrics.recall, "the share of held-out items that a model ranks in its top {k}"
+    ),
+    _of_ranks(
+        "ndcg",
+        "NDCG",
+        ranking_metrics.ndcg,
+        "the credit for held-out items in the top {k}: 1 at the top, and less further down",
+        citation="jarvelin2002",
+    ),
+    _of_ranks(
+        "mrr", "MRR", ranking_metrics.mrr, "one over the place of the first held-out item, if that is in the top {k}"
+    ),
+    _of_ranks(
+        "hit", "Hit", ranking_metrics.hit, "the share of lists with a held-out item in their top {k}", usual=False
+    ),
+    _of_ranks(
+        "precision",
+        "Precision",
+        ranking_metrics.precision,
+        "the share of the top {k} that are held-out items",
+        usual=False,
+    ),
+    _of_ranks(
+        "map",
+        "MAP",
+        ranking_metrics.average_precision,
+        "the mean precision at each held-out item in the top {k}",
+        usual=False,
+    ),
+    Metric(
+        "auc",
+        "AUC",
+        "click",
+        _auc,
+        phrase="pooled AUC",
+        meaning="the chance that a click scores above a non-click",
+        citation="delong1988",
+    ),
+    Metric(
+        "gauc",
+        "gAUC",
+        "click",
+        _gauc,
+        phrase="gAUC (users weighted {weights})",
+        meaning="the chance that a user's click scores above their non-click",
+        citation="zhou2018",
+    ),
+    Metric("impression_auc", "gAUC by impression", "click", _impression_auc, usual=False),
+    Metric(
+        "logloss",
+        "Logloss",
+        "click",
+        _logloss,
+        direction=-1,
+        bounds=(0, np.inf),
+        meaning="the error of the predicted probabilities, so lower is better",
+        phrase="logloss (probabilities clipped at 1e-7)",
+    ),
+)
+
+
+def canonical(metric: str) -> str:
+    """
+    >>> canonical("HR@10")
+    'hit@10'
+    """
+    return re.sub("^hr@", "hit@", metric.lower())
+
+
+def record(metric: str) -> Metric:
+    """The record of a metric, which may be named with its cut-off."""
+    return next(each for each in METRICS if each.name == canonical(metric).partition("@")[0])
+
+
+def label(metric: str) -> str:
+    """
+    >>> label("ndcg@10"), label("gauc")
+    ('NDCG@10', 'gAUC')
+    """
+    return record(metric).label + "".join(metric.partition("@")[1:])
+
+
+def direction(metric: str) -> int:
+    return record(metric).direction

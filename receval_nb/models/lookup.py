@@ -1,0 +1,227 @@
+"""Finding and making models: from a name, a mapping of options, or an object."""
+
+import importlib.util
+import inspect
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from receval_nb.common.errors import InputError, raise_all, require_choice, suggest
+from receval_nb.common.option_types import imported
+from receval_nb.models.click_baselines import ClickPopularity, Constant, Logistic
+from receval_nb.models.counting import (
+    Friends,
+    Markov,
+    OwnHistory,
+    Popularity,
+    Random,
+    RecentPopularity,
+    SequentialRules,
+)
+from receval_nb.models.grids import expand, is_grid
+from receval_nb.models.linear import EASE, SVD
+from receval_nb.models.neighbours import ItemKNN, SessionKNN
+from receval_nb.protocols.inputs import Train
+from receval_nb.protocols.interface import Configurable, require_model
+from receval_nb.results.run import GridCell
+from receval_nb.results.tuning import Trial
+
+_RANKERS: dict[str, type] = {
+    "random": Random,
+    "popularity": Popularity,
+    "markov": Markov,
+    "own_history": OwnHistory,
+    "item_knn": ItemKNN,
+    "svd": SVD,
+    "friends": Friends,
+    "recent_popularity": RecentPopularity,
+    "sequential_rules": SequentialRules,
+    "session_knn": SessionKNN,
+    "ease": EASE,
+}
+BUILT_IN: dict[str, dict[str, type]] = {
+    "ranking": _RANKERS,
+    "click": _RANKERS | {"constant": Constant, "popularity": ClickPopularity, "logistic": Logistic},
+}
+# Named rather than imported, since they need torch.
+_NEURAL_RANKERS = {
+    "bpr": "factors:BPR",
+    "fpmc": "factors:FPMC",
+    "gru4rec": "gru4rec:GRU4Rec",
+    "sasrec": "sasrec:SASRec",
+    "bert4rec": "bert4rec:BERT4Rec",
+    "tisasrec": "tisasrec:TiSASRec",
+    "diffnet": "diffnet:DiffNet",
+    "sten": "sten:STENReconstruction",
+    "hstu": "hstu:HSTU",
+    "cosine_sasrec": "cosine_sasrec:CosineSASRec",
+}
+_BACKBONES = {
+    "din": "click.din:DIN",
+    "dien": "click.dien:DIEN",
+    "bst": "click.bst:BST",
+    "dmin": "click.dmin:DMIN",
+    "sasrec": "click.sasrec:ClickSASRec",
+}
+NEURAL = {"ranking": _NEURAL_RANKERS, "click": _BACKBONES}
+_RESERVED = ("name", "seeds", "variant_of", "optional")
+
+
+class Contender(NamedTuple):
+    """A model, and its part in an experiment."""
+
+    model: Any
+    #: The model's own seeds, or None for the experiment's.
+    seeds: Any = None
+    cell: GridCell | None = None
+    variant_of: str = ""
+    name: str = ""
+    #: Whether to leave it out, with a note, if its `obstacle(train)` says that the data does not allow it.
+    optional: bool = False
+    #: What validation chose among its preset's candidates, in a sentence; and each one's score.
+    choice: str = ""
+    tried: tuple[Trial, ...] = ()
+    #: The name that the model has unless it is given one, such as "sasrec".
+    key: str = ""
+
+
+def resolve(models: Any, task: str, neural: Mapping[str, Any] | None = None) -> dict[str, Contender]:
+    """Models by their display names.
+
+    `models` is a list, or a mapping from display name to model. Each model is an object, a built-in name,
+    "package.module:Class", or a mapping with one of those under "model", and beside it options,
+    a "name", "seeds", "variant_of" and "optional". A list may also hold one grid.
+    `neural` holds options for all models built on `rv.nn`; a model's own come first.
+
+    >>> list(resolve(["markov", {"model": "svd", "factors": 8}, {"model": "svd", "name": "wide"}], "ranking"))
+    ['markov', 'svd(factors=8)', 'wide']
+    """
+    given = listed(models)
+    names = [each.name for each in given]
+    resolved: dict[str, Contender] = {}
+    faults = [] if given else [f"No models were given. The built-in ones are: {', '.join(BUILT_IN[task])}."]
+    for each in given:
+        try:
+            if names.count(each.name) > 1 or not each.name.strip():
+                raise InputError(
+                    f"The model name {each.name!r} is empty or used twice. Give each model a name of its own."
+                )
+            if each.variant_of:
+                require_choice(
+                    f"The variant_of of {each.name}", each.variant_of, [name for name in names if name != each.name]
+                )
+            resolved[each.name] = made(each, task, neural)
+        except InputError as error:
+            faults += error.faults
+    raise_all(list(dict.fromkeys(faults)))
+    return resolved
+
+
+def made(contender: Contender, task: str, neural: Mapping[str, Any] | None) -> Contender:
+    """Return the contender with a model object in place of its entry."""
+    model = make_model(contender.model, task, neural)
+    require_model(contender.name, model)
+    reference = contender.model["model"] if isinstance(contender.model, Mapping) else contender.model
+    return contender._replace(model=model, key=contender.key or _default_name(reference))
+
+
+def obstacle_of(contender: Contender, train: Train) -> str:
+    """Why the data does not allow a built-in baseline, or nothing."""
+    entry = contender.model if isinstance(contender.model, Mapping) else {"model": contender.model}
+    if not isinstance(entry.get("model"), str) or not hasattr(BUILT_IN[train.task].get(entry["model"]), "obstacle"):
+        return ""
+    return make_model({key: value for key, value in entry.items() if key != "search"}, train.task).obstacle(train)
+
+
+def is_built_in(name: str) -> bool:
+    return any(name in BUILT_IN[task] or name in NEURAL[task] for task in BUILT_IN)
+
+
+def is_by_name(models: Any) -> bool:
+    """Whether this is a mapping from display name to model, rather than a list or one model's options."""
+    return isinstance(models, Mapping) and not isinstance(models.get("model"), str) and not is_grid(models)
+
+
+def listed(models: Any) -> list[Contender]:
+    """The models as they were given: none is made yet."""
+    if is_by_name(models):
+        return [_contender(entry, None)._replace(name=str(name)) for name, entry in models.items()]
+    single = isinstance(models, str | Mapping | Contender) or not isinstance(models, Iterable)
+    given = [models] if single else list(models)
+    if sum(map(is_grid, given)) > 1:
+        raise InputError("An experiment has one grid at most. Give each grid a run of its own in the batch file.")
+    cells = [each for entry in given for each in (expand(entry) if is_grid(entry) else [(None, entry)])]
+    return [_contender(entry, cell) for cell, entry in cells]
+
+
+def _contender(entry: Any, cell: GridCell | None) -> Contender:
+    if isinstance(entry, Contender):
+        return entry
+    beside = entry if isinstance(entry, Mapping) else {}
+    return Contender(
+        entry,
+        beside.get("seeds"),
+        cell,
+        beside.get("variant_of", ""),
+        _default_name(entry),
+        beside.get("optional") is True,
+    )
+
+
+def make_model(entry: Any, task: str, neural: Mapping[str, Any] | None = None) -> Any:
+    options = {k: v for k, v in entry.items() if k not in _RESERVED} if isinstance(entry, Mapping) else {"model": entry}
+    reference = options.pop("model", None)
+    if reference is None:
+        raise InputError(f"{entry!r} names no model. Write it like {{'model': 'svd', 'factors': 32}}.")
+    if "search" in options:
+        raise InputError(f"{_default_name(reference)} has a search, which must run first: set trials, or use rv.tune.")
+    found = maker(reference, task)
+    if isinstance(found, Configurable):
+        return (
+            found(**{**(neural or {}), **options})
+            if isinstance(found, type)
+            else found.configured(neural or {}, options)
+        )
+    if not isinstance(reference, str):
+        if options:
+            raise InputError(f"Options cannot stand beside a model that is already made: {', '.join(options)}.")
+        return reference
+    signature = inspect.signature(found)
+    try:
+        signature.bind(**options)
+    except TypeError as error:
+        unknown = next((option for option in options if option not in signature.parameters), "")
+        raise InputError(f"Options of {reference}: {error}. {suggest(unknown, signature.parameters)}") from None
+    model = found(**options)
+    return model.configured(neural or {}, {}) if isinstance(model, Configurable) else model
+
+
+def maker(reference: Any, task: str) -> Any:
+    """The class or function that a name stands for, or the model itself. A torch module's class becomes a model."""
+    if isinstance(reference, str) and ":" not in reference:
+        require_choice(f"A built-in {task} model", reference, [*BUILT_IN[task], *NEURAL[task]])
+        if reference in BUILT_IN[task]:
+            return BUILT_IN[task][reference]
+        if importlib.util.find_spec("torch") is None:
+            raise InputError(f'{reference} needs torch. In the project\'s folder, run: pip install ".[neural]"')
+        reference = f"receval_nb.models.neural.{NEURAL[task][reference]}"
+    found = imported(reference) if isinstance(reference, str) else reference
+    if isinstance(found, type) and hasattr(found, "named_parameters") and not hasattr(found, "fit"):
+        return imported("receval_nb.nn:NextItemModel")(found)
+    return found
+
+
+def _default_name(entry: Any) -> str:
+    if isinstance(entry, str):
+        return entry.rpartition(":")[2]
+    if not isinstance(entry, Mapping):
+        if isinstance(entry, Configurable) and not isinstance(entry, type):
+            return entry.label
+        return entry.__name__ if isinstance(entry, type) else type(entry).__name__
+    # Options that may be paths stay out of the name, since names appear in reports.
+    shown = [
+        f"{k}={getattr(v, '__name__', v)}"
+        for k, v in entry.items()
+        if k not in ("model", "search", *_RESERVED) and not re.search(r"[/\\]", str(v))
+    ]
+    return str(entry.get("name", _default_name(entry.get("model", "")) + (f"({', '.join(shown)})" if shown else "")))

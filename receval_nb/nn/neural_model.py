@@ -1,0 +1,187 @@
+"""`NeuralModel`: a network and its options, behind the ordinary model interface."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from torch import nn
+
+from receval_nb.common.cautions import Caution
+from receval_nb.common.errors import InputError, require_choice
+from receval_nb.common.option_types import Amount, Count, Share, check_options
+from receval_nb.nn import devices
+from receval_nb.nn.encodings import CITATIONS
+from receval_nb.nn.trainer import Epoch, Trainer, packed, unpacked
+from receval_nb.protocols.inputs import Train
+from receval_nb.protocols.interface import Checkpoint, ModelInfo, Validate
+
+_WEIGHTS = "weights.safetensors"
+PRESETS = ("standard", "small", "paper")
+
+
+class _WithPreset(type):
+    """Lays the options that are given over those of the preset, and remembers which they were."""
+
+    def __call__(cls, *arguments: Any, preset: str | None = None, **given: Any) -> Any:
+        require_choice("preset", preset or PRESETS[0], PRESETS)
+        settings: dict[str, Any] = {}
+        for base in reversed(cls.__mro__):
+            settings = {name: value for name, value in settings.items() if name not in vars(base)}
+            settings |= vars(base).get((preset or PRESETS[0]).upper(), {})
+        model = super().__call__(**settings | cls.sorted_options(*arguments, **given))  # type: ignore[attr-defined]
+        model.preset = preset or PRESETS[0]
+        model._called_with = arguments, given | ({"preset": preset} if preset else {})
+        return model
+
+
+@dataclass(kw_only=True)
+class NeuralModel(metaclass=_WithPreset):
+    """The fields' defaults are the `small` preset. docs/neural-models.md explains each option."""
+
+    TASK: ClassVar[str]
+    #: The other presets. A class's own settings, and its own fields' defaults, are laid over those of its bases.
+    STANDARD: ClassVar[Mapping[str, Any]] = {}
+    PAPER: ClassVar[Mapping[str, Any]] = {}
+    #: Under `standard`, validation chooses one of these for each dataset, unless their first option is given.
+    CHOICES: ClassVar[Sequence[Mapping[str, Any]]] = ()
+    #: What `search: default` tunes.
+    SEARCH: ClassVar[Mapping[str, Any]] = {}
+
+    #: What a built-in model states of itself, and how its `paper` preset departs from its authors' settings.
+    PUBLISHED: ClassVar[ModelInfo] = ModelInfo()
+    PAPER_DEPARTURES: ClassVar[Sequence[str]] = ()
+    #: The arguments and options that the class was called with; each model has its own.
+    _called_with: ClassVar[tuple[tuple[Any, ...], dict[str, Any]]]
+
+    preset: str = field(default="small", init=False)
+    width: Count = 32
+    length: Count = 50
+    dropout: Share = 0.3
+    learning_rate: Amount = 0.003
+    anneal: bool = False
+    rate_drop: Share = 0.0
+    weight_decay: Amount = 0.0
+    clip: Amount = 0.0
+    batch_size: Count | None = 128
+    pieces: Count = 1
+    epochs: Count = 60
+    patience: Count = 6
+    validate_every: Count = 1
+    device: str = "auto"
+    threads: Count | None = None
+
+    @classmethod
+    def sorted_options(cls, *arguments: Any, **given: Any) -> dict[str, Any]:
+        """From what the class was called with, to its fields."""
+        for name in given:
+            require_choice(f"An option of {cls.__name__}", name, [each.name for each in fields(cls) if each.init])
+        if arguments:
+            raise InputError(f"{cls.__name__} takes its options by name, such as epochs=20.")
+        # A rate that drops takes the place of a preset's falling one.
+        return ({"anneal": False} if given.get("rate_drop") else {}) | given
+
+    def __post_init__(self) -> None:
+        check_options(self)
+        devices.require_device_name(self.device)
+        if self.anneal and self.rate_drop:
+            raise InputError("anneal and rate_drop both set the learning rate. Turn one of them off.")
+
+    @property
+    def label(self) -> str:
+        """Its name in messages, and in an experiment that gives it no other."""
+        return type(self).__name__
+
+    @property
+    def model_info(self) -> ModelInfo:
+        """Its name, citation and departures, under its present preset and position encoding."""
+        departures = [*self.PUBLISHED.departures, *(self.PAPER_DEPARTURES if self.preset == "paper" else ())]
+        cited = [self.PUBLISHED.citation, CITATIONS.get(str(getattr(self, "encoding", "")), "")]
+        return replace(self.PUBLISHED, citation="\n\n".join(cited).strip(), departures=departures)
+
+    def configured(self, shared: Mapping[str, Any], options: Mapping[str, Any]) -> Self:
+        """A new model, with `shared` options under its own, and further `options` over them."""
+        return type(self)(*self._called_with[0], **{**shared, **self.stated, **options})
+
+    def choices(self) -> Sequence[Mapping[str, Any]]:
+        """The settings that validation has yet to choose among."""
+        given = self.stated
+        if self.preset != "standard" or not self.CHOICES or next(iter(self.CHOICES[0])) in given:
+            return ()
+        return [{name: value for name, value in each.items() if name not in given} for each in self.CHOICES]
+
+    def build(self, train: Train) -> nn.Module:
+        """The network, on the CPU. It becomes `self.network`."""
+        raise NotImplementedError
+
+    def objective(self, train: Train, rng: np.random.Generator) -> Epoch:
+        """One epoch's number of steps, and a function that walks through them."""
+        raise NotImplementedError
+
+    def history_length(self, train: Train) -> int:
+        """The most events that the network reads."""
+        return min(self.length, train.context or self.length)
+
+    def fit(self, train: Train, *, seed: int, validate: Validate) -> None:
+        """Train, and keep the weights of the epoch that validates best."""
+        if train.task != self.TASK:
+            kind, protocol = ("next-item", "NextItem") if self.TASK == "ranking" else ("click", "Click")
+            raise InputError(f"{self.label} is a {kind} model. Use it with rv.{protocol}.")
+        checkpoint = vars(self).pop("_checkpoint", None)
+        with self._with_new_network(train, seed):
+            rng = np.random.default_rng(seed)
+            trainer = Trainer(self, self.network, self.objective(train, rng), rng)
+            trainer.run(lambda: validate(self), checkpoint)
+        self.validated_at = [epoch for epoch, _ in trainer.curve]
+        self.warnings = []
+        if trainer.was_improving:
+            fact = f"a run reached its limit of {self.epochs} epochs while still improving."
+            self.warnings.append(Caution(fact, question="training"))
+
+    def resume_with(self, checkpoint: Checkpoint) -> None:
+        """Let the next `fit` go on from this checkpoint, and keep it up to date."""
+        self._checkpoint = checkpoint
+
+    def save(self, folder: Path) -> None:
+        """Write the weights, as safetensors."""
+        (folder / _WEIGHTS).write_bytes(packed(self.network.state_dict()))
+
+    def load(self, folder: Path, train: Train) -> None:
+        """Become the model that was saved, which trained on `train`."""
+        with self._with_new_network(train, 0):
+            self.network.load_state_dict(unpacked((folder / _WEIGHTS).read_bytes()))
+        self.network.eval()
+
+    def cache_key(self) -> object:
+        """Sums round differently with the number of threads, whether that was set here or left to torch."""
+        numerics = [str(torch.get_default_dtype()), torch.get_float32_matmul_precision()]
+        own = {name: value for name, value in vars(self).items() if name != "_called_with"}
+        return own | {"threads": self.threads or torch.get_num_threads(), "numerics": numerics}
+
+    @contextmanager
+    def scoring(self) -> Iterator[None]:
+        """Without gradients, and as repeatable as training."""
+        with torch.no_grad(), devices.repeatable(self.runs_on, self.threads):
+            yield
+
+    @property
+    def stated(self) -> dict[str, Any]:
+        """The options that the class was called with, and any that was assigned since."""
+        arguments, given = self._called_with
+        first = vars(type(self)(*arguments, **given))
+        now = {each.name: getattr(self, each.name) for each in fields(self) if each.init}
+        return given | {
+            name: value for name, value in now.items() if isinstance(value, int | float | str) and value != first[name]
+        }
+
+    @contextmanager
+    def _with_new_network(self, train: Train, seed: int) -> Iterator[None]:
+        self.runs_on = devices.settled(self.device)
+        self._length = self.history_length(train)
+        self._query_time = train.query_time
+        with devices.seeded(self.runs_on, seed), devices.repeatable(self.runs_on, self.threads):
+            self.network: Any = self.build(train).to(self.runs_on)
+            yield

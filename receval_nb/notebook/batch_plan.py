@@ -1,0 +1,140 @@
+"""From a command line or a batch file to checked entries. Every fault is found before anything runs."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from receval_nb.common.errors import InputError, raise_all, require_choice, suggest
+from receval_nb.io.sources import File
+from receval_nb.io.text import decode
+from receval_nb.notebook import parameter_types
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One notebook to run, and the folder for its report."""
+
+    name: str
+    notebook: Path
+    parameters: Mapping[str, Any]
+    folder: Path
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A batch has a title and an index page; a single notebook has neither."""
+
+    entries: list[Entry]
+    folder: Path
+    title: str | None = None
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """The most seconds that one cell may take; and a number of processes, or a scheduler's address, for the runs."""
+
+    timeout: int | None = None
+    executor: str = ""
+
+
+def plan(target: str, given: Mapping[str, Any], out: Path | None) -> Plan:
+    """`target` is a notebook's name or path, or a batch file. `given` holds values from the command line."""
+    given = dict(given)
+    here = Path.cwd()
+    if "out_dir" in given and out is not None:
+        raise InputError("Give the output folder once: either --out or -p out_dir.")
+    folder = Path(out or given.pop("out_dir", None) or Path("reports", Path(target).stem)).expanduser().absolute()
+    if Path(target).suffix.lower() in (".yml", ".yaml"):
+        return _batch(Path(target).expanduser().absolute(), given, folder)
+    notebook = _find(target, here)
+    return Plan([_entry(notebook.stem, notebook, [(given, here)], folder)], folder)
+
+
+def _find(name: str, base: Path) -> Path:
+    shipped = parameter_types.shipped_notebooks()
+    path = base / Path(name).expanduser()
+    if name in shipped:
+        return shipped[name]
+    if path.suffix != ".ipynb":
+        raise InputError(
+            f"There is no notebook called {name!r}. {suggest(name, shipped)} Or give a .ipynb or .yml file."
+        )
+    if not path.is_file():
+        raise InputError(f"{path} does not exist. Check the path.")
+    return next((ours for ours in shipped.values() if ours.samefile(path)), path)
+
+
+def _entry(name: str, notebook: Path, layers: list[tuple[Mapping[str, Any], Path]], folder: Path) -> Entry:
+    """Later layers win. Each has the folder that its relative paths start from."""
+    defaults = parameter_types.accepted(notebook)
+    values = dict[str, Any]()
+    for given, base in layers:
+        values |= parameter_types.anchored(parameter_types.typed(given, defaults), base)
+    return Entry(name, notebook, values | ({"out_dir": str(folder)} if "out_dir" in defaults else {}), folder)
+
+
+def _batch(path: Path, given: Mapping[str, Any], folder: Path) -> Plan:
+    if not path.is_file():
+        raise InputError(f"{path} does not exist. Check the path.")
+    file = File(path)
+    content = parameter_types.parse_yaml(decode(file, file.read(), None).content, str(path))
+    batch = _mapping(
+        {"runs": content} if isinstance(content, list) else content, str(path), ("title", "parameters", "runs")
+    )
+    if not isinstance(batch.get("runs"), list) or not batch["runs"]:
+        raise InputError(
+            f"{path} needs a list called runs, whose entries have a notebook, and may have a name and parameters."
+        )
+    shared = _mapping(batch.get("parameters") or {}, f"{path.name}: parameters")
+
+    entries: list[Entry] = []
+    faults = []
+    known = dict[str, Any]()
+    for number, written in enumerate(batch["runs"], 1):
+        try:
+            written = _mapping(
+                {"notebook": written} if isinstance(written, str) else written,
+                "An entry",
+                ("name", "notebook", "parameters"),
+            )
+            notebook = _find(str(written.get("notebook", "")), path.parent)
+            name = str(written.get("name", notebook.stem))
+            own = _mapping(written.get("parameters") or {}, "parameters")
+            known |= (declared := parameter_types.accepted(notebook))
+            if not re.fullmatch(r"[^./\\\0][^/\\\0]{0,100}", name) or name.lower() in [
+                "index.html",
+                *(entry.name.lower() for entry in entries),
+            ]:
+                raise InputError(f"The name {name!r} is taken, or cannot name a folder. Give the entry another.")
+            if "out_dir" in own or "out_dir" in shared:
+                raise InputError(
+                    "out_dir cannot be set in a batch. Each entry gets the folder of its name under --out."
+                )
+            common, typed_in = (
+                {key: value for key, value in layer.items() if key in declared} for layer in (shared, given)
+            )
+            entries.append(
+                _entry(
+                    name, notebook, [(common, path.parent), (own, path.parent), (typed_in, Path.cwd())], folder / name
+                )
+            )
+        except InputError as error:
+            faults += [f"{path.name}, entry {number}: {fault}" for fault in error.faults]
+    if known:
+        faults += [
+            f"No notebook in {path.name} has a parameter {key!r}. {suggest(key, known)}"
+            for key in {**shared, **given}
+            if key not in known
+        ]
+    raise_all(faults)
+    return Plan(entries, folder, str(batch.get("title") or path.stem))
+
+
+def _mapping(value: Any, what: str, keys: tuple[str, ...] = ()) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise InputError(f"{what} must hold `key: value` pairs, not {value!r:.60}.")
+    for key in value if keys else ():
+        require_choice(f"{what}: a key", key, keys)
+    return value

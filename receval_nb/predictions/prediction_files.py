@@ -1,0 +1,105 @@
+"""From files of predictions to one table for each model and seed."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from receval_nb.common.errors import InputError, examples, raise_all
+from receval_nb.io.columns import Role
+from receval_nb.io.formats import read_table
+from receval_nb.io.line_layouts import are_sequences, is_trec, read_sequences, read_trec
+from receval_nb.io.list_cells import PLACE
+from receval_nb.io.table import InputTable
+from receval_nb.io.table_spec import Described
+from receval_nb.io.text import TextFile
+from receval_nb.predictions.truth import Truth, with_items
+
+_RUN_LINE = r"\S+\s+(Q0|q0|0)\s+\S+\s+\d+\s+\S+\s+\S+"
+_OUR_QUERY = r"[0-9a-f]{10}-(test|validation)-\d+"
+_ROLES = {name: Role(required=False) for name in ("user", "query", "item", "listed", "score", "rank")}
+_ROLES |= {name: Role(required=False, idle=True) for name in ("model", "seed")}
+
+
+def read_predictions(given: Described, truth: Truth) -> InputTable:
+    def special(text: TextFile, roles: Mapping[str, Role], given: Described) -> InputTable | None:
+        if is_trec(text, _RUN_LINE, given):
+            return _by_query(read_trec(text, {"user": 0, "item": 2, "score": 4}, 6), truth)
+        if not are_sequences(text, roles, given):
+            return None
+        table = read_sequences(text)
+        return _by_query(table.take((table.frame["item"] != "").to_numpy()), truth)
+
+    table = read_table(given, _ROLES, special)
+    is_click = truth.study.measures.task == "click"
+    if not is_click and "score" in table and "item" not in table and "listed" not in table:  # as Kaggle's `prediction`
+        frame = table.frame.rename(columns={"score": "listed"})
+        if table.text("score").head(1000).str.contains(r"\S[\s,]+\S|\[").any():
+            table = replace(table, frame=frame, named=table.named | {"listed": table.named["score"]})
+    has_order = "score" in table or "rank" in table
+    table = with_items(
+        table, given.lists if given.lists is not None or has_order or "item" not in table else _is_spaced(table)
+    )
+    if PLACE in table and "score" not in table and "rank" not in table:
+        table.frame = table.frame.rename(columns={PLACE: "rank"})
+    one_row_each = is_click and "query" in table and len(truth.queries) == len(truth.answers)
+    needs = [("user", "query"), ("score",) if is_click else ("score", "rank"), *([] if one_row_each else [("item",)])]
+    raise_all(
+        [
+            f"{table.name} has no {' or '.join(names)} column; its header is {examples(table.header, 12)}. Name it "
+            f"with rv.columns(file, {names[0]}=...), or give its position from 0 if there is no header."
+            for names in needs
+            if not any(name in table for name in names)
+        ]
+    )
+    return table
+
+
+def runs_in(table: InputTable, name: str) -> dict[str, dict[int | None, InputTable]]:
+    """Each model's rows under each seed. `name` is the model's, if the user gave one; an unstated seed is None."""
+    if not name and "model" not in table:
+        raise InputError(
+            f"{table.name} has no model column. Give predictions by model, like {{'mine': ['seed0.csv', 'seed1.csv']}}."
+        )
+    by_model = {name: table}
+    if "model" in table and (not name or _holds_several(table, "model")):
+        by_model = _groups(table, "model")
+        by_model = {name: by_model[name]} if name in by_model else by_model
+    runs: dict[str, dict[int | None, InputTable]] = {}
+    for model, own in by_model.items():
+        if "seed" in own and _holds_several(own, "seed"):
+            own.refuse(
+                ~own.text("seed").str.fullmatch(r"\d+(\.0)?"), "seed", "the seed is no whole number", "Number them."
+            )
+            runs[model] = {int(float(seed)): rows for seed, rows in _groups(own, "seed").items()}
+        else:
+            runs[model] = {None: own}
+    return runs
+
+
+def _groups(table: InputTable, role: str) -> dict[str, InputTable]:
+    codes, names = table.coded(role)
+    return {name: table.take(np.flatnonzero(codes == code)) for code, name in enumerate(names)}
+
+
+def _holds_several(table: InputTable, role: str) -> bool:
+    """Whether this column tells runs apart, rather than saying which part of one model chose an item."""
+    if table.frame[role].nunique() < 2:
+        return False
+    asked = [each for each in ("user", "query") if each in table]
+    keys = ([*asked, each] for each in ("item", "rank") if each in table)
+    return "item" not in table or any(table.frame.duplicated(key).any() for key in keys)
+
+
+def _is_spaced(table: InputTable) -> bool | None:
+    """Without a score or a rank, only a list can give an order."""
+    return True if table.text("item").head(1000).str.contains(" ", regex=False).any() else None
+
+
+def _by_query(table: InputTable, truth: Truth) -> InputTable:
+    """A line starts with a user's id or with a query's."""
+    ids = table.frame["user"]
+    if truth.has_query_ids and (re.fullmatch(_OUR_QUERY, ids.iloc[0]) or ids.isin(truth.queries["query"]).any()):
+        return replace(table, frame=table.frame.rename(columns={"user": "query"}))
+    return table

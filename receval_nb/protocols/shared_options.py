@@ -1,0 +1,162 @@
+"""The options that both protocols share: their checks, and their part of the methods paragraph."""
+
+import html
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from receval_nb.common.cautions import Caution
+from receval_nb.common.errors import InputError, require_choice, require_int, require_share
+from receval_nb.datasets.dataset import Dataset
+from receval_nb.metrics.measures import Measures
+from receval_nb.protocols.periods import Periods, clean_time
+from receval_nb.protocols.timeline import Timeline, arrange
+
+USUAL_MINIMUM = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Protocol(ABC):
+    """docs/method.md explains each option. None and "auto" are settled when the data is split."""
+
+    min_user_events: int | None = None
+    min_item_events: int | None = None
+    filtering: str = "stable"
+    ties: str = "shuffle"
+    holdout: str = "auto"
+    test_share: float = 0.1
+    validation_share: float = 0.1
+    test_from: Any = None
+    filter_on: str = "training"
+    context: int | None = None
+    negatives: int | None = None
+    seed: int = 0
+    metric: str = ""
+    recipe: str = "paper"
+
+    def __post_init__(self) -> None:
+        require_choice("filtering", self.filtering, ("stable", "once"))
+        require_choice("ties", self.ties, ("shuffle", "file", "group"))
+        require_choice("filter_on", self.filter_on, ("training", "all"))
+        object.__setattr__(self, "test_from", clean_time(self.test_from))
+        for name, least in (("min_user_events", 0), ("min_item_events", 0), ("context", 1), ("negatives", 1)):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, require_int(name, getattr(self, name), least))
+        object.__setattr__(self, "seed", require_int("seed", self.seed, 0))
+        require_share("test_share", self.test_share)
+        require_share("validation_share", self.validation_share)
+        if self.test_share + self.validation_share >= 1:
+            raise InputError("test_share and validation_share leave nothing to train on. Lower them.")
+        self.measures()
+
+    @abstractmethod
+    def measures(self) -> Measures: ...
+
+    @abstractmethod
+    def split(self, data: Dataset) -> Any: ...
+
+    @abstractmethod
+    def _design(self, *, timeless: bool) -> str:
+        """The methods paragraph up to the metrics. `timeless` data has neither times nor ties."""
+
+    def describe(self) -> str:
+        """The methods paragraph."""
+        return f"{self._design(timeless=False)} {self.measures().describe()}"
+
+    def __str__(self) -> str:
+        return self.describe()
+
+    def _repr_html_(self) -> str:
+        return f"<p>{html.escape(self.describe())}</p>"
+
+    def but(self, **changes: Any) -> Self:
+        """A copy with some options changed."""
+        return replace(self, **changes)
+
+    def _with_defaults(self, data: Dataset, *, holdout: str, minimum: int) -> Self:
+        """Fill in what was left open, with the defaults that suit unsplit data of this kind."""
+        if not isinstance(data, Dataset):
+            raise InputError(f"A protocol splits a Dataset, not a {type(data).__name__}. Use rv.read_log first.")
+        if self.holdout == "given" and data.parts is None:
+            raise InputError("holdout='given' needs a supplied split: see `events` and `part` of rv.read_log.")
+        if data.parts is not None and self.holdout not in ("auto", "given"):
+            fact = f"{data.name} comes already split, so holdout={self.holdout!r} cannot apply."
+            raise InputError(Caution(fact, "Use 'auto'."))
+        if data.parts is not None:
+            holdout, minimum = "given", 1
+        asked = (self.min_user_events, self.min_item_events)
+        users, items = (minimum if least is None else least for least in asked)
+        if data.history is not None and max(users, items) > 1:
+            raise InputError(f"{data.name} comes with its histories and cannot be filtered. Leave the minimums unset.")
+        if self.holdout != "auto":
+            holdout = self.holdout
+        elif self.test_from is not None and data.parts is None:
+            holdout = "time"
+        if self.test_from is not None and holdout != "time":
+            raise InputError(
+                f"test_from is for a time split, and cannot apply with holdout={holdout!r}. Leave it unset."
+            )
+        if self.test_from is not None and self.test_share not in (0, Protocol.test_share):
+            raise InputError("test_from and test_share both say where the test period starts. Give one of them.")
+        idle = ["test_share", "validation_share"] if holdout in ("last", "given") else []
+        if holdout == "given" and self.measures().task == "click":
+            idle.remove("validation_share")
+        for name in idle:
+            if getattr(self, name) not in (0, getattr(Protocol, name)):
+                raise InputError(f"{name} has no effect with holdout={holdout!r}. Leave it, or choose another holdout.")
+        return replace(self, holdout=holdout, min_user_events=users, min_item_events=items)
+
+    def _arrange(self, data: Dataset, *, labelled: bool) -> Timeline:
+        periods = Periods(self.test_share, self.validation_share, self.test_from, self.filter_on)
+        return arrange(
+            data,
+            min_user=self.min_user_events or 1,
+            min_item=self.min_item_events or 1,
+            filtering=self.filtering,
+            ties=self.ties,
+            seed=self.seed,
+            labelled=labelled,
+            periods=periods if self.holdout == "time" else None,
+        )
+
+    def _generator(self, part: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, part])
+
+    def _describe_filter(self) -> str:
+        users, items = (USUAL_MINIMUM if n is None else n for n in (self.min_user_events, self.min_item_events))
+        if max(users, items) <= 1:
+            return "No user or item is filtered out."
+        rule = "repeatedly, until none is left"
+        if self.filtering == "once":
+            rule = "in one pass, and then any user who has fallen under the limit"
+        where = "In the training period, users" if self._filters_training else "Users"
+        return f"{where} with fewer than {users} events and items with fewer than {items} are removed {rule}."
+
+    @property
+    def _by_time(self) -> bool:
+        return self.holdout == "time" or self.test_from is not None
+
+    @property
+    def _filters_training(self) -> bool:
+        return self._by_time and self.filter_on == "training"
+
+    def _describe_order(self, *, timeless: bool) -> str:
+        rule = {
+            "shuffle": f"are put in a random order (seed {self.seed}) that depends on neither row order nor id order",
+            "file": "keep the order of the file",
+            "group": "stay on one side of the split and are predicted together",
+        }[self.ties]
+        ties = "The data has no times; its own order is kept." if timeless else f"Events that share a time {rule}."
+        return f"Rows that repeat a user, item and time are dropped. {self._describe_filter()} {ties}"
+
+    def _describe_time_split(self, *, keeps_new_items: bool = False) -> str:
+        validation = f"{self.validation_share * 100:g}%"
+        periods = f"the last {self.test_share * 100:g}% of events are the test period, and the {validation} before them"
+        if self.test_from is not None:
+            periods = f"events from {self.test_from} on are the test period, and the last {validation} of those before"
+        said = f"The data is cut at two global times: {periods} the validation period."
+        if self._filters_training and not keeps_new_items:
+            said += " The catalogue is that of the training period, and later events on other items are left out."
+        return said

@@ -1,0 +1,71 @@
+"""A score against one option: test scores along a grid's axis, and validation scores from tuning."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+import pandas as pd
+
+from receval_nb.report.across.studies import OneDataset
+from receval_nb.report.labels import column_name, metric_name, name_of, option_of
+from receval_nb.report.plotting import SMALL, canvas, column_look, name_lines, style
+from receval_nb.report.section import Figure
+
+_COLUMNS = ["dataset", "part", "series", "option", "setting", "metric", "value", "low", "high"]
+
+
+def option_scores(studies: Mapping[str, OneDataset], focus: str) -> pd.DataFrame:
+    rows = [[name, *row] for name, each in studies.items() for row in (*_of_grid(each), *_of_tuning(each, focus))]
+    table = pd.DataFrame(rows, columns=_COLUMNS)
+    return table[table.groupby(_COLUMNS[:4])["setting"].transform("nunique") > 1].reset_index(drop=True)
+
+
+def _of_grid(study: OneDataset) -> Iterator[list[object]]:
+    results = study.results
+    for model, cell in results.cells.items():
+        score = results.only([model]).summary(results.primary).iloc[0]
+        for label, series in (cell, cell[::-1]):
+            option, value = option_of(label) or ("", "")
+            if math.isfinite(setting := pd.to_numeric(value, errors="coerce")):
+                yield ["test", series, option, float(setting), *score[["metric", "value", "low", "high"]]]
+
+
+def _of_tuning(study: OneDataset, focus: str) -> Iterator[list[object]]:
+    """Yield the trials of the focus if it was tuned, and else those of every tuned model."""
+    if not (tuning := study.request.tuning):
+        return
+    trials = tuning.trials
+    for trial in (trials[trials["model"] == focus] if focus in tuning.chosen else trials).itertuples():
+        for option, setting in trial.options.items():
+            if type(setting) in (int, float) and not math.isnan(trial.validation):
+                yield ["validation", trial.model, option, setting, tuning.metric, trial.validation, math.nan, math.nan]
+
+
+def option_figures(studies: Mapping[str, OneDataset], table: pd.DataFrame) -> list[Figure]:
+    parts = table.groupby(["dataset", "part", "option"], sort=False)
+    return [_figure(number, studies[key[0]], rows) for number, (key, rows) in enumerate(parts, 1)]
+
+
+def _figure(number: int, study: OneDataset, rows: pd.DataFrame) -> Figure:
+    first = rows.iloc[0]
+    is_test = first["part"] == "test"
+    name = metric_name(study.results, first["metric"])
+    with canvas(SMALL, simulated=study.results.study.origin.simulated) as (figure, axes):
+        lines = {}
+        for place, (series, own) in enumerate(rows.sort_values("setting").groupby("series", sort=False)):
+            look = (
+                column_look(str(series), study.results.grid_columns)
+                if series in study.results.grid_columns
+                else style(place)
+            )
+            if not is_test:
+                look["linestyle"] = ""
+            axes.vlines(own["setting"], own["low"], own["high"], color=look["color"], linewidth=1.2)
+            shown = (column_name if is_test else name_of)(study.results, str(series))
+            (lines[shown],) = axes.plot(own["setting"], own["value"], markersize=5, **look)
+        if 0 < 16 * rows["setting"].min() <= rows["setting"].max():
+            axes.set_xscale("log")
+        axes.set(xlabel=first["option"], ylabel=f"{first['part'].capitalize()} {name}")
+        name_lines(figure, list(lines.values()), list(lines))
+    how = "with 95% intervals." if is_test else "one mark for each trial; other options varied too."
+    caption = f"{first['dataset']}: {first['part']} {name} against {first['option']}, {how}"
+    return Figure(f"option_{number}", figure, caption, small=True)

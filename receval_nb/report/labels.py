@@ -1,0 +1,88 @@
+"""What a page calls things. Models have their published names there, and their keys in files."""
+
+import re
+from collections.abc import Iterable
+
+from receval_nb.common.words import listing, several
+from receval_nb.metrics.definitions import label
+from receval_nb.results import Results
+from receval_nb.results.run import Run, is_named_after
+
+ENCODINGS = {"none": "no encoding", "naive": "learned position", "rope": "RoPE", "cope": "CoPE", "cape": "CAPE"}
+
+
+def _published(name: str, run: Run) -> str:
+    """Return the name with the model's published one in the place of its key: "STEN (no time)" for "sten (no time)"."""
+    if run.info.name and run.key and (name == run.key or is_named_after(name, run.key)):
+        return f"{run.info.name} {name.removeprefix(run.key).strip()}".strip()
+    return name
+
+
+def name_of(results: Results, model: str) -> str:
+    """Return a model's name on the page. Where two would share one, each keeps its key."""
+    name = _name(results, model)
+    return model if any(other != model and _name(results, other) == name for other in results.models) else name
+
+
+def names_of(results: Results, models: Iterable[str]) -> str:
+    return several((name_of(results, model) for model in models), "model")
+
+
+def _name(results: Results, model: str) -> str:
+    if model not in results.cells:
+        return _published(model, results.of(model)[0]) if model in results.models else model
+    row, column = results.cells[model]
+    return f"{row_name(results, row)} + {column_name(results, column)}"
+
+
+def is_of_encodings(results: Results) -> bool:
+    """Whether a grid's columns are position encodings."""
+    return any(column in ENCODINGS for _, column in results.cells.values())
+
+
+def row_word(results: Results) -> str:
+    return "backbone" if is_of_encodings(results) else "row"
+
+
+def column_name(results: Results, column: str) -> str:
+    return ENCODINGS.get(column) or _published(column, _run_in(results, column))
+
+
+def row_name(results: Results, row: str) -> str:
+    """Return a row's name. One that is an option's value, such as `blocks=2`, is named after its network too."""
+    run = _run_in(results, row)
+    is_option = option_of(row) and run.key and run.key != results.cells[run.model][1]
+    return f"{run.info.name or run.key} ({row})" if is_option else _published(row, run)
+
+
+def option_of(row_or_column: str) -> tuple[str, str] | None:
+    """Return the option and its value, if that is what a grid's row or column stands for: its key is `option=value`."""
+    found = re.fullmatch(r"(\w+)=(\S+)", row_or_column)
+    return found and (found[1], found[2])
+
+
+def _run_in(results: Results, row_or_column: str) -> Run:
+    return next(run for run in results.runs if row_or_column in results.cells.get(run.model, ()))
+
+
+def metric_name(results: Results, metric: str) -> str:
+    name = ("sampled " if results.study.sampled else "") + label(metric)
+    return f"{name} (time known)" if results.study.knows_target_time else name
+
+
+def titled(results: Results, model: str) -> str:
+    return name_of(results, model) + (" (a reconstruction)" if results.of(model)[0].reconstruction else "")
+
+
+def reconstructions(results: Results, models: Iterable[str]) -> str:
+    """Return the end of a caption that names the reconstructions, so that a table says so wherever it is pasted."""
+    rebuilt = [model for model in dict.fromkeys(models) if results.of(model)[0].reconstruction]
+    names = [
+        row_name(results, results.cells[model][0]) if model in results.cells else name_of(results, model)
+        for model in rebuilt
+    ]
+    names = list(dict.fromkeys(names))
+    if len(names) > 2 and set(rebuilt[1:]) <= set(results.variants(rebuilt[0])):
+        names = [names[0], "its variants"]
+    said = "is a reconstruction" if len(names) == 1 else "are reconstructions"
+    return f" {listing(names)} {said}, not the authors' own code." if names else ""

@@ -1,0 +1,117 @@
+"""`Request`: all that was asked of one report. Its sections are made from this alone, and it is stored with them."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from receval_nb.common.errors import InputError, require_choice
+from receval_nb.protocols.split import Split
+from receval_nb.results import Focus, Margin, Placebos, Results, Robustness, Shortcuts, Tuning
+from receval_nb.results.controls import Controls
+from receval_nb.results.run import Failure
+
+#: All that a stored report can ask to have called.
+_METHODS = ["summary", "compare", "power", "by", "beyond_accuracy", "claim", "t_test"]
+_METHODS += ["grid.effects", "grid.against_best", "grid.gains", "grid.power"]
+
+
+class Analysis(NamedTuple):
+    """A call that gives a table of numbers. It is stored with its rows, so that `verify` can make it again."""
+
+    subject: Results | Controls
+    method: str
+    #: The subject's models that take part, or None for all.
+    only: list[str] | None
+    arguments: Mapping[str, Any]
+
+    def compute(self) -> pd.DataFrame:
+        require_choice("An analysis", self.method, _METHODS)
+        subject: Any = self.subject
+        return attrgetter(self.method)(subject if self.only is None else subject.only(self.only))(**self.arguments)
+
+
+class Alternative(NamedTuple):
+    """The same models' results under another protocol, the names of this protocol and that one, and a remark."""
+
+    results: Results
+    own_name: str
+    name: str
+    text: str
+
+
+@dataclass(eq=False)
+class Request:
+    results: Results
+    split: Split | None = None
+    baseline: str = ""
+    margin: Margin = None
+    title: str = ""
+    command: str = ""
+    focus: Focus = field(default_factory=Focus)
+    #: The column of a grid that is judged, and the one that the others are compared with. Both are "" without a grid.
+    focus_column: str = ""
+    reference_column: str = ""
+    power_baseline: str = ""
+    #: The ways of grouping queries, beside the usual ones: each a trait's name, or a value for each user.
+    groupings: Mapping[str, str | pd.Series] = field(default_factory=dict)
+    robustness: Robustness | None = None
+    placebos: Placebos | None = None
+    shortcuts: Shortcuts | None = None
+    tuning: Tuning | None = None
+    alternative: Alternative | None = None
+    #: For each metric, the published score of each model; and how far they compare with ours.
+    published: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    published_text: str = ""
+    departures: Sequence[str] = ()
+    #: Each analysis that a section has asked for, with its rows.
+    analyses: dict[str, tuple[Analysis, pd.DataFrame]] = field(default_factory=dict)
+
+    def asking(self, **changes: Any) -> "Request":
+        """Return a copy with these fields changed. It keeps what has been computed."""
+        changed = copy.copy(self)
+        vars(changed).update({"analyses": dict(self.analyses)} | changes)
+        return changed
+
+    def with_grid(self, reference: str = "", focus: str = "") -> "Request":
+        """Return a copy that judges a grid, if there is one: by default its last column, against "none"."""
+        columns = self.results.grid_columns
+        if len(columns) < 2:
+            return self
+        for column in filter(None, (reference, focus)):
+            require_choice("The grid's column", column, columns)
+        others = [column for column in columns if column != focus]
+        reference = reference if reference in others else "none" if "none" in others else others[0]
+        focus = focus or [column for column in columns if column != reference][-1]
+        return self.asking(reference_column=reference, focus_column=focus, analyses={})
+
+    def analyse(
+        self, name: str, method: str, *, of: Any = None, only: Sequence[str] | None = None, **arguments: Any
+    ) -> pd.DataFrame:
+        """Call a method of the results, of `only` some of their models, or `of` something else; and note the call."""
+        analysis = Analysis(self.results if of is None else of, method, None if only is None else list(only), arguments)
+        self.analyses[name] = analysis, analysis.compute()
+        return self.analyses[name][1]
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        return self.results.summary()
+
+    @cached_property
+    def comparisons(self) -> pd.DataFrame:
+        return self.results.compare(self.baseline, margin=self.margin)
+
+    @property
+    def failures(self) -> list[Failure]:
+        """The runs that failed, under the study's own protocol or any other."""
+        others = [each for checked in (self.robustness, self.placebos) if checked for each in checked.results.values()]
+        others += [self.alternative.results] if self.alternative else []
+        return list(dict.fromkeys(failure for each in (self.results, *others) for failure in each.failures))
+
+    def require_same_split(self, fingerprint: str) -> None:
+        if fingerprint != self.results.study.fingerprint:
+            raise InputError("That was made on another split than this report's results. Use one split for both.")

@@ -1,0 +1,1 @@
+"""A report's folder: writing it safely, reading it back, and verifying it."""

@@ -1,0 +1,99 @@
+"""Writing a report's files. docs/formats.md describes them."""
+
+import html
+import os
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from IPython import get_ipython
+from IPython.display import display
+
+from receval_nb.common.errors import DataWarning, InputError
+from receval_nb.common.words import listing
+from receval_nb.io.files import PathLike, content_hash, file_hash, located, plain, write_json
+from receval_nb.report.latex import unprintable
+from receval_nb.report.page import render_page
+from receval_nb.report.plotting import undrawable
+from receval_nb.report.saved import folder
+from receval_nb.report.section import Figure, Section
+from receval_nb.report.tables import Table
+from receval_nb.results.outcome_files import FORMAT
+
+#: `verify` draws a report's tables and finding again. Raise this number with any change to their words or
+#: layout. Reports of another wording then have their numbers recomputed, and their words checked by hash.
+WORDING = 2
+
+
+def save(
+    out_dir: PathLike,
+    title: str,
+    sections: Sequence[Section],
+    record: Mapping[str, Any],
+    texts: Mapping[str, str],
+    write_outcomes: Callable[[Path], list[str]],
+) -> None:
+    """`texts` are further files. `write_outcomes` writes into a folder, and returns the files' names."""
+    if not out_dir:
+        raise InputError("out_dir is empty. Name a folder for the report, such as reports/mine.")
+    target = located(out_dir)
+    simulated = record["dataset"]["simulated"]
+    page = render_page(title, [section.rendered for section in sections], simulated=simulated)
+    files = {name: text.encode() for name, text in {folder.PAGE: page, **texts}.items()} | _files(sections)
+    with folder.staged(target) as stage:
+        names = {name: name if name == folder.PAGE else folder.free_name(target, name) for name in files}
+        for name, content in files.items():
+            (stage / name).parent.mkdir(exist_ok=True)
+            (stage / names[name]).write_bytes(content)
+        written = [*names.values(), *write_outcomes(stage)]
+        stored = plain({"format": FORMAT, "wording": WORDING, "title": title, **record, "files": written})
+        hashes = {
+            "keys": {key: content_hash(value) for key, value in stored.items()},
+            "files": {name: file_hash(stage / name) for name in written},
+        }
+        write_json(stage / folder.RESULTS, stored | {"hashes": hashes})
+    if renamed := [new for name, new in names.items() if new != name]:
+        said = f"{target} holds files of yours with the names of ours. They are untouched; ours are {listing(renamed)}."
+        warnings.warn(said, DataWarning, stacklevel=3)
+    _warn_of_characters(sections)
+    if hasattr(get_ipython(), "kernel"):
+        _announce(target / folder.PAGE, title, sections, simulated=simulated)
+
+
+def _files(sections: Sequence[Section]) -> dict[str, bytes]:
+    files = {}
+    for block in (block for section in sections for block in section.blocks):
+        if isinstance(block, Table):
+            files[f"tables/{block.name}.csv"] = block.csv().encode()
+            files[f"tables/{block.name}.tex"] = block.latex().encode()
+        elif isinstance(block, Figure):
+            files[f"figures/{block.name}.png"] = block.png
+            files[f"figures/{block.name}.pdf"] = block.pdf()
+    return files
+
+
+def _warn_of_characters(sections: Sequence[Section]) -> None:
+    blocks = [block for section in sections for block in section.blocks]
+    if odd := unprintable("".join(block.words for block in blocks if isinstance(block, Table))):
+        said = f"pdflatex cannot set {' '.join(sorted(odd)[:8])}, so the .tex files have code points. Edit them there."
+        warnings.warn(said, DataWarning, stacklevel=4)
+    if odd := undrawable("".join(block.words for block in blocks if isinstance(block, Figure))):
+        said = f"The figures' fonts lack {' '.join(sorted(odd)[:8])}. Install Noto Sans CJK, or choose other names."
+        warnings.warn(said, DataWarning, stacklevel=4)
+
+
+def _announce(page: Path, title: str, sections: Sequence[Section], *, simulated: bool) -> None:
+    """The executed notebook carries the whole page, for `receval render`."""
+    link = f'<a href="{quote(Path(os.path.relpath(page)).as_posix())}" target="_blank">{html.escape(str(page))}</a>'
+    said = "Saved {}, with its tables, figures and results.json."
+    carried = {
+        "title": title,
+        "simulated": simulated,
+        "report": sections[0].report,
+        "parts": [asdict(section.rendered) for section in sections],
+    }
+    shown = {"text/html": f'<p class="mathjax_ignore">{said.format(link)}</p>', "text/plain": said.format(page)}
+    display(shown, raw=True, metadata={"receval": carried})

@@ -1,0 +1,127 @@
+"""The methods: as the page's section, and as LaTeX with the BibTeX that it cites."""
+
+from collections.abc import Iterator, Sequence
+
+from receval_nb.common.references import entries_in, reference
+from receval_nb.common.words import count, listing
+from receval_nb.datasets.catalog import DEMO, PUBLISHERS
+from receval_nb.metrics.definitions import record
+from receval_nb.protocols.interface import ModelInfo
+from receval_nb.report.labels import column_name, name_of, names_of, reconstructions
+from receval_nb.report.latex import escape_latex
+from receval_nb.report.request import Request
+from receval_nb.report.section import Cited, Section
+from receval_nb.results import Results
+
+#: Pieces of text, some of which may be `Cited`.
+Paragraph = Sequence[str]
+
+
+def methods_section(request: Request, body: Sequence[Section]) -> Section:
+    paragraphs = [[_protocol(request.results)], *_paragraphs(request, body)]
+    return Section("methods", "Methods", ["".join(paragraph) for paragraph in paragraphs])
+
+
+def methods_files(request: Request, sections: Sequence[Section]) -> dict[str, str]:
+    results = request.results
+    paragraphs = [list(_opening(results)), [_protocol(results), *_sources(results)], *_paragraphs(request, sections)]
+    cited: dict[str, str] = {}
+
+    def in_latex(piece: str) -> str:
+        entries = entries_in(piece.citation) if isinstance(piece, Cited) else {}
+        cited.update(entries)
+        return escape_latex(piece) + (rf"~\cite{{{','.join(entries)}}}" if entries else "")
+
+    text = "\n\n".join("".join(map(in_latex, paragraph)) for paragraph in paragraphs)
+    return {"methods/methods.tex": text + "\n", "methods/references.bib": "\n\n".join(cited.values()) + "\n"}
+
+
+def _paragraphs(request: Request, sections: Sequence[Section]) -> list[Paragraph]:
+    results = request.results
+    own = [[_seeds_and_lengths(results)], list(_what_models_are(results)), list(_statistics(request))]
+    return list(filter(None, [*own, *(section.methods for section in sections)]))
+
+
+def _opening(results: Results) -> Iterator[str]:
+    yield "We evaluate "
+    for place, model in enumerate(results.models):
+        yield "" if not place else " and " if model == results.models[-1] else ", "
+        yield Cited(name_of(results, model), results.of(model)[0].info.citation)
+    publisher = PUBLISHERS.get(
+        "movielens" if results.study.origin.publisher == DEMO else results.study.origin.publisher
+    )
+    yield Cited(f" on {results.study.title}", reference(publisher.citation) if publisher and publisher.citation else "")
+    yield f".{reconstructions(results, results.models)}"
+
+
+def _protocol(results: Results) -> str:
+    study = results.study
+    data = ["The data is simulated."] if study.origin.simulated else []
+    data += [f"Only {kept[0].lower()}{kept[1:]} are kept." for kept in study.origin.selection]
+    return " ".join([*data, study.design, study.measures.describe()])
+
+
+def _sources(results: Results) -> Iterator[str]:
+    metrics = map(record, results.study.measures.families)
+    topics = {metric.label: metric.citation for metric in metrics if metric.citation}
+    for topic, key in (topics | ({"sampled metrics": "krichene2020"} if results.study.sampled else {})).items():
+        yield Cited(f" On {topic}, see", reference(key))
+        yield "."
+
+
+def _seeds_and_lengths(results: Results) -> str:
+    """Say which models ran, with how many seeds, and how much of a history the networks read."""
+    by_seeds: dict[str, list[str]] = {}
+    by_length: dict[str, list[str]] = {}
+    for model in results.models:
+        runs = results.of(model)
+        by_seeds.setdefault("no seed" if runs[0].deterministic else count(len(runs), "seed"), []).append(model)
+        if runs[0].preset and "length" in runs[0].settings:
+            by_length.setdefault(str(runs[0].settings["length"]), []).append(model)
+    groups = [
+        f"{listing(name_of(results, each) for each in models)}, with {seeds}" for seeds, models in by_seeds.items()
+    ]
+    said = [f"The models are {'; and '.join(groups)}."]
+    said += [f"{names_of(results, models)} read the last {n} events at most." for n, models in by_length.items()]
+    return " ".join(said)
+
+
+def _what_models_are(results: Results) -> Iterator[str]:
+    """Say how each model departs from its source, once for all that share it, such as a grid's row."""
+    sharing: dict[ModelInfo, list[str]] = {}
+    for model in results.models:
+        info = results.of(model)[0].info
+        if info.departures:
+            sharing.setdefault(ModelInfo(info.name, "", info.summary, info.departures), []).append(model)
+    for place, (info, models) in enumerate(sharing.items()):
+        shown = name_of(results, models[0])
+        subject = info.name or shown if len(models) > 1 else shown
+        if info.name and not subject.startswith(info.name):
+            subject += f", which is {info.name}"
+        yield " " * bool(place) + " ".join(filter(None, [f"{subject}:", info.summary, *info.departures]))
+
+
+def _statistics(request: Request) -> Iterator[str]:
+    results = request.results
+    primary = record(results.primary)
+    usual = f"{primary.margin:.0%} of the baseline's score" if primary.relative else f"{primary.margin:g}"
+    yield Cited("Intervals and two-sided tests follow Banerjee's rule", reference("banerjee1961"))
+    yield (
+        ": the variances over users and over each model's seeds are each weighted by their own quantile of Student's "
+        "t. Seeds are paired within a grid, and between a network and its ablations. Where few users differ, an "
+        "interval reaches at least 3 over the number of users. "
+    )
+    baseline = name_of(results, request.baseline)
+    yield Cited(f"Each model is compared with {baseline}, with Holm's correction", reference("holm1979"))
+    yield " over the models on each metric. A model is better or worse if the adjusted p is under 0.05, and "
+    yield Cited("equivalent if two one-sided tests", reference("schuirmann1987"))
+    yield f", adjusted the same way, put the difference within {usual if request.margin is None else request.margin}."
+    if request.reference_column:
+        yield (
+            f" The primary claim compares one column of the grid with {column_name(results, request.reference_column)}"
+            ", on the mean over the rows, with Holm's correction over the columns."
+        )
+    if request.focus.rivals:
+        yield f" The primary claim, that {name_of(results, request.focus.model)} is better than every rival, "
+        yield Cited("holds only if each single test rejects", reference("berger1982"))
+        yield ", so it needs no correction; its p is the largest of theirs."

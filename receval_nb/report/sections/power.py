@@ -1,0 +1,84 @@
+"""The section on what the study could have seen."""
+
+import math
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from receval_nb.common.words import count
+from receval_nb.report.labels import metric_name, name_of, row_word
+from receval_nb.report.request import Request
+from receval_nb.report.section import Section
+from receval_nb.report.sections.scores import model_column
+from receval_nb.report.tables import Column, decimals, number, numeric, tabulate
+
+
+def _power_table(request: Request) -> pd.DataFrame:
+    analyse = partial(request.analyse, margin=request.margin)
+    focus = request.focus
+    if request.reference_column and not request.power_baseline:
+        return analyse("power", "grid.power", reference=request.reference_column)
+    if (focus.rivals or focus.variants) and not request.power_baseline:
+        families = [("power", focus.rivals, False), ("power of ablations", focus.variants, True)]
+        tables = [
+            analyse(name, "power", only=[focus.model, *others], baseline=focus.model, corrected=corrected)
+            for name, others, corrected in families
+            if others
+        ]
+        return pd.concat(tables, ignore_index=True)
+    return analyse("power", "power", baseline=request.power_baseline or request.baseline)
+
+
+def power_section(request: Request) -> Section | None:
+    results = request.results
+    table = _power_table(request)
+    if not table["detectable"].notna().any():
+        return None
+    name = metric_name(results, results.primary)
+    places = decimals(pd.DataFrame({"low": 0, "high": table["detectable"]}))
+    base = pd.Series([results.values(model, results.primary).mean() for model in table["baseline"]]).mean()
+    typical = table["detectable"].median()
+    open_ones = table[table["seeds_needed"].notna()]
+    # A grid's claim is a mean over its rows, and this table is about its cells.
+    is_averaged = request.reference_column and not request.power_baseline and len(results.grid.rows) > 1
+    scope = f" on a single {row_word(results)}" if is_averaged else ""
+    said = f"This study would usually detect a difference in {name}{scope} of {number(typical, places)}"
+    said += f" ({typical / base:.1%} of the score), and might well miss a smaller one." if base else "."
+    limit = f"{typical / base:.{0 if typical > 0.1 * base else 1}%} of the score" if base else number(typical, places)
+    if (most := table["detectable"].max()) > 2 * (least := table["detectable"].min()):
+        said += f" Its tests differ: the limit runs from {number(least, places)} to {number(most, places)}."
+    if len(open_ones):
+        hopeless = int((open_ones["seeds_needed"] == math.inf).sum())
+        said += (
+            f" Of {count(len(open_ones), 'inconclusive verdict')}, more seeds could settle {len(open_ones) - hopeless}"
+            + (f"; {hopeless} would need more users." if hopeless else ".")
+        )
+    columns: list[Column] = [
+        model_column(results),
+        ("Against", lambda row: name_of(results, row.baseline)),
+        ("Detectable", lambda row: numeric(number(row.detectable, places))),
+        (
+            "Variance from seeds",
+            lambda row: numeric("unknown" if math.isnan(row.seed_share) else f"{row.seed_share:.0%}"),
+        ),
+        ("Seeds needed", lambda row: numeric(_seeds_needed(row))),
+    ]
+    caption = (
+        "The smallest difference that each test detects four times in five, at the strictest step of Holm's "
+        "correction where that applies. The variance that is not from seeds is from the sample of users. The seeds "
+        "needed assume that the observed difference is the true one, so they are a rough guide."
+    )
+    return Section(
+        "power",
+        "Could this study have seen it?",
+        [said, tabulate("power", caption, columns, table)],
+        answer=f"It would usually detect {limit}{scope}.",
+        caveat=f"the tests{scope} would usually miss a difference under {limit}",
+    )
+
+
+def _seeds_needed(row: Any) -> str:
+    if math.isnan(row.seeds_needed):
+        return "unknown" if row.verdict == "inconclusive" else "settled"
+    return "no number" if math.isinf(row.seeds_needed) else f"{row.seeds_needed:,.0f}"

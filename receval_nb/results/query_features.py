@@ -1,0 +1,43 @@
+"""The features of test queries and items that groups and lists need, so that results can outlive their split."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from receval_nb.common.arrays import Array
+from receval_nb.protocols.split import Split
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Traits:
+    #: A row per test query: history_length, item_popularity and, where they apply, friend_count and cold_user.
+    queries: pd.DataFrame
+    #: Each item's training events, indexed by its id.
+    popularity: pd.Series
+    #: Each item's title, if the data has any.
+    titles: pd.Index | None = None
+
+    def __repr__(self) -> str:
+        return f"<Traits of {len(self.queries):,} queries: {', '.join(self.queries)}>"
+
+    @classmethod
+    def of(cls, split: Split) -> "Traits":
+        """Return the features of a split's test queries."""
+        train, queries, targets = split.train, split.test.queries, split.test.targets
+        counts = np.bincount(train.items, minlength=train.n_items)
+        columns = {
+            "history_length": queries.lengths,
+            "item_popularity": counts[queries.items]
+            if targets is None
+            else np.bincount(targets.owners, counts[targets.flat]) / targets.lengths,
+        }
+        if len(followers := train.friend_index.edges.users):
+            columns["friend_count"] = np.bincount(followers, minlength=train.n_users)[queries.users]
+        if (cold := train.sequences.lengths[queries.users] == 0).any():
+            columns["cold_user"] = cold
+        return cls(pd.DataFrame(columns), pd.Series(counts, index=train.item_ids), split.data.titles)
+
+    def only(self, queries: Array) -> "Traits":
+        """Return the features of the queries that are marked True."""
+        return replace(self, queries=self.queries[queries].reset_index(drop=True))

@@ -1,0 +1,179 @@
+"""The scoring loop: from a model's scores, block by block, to outcomes."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from receval_nb.common.arrays import Array, Ragged, blocks, scramble
+from receval_nb.common.cautions import Caution
+from receval_nb.common.errors import InputError
+from receval_nb.metrics.definitions import direction
+from receval_nb.protocols.held_out import HeldOut
+from receval_nb.protocols.inputs import Queries
+from receval_nb.protocols.interface import Checkpoint, fresh_copy
+from receval_nb.protocols.split import Split
+from receval_nb.protocols.timeline import run_starts
+from receval_nb.results.run import TOP_ITEMS, Clicks, Ranks, renumbered
+from receval_nb.scoring.dense_ranks import Ranked, hidden, joined, rank_block
+from receval_nb.scoring.scorer import Scorer
+from receval_nb.scoring.sparse_ranks import Parts
+
+#: The most scores, and the most queries, in one block.
+BLOCK_CELLS = 1 << 21
+BLOCK_ROWS = 4096
+#: From this many items on, the quick ways of ranking repay their start-up.
+LARGE_CATALOGUE = 1 << 15
+_LARGE_UNLISTED = 1 << 11
+#: A user with more click rows than this has several in a batch; otherwise one such user would cost a call for each.
+_MOST_ROUNDS = 1024
+_ALONE = 8
+
+Tick = Callable[[float], None]
+Count = Callable[[Array], None]
+
+
+def fit(
+    split: Split, name: str, model: Any, seed: int, tick: Tick | None = None, checkpoint: Checkpoint | None = None
+) -> tuple[Any, list[float]]:
+    """A fitted copy of the model, and the validation values that it asked for."""
+    measures = split.study.measures
+    curve = checkpoint.curve if checkpoint else []
+
+    def validate(candidate: Any) -> float:
+        if not len(split.validation):
+            raise InputError(f"Model {name!r} asked to validate, but no user has enough events for a validation part.")
+        scored = outcome(Scorer(name, candidate, split.train), split.validation, listed=False)
+        value = scored.by_user(measures.primary, renumbered(split.validation.queries.users), measures).mean()
+        if np.isnan(value):
+            raise InputError(
+                f"{measures.primary} is undefined for model {name!r} on the validation part, which has one class, "
+                "or scores that are not probabilities. Choose another metric, or a larger validation_share."
+            )
+        curve.append(direction(measures.primary) * float(value))
+        if tick:
+            tick(len(curve) / (len(curve) + 20))  # the number of epochs is unknown, so the bar only creeps on
+        return curve[-1]
+
+    fitted = fresh_copy(name, model)
+    if checkpoint and hasattr(fitted, "resume_with"):
+        fitted.resume_with(checkpoint)
+    fitted.fit(split.train, seed=seed, validate=validate)
+    return fitted, curve
+
+
+def outcome(scorer: Scorer, part: HeldOut, tick: Tick | None = None, *, listed: bool = True) -> Ranks | Clicks:
+    """Score a part of a split. Without `listed`, the top items are left out."""
+    rounds = _rounds(part)
+    order = np.concatenate(rounds)
+    done = 0
+
+    def count(rows: Array) -> None:
+        nonlocal done
+        done += len(rows)
+        if tick:
+            tick(done / len(part))
+
+    back = np.argsort(order)
+    if part.labels is not None:
+        scores = [block[:, 0].copy() for rows in rounds for _, block in _blocks(scorer, part.queries, rows, count)]
+        return Clicks(part.labels, np.concatenate(scores)[back])
+    assert part.targets is not None
+    is_large = part.queries.n_items >= (LARGE_CATALOGUE if listed or scorer.items is not None else _LARGE_UNLISTED)
+    if part.queries.candidates is None and (scorer.on_device or is_large):
+        pieces = _rank_without_dense_rows(scorer, part, rounds, count, listed=listed)
+    else:
+        pieces = (piece for rows in rounds for piece in _rank_dense_rows(scorer, part, rows, count, listed=listed))
+    above, tied, candidates, top = joined(pieces)
+    by_query = np.argsort(np.repeat(order, part.targets.lengths[order]), kind="stable")
+    return Ranks(part.targets.owners.astype(np.int32), above[by_query], tied[by_query], candidates[back], top[back])
+
+
+def checked_outcome(
+    scorer: Scorer, part: HeldOut, tick: Tick | None, *, listed: bool
+) -> tuple[Ranks | Clicks, list[Caution]]:
+    """The outcome, and any warning. A few click rows are also scored alone, and must get the same scores."""
+    if part.labels is None:
+        return outcome(scorer, part, tick, listed=listed), []
+    rows = np.unique(np.linspace(0, len(part) - 1, _ALONE).astype(np.int64))
+    alone, again = (
+        np.array([scorer(part.queries.take(row), row).item() for row in rows[:, None]], dtype=float) for _ in range(2)
+    )
+    scored = outcome(scorer, part, tick)
+    assert isinstance(scored, Clicks)
+    scores = scored.scores.astype(np.float64)
+    rounding = 0.01 * np.ptp(scores) + 1e-6 * np.abs(scores).max()  # wide enough for half precision
+    if np.abs(alone - again).max() > rounding:
+        fact = "a row's score changes when it is asked for twice, so it may also depend on other rows."
+        return scored, [Caution(fact, question="leaks")]
+    if np.abs(alone - scores[rows]).max() > rounding:
+        raise InputError(
+            f"Model {scorer.name!r} gives a click row another score in a batch than alone, and other rows can give its "
+            "label away. Look for padding that is not masked, and for statistics shared across the batch."
+        )
+    return scored, []
+
+
+def _rounds(part: HeldOut) -> list[Array]:
+    """The queries in groups that hold at most one of each user, since one can give another's answer away.
+
+    A user's next-item queries come oldest first. Click rows come in an order that says nothing of their labels.
+    """
+    users = part.queries.users
+    rows = np.arange(len(users))
+    order = np.lexsort((rows if part.labels is None else scramble(rows), users))
+    turn = np.empty_like(rows)
+    turn[order] = rows - run_starts(users[order])
+    if part.labels is not None:
+        turn %= _MOST_ROUNDS
+    return np.split(np.argsort(turn, kind="stable"), np.cumsum(np.bincount(turn))[:-1])
+
+
+def _rank_without_dense_rows(
+    scorer: Scorer, part: HeldOut, rounds: list[Array], count: Count, *, listed: bool
+) -> Iterator[Ranked]:
+    """Rank by the model's vectors or parts, and by blocks of scores if it offers neither."""
+    quick: Callable[[Queries, Ragged, Ragged | None], Ranked | None] = Parts(scorer, listed=listed).rank
+    size = BLOCK_ROWS
+    if scorer.on_device:
+        quick = partial(_on_device, scorer.on_device)
+    elif scorer.items is not None:
+        from receval_nb.scoring.tiled_ranks import Vectors  # numba is slow to import
+
+        # Its threads wait for each other at the end of a batch, so it gets long ones.
+        quick = Vectors(scorer, scorer.items, BLOCK_ROWS).rank
+        size = 8 * BLOCK_ROWS
+    for rows in (each[block] for each in rounds for block in blocks(len(each), size)):
+        if ranked := quick(part.queries.take(rows), *_answers(part, rows)):
+            yield ranked if listed else (*ranked[:3], ranked[3][:, :0])
+            count(rows)
+        else:
+            yield from _rank_dense_rows(scorer, part, rows, count, listed=listed)
+
+
+def _on_device(rank: Callable[..., Any], batch: Queries, targets: Ragged, seen: Ragged | None) -> Ranked | None:
+    barred = hidden(seen, targets)
+    if (ranked := rank(batch, targets, barred, TOP_ITEMS)) is None:
+        return None
+    above, tied, top = ranked
+    return above, tied, batch.n_items - barred.lengths, top
+
+
+def _rank_dense_rows(scorer: Scorer, part: HeldOut, chosen: Array, count: Count, *, listed: bool) -> Iterator[Ranked]:
+    for rows, scores in _blocks(scorer, part.queries, chosen, count):
+        candidates = None if part.queries.candidates is None else part.queries.candidates[rows]
+        yield rank_block(scores, *_answers(part, rows), candidates, listed=listed)
+
+
+def _answers(part: HeldOut, rows: Array) -> tuple[Ragged, Ragged | None]:
+    assert part.targets is not None
+    return part.targets.select(rows), None if part.seen is None else part.seen.select(rows)
+
+
+def _blocks(scorer: Scorer, queries: Queries, chosen: Array, count: Count) -> Iterator[tuple[Array, Array]]:
+    while len(chosen):
+        width = queries.n_items if scorer.wide or queries.candidates is None else queries.candidates.shape[1]
+        rows, chosen = np.split(chosen, [min(max(BLOCK_CELLS // width, 1), BLOCK_ROWS)])
+        yield rows, scorer(queries.take(rows), rows)
+        count(rows)

@@ -1,0 +1,64 @@
+"""The store's files. Each entry is one zip file that is whole or absent, and holds no pickles."""
+
+import json
+import warnings
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from receval_nb.common.errors import DataWarning
+from receval_nb.io.files import FAULTS, replacing
+
+_ABOUT = "about.json"
+
+
+class Stored(NamedTuple):
+    about: Mapping[str, Any]
+    files: Mapping[str, bytes]
+
+
+class Entries:
+    """Keys are like "fits/<hash>". On a worker that cannot see the folder, what is put waits in `unsent`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.unsent: dict[str, Stored] = {}
+
+    def get(self, key: str, what: str) -> Stored | None:
+        """A damaged entry counts as absent, with a warning."""
+        if not self._path(key).exists():
+            return None
+        try:
+            with zipfile.ZipFile(self._path(key)) as archive:
+                files = {name: archive.read(name) for name in archive.namelist()}
+            about = json.loads(files.pop(_ABOUT))
+            if about.pop("key") != key:
+                raise ValueError("it belongs to another")
+        except (*FAULTS, zipfile.BadZipFile, EOFError, RuntimeError) as error:
+            warnings.warn(f"The stored {what} is damaged ({error}) and is being redone.", DataWarning, stacklevel=2)
+            return None
+        return Stored(about, files)
+
+    def put(self, key: str, stored: Stored, what: str) -> bool:
+        """If that fails, warn: the work itself is still good, and so is the entry that was there."""
+        if not self.folder.is_dir():
+            self.unsent[key] = stored
+            return True
+        try:
+            self._path(key).parent.mkdir(exist_ok=True)
+            with replacing(self._path(key)) as stream, zipfile.ZipFile(stream, "w") as archive:
+                archive.writestr(_ABOUT, json.dumps({**stored.about, "key": key}))
+                for name, content in stored.files.items():
+                    archive.writestr(name, content)
+        except FAULTS as error:
+            warnings.warn(f"The {what} could not be cached: {error}", DataWarning, stacklevel=2)
+            return False
+        return True
+
+    def remove(self, key: str) -> None:
+        self.unsent.pop(key, None)
+        self._path(key).unlink(missing_ok=True)
+
+    def _path(self, key: str) -> Path:
+        return self.folder / f"{key}.zip"

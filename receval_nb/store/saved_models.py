@@ -1,0 +1,45 @@
+"""A fitted model as files, through its own `save(folder)` and `load(folder)`."""
+
+import inspect
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from receval_nb.protocols.inputs import Train
+from receval_nb.protocols.interface import fresh_copy
+from receval_nb.protocols.split import Split
+from receval_nb.scoring.scorer import Scorer, agree, sample_rows
+
+
+def is_storable(model: Any) -> bool:
+    return all(callable(getattr(model, method, None)) for method in ("save", "load"))
+
+
+def saved(fitted: Any) -> dict[str, bytes]:
+    with tempfile.TemporaryDirectory(prefix="receval-") as name:
+        fitted.save(folder := Path(name))
+        return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def loaded(name: str, model: Any, files: Mapping[str, bytes], train: Train) -> Any:
+    """`load` fills in a fresh copy of the model, or returns a new one. It gets `train` if it asks for it."""
+    fresh = fresh_copy(name, model)
+    with tempfile.TemporaryDirectory(prefix="receval-", ignore_cleanup_errors=True) as folder:
+        for file, content in files.items():
+            path = Path(folder, file)
+            if not path.resolve().is_relative_to(Path(folder).resolve()):
+                raise ValueError(f"{file!r} lies outside the fit")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+        asked = {"train": train} if "train" in inspect.signature(fresh.load).parameters else {}
+        returned = fresh.load(Path(folder), **asked)
+    return returned if isinstance(returned, type(fresh)) else fresh
+
+
+def require_round_trip(name: str, fitted: Any, again: Any, split: Split) -> None:
+    """A `load` that forgets something would give wrong numbers ever after."""
+    queries = (split.validation if len(split.validation) else split.test).queries
+    batch = queries.take(sample_rows(queries))
+    if not agree(Scorer(name, fitted, split.train)(batch).copy(), Scorer(name, again, split.train)(batch)):
+        raise ValueError("it gives other scores after save and load")

@@ -1,0 +1,236 @@
+"""`Experiment`, the report's sections, and what exploring shows."""
+
+import inspect
+import itertools
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import surface
+from helpers import Fixed, check_page, log, unfiltered
+from matplotlib.figure import Figure
+
+import receval_nb as rv
+from receval_nb.metrics import definitions
+from receval_nb.models.counting import Markov, Random
+
+FORMAT_1 = Path(__file__).parents[1] / "released/formats/1"
+ODD = "<b>a_b & $c$"
+
+
+class Counted(Markov):
+    def fit(self, train, *, seed, validate):
+        print("fitted")
+        super().fit(train, seed=seed, validate=validate)
+
+
+class Fussy(Random):
+    def fit(self, train, *, seed, validate):
+        super().fit(train, seed={0: 0, 2: 2}[seed], validate=validate)
+
+
+def test_one_fit_serves_the_scores_and_every_check_in_any_order(data, capsys):
+    calls = {
+        "run": lambda experiment: experiment.run().summary(),
+        "model": lambda experiment: pd.DataFrame(experiment.model("Counted").score(experiment.split.test.queries)),
+        "checks": lambda experiment: pd.concat([experiment.placebos.summary(), experiment.robustness.summary()]),
+    }
+    checks = {"protocols": {"shown": {"hide_seen": False}}, "placebo_kinds": ["order", "gaps"]}
+    answers = []
+    for order in itertools.permutations(calls):
+        experiment = rv.Experiment(
+            data, rv.NextItem(), ["popularity", Counted()], robustness="all", placebos="all", **checks
+        )
+        answers.append({name: calls[name](experiment) for name in order})
+        experiment.inspect(), experiment.under(negatives=20), experiment.run()
+        assert capsys.readouterr().out.count("fitted") == 1
+    assert all(answer[name].equals(answers[0][name]) for answer in answers for name in calls)
+    assert answers[0]["run"].equals(
+        rv.evaluate(experiment.split, {"popularity": "popularity", "Counted": "markov"}).summary()
+    )
+
+
+def test_an_experiment_notices_that_its_model_has_changed():
+    model = Fixed({"c": 1})
+    experiment = rv.Experiment(log("u: a b c; v: d"), unfiltered(cutoffs=[1]), [model])
+    assert experiment.run().summary()["value"][0] == 1
+    model.scores = {"d": 1}
+    assert experiment.report().results.summary()["value"][0] == 0
+
+
+def test_the_report_has_the_focus_the_checks_and_the_tuning(data):
+    pytest.importorskip("optuna")
+    models = ["markov", {"model": "svd", "search": {"factors": [2, 8]}}]
+    experiment = rv.Experiment(
+        data, rv.NextItem(), models, seeds=[0], focus="svd", trials=2, placebos=["svd"], robustness="markov"
+    )
+    assert {"focus", "robustness", "placebos", "tuning"} < {section.id for section in experiment.report().sections}
+    assert experiment.model("svd").factors == experiment.tuning.chosen["svd"]["factors"]
+
+
+def test_inspect_shows_the_history_the_target_and_each_model_s_list():
+    data = log("u: a b c; v: d e f g h")
+    models = {"right": Fixed({"c": 9, "d": 5, "e": 4}), "wrong": Fixed({"d": 9, "a": 8, "e": 7, "c": 6})}
+    seen = rv.Experiment(data, unfiltered(), models).inspect("u", k=2)
+    assert list(seen.history["item"]) == ["a", "b"] and list(seen.targets["item"]) == ["c"]
+    assert seen.models[["model", "rank", "candidates", "top"]].values.tolist() == [
+        ["right", 1, 6, ["c", "d"]],
+        ["wrong", 3, 6, ["d", "e"]],  # a is hidden, since u has seen it
+    ]
+    with pytest.raises(rv.InputError, match="'w' has no test query. Choose one that has, such as 'u'"):
+        rv.Experiment(data, unfiltered(), models).inspect("w")
+
+
+def test_inspect_gives_each_click_row_s_score(data):
+    experiment = rv.Experiment(data, rv.Click(), {ODD: "constant", "popularity": "popularity"})
+    seen = experiment.inspect(7)
+    assert sorted(seen.targets["label"]) == [0, 1] and list(seen.models["score"][:2]) == [0.5, 0.5]
+    assert "<b>" not in seen._repr_html_() and "(simulated)" in repr(seen)
+
+
+def test_a_split_gives_its_events_with_their_part():
+    events = unfiltered().split(log("u: a b c d")).events
+    assert events[["item", "part"]].values.tolist() == [
+        ["a", "train"],
+        ["b", "train"],
+        ["c", "validation"],
+        ["d", "test"],
+    ]
+
+
+def test_every_public_object_has_a_short_display_and_every_call_a_docstring(data):
+    pytest.importorskip("optuna")
+    experiment = rv.Experiment(data, rv.NextItem(), ["markov"])
+    things = surface.examples() | {"experiment": experiment, "inspection": experiment.inspect()}
+    things = {name: thing for name, thing in things.items() if not name.startswith(("rv.nn", "rv.report."))}
+    things |= {"sten": rv.report.sten, "cape": rv.report.cape, "rows": rv.Click().split(data).test}
+    assert [name for name, thing in things.items() if repr(thing).count("\n") > 20 or len(repr(thing)) > 1500] == []
+    owners = {name: thing if inspect.ismodule(thing) else type(thing) for name, thing in things.items()}
+    calls = {
+        f"{kind}.{name}": call for kind, owner in owners.items() for name, call in inspect.getmembers(owner, callable)
+    }
+    ours = {name: call for name, call in calls.items() if "._" not in name and "receval" in str(call.__module__)}
+    public = {
+        name: call for name, call in ours.items() if name[:4] not in ("sten", "cape") or "papers" in call.__module__
+    }
+    assert [
+        name for name, call in public.items() if not call.__doc__ or call.__doc__.startswith(f"{call.__name__}(")
+    ] == []
+
+
+def test_a_name_that_only_starts_like_the_focus_is_a_rival(split):
+    models = [
+        {"model": "popularity", "name": "m"},
+        "markov",
+        {"model": "random", "name": "m (noise)"},
+        {"model": "random", "name": "m without sense"},
+        {"model": Fixed({}), "name": "flat", "variant_of": "m"},
+        {"model": "svd", "name": "m too", "variant_of": "markov"},
+    ]
+    report = rv.Report(rv.evaluate(split, models, seeds=[0]))
+    rivals, variants = report.focus("m").blocks
+    lead = repr(report.finding())
+    assert "m is worse than its best rival, Markov" in lead and list(rivals.frame["model"]) == ["markov", "m too"]
+    assert set(variants.frame["model"]) == {"m (noise)", "m without sense", "flat"}
+    with pytest.raises(rv.InputError, match="variant_of of svd cannot be 'markof'. Did you mean 'markov'"):
+        rv.evaluate(split, ["markov", {"model": "svd", "variant_of": "markof"}])
+
+
+def test_a_misspelt_focus_warns_and_an_absent_sten_does_not(data, split, recwarn):
+    report = rv.Report(rv.evaluate(split, ["popularity", "markov"]))
+    assert report.focus("sten") is None and not recwarn
+    with pytest.warns(rv.DataWarning, match="no model 'markof'.*Did you mean 'markov'"):
+        assert report.focus("markof") is None
+    with pytest.warns(rv.DataWarning, match="Did you mean 'Counted'"):
+        rv.Experiment(data, rv.NextItem(), [Counted()], focus="counted")
+
+
+def test_the_order_of_a_report_s_calls_changes_nothing(split):
+    results = rv.evaluate(split, ["popularity", "markov", "item_knn"])
+    early, late = rv.Report(results), rv.Report(results)
+    early.power(), early.slices(), early.finding(), early.focus("item_knn")
+    late.focus("item_knn")
+    assert [section.rendered for section in early.sections] == [section.rendered for section in late.sections]
+
+
+def test_a_user_s_own_section(split, tmp_path, request):
+    report = rv.Report(rv.evaluate(split, ["popularity"]))
+    axes = Figure().add_subplot()
+    frame = pd.DataFrame({"=SUM(1)": [1 / 3, np.nan], ODD: ["@x", "y"]}, index=pd.Index(["p", "q"], name="key"))
+    report.add(f"../{ODD}", "An earlier draft.")
+    report.add(f"../{ODD}", f"{ODD} in {tmp_path}/log.csv", (axes, "My caption."), frame)
+    report.save(tmp_path)
+    assert rv.verify(tmp_path) and (tmp_path / "figures/own_1_b_a_b_c_2.pdf").is_file()
+    assert (tmp_path / "tables/own_1_b_a_b_c_3.csv").read_text().splitlines()[:2] == [
+        f"key,'=SUM(1),{ODD},simulated",
+        "p,0.3333333333333333,'@x,True",
+    ]
+    text = check_page(request.getfixturevalue("browser"), tmp_path / "report.html", 400, figures=4, shows=f"{ODD} in ")
+    assert "My caption." in text and "0.3333" in text and "earlier draft" not in text and str(tmp_path) not in text
+    with pytest.raises(rv.InputError, match="cannot show a dict"):
+        report.add("Mine", {})
+
+
+def test_old_runs_keep_their_own_provenance(tmp_path, monkeypatch, split):
+    then = json.loads((FORMAT_1 / "focus/results.json").read_text())["provenance"]
+    now = rv.Report(rv.Results.load(FORMAT_1 / "focus")).provenance().record["provenance"]
+    assert all(now[key] == then[key] for key in ("scoring_code", "model_code", "versions", "fingerprint"))
+
+    rv.Report(rv.evaluate(split, ["markov"])).save(tmp_path)
+    then = json.loads((tmp_path / "results.json").read_text())["provenance"]
+    monkeypatch.setattr("platform.python_version", lambda: "4.0")
+    assert rv.Report(rv.Results.load(tmp_path)).provenance().record["provenance"] == then
+
+
+def test_a_new_metric_leaves_stored_reports_and_runs_alone(split, data, tmp_path, monkeypatch):
+    rv.Report(rv.evaluate(split, ["markov"], cache=tmp_path / "cache")).save(tmp_path / "report")
+    half = definitions.Metric("half", "Half", "ranking", lambda asked: np.full(asked.users.max() + 1, 0.5))
+    monkeypatch.setattr(definitions, "METRICS", (*definitions.METRICS, half))
+    assert rv.verify(tmp_path / "report") and rv.verify(FORMAT_1 / "ranking")
+    results = rv.evaluate(rv.NextItem().split(data), ["markov"], cache=tmp_path / "cache")
+    assert results.runs[0].cached and "Half@10" in rv.Report(results).scores().blocks[0].header
+    assert rv.Results.load(FORMAT_1 / "ranking").summary("half@3")["value"][0] == 0.5
+
+
+def test_a_failing_model_stops_no_other_and_gets_no_verdict(data, tmp_path):
+    experiment = rv.Experiment(data, rv.NextItem(), [Fussy(), "popularity", "markov"], seeds=[0, 1, 2], placebos="all")
+    said = "Fussy, seed 1, failed: KeyError: 1. It is left out of every score and verdict."
+    with pytest.warns(rv.DataWarning, match=said):
+        report = experiment.report(baseline="Fussy")
+    assert report.results.models == ["popularity", "markov"] and report.finding().blocks[0].lines == [said]
+    report.save(tmp_path)
+    assert rv.verify(tmp_path) and rv.Results.load(tmp_path).warnings[0] == said
+    with pytest.raises(rv.InputError, match="Fussy, seed 1, failed"):
+        report.results.require_complete()
+
+
+def test_a_model_that_fails_under_one_check_keeps_its_score(data):
+    class Wide(Markov):
+        def score(self, queries):
+            assert queries.candidates is None, "no candidates"
+            return super().score(queries)
+
+    protocols = {"sampled": {"negatives": 10}}
+    experiment = rv.Experiment(data, rv.NextItem(), ["popularity", Wide()], robustness="all", protocols=protocols)
+    with pytest.warns(rv.DataWarning, match="failed under sampled"):
+        report = experiment.report()
+    assert "Wide" in report.results.models and set(experiment.robustness.summary()["model"]) == {"popularity"}
+    assert "It is left out of that check." in report.finding().blocks[0].lines[0]
+
+
+def test_evaluate_raises_after_storing_the_rest(split, tmp_path):
+    with pytest.raises(KeyError) as caught:
+        rv.evaluate(split, [Fussy(), "markov"], seeds=[0, 1, 2], cache=tmp_path)
+    assert "'Fussy', under seed 1" in caught.value.__notes__[0]
+    assert all(run.cached for run in rv.evaluate(split, [Fussy(), "markov"], seeds=[0, 2], cache=tmp_path).runs)
+
+
+def test_today_s_seeds_join_yesterday_s(split, tmp_path):
+    rv.Report(rv.evaluate(split, ["popularity", "svd"], seeds=[0, 1])).save(tmp_path)
+    yesterday = rv.Results.load(tmp_path)
+    merged = yesterday.merge(rv.evaluate(split, ["popularity", "svd"], seeds=[2, 1]))
+    assert merged.summary().equals(rv.evaluate(split, ["popularity", "svd"], seeds=[0, 1, 2]).summary())
+    with pytest.raises(rv.InputError, match="svd, but its settings, code or scores differ"):
+        yesterday.merge(rv.evaluate(split, {"svd": {"model": "svd", "factors": 3}}, seeds=[2]))

@@ -1,0 +1,122 @@
+import getpass
+import json
+import socket
+
+import pandas as pd
+import pytest
+from helpers import Fixed, check_page
+
+import receval_nb as rv
+from receval_nb.notebook.reproduce_command import command_line
+from receval_nb.report.anonymise import scrub
+
+ODD = "<b>a_b & $c$"
+
+
+@pytest.fixture(scope="module")
+def folder(split, tmp_path_factory):
+    models = {"popularity": "popularity", ODD: "markov", "=1+m$_$x": "svd", "_" + "long" * 20: "random"}
+    rv.Report(rv.evaluate(split, models), split).save(folder := tmp_path_factory.mktemp("report"))
+    return folder
+
+
+def test_results_json_has_the_promised_shape(folder, split):
+    stored = json.loads((folder / "results.json").read_text())
+    assert stored["format"] == 3 and stored["protocol"]["ties"] == "shuffle"
+    assert [stored["dataset"][key] for key in ("simulated", "users", "items")] == [
+        True,
+        split.train.n_users,
+        split.train.n_items,
+    ]
+    assert list(stored["summary"][0]) == ["model", "metric", "value", "low", "high", "seeds"]
+    assert list(stored["comparisons"][0])[:9] == [
+        "model",
+        "baseline",
+        "metric",
+        "difference",
+        "low",
+        "high",
+        "p",
+        "p_adjusted",
+        "verdict",
+    ]
+    assert stored["provenance"]["fingerprint"] == split.fingerprint
+    assert f"{ODD} beats Popularity" in stored["finding"]
+
+
+def test_names_stay_text_in_latex_and_spreadsheets(folder):
+    assert r"\textless{}b\textgreater{}a\_b \& \$c\$ &" in (folder / "tables/scores_at_10.tex").read_text()
+    assert {ODD, "'=1+m$_$x"} < set(pd.read_csv(folder / "tables/scores_at_10.csv")["model"])
+
+
+def test_simulated_data_is_marked_on_the_page_and_each_table_and_figure(folder, split):
+    assert 'class="banner">Simulated' in (folder / "report.html").read_text()
+    assert all("simulated" in path.read_text().lower() for path in (folder / "tables").iterdir())
+    report = rv.Report(rv.evaluate(split, ["popularity", "markov"]), split)
+    figures = [
+        block.drawing
+        for section in (report.significance(), report.curves(), report.data())
+        for block in section.blocks
+        if hasattr(block, "drawing")
+    ]
+    assert [figure.axes[0].get_title("right") for figure in figures] == ["SIMULATED DATA"] * 6
+
+
+@pytest.mark.parametrize(
+    ("models", "words"),
+    [
+        (["popularity"], "Popularity has Recall@10"),
+        (["markov", "random"], "no model is shown to beat Markov: its best rival, Random, is worse"),
+        ({"a": "markov", "b": "markov"}, "b, is equivalent to it"),
+    ],
+)
+def test_the_finding_follows_the_verdicts(split, models, words):
+    assert words in repr(rv.Report(rv.evaluate(split, models), margin=0.05).finding())
+
+
+def test_a_lower_logloss_wins(click_split):
+    results = rv.evaluate(click_split, ["constant", "logistic"]).measured(primary="logloss")
+    assert "Logistic beats Constant, with Logloss" in repr(rv.Report(results).finding())
+
+
+def test_saving_again_replaces_our_files_and_keeps_everyone_elses(split, click_split, tmp_path):
+    (tmp_path / "results.json").write_text("mine")
+    rv.Report(rv.evaluate(split, ["popularity"])).save(tmp_path)
+    (tmp_path / "tables/notes.csv").write_text("mine")
+    rv.Report(rv.evaluate(click_split, {"m": Fixed({}), "n": "markov"})).save(tmp_path)
+    assert not (tmp_path / "tables/scores_at_10.csv").exists()
+    assert (tmp_path / "tables/notes.csv").read_text() == (tmp_path / "results.json.bak").read_text() == "mine"
+    assert json.loads((tmp_path / "results.json").read_text())["summary"][-1]["value"] is None
+
+
+def test_paths_and_names_are_kept_from_reviewers(monkeypatch, tmp_path):
+    monkeypatch.setattr(getpass, "getuser", lambda: "alice")
+    monkeypatch.setattr(socket, "gethostname", lambda: "lab-7")
+    assert (
+        scrub("/srv/alice/log.csv by Alice on lab-7, 3/4 of https://a.org/b/c")
+        == "path/to/log.csv by anonymous on anonymous, 3/4 of https://a.org/b/c"
+    )
+    changed = {"events": "/srv/x/a log.csv", "friends": str(tmp_path / "data/f.csv"), "seeds": [0, 1], "name": "$(x)"}
+    assert command_line("next_item", changed, tmp_path) == (
+        "receval run next_item -p events 'path/to/a log.csv' -p friends data/f.csv -p seeds '[0, 1]' -p "
+        "name '$(x)' --out reports/next_item"
+    )
+
+
+@pytest.mark.parametrize("width", [400, 1100])
+def test_the_page_in_chromium(browser, folder, width):
+    check_page(browser, folder / "report.html", width, figures=7, shows=ODD)
+
+
+def test_a_model_is_set_against_its_best_rival_its_variants_and_published_scores(split):
+    results = rv.evaluate(split, {"mine": "markov", "mine (lite)": "popularity", "knn": "item_knn", "random": "random"})
+    report, gap = rv.Report(results), results.compare("knn", "recall@10")["difference"].iloc[0]
+    rivals, variants = report.focus("mine").blocks
+    lead = report.finding().blocks[0].lines[0]
+    assert (
+        "mine is better than all 2 rivals" in lead and "for the best, knn" in lead and f"difference +{gap:.3f}" in lead
+    )
+    assert (list(rivals.frame["model"]), list(variants.frame["model"])) == (["knn", "random"], ["mine (lite)"])
+    table = report.published({"ndcg@5": {"knn": 0.25, "absent": 0.5}}, "Not comparable.").blocks[1]
+    assert table.frame[["model", "published"]].values.tolist() == [["knn", 0.25]]
+    assert report.focus("absent") is None and report.training() is None

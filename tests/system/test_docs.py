@@ -1,0 +1,80 @@
+"""The manual's examples run as they stand."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+from scipy.sparse import csr_matrix
+
+import receval_nb as rv
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def examples(page):
+    return re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize(("number", "shows"), [(0, "Mine"), (1, "Recency"), (2, "Social")])
+def test_the_examples_of_own_networks(number, shows, tmp_path, capsys):
+    pytest.importorskip("torch")
+    (script := tmp_path / "example.py").write_text(examples("own-network.md")[number])
+    runpy.run_path(str(script))
+    assert shows in capsys.readouterr().out
+
+
+def test_a_user_s_network_takes_twenty_lines():
+    assert len(examples("own-network.md")[0].splitlines()) <= 20
+
+
+def test_the_readme_leads_from_two_files_and_a_network_to_a_main_table(tmp_path, monkeypatch):
+    pytest.importorskip("torch")
+    monkeypatch.chdir(tmp_path)
+    for seed, name in enumerate(["books", "films"]):
+        rv.simulate(seed=seed, users=20, items=16, length=8).events.to_csv(f"{name}.csv", index=False)
+    Path("example.py").write_text(examples("../README.md")[0])
+
+    runpy.run_path("example.py")
+
+    table = Path("reports/paper/tables/main.tex").read_text()
+    assert all(word in table for word in ("books", "films", "Mine", "SASRec", "EASE")) and rv.verify("reports/books")
+
+
+def test_the_example_of_an_own_model(capsys):
+    exec(examples("own-model.md")[0], {})
+    assert "Trending" in capsys.readouterr().out
+
+
+def test_the_example_from_another_framework_scores_as_that_framework_does():
+    pytest.importorskip("implicit")
+    exec(examples("own-model.md")[1], made := {})
+    experiment = rv.Experiment(made["data"], rv.NextItem(), [made["IALS"]()], seeds=[0])
+    queries = experiment.split.test.queries
+    histories = csr_matrix(queries.history_counts())
+
+    theirs, _ = experiment.model("IALS").als.recommend(queries.users, histories, N=1, recalculate_user=True)
+
+    assert list(experiment.run().top_items(1)["item"]) == list(experiment.split.train.item_ids[theirs[:, 0]])
+
+
+def test_the_examples_of_an_experiment_run_in_turn(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(examples("experiments.md")), made := {})
+    assert made["everything"].models == ["popularity", "markov", "svd", "item_knn"]
+    assert "My analysis" in Path("reports/mine/report.html").read_text()
+
+
+def test_the_api_reference_is_what_the_docstrings_give_and_has_every_export():
+    pytest.importorskip("torch")
+    page = runpy.run_path(str(DOCS / "api.py"))["page"]()
+
+    assert page == (DOCS / "api.md").read_text(), "Run: make api"
+    assert [name for name in rv.__all__ if not re.search(rf"^#+ rv\.{name}$", page, re.MULTILINE)] == []
+    assert "`merge(other)`: These runs together" in page
+
+
+def test_the_example_of_a_main_table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(examples("reports.md")[0], {})
+    assert "delicious (simulated)" in (tmp_path / "reports/paper/tables/main.tex").read_text()
