@@ -13,7 +13,7 @@ from receval_nb.datasets import fetch as downloads
 from receval_nb.experiment.workers import wanted_executor
 from receval_nb.io.files import write_text
 from receval_nb.notebook.batch_plan import Kernel, plan
-from receval_nb.notebook.new_study import start_study
+from receval_nb.notebook.new_study import add_notebook, start_study
 from receval_nb.report import reopen
 from receval_nb.report.across.paper import across
 from receval_nb.report.saved import verification
@@ -52,6 +52,9 @@ def main() -> None:
 @click.option("--notebook", default="next_item", show_default=True, help="The kit's notebook to start from.")
 def init(folder: Path, notebook: str) -> None:
     """Make a study folder, with a notebook to edit and a batch that runs it on simulated data."""
+    if added := add_notebook(folder, notebook):
+        click.echo(f"Added {added}.")
+        return
     start_study(folder, notebook)
     click.echo(
         f"Made {folder}. For a first report:\n  cd {shlex.quote(str(folder.absolute()))}\n  receval run study.yml"

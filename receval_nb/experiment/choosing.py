@@ -25,7 +25,7 @@ class Candidate(NamedTuple):
     """Some options, and the model that has them."""
 
     options: Mapping[str, Any]
-    model: Any
+    contender: Contender
 
 
 def try_on_validation(
@@ -35,7 +35,12 @@ def try_on_validation(
     # With the validation part in the test part's place, nothing that follows can see the test part.
     fingerprint = content_hash(split.fingerprint, "validation", split.validation.queries.users)
     blind = replace(split, test=split.validation, study=replace(split.study, fingerprint=fingerprint))
-    runner = runner_for(blind, {name: Contender(each.model) for name, each in candidates.items()}, [seed], listed=False)
+    runner = runner_for(
+        blind,
+        {name: each.contender._replace(seeds=None, cell=None) for name, each in candidates.items()},
+        [seed],
+        listed=False,
+    )
     runner.run([condition := Condition("", blind, list(candidates))])
     failures = runner.failures([condition])
     results = runner.results(blind, list(candidates), failures)
@@ -67,7 +72,7 @@ def with_preset_choices(
     leaders = {name: _leader(name, undecided) for name in undecided}
     candidates = {
         leader: {
-            f"{leader}, choice {number}": Candidate(options, undecided[leader].model.configured({}, options))
+            f"{leader}, choice {number}": Candidate(options, with_options(undecided[leader], options))
             for number, options in enumerate(preset_choices(undecided[leader].model), 1)
         }
         for leader in leaders.values()
@@ -80,8 +85,12 @@ def with_preset_choices(
         best, model = best_trial(tried, split), undecided[name].model
         options = {option: value for option, value in best.options.items() if option in model.choices()[0]}
         choice = "" if best.error else f"For {leader}, validation chose {_in_words(best, tried)}."
-        decided[name] = undecided[name]._replace(model=model.configured({}, options), choice=choice, tried=tried)
+        decided[name] = with_options(undecided[name], options)._replace(choice=choice, tried=tried)
     return decided
+
+
+def with_options(contender: Contender, options: Mapping[str, Any]) -> Contender:
+    return contender._replace(model=contender.model.configured({}, options))
 
 
 def preset_choices(model: Any) -> Sequence[Mapping[str, Any]]:

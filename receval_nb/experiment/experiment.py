@@ -48,6 +48,8 @@ class Experiment:
         The model that the report is about, or a column of a grid.
     cache
         A folder that keeps fits and runs, so that running again does only what is missing.
+    refresh
+        The names of the models to train again, whatever the cache has; or "all".
     neural
         Options for all models built on `rv.nn`, such as `{"preset": "paper"}`. A model's own come first.
     trials, search
@@ -80,6 +82,7 @@ class Experiment:
         placebo_kinds: Iterable[str] | str | None = None,
         executor: Any = None,
         progress: bool = True,
+        refresh: Iterable[str] | str = (),
     ) -> None:
         if not isinstance(protocol, NextItem | Click | Split):
             raise InputError(f"The protocol must be rv.NextItem() or rv.Click(), not {protocol!r:.60}.")
@@ -93,6 +96,8 @@ class Experiment:
             raise InputError("search has no effect without trials. Set trials, for example to 10.")
         #: The models' display names.
         self.names = [each.name for each in self._listed]
+        refreshed = self._models_named(refresh, "A model to refresh")
+        self._listed = [each._replace(refresh=each.name in refreshed) for each in self._listed]
         self._trials = require_int("trials", trials, 0)
         self._executor = wanted_executor(executor)
         self._neural = {**({} if self._executor is None else {"threads": 1}), **(neural or {})}
@@ -106,6 +111,8 @@ class Experiment:
         self._tuning: Tuning | None = None
         self._untunable: list[Failure] = []
         self._results: Results | None = None
+        #: What `run` last gave, even if a model has changed since. A notebook refuses what was made from earlier ones.
+        self._latest: Results | None = None
         if focus not in (each.cell[1] for each in self._listed if each.cell):
             warn_of_absent_focus(focus, self.names)
         if progress:
@@ -122,6 +129,7 @@ class Experiment:
         error is raised once the other runs are stored.
         """
         runner = self._current_runner()
+        runner.forget_doubtful_runs()
         conditions = [
             self._own_condition(runner),
             *self._check_conditions(runner, "robustness"),
@@ -135,6 +143,7 @@ class Experiment:
         self._results = self._warn_of_missed_settings(
             runner.results(self.split, list(runner.contenders), failures), runner
         )
+        self._latest = self._results
         for warning in cautions.failed([*self._untunable, *runner.failures(conditions)], self._results.models):
             warnings.warn(warning, DataWarning, stacklevel=2)
         return self._results
@@ -218,12 +227,12 @@ class Experiment:
         report.shortcuts(self._shortcuts if shortcuts else None)
         return report
 
-    def _models_named(self, names: Iterable[str] | str) -> list[str]:
+    def _models_named(self, names: Iterable[str] | str, role: str = "A model to check") -> list[str]:
         chosen = [names] if isinstance(names, str) else list(names)
         if chosen == ["all"]:
             return self.names
         for name in chosen:
-            require_choice("A model to check", name, self.names)
+            require_choice(role, name, self.names)
         return [name for name in self.names if name in chosen]
 
     def _current_runner(self) -> Runner:

@@ -28,6 +28,8 @@ class Done(NamedTuple):
     unsent: dict[str, Stored]
     was_loaded: bool
     fit: Fit | None
+    #: For the fit and the scoring together.
+    seconds: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,7 @@ class Job:
         fit = self.fit or (slot and slot.load_fit(self.name, self.model, self.trained)) or self._train(tick)
         runs: dict[str, Run | Exception] = {}
         used = dict(fit.about["used"])
+        started = time.monotonic()
         for split in self.tested:
             try:
                 with self._trace() as trace:
@@ -68,7 +71,8 @@ class Job:
             runs[split.fingerprint] = run = self._make_run(fit, split, outcome, cautions, used)
             if slot:
                 slot.save_run(split, run, used, listed=self.listed)
-        return Done(runs, used, slot.entries.unsent if slot else {}, fit.was_loaded, fit)
+        seconds = fit.about["seconds"] + (time.monotonic() - started) / max(len(self.tested), 1)
+        return Done(runs, used, slot.entries.unsent if slot else {}, fit.was_loaded, fit, seconds)
 
     def _trace(self) -> Trace:
         return Trace(self.identity, self.slot.entries.folder if self.slot else None)
@@ -77,7 +81,7 @@ class Job:
         provenance = {name: fit.about[name] for name in ("versions", "device", "revision")}
         provenance["scoring_code"] = scoring_hash()
         if self.identity:
-            imported = sorted(state for key, state in used.items() if key.startswith("module:"))
+            imported = sorted(state for key, state in used.items() if key.startswith("source:"))
             provenance |= {"code": content_hash(self.identity.code, imported), "settings": self.identity.settings}
         warnings = [*fit.about["warnings"], *getattr(fit.model, "warnings", ()), *cautions]
         return Run(

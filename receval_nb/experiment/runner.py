@@ -1,5 +1,6 @@
 """`Runner`: every (model, seed) on some splits, doing only what has not been done."""
 
+import copy
 import re
 import sys
 import traceback
@@ -16,16 +17,28 @@ from receval_nb.experiment.job import Done, Job
 from receval_nb.experiment.progress import Progress
 from receval_nb.experiment.workers import spread
 from receval_nb.models.lookup import Contender
-from receval_nb.protocols.interface import info_of, is_deterministic
+from receval_nb.protocols.interface import Configurable, info_of, is_deterministic
 from receval_nb.protocols.split import Split
 from receval_nb.report.anonymise import scrub
 from receval_nb.results import Results, Traits
 from receval_nb.results.run import Failure, Run
-from receval_nb.store import tracing
+from receval_nb.store import saved_models, tracing
 from receval_nb.store.identity import Identity, UnhashableError, identify
-from receval_nb.store.store import Fit, Store
+from receval_nb.store.store import Fit, Shelf, Store
 
 _EDITED = "was edited after it was imported, and these scores are the earlier code's."
+_UNSEEN = (
+    "will train again each time, since its code names {}, and the kit cannot see what that gives. A method cache_key() "
+    "that returns all that the model depends on would spare it."
+)
+
+
+class Interrupted(KeyboardInterrupt):
+    """The user stopped the runs."""
+
+    def _render_traceback_(self) -> list[str]:
+        """A notebook shows this in place of the traceback."""
+        return [str(self)]
 
 
 class Condition(NamedTuple):
@@ -55,13 +68,14 @@ class Runner:
         self.seeds = {name: _seeds_of(each, seeds) for name, each in contenders.items()}
         #: What each failed run raised, by its split's fingerprint, its model and its seed.
         self.errors: dict[tuple[str, str, int], Exception] = {}
-        #: Each model's first fit, unless the store has it.
+        #: Each model's first fit, if it is small and the store lacks it.
         self.kept: dict[tuple[str, int], Fit] = {}
         self._store = store
         self._executor = executor
         self._progress = progress
         self._listed = listed
         self._runs: dict[tuple[str, str, int], Run] = {}
+        self._shelves: dict[tuple[Identity, str], Shelf] = {}
         self._trained_on = {split.fingerprint: split}
         self._used: dict[str, set[str]] = {name: set() for name in contenders}
         # All are taken before any model runs, since a run can change what a later hash would see.
@@ -72,23 +86,36 @@ class Runner:
         """Whether the models' code and settings, and all that they used, are as they were after the last call."""
         return self._state() == self._last_state
 
+    def forget_doubtful_runs(self) -> None:
+        """Drop the runs of each model that may have changed in a way that the kit cannot see."""
+        for name, identity in self._identities.items():
+            is_unwatched = not self._store and identity and identity.reads_files and not identity.is_vouched_for
+            if is_unwatched or tracing.names_of(self._used[name], "unseen"):
+                self._runs = {key: run for key, run in self._runs.items() if key[1] != name}
+                self.kept = {key: fit for key, fit in self.kept.items() if key[0] != name}
+                self._shelves = {key: shelf for key, shelf in self._shelves.items() if key[0] != identity}
+
     def run(self, conditions: Sequence[Condition]) -> None:
-        """Failures are kept in `errors`, and tried again by the next call."""
+        """Do the runs that are missing. Failures are kept in `errors`, and tried again by the next call."""
         waiting = self._jobs(conditions)
-        with closing(Progress(len(waiting), quiet=not self._progress or not waiting)) as bar:
-            jobs = [job for job in (self._load_stored_runs(job, bar) for job in waiting) if job.tested]
-            for job, done in spread(jobs, self._executor, bar):
-                self._receive(job, done)
-        self._last_state = self._state()
+        try:
+            with closing(Progress(len(waiting), quiet=not self._progress or not waiting)) as bar:
+                jobs = [job for job in (self._load_stored_runs(job, bar) for job in waiting) if job.tested]
+                for job, done in spread(jobs, self._executor, bar):
+                    self._receive(job, done)
+                    del done  # or its fit would stay in memory beside the next
+        except KeyboardInterrupt:
+            raise Interrupted("Interrupted. The runs that had finished are kept: run this again to go on.") from None
+        finally:
+            self._last_state = self._state()
 
     def fit(self, name: str, seed: int) -> Any:
+        """Return a trained model that is the caller's to change: it is never the one that the kit scores."""
         done = (job := self._job(name, seed, self.split, [])).do()
         self._receive(job, done)
         assert done.fit
-        if not done.fit.is_stored:
-            self.kept[name, seed] = done.fit
         self._last_state = self._state()
-        return done.fit.model
+        return copy.deepcopy(done.fit.model) if (name, seed) in self.kept else done.fit.model
 
     def failures(self, conditions: Sequence[Condition]) -> list[Failure]:
         """A run that fails under several conditions is named under the first."""
@@ -96,7 +123,7 @@ class Runner:
         for condition, split, models in conditions:
             for name, seed in self._with_seeds(models):
                 if error := self.errors.get((split.fingerprint, name, seed)):
-                    found.setdefault((name, seed), Failure(name, seed, reason(error), condition))
+                    found.setdefault((name, seed), Failure(name, seed, reason(error), condition, type(error).__name__))
         return list(found.values())
 
     def raise_first_error(self) -> None:
@@ -146,31 +173,43 @@ class Runner:
         kept = self.kept.get((name, seed)) if trained is self.split else None
         identity = self._identities[name]
         job = Job(name, self.contenders[name].model, seed, trained, tested, identity, fit=kept, listed=self._listed)
-        return (
-            replace(job, slot=self._store.slot(identity, trained, seed, job.label)) if self._store and identity else job
-        )
+        shelf = self._shelf(name, trained)
+        return replace(job, slot=shelf.slot(seed, job.label)) if shelf else job
+
+    def _shelf(self, name: str, trained: Split) -> Shelf | None:
+        if not self._store or not (identity := self._identities[name]):
+            return None
+        if (identity, trained.fingerprint) not in self._shelves:
+            contender = self.contenders[name]
+            self._shelves[identity, trained.fingerprint] = self._store.shelf(
+                identity, trained, name, refresh=contender.refresh, always=isinstance(contender.model, Configurable)
+            )
+        return self._shelves[identity, trained.fingerprint]
 
     def _load_stored_runs(self, job: Job, bar: Progress) -> Job:
         """Return the job, less the runs that the store has. If some were expected there, say what changed."""
-        if not self._store or not job.slot:
+        if not job.slot or not (shelf := self._shelf(job.name, job.trained)):
             return job
-        missing, changes = [], []
+        missing = []
         for split in job.tested:
-            stored = job.slot.load_run(split, job.name, listed=self._listed)
-            stale = tracing.changed(stored[1]) if stored else []
-            if stored and not stale:
+            if stored := job.slot.load_run(split, job.name, listed=self._listed):
                 self._runs[split.fingerprint, job.name, job.seed] = replace(stored[0], cached=True)
                 self._used[job.name] |= set(stored[1])
             else:
                 missing.append(split)
-                changes += stale
-        if job.trained is self.split and job.seed == self.seeds[job.name][0] and self._progress:
-            changes += self._store.changes_since_last_time(job.name, job.slot.identity, job.trained)
+        changes = self._changes(job, shelf) if self._is_first(job) and self._progress else []
         if not missing:
             bar.finish(job.label, stored=True)
         elif changes:
             bar.say(f"{job.name} runs again, since {listing(dict.fromkeys(changes))} changed.")
         return replace(job, tested=missing)
+
+    def _changes(self, job: Job, shelf: Shelf) -> list[str]:
+        assert self._store
+        return [*shelf.changes, *self._store.changes_since_last_time(job.name, shelf.identity, job.trained)]
+
+    def _is_first(self, job: Job) -> bool:
+        return job.trained is self.split and job.seed == self.seeds[job.name][0]
 
     def _receive(self, job: Job, done: Done | Exception) -> None:
         if isinstance(done, Exception):
@@ -180,11 +219,14 @@ class Runner:
                 self._note_failure(job, fingerprint, run)
             else:
                 self._runs[fingerprint, job.name, job.seed] = run
-        if self._store and job.slot:
+        if self._store and job.slot and (shelf := self._shelf(job.name, job.trained)):
             self._store.take_unsent(job.slot, done.unsent)
+            shelf.note(done.used, done.seconds)
+            if self._is_first(job) and (unseen := tracing.names_of(done.used, "unseen")):
+                warnings.warn(f"{job.name} {_UNSEEN.format(listing(unseen))}", DataWarning, stacklevel=2)
         self._used[job.name] |= set(done.used)
-        first = job.trained is self.split and job.seed == self.seeds[job.name][0]
-        if first and done.fit and not done.fit.is_stored:
+        is_wanted = self._is_first(job) or not job.tested
+        if is_wanted and done.fit and not done.fit.is_stored and saved_models.is_small(done.fit.model):
             self.kept[job.name, job.seed] = done.fit
 
     def _note_failure(self, job: Job, fingerprint: str, error: Exception) -> None:
@@ -197,7 +239,7 @@ class Runner:
         contender = self.contenders[name]
         model = contender.model
         identity = self._identities[name]
-        imported = [key.partition(":")[2] for key in self._used[name] if key.startswith("module:")]
+        imported = tracing.names_of(self._used[name], "module")
         outdated = [
             Caution(f"{module} {_EDITED}", "Restart the kernel.")
             for module in tracing.edited({*imported, *(identity.homes if identity else ())})

@@ -45,7 +45,7 @@ def measure(split: Split, store: Store | None) -> Shortcuts:
     candidates = {repr(model): model for probe in probes.values() for side in probe for model in side}
     sampled = replace(split, validation=_sample(split.validation))
     trials = try_on_validation(
-        sampled, {name: Candidate({"model": name}, model) for name, model in candidates.items()}, runner_for
+        sampled, {name: Candidate({"model": name}, Contender(model)) for name, model in candidates.items()}, runner_for
     )
     chosen = {
         name: {

@@ -65,7 +65,7 @@ def search(
     def attempt(name: str, number: int, options: Mapping[str, Any]) -> Trial:
         bar.start(label := f"{name}, trial {number}")
         try:
-            candidate = Candidate(options, with_options(name, options).model)
+            candidate = Candidate(options, with_options(name, options))
             trial = try_on_validation(split, {name: candidate}, quiet_runner, seed)[name]
         except InputError as error:  # the model refuses these options, and the trial is spent
             trial = Trial(options, math.nan, str(error))

@@ -83,6 +83,8 @@ class Contender(NamedTuple):
     tried: tuple[Trial, ...] = ()
     #: The name that the model has unless it is given one, such as "sasrec".
     key: str = ""
+    #: Whether to train it again, whatever the store has.
+    refresh: bool = False
 
 
 def resolve(models: Any, task: str, neural: Mapping[str, Any] | None = None) -> dict[str, Contender]:

@@ -21,6 +21,13 @@ def require_device_name(name: str) -> None:
         raise InputError(f"device cannot be {name!r}. The choices are: auto, cpu, cuda, cuda:0 and so on.")
 
 
+def kind_of(name: str) -> str:
+    """Return "cpu" or "cuda". For "auto", it is what this machine would use."""
+    if name == "auto":
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    return name.partition(":")[0]
+
+
 def settled(name: str) -> torch.device:
     """On the machine that does the work. Under "auto", numbered worker processes take the cards in turn."""
     cards = torch.cuda.device_count() if torch.cuda.is_available() else 0

@@ -156,10 +156,11 @@ class NeuralModel(metaclass=_WithPreset):
         self.network.eval()
 
     def cache_key(self) -> object:
-        """Sums round differently with the number of threads, whether that was set here or left to torch."""
+        """Sums round differently with the device and the number of threads, whether those were set or left to torch."""
         numerics = [str(torch.get_default_dtype()), torch.get_float32_matmul_precision()]
         own = {name: value for name, value in vars(self).items() if name != "_called_with"}
-        return own | {"threads": self.threads or torch.get_num_threads(), "numerics": numerics}
+        threads = self.threads or torch.get_num_threads()
+        return own | {"threads": threads, "device": devices.kind_of(self.device), "numerics": numerics}
 
     @contextmanager
     def scoring(self) -> Iterator[None]:

@@ -52,6 +52,12 @@ class NextItemModel(Ranker):
         """What the module's class states as its `model_info`, if anything."""
         return getattr(self.module, "model_info", ModelInfo())
 
+    def cache_key(self) -> object:
+        """Its options, and what the module's own `cache_key()` returns, if it has one."""
+        if inspect.isfunction(inspect.getattr_static(self.module, "cache_key", None)):
+            raise InputError(f"{self.label}.cache_key is called before the module is made. Make it a @staticmethod.")
+        return [super().cache_key(), getattr(self.module, "cache_key", list)()]
+
     def build(self, train: Train) -> Network:
         shared = {
             each.name: getattr(self, each.name) for each in fields(Ranker) if each.name in _argument_names(self.module)

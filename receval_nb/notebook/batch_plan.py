@@ -21,6 +21,11 @@ class Entry:
     parameters: Mapping[str, Any]
     folder: Path
 
+    @property
+    def ids(self) -> bool:
+        """Whether its folder may hold users' and items' ids."""
+        return {**parameter_types.declared(self.notebook), **self.parameters}.get("ids") is not False
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -72,6 +77,7 @@ def _entry(name: str, notebook: Path, layers: list[tuple[Mapping[str, Any], Path
     values = dict[str, Any]()
     for given, base in layers:
         values |= parameter_types.anchored(parameter_types.typed(given, defaults), base)
+    parameter_types.require_output_apart({**values, "out_dir": str(folder)})
     return Entry(name, notebook, values | ({"out_dir": str(folder)} if "out_dir" in defaults else {}), folder)
 
 

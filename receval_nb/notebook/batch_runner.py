@@ -29,7 +29,7 @@ from receval_nb.report.page import render_entries, render_page
 from receval_nb.report.saved import folder
 from receval_nb.report.section import Section
 
-_FAILED = "receval could not finish this run.\n"
+_WITHHELD = "The reason was shown in the terminal. It is left out here, since it may quote ids."
 
 
 @dataclass(frozen=True)
@@ -54,14 +54,17 @@ def run_plan(plan: Plan, chosen: Sequence[Entry], *, kernel: Kernel, say: Callab
             locks.enter_context(folder.locked(entry.folder, patience=0))
         for entry in chosen:  # now, so that a batch that is killed leaves no old results among its new ones
             _forget_failure(entry.folder)
-            folder.set_aside(entry.folder)
+            folder.set_aside(entry.folder, ids=entry.ids)
         _write_index(plan)
         for entry in chosen:
             say(f"Running {entry.name}")
             if failure := _run_entry(entry, kernel, index=plan.title is not None):
                 say(f"{entry.name} failed: {failure}")
                 with suppress(OSError):  # such as a full disk, which has just been said
-                    write_text(entry.folder / folder.free_name(entry.folder, "error.txt"), f"{_FAILED}{failure}\n")
+                    write_text(
+                        entry.folder / folder.free_name(entry.folder, "error.txt"),
+                        f"{folder.FAILED}{failure if entry.ids else _WITHHELD}\n",
+                    )
             statuses.append(Status(entry.name, "failed") if failure else _status(entry))
             _write_index(plan, compared=entry is chosen[-1])
     return statuses
@@ -71,8 +74,8 @@ def _status(entry: Entry) -> Status:
     if stored := folder.stored_results(entry.folder):
         state = "incomplete" if stored.get("failures") else "finished"
         return Status(entry.name, state, stored["finding"], stored["dataset"]["simulated"], tuple(stored["warnings"]))
-    for path in _error_files(entry.folder):
-        return Status(entry.name, "failed", scrub(path.read_text(encoding="utf-8").removeprefix(_FAILED)))
+    for path in folder.error_files(entry.folder):
+        return Status(entry.name, "failed", scrub(path.read_text(encoding="utf-8").removeprefix(folder.FAILED)))
     return Status(entry.name, "finished" if folder.is_page(entry.folder / folder.PAGE) else "not run")
 
 
@@ -92,13 +95,9 @@ def _write_index(plan: Plan, *, compared: bool = False) -> None:
     folder.write_page(plan.folder / folder.INDEX, render_page(plan.title, parts, simulated=simulated))
 
 
-def _error_files(place: Path) -> list[Path]:
-    return [path for path in place.glob("error*.txt") if path.read_bytes().startswith(_FAILED.encode())]
-
-
 def _forget_failure(place: Path) -> None:
     notebooks = [path for path in folder.executed_notebooks(place) if ".failed." in path.name]
-    errors = _error_files(place)
+    errors = folder.error_files(place)
     if notebooks and not errors:  # release 1 did not mark the file
         errors = [place / "error.txt"]
     for path in [*errors, *notebooks]:
@@ -115,19 +114,23 @@ def _run_entry(entry: Entry, kernel: Kernel, *, index: bool) -> str:
             require_finished(executed)
             if "out_dir" in entry.parameters and not folder.stored_results(entry.folder):
                 raise InputError(f"The notebook wrote no {folder.RESULTS}. End it with report.save(out_dir).")
-            _keep_notebook(running, entry.folder, entry.notebook.name)
+            ids = folder.stored_results(entry.folder).get("ids", entry.ids)
+            _keep_notebook(running, entry.folder, entry.notebook.name, outputs=ids)
             folder.write_page(entry.folder / folder.PAGE, render_notebook(executed, entry.name, index=index))
         except Exception as error:  # whatever went wrong, the other entries still run
             folder.discard(entry.folder)
             name = f"{entry.notebook.stem}.failed.ipynb"
             with suppress(OSError, ValueError):
-                _keep_notebook(running, entry.folder, name)
+                _keep_notebook(running, entry.folder, name, outputs=entry.ids)
             return _reason(error, name, kernel)
     return ""
 
 
-def _keep_notebook(running: Path, place: Path, name: str) -> None:
+def _keep_notebook(running: Path, place: Path, name: str, *, outputs: bool) -> None:
     notebook = nbformat.read(running, as_version=4)
+    for cell in notebook.cells:
+        if not outputs and "outputs" in cell:  # any of them may show ids
+            cell.outputs = []
     notebook.metadata["receval_cells"] = folder.cells_hash(notebook)
     write_text(place / folder.free_name(place, name), nbformat.writes(notebook))
 

@@ -48,6 +48,25 @@ def literals(source: str) -> dict[str, Any]:
     return found
 
 
+def only_sets_values(source: str) -> bool:
+    """Whether a cell only sets names, and changes those as with `models += [...]` and `models.append(...)`.
+
+    >>> only_sets_values("a = []\\na += [1]\\na.append(2)"), only_sets_values("a = 1\\nb.append(a)")
+    (True, False)
+    """
+    assigned = assignments(source)
+    return all(_targets(each) or _changed_name(each) in assigned for each in statements(source))
+
+
+def _changed_name(statement: ast.stmt) -> str:
+    match statement:
+        case ast.AugAssign(target=ast.Name(id=name)) | ast.Assign(targets=[ast.Subscript(value=ast.Name(id=name))]):
+            return name
+        case ast.Expr(value=ast.Call(func=ast.Attribute(value=ast.Name(id=name)))):
+            return name
+    return ""
+
+
 def is_all_literals(source: str) -> bool:
     return len(literals(source)) == len(statements(source))
 

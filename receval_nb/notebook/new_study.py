@@ -12,17 +12,31 @@ from receval_nb.datasets.simulation import simulate
 from receval_nb.io.sources import MARKER
 from receval_nb.notebook.parameter_types import declared, shipped_notebooks
 
+EXAMPLE_LOG = "data/example/events.csv"
+#: The notebooks that every study gets, and that can be added to one later.
+_COMPANIONS = {"compare": ("reports/demo", "reports/study"), "tour": ("", "")}
+
+
+def add_notebook(folder: Path, notebook: str) -> Path | None:
+    """Add `compare` or the tour to a study that lacks it, and return its path; or None, if this is no such case."""
+    path = folder / f"notebooks/{notebook}.ipynb"
+    if notebook not in _COMPANIONS or not (folder / "study.yml").exists() or path.exists():
+        return None
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(_copy_of(notebook, *_COMPANIONS[notebook]), encoding="utf-8")
+    return path
+
 
 def start_study(folder: Path, notebook: str) -> None:
-    """Nothing that is already in the folder is overwritten."""
-    offered = {name: path for name, path in shipped_notebooks().items() if name not in ("predictions", "compare")}
-    require_choice("--notebook", notebook, list(offered))
+    """Make a study's files. Nothing that is already in the folder is overwritten."""
+    notebook = "next_item" if notebook == "compare" else notebook
+    require_choice("--notebook", notebook, [name for name in shipped_notebooks() if name != "predictions"])
     # Under a name of its own, since `receval run NAME` means the kit's notebook and not an edited copy.
-    files = {"notebooks/study.ipynb": offered[notebook].read_text(encoding="utf-8")}
+    files = {"notebooks/study.ipynb": _copy_of(notebook, r'"events = \"\"', rf'"events = \"{EXAMPLE_LOG}\"')}
     data = f"simulated: true  # remove this after: receval fetch {notebook}"
-    if "events" in declared(offered[notebook]):
-        data = "events: data/example/events.csv  # simulated; name your own log here"
-        files["data/example/events.csv"] = simulate().events[["user", "item", "timestamp"]].to_csv(index=False)
+    if "events" in declared(shipped_notebooks()[notebook]):
+        data = f"events: {EXAMPLE_LOG}  # simulated; name your own log here"
+        files[EXAMPLE_LOG] = simulate().events[["user", "item", "timestamp"]].to_csv(index=False)
         files[f"data/example/{MARKER}"] = "Simulated by receval. Any log in this folder is reported as simulated.\n"
     files["study.yml"] = _starter("study.yml").format(data=data)
     if taken := [name for name in files if (folder / name).exists()]:
@@ -33,11 +47,17 @@ def start_study(folder: Path, notebook: str) -> None:
         "README.md": _starter("README.md"),
         "my_model.py": _starter("my_model.py"),
         "requirements.txt": _requirements(),
+        **{f"notebooks/{name}.ipynb": _copy_of(name, *change) for name, change in _COMPANIONS.items()},
     }
     files |= {name: text for name, text in extras.items() if not (folder / name).exists()}
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text, encoding="utf-8")
+
+
+def _copy_of(notebook: str, default: str, in_study: str) -> str:
+    """Return one of the kit's notebooks, with a parameter's default changed to suit the study."""
+    return shipped_notebooks()[notebook].read_text(encoding="utf-8").replace(default, in_study, 1)
 
 
 def _starter(name: str) -> str:

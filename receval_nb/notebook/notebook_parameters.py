@@ -8,19 +8,22 @@ from pathlib import Path
 from typing import Any
 
 from receval_nb.common.errors import DataWarning, InputError, closest, require_choice
-from receval_nb.common.words import listing
+from receval_nb.common.words import count, listing
 from receval_nb.datasets.catalog import load
 from receval_nb.datasets.dataset import Dataset
 from receval_nb.datasets.logs import read_log
 from receval_nb.io.files import study_folder
 from receval_nb.models.lookup import is_by_name
 from receval_nb.notebook import cells, parameter_types
+from receval_nb.notebook.new_study import EXAMPLE_LOG
 from receval_nb.notebook.reproduce_command import command_for, command_line, ran_as_written
 from receval_nb.protocols.click import Click
 from receval_nb.protocols.next_item import NextItem
 
 #: The batch runner sets this to the path of the notebook that it runs.
 NOTEBOOK_VARIABLE = "RECEVAL_NOTEBOOK"
+#: The variables in which JupyterLab, VS Code and papermill name the notebook's file.
+_OWN_PATH = ("__session__", "__vsc_ipynb_file__", "PAPERMILL_INPUT_PATH")
 
 
 class Parameters:
@@ -64,7 +67,7 @@ class Parameters:
             )
         if running := os.environ.get(NOTEBOOK_VARIABLE):
             return command_for(Path(running), self.values, history, study_folder())
-        opened = [self._namespace.get(name) for name in ("__session__", "PAPERMILL_INPUT_PATH")]
+        opened = [self._namespace.get(name) for name in _OWN_PATH]
         files = [Path(each).absolute() for each in (self._shipped, *opened) if each and Path(each).is_file()]
         names = {*self._defaults, *self._typed_in}
         fitting = (file for file in files if ran_as_written(file, history, names))
@@ -100,6 +103,8 @@ class Parameters:
         if values.get("dataset"):
             if unused := [name for name, value in options.items() if not isinstance(value, str) or value != "auto"]:
                 raise InputError(f"{listing(unused)} cannot apply to the dataset {values['dataset']}. Leave it unset.")
+            if events and Path(str(events)).match(EXAMPLE_LOG):  # the default of a new study's notebook
+                events = None
             return load(values["dataset"], events or None, simulated=simulated, cache=values.get("cache"))
         if events is None or _is_blank(events):
             raise InputError(
@@ -135,6 +140,17 @@ class Parameters:
             chosen[str(model)] = files
         return chosen
 
+    def reports(self) -> list[Any] | dict[str, Any]:
+        """The folders in `reports`, each under its name in `names` if that is set."""
+        values = self._consult(["reports", "names"])
+        folders, names = values["reports"], [str(name) for name in values["names"]]
+        if names and (len(names) != len(folders) or len(set(names)) < len(names)):
+            raise InputError(
+                f"There are {count(len(folders), 'report')} and the names {listing(names)}. Give each report one name "
+                "of its own, or leave names empty."
+            )
+        return dict(zip(names, folders, strict=True)) if names else folders
+
     def is_parameter(self, name: str) -> bool:
         """Whether this variable is set, and counts as a parameter."""
         return name in self._namespace and (name in self._names or name in self._usual)
@@ -145,7 +161,7 @@ class Parameters:
         With `settle`, its values get their types, and its paths are made absolute.
         """
         assigned = cells.assignments(source)
-        if not (main := main or ("out_dir" in assigned and len(assigned) == len(cells.statements(source)))):
+        if not (main := main or ("out_dir" in assigned and cells.only_sets_values(source))):
             if not (assigned := {name: value for name, value in cells.literals(source).items() if name in self._known}):
                 return
         elif len(assigned) > len(self._own) / 2:

@@ -115,6 +115,16 @@ def typed(given: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, An
     return values
 
 
+def require_output_apart(values: Mapping[str, Any]) -> None:
+    """Refuse an `out_dir` that is among the `reports`, since a run first moves that folder's report aside."""
+    reports = values.get("reports")
+    inputs = [
+        Path(each).resolve() for each in (reports if isinstance(reports, list) else [reports]) if isinstance(each, str)
+    ]
+    if values.get("out_dir") and Path(values["out_dir"]).resolve() in inputs:
+        raise InputError(f"{values['out_dir']} holds the reports that are compared. Choose another output folder.")
+
+
 def is_path(name: str) -> bool:
     return bool(re.fullmatch(_PATHS, name))
 

@@ -1,7 +1,7 @@
 """One self-contained page from an executed notebook.
 
 The kit's sections go in a reader's order. The notebook's own prose and outputs follow the data, without
-code, error streams, scripts, or cells tagged `guide`.
+code, error streams, scripts, or cells tagged `guide`. A report that was saved without ids gets only their figures.
 """
 
 import re
@@ -44,6 +44,8 @@ def render_notebook(notebook: nbformat.NotebookNode, name: str, *, index: bool =
     title, simulated = "", False
     sections: list[tuple[str, Rendered]] = []  # each with the report that showed it, until that is saved
     own = []
+    outputs = (output for cell in notebook.cells for output in cell.get("outputs", []))
+    ids = all(output.get("metadata", {}).get("receval", {}).get("ids", True) for output in outputs)
     for cell in notebook.cells:
         is_hidden = bool({"guide", "papermill-error-cell-tag"} & set(cell.metadata.get("tags", [])))
         if cell.cell_type == "markdown" and not is_hidden:
@@ -52,7 +54,7 @@ def render_notebook(notebook: nbformat.NotebookNode, name: str, *, index: bool =
             ours = output.get("metadata", {}).get("receval")
             if ours is None:
                 if not is_hidden and output.get("name") != "stderr" and output.output_type != "error":
-                    own.append(nbformat.v4.new_code_cell(outputs=[output]))
+                    own.append(nbformat.v4.new_code_cell(outputs=[output if ids else _without_ids(output)]))
                 continue
             simulated = simulated or ours.get("simulated", False)
             report = ours.get("report", "release 1")
@@ -67,6 +69,13 @@ def render_notebook(notebook: nbformat.NotebookNode, name: str, *, index: bool =
     return render_page(
         title or heading or name, in_order([*(each for _, each in sections), *notes]), simulated=simulated, index=index
     )
+
+
+def _without_ids(output: Any) -> Any:
+    """Return a figure as it is, and a remark in place of text or a frame."""
+    if any(kind.startswith("image/") for kind in output.get("data", {})):
+        return output
+    return nbformat.v4.new_output("stream", text="An output is left out here, since it may show ids.")
 
 
 def _own_sections(cells: list[Any]) -> tuple[str, list[Rendered]]:

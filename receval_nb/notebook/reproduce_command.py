@@ -13,7 +13,7 @@ from receval_nb.notebook import cells, parameter_types
 from receval_nb.report.anonymise import scrub
 
 #: They move no number.
-_LEFT_OUT = ("out_dir", "cache", "about", "ids")
+_LEFT_OUT = ("out_dir", "cache", "refresh", "about", "ids")
 
 
 def ran_as_written(notebook: Path, history: Sequence[str], names: Collection[str]) -> bool:
@@ -66,8 +66,7 @@ def _is_tagged(tags: Collection[str]) -> bool:
 
 
 def _only_sets(source: str, names: Collection[str]) -> bool:
-    assigned = cells.assignments(source)
-    return len(assigned) == len(cells.statements(source)) and all(name in names for name in assigned)
+    return cells.only_sets_values(source) and all(name in names for name in cells.assignments(source))
 
 
 def _can_be_typed(value: Any) -> bool:

@@ -13,6 +13,7 @@ from receval_nb.experiment.progress import is_watched
 from receval_nb.io.files import study_folder
 from receval_nb.notebook import cells
 from receval_nb.notebook.notebook_parameters import Parameters
+from receval_nb.notebook.parameter_types import require_output_apart
 from receval_nb.notebook.staleness import Versions
 from receval_nb.report.saved import folder
 
@@ -45,8 +46,9 @@ def start(name: str, namespace: MutableMapping[str, Any]) -> Parameters:
         given.take_typed({key: namespace[key] for key in cells.assignments(history[injected])})
     namespace.update(given.values)
     if injected and given.values.get("out_dir"):
+        require_output_apart(given.values)
         with folder.locked(out_dir := Path(given.values["out_dir"])):
-            folder.set_aside(out_dir)
+            folder.set_aside(out_dir, ids=given.values.get("ids") is not False)
     if is_live:
         sys.path += [path for path in [str(study_folder())] if path not in sys.path]
         _watch = _watch or _Watch(shell, given, history[:-1])
@@ -76,21 +78,26 @@ class _Watch:
     def __init__(self, shell: Any, given: Parameters, history: Sequence[str]) -> None:
         self.given = given
         self._versions = Versions(shell.user_ns, lambda name: self.given.is_parameter(name))
-        for source in history:
-            self._versions.record(cells.statements(source))
+        for statement in (statement for source in history for statement in cells.statements(source)):
+            self._versions.record(statement)
+        self._is_starting = True
         shell.ast_transformers.append(self._versions)
         shell.events.register("post_run_cell", self._after)
 
     def _after(self, result: Any) -> None:
         consulted = self.given.consulted
         self.given.consulted = set()
-        if result is None or not result.success:
+        if result is None or result.error_before_exec:
             return
         try:
             self.given.take_in(result.info.raw_cell)
         except InputError as error:  # the call that reads the parameter will raise it
             warnings.warn(str(error), DataWarning, stacklevel=1)
-        self._versions.record(cells.statements(result.info.raw_cell), consulted)
+        if self._is_starting:  # this cell began before the watch did
+            self._is_starting = False
+            for statement in cells.statements(result.info.raw_cell):
+                self._versions.record(statement, consulted)
+        self._versions.finish_cell(consulted, failed=not result.success)
 
 
 def _short_warning(message: Any, category: type[Warning], filename: str, lineno: int, line: str | None = None) -> str:

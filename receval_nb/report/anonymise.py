@@ -5,7 +5,10 @@ import re
 import socket
 from pathlib import Path
 
-_ABSOLUTE = re.compile(r"""(?<![\w/:.~<\-)\]])(?:/|[A-Za-z]:\\)(?:[^\s/\\"'<>]+[/\\])+([^\s/\\"'<>]*)""")
+_WORD = r"""(?:[^\s/\\"'<>]|(?<=\w)'(?=\w))"""
+# A folder's name may have a few words. The last is no number, so that "/a/b has 3/4" keeps its fraction.
+_FOLDER = rf"{_WORD}+(?: (?!\d+/\d){_WORD}+){{0,4}}[/\\]"
+_ABSOLUTE = re.compile(rf"""(?<![\w/:.~<\-)\]])(?:/|[A-Za-z]:\\)(?:{_FOLDER})+([^\s/\\"'<>]*)""")
 # Accounts that identify nobody, and are ordinary words besides.
 _COMMON = {"root", "user", "admin", "jovyan", "runner", "ubuntu", "localhost", "test", "data", "main"}
 

@@ -1,5 +1,6 @@
 """`Report`: a list of sections on one set of results, to show one by one and to save together."""
 
+import copy
 import uuid
 import warnings
 from collections.abc import Mapping, Sequence
@@ -7,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from receval_nb.common.errors import DataWarning, InputError, closest, require_choice, suggest
+from receval_nb.common.words import listing
 from receval_nb.io.files import PathLike
 from receval_nb.models.lookup import is_built_in
 from receval_nb.protocols.split import Split
@@ -60,6 +62,8 @@ class Report:
         self._added: dict[str, Section] = {}
         self._sections: list[Section] = []
         self._own_titles: list[str] = []
+        #: The titles of the sections that a notebook had added to the report that this one replaced.
+        self._expected: list[str] = []
         self._id = uuid.uuid4().hex
         self._section("scores")  # a wrong baseline or margin is refused now
 
@@ -91,9 +95,7 @@ class Report:
             section = title
         else:
             titles = list(dict.fromkeys([*self._own_titles, title]))
-            section = own_section(
-                titles.index(title) + 1, title, content, simulated=self.results.study.origin.simulated
-            )
+            section = own_section(titles.index(title) + 1, title, content, self.results)
             self._own_titles = titles
         self._added[section.id] = stamped(section, self._request, self._id)
         self._sections = []
@@ -213,13 +215,37 @@ class Report:
     def save(self, out_dir: PathLike, *, ids: bool = True) -> None:
         """Write the page, tables, figures, methods, outcomes and, last, `results.json`.
 
-        With `ids=False`, the outcomes hold numbers in place of users' and items' ids, and no titles.
+        With `ids=False`, no file holds a user's or an item's id or title, and models' error messages are left out.
         An earlier report in the folder moves to `previous/`. Files that the kit did not write are never replaced.
         """
-        sections = self.sections
-        stored = ResultsFile(self._request, sections)
-        texts = methods_files(self._request, sections)
-        writing.save(out_dir, self.title, sections, stored.record, texts, partial(stored.write_outcomes, ids=ids))
+        report = self if ids else self._without_ids()
+        sections = report.sections
+        stored = ResultsFile(report._request, sections)
+        texts = methods_files(report._request, sections)
+        record = stored.record | {"ids": bool(ids)}
+        writing.save(out_dir, self.title, sections, record, texts, partial(stored.write_outcomes, ids=ids))
+        if dropped := [title for title in self._expected if title not in self._added_titles()]:
+            said = (
+                f"The report was made again, and saved without {listing(map(repr, dropped))}. Run the cells that add "
+                "to the report, and save again."
+            )
+            warnings.warn(said, DataWarning, stacklevel=2)
+        self._expected = []
+
+    def _expect_sections_of(self, earlier: "Report") -> None:
+        self._expected = list(dict.fromkeys([*earlier._expected, *earlier._added_titles()]))
+
+    def _added_titles(self) -> list[str]:
+        asked_for = (self._made.get(name) for name in ("published", "alternative", "departures"))
+        return [section.title for section in (*self._added.values(), *asked_for) if section]
+
+    def _without_ids(self) -> "Report":
+        other = copy.copy(self)
+        other._added = {name: section.without_ids() for name, section in self._added.items()}
+        other._sections = []
+        if (request := self._request.without_quoted_ids()) is not self._request:
+            other._start_again(request)
+        return other
 
     def _section(self, name: str) -> Section | None:
         if name not in self._made:

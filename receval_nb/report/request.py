@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from receval_nb.common.errors import InputError, require_choice
 from receval_nb.protocols.split import Split
 from receval_nb.results import Focus, Margin, Placebos, Results, Robustness, Shortcuts, Tuning
 from receval_nb.results.controls import Controls
-from receval_nb.results.run import Failure
+from receval_nb.results.run import WITHHELD, Failure
 
 #: All that a stored report can ask to have called.
 _METHODS = ["summary", "compare", "power", "by", "beyond_accuracy", "claim", "t_test"]
@@ -76,6 +76,22 @@ class Request:
         changed = copy.copy(self)
         vars(changed).update({"analyses": dict(self.analyses)} | changes)
         return changed
+
+    def without_quoted_ids(self) -> "Request":
+        """Return a copy without the messages and words that may quote ids; or the request itself, if it has none."""
+        changes: dict[str, Any] = {}
+        if (results := self.results.without_quoted_ids()) is not self.results:
+            changes["results"] = results
+        for name in ("robustness", "placebos"):
+            if (checked := getattr(self, name)) and (changes or self.failures):
+                cleaned = {label: each.without_quoted_ids() for label, each in checked.results.items()}
+                changes[name] = replace(checked, results=cleaned)
+        if self.alternative and (changes or self.failures):
+            changes["alternative"] = self.alternative._replace(results=self.alternative.results.without_quoted_ids())
+        if self.tuning and (errors := self.tuning.trials["error"]).ne("").any():
+            trials = self.tuning.trials.assign(error=errors.where(errors == "", WITHHELD))
+            changes["tuning"] = replace(self.tuning, trials=trials)
+        return self.asking(**changes, analyses={}) if changes else self
 
     def with_grid(self, reference: str = "", focus: str = "") -> "Request":
         """Return a copy that judges a grid, if there is one: by default its last column, against "none"."""

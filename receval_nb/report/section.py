@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 import matplotlib.figure
 import matplotlib.text
 
+from receval_nb.common.errors import DataWarning
 from receval_nb.report.page import Rendered, data_uri, render_blocks, stylesheet
 from receval_nb.report.plotting import SIMULATED, SIMULATED_LOOK, at_column_width, theme
 from receval_nb.report.tables import Table
@@ -54,6 +55,11 @@ class Snapshot(Figure):
     def of(cls, name: str, drawing: matplotlib.figure.Figure, caption: str, *, simulated: bool) -> "Snapshot":
         from matplotlib import pyplot  # slow to import
 
+        if not any(axes.has_data() or axes.texts or axes.tables for axes in drawing.axes) and not drawing.texts:
+            said = (
+                f"The figure for {caption!r} is blank. Draw it and add it in one cell: a notebook closes it after each."
+            )
+            warnings.warn(said, DataWarning, stacklevel=4)
         mark = drawing.text(1, 1, SIMULATED, ha="right", va="bottom", visible=simulated, **SIMULATED_LOOK)
         files = {kind: _saved(drawing, kind, bbox_inches="tight") for kind in _UNDATED}
         mark.remove()
@@ -133,6 +139,8 @@ class Section:
     methods: Sequence[str] = ()
     #: Its entries in `results.json`.
     record: Mapping[str, Any] = field(default_factory=dict)
+    #: The blocks to save in place of its own under `ids=False`, if those may show ids.
+    blocks_without_ids: Sequence[Block] | None = None
     #: The report that it belongs to.
     report: str = ""
 
@@ -140,6 +148,9 @@ class Section:
         marks: dict[str, Any] = {"simulated": self.simulated, "knows_target_time": self.knows_target_time}
         marked = [replace(each, **marks) if isinstance(each, Table) else each for each in self.blocks]
         object.__setattr__(self, "blocks", marked)
+
+    def without_ids(self) -> "Section":
+        return self if self.blocks_without_ids is None else replace(self, blocks=self.blocks_without_ids)
 
     @cached_property
     def rendered(self) -> Rendered:

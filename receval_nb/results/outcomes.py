@@ -14,9 +14,11 @@ from receval_nb import stats
 from receval_nb.common.arrays import Array
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.common.words import listing
+from receval_nb.io.files import content_hash
 from receval_nb.io.ids import TEXT
 from receval_nb.metrics.definitions import canonical, record
 from receval_nb.protocols.study import Study
+from receval_nb.results.id_mask import IdMask, anonymous_run
 from receval_nb.results.query_features import Traits
 from receval_nb.results.run import TOP_ITEMS, Failure, GridCell, Ranks, Run, is_named_after, renumbered, shallowest
 from receval_nb.stats import format_1
@@ -94,6 +96,12 @@ class Outcomes:
     def depth(self) -> int | None:
         """The largest cut-off that all runs can answer, or None for any."""
         return shallowest(self.runs)
+
+    @cached_property
+    def outcome_hash(self) -> str:
+        """Differs between two results if any run's ranks or scores do."""
+        outcomes = [run.outcome.above if isinstance(run.outcome, Ranks) else run.outcome.scores for run in self.runs]
+        return content_hash(self.models, *outcomes)
 
     def of(self, model: str) -> list[Run]:
         """A model's runs, one for each seed."""
@@ -192,11 +200,26 @@ class Outcomes:
         )
 
     def without_ids(self) -> Self:
-        """The same runs, with users and items called by their positions, as "#0", and without titles."""
+        """The same runs, with users and items called by their positions, as "#0", and without titles or quoted ids."""
         traits = self.traits and Traits(
             self.traits.queries, self.traits.popularity.set_axis(_positions(self.traits.popularity))
         )
-        return self._copy_with(user_ids=_positions(self.user_ids), traits=traits)
+        return self.without_quoted_ids()._copy_with(user_ids=_positions(self.user_ids), traits=traits)
+
+    def without_quoted_ids(self) -> Self:
+        """The same runs, without the ids that a model's errors, warnings or settings may quote."""
+        runs = [anonymous_run(run, self.id_mask) for run in self.runs]
+        failures = [failure.without_message() for failure in self.failures]
+        return (
+            self
+            if [*runs, *failures] == [*self.runs, *self.failures]
+            else self._copy_with(runs=runs, failures=failures)
+        )
+
+    @cached_property
+    def id_mask(self) -> IdMask:
+        """Hides these users' and items' ids in a user's own text."""
+        return IdMask(self.user_ids, *([self.traits.popularity.index] if self.traits else []))
 
     def measured(self, **changes: object) -> Self:
         """The same runs under other `cutoffs`, `primary`, `families` of metrics, `recipe` or `gauc_weights`."""

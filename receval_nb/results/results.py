@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from receval_nb.common.errors import FailedRunsError, InputError, require_choice
+from receval_nb.common.words import listing
 from receval_nb.io.files import PathLike, located
 from receval_nb.results import cautions, comparisons, outcome_files, slices, top_lists
 from receval_nb.results.comparisons import Margin
@@ -139,12 +140,21 @@ class Results(Outcomes):
             raise FailedRunsError(*map(str, self.failures))
 
     def __repr__(self) -> str:
-        return "\n".join([f"Results on {self.study.title}", self._score_table().to_string(), *self.warnings])
+        return "\n".join([f"Results on {self.study.title}", self._score_table().to_string(), *self._remarks()])
 
     def _repr_html_(self) -> str:
-        lines = [f"Results on {self.study.title}", *self.warnings]
+        lines = [f"Results on {self.study.title}", *self._remarks()]
         title, *warnings = (f"<p>{html.escape(line)}</p>" for line in lines)
         return f'<div class="mathjax_ignore">{title}{self._score_table().to_html()}{"".join(warnings)}</div>'
+
+    def _remarks(self) -> list[str]:
+        """Return which runs came from the store, and the warnings."""
+        stored = []
+        for model in self.models:
+            seeds = [str(run.seed) for run in self.of(model) if run.cached]
+            if seeds:
+                stored.append(model if len(seeds) == len(self.of(model)) else f"{model} (seed {', '.join(seeds)})")
+        return [*([f"From the store: {listing(stored)}."] if stored else []), *self.warnings]
 
     def _score_table(self) -> pd.DataFrame:
         scores = self.summary().pivot(index="model", columns="metric", values="value")

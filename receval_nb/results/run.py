@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ from receval_nb.protocols.interface import ModelInfo
 from receval_nb.results.tuning import Trial
 
 TOP_ITEMS = 20
+#: Stands for an error's message in a report that is saved without ids.
+WITHHELD = "its message is left out, since it may quote ids"
 #: A model's row and column in its grid.
 GridCell = tuple[str, str]
 
@@ -126,6 +128,11 @@ class Failure:
     seed: int | None
     reason: str
     condition: str = ""
+    #: The name of the error's type.
+    kind: str = field(default="", compare=False)
+
+    def without_message(self) -> "Failure":
+        return replace(self, reason=f"{self.kind or 'An error'} was raised; {WITHHELD}")
 
     def __str__(self) -> str:
         run = self.model if self.seed is None else f"{self.model}, seed {self.seed},"

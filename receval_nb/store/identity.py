@@ -5,7 +5,6 @@ as it runs, such as a file, is left to `tracing`.
 """
 
 import copyreg
-import dis
 import functools
 import hashlib
 import io
@@ -17,7 +16,7 @@ import types
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +24,7 @@ from receval_nb.io.files import content_hash, file_hash
 from receval_nb.protocols.friends import FriendIndex
 from receval_nb.protocols.inputs import Queries, Train
 from receval_nb.protocols.interface import ModelInfo
+from receval_nb.store.bytecode import Code, read_code, source_hash
 from receval_nb.store.packages import KIT, is_kit, is_users, library_version
 
 #: The parts of the kit whose code is part of a fit.
@@ -32,6 +32,13 @@ _TRAINS = re.compile(r"receval_nb\.(models|nn|protocols|common\.arrays)\b")
 # Set by the interpreter and by dataclasses, and either idle or derived from the rest of the class.
 _CLASS_NOISE = re.compile(r"__(dict|weakref|slotnames|annotat\w*|dataclass\w*|firstlineno|doc|repr)__|_abc_impl")
 _LONGEST_LIST_OF_PATHS = 100
+#: Names whose results neither a hash nor the trace can follow.
+_UNSEEN = re.compile(r"globals|l?exists|is_?file|is_?dir|getsize|getmtime")
+_READS_COMMAND_LINE = {"argv", "parse_args", "parse_known_args"}
+_IMPORTS_BY_NAME = {"import_module", "__import__"}
+_READS_FILES = re.compile(
+    r"open|load\w*|read\w*|from_?(file|pretrained)|genfromtxt|listdir|\w*glob|iterdir|walk|connect"
+)
 
 
 class UnhashableError(Exception):
@@ -43,11 +50,16 @@ class Identity:
     code: str
     settings: str
     libraries: str
-    #: The user's modules that define some of the code, and those among them that were hashed whole.
+    #: The user's modules that define some of the code.
     homes: frozenset[str]
-    whole: frozenset[str]
     #: Text that may name a file or a folder.
     paths: frozenset[str]
+    #: What else the user's code names, in the keys of `tracing`: its imports, and environment variables.
+    named: frozenset[str]
+    #: What the user's code names that the kit cannot follow; and whether its own `cache_key()` answers for that.
+    unseen: frozenset[str]
+    is_vouched_for: bool
+    reads_files: bool
 
 
 def identify(model: Any) -> Identity:
@@ -61,14 +73,35 @@ def identify(model: Any) -> Identity:
     code, settings = (walk.digests[part].hexdigest() for part in ("code", "settings"))
     sources = {getattr(sys.modules.get(home), "__file__", "") for home in walk.homes}
     return Identity(
-        code, settings, content_hash(versions), *map(frozenset, (walk.homes, walk.whole, walk.paths - sources))
+        code,
+        settings,
+        content_hash(versions),
+        homes=frozenset(walk.homes),
+        paths=frozenset(walk.paths - sources),
+        named=frozenset(walk.named),
+        unseen=frozenset(walk.unseen),
+        is_vouched_for=any(_has_own_key(each) for each in (model, getattr(model, "module", None))),
+        reads_files=any(map(_READS_FILES.fullmatch, walk.names)),
     )
 
 
-def module_hash(module: types.ModuleType) -> str:
+def _has_own_key(model: Any) -> bool:
+    method = getattr(model, "cache_key", None)
+    return callable(method) and not is_kit(method.__module__)
+
+
+class ModuleFacts(NamedTuple):
+    """The hash of a module as it is loaded; and its `named` and `unseen`, as in `Identity`."""
+
+    digest: str
+    named: set[str]
+    unseen: set[str]
+
+
+def module_facts(module: types.ModuleType) -> ModuleFacts:
     walk = _Walk()
     walk.add(module, "code")
-    return walk.digests["code"].hexdigest()
+    return ModuleFacts(walk.digests["code"].hexdigest(), walk.named, walk.unseen)
 
 
 @functools.cache
@@ -80,14 +113,21 @@ def kit_hash(*parts: str) -> str:
         if not found:
             raise FileNotFoundError(f"receval has no code at {part}, so the store's key would leave it out.")
         files += found
-    return content_hash([_steps(compile(file.read_bytes(), file.name, "exec"))[0] for file in files])
+    return content_hash([source_hash(file) for file in files])
 
 
 class _Walk:
     def __init__(self) -> None:
         self.digests = {"code": hashlib.sha256(), "settings": hashlib.sha256()}
-        self.libraries, self.homes, self.whole, self.paths = (set[str]() for _ in range(4))
-        self._seen: dict[int, tuple[int, Any]] = {}
+        self.libraries = set[str]()
+        self.homes = set[str]()
+        self.paths = set[str]()
+        self.named = set[str]()
+        self.unseen = set[str]()
+        #: The globals and attributes that the user's code reads.
+        self.names = set[str]()
+        # For each part, so that the hash of the code does not depend on the settings.
+        self._seen: dict[str, dict[int, tuple[int, Any]]] = {"code": {}, "settings": {}}
 
     def add(self, value: Any, part: str) -> None:
         waiting = [(value, part, True)]
@@ -97,14 +137,14 @@ class _Walk:
                 part = "code"
             if isinstance(value, str | os.PathLike) and may_be_path:
                 self.paths.add(os.fsdecode(value))
-            text, inside = self._opened(value)
+            text, inside = self._opened(value, self._seen[part])
             kind = (
-                "" if isinstance(value, types.ModuleType | os._Environ) else type(value).__name__
-            )  # see `Trace._swap`
+                "" if isinstance(value, types.ModuleType) else type(value).__name__
+            )  # a lazy module changes its class
             self.digests[part].update(f"{kind} {len(inside)} {text};".encode(errors="replace"))
             waiting += [(each, part, may_be_path and len(inside) <= _LONGEST_LIST_OF_PATHS) for each in inside]
 
-    def _opened(self, value: Any) -> tuple[str, list[Any]]:
+    def _opened(self, value: Any, seen: dict[int, tuple[int, Any]]) -> tuple[str, list[Any]]:
         """What a value says for itself, and the values inside it."""
         if value is None or type(value) in (bool, int, float, complex, str) or isinstance(value, os.PathLike):
             return repr(value), []
@@ -112,9 +152,9 @@ class _Walk:
             return content_hash(memoryview(value)), []
         if type(value) in (tuple, set, frozenset):
             return "", list(value) if type(value) is tuple else sorted(value, key=repr)
-        if id(value) in self._seen:
-            return str(self._seen[id(value)][0]), []
-        self._seen[id(value)] = len(self._seen), value  # held, so that its id is not used again
+        if id(value) in seen:
+            return str(seen[id(value)][0]), []
+        seen[id(value)] = len(seen), value  # held, so that its id is not used again
         if type(value) is list:
             return "", value
         if type(value) in (dict, types.MappingProxyType):
@@ -129,8 +169,10 @@ class _Walk:
                 if value.dtype.kind in "biufc"
                 else (str(value.dtype), [value.tolist()])
             )
-        if value is os.environ:  # the variables that are read are traced
+        if value is os.environ:  # the variables that the code names are traced
             return "environment", []
+        if hasattr(type(value), "cache_clear") and is_users(getattr(value, "__module__", "builtins")):
+            self.unseen.add(f"the cached function {value.__name__}")
         if isinstance(value, ModelInfo):  # it moves no number
             return "", []
         if isinstance(value, types.ModuleType):
@@ -152,7 +194,6 @@ class _Walk:
         """A package's own submodules are left out: which of them are loaded depends on what ran before."""
         if not self._is_source(module.__name__) or is_kit(module.__name__):
             return []
-        self.whole.add(module.__name__)
         if (file := getattr(module, "__file__", None)) and not file.endswith(".py"):
             return [file_hash(Path(file))]
         public = {name: value for name, value in sorted(vars(module).items()) if not name.startswith("__")}
@@ -175,25 +216,34 @@ class _Walk:
                 value.__bases__,
                 {name: each for name, each in vars(value).items() if not _CLASS_NOISE.fullmatch(name)},
             ]
-        digest, steps = _steps(value.__code__)
-        for operation, argument in steps:
-            if operation == "IMPORT_NAME" and argument and not is_users(argument):
-                self._is_source(argument)
-            elif operation == "LOAD_CONST" and isinstance(argument, str) and ("/" in argument or "." in argument):
-                self.paths.add(argument)
-        wanted = dict.fromkeys(argument for operation, argument in steps if operation in ("LOAD_GLOBAL", "LOAD_NAME"))
-        used = [value.__globals__[name] for name in wanted if name in value.__globals__]
-        attributes = dict.fromkeys(
-            argument for operation, argument in steps if operation in ("LOAD_ATTR", "LOAD_METHOD")
-        )
-        return [
-            digest,
-            value.__defaults__,
-            value.__kwdefaults__,
-            cells,
-            used,
-            list(_reached([*used, *cells], attributes)),
+        code = read_code(value.__code__)
+        self.paths.update(text for text in code.texts if "/" in text or "." in text)
+        for name in code.arguments("IMPORT_NAME"):
+            if name and not is_users(name):
+                self._is_source(name)
+        if is_users(home):
+            self._note_names(code, value.__globals__.get("__package__") or "")
+        used = [
+            value.__globals__[name] for name in code.arguments("LOAD_GLOBAL", "LOAD_NAME") if name in value.__globals__
         ]
+        reached = _reached([*used, *cells], code.arguments("LOAD_ATTR", "LOAD_METHOD"))
+        return [code.digest, value.__defaults__, value.__kwdefaults__, cells, used, list(reached)]
+
+    def _note_names(self, code: Code, package: str) -> None:
+        """Note what one of the user's functions reaches outside its own values."""
+        self.names.update(code.names)
+        self.unseen.update(filter(_UNSEEN.fullmatch, code.names))
+        for name in code.arguments("IMPORT_NAME"):  # a relative import looks like any other
+            self.named.update(f"import:{each.partition('.')[0]}" for each in (name, package) if each)
+        if _IMPORTS_BY_NAME & set(code.names) or {"sys", "modules"} <= set(code.names):
+            self.named.add("import:*")
+        if _READS_COMMAND_LINE & set(code.names):
+            self.named.add("argv:the command line")
+        for variable in code.environment_variables():
+            if variable is None:
+                self.unseen.add("environ")
+            else:
+                self.named.add(f"variable:{variable}")
 
 
 def _reached(values: Iterable[Any], names: Iterable[str]) -> Iterator[Any]:
@@ -232,21 +282,3 @@ def _state(value: Any) -> list[Any]:
     if isinstance(kept, str):
         return [type(value), kept.encode()]
     return [list(each) if isinstance(each, Iterator) else each for each in kept]
-
-
-@functools.lru_cache(maxsize=4096)
-def _steps(code: types.CodeType) -> tuple[str, list[tuple[str, Any]]]:
-    """A hash of the code, and its operations with their arguments, those of the functions inside it included."""
-    own: list[tuple[str, Any]] = []
-    inner: list[tuple[str, Any]] = []
-    for step in dis.get_instructions(code):
-        argument = code.co_consts[step.arg or 0] if step.opcode in dis.hasconst else step.argval
-        if isinstance(argument, types.CodeType):
-            argument, steps = _steps(argument)
-            inner += steps
-        if step.opname == "STORE_NAME" and argument in ("__doc__", "__firstlineno__"):
-            own.pop()
-        elif step.opname != "NOP":
-            own.append((step.opname, sorted(argument, key=repr) if isinstance(argument, frozenset) else argument))
-    signature = [code.co_varnames, code.co_argcount, code.co_kwonlyargcount, code.co_exceptiontable]
-    return content_hash(repr([signature, own])), own + inner

@@ -7,6 +7,7 @@ import re
 import site
 import sys
 import sysconfig
+import types
 from pathlib import Path
 
 KIT = Path(__file__).parents[1]
@@ -25,15 +26,30 @@ def is_users(module: str) -> bool:
     return not is_kit(module) and not library_version(module.partition(".")[0])
 
 
+def own_modules() -> list[str]:
+    """Return the names of the user's modules that are loaded from source files."""
+    return [name for name in list(sys.modules) if source_of(name) and "main__" not in name and is_users(name)]
+
+
+def source_of(name: str) -> str:
+    """Return the source file of a loaded module, or nothing."""
+    if not issubclass(type(module := sys.modules.get(name)), types.ModuleType):
+        return ""
+    known = types.ModuleType.__getattribute__(module, "__dict__")  # a lazy module must not wake up
+    return known["__file__"] if str(known.get("__file__")).endswith(".py") and known.get("__name__") == name else ""
+
+
 @functools.cache
 def library_version(package: str) -> str:
     """Nothing, unless the package is Python's own or came from a package index."""
-    if package in sys.stdlib_module_names or package.startswith("namedtuple_"):
+    if package in sys.stdlib_module_names or package.startswith(("namedtuple_", "_cython_", "pybind11_")):
         return f"python {sys.version_info.major}.{sys.version_info.minor}"
     origin = _origin(package)
-    if not origin.startswith(INSTALLED):
-        return ""
     found = [importlib.metadata.distribution(name) for name in _distributions().get(package, [])]
+    if not origin.startswith(INSTALLED):  # such as a library on PYTHONPATH, which has its installer's record beside it
+        found = [
+            each for each in found if each.read_text("RECORD") and origin.startswith(str(each.locate_file(package)))
+        ]
     moving = any(re.search("dir_info|vcs_info", each.read_text("direct_url.json") or "") for each in found)
     from_conda = all((each.read_text("INSTALLER") or "").strip() == "conda" for each in found)
     return "" if moving and not from_conda else ",".join(each.version for each in found)

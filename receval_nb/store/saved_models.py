@@ -6,10 +6,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
+
 from receval_nb.protocols.inputs import Train
 from receval_nb.protocols.interface import fresh_copy
 from receval_nb.protocols.split import Split
 from receval_nb.scoring.scorer import Scorer, agree, sample_rows
+
+_SMALL = 1 << 27
 
 
 def is_storable(model: Any) -> bool:
@@ -43,3 +47,23 @@ def require_round_trip(name: str, fitted: Any, again: Any, split: Split) -> None
     batch = queries.take(sample_rows(queries))
     if not agree(Scorer(name, fitted, split.train)(batch).copy(), Scorer(name, again, split.train)(batch)):
         raise ValueError("it gives other scores after save and load")
+
+
+def is_small(fitted: Any) -> bool:
+    """Whether a fitted model can be copied, and takes little enough memory to be kept for later."""
+    try:
+        cloudpickle.dump(fitted, _Scale(), protocol=5)  # with this protocol, large arrays are not copied
+    except Exception:  # the scale's refusal, or whatever the model's own pickling raises
+        return False
+    return True
+
+
+class _Scale:
+    """A stream that only counts, and refuses more than `_SMALL` bytes."""
+
+    size = 0
+
+    def write(self, content: Any) -> None:
+        self.size += memoryview(content).nbytes
+        if self.size > _SMALL:
+            raise OverflowError

@@ -1,8 +1,9 @@
-"""`Store`, and the `Slot` in it that holds one model's fit, runs and checkpoint under one seed."""
+"""`Store`; a model's `Shelf` in it; and the `Slot` there that holds one seed's fit, runs and checkpoint."""
 
 import platform
 import sys
 import time
+import uuid
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -17,6 +18,9 @@ from receval_nb.store import saved_models
 from receval_nb.store.entries import Entries, Stored
 from receval_nb.store.identity import Identity, kit_hash
 from receval_nb.store.tracing import Trace, Used, changed
+
+#: A user's model that fits and scores in this many seconds runs again, since a stale number is worse than the wait.
+QUICK_SECONDS = 5.0
 
 
 def scoring_hash() -> str:
@@ -36,14 +40,27 @@ class Fit(NamedTuple):
 class Store:
     def __init__(self, cache: PathLike) -> None:
         self.entries = Entries(located(cache) / "store")
+        self._refreshed: set[str] = set()
         try:
             self.entries.folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"The cache folder cannot be made ({error}). Choose another, or use cache=None.") from None
 
-    def slot(self, identity: Identity, trained: Split, seed: int, label: str) -> "Slot":
-        key = content_hash(_causes(identity, trained), seed, platform.machine())
-        return Slot(Entries(self.entries.folder), key, label, identity)
+    def shelf(self, identity: Identity, trained: Split, name: str, *, refresh: bool, always: bool) -> "Shelf":
+        """Open a model's shelf, and empty it unless its work can be trusted.
+
+        `refresh` empties it, once for this store object. With `always`, even a quick model's work is served.
+        """
+        key = content_hash(_causes(identity, trained), platform.machine())
+        stored = self.entries.get(f"models/{key}", f"record of {name}")
+        shelf = Shelf(self.entries, key, identity, name, **(stored.about if stored else {}))
+        shelf.changes = changed(shelf.used)
+        is_quick = not always and 0 < shelf.seconds <= QUICK_SECONDS
+        if shelf.changes or (identity.homes and (is_quick or not stored)) or (refresh and key not in self._refreshed):
+            shelf.empty()
+        if refresh:
+            self._refreshed.add(key)
+        return shelf
 
     def take_unsent(self, slot: "Slot", unsent: Mapping[str, Stored]) -> None:
         """Store what a worker could not, since it does not see the folder."""
@@ -67,25 +84,74 @@ def _causes(identity: Identity, trained: Split) -> dict[str, str]:
     return data | {"settings": identity.settings, "code": identity.code, "libraries": identity.libraries}
 
 
+@dataclass
+class Shelf:
+    """All seeds of one model on some training data. They stand or fall together, on what any of them used."""
+
+    entries: Entries
+    key: str
+    identity: Identity
+    name: str
+    #: Entries that were written under another edition count as absent.
+    edition: str = ""
+    used: Used = field(default_factory=dict)
+    #: The longest that one seed took to fit and score.
+    seconds: float = 0.0
+    #: What had changed when the shelf was opened, in words.
+    changes: list[str] = field(default_factory=list)
+
+    def slot(self, seed: int, label: str) -> "Slot":
+        return Slot(Entries(self.entries.folder), content_hash(self.key, seed), label, self.identity, self.edition)
+
+    def empty(self) -> None:
+        self.edition = uuid.uuid4().hex
+        self.used = {}
+        self.seconds = 0.0
+        self._write()
+
+    def note(self, used: Used, seconds: float) -> None:
+        """Add what one seed used, and how long it took."""
+        if self.identity.homes and (seconds > self.seconds or set(used) - set(self.used)):
+            self.used = used | self.used
+            self.seconds = max(self.seconds, seconds)
+            self._write()
+
+    def _write(self) -> None:
+        about = {"edition": self.edition, "used": self.used, "seconds": self.seconds}
+        self.entries.put(f"models/{self.key}", Stored(about, {}), f"record of {self.name}")
+
+
 @dataclass(frozen=True)
 class Slot:
     entries: Entries
     key: str
     label: str
     identity: Identity
+    edition: str
+
+    def get(self, key: str, what: str) -> Stored | None:
+        """Return an entry of this edition, if all that it used is unchanged."""
+        stored = self.entries.get(key, f"{what} of {self.label}")
+        return (
+            stored if stored and stored.about["edition"] == self.edition and not changed(stored.about["used"]) else None
+        )
+
+    def put(self, key: str, stored: Stored, what: str) -> bool:
+        return self.entries.put(
+            key, Stored({**stored.about, "edition": self.edition}, stored.files), f"{what} of {self.label}"
+        )
 
     def load_run(self, split: Split, name: str, *, listed: bool) -> tuple[Run, Used] | None:
-        """Return the stored run and what it used, which may have changed since."""
-        stored = self.entries.get(self._run_key(split, listed), f"run of {self.label}")
+        """Return the stored run, and what it used."""
+        stored = self.get(self._run_key(split, listed), "run")
         return stored and (read_run(stored.files["run.parquet"], name), stored.about["used"])
 
     def save_run(self, split: Split, run: Run, used: Used, *, listed: bool) -> None:
         stored = Stored({"used": used}, {"run.parquet": run_bytes(run)})
-        self.entries.put(self._run_key(split, listed), stored, f"run of {self.label}")
+        self.put(self._run_key(split, listed), stored, "run")
 
     def load_fit(self, name: str, model: Any, trained: Split) -> Fit | None:
-        stored = self.entries.get(f"fits/{self.key}", f"fit of {self.label}")
-        if not stored or changed(stored.about["used"]):
+        if not (stored := self.get(f"fits/{self.key}", "fit")):
             return None
         try:
             loaded = saved_models.loaded(name, model, stored.files, trained.train)
@@ -111,7 +177,7 @@ class Slot:
             )
             warnings.warn(said, DataWarning, stacklevel=2)
             return False
-        if is_stored := self.entries.put(f"fits/{self.key}", Stored(fit.about, files), f"fit of {self.label}"):
+        if is_stored := self.put(f"fits/{self.key}", Stored(fit.about, files), "fit"):
             self.entries.remove(f"checkpoints/{self.key}")
         return is_stored
 
@@ -129,8 +195,7 @@ class StoredCheckpoint:
     started: float = field(default_factory=time.monotonic)
 
     def read(self) -> tuple[Mapping[str, Any], bytes] | None:
-        stored = self.slot.entries.get(f"checkpoints/{self.slot.key}", f"checkpoint of {self.slot.label}")
-        if not stored or changed(stored.about["used"]):
+        if not (stored := self.slot.get(f"checkpoints/{self.slot.key}", "checkpoint")):
             return None
         self.curve[:] = stored.about["curve"]
         self.started -= stored.about["seconds"]
@@ -142,4 +207,4 @@ class StoredCheckpoint:
         seconds = time.monotonic() - self.started
         about = {"state": state, "curve": self.curve, "seconds": seconds, "used": self.trace.used()}
         stored = Stored(about, {"tensors.safetensors": tensors})
-        self.slot.entries.put(f"checkpoints/{self.slot.key}", stored, f"checkpoint of {self.slot.label}")
+        self.slot.put(f"checkpoints/{self.slot.key}", stored, "checkpoint")

@@ -1,4 +1,4 @@
-"""What a user's model really uses as it runs: files, folders, modules and environment variables.
+"""What a user's model uses as it runs: files, folders, modules and environment variables.
 
 Each is noted as "kind:name", with a hash of its state. A stored result holds only while all of them are unchanged.
 """
@@ -9,20 +9,23 @@ import os
 import re
 import sys
 import types
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
 from receval_nb.io.files import content_hash, file_hash, study_folder
-from receval_nb.store.identity import Identity, UnhashableError, module_hash
-from receval_nb.store.packages import INSTALLED, KIT, is_users
+from receval_nb.store.bytecode import source_hash
+from receval_nb.store.identity import Identity, UnhashableError, module_facts
+from receval_nb.store.packages import INSTALLED, KIT, is_users, own_modules, source_of
 
 Used = dict[str, str]
 
-#: The state of something that cannot be hashed. It never counts as unchanged.
+#: The state of something that cannot be known. It never counts as unchanged.
 UNKNOWN = "unknown"
+#: The state of a module that only the model knows how to import. Its source file answers for it.
+_OUT_OF_REACH = "out of reach"
 _NOT_DATA = tuple(f"{folder}{os.sep}" for folder in (*INSTALLED, KIT, "/proc", "/sys", "/dev"))
+_READING = {"open": "file", "sqlite3.connect": "file", "os.listdir": "listing", "os.scandir": "listing"}
 _traces: list["Trace"] = []
 _first_seen: dict[str, tuple[Any, str]] = {}
 
@@ -30,34 +33,47 @@ _first_seen: dict[str, tuple[Any, str]] = {}
 def state(used: str) -> str:
     kind, _, name = used.partition(":")
     try:
-        if kind == "module":
-            return module_hash(importlib.import_module(name))
-        if kind == "variable":
-            return content_hash(os.environ.get(name))
-        if kind == "study":
-            return str(study_folder())
-        if kind == "listing":
-            return content_hash(sorted(path.name for path in Path(name).iterdir()))
+        match kind:
+            case "module":
+                return module_facts(importlib.import_module(name)).digest
+            case "source":
+                return source_hash(Path(name))
+            case "variable":
+                return content_hash(os.environ.get(name))
+            case "argv":
+                return content_hash(sys.argv)
+            case "study":
+                return str(study_folder())
+            case "listing":
+                return content_hash(sorted(path.name for path in Path(name).iterdir()))
+            case "unseen":
+                return UNKNOWN
         path = Path(name).expanduser()
         if path.is_dir():
             return content_hash([(str(each), *_stamp(each)) for each in sorted(path.rglob("*")) if each.is_file()])
         return _content(path.absolute(), _stamp(path)) if path.is_file() else "absent"
     except UnhashableError:
         return UNKNOWN
+    except ModuleNotFoundError:
+        return _OUT_OF_REACH
     except Exception:  # such as text that is no path, or a module that no longer imports
         return "absent"
 
 
 def changed(used: Mapping[str, str]) -> list[str]:
-    """In words, all that is no longer as it was."""
-    differing = (key.partition(":") for key, then in used.items() if then == UNKNOWN or state(key) != then)
-    return list(
-        dict.fromkeys(f"the {kind} {name}" if kind in ("module", "variable") else name for kind, _, name in differing)
-    )
+    """Return, in words, all that is no longer as it was."""
+    differing = [key for key, then in used.items() if then == UNKNOWN or state(key) not in (then, _OUT_OF_REACH)]
+    words = {"module": "the module {}", "variable": "the variable {}", "unseen": "what {} gives may have"}
+    parts = (key.partition(":") for key in differing)
+    return list(dict.fromkeys(words.get(kind, "{}").format(name) for kind, _, name in parts))
+
+
+def names_of(used: Iterable[str], kind: str) -> list[str]:
+    return sorted(key.removeprefix(f"{kind}:") for key in used if key.startswith(f"{kind}:"))
 
 
 def edited(modules: Iterable[str]) -> list[str]:
-    """The modules whose files were edited after we first saw them, and that have not been loaded again."""
+    """Return the modules whose files were edited after we first saw them, and that have not been loaded again."""
     found = []
     for name in sorted(modules):
         spec = getattr(sys.modules.get(name), "__spec__", None)
@@ -71,53 +87,63 @@ def edited(modules: Iterable[str]) -> list[str]:
 
 
 class Trace:
-    """Watches from `__enter__` to `__exit__`. A model made of the kit's code alone needs no watching."""
+    """Watches from `__enter__` to `__exit__`. A model made of the kit's code alone needs no watching.
+
+    Files are heard through Python's audit hook, and only where there is a `store`.
+    """
 
     def __init__(self, identity: Identity | None, store: Path | None) -> None:
         self._identity = identity if identity and identity.homes else None
         self._store = store
         self._used: Used = {}
-        self._named: Used = {}
+        self._named_paths: Used = {}
+        #: The packages that the code imports from as it runs; "*" stands for any.
+        self._imports: set[str] = set()
         self._written: set[str] = set()
-        self._undo = ExitStack()
         self._noting = False
 
     def __enter__(self) -> Self:
         if self._identity:
             # Libraries in C open files unseen, so all paths that the model names count, unless it writes to them.
             named = [f"path:{path}" for path in self._identity.paths if not self._is_surrounding(path)]
-            self._named = {key: state(key) for key in named}
+            self._named_paths = {key: state(key) for key in named}
             self._loaded = set(sys.modules)
-            for name in _own_modules():
-                self._swap(sys.modules[name], types.ModuleType, _WatchedModule)
-            self._swap(os.environ, os._Environ, _WatchedEnvironment)
-            _install_hook()
-            _traces.append(self)
-            self._undo.callback(_traces.remove, self)
+            for key in [*sorted(self._identity.named), *(f"unseen:{name}" for name in self._identity.unseen)]:
+                self.note(key)
+            self._note_imported()
+            if self._store:
+                _install_hook()
+                _traces.append(self)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._undo.close()
+        if self in _traces:
+            _traces.remove(self)
 
     def include(self, earlier: Used) -> None:
         """Go on from a stored fit or a checkpoint, which knows which named paths are outputs."""
         self._used |= earlier
-        self._named.clear()
+        self._named_paths.clear()
 
     def used(self) -> Used:
         if not self._identity:
             return {}
-        for name in set(_own_modules()) - self._loaded:
-            self.note("module", name)
-        steady = self._quietly(lambda: {key: then for key, then in self._named.items() if state(key) == then})
-        sources = {vars(sys.modules[name]).get("__file__") for name in _own_modules()}
-        return {key: then for key, then in (steady | self._used).items() if key.partition(":")[2] not in sources}
+        self._note_imported()
+        steady = {key: then for key, then in self._named_paths.items() if self._state(key) == then}
+        sources = {f"{kind}:{source_of(name)}" for name in own_modules() for kind in ("file", "path")}
+        return {key: then for key, then in (steady | self._used).items() if key not in sources}
 
-    def note(self, kind: str, name: str) -> None:
+    def note(self, key: str) -> None:
         assert self._identity
-        covered = kind == "module" and name in self._identity.whole
-        if not (self._noting or covered or f"{kind}:{name}" in self._used):
-            self._used[f"{kind}:{name}"] = self._quietly(lambda: state(f"{kind}:{name}"))
+        kind, _, name = key.partition(":")
+        if self._noting or key in self._used or (kind == "unseen" and self._identity.is_vouched_for):
+            return
+        if kind == "import":
+            self._imports.add(name)
+            return
+        self._used[key] = self._state(key)
+        if kind == "module" and source_of(name) and self._used[key] != UNKNOWN:
+            self._note_module(name)
 
     def opened(self, kind: str, name: str, *, writing: bool) -> None:
         whole = os.path.abspath(name)  # noqa: PTH100
@@ -126,14 +152,36 @@ class Trace:
         if writing:
             self._written.add(whole)
         elif not (self._store and Path(whole).is_relative_to(self._store)):
-            self.note(kind, name)
+            self.note(f"{kind}:{name}")
             if Path(name).is_absolute():  # in a copy of the study, the same code may open another file
-                self.note("study", "the study's folder")
+                self.note("study:the study's folder")
 
-    def _quietly(self, look: Callable[[], Any]) -> Any:
+    def _note_imported(self) -> None:
+        """Note the user's modules that the code imports, or that were loaded as it ran; and those that they import."""
+        while found := [
+            name
+            for name in own_modules()
+            if f"module:{name}" not in self._used
+            and (name not in self._loaded or self._imports & {"*", name.partition(".")[0]})
+        ]:
+            for name in found:
+                self.note(f"module:{name}")
+
+    def _note_module(self, name: str) -> None:
+        """Note a module's source, and what its own code names in turn."""
+        self._noting = True
+        is_outdated, facts = edited([name]), module_facts(sys.modules[name])
+        self._noting = False
+        source = f"source:{source_of(name)}"
+        self._used[source] = UNKNOWN if is_outdated else self._state(source)
+        for key in [*sorted(facts.named), *(f"unseen:{each}" for each in facts.unseen)]:
+            self.note(key)
+
+    def _state(self, key: str) -> str:
+        """Return the state, without noting the files that are read to find it."""
         self._noting = True
         try:
-            return look()
+            return state(key)
         finally:
             self._noting = False
 
@@ -141,29 +189,6 @@ class Trace:
         """A folder around the work changes with every run."""
         whole = os.path.abspath(os.path.expanduser(path))  # noqa: PTH100, PTH111
         return any(each and each.is_relative_to(whole) for each in (Path.cwd(), self._store, KIT))
-
-    def _swap(self, target: Any, usual: type, watched: type) -> None:
-        if type(target) is usual:
-            target.__class__ = watched
-            self._undo.callback(setattr, target, "__class__", usual)
-
-
-class _WatchedModule(types.ModuleType):
-    def __getattribute__(self, name: str) -> Any:
-        value = super().__getattribute__(name)
-        for trace in () if name.startswith("__") else _traces:
-            trace.note("module", self.__name__)
-        return value
-
-
-class _WatchedEnvironment(os._Environ):
-    def __getitem__(self, name: str) -> str:
-        reader = next(
-            module for module in _callers() if module not in ("os", "collections.abc", "_collections_abc", __name__)
-        )
-        for trace in _traces if is_users(reader) else ():
-            trace.note("variable", name)
-        return super().__getitem__(name)
 
 
 @functools.cache
@@ -173,21 +198,21 @@ def _install_hook() -> None:
 
 
 def _heard(event: str, arguments: tuple[Any, ...]) -> None:
-    if (
-        not _traces
-        or event not in ("open", "os.listdir", "os.scandir", "sqlite3.connect")
-        or isinstance(arguments[0], int)
-    ):
+    for trace in _traces:
+        _tell(trace, event, arguments)
+
+
+def _tell(trace: Trace, event: str, arguments: tuple[Any, ...]) -> None:
+    if event == "pickle.find_class" and source_of(arguments[0]) and arguments[0] in own_modules():
+        trace.note(f"module:{arguments[0]}")
+    if event not in _READING or isinstance(arguments[0], int):
         return
     name = os.fsdecode(arguments[0] or ".")
-    kind = "listing" if event.startswith("os.") else "file"
     writing = event == "open" and bool(arguments[2] & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL))
-    if _is_importing():
-        if not name.endswith((".py", ".pyc")):
-            return
-        name = re.sub(r"__pycache__.([^.]*)\..*", r"\1.py", name)
-    for trace in _traces:
-        trace.opened(kind, name, writing=writing)
+    if not _is_importing():
+        trace.opened(_READING[event], name, writing=writing)
+    elif name.endswith((".py", ".pyc")):
+        trace.opened("file", re.sub(r"__pycache__.([^.]*)\..*", r"\1.py", name), writing=writing)
 
 
 def _is_importing() -> bool:
@@ -200,23 +225,11 @@ def _is_importing() -> bool:
     return False
 
 
-def _callers() -> Iterable[str]:
+def _callers() -> Iterator[str]:
     frame: types.FrameType | None = sys._getframe(1)
     while frame:
         yield frame.f_globals.get("__name__") or "__main__"
         frame = frame.f_back
-
-
-def _own_modules() -> list[str]:
-    return [
-        name for name, module in list(sys.modules.items()) if isinstance(module, types.ModuleType) and _is_own(module)
-    ]
-
-
-def _is_own(module: types.ModuleType) -> bool:
-    known = types.ModuleType.__getattribute__(module, "__dict__")  # a lazy module must not wake up
-    name = known.get("__name__", "")
-    return str(known.get("__file__")).endswith(".py") and "main__" not in name and is_users(name)
 
 
 def _stamp(path: Path) -> tuple[int, ...]:

@@ -3,6 +3,7 @@
 import importlib.metadata
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import Fixed
+from helpers import EVERY_MODEL_IS_SLOW, Fixed
 
 import receval_nb as rv
 from receval_nb.models.lookup import NEURAL
@@ -111,6 +112,22 @@ class Variable(Signed):
     def sign(self):
         return os.environ.get("MY_SIGN", 1)
 
+class SecondImporter(Signed):
+    def sign(self):
+        import inside
+        return inside.sign()
+
+class Argument(Signed):
+    def sign(self):
+        return sys.argv[1]
+
+class OnItsOwnPath(Signed):
+    def sign(self):
+        sys.path.insert(0, "ven" + self.place)
+        import vendored
+        sys.path.pop(0)
+        return vendored.SIGN
+
 class Logged(Signed):
     def sign(self):
         logging.getLogger(__name__).warning("fitting")
@@ -122,7 +139,7 @@ STUDY = """
 import json, sys, tqdm, package.settings, preloaded, unrelated, ways, receval_nb as rv
 package.settings.SIGN = tqdm.SIGN = int(sys.argv[1])
 places = {"NamedFolder": "signs", "NamedHome": "~/sign.parquet", "Listing": "elf"}
-places |= {"Dynamic": "amic", "ByFile": ".py", "Logged": "own.log"}
+places |= {"Dynamic": "amic", "ByFile": ".py", "Logged": "own.log", "OnItsOwnPath": "dor"}
 models = [kind(places.get(kind.__name__, "")) for kind in ways.Signed.__subclasses__()]
 split = rv.NextItem().split(rv.read_log(rv.simulate(users=60, items=60).events))
 results = rv.evaluate(split, models, cache="cache", executor=int(sys.argv[2]))
@@ -135,7 +152,7 @@ def cached(split, models, folder, seeds=(0,), **options):
 
 
 def write_signs(folder, sign):
-    for name in ("signs", "home", "package", "shelf"):
+    for name in ("signs", "home", "package", "shelf", "vendor"):
         (folder / name).mkdir(exist_ok=True)
     for name in ("signs", "home"):
         pd.DataFrame({"sign": [sign]}).to_parquet(folder / name / "sign.parquet")
@@ -146,7 +163,9 @@ def write_signs(folder, sign):
         "dynamic.py": "def sign():\n    from deepest import SIGN\n    return SIGN\n",
         "package/__init__.py": "",
         "package/settings.py": "SIGN = 0\n",
-    } | dict.fromkeys(["deeper.py", "deepest.py", "preloaded.py", "by_file.py"], f"SIGN = {sign}\n")
+    } | dict.fromkeys(
+        ["deeper.py", "deepest.py", "preloaded.py", "by_file.py", "vendor/vendored.py"], f"SIGN = {sign}\n"
+    )
     for name, text in (texts | ({"shelf/new": ""} if sign < 0 else {})).items():
         (folder / name).write_text(text)
 
@@ -160,7 +179,7 @@ def test_each_way_of_changing_a_model_is_noticed_and_nothing_else_is(tmp_path, j
             "MY_SIGN": str(sign),
             "PYTHONDONTWRITEBYTECODE": "1",
         }
-        command = [sys.executable, "-c", STUDY, str(sign), str(jobs)]
+        command = [sys.executable, "-c", EVERY_MODEL_IS_SLOW + STUDY, str(sign), str(jobs)]
         done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout), done.stderr
@@ -180,7 +199,9 @@ def test_each_way_of_changing_a_model_is_noticed_and_nothing_else_is(tmp_path, j
     (tmp_path / "unrelated.py").write_text("X = 2")
     (tmp_path / "notes.txt").write_text("New.")
     again, said = run(1)
-    assert again == before and "fitted" not in said and said.count("from the store") == len(before), said
+    # A model that imports by a computed name may have reached any module that is loaded.
+    assert again == before and set(re.findall(r"fitted (\w+)", said)) <= {"Dynamic"}, said
+    assert run(1)[1].count("from the store") == len(before)
 
     write_signs(tmp_path, -1)
     after, said = run(-1)

@@ -4,13 +4,14 @@ import json
 import re
 import shlex
 import shutil
+import threading
 from pathlib import Path
 from urllib.parse import unquote
 
 import nbformat
 import pytest
 from bs4 import BeautifulSoup
-from helpers import command
+from helpers import EVERY_MODEL_IS_SLOW, command
 from jupyter_client import KernelManager
 from jupyter_client.kernelspec import KernelSpecManager
 
@@ -47,8 +48,8 @@ class Lab:
 
     def open(self, path):
         self.cells = [cell.source for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
-        field = next(found[0] for cell in self.cells if (found := re.search(FIELD, cell, re.DOTALL)))
-        self.edit(field, 'models = ["popularity", "markov"]')
+        for field in [found[0] for cell in self.cells if (found := re.search(FIELD, cell, re.DOTALL))]:
+            self.edit(field, 'models = ["popularity", "markov"]')
 
     def place(self, text):
         return next(number for number, cell in enumerate(self.cells) if text in cell)
@@ -155,7 +156,9 @@ def test_a_comment_a_misspelling_a_path_an_error_and_the_link(lab):
     assert "hide_sean is no parameter of the kit's, and changes nothing there. Did you mean 'hide_seen'?" in shown
     assert "my_rate" not in shown and f"Saved {lab.study / 'reports/ciao/report.html'}," in shown
     link = BeautifulSoup(lab.html, "html.parser").find_all("a")[-1]["href"]
-    assert (lab.study / "notebooks" / unquote(link)).samefile(lab.study / "reports/ciao/report.html")
+    assert (lab.study / "notebooks" / unquote(link.partition("?v=")[0])).samefile(
+        lab.study / "reports/ciao/report.html"
+    )
 
     lab.succeeds("# Parameters\nk = 3", "# Parameters\nk = 3", lab.cells[2])
     assert rv.verify(lab.study / "reports/ciao")
@@ -206,7 +209,7 @@ def test_a_helper_that_is_edited_in_a_live_kernel(lab):
     helper = lab.study / "notebooks/helper.py"
     helper.write_text("def sign():\n    return 1\n")
     model = TRENDING.replace("+self.counts", "helper.sign() * self.counts")
-    setup = f"import importlib, helper, receval_nb as rv\n{model}"
+    setup = f"{EVERY_MODEL_IS_SLOW}import importlib, helper, receval_nb as rv\n{model}"
     setup += "split = rv.NextItem().split(rv.load('ciao', 'data/ciao'))"
     ask = (
         "results = rv.evaluate(split, [Trending()], cache='data/cache')\n"
@@ -231,3 +234,83 @@ def test_a_helper_that_is_edited_in_a_live_kernel(lab):
     assert cached == "False" and float(new_score) < float(old_score) / 2 and new_code != old_code
     shown, cached, score, _ = answer(lab, "importlib.reload(helper)")
     assert "was edited" not in shown and (cached, score) == ("True", new_score)
+
+
+FIRST = """
+models = ["popularity"]
+cutoffs = [10]
+hide_seen = True
+sign = 1
+out_dir = "reports/mine"
+"""
+START = 'import receval_nb as rv\ngiven = rv.start("mine", globals())'
+DATA = 'log = rv.load("ciao", "data/ciao")'
+PROTOCOL = "rules = given.protocol(rv.NextItem)"
+EXPERIMENT = "exp = rv.Experiment(log, rules, given.models(Trending()), seeds=[0])"
+RUN = "%%time\nscores = exp.run()"
+REPORT = "page = exp.report(shortcuts=False)"
+
+
+def test_each_ordinary_edit_names_the_cell_to_run_whatever_the_variables_are_called(lab):
+    by_global = TRENDING.replace("+self.counts", "sign * self.counts")
+    by_default = by_global.replace("score(self, queries)", "score(self, queries, sign=sign)")
+
+    def refusal(model, *edits):
+        lab.succeeds(FIRST, START, DATA, PROTOCOL, model, EXPERIMENT, RUN, "scores.summary()")
+        for edit in edits:
+            lab.run(edit)
+        lab.run("scores.summary()")
+        return lab.error.removeprefix("StaleError: ").partition(" changed.")[0]
+
+    assert refusal(TRENDING, FIRST, PROTOCOL, RUN) == ""
+    assert refusal(TRENDING, f"{FIRST}models += ['markov']") == "`exp` was made before `models`"
+    assert refusal(TRENDING, f"{FIRST}models.append('markov')") == "`exp` was made before `models`"
+    assert refusal(TRENDING, f"{FIRST}cutoffs += [50]") == "`rules` was made before `cutoffs`"
+    for model in (by_global, by_default):
+        assert refusal(model, FIRST.replace("sign = 1", "sign = -1")) == "`Trending` was made before `sign`"
+    assert refusal(TRENDING, f"hide_seen = False\n{PROTOCOL}\n1 / 0") == "`exp` was made before `rules`"
+    assert refusal(TRENDING, "%%time\nlog = rv.read_log(log.events[:-9])") == "`exp` was made before `log`"
+    assert refusal(TRENDING, "hide_seen = False", PROTOCOL, EXPERIMENT, "later = exp.run()") == ""  # kept on purpose
+
+
+def test_a_save_refuses_replaced_results_and_names_dropped_sections_and_an_interrupt_takes_one_line(lab):
+    model = TRENDING.replace("+self.counts", "SIGNS[0] * self.counts")
+    lab.succeeds(FIRST, START, DATA, PROTOCOL, "SIGNS = [1]", model, EXPERIMENT, RUN, REPORT)
+    shown = lab.succeeds("import matplotlib.pyplot as plt", 'page.add("Mine", plt.figure())')
+    assert "The figure for 'Mine' is blank" in shown
+    lab.run("SIGNS[0] = -1", RUN, "page.save(out_dir)")
+    assert "`page` was made before `exp` changed. Run the cell with `page = exp.report(" in lab.error
+    assert "saved without 'Mine'" in lab.succeeds(REPORT, "page.save(out_dir)")
+    first_link = lab.html
+    assert "saved without" not in lab.succeeds('page.add("Mine", "Words.")', "page.save(out_dir)")
+    assert len({re.findall(r'report.html(\?v=\w+)"', html)[-1] for html in (first_link, lab.html)}) == 2
+
+    lab.succeeds(TRENDING.replace("self.counts =", "__import__('time').sleep(60); self.counts ="), EXPERIMENT)
+    threading.Timer(2, lab.manager.interrupt_kernel).start()
+    lab.run("exp.run()")
+    assert lab.error == "Interrupted. The runs that had finished are kept: run this again to go on."
+
+
+def test_a_new_study_runs_all_and_has_compare_and_the_tour(lab):
+    assert command("receval", "init", ".", cwd=lab.study).returncode == 0
+    study = lab.study / "notebooks/study.ipynb"
+    edited = nbformat.read(study, 4)
+    for cell in edited.cells:
+        cell.source = cell.source.replace("given.models()", 'given.models("svd")')
+    nbformat.write(edited, study)
+    lab.open(study)
+    lab.client.execute(f"__vsc_ipynb_file__ = {str(study)!r}", silent=True)
+    lab.succeeds(*lab.cells)
+    assert lab.stored("reports/next_item")["provenance"]["command"].startswith("receval run notebooks/study.ipynb")
+
+    lab.open(lab.study / "notebooks/compare.ipynb")
+    lab.edit("reports/study", "reports/next_item")
+    lab.succeeds(*lab.cells[:4])
+    lab.edit('focus = ""', 'focus = "markov"')
+    lab.run(lab.cells[0], lab.cells[3])
+    assert "`paper` was made before `focus` changed" in lab.error
+
+    lab.open(lab.study / "notebooks/tour.ipynb")
+    lab.succeeds(*lab.cells[:5])
+    lab.edit("Recent", "Renamed")
+    assert "Renamed" in lab.succeeds(*lab.cells[3:5], "experiment.focus") and "Recent" not in "".join(lab.cells)

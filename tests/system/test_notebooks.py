@@ -76,7 +76,7 @@ def test_sten_gets_its_verdict_ablation_and_explanation_in_the_ciao_notebook(tmp
     page = (tmp_path / "reports/ciao/report.html").read_text()
     for words in (
         "best rival, Markov",
-        "STEN(mutual=False)",
+        "sten(mutual=False)",
         "0.1019",
         "Learning curves",
         "For user 7",

@@ -89,11 +89,27 @@ def _warnings(studies: Studies, focus: str, table: pd.DataFrame) -> list[str]:
         said.append(f"There is no verdict on {listing(unjudged)}, where {who} or its rivals did not run.")
     if missing := list(_missing(studies, shown)):
         said.append(f"Not every model has a result on every dataset. Missing: {'; '.join(missing)}.")
+    said += _differing_code(studies, shown)
     if differing := differing_options(studies):
         said.append(f"The protocols differ in {count(len(differing), 'option')}: {', '.join(differing)}.")
     if few := [name for name, each in studies.items() if any(map(each.results.caution, each.results.models))]:
         said.append(f"On {listing(few)}, some models have under five seeds.")
     return said
+
+
+def _differing_code(studies: Studies, shown: Mapping[str, str]) -> Iterator[str]:
+    """Name each model whose row joins runs of different code. Only hashes made by one version of Python compare."""
+    places: dict[tuple[str, str, str], dict[str, list[str]]] = {}
+    for name, study in studies.items():
+        for model in study.results.models:
+            noted = study.results.of(model)[0].provenance
+            python = noted.get("versions", {}).get("python", "").rpartition(".")[0]
+            if "code" in noted:
+                places.setdefault((model, study.task, python), {}).setdefault(noted["code"], []).append(name)
+    for (model, *_), by_code in places.items():
+        if len(by_code) > 1:
+            versions = "; ".join(f"one ran on {listing(names)}" for names in by_code.values())
+            yield f"{shown[model]} has one row, but {len(by_code)} different versions of its code: {versions}."
 
 
 def _missing(studies: Studies, shown: Mapping[str, str]) -> Iterator[str]:

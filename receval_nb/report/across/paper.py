@@ -8,12 +8,13 @@ from typing import Any
 
 import pandas as pd
 
-from receval_nb.common.errors import require_choice
+from receval_nb.common.errors import InputError, require_choice
 from receval_nb.common.words import count
-from receval_nb.io.files import PathLike
+from receval_nb.io.files import PathLike, located
 from receval_nb.report.across import conclusion, option_curves, paper_tables
 from receval_nb.report.across.studies import OneDataset, checked_metrics, gathered
 from receval_nb.report.saved import writing
+from receval_nb.report.saved.folder import INDEX, is_page
 from receval_nb.report.section import Section
 
 Metrics = str | Iterable[str] | None
@@ -113,6 +114,12 @@ class Paper:
 
     def save(self, out_dir: PathLike) -> None:
         """Write `report.html`, `tables/main.tex` and the other tables and figures, and `results.json`."""
+        target = located(out_dir or ".").resolve()
+        for folder in (each.folder.resolve() for each in self._studies.values() if each.folder):
+            if target == folder or (target == folder.parent and is_page(target / INDEX)):
+                raise InputError(
+                    f"{target} holds the reports that are compared. Save the comparison in another folder."
+                )
         record = {
             **self.conclusion().record,
             "dataset": {"name": ", ".join(self._studies), "simulated": self.simulated},

@@ -27,6 +27,7 @@ class OneDataset:
     request: Request
     #: What weakens the claim of its report.
     caveats: Sequence[str] = ()
+    folder: Path | None = None
 
     @property
     def results(self) -> Results:
@@ -125,6 +126,8 @@ def _opened(source: Any) -> OneDataset:
     if not isinstance(source, str | PathLike):
         raise InputError(f"A study is an experiment, its results or a report's folder, not a {type(source).__name__}.")
     path = located(source)
+    if not path.is_dir():
+        raise InputError(f"There is no folder {path}. Check the path, or run the study that saves its report there.")
     if "analyses" not in (stored := stored_results(path)):
-        return OneDataset(Request(Results.load(path)))
-    return OneDataset(stored_request(path), stored.get("caveats", ()))
+        return OneDataset(Request(Results.load(path)), folder=path)
+    return OneDataset(stored_request(path), stored.get("caveats", ()), path)

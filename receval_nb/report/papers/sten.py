@@ -1,5 +1,6 @@
 """What only STEN's evaluation needs: its published scores, and one recommendation explained."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from receval_nb.io.times import PER_SECOND
 from receval_nb.protocols.split import Split
 from receval_nb.report.plotting import GREY, canvas, name_rows
 from receval_nb.report.request import Request
-from receval_nb.report.section import Figure, Section
+from receval_nb.report.section import Block, Figure, Section
 from receval_nb.report.sections.published import published_section
 from receval_nb.results import Results
 
@@ -69,25 +70,30 @@ def explanation(model: Any, split: Split, user: object) -> Section:
     shown = events.head(_EVENTS_SHOWN)
     per_second = PER_SECOND.get(train.time_unit)
     delays = (query.times[0] - shown["time"]) / (per_second * 86_400 if per_second else 1)
-    names = [
-        (f"{train.user_ids[friend]} chose {train.item_ids[item]}")
-        for friend, item in zip(shown["friend"], shown["item"], strict=True)
-    ]
     weights = [*shown["weight"], events["weight"].iloc[_EVENTS_SHOWN:].sum(), max(1 - events["weight"].sum(), 0)]
-    with canvas((5.6, 1 + 0.36 * len(weights)), simulated=split.data.simulated) as (figure, axes):
-        bars = axes.barh(range(len(weights)), weights, color=["C0"] * len(names) + [GREY] * 2)
-        ages = [f"{delay:,.1f} {'days' if per_second else 'steps'} earlier" for delay in delays]
-        axes.bar_label(bars, [*ages, "", ""], padding=4, fontsize=8.5)
-        name_rows(axes, [*names, "Other events", "No friend"])
-        axes.set(xlabel="Weight on the user's last event", xlim=(0, 1.45 * max(weights)))
-    said = (
-        f"For user {user}, the reconstruction of STEN recommends item {train.item_ids[int(scores.argmax())]}. "
-        f"It could draw on {count(len(events), 'earlier event')} of the user's friends."
-    )
+    ages = [f"{delay:,.1f} {'days' if per_second else 'steps'} earlier" for delay in delays]
+    reach = f"It could draw on {count(len(events), 'earlier event')} of the user's friends."
     caption = "Which friends' events weighed on the recommendation. A weight shows where the model looked, not a cause."
+
+    def blocks(opening: str, friends: Iterable[str], items: Iterable[str]) -> list[Block]:
+        names = [f"{friend} chose {item}" for friend, item in zip(friends, items, strict=True)]
+        with canvas((5.6, 1 + 0.36 * len(weights)), simulated=split.data.simulated) as (figure, axes):
+            bars = axes.barh(range(len(weights)), weights, color=["C0"] * len(names) + [GREY] * 2)
+            axes.bar_label(bars, [*ages, "", ""], padding=4, fontsize=8.5)
+            name_rows(axes, [*names, "Other events", "No friend"])
+            axes.set(xlabel="Weight on the user's last event", xlim=(0, 1.45 * max(weights)))
+        return [f"{opening} {reach}", Figure("explanation", figure, caption)]
+
+    named = blocks(
+        f"For user {user}, the reconstruction of STEN recommends item {train.item_ids[int(scores.argmax())]}.",
+        train.user_ids[shown["friend"]],
+        train.item_ids[shown["item"]],
+    )
+    anonymous = blocks(
+        "The reconstruction of STEN makes a recommendation for one user.",
+        [f"Friend {number + 1}" for number in shown["friend"].factorize()[0]],
+        [f"item {number + 1}" for number in shown["item"].factorize()[0]],
+    )
     return Section(
-        "explanation",
-        "One recommendation, explained",
-        [said, Figure("explanation", figure, caption)],
-        split.data.simulated,
+        "explanation", "One recommendation, explained", named, split.data.simulated, blocks_without_ids=anonymous
     )

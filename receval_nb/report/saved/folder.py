@@ -7,6 +7,7 @@ import itertools
 import os
 import re
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
@@ -25,6 +26,9 @@ INDEX = "index.html"
 LOCKED_VARIABLE = "RECEVAL_LOCKED"
 #: The name under which papermill writes a notebook for `receval run`, and which it notes in the metadata.
 RUNNING = "running.ipynb"
+
+#: The first line of the `error.txt` that a failed run leaves.
+FAILED = "receval could not finish this run.\n"
 
 _STAGE = ".receval-stage"
 _LISTED = rf"{PAGE}|(tables|figures|methods|outcomes(/\w+)?)/[\w-][\w.-]*"
@@ -50,10 +54,10 @@ def locked(folder: Path, *, patience: float = 30) -> Iterator[None]:
 
 
 @contextmanager
-def staged(folder: Path) -> Iterator[Path]:
+def staged(folder: Path, *, ids: bool) -> Iterator[Path]:
     """A place to write a report, which then takes that of the folder's earlier one."""
     with locked(folder):
-        set_aside(folder)
+        set_aside(folder, ids=ids)
         stage = folder / _STAGE
         stage.mkdir()
         try:
@@ -64,8 +68,33 @@ def staged(folder: Path) -> Iterator[Path]:
             _abandon(folder)
 
 
-def set_aside(folder: Path) -> None:
-    """Move the folder's report to `previous/`, where it cannot pass for the result of the run that now starts."""
+def set_aside(folder: Path, *, ids: bool = True) -> None:
+    """Move the folder's report to `previous/`, where it cannot pass for the result of the run that now starts.
+
+    Without `ids`, all that the kit wrote earlier and that may hold ids leaves the folder.
+    """
+    _move_to_previous(folder)
+    if not ids:
+        _move_ids_out(folder)
+
+
+def _move_ids_out(folder: Path) -> None:
+    """Move earlier reports and failed runs to `previous/` beside the folder, or beside its batch's."""
+    earlier = [each for each in folder.glob("previous*") if _is_ours(each) and stored_results(each).get("ids", True)]
+    failed = [path for path in executed_notebooks(folder) if ".failed." in path.name]
+    top = folder.parent if is_page(folder.parent / INDEX) else folder
+    outside = top.parent / "previous" / folder.relative_to(top.parent)
+    for path in [*earlier, *failed, *error_files(folder)]:
+        outside.mkdir(parents=True, exist_ok=True)
+        moved = shutil.move(path, outside / free_name(outside, path.name))
+        print(f"{path.name} may hold ids, so it has moved out of the report's folder, to {moved}.", file=sys.stderr)
+
+
+def error_files(folder: Path) -> list[Path]:
+    return [path for path in folder.glob("error*.txt") if path.read_bytes().startswith(FAILED.encode())]
+
+
+def _move_to_previous(folder: Path) -> None:
     _abandon(folder)
     places = (folder / f"previous{number or ''}" for number in itertools.count())
     previous = next(place for place in places if not place.exists() or _is_ours(place))

@@ -43,7 +43,7 @@ def save(
     simulated = record["dataset"]["simulated"]
     page = render_page(title, [section.rendered for section in sections], simulated=simulated)
     files = {name: text.encode() for name, text in {folder.PAGE: page, **texts}.items()} | _files(sections)
-    with folder.staged(target) as stage:
+    with folder.staged(target, ids=record.get("ids", True)) as stage:
         names = {name: name if name == folder.PAGE else folder.free_name(target, name) for name in files}
         for name, content in files.items():
             (stage / name).parent.mkdir(exist_ok=True)
@@ -60,7 +60,7 @@ def save(
         warnings.warn(said, DataWarning, stacklevel=3)
     _warn_of_characters(sections)
     if hasattr(get_ipython(), "kernel"):
-        _announce(target / folder.PAGE, title, sections, simulated=simulated)
+        _announce(target / folder.PAGE, title, sections, simulated=simulated, ids=record.get("ids", True))
 
 
 def _files(sections: Sequence[Section]) -> dict[str, bytes]:
@@ -85,13 +85,16 @@ def _warn_of_characters(sections: Sequence[Section]) -> None:
         warnings.warn(said, DataWarning, stacklevel=4)
 
 
-def _announce(page: Path, title: str, sections: Sequence[Section], *, simulated: bool) -> None:
+def _announce(page: Path, title: str, sections: Sequence[Section], *, simulated: bool, ids: bool) -> None:
     """The executed notebook carries the whole page, for `receval render`."""
-    link = f'<a href="{quote(Path(os.path.relpath(page)).as_posix())}" target="_blank">{html.escape(str(page))}</a>'
+    # With a new address for each content, the browser does not bring up a tab that shows the earlier report.
+    address = f"{quote(Path(os.path.relpath(page)).as_posix())}?v={file_hash(page)[:8]}"
+    link = f'<a href="{address}" target="_blank">{html.escape(str(page))}</a>'
     said = "Saved {}, with its tables, figures and results.json."
     carried = {
         "title": title,
         "simulated": simulated,
+        "ids": ids,
         "report": sections[0].report,
         "parts": [asdict(section.rendered) for section in sections],
     }

@@ -3,6 +3,7 @@
 import numbers
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import matplotlib.figure
@@ -12,35 +13,50 @@ from receval_nb.common.errors import InputError
 from receval_nb.report.anonymise import scrub
 from receval_nb.report.section import Block, Section, Snapshot
 from receval_nb.report.tables import ABSENT, Cell, Table, numeric
+from receval_nb.results import Results
+from receval_nb.results.id_mask import HIDDEN, IdMask
 
 _MOST_ROWS = 200
+_ID_COLUMNS = ("user", "item", "friend", "target", "title")
+_LEFT_OUT = "A figure is left out here, since it shows users' or items' ids."
 
 
-def own_section(number: int, title: str, content: Sequence[Any], *, simulated: bool) -> Section:
+def own_section(number: int, title: str, content: Sequence[Any], results: Results) -> Section:
     if not isinstance(title, str) or not title.strip() or not content:
         raise InputError('Give a title and something to show, like report.add("My analysis", "A sentence.", figure).')
     slug = "_".join(["own", str(number), *re.findall("[a-z0-9]+", title.lower())])[:60]
     blocks: list[Block] = []
+    simulated = results.study.origin.simulated
+    mask = results.id_mask
+    anonymous: list[Block] = []
     for place, entry in enumerate(content, 1):
         captioned = isinstance(entry, tuple) and len(entry) == 2 and isinstance(entry[1], str)
         shown, caption = entry if captioned else (entry, title)
         if isinstance(shown, str) and not captioned:
             blocks.append(scrub(shown))
+            anonymous.append(mask(scrub(shown)))
         elif isinstance(shown, pd.DataFrame | pd.Series):
             blocks.append(_table(f"{slug}_{place}", pd.DataFrame(shown), scrub(caption)))
+            anonymous.append(_table(f"{slug}_{place}", pd.DataFrame(shown), mask(scrub(caption)), mask))
         elif isinstance(drawing := getattr(shown, "figure", None), matplotlib.figure.Figure):
-            blocks.append(Snapshot.of(f"{slug}_{place}", drawing, scrub(caption), simulated=simulated))
+            figure = Snapshot.of(f"{slug}_{place}", drawing, scrub(caption), simulated=simulated)
+            blocks.append(figure)
+            shows_ids = any(mask(word) != word for word in figure.words.split())
+            anonymous.append(_LEFT_OUT if shows_ids else replace(figure, caption=mask(figure.caption)))
         else:
             raise InputError(
                 f"A report cannot show a {type(shown).__name__}. Give text, a matplotlib or seaborn figure, or a "
                 "DataFrame; or a figure or frame with its caption, as (frame, 'A caption.')."
             )
-    return Section(slug, scrub(title), blocks)
+    return Section(slug, scrub(title), blocks, blocks_without_ids=anonymous)
 
 
-def _table(name: str, given: pd.DataFrame, caption: str) -> Table:
+def _table(name: str, given: pd.DataFrame, caption: str, mask: IdMask | None = None) -> Table:
     numbered = given.index.names == [None] and isinstance(given.index, pd.RangeIndex)
     frame = given.reset_index(drop=numbered, allow_duplicates=True)
+    if mask:
+        frame = frame.map(mask).rename(columns=mask)
+        frame = frame.assign(**{name: HIDDEN for name in _ID_COLUMNS if name in frame})
     levels = [column if isinstance(column, tuple) else (column,) for column in frame.columns]
     header = [scrub(" ".join(map(str, column)).strip()) for column in levels]
     rows = [list(map(_cell, row)) for row in frame.head(_MOST_ROWS).itertuples(index=False)]
