@@ -7,6 +7,10 @@ from typing import Literal, Self
 Question = Literal["rivals", "tuning", "training", "size", "leaks", "data", ""]
 
 
+#: The `kind` of the caution on a run that its limit of epochs stopped.
+AT_LIMIT = "stopped by the limit"
+
+
 class Caution(str):
     """A fact for the reader, the question that it bears on, and any advice for the author.
 

@@ -19,6 +19,8 @@ from receval_nb.io.times import PER_SECOND, Times
 
 TRAIN, VALIDATION, TEST = 0, 1, 2
 PARTS = ("train", "validation", "test")
+#: The part of the events just before a time split's test period, which are neither trained on nor predicted.
+GAP = 3
 
 
 @dataclass(frozen=True)
@@ -128,7 +130,7 @@ class Dataset:
         if self.labels is not None:
             columns["label"] = self.labels.astype(np.int64)
         if self.parts is not None:
-            columns["part"] = pd.Index(PARTS)[self.parts]
+            columns["part"] = pd.Index([*PARTS, "gap"])[self.parts]
         return pd.DataFrame(columns)
 
     @property

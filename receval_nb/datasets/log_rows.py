@@ -52,7 +52,7 @@ def column_named(log: InputTable, name: str) -> str:
 
 def _among(log: InputTable, name: str, values: list[Any]) -> Array:
     name = column_named(log, name)
-    role = next((role for role, own in log.named.items() if own == name), "")
+    role = next((role for role, own in log.named.items() if own == name and role in log), "")
     codes, present = Coded.of(log.text(role) if role else log.other(name, "other").text("other"))
     spelled = [_spelled(each) for each in present]
     if absent := [value for value in values if _spelled(value) not in spelled] if values else ["nothing"]:

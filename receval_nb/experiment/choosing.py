@@ -28,13 +28,18 @@ class Candidate(NamedTuple):
     contender: Contender
 
 
+def validation_as_test(split: Split) -> Split:
+    """Return the first fit's split with its validation part in the test part's place, so that nothing sees the test."""
+    first = split.for_choosing
+    fingerprint = content_hash(first.fingerprint, "validation", first.validation.queries.users)
+    return replace(first, test=first.validation, study=replace(first.study, fingerprint=fingerprint))
+
+
 def try_on_validation(
     split: Split, candidates: Mapping[str, Candidate], runner_for: RunnerFor, seed: int = CHOOSING_SEED
 ) -> dict[str, Trial]:
     """Fit each candidate under one seed, and return its score on validation data. The store keeps the fits."""
-    # With the validation part in the test part's place, nothing that follows can see the test part.
-    fingerprint = content_hash(split.fingerprint, "validation", split.validation.queries.users)
-    blind = replace(split, test=split.validation, study=replace(split.study, fingerprint=fingerprint))
+    blind = validation_as_test(split)
     runner = runner_for(
         blind,
         {name: each.contender._replace(seeds=None, cell=None) for name, each in candidates.items()},
@@ -67,13 +72,15 @@ def with_preset_choices(
     An ablation takes its model's choice, and a grid's cell that of its row's first, so that they differ in no more.
     """
     undecided = {
-        name: each for name, each in contenders.items() if preset_choices(each.model) and len(split.validation)
+        name: each
+        for name, each in contenders.items()
+        if preset_choices(each.model, split) and len(split.for_choosing.validation)
     }
     leaders = {name: _leader(name, undecided) for name in undecided}
     candidates = {
         leader: {
             f"{leader}, choice {number}": Candidate(options, with_options(undecided[leader], options))
-            for number, options in enumerate(preset_choices(undecided[leader].model), 1)
+            for number, options in enumerate(preset_choices(undecided[leader].model, split), 1)
         }
         for leader in leaders.values()
     }
@@ -83,7 +90,7 @@ def with_preset_choices(
     for name, leader in leaders.items():
         tried = tuple(trials[label] for label in candidates[leader])
         best, model = best_trial(tried, split), undecided[name].model
-        options = {option: value for option, value in best.options.items() if option in model.choices()[0]}
+        options = {option: value for option, value in best.options.items() if option in preset_choices(model, split)[0]}
         choice = "" if best.error else f"For {leader}, validation chose {_in_words(best, tried)}."
         decided[name] = with_options(undecided[name], options)._replace(choice=choice, tried=tried)
     return decided
@@ -93,8 +100,8 @@ def with_options(contender: Contender, options: Mapping[str, Any]) -> Contender:
     return contender._replace(model=contender.model.configured({}, options))
 
 
-def preset_choices(model: Any) -> Sequence[Mapping[str, Any]]:
-    return model.choices() if isinstance(model, Configurable) else ()
+def preset_choices(model: Any, split: Split) -> Sequence[Mapping[str, Any]]:
+    return model.choices(split.for_choosing.train) if isinstance(model, Configurable) else ()
 
 
 def _leader(name: str, undecided: Mapping[str, Contender]) -> str:

@@ -14,18 +14,22 @@ from receval_nb.common.errors import DataWarning, InputError, raise_all, require
 from receval_nb.common.words import count, several
 from receval_nb.datasets.dataset import Dataset
 from receval_nb.experiment import choosing, other_splits, shortcuts
+from receval_nb.experiment.convergence import measure as measure_convergence
+from receval_nb.experiment.convergence import obstacle as convergence_obstacle
 from receval_nb.experiment.inspection import Inspection, inspect_user
 from receval_nb.experiment.runner import Condition, Runner, checked_seeds
 from receval_nb.experiment.tuning import search as searched
-from receval_nb.experiment.workers import wanted_executor
+from receval_nb.experiment.workers import wanted_executor, with_one_thread
 from receval_nb.io.files import PathLike
 from receval_nb.models.lookup import Contender, listed, obstacle_of, resolve
 from receval_nb.protocols.click import Click
 from receval_nb.protocols.interface import Configurable, is_deterministic
 from receval_nb.protocols.next_item import NextItem
 from receval_nb.protocols.split import Split
+from receval_nb.report.across.paper import Paper, across
 from receval_nb.report.report import Report, warn_of_absent_focus
 from receval_nb.results import Margin, Placebos, Results, Robustness, Shortcuts, Tuning, cautions
+from receval_nb.results.controls import Convergence, OverTime
 from receval_nb.results.run import Failure
 from receval_nb.stats.intervals import ENOUGH_SEEDS
 from receval_nb.stats.sensitivity import seeds_for
@@ -59,6 +63,10 @@ class Experiment:
         The names of the models to run under other protocols, and with placebo inputs; or "all".
     protocols, placebo_kinds
         In place of the usual ones: `{"name": {"option": value}}`; and some of "order", "gaps" and "friends".
+    convergence
+        The names of the networks that also train twice as long under one seed, to show whether they had finished.
+    periods
+        The number of consecutive test periods in which the report repeats its comparison, as `over_time` does.
     executor
         Spreads the runs: a number of local processes, a Dask scheduler's address, a Dask client, or any
         `concurrent.futures` executor of processes. Each run then gets one thread unless `neural` sets threads.
@@ -83,6 +91,8 @@ class Experiment:
         executor: Any = None,
         progress: bool = True,
         refresh: Iterable[str] | str = (),
+        convergence: Iterable[str] | str = (),
+        periods: int = 0,
     ) -> None:
         if not isinstance(protocol, NextItem | Click | Split):
             raise InputError(f"The protocol must be rv.NextItem() or rv.Click(), not {protocol!r:.60}.")
@@ -97,12 +107,16 @@ class Experiment:
         #: The models' display names.
         self.names = [each.name for each in self._listed]
         refreshed = self._models_named(refresh, "A model to refresh")
-        self._listed = [each._replace(refresh=each.name in refreshed) for each in self._listed]
+        self._listed = [each._replace(refresh=each.refresh or each.name in refreshed) for each in self._listed]
         self._trials = require_int("trials", trials, 0)
         self._executor = wanted_executor(executor)
-        self._neural = {**({} if self._executor is None else {"threads": 1}), **(neural or {})}
+        self._neural = with_one_thread(neural, self._executor)
         self._progress = progress
         self._checked = {"robustness": self._models_named(robustness), "placebos": self._models_named(placebos)}
+        self._lengthened = self._models_named(convergence)
+        self._convergence: Convergence | None = None
+        self._periods = require_int("periods", periods, 0)
+        self._by_period: dict[int, tuple[dict[str, Experiment], dict[str, str]]] = {}
         self._protocols = protocols
         self._placebo_kinds = placebo_kinds
         self._contenders = {} if trials else resolve(self._listed, self.split.train.task, self._neural)
@@ -113,6 +127,8 @@ class Experiment:
         self._results: Results | None = None
         #: What `run` last gave, even if a model has changed since. A notebook refuses what was made from earlier ones.
         self._latest: Results | None = None
+        if periods:
+            self._experiments_by_period(periods)  # what cannot be is refused before any training
         if focus not in (each.cell[1] for each in self._listed if each.cell):
             warn_of_absent_focus(focus, self.names)
         if progress:
@@ -135,7 +151,7 @@ class Experiment:
             *self._check_conditions(runner, "robustness"),
             *self._check_conditions(runner, "placebos"),
         ]
-        runner.run(conditions)
+        runner.run([*conditions, *self._validation_conditions(runner)])
         failures = [*self._untunable, *runner.failures(conditions[:1])]
         if strict or {failure.model for failure in failures} == set(self.names):
             runner.raise_first_error()
@@ -144,6 +160,10 @@ class Experiment:
             runner.results(self.split, list(runner.contenders), failures), runner
         )
         self._latest = self._results
+        if lengthened := [name for name in self._lengthened if name in self._results.models]:
+            self._convergence = measure_convergence(runner, self._validation_split, lengthened, self._runner_for)
+        for experiment in self._experiments_by_period(self._periods)[0].values() if self._periods else ():
+            experiment.run(strict=strict)
         for warning in cautions.failed([*self._untunable, *runner.failures(conditions)], self._results.models):
             warnings.warn(warning, DataWarning, stacklevel=2)
         return self._results
@@ -174,6 +194,30 @@ class Experiment:
         """The models named in `placebos`, with real inputs and with one signal destroyed."""
         results = self._results_of_check("placebos")
         return Placebos(results, self._other_splits["placebos"].skipped) if results else None
+
+    @property
+    def convergence(self) -> Convergence | None:
+        """The networks named in `convergence`, beside a run that is twice as long, on validation queries."""
+        return self._convergence if self._lengthened and self.results else None
+
+    @property
+    def periods(self) -> OverTime | None:
+        """The results under this protocol and in each of the `periods`."""
+        if not self._periods:
+            return None
+        experiments, skipped = self._experiments_by_period(self._periods)
+        by_period = {name: each.results for name, each in experiments.items()}
+        return OverTime({other_splits.OWN: self.results, **by_period}, skipped)
+
+    def over_time(self, n: int) -> Paper:
+        """The study in `n` consecutive test periods of `test_share` each, with refit, as `rv.across` gives it.
+
+        Each period tunes and trains on its own past, so no model sees a later event.
+        """
+        experiments, skipped = self._experiments_by_period(n)
+        for name, why in skipped.items():
+            warnings.warn(f"{name} is left out: {why}.", DataWarning, stacklevel=2)
+        return across(experiments, title=f"{self.split.study.title} in {count(len(experiments), 'period')}")
 
     def shortcuts(self) -> pd.DataFrame:
         """What each artefact of the split is worth to a counting model: shortcut, honest, exploiting, gain, low, high.
@@ -224,6 +268,8 @@ class Experiment:
         report.robustness(self.robustness)
         report.placebos(self.placebos)
         report.tuning(self.tuning)
+        report.convergence(self.convergence)
+        report.periods(self.periods)
         report.shortcuts(self._shortcuts if shortcuts else None)
         return report
 
@@ -241,16 +287,51 @@ class Experiment:
             contenders: Mapping[str, Any] = self._contenders
             if self._trials:
                 self._tuning, self._untunable = searched(
-                    self.split, self._listed, self._trials, 0, self._store, self._neural, self._progress, self._search
+                    self.split, self._listed, self._trials, 0, self._runner_for, self._neural, self._search
                 )
                 contenders = self._tuning.models
             self._runner = self._runner_of(contenders)
             self._results = None
         return self._runner
 
+    @property
+    def _runner_for(self) -> choosing.RunnerFor:
+        return partial(Runner, store=self._store, executor=self._executor, progress=self._progress)
+
     def _runner_of(self, contenders: Mapping[str, Contender]) -> Runner:
-        runner_for = partial(Runner, store=self._store, executor=self._executor, progress=self._progress)
-        return runner_for(self.split, choosing.with_preset_choices(self.split, contenders, runner_for), self.seeds)
+        decided = choosing.with_preset_choices(self.split, contenders, self._runner_for)
+        return self._runner_for(self.split, decided, self.seeds)
+
+    def _experiments_by_period(self, n: int) -> tuple[dict[str, "Experiment"], dict[str, str]]:
+        """Return an experiment for each period, and the reason for each period that has none."""
+        if n not in self._by_period:
+            splits, skipped = other_splits.period_splits(self.data, self.split, n)
+            self._by_period[n] = {name: self._on_split(split) for name, split in splits.items()}, skipped
+        return self._by_period[n]
+
+    def _on_split(self, split: Split) -> "Experiment":
+        """Return an experiment with the same models, search and store on another split, without the checks."""
+        shared: dict[str, Any] = {
+            "seeds": self.seeds,
+            "neural": self._neural,
+            "trials": self._trials,
+            "search": self._search,
+        }
+        other = Experiment(self.data, split, self._listed, executor=self._executor or 1, progress=False, **shared)
+        other.focus = self.focus
+        other._store = self._store
+        other._progress = self._progress
+        return other
+
+    @cached_property
+    def _validation_split(self) -> Split:
+        return choosing.validation_as_test(self.split)
+
+    def _validation_conditions(self, runner: Runner) -> list[Condition]:
+        """The seeds that `convergence` needs on validation queries are scored while their fits are at hand."""
+        present = [name for name in self._lengthened if name in runner.contenders]
+        models = [name for name in present if not convergence_obstacle(self.split, runner.contenders[name].model)]
+        return [Condition("validation", self._validation_split, models)] if models else []
 
     def _drop_optional_models(self, given: list[Contender]) -> list[Contender]:
         """Leave out the optional models that the data does not allow, and refuse any other such before training."""

@@ -2,8 +2,8 @@
 
 import sys
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from receval_nb.common.cautions import Caution, records_of
@@ -47,6 +47,8 @@ class Job:
     fit: Fit | None = None
     #: Whether the runs keep each query's top items.
     listed: bool = True
+    #: Under `refit`, the first fit's place in the store.
+    first_slot: Slot | None = None
 
     @property
     def label(self) -> str:
@@ -54,7 +56,7 @@ class Job:
 
     def do(self, tick: loop.Tick | None = None) -> Done:
         slot = self.slot
-        fit = self.fit or (slot and slot.load_fit(self.name, self.model, self.trained)) or self._train(tick)
+        fit = self._fitted(tick)
         runs: dict[str, Run | Exception] = {}
         used = dict(fit.about["used"])
         started = time.monotonic()
@@ -72,7 +74,16 @@ class Job:
             if slot:
                 slot.save_run(split, run, used, listed=self.listed)
         seconds = fit.about["seconds"] + (time.monotonic() - started) / max(len(self.tested), 1)
-        return Done(runs, used, slot.entries.unsent if slot else {}, fit.was_loaded, fit, seconds)
+        unsent = {key: each for place in (self.first_slot, slot) if place for key, each in place.entries.unsent.items()}
+        return Done(runs, used, unsent, fit.was_loaded, fit, seconds)
+
+    def _fitted(self, tick: loop.Tick | None) -> Fit:
+        return self.fit or (self.slot and self.slot.load_fit(self.name, self.model, self.trained)) or self._train(tick)
+
+    def _about_first_fit(self, tick: loop.Tick | None) -> Mapping[str, Any]:
+        if not self.trained.first_fit:
+            return {"curve": (), "used": {}}
+        return replace(self, trained=self.trained.first_fit, slot=self.first_slot)._fitted(tick).about
 
     def _trace(self) -> Trace:
         return Trace(self.identity, self.slot.entries.folder if self.slot else None)
@@ -99,10 +110,12 @@ class Job:
         )
 
     def _train(self, tick: loop.Tick | None) -> Fit:
+        first = self._about_first_fit(tick)
         with self._trace() as trace:
+            trace.include(first["used"])
             started = time.monotonic()
             checkpoint = StoredCheckpoint(self.slot, trace) if self.slot else None
-            fitted, curve = loop.fit(self.trained, self.name, self.model, self.seed, tick, checkpoint)
+            fitted, curve = loop.fit(self.trained, self.name, self.model, self.seed, tick, checkpoint, first["curve"])
             seconds = time.monotonic() - (checkpoint.started if checkpoint else started)
             used = trace.used()
         parameters = _parameter_count(fitted)

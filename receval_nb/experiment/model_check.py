@@ -13,7 +13,7 @@ from receval_nb.protocols.click import Click
 from receval_nb.protocols.interface import is_deterministic, require_model
 from receval_nb.protocols.next_item import NextItem
 from receval_nb.protocols.split import Split
-from receval_nb.scoring.loop import fit
+from receval_nb.scoring.loop import batch_cautions, fit
 from receval_nb.scoring.scorer import Scorer, agree, sample_rows
 
 
@@ -24,7 +24,7 @@ def check_model(model: Any, split: Split | None = None, *, task: str = "ranking"
     Only validation queries are scored. Returns the checks that passed; raises `InputError` otherwise.
     """
     require_choice("task", task, ("ranking", "click"))
-    split = split or _small_split(task)
+    split = (split or _small_split(task)).for_choosing
     model = make_model(model, split.train.task)
     name = type(model).__name__
     require_model(name, model)
@@ -49,6 +49,8 @@ def check_model(model: Any, split: Split | None = None, *, task: str = "ranking"
                 "gives a query other scores in another batch or order. Look for padding that is not masked, "
                 "and for statistics or random draws shared across the batch."
             )
+    if not faults and split.train.task == "ranking":
+        batch_cautions(score, queries)
     if not agree(first, scorer(0)(queries.take(rows))):
         faults.append("gives other scores when fitted again with the same seed. Draw all randomness from `seed`.")
     elif is_deterministic(model) and not agree(first, scorer(1)(queries.take(rows))):
@@ -61,4 +63,6 @@ def _small_split(task: str) -> Split:
     world = simulate(users=120, items=96)
     categories = pd.DataFrame({"item": range(world.n_items)}).assign(category=lambda frame: frame["item"] % GENRES)
     data = read_log(world.events, friends=world.friends, categories=categories, simulated=True)
-    return (Click() if task == "click" else NextItem()).split(data)
+    # Under a time split, other queries' histories hold events from after the training period.
+    ranking = NextItem(holdout="time", validation_share=0.3, min_user_events=1)
+    return (Click() if task == "click" else ranking).split(data)

@@ -5,10 +5,11 @@ from dataclasses import fields
 from typing import Any, NamedTuple
 
 from receval_nb.common.cautions import Caution
-from receval_nb.common.errors import InputError, require_choice
+from receval_nb.common.errors import InputError, require_choice, require_int
 from receval_nb.datasets.dataset import Dataset
 from receval_nb.protocols.next_item import NextItem
 from receval_nb.protocols.placebo import PLACEBOS, obstacle, placebo
+from receval_nb.protocols.shared_options import TIME_OPTIONS
 from receval_nb.protocols.split import Split
 from receval_nb.results import Results
 
@@ -54,6 +55,22 @@ def other_protocols(data: Dataset | None, split: Split, protocols: Protocols) ->
     return others
 
 
+def period_splits(data: Dataset | None, split: Split, n: int) -> OtherSplits:
+    """Return the splits of `n` consecutive test periods. A period that cannot be tested is skipped, with its reason."""
+    if data is None:
+        raise InputError("Periods need the data. Give the experiment the Dataset that was split.")
+    periods = OtherSplits({}, {})
+    for number, protocol in enumerate(split.protocol._over_time(data, require_int("The number of periods", n, 1)), 1):
+        name = f"Period {number}, from {str(protocol.test_from).partition(' ')[0]}"
+        try:
+            periods.splits[name] = protocol.split(data)
+        except InputError as error:
+            periods.skipped[name] = Caution.of(error.faults[0]).fact.rstrip(".")
+    if not periods.splits:
+        raise InputError(*(f"{name} cannot be tested: {why}." for name, why in periods.skipped.items()))
+    return periods
+
+
 def reweighted(results: Mapping[str, Results], protocols: Protocols) -> dict[str, Results]:
     """The usual other protocols for clicks include each weighting of gAUC, which needs no other split."""
     if protocols is not None or results[OWN].study.measures.task != "click":
@@ -73,7 +90,9 @@ def _usual_protocols(split: Split) -> dict[str, dict[str, Any]]:
             "hide_seen": not protocol.hide_seen
         }
     if protocol.holdout == "time":
-        others["leave one out"] = {"holdout": "last", "test_share": 0, "validation_share": 0, "test_from": None}
+        others["leave one out"] = {"holdout": "last", "test_share": 0, "validation_share": 0} | dict.fromkeys(
+            TIME_OPTIONS
+        )
     else:
         shares = {name: getattr(protocol, name) or 0.1 for name in ("test_share", "validation_share")}
         others["global time"] = {"holdout": "time", **shares}

@@ -165,7 +165,7 @@ class Runner:
 
     def _split_to_train_on(self, split: Split) -> Split:
         if split.fingerprint not in self._trained_on:
-            alike = (each for each in self._trained_on.values() if each.training_hash == split.training_hash)
+            alike = (each for each in self._trained_on.values() if _training_of(each) == _training_of(split))
             self._trained_on[split.fingerprint] = next(alike, split)
         return self._trained_on[split.fingerprint]
 
@@ -173,8 +173,11 @@ class Runner:
         kept = self.kept.get((name, seed)) if trained is self.split else None
         identity = self._identities[name]
         job = Job(name, self.contenders[name].model, seed, trained, tested, identity, fit=kept, listed=self._listed)
-        shelf = self._shelf(name, trained)
-        return replace(job, slot=shelf.slot(seed, job.label)) if shelf else job
+        if shelf := self._shelf(name, trained):
+            job = replace(job, slot=shelf.slot(seed, job.label))
+        if trained.first_fit and (shelf := self._shelf(name, trained.first_fit)):
+            job = replace(job, first_slot=shelf.slot(seed, f"{job.label}, first fit"))
+        return job
 
     def _shelf(self, name: str, trained: Split) -> Shelf | None:
         if not self._store or not (identity := self._identities[name]):
@@ -222,6 +225,8 @@ class Runner:
         if self._store and job.slot and (shelf := self._shelf(job.name, job.trained)):
             self._store.take_unsent(job.slot, done.unsent)
             shelf.note(done.used, done.seconds)
+            if job.trained.first_fit and (first_shelf := self._shelf(job.name, job.trained.first_fit)):
+                first_shelf.note(done.used, done.seconds)
             if self._is_first(job) and (unseen := tracing.names_of(done.used, "unseen")):
                 warnings.warn(f"{job.name} {_UNSEEN.format(listing(unseen))}", DataWarning, stacklevel=2)
         self._used[job.name] |= set(done.used)
@@ -255,6 +260,7 @@ class Runner:
             "description": f"{type(model).__name__}({listed})",
             "preset": str(getattr(model, "preset", "")),
             "reconstruction": getattr(model, "reconstruction", False) is True,
+            "searchable": bool(getattr(model, "SEARCH", None)),
             "variant_of": contender.variant_of,
             "choice": contender.choice,
             "tried": contender.tried,
@@ -267,6 +273,10 @@ class Runner:
             (_identity(name, each.model, warn=False), {key: tracing.state(key) for key in self._used[name]})
             for name, each in self.contenders.items()
         ]
+
+
+def _training_of(split: Split) -> tuple[str, str]:
+    return split.for_choosing.training_hash, split.training_hash
 
 
 def reason(error: Exception) -> str:

@@ -14,7 +14,14 @@ from receval_nb.io.files import content_hash
 from receval_nb.metrics.definitions import record
 from receval_nb.models.counting import Markov, OwnHistory, Popularity, RecentPopularity
 from receval_nb.models.lookup import Contender
-from receval_nb.models.shortcut_probes import LeastPopular, NextId, PopularityOnBothSides, UnderMinimum, are_numbered
+from receval_nb.models.shortcut_probes import (
+    LeastPopular,
+    NextId,
+    PopularityOnBothSides,
+    RulesByTime,
+    UnderMinimum,
+    are_numbered,
+)
 from receval_nb.protocols.held_out import HeldOut
 from receval_nb.protocols.split import Split
 from receval_nb.results import Results, Shortcuts
@@ -31,37 +38,46 @@ class Probe(NamedTuple):
 
     honest: Sequence[Any]
     exploiting: Sequence[Any]
+    #: How many times the usual number of test queries it gets, as it scores few items for each.
+    reach: int = 1
 
 
 def measure(split: Split, store: Store | None) -> Shortcuts:
     found = {name: make(split) for name, make in PROBES.items()}
     probes = {name: probe for name, probe in found.items() if isinstance(probe, Probe)}
     skipped = {name: why for name, why in found.items() if isinstance(why, str)}
-    if not len(split.validation):
+    first = split.for_choosing
+    if not len(first.validation):
         return Shortcuts({}, dict.fromkeys(probes, "there is no validation part to choose settings on") | skipped)
     if record(split.study.measures.primary).direction < 0:  # counts are no probabilities
-        split = replace(split, study=replace(split.study, measures=replace(split.study.measures, primary="auc")))
+        measures = replace(split.study.measures, primary="auc")
+        split, first = (replace(each, study=replace(each.study, measures=measures)) for each in (split, first))
     runner_for = partial(Runner, store=store, progress=False, listed=False)
-    candidates = {repr(model): model for probe in probes.values() for side in probe for model in side}
-    sampled = replace(split, validation=_sample(split.validation))
+    candidates = {repr(model): model for probe in probes.values() for model in (*probe.honest, *probe.exploiting)}
+    sampled = replace(first, validation=_sample(first.validation))
     trials = try_on_validation(
         sampled, {name: Candidate({"model": name}, Contender(model)) for name, model in candidates.items()}, runner_for
     )
     chosen = {
         name: {
             side: best_trial([trials[repr(model)] for model in models], split).options["model"]
-            for side, models in probe._asdict().items()
+            for side, models in (("honest", probe.honest), ("exploiting", probe.exploiting))
         }
         for name, probe in probes.items()
     }
-    winners = {model: Contender(candidates[model]) for pair in chosen.values() for model in pair.values()}
-    tested = _score_on_sample(split, winners, runner_for)
+    tested = {}
+    for reach in {probe.reach for probe in probes.values()}:
+        winners = [model for name, pair in chosen.items() if probes[name].reach == reach for model in pair.values()]
+        tested[reach] = _score_on_sample(
+            split, {name: Contender(candidates[name]) for name in winners}, runner_for, reach
+        )
 
-    def as_results(pair: dict[str, str]) -> Results:
-        runs = [replace(tested.of(model)[0], model=side) for side, model in pair.items()]
-        return Results(tested.study, tested.users, tested.user_ids, runs)
+    def as_results(name: str) -> Results:
+        own = tested[probes[name].reach]
+        runs = [replace(own.of(model)[0], model=side) for side, model in chosen[name].items()]
+        return Results(own.study, own.users, own.user_ids, runs)
 
-    return Shortcuts({name: as_results(pair) for name, pair in chosen.items()}, skipped)
+    return Shortcuts({name: as_results(name) for name in chosen}, skipped)
 
 
 def _future(split: Split) -> Probe | str:
@@ -70,6 +86,16 @@ def _future(split: Split) -> Probe | str:
     if not split.facts["most_later_training_events"]:
         return "no training event is later than a test target"
     return Probe(_windows(RecentPopularity), _windows(PopularityOnBothSides))
+
+
+def _future_with_rules(split: Split) -> Probe | str:
+    """The future can be worth more to a model that already knows what suits the user."""
+    if isinstance(obstacle := _future(split), str):
+        return obstacle
+    if split.train.task == "click":
+        return "sequential rules are a ranking model"
+    honest = [RulesByTime(), RulesByTime(half_life=_HALF_LIVES[-1])]
+    return Probe(honest, [honest[0], *(RulesByTime(half_life=each, both_sides=True) for each in _HALF_LIVES[1:])], 10)
 
 
 def _next_id(split: Split) -> Probe | str:
@@ -120,6 +146,7 @@ def _spared(split: Split) -> Probe | str:
 
 PROBES: dict[str, Callable[[Split], Probe | str]] = {
     "other users' future": _future,
+    "other users' future, with sequential rules": _future_with_rules,
     "the next unused item id": _next_id,
     "the filter's deficit": _deficit,
     "the negatives' distribution": _negatives,
@@ -131,18 +158,18 @@ def _windows(kind: type) -> list[Any]:
     return [Popularity(), *(kind(half_life=half_life) for half_life in _HALF_LIVES)]
 
 
-def _sample(part: HeldOut) -> HeldOut:
+def _sample(part: HeldOut, reach: int = 1) -> HeldOut:
     """Return the queries of some users, chosen by a hash. They come in order of time, which lets them share work."""
     queries = part.queries
     width = queries.n_items if queries.candidates is None else queries.candidates.shape[1]
-    wanted = int(np.clip(_SCORES // width, _QUERIES.start, _QUERIES.stop))
+    wanted = int(np.clip(reach * _SCORES // width, _QUERIES.start, _QUERIES.stop))
     luck = scramble(queries.users)
     rows = np.flatnonzero(luck <= np.sort(luck)[min(wanted, len(luck)) - 1])
     return part.select(rows[np.argsort(queries.times[rows], kind="stable")])
 
 
-def _score_on_sample(split: Split, contenders: dict[str, Contender], runner_for: RunnerFor) -> Results:
-    part = _sample(split.test)
+def _score_on_sample(split: Split, contenders: dict[str, Contender], runner_for: RunnerFor, reach: int) -> Results:
+    part = _sample(split.test, reach)
     study = replace(split.study, fingerprint=content_hash(split.fingerprint, "test", part.queries.users))
     sampled = replace(split, test=part, study=study)
     runner = runner_for(sampled, contenders, [0])

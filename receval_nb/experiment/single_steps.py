@@ -1,12 +1,15 @@
 """An `Experiment` in one call, for those who have a split. These raise a model's error, after storing the rest."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 from receval_nb.common.errors import InputError, raise_all, require_choice, require_int
 from receval_nb.datasets.dataset import Dataset
 from receval_nb.experiment.experiment import Experiment
+from receval_nb.experiment.runner import Runner
 from receval_nb.experiment.tuning import search as searched
+from receval_nb.experiment.workers import wanted_executor, with_one_thread
 from receval_nb.io.files import PathLike
 from receval_nb.models.lookup import listed
 from receval_nb.protocols.split import Split
@@ -67,18 +70,19 @@ def tune(
     neural: Mapping[str, Any] | None = None,
     progress: bool = True,
     search: str = "",
+    executor: Any = None,
 ) -> Tuning:
-    """Give each model that has a "search" the same number of trials of Optuna's TPE, with one seed.
-
+    """Give each model that has a "search" the same number of trials, with one seed. docs/experiments.md has the method.
     A search gives each option a list of choices or a range, as in
     `{"model": "svd", "search": {"factors": {"low": 8, "high": 256, "log": True}}}`.
     A search of "default" is the model's own space, and `search="default"` gives that to all models that have none.
     The sampler is seeded and each trial is cached, so running again, even with more trials, resumes.
     """
-    store = Store(cache) if cache else None
-    tuning, failures = searched(
-        _require_split(split), listed(models), require_int("trials", trials, 1), seed, store, neural, progress, search
-    )
+    executor = wanted_executor(executor)
+    runner_for = partial(Runner, store=Store(cache) if cache else None, executor=executor, progress=progress)
+    budget = require_int("trials", trials, 1)
+    shared = with_one_thread(neural, executor)
+    tuning, failures = searched(_require_split(split), listed(models), budget, seed, runner_for, shared, search)
     raise_all([failure.reason for failure in failures])
     return tuning
 

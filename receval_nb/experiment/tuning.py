@@ -1,19 +1,14 @@
 """A search over models' options, on validation data alone and with one budget for all."""
 
-import importlib.util
 import math
-import warnings
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
-from functools import partial
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
 from receval_nb.common.errors import InputError, require_choice, require_int
-from receval_nb.experiment.choosing import Candidate, best_trial, preset_choices, try_on_validation
-from receval_nb.experiment.progress import Progress
-from receval_nb.experiment.runner import Runner
+from receval_nb.experiment.choosing import Candidate, RunnerFor, best_trial, preset_choices, try_on_validation
+from receval_nb.experiment.search_space import Setting, Space, require_optuna
 from receval_nb.metrics.definitions import direction
 from receval_nb.models.lookup import Contender, made, maker
 from receval_nb.protocols.interface import Configurable
@@ -21,7 +16,6 @@ from receval_nb.protocols.split import Split
 from receval_nb.results import Tuning
 from receval_nb.results.run import Failure
 from receval_nb.results.tuning import TRIAL_COLUMNS, Trial
-from receval_nb.store.store import Store
 
 
 def search(
@@ -29,9 +23,8 @@ def search(
     given: Sequence[Contender],
     trials: int,
     seed: int,
-    store: Store | None,
+    runner_for: RunnerFor,
     neural: Mapping[str, Any] | None,
-    progress: bool,
     everyone: str = "",
 ) -> tuple[Tuning, list[Failure]]:
     """Tune each model that has a search, and return the choices and the models whose every trial failed.
@@ -50,46 +43,68 @@ def search(
         if space or asked[each.name] not in (None, "default"):
             spaces[each.name] = space
     _require_ready(split, given, spaces)
-    ranges = {name: _distributions(name, space) for name, space in spaces.items()}
+    require_optuna(trials)
+    samplers = {name: Space(name, space, seed) for name, space in spaces.items()}
     models = {each.name: each if each.name in spaces else made(each, task, neural) for each in given}
 
     def with_options(name: str, options: Mapping[str, Any]) -> Contender:
         return made(models[name]._replace(model=models[name].model | dict(options)), task, neural)
 
-    def starts(name: str) -> Sequence[Mapping[str, Any]]:
+    def starts(name: str) -> list[Setting]:
         """A default search first tries the model as it comes, so tuning cannot lose to it on validation."""
         if asked[name] != "default":
             return []
-        return preset_choices(with_options(name, {}).model) or [{}]
+        model = with_options(name, {}).model
+        own = {option: getattr(model, option) for option in spaces[name] if hasattr(model, option)}
+        return [own | dict(choice) for choice in preset_choices(model, split) or [{}]]
 
-    def attempt(name: str, number: int, options: Mapping[str, Any]) -> Trial:
-        bar.start(label := f"{name}, trial {number}")
-        try:
-            candidate = Candidate(options, with_options(name, options))
-            trial = try_on_validation(split, {name: candidate}, quiet_runner, seed)[name]
-        except InputError as error:  # the model refuses these options, and the trial is spent
-            trial = Trial(options, math.nan, str(error))
-        bar.finish(label)
-        return trial
+    tried: dict[str, list[Trial]] = {name: [] for name in spaces}
 
-    quiet_runner = partial(Runner, store=store, progress=False)
-    rows, chosen, failures = [], {}, []
-    with closing(Progress(trials * len(spaces), quiet=not progress)) as bar:
+    def attempt(settings: Mapping[str, Sequence[Setting]]) -> None:
+        """Try these settings of all models side by side."""
+        labels = {
+            name: [f"{name}, trial {len(tried[name]) + 1 + n}" for n in range(len(settings[name]))] for name in spaces
+        }
+        candidates, found = {}, {}
         for name in spaces:
-            tried = _trials(ranges[name], starts(name), partial(attempt, name), metric, trials, seed)
-            if (best := best_trial(tried, split)).error:
-                failures.append(Failure(name, None, f"Every trial of {name} failed. The first said: {best.error}"))
-                del models[name]
-            else:
-                rows += [(name, number, *trial) for number, trial in enumerate(tried, 1)]
-                chosen[name] = best.options
-                models[name] = with_options(name, best.options)
+            for label, options in zip(labels[name], settings[name], strict=True):
+                try:
+                    candidates[label] = Candidate(options, with_options(name, options))
+                except InputError as error:  # the model refuses these options, and the trial is spent
+                    found[label] = Trial(options, math.nan, str(error))
+        found |= try_on_validation(split, candidates, runner_for, seed) if candidates else {}
+        for name in spaces:
+            tried[name] += [found[label] for label in labels[name]]
+
+    first = {name: starts(name) for name in spaces}
+    attempt(first)
+    # What the preset chooses beside the search, such as its batches, stays as validation preferred it.
+    bases = {name: dict(best_trial(tried[name], split).options) if tried[name] else {} for name in spaces}
+
+    def next_round(name: str) -> list[Setting]:
+        scores = [trial.validation * direction(metric) for trial in tried[name][len(first[name]) :]]
+        known = [{option: each.get(option) for option in spaces[name]} for each in first[name]]
+        return [bases[name] | setting for setting in samplers[name].draw(trials, scores, known)]
+
+    while any((settings := {name: next_round(name) for name in spaces}).values()):
+        attempt(settings)
+
+    rows, chosen, failures = [], {}, []
+    for name in spaces:
+        if (best := best_trial(tried[name], split)).error:
+            failures.append(Failure(name, None, f"Every trial of {name} failed. The first said: {best.error}"))
+            del models[name]
+        else:
+            rows += [(name, number, *trial) for number, trial in enumerate(tried[name], 1)]
+            chosen[name] = best.options
+            models[name] = with_options(name, best.options)
     for each in given:
         if options := chosen.get(heirs.get(each.name, "")):
             models[each.name] = made(each._replace(model=dict(options) | each.model), task, neural)
     table = pd.DataFrame(rows, columns=TRIAL_COLUMNS)
     heirs = {name: model for name, model in heirs.items() if model in chosen}
-    return Tuning(models, spaces, chosen, table, trials, metric, split.fingerprint, heirs), failures
+    defaults = {name: len(first[name]) for name in chosen}
+    return Tuning(models, spaces, chosen, table, trials, metric, split.fingerprint, heirs, defaults), failures
 
 
 def _heirs(given: Sequence[Contender]) -> dict[str, str]:
@@ -124,12 +139,7 @@ def _default_space(contender: Contender, task: str) -> dict[str, Any]:
 
 
 def _require_ready(split: Split, given: Sequence[Contender], spaces: Mapping[str, Any]) -> None:
-    if importlib.util.find_spec("optuna") is None:
-        raise InputError('Tuning needs Optuna. In the project\'s folder, run: pip install ".[tune]"')
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "IProgress not found")  # about Optuna's own bar, which is not shown
-        importlib.import_module("optuna")
-    if not len(split.validation):
+    if not len(split.for_choosing.validation):
         raise InputError("This split has no validation queries to tune on. Choose another holdout or filter.")
     if not spaces:
         raise InputError(
@@ -137,58 +147,3 @@ def _require_ready(split: Split, given: Sequence[Contender], spaces: Mapping[str
         )
     if len({each.name for each in given}) < len(given):
         raise InputError("Two models have one name. Give each model a name of its own.")
-
-
-def _trials(
-    ranges: dict[str, Any],
-    starts: Sequence[Mapping[str, Any]],
-    attempt: Callable[[int, Mapping[str, Any]], Trial],
-    metric: str,
-    budget: int,
-    seed: int,
-) -> list[Trial]:
-    """Try the `starts`, and then the options that Optuna draws."""
-    import optuna
-
-    verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    tried = []
-    try:
-        sampler = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=seed))
-        for number in range(1, budget + 1):
-            is_given = number <= len(starts)
-            asked = sampler.ask({} if is_given else {key: distribution for key, (distribution, _) in ranges.items()})
-            trial = attempt(number, dict(starts[number - 1]) if is_given else _drawn(asked.params, ranges))
-            if trial.error:
-                sampler.tell(asked, state=optuna.trial.TrialState.FAIL)
-            else:
-                sampler.tell(asked, trial.validation * direction(metric))
-            tried.append(trial)
-    finally:
-        optuna.logging.set_verbosity(verbosity)
-    return tried
-
-
-def _drawn(values: Mapping[str, Any], ranges: Mapping[str, tuple[Any, list[Any]]]) -> dict[str, Any]:
-    return {key: choices[values[key]] if choices else values[key] for key, (_, choices) in ranges.items()}
-
-
-def _distributions(name: str, space: Any) -> dict[str, tuple[Any, list[Any]]]:
-    """For each option, Optuna's distribution, and the choices if it draws their places."""
-    from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
-
-    def one(given: Any) -> tuple[Any, list[Any]]:
-        if isinstance(given, list | tuple):
-            return CategoricalDistribution(range(len(given))), list(given)
-        whole = isinstance(given["low"], int) and isinstance(given["high"], int)
-        return (IntDistribution if whole else FloatDistribution)(**given), []
-
-    try:
-        if not space:
-            raise ValueError("it is empty")
-        return {option: one(given) for option, given in space.items()}
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise InputError(
-            f"The search of {name} cannot be read ({error}). Give each option a list of choices, "
-            "or a range like {low: 0.001, high: 0.1, log: true}."
-        ) from None

@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -46,6 +46,11 @@ def wanted_executor(executor: Any) -> Any:
     if importlib.util.find_spec("distributed") is None:
         raise InputError('A scheduler needs Dask. In the project\'s folder, run: pip install ".[cluster]"')
     return executor
+
+
+def with_one_thread(neural: Mapping[str, Any] | None, executor: Any) -> dict[str, Any]:
+    """Return the options for all networks. On workers, each has one thread unless they say otherwise."""
+    return {**({} if executor is None else {"threads": 1}), **(neural or {})}
 
 
 def spread(jobs: list[Job], executor: Any, bar: Progress) -> Iterator[tuple[Job, Done | Exception]]:
@@ -102,7 +107,7 @@ def _opened(executor: Any) -> Iterator[Any]:
 
 def _completed(jobs: list[Job], pool: Any) -> Iterator[tuple[Job, Any]]:
     splits = {id(split): split for job in jobs for split in (job.trained, *job.tested)}
-    sent: dict[int, Any] = {key: replace(split, data=None) for key, split in splits.items()}  # type: ignore[arg-type]
+    sent: dict[int, Any] = {key: _without_data(split) for key, split in splits.items()}
     as_completed = concurrent.futures.as_completed
     options = {}
     if hasattr(pool, "scheduler_info"):
@@ -123,6 +128,11 @@ def _completed(jobs: list[Job], pool: Any) -> Iterator[tuple[Job, Any]]:
     finally:
         for future in futures:
             future.cancel()
+
+
+def _without_data(split: Split) -> Split:
+    first_fit = split.first_fit and _without_data(split.first_fit)
+    return replace(split, data=None, first_fit=first_fit)  # type: ignore[arg-type]
 
 
 class _Parcel:

@@ -131,7 +131,9 @@ class Logistic(ClickPopularity):
     often the item followed the last one, or came near the last five; and matches in category.
     """
 
-    model_info = ModelInfo("Logistic", summary="It is a logistic regression on counts from the user's history.")
+    model_info = ModelInfo(
+        "Logistic", summary="It is a logistic regression on counts from the user's history.", is_strong_baseline=True
+    )
 
     def _features(self, counts: _Counts, queries: Queries) -> Array:
         return np.column_stack(counts.history(queries))

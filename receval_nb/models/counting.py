@@ -147,6 +147,7 @@ class SequentialRules(Votes):
             "counts pairs at one over the root of the distance, and by default also counts backward pairs, damps "
             "popular items, and lets several recent items vote."
         ],
+        is_strong_baseline=True,
     )
     SEARCH: ClassVar[dict[str, Any]] = {
         "reach": [3, 10, 20, 40],

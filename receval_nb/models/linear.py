@@ -43,7 +43,12 @@ class EASE:
 
     @property
     def model_info(self) -> ModelInfo:
-        published = ModelInfo("EASE", reference("steck2019"), "It is a ridge regression of each item on the others.")
+        published = ModelInfo(
+            "EASE",
+            reference("steck2019"),
+            "It is a ridge regression of each item on the others.",
+            is_strong_baseline=True,
+        )
         if self.recency == 1:
             return published
         fading = f"Steck's model ignores order. In this variant, each event weighs {self.recency:g} of the next one."

@@ -64,6 +64,7 @@ class SessionKNN(Votes):
         reference("ludewig2018"),
         "The users with the most similar histories vote for their items, as in V-SkNN.",
         ["A user's whole history stands for a session."],
+        is_strong_baseline=True,
     )
     SEARCH: ClassVar[dict[str, Any]] = {
         "neighbours": {"low": 20, "high": 1000, "log": True},

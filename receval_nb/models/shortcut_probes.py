@@ -7,10 +7,13 @@ import pandas as pd
 from scipy import sparse
 
 from receval_nb.common.arrays import Array, count_matrix
-from receval_nb.models.counting import Markov, Popularity, RecentPopularity
+from receval_nb.models.counting import Markov, Popularity, RecentPopularity, SequentialRules
+from receval_nb.models.neighbours import best_in_rows
 from receval_nb.models.recent_counts import Window
 from receval_nb.protocols.inputs import Queries, Train
 from receval_nb.protocols.interface import Validate
+
+_STRONGEST = 50
 
 
 @dataclass(kw_only=True)
@@ -23,6 +26,38 @@ class PopularityOnBothSides(RecentPopularity):
 
     def score(self, queries: Queries) -> Array:
         return super().score(queries) + self._after.counts(1 - queries.times, queries.candidates)
+
+
+@dataclass(kw_only=True)
+class RulesByTime(SequentialRules):
+    """Each item's strongest sequential rules, weighed by how much of an item's popularity falls near the query's time.
+
+    Near means before it, and with `both_sides` also after it. Without a `half_life`, the rules are not weighed.
+    """
+
+    half_life: float | None = None
+    both_sides: bool = False
+
+    def fit(self, train: Train, *, seed: int, validate: Validate) -> None:
+        super().fit(train, seed=seed, validate=validate)
+        self._rules = best_in_rows(self._rules, _STRONGEST, np.arange(train.n_items))
+        self._counts = np.bincount(train.items, minlength=train.n_items)
+        if self.half_life:
+            self._before = Window(train.items, train.times, train.n_items, self.half_life)
+            self._after = Window(train.items, -train.times, train.n_items, self.half_life)
+
+    def _votes(self, queries: Queries) -> sparse.csr_array:
+        votes = super()._votes(queries)
+        if not self.half_life:
+            return votes
+        cells = votes.tocsc()  # in order of item, the counts are found several times as fast
+        items = np.repeat(np.arange(queries.n_items), np.diff(cells.indptr))
+        times = queries.times[cells.indices]
+        near = self._before.counts(times, items[:, None])
+        if self.both_sides:
+            near += self._after.counts(1 - times, items[:, None])
+        cells.data *= np.sqrt((near[:, 0] + 1) / (self._counts[items] * self.half_life + 1))
+        return cells.tocsr()
 
 
 @dataclass

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from receval_nb.common.cautions import Caution
+from receval_nb.common.cautions import AT_LIMIT, Caution
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.common.option_types import Amount, Count, Share, check_options
 from receval_nb.nn import devices
@@ -106,7 +106,7 @@ class NeuralModel(metaclass=_WithPreset):
         """A new model, with `shared` options under its own, and further `options` over them."""
         return type(self)(*self._called_with[0], **{**shared, **self.stated, **options})
 
-    def choices(self) -> Sequence[Mapping[str, Any]]:
+    def choices(self, train: Train | None = None) -> Sequence[Mapping[str, Any]]:
         """The settings that validation has yet to choose among."""
         given = self.stated
         if self.preset != "standard" or not self.CHOICES or next(iter(self.CHOICES[0])) in given:
@@ -137,9 +137,9 @@ class NeuralModel(metaclass=_WithPreset):
             trainer.run(lambda: validate(self), checkpoint)
         self.validated_at = [epoch for epoch, _ in trainer.curve]
         self.warnings = []
-        if trainer.was_improving:
-            fact = f"a run reached its limit of {self.epochs} epochs while still improving."
-            self.warnings.append(Caution(fact, question="training"))
+        if trainer.was_cut_short:
+            fact = f"a run was stopped by its limit of {self.epochs} epochs, before its validation score had stalled."
+            self.warnings.append(Caution(fact, "Raise epochs.", "training", AT_LIMIT))
 
     def resume_with(self, checkpoint: Checkpoint) -> None:
         """Let the next `fit` go on from this checkpoint, and keep it up to date."""

@@ -13,8 +13,6 @@ from receval_nb.common.errors import InputError
 from receval_nb.protocols.interface import Checkpoint
 
 _COUNTERS = ("epoch", "step", "best_epoch", "curve")
-#: Under a falling rate, a run was cut short if the last third of its epochs made this share of its progress.
-_LATE_GAIN = 0.2
 
 
 class Epoch(NamedTuple):
@@ -75,16 +73,9 @@ class Trainer:
         self._network.eval()  # also drops whatever the network computed from the last epoch's weights
 
     @property
-    def was_improving(self) -> bool:
-        """Under a falling rate the last epoch is nearly always the best, so there it is the late gain that tells."""
-        options = self._options
-        if not options.anneal:
-            return not self._has_stalled
-        values = [value for _, value in self.curve]
-        earlier = [value for epoch, value in self.curve if epoch <= 2 * options.epochs / 3]
-        if not earlier:
-            return True
-        return max(values) - max(earlier) > _LATE_GAIN * (max(values) - min(values))
+    def was_cut_short(self) -> bool:
+        """Whether the limit of epochs stopped it, and not its patience. A rate that falls to zero always runs out."""
+        return not self._options.anneal and not self._has_stalled
 
     @property
     def _has_stalled(self) -> bool:

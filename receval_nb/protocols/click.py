@@ -15,7 +15,7 @@ from receval_nb.protocols.inputs import Queries, Train
 from receval_nb.protocols.negatives import negatives_in_use, sample_negatives
 from receval_nb.protocols.shared_options import USUAL_MINIMUM, Protocol
 from receval_nb.protocols.split import Split, assemble, training_data
-from receval_nb.protocols.timeline import Timeline, assign_parts, run_starts
+from receval_nb.protocols.timeline import Timeline, run_starts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +31,7 @@ class Click(Protocol):
         Each user's "last" events (the default for a log), the last "share" of each user's rows (the
         default for labelled rows), a global "time" split, or the split "given". Where a given split has
         no validation part, the last `validation_share` of each user's training rows becomes one.
-    min_user_events, min_item_events, filtering, ties, test_from, filter_on, seed
+    min_user_events, min_item_events, filtering, ties, test_from, test_until, gap, refit, filter_on, seed
         As for `NextItem`. Labelled rows are not filtered unless asked, and their ties are always grouped.
     context
         The most events of history that a model sees: the newest ones.
@@ -70,16 +70,10 @@ class Click(Protocol):
         if self.sampling == "time" and data.time_unit == "position":
             raise InputError("sampling='time' needs times, and this data has only each user's order. Leave it unset.")
         line = settled._arrange(data, labelled=labelled)
-        one_each = settled.holdout == "last"
-        parts = assign_parts(
-            line,
-            settled.holdout,
-            test_share=0 if one_each else self.test_share,
-            validation_share=0 if one_each else self.validation_share,
-        )
-        train = training_data(line.data, parts, task="click", context=self.context)
+        parts, fitted = settled._parts(line, by_shares=settled.holdout != "last")
+        train = training_data(line.data, fitted, task="click", context=self.context)
         rows, validation, test = (
-            settled._labelled_rows(line, parts, train, part) for part in (TRAIN, VALIDATION, TEST)
+            settled._labelled_rows(line, fitted, train, part) for part in (TRAIN, VALIDATION, TEST)
         )
         assert rows.labels is not None and test.labels is not None
         for name, labels in (("training", rows.labels), ("test", test.labels)):
@@ -109,7 +103,8 @@ class Click(Protocol):
             "validation_rows": len(validation),
         }
         train = replace(train, rows=rows.queries, labels=rows.labels)
-        return assemble(settled, line.data, train, validation, test, parts=parts, origin=origin, facts=facts)
+        first_fit = self.but(refit=False).split(data) if self.refit else None
+        return assemble(settled, line, train, validation, test, first_fit, parts=parts, origin=origin, facts=facts)
 
     def _design(self, *, timeless: bool) -> str:
         pool = "uniformly from the items that the user never chooses"
@@ -154,7 +149,7 @@ class Click(Protocol):
             "Each user's latest rows are the test part, and those before them the validation part.",
         )
         context = [f"A model is offered the last {self.context} items of a history at most."] if self.context else []
-        return " ".join([rows, holdout, *context])
+        return " ".join([rows, holdout, *self._describe_refit(), *context])
 
     def _labelled_rows(self, line: Timeline, parts: Array, train: Train, part: int) -> HeldOut:
         data = line.data

@@ -3,7 +3,7 @@
 import json
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,15 +25,13 @@ MANIFEST = "split.json"
 Tables = dict[str, pd.DataFrame]
 
 
-def export_split(folder: Path, study: Study, data: Dataset, train: Train, held_out: Mapping[str, HeldOut]) -> Path:
+def export_split(folder: Path, study: Study, make_tables: Callable[[], Tables]) -> Path:
     """Write into a new or empty folder, or over an unchanged export of the same split."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         if (folder / MANIFEST).exists() and _identity(open_export(folder)) == _identity(study):
             return folder
         raise InputError(f"{folder} is not empty. Export into a new folder.")
-    tables = _training_tables(data, train) | {"items.csv": item_table(data)}
-    for name, part in held_out.items():
-        tables |= held_out_tables(name, part, train, study.fingerprint)
+    tables = make_tables()
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.parent) as aside:
         Path(aside, "answers").mkdir()
@@ -104,12 +102,18 @@ def held_out_tables(name: str, part: HeldOut, train: Train, fingerprint: str, *,
     return tables
 
 
-def _training_tables(data: Dataset, train: Train) -> Tables:
+def event_tables(name: str, train: Train) -> Tables:
     position = np.arange(len(train.users)) - train.sequences.start[train.users]
     events = {"user": train.user_ids[train.users], "item": train.item_ids[train.items]}
-    tables = {"train.csv": pd.DataFrame(events | {"timestamp": train.times, "position": position})}
+    tables = {f"{name}.csv": pd.DataFrame(events | {"timestamp": train.times, "position": position})}
     if train.rows is not None and train.labels is not None:
-        tables["train_rows.csv"] = _query_table(train.rows, train, inputs=True).assign(label=train.labels.astype(int))
+        rows = _query_table(train.rows, train, inputs=True)
+        tables[f"{name}_rows.csv"] = rows.assign(label=train.labels.astype(int))
+    return tables
+
+
+def side_tables(data: Dataset, train: Train) -> Tables:
+    tables = {"items.csv": item_table(data)}
     if data.edges is not None:
         tables["friends.csv"] = data.edges.frame(train.user_ids)
     if train.item_features is not None:

@@ -42,6 +42,8 @@ class ModelInfo:
     summary: str = ""
     #: A sentence for each way in which it departs from its source.
     departures: Sequence[str] = ()
+    #: Whether it is cheap, and yet known to rival networks. A study without such a rival gets a concern.
+    is_strong_baseline: bool = False
 
     def __post_init__(self) -> None:
         departures = [self.departures] if isinstance(self.departures, str) else self.departures
@@ -63,7 +65,7 @@ class Configurable(Protocol):
     def configured(self, shared: Mapping[str, Any], options: Mapping[str, Any]) -> Any:
         """Return a new model, with `shared` options under its own, and further `options` over them."""
 
-    def choices(self) -> Sequence[Mapping[str, Any]]:
+    def choices(self, train: Train | None = None) -> Sequence[Mapping[str, Any]]:
         """Return the settings that validation has yet to choose among."""
 
 

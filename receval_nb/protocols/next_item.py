@@ -18,7 +18,7 @@ from receval_nb.protocols.inputs import Queries, Train
 from receval_nb.protocols.negatives import read_candidates, sample_negatives
 from receval_nb.protocols.shared_options import USUAL_MINIMUM, Protocol
 from receval_nb.protocols.split import Split, assemble, training_data
-from receval_nb.protocols.timeline import Timeline, assign_parts, run_starts
+from receval_nb.protocols.timeline import Timeline, run_starts
 
 SAMPLING_MISLEADS = "They are far higher than full-ranking scores, and can put models in another order."
 _TIME_TOLD = Caution(
@@ -40,6 +40,10 @@ class NextItem(Protocol):
         Each user's "last" events, a global "time" split by the two shares, or the split "given".
     test_from, filter_on
         A time split may start its test period at a date. Its filter counts the "training" period alone, or "all".
+    test_until, gap
+        It may leave out the events from a later date on, and keep a time such as "30min" before the test untrained.
+    refit
+        After validation, fit each model afresh on training and validation events together, and test that fit.
     targets
         Which of a user's held-out events are queries: the "last", the "first", "all" in turn, or all "together" as
         one. Unset, it is "last"; in a supplied split it is "together", for the users who have earlier events.
@@ -97,16 +101,10 @@ class NextItem(Protocol):
                 "query_time='target' needs times, and this data has only each user's order. Leave it unset."
             )
         line = settled._arrange(data, labelled=False)
-        by_time = settled.holdout == "time"
-        parts = assign_parts(
-            line,
-            settled.holdout,
-            test_share=self.test_share if by_time else 0,
-            validation_share=self.validation_share if by_time else 0,
-        )
-        train = training_data(line.data, parts, task="ranking", context=self.context)
+        parts, fitted = settled._parts(line, by_shares=False)
+        train = training_data(line.data, fitted, task="ranking", context=self.context)
         train = replace(train, query_time=self.query_time)
-        spans = {part: settled._target_spans(line, parts, part) for part in (VALIDATION, TEST)}
+        spans = {part: settled._target_spans(line, fitted, part) for part in (VALIDATION, TEST)}
         if not len(spans[TEST]):
             raise InputError(
                 "No user has both a test event and an earlier one to predict it from. "
@@ -123,7 +121,8 @@ class NextItem(Protocol):
             raise InputError("Every test target repeats an item that is hidden as seen. Set hide_seen to False.")
         facts = _facts(line, parts, train, spans[TEST]) | {"dropped_queries": len(spans[TEST]) - len(test)}
         origin = settled._with_remarks(origin, facts, line)
-        return assemble(settled, line.data, train, validation, test, parts=parts, origin=origin, facts=facts)
+        first_fit = self.but(refit=False).split(data) if self.refit else None
+        return assemble(settled, line, train, validation, test, first_fit, parts=parts, origin=origin, facts=facts)
 
     def _design(self, *, timeless: bool) -> str:
         event = "group of events" if self.ties == "group" else "event"
@@ -136,7 +135,8 @@ class NextItem(Protocol):
         chosen = ("together" if self.holdout == "given" else "last") if self.targets == "auto" else self.targets
         asked = f"{queries[chosen]}, and all their earlier events are the input."
         if self._by_time:
-            holdout = f"{self._describe_time_split()} {asked} Models train on the events before both periods."
+            holdout = f"{self._describe_time_split()} {asked}"
+            holdout += "" if self.refit else " Models train on the events before both periods."
         elif self.holdout == "given":
             new = f" A user with no earlier event predicts their last {event}." if self.targets == "auto" else ""
             holdout = (
@@ -146,7 +146,7 @@ class NextItem(Protocol):
         else:
             holdout = (
                 f"Each user's last {event} is the test target and the one before it the validation target. "
-                "The test input includes the validation target, which is not trained on."
+                f"The test input includes the validation target{'' if self.refit else ', which is not trained on'}."
             )
         if self.query_time == "target":
             holdout += " Models are told the time of the target, and see friends' training events from before it."
@@ -165,7 +165,7 @@ class NextItem(Protocol):
                 f" A target that repeats an earlier item {'stays in' if self.repeats == 'spare' else 'is left out'}."
             )
         context = [f"A model is offered the last {self.context} events at most."] if self.context else []
-        return " ".join([self._describe_order(timeless=timeless), holdout, *context, ranking])
+        return " ".join([self._describe_order(timeless=timeless), holdout, *self._describe_refit(), *context, ranking])
 
     def _target_spans(self, line: Timeline, parts: Array, part: int) -> Ragged:
         """Each query's target events. Events with nothing before them make no query."""

@@ -1,9 +1,11 @@
-"""The two times at which a time split cuts the data."""
+"""The times at which a time split cuts the data."""
 
+import contextlib
 import datetime
 import math
 import numbers
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,78 +13,168 @@ import pandas as pd
 from receval_nb.common.arrays import Array
 from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError
+from receval_nb.common.words import count
 from receval_nb.io.times import PER_SECOND
+
+_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+#: ISO text in UTC, a duration such as "30min", or a number in the data's own unit.
+Time = str | int | None
+
+
+class Cuts(NamedTuple):
+    """The first time of each period after training. Without a gap, the last two are equal."""
+
+    validation: int
+    gap: int
+    test: int
 
 
 @dataclass(frozen=True)
 class Periods:
     test_share: float
     validation_share: float
-    test_from: str | int | None
+    test_from: Time
+    test_until: Time
+    gap: Time
     #: The events that the filter counts: those of the "training" period, or "all".
     filter_on: str
+    #: Whether this is for a refit, whose training period takes the validation period in.
+    is_refit: bool
 
-    def cuts(self, times: Array, unit: str) -> Array:
-        """The first time of the validation period, and that of the test period."""
+    def are_before_the_end(self, times: Array, unit: str) -> Array:
+        """Mark the events that `test_until` leaves in."""
         if unit == "position":
             fact = "holdout='time' needs times, and this data has only each user's order."
             raise InputError(Caution(fact, "Use holdout='last'."))
+        if self.test_until is None:
+            return np.ones(len(times), dtype=bool)
+        kept = times < _in_unit("test_until", self.test_until, unit)
+        if not kept.any():
+            raise InputError(f"test_until={self.test_until!r} leaves no event: {_advice_on_span(times, unit)}")
+        return kept
+
+    def cuts(self, times: Array, unit: str) -> Cuts:
         if not self.validation_share or (not self.test_share and self.test_from is None):
             raise InputError("holdout='time' needs test_share and validation_share above 0, such as 0.1 each.")
         clock = np.sort(times)
-        if self.test_from is None:
-            cuts = [_last_share(clock, self.test_share + self.validation_share), _last_share(clock, self.test_share)]
+        test = last_share(clock, self.test_share) if self.test_from is None else self._start_of_test(clock, unit)
+        gap = test - self._length_of_gap(unit)
+        if self.gap and gap <= clock[0]:
+            raise InputError(f"gap={self.gap!r} leaves no event to train on. Shorten it.")
+        if self.test_from is None and not self.gap:
+            validation = last_share(clock, self.test_share + self.validation_share)
         else:
-            test = self._time_of_test(clock, unit)
-            cuts = [_last_share(clock[clock < test], self.validation_share), test]
-        if cuts[0] == clock[0] or cuts[0] == cuts[1]:
+            validation = last_share(clock[clock < gap], self.validation_share)
+        if validation in (clock[0], gap):
             fact = "So many events share a time that the training or the validation period is empty."
             raise InputError(Caution(fact, "Change test_share or validation_share, or use holdout='last'."))
-        return np.array(cuts)
+        return Cuts(validation, gap, test)
 
-    def _time_of_test(self, clock: Array, unit: str) -> int:
-        time = self.test_from
-        if isinstance(time, str):
-            if unit not in PER_SECOND:
-                raise InputError(
-                    f"test_from={time!r} is a date, but this data's times are only an order. Give a number."
-                )
-            since = datetime.datetime.fromisoformat(time).replace(tzinfo=datetime.UTC) - _EPOCH
-            time = -(-(since // datetime.timedelta(microseconds=1)) * PER_SECOND[unit] // 10**6)
-        assert time is not None
+    def end_of_training(self, cuts: Cuts) -> int:
+        return cuts.gap if self.is_refit else cuts.validation
+
+    def _start_of_test(self, clock: Array, unit: str) -> int:
+        assert self.test_from is not None
+        time = _in_unit("test_from", self.test_from, unit)
         if not int(clock[0]) < time <= int(clock[-1]):
-            ends = clock[[0, -1]].astype(f"datetime64[{unit}]") if unit in PER_SECOND else clock[[0, -1]]
+            before = "" if self.test_until is None else f"before test_until={self.test_until!r}, "
             raise InputError(
-                f"test_from={self.test_from!r} leaves no event on one side: the data runs from {ends[0]} to {ends[1]}. "
-                "Choose a time between them, and write a date as text, like '2020-01-31'."
+                f"test_from={self.test_from!r} leaves no event on one side: {before}{_advice_on_span(clock, unit)}"
             )
         return time
 
+    def _length_of_gap(self, unit: str) -> int:
+        if not isinstance(self.gap, str):
+            return self.gap or 0
+        _require_real_times("gap", self.gap, "a duration", unit)
+        return -(-pd.Timedelta(self.gap).value * PER_SECOND[unit] // 10**9)
 
-_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+
+def _in_unit(option: str, time: str | int, unit: str) -> int:
+    if not isinstance(time, str):
+        return time
+    _require_real_times(option, time, "a date", unit)
+    since = datetime.datetime.fromisoformat(time).replace(tzinfo=datetime.UTC) - _EPOCH
+    return -(-(since // datetime.timedelta(microseconds=1)) * PER_SECOND[unit] // 10**6)
 
 
-def clean_time(given: object) -> str | int | None:
-    """A date as ISO text in UTC, or a number in the data's own unit.
+def _require_real_times(option: str, value: str, kind: str, unit: str) -> None:
+    if unit not in PER_SECOND:
+        raise InputError(f"{option}={value!r} is {kind}, but this data's times are only an order. Give a number.")
+
+
+def _advice_on_span(times: Array, unit: str) -> str:
+    ends = np.array([times.min(), times.max()])
+    first, last = ends.astype(f"datetime64[{unit}]") if unit in PER_SECOND else ends
+    return (
+        f"the data runs from {first} to {last}. Choose a time between them, and write a date as text, like "
+        "'2020-01-31'."
+    )
+
+
+def clean_time(given: object, option: str = "test_from") -> Time:
+    """Return a date as ISO text in UTC, or a number in the data's own unit.
 
     >>> clean_time("2020-01-31"), clean_time("2020-01-31T02:00+02:00"), clean_time(7.0)
     ('2020-01-31', '2020-01-31', 7)
     """
     if given is None or given == "":
         return None
-    if isinstance(given, numbers.Real) and not isinstance(given, bool) and math.isfinite(given):
-        return int(math.ceil(given))  # noqa: RUF046
+    if _is_number(given):
+        return int(math.ceil(given))  # type: ignore[call-overload]  # noqa: RUF046
     try:
         text = pd.Timestamp(given).isoformat() if isinstance(given, datetime.date | np.datetime64) else str(given)
         time = datetime.datetime.fromisoformat(text.strip())
     except ValueError:
         raise InputError(
-            f"test_from cannot be {given!r}. Write a date like '2020-01-31', or a time as a number."
+            f"{option} cannot be {given!r}. Write a date like '2020-01-31', or a time as a number."
         ) from None
     if time.tzinfo:
         time = time.astimezone(datetime.UTC).replace(tzinfo=None)
     return time.isoformat(" ").removesuffix(" 00:00:00")
 
 
-def _last_share(clock: Array, share: float) -> int:
+def clean_gap(given: object) -> Time:
+    """Return a duration as text, or a number in the data's own unit; or None for no gap.
+
+    >>> clean_gap("30min"), clean_gap(datetime.timedelta(days=1)), clean_gap("1800"), clean_gap(0)
+    ('30min', '1 days 00:00:00', 1800, None)
+    """
+    if given is None or given == "":
+        return None
+    with contextlib.suppress(ValueError):
+        given = float(given) if isinstance(given, str) else given
+    if isinstance(given, str | datetime.timedelta | np.timedelta64):
+        with contextlib.suppress(ValueError):
+            if (length := pd.Timedelta(given)) >= pd.Timedelta(0):
+                return None if not length else given if isinstance(given, str) else str(length)
+    elif _is_number(given) and given >= 0:  # type: ignore[operator]
+        return clean_time(given) or None
+    raise InputError(f"gap cannot be {given!r}. Write a duration like '30min' or '2 days', or a number from 0 up.")
+
+
+def _is_number(given: object) -> bool:
+    return isinstance(given, numbers.Real) and not isinstance(given, bool) and math.isfinite(given)
+
+
+def as_option(time: int, unit: str) -> Time:
+    """Return one of the data's times as `test_from` takes it."""
+    return clean_time(np.array(time).astype(f"datetime64[{unit}]")[()]) if unit in PER_SECOND else time
+
+
+def duration_in_words(length: float, unit: str) -> str:
+    """
+    >>> duration_in_words(3 * 86_400, "s"), duration_in_words(90_000, "ms"), duration_in_words(7, "step")
+    ('3 days', '90 seconds', '7 steps')
+    """
+    if unit not in PER_SECOND:
+        return count(round(length), "step")
+    seconds = length / PER_SECOND[unit]
+    sizes = {"day": 86_400, "hour": 3600, "minute": 60}
+    name = next((name for name, size in sizes.items() if seconds >= 2 * size), "second")
+    return count(round(seconds / sizes.get(name, 1)), name)
+
+
+def last_share(clock: Array, share: float) -> int:
+    """Return the time from which on the sorted `clock` has this share of its events."""
     return int(clock[-min(max(round(share * len(clock)), 1), len(clock))])

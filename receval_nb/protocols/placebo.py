@@ -46,7 +46,11 @@ def placebo(split: Split, kind: str) -> Split:
             each.values for each in (queries.sequences, queries.sequence_times, queries.skipped) if each is not None
         ]
     study = replace(split.study, fingerprint=content_hash(split.fingerprint, kind, *changed))
-    return replace(split, train=train, validation=validation, test=replace(split.test, queries=queries), study=study)
+    test = replace(split.test, queries=queries)
+    first_fit = split.first_fit
+    if first_fit and train is not split.train:
+        first_fit = placebo(first_fit, kind)
+    return replace(split, train=train, validation=validation, test=test, study=study, first_fit=first_fit)
 
 
 def _without_order(queries: Queries, rng: np.random.Generator) -> Queries:

@@ -1,20 +1,24 @@
 """The options that both protocols share: their checks, and their part of the methods paragraph."""
 
 import html
+import itertools
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
+from receval_nb.common.arrays import Array
 from receval_nb.common.cautions import Caution
-from receval_nb.common.errors import InputError, require_choice, require_int, require_share
-from receval_nb.datasets.dataset import Dataset
+from receval_nb.common.errors import InputError, require_choice, require_flag, require_int, require_share
+from receval_nb.datasets.dataset import TRAIN, VALIDATION, Dataset
 from receval_nb.metrics.measures import Measures
-from receval_nb.protocols.periods import Periods, clean_time
-from receval_nb.protocols.timeline import Timeline, arrange
+from receval_nb.protocols.periods import Periods, as_option, clean_gap, clean_time, last_share
+from receval_nb.protocols.timeline import Timeline, arrange, assign_parts
 
 USUAL_MINIMUM = 5
+#: The options that only a time split has.
+TIME_OPTIONS = ("test_from", "test_until", "gap")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +33,9 @@ class Protocol(ABC):
     test_share: float = 0.1
     validation_share: float = 0.1
     test_from: Any = None
+    test_until: Any = None
+    gap: Any = None
+    refit: bool = False
     filter_on: str = "training"
     context: int | None = None
     negatives: int | None = None
@@ -40,7 +47,10 @@ class Protocol(ABC):
         require_choice("filtering", self.filtering, ("stable", "once"))
         require_choice("ties", self.ties, ("shuffle", "file", "group"))
         require_choice("filter_on", self.filter_on, ("training", "all"))
-        object.__setattr__(self, "test_from", clean_time(self.test_from))
+        require_flag("refit", self.refit)
+        for name in ("test_from", "test_until"):
+            object.__setattr__(self, name, clean_time(getattr(self, name), name))
+        object.__setattr__(self, "gap", clean_gap(self.gap))
         for name, least in (("min_user_events", 0), ("min_item_events", 0), ("context", 1), ("negatives", 1)):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, require_int(name, getattr(self, name), least))
@@ -92,11 +102,12 @@ class Protocol(ABC):
             raise InputError(f"{data.name} comes with its histories and cannot be filtered. Leave the minimums unset.")
         if self.holdout != "auto":
             holdout = self.holdout
-        elif self.test_from is not None and data.parts is None:
+        elif self._time_options and data.parts is None:
             holdout = "time"
-        if self.test_from is not None and holdout != "time":
+        if self._time_options and holdout != "time":
+            option = self._time_options[0]
             raise InputError(
-                f"test_from is for a time split, and cannot apply with holdout={holdout!r}. Leave it unset."
+                f"{option} is for a time split, and cannot apply with holdout={holdout!r}. Leave it unset."
             )
         if self.test_from is not None and self.test_share not in (0, Protocol.test_share):
             raise InputError("test_from and test_share both say where the test period starts. Give one of them.")
@@ -108,8 +119,43 @@ class Protocol(ABC):
                 raise InputError(f"{name} has no effect with holdout={holdout!r}. Leave it, or choose another holdout.")
         return replace(self, holdout=holdout, min_user_events=users, min_item_events=items)
 
+    def _over_time(self, data: Dataset, n: int) -> list[Self]:
+        """Return the protocols of `n` consecutive test periods, oldest first. This protocol must be a split's."""
+        share = self.test_share or Protocol.test_share
+        if data.time_unit == "position":
+            raise InputError("Periods need times, and this data has only each user's order. Leave them out.")
+        if self.holdout == "given":
+            raise InputError(f"{data.name} comes already split, so it cannot be cut into periods. Leave them out.")
+        if n * share >= 1:
+            raise InputError(
+                f"{n} periods of {share:.0%} leave nothing to train on. Ask for fewer, or lower test_share."
+            )
+        validation = self.validation_share or Protocol.validation_share
+        timed = self.but(holdout="time", refit=True, test_from=None, test_share=share, validation_share=validation)
+        unfiltered = {"min_user_events": 1, "min_item_events": 1, "filter_on": "all"}
+        counted = timed if self.filter_on == "all" else timed.but(**unfiltered)
+        is_labelled = self.measures().task == "click" and self.negatives is None
+        clock = np.sort(counted._arrange(data, labelled=is_labelled).data.times)
+        starts = [as_option(last_share(clock, back * share), data.time_unit) for back in range(n, 0, -1)]
+        spans = itertools.pairwise([*starts, self.test_until])
+        return [timed.but(test_share=0, test_from=start, test_until=end) for start, end in spans]
+
+    def _parts(self, line: Timeline, *, by_shares: bool) -> tuple[Array, Array]:
+        """Return each event's part; and the same as the tested fit sees them, which a refit's training takes in."""
+        test, validation = (self.test_share, self.validation_share) if by_shares else (0, 0)
+        parts = assign_parts(line, self.holdout, test_share=test, validation_share=validation)
+        return parts, np.where((parts == VALIDATION) & self.refit, TRAIN, parts)
+
     def _arrange(self, data: Dataset, *, labelled: bool) -> Timeline:
-        periods = Periods(self.test_share, self.validation_share, self.test_from, self.filter_on)
+        periods = Periods(
+            self.test_share,
+            self.validation_share,
+            self.test_from,
+            self.test_until,
+            self.gap,
+            self.filter_on,
+            self.refit,
+        )
         return arrange(
             data,
             min_user=self.min_user_events or 1,
@@ -135,8 +181,12 @@ class Protocol(ABC):
         return f"{where} with fewer than {users} events and items with fewer than {items} are removed {rule}."
 
     @property
+    def _time_options(self) -> list[str]:
+        return [name for name in TIME_OPTIONS if getattr(self, name) is not None]
+
+    @property
     def _by_time(self) -> bool:
-        return self.holdout == "time" or self.test_from is not None
+        return self.holdout == "time" or bool(self._time_options)
 
     @property
     def _filters_training(self) -> bool:
@@ -157,6 +207,21 @@ class Protocol(ABC):
         if self.test_from is not None:
             periods = f"events from {self.test_from} on are the test period, and the last {validation} of those before"
         said = f"The data is cut at two global times: {periods} the validation period."
+        if self.test_until is not None:
+            said = f"Events from {self.test_until} on are left out. {said}"
+        if self.gap:
+            length = self.gap if isinstance(self.gap, str) else f"{self.gap:,} units of the data's time"
+            said += (
+                f" A gap of {length} lies between validation and test. Its events are not trained on, but stay in "
+                "the histories."
+            )
         if self._filters_training and not keeps_new_items:
             said += " The catalogue is that of the training period, and later events on other items are left out."
         return said
+
+    def _describe_refit(self) -> list[str]:
+        said = (
+            "Each model is fitted twice. The first fit trains on the training part, and the validation part chooses "
+            "its settings and its last epoch. The second starts afresh on both parts with those choices, and is tested."
+        )
+        return [said] if self.refit else []

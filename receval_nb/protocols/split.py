@@ -14,12 +14,17 @@ from receval_nb.datasets.dataset import TRAIN, Dataset, Origin
 from receval_nb.datasets.graph import Edges
 from receval_nb.io.files import PathLike, content_hash, located
 from receval_nb.protocols.audit import Audit, audit, caution_of
-from receval_nb.protocols.export import export_split
+from receval_nb.protocols.export import Tables, event_tables, export_split, held_out_tables, side_tables
 from receval_nb.protocols.friends import FriendIndex
 from receval_nb.protocols.held_out import HeldOut
 from receval_nb.protocols.inputs import Queries, Train
+from receval_nb.protocols.periods import duration_in_words
 from receval_nb.protocols.shared_options import Protocol
 from receval_nb.protocols.study import Study
+from receval_nb.protocols.timeline import Timeline
+
+#: A study records these only if they are set, so that its protocol equals that of a study stored before they existed.
+_LATER_OPTIONS = ("refit", "gap", "test_until")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,6 +40,13 @@ class Split:
     study: Study
     #: TRAIN, VALIDATION or TEST for each row of `data`.
     parts: Array | None = None
+    #: Under `refit`, the split of the first fit. It has the validation part, which `train` has here taken in.
+    first_fit: "Split | None" = None
+
+    @property
+    def for_choosing(self) -> "Split":
+        """The split on whose validation part settings are chosen: the first fit's under `refit`, and else this one."""
+        return self.first_fit or self
 
     @property
     def events(self) -> pd.DataFrame:
@@ -56,8 +68,16 @@ class Split:
 
     def export(self, folder: PathLike) -> Path:
         """Write the split for another framework. docs/predictions.md describes the files."""
-        held_out = {"validation": self.validation, "test": self.test}
-        return export_split(located(folder), self.study, self.data, self.train, held_out)
+        return export_split(located(folder), self.study, self._tables)
+
+    def _tables(self) -> Tables:
+        """Return an export's files. Under `refit`, "train" is for the first fit, and "refit" for the second."""
+        first = self.for_choosing
+        tables = event_tables("train", first.train) | side_tables(self.data, self.train)
+        if self.first_fit:
+            tables |= event_tables("refit", self.train)
+        tables |= held_out_tables("validation", first.validation, first.train, self.fingerprint)
+        return tables | held_out_tables("test", self.test, self.train, self.fingerprint)
 
     @cached_property
     def training_hash(self) -> str:
@@ -67,14 +87,17 @@ class Split:
     @cached_property
     def validation_hash(self) -> str:
         """A hash of all that decides what `validate` tells a model."""
+        if self.first_fit:
+            return content_hash(self.first_fit.training_hash, self.first_fit.validation_hash)
         measures = self.study.measures
         stopping = [measures.primary, measures.recipe, measures.gauc_weights]
         return content_hash(stopping, *_query_content(self.validation.queries), *_answer_content(self.validation))
 
     def __repr__(self) -> str:
         return (
-            f"<Split of {self.study.title}: {len(self.train.items):,} training events, {len(self.validation):,} "
-            f"validation and {len(self.test):,} test queries, fingerprint {self.fingerprint[:12]}>"
+            f"<Split of {self.study.title}: {len(self.train.items):,} training events, "
+            f"{len(self.for_choosing.validation):,} validation and {len(self.test):,} test queries, "
+            f"fingerprint {self.fingerprint[:12]}>"
         )
 
 
@@ -98,17 +121,20 @@ def training_data(data: Dataset, parts: Array, *, task: str, context: int | None
 
 def assemble(
     protocol: Protocol,
-    data: Dataset,
+    line: Timeline,
     train: Train,
     validation: HeldOut,
     test: HeldOut,
+    first_fit: Split | None,
     *,
     parts: Array,
     origin: Origin,
     facts: dict[str, float],
 ) -> Split:
+    data = line.data
     content = [*_training_content(train), *_query_content(validation.queries), *_query_content(test.queries)]
     content += [*_answer_content(validation), *_answer_content(test)]
+    content += [first_fit.fingerprint] if first_fit else []
     tested = np.flatnonzero(np.bincount(test.queries.users))
     facts = {"test_queries": len(test), "test_users": len(tested), **facts}
     facts["cold_users"] = int((train.sequences.lengths[tested] == 0).sum())
@@ -118,18 +144,25 @@ def assemble(
     origin = origin.adding(warnings=alarms)
     has_ties = ((np.diff(data.times) == 0) & (np.diff(data.users) == 0)).any()
     options = {field.name: getattr(protocol, field.name) for field in fields(protocol)}
+    options = {
+        name: value for name, value in options.items() if name not in _LATER_OPTIONS or value not in (None, False)
+    }
+    design = protocol._design(timeless=data.time_unit == "position" and not has_ties)
+    if line.cuts and not protocol.refit:
+        age = duration_in_words(line.cuts.test - int(train.times.max()), data.time_unit)
+        design += f" Models are not refitted, so their newest training event is {age} old when the test period starts."
     if options.get("candidates") is not None:  # its path is no business of a report's
         options["candidates"] = origin.sources[-1].name
     study = Study(
         audit=checks,
         origin=origin,
         protocol={"name": type(protocol).__name__, **options},
-        design=protocol._design(timeless=data.time_unit == "position" and not has_ties),
+        design=design,
         measures=protocol.measures(),
         fingerprint=content_hash(*content),
         facts=facts,
     )
-    return Split(protocol, replace(data, origin=origin), train, validation, test, study, parts)
+    return Split(protocol, replace(data, origin=origin), train, validation, test, study, parts, first_fit)
 
 
 def _training_content(train: Train) -> list[Any]:

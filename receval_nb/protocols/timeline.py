@@ -10,9 +10,9 @@ import pandas as pd
 from receval_nb.common.arrays import Array, changes, distinct, pair_keys, scramble
 from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError
-from receval_nb.datasets.dataset import TEST, TRAIN, VALIDATION, Dataset, Step
+from receval_nb.datasets.dataset import GAP, TEST, TRAIN, VALIDATION, Dataset, Step
 from receval_nb.datasets.graph import Edges
-from receval_nb.protocols.periods import Periods
+from receval_nb.protocols.periods import Cuts, Periods
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,8 +24,8 @@ class Timeline:
 
     data: Dataset
     grouped: bool
-    #: For a time split: where the validation and the test period start.
-    cuts: Array | None = None
+    #: For a time split: where its periods start.
+    cuts: Cuts | None = None
     #: What was left out, for `Split.facts`.
     facts: Mapping[str, float] = field(default_factory=dict)
 
@@ -94,14 +94,17 @@ def arrange(
             rows = counted(rows[data.labels], "Clicked rows only")
         repeated = _repeated(data.items[rows], data.times[rows], parts[rows], data.users[rows])
         rows = counted(rows[~repeated], "Without repeated rows")
+    if periods and not (kept := periods.are_before_the_end(data.times[rows], data.time_unit)).all():
+        rows = counted(rows[kept], f"Before {periods.test_until}")
     filtered = min_user > 1 or min_item > 1
     cuts = None
     later = rows[:0]
     # Labelled rows on new items are real rows, so unless they are filtered, none is left out.
     if periods and periods.filter_on == "training" and (filtered or not labelled) and len(rows):
         cuts = periods.cuts(data.times[rows], data.time_unit)
-        later = rows[data.times[rows] >= cuts[0]]
-        rows = counted(rows[data.times[rows] < cuts[0]], "The training period")
+        is_later = data.times[rows] >= periods.end_of_training(cuts)
+        later = rows[is_later]
+        rows = counted(rows[~is_later], "The training period")
     if filtered:
         rule = "until stable" if filtering == "stable" else "once"
         rows = _filter(data, rows, min_user, min_item, repeat=filtering == "stable")
@@ -115,7 +118,7 @@ def arrange(
         cold = len(distinct(data.items[later[~known]]))
         facts = {"held_out_events": len(later), "cold_item_events": int((~known).sum()), "cold_items": cold}
         rows = counted(np.concatenate([rows, later[known]]), "With the later events on those items")
-    elif periods:
+    elif periods and not cuts:
         cuts = periods.cuts(data.times[rows], data.time_unit)
 
     if ties == "file":
@@ -199,7 +202,8 @@ def assign_parts(line: Timeline, holdout: str, *, test_share: float, validation_
     """Each event's part. Within a user, parts never go backwards."""
     data = line.data
     if line.cuts is not None:
-        return np.searchsorted(line.cuts, data.times, side="right").astype(np.int8)
+        in_order_of_time = np.array([TRAIN, VALIDATION, GAP, TEST], dtype=np.int8)
+        return in_order_of_time[np.searchsorted(line.cuts, data.times, side="right")]
     if holdout == "given":
         assert data.parts is not None
         parts = data.parts.copy()

@@ -24,6 +24,15 @@ def name_of(results: Results, model: str) -> str:
     return model if any(other != model and _name(results, other) == name for other in results.models) else name
 
 
+def side_name(results: Results, side: str) -> str:
+    """Return the name of one side of a comparison: a model, or a grid's column."""
+    return (
+        column_name(results, side)
+        if side not in results.models and side in results.grid_columns
+        else name_of(results, side)
+    )
+
+
 def names_of(results: Results, models: Iterable[str]) -> str:
     return several((name_of(results, model) for model in models), "model")
 

@@ -21,6 +21,7 @@ from receval_nb.report.section import Section
 from receval_nb.report.sections.methods import methods_files
 from receval_nb.report.sections.user_sections import own_section
 from receval_nb.results import Focus, Placebos, Results, Robustness, Shortcuts, Tuning
+from receval_nb.results.controls import Convergence, OverTime
 from receval_nb.results.slices import Key, own_column
 
 
@@ -157,7 +158,7 @@ class Report:
     def grid(self, *, reference: str = "", focus: str = "") -> Section | None:
         """The grid, if the models hold one. Unless set, `reference` is "none" and `focus` the last column."""
         if reference or focus:
-            self._start_again(self._request.with_grid(reference, focus))
+            self._start_again(self._request.with_grid(reference, focus, is_named=bool(focus)))
         return self._section("grid")
 
     def power(self, baseline: str = "") -> Section | None:
@@ -182,6 +183,14 @@ class Report:
     def shortcuts(self, study: Shortcuts | None) -> Section | None:
         """Add what each artefact of the split is worth. `Experiment.report` does."""
         return self._ask("shortcuts", shortcuts=study) if study else None
+
+    def convergence(self, study: Convergence | None) -> Section | None:
+        """Add to the section on training what a run twice as long gained."""
+        return self._ask("training", convergence=study) if study else None
+
+    def periods(self, study: OverTime | None) -> Section | None:
+        """Add the focus's lead in each of several test periods."""
+        return self._ask("periods", periods=study) if study else None
 
     def tuning(self, study: Tuning | None) -> Section | None:
         """Add the search, and what it chose."""

@@ -12,11 +12,11 @@ import pandas as pd
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.protocols.split import Split
 from receval_nb.results import Focus, Margin, Placebos, Results, Robustness, Shortcuts, Tuning
-from receval_nb.results.controls import Controls
+from receval_nb.results.controls import Controls, Convergence, OverTime
 from receval_nb.results.run import WITHHELD, Failure
 
 #: All that a stored report can ask to have called.
-_METHODS = ["summary", "compare", "power", "by", "beyond_accuracy", "claim", "t_test"]
+_METHODS = ["summary", "compare", "power", "by", "beyond_accuracy", "claim", "lead", "t_test"]
 _METHODS += ["grid.effects", "grid.against_best", "grid.gains", "grid.power"]
 
 
@@ -28,6 +28,10 @@ class Analysis(NamedTuple):
     #: The subject's models that take part, or None for all.
     only: list[str] | None
     arguments: Mapping[str, Any]
+
+    def is_same(self, other: "Analysis") -> bool:
+        is_plain = not any(isinstance(value, pd.Series) for each in (self, other) for value in each.arguments.values())
+        return is_plain and self == other
 
     def compute(self) -> pd.DataFrame:
         require_choice("An analysis", self.method, _METHODS)
@@ -56,12 +60,16 @@ class Request:
     #: The column of a grid that is judged, and the one that the others are compared with. Both are "" without a grid.
     focus_column: str = ""
     reference_column: str = ""
+    #: Whether the judged column was named by the study, and so needs no correction.
+    is_column_named: bool = False
     power_baseline: str = ""
     #: The ways of grouping queries, beside the usual ones: each a trait's name, or a value for each user.
     groupings: Mapping[str, str | pd.Series] = field(default_factory=dict)
     robustness: Robustness | None = None
     placebos: Placebos | None = None
     shortcuts: Shortcuts | None = None
+    convergence: Convergence | None = None
+    periods: OverTime | None = None
     tuning: Tuning | None = None
     alternative: Alternative | None = None
     #: For each metric, the published score of each model; and how far they compare with ours.
@@ -82,7 +90,7 @@ class Request:
         changes: dict[str, Any] = {}
         if (results := self.results.without_quoted_ids()) is not self.results:
             changes["results"] = results
-        for name in ("robustness", "placebos"):
+        for name in ("robustness", "placebos", "convergence", "periods"):
             if (checked := getattr(self, name)) and (changes or self.failures):
                 cleaned = {label: each.without_quoted_ids() for label, each in checked.results.items()}
                 changes[name] = replace(checked, results=cleaned)
@@ -93,7 +101,7 @@ class Request:
             changes["tuning"] = replace(self.tuning, trials=trials)
         return self.asking(**changes, analyses={}) if changes else self
 
-    def with_grid(self, reference: str = "", focus: str = "") -> "Request":
+    def with_grid(self, reference: str = "", focus: str = "", *, is_named: bool = False) -> "Request":
         """Return a copy that judges a grid, if there is one: by default its last column, against "none"."""
         columns = self.results.grid_columns
         if len(columns) < 2:
@@ -103,15 +111,23 @@ class Request:
         others = [column for column in columns if column != focus]
         reference = reference if reference in others else "none" if "none" in others else others[0]
         focus = focus or [column for column in columns if column != reference][-1]
-        return self.asking(reference_column=reference, focus_column=focus, analyses={})
+        return self.asking(reference_column=reference, focus_column=focus, is_column_named=is_named, analyses={})
 
     def analyse(
         self, name: str, method: str, *, of: Any = None, only: Sequence[str] | None = None, **arguments: Any
     ) -> pd.DataFrame:
         """Call a method of the results, of `only` some of their models, or `of` something else; and note the call."""
         analysis = Analysis(self.results if of is None else of, method, None if only is None else list(only), arguments)
-        self.analyses[name] = analysis, analysis.compute()
+        if name not in self.analyses or not analysis.is_same(self.analyses[name][0]):
+            self.analyses[name] = analysis, analysis.compute()
         return self.analyses[name][1]
+
+    @property
+    def subject(self) -> dict[str, Any]:
+        """What is judged, as the arguments of `Results.lead`. It is empty if nothing was named."""
+        if self.focus.rivals:
+            return {"focus": self.focus.model, "rivals": list(self.focus.rivals)}
+        return {"focus": self.focus_column, "reference": self.reference_column} if self.reference_column else {}
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -124,9 +140,13 @@ class Request:
     @property
     def failures(self) -> list[Failure]:
         """The runs that failed, under the study's own protocol or any other."""
-        others = [each for checked in (self.robustness, self.placebos) if checked for each in checked.results.values()]
+        checks = (self.robustness, self.placebos)
+        others = [each for checked in checks if checked for each in checked.results.values()]
         others += [self.alternative.results] if self.alternative else []
-        return list(dict.fromkeys(failure for each in (self.results, *others) for failure in each.failures))
+        found = [failure for each in (self.results, *others) for failure in each.failures]
+        for period, results in list(self.periods.results.items())[1:] if self.periods else ():
+            found += [replace(failure, condition=period) for failure in results.failures]
+        return list(dict.fromkeys(found))
 
     def require_same_split(self, fingerprint: str) -> None:
         if fingerprint != self.results.study.fingerprint:

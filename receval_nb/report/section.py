@@ -150,6 +150,7 @@ class Section:
         object.__setattr__(self, "blocks", marked)
 
     def without_ids(self) -> "Section":
+        """The section as it is saved under `ids=False`."""
         return self if self.blocks_without_ids is None else replace(self, blocks=self.blocks_without_ids)
 
     @cached_property

@@ -1,5 +1,6 @@
 """Families of comparisons, each with Holm's correction over its members; and the claim to beat every rival."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ REPEATS_ONLY = "rests on repeats"
 LEFT_OUT = "variation between seeds, and the number of comparisons"
 _TESTED = ["difference", "low", "high", "p", "p_adjusted", "verdict", "negligible", "margin"]
 
+LEAD = ["model", "rival", "metric", "difference", "low", "high", "p", "verdict", "negligible", "margin", "caution"]
 Margin = float | Mapping[str, float] | None
 
 
@@ -135,6 +137,29 @@ def claim(results: Outcomes, focus: str, rivals: Sequence[str], metric: str, mar
         if again["verdict"].item() != row["verdict"].item():
             cautions.insert(0, REPEATS_ONLY)
     return row.assign(caution="; ".join(cautions))
+
+
+def in_order_of_score(results: Outcomes) -> list[str]:
+    """Return the models, from the best on the primary metric."""
+    sign = direction(results.primary)
+    scores = {model: sign * results.values(model, results.primary).mean() for model in results.models}
+    return list(pd.Series(scores).sort_values(ascending=False, kind="stable").index)
+
+
+def leader(results: Outcomes, margin: Margin) -> pd.DataFrame:
+    """Test the best model against the second. Any pair could have been those two, so p counts all pairs."""
+    if len(results.models) < 2:
+        raise InputError("A lead needs at least two models. Add one.")
+    pairs = list(itertools.combinations(in_order_of_score(results), 2))
+    row = contrast(results, pairs[:1], results.primary, margin).rename(columns={"baseline": "rival"})
+    pair = pair_of(results, *pairs[0], results.primary, margin)
+    if row["verdict"].item() == "undefined":
+        return row
+    test = results.rule.compare(pair.values, pair.base, paired=pair.paired)
+    (verdict, *_) = stats.judge(
+        [test] * len(pairs), margin=pair.margin, higher_is_better=direction(results.primary) > 0
+    )
+    return row.assign(p=verdict.p_adjusted, verdict=verdict.verdict, negligible=verdict.negligible)
 
 
 def deciding(tests: pd.DataFrame, metric: str) -> pd.DataFrame:

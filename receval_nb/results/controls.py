@@ -1,6 +1,6 @@
 """The same models under other protocols or with placebo inputs, and what the protocol's artefacts are worth."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,8 +8,20 @@ import pandas as pd
 
 from receval_nb.io.ids import TEXT
 from receval_nb.metrics.definitions import direction
-from receval_nb.results.comparisons import Margin, contrast, judged, pair_of, with_margin
+from receval_nb.results.cautions import ENOUGH_USERS
+from receval_nb.results.comparisons import (
+    LEAD,
+    Focus,
+    Margin,
+    contrast,
+    in_order_of_score,
+    judged,
+    pair_of,
+    with_margin,
+)
 from receval_nb.results.results import Results
+from receval_nb.stats.intervals import compare_one_more
+from receval_nb.stats.verdicts import ALPHA
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -114,5 +126,47 @@ class Shortcuts(Controls):
             honest=[pair.base.mean() for pair in pairs],
             exploiting=[pair.values.mean() for pair in pairs],
             metric=metric,
-            users=len(self.own.user_ids),
+            users=[len(each.user_ids) for each in self.results.values()],
         )[columns]
+
+
+class OverTime(Controls):
+    """The same models under the study's own protocol, and in consecutive test periods with refit."""
+
+    def summary(
+        self, focus: str = "", *, rivals: Sequence[str] | None = None, reference: str = "", margin: Margin = None
+    ) -> pd.DataFrame:
+        """The focus's lead in each period, as `Results.lead` gives it. Without a focus, it is the study's leader's.
+
+        Periods share users, so each has its own verdict. One in which the focus or all its rivals failed has no row.
+        """
+        focus = focus or in_order_of_score(self.own)[0]
+        rows = []
+        for period, results in self.results.items():
+            present = [rival for rival in rivals or Focus.of(results, focus).rivals if rival in results.models]
+            if results.has_grid if reference else focus in results.models and present:
+                row = results.lead(focus, rivals=present, reference=reference, margin=margin)
+                if len(results.user_ids) < ENOUGH_USERS:
+                    row = row.assign(verdict="undefined", negligible=False, caution="too few users")
+                rows.append(row.assign(period=period, users=len(results.user_ids)))
+        return pd.concat(rows, ignore_index=True)[["period", "users", *LEAD]]
+
+
+class Convergence(Controls):
+    """For each network, results on validation queries: its seeds, and then one run with twice the epochs."""
+
+    def summary(self, *, margin: Margin = None) -> pd.DataFrame:
+        """model, metric, value, longer, gain, p, and whether the longer run `gained`.
+
+        It gained if it is better by more than the margin, and by more than the seeds differ (one-sided p < 0.05).
+        """
+        rows = []
+        for model, results in self.results.items():
+            metric = results.primary
+            seeds, longer = (results.values(name, metric) for name in results.models)
+            test = compare_one_more(longer, seeds)
+            gain = test.difference * direction(metric)
+            p = test.p / 2 if gain > 0 else 1 - test.p / 2
+            least = with_margin(longer, seeds, results.study.measures, metric, margin).margin
+            rows.append([model, metric, seeds.mean(), longer.mean(), gain, p, bool(p < ALPHA and gain > least)])
+        return pd.DataFrame(rows, columns=["model", "metric", "value", "longer", "gain", "p", "gained"])

@@ -60,9 +60,13 @@ class Grid:
         *,
         by: Key | None = None,
         groups: int = 4,
+        named: str = "",
         margin: Margin = None,
     ) -> pd.DataFrame:
-        """Each column against `reference`, averaged over the rows: for all queries, or in groups as for `by`."""
+        """Each column against `reference`, averaged over the rows: for all queries, or in groups as for `by`.
+
+        The column that was `named` before the run is a single test, without a correction.
+        """
         columns = list(dict.fromkeys(column for _, column in self._cells_outside(reference)))
         metric = (metric or self.results.primary).lower()
         labels = []
@@ -74,8 +78,10 @@ class Grid:
                 values = testable(part, self._mean_over_rows(part, column, metric))
                 pair = with_margin(values, base, part.study.measures, metric, margin)
                 pairs.append(pair._replace(paired=self._share_seeds(column, reference)))
-        tests = judged(self.results, pairs, metric)
-        return pd.DataFrame(labels, columns=["group", "users", "column", "metric"]).join(tests)
+        table = pd.DataFrame(labels, columns=["group", "users", "column", "metric"])
+        families = table.groupby(table["column"] == named).indices.values()
+        tests = [judged(self.results, [pairs[row] for row in rows], metric).set_axis(rows) for rows in families]
+        return table.join(pd.concat(tests))
 
     def power(self, reference: str = "none", metric: str = "", *, margin: Margin = None) -> pd.DataFrame:
         """As `Results.power`, for the comparisons of `effects`."""

@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from receval_nb.common.cautions import Caution
+from receval_nb.common.cautions import AT_LIMIT, Caution
 from receval_nb.common.references import reference
 from receval_nb.datasets.catalog import DEMO, PUBLISHERS
 from receval_nb.io.files import FAULTS, inside, read_json
@@ -54,6 +54,8 @@ _BUILT_IN = {
 }
 #: A user's class may have a built-in's name. Of those that are cited, each of ours has one of these options.
 _OUR_OPTIONS = {"most_items", "fading", "sample", "rate_drop"}
+_STRONG = {"sequential_rules", "session_knn", "ease", "logistic"}
+_SEARCHABLE = {"sequential_rules", "session_knn", "ease", "item_knn", "svd", "recent_popularity"}
 _ENCODINGS = {"rope": "su2021", "cope": "golovneva2024", "cape": "yuan2025"}
 
 
@@ -84,14 +86,16 @@ def _model_labels(description: str) -> dict[str, Any]:
     if key == "ease" and float(settings["recency"]) < 1:
         name = "EASE (variant)"
     cited += [source for encoding, source in _ENCODINGS.items() if key and settings.get("encoding") == encoding]
-    return {"key": key, "settings": settings, "info": asdict(ModelInfo(name, reference(*cited))), "tried": []}
+    info = ModelInfo(name, reference(*cited), is_strong_baseline=key in _STRONG)
+    searchable = key in _SEARCHABLE or "rate_drop" in settings
+    return {"key": key, "settings": settings, "info": asdict(info), "tried": [], "searchable": searchable}
 
 
 def current_runs(runs: list[Run], folder: Path, stored_format: int) -> list[Run]:
     """Return the runs with the trainer's warning as a caution, and with the provenance that format 1 kept apart."""
     if stored_format > 2:
         return runs
-    runs = [replace(run, warnings=tuple(map(_training_caution, run.warnings))) for run in runs]
+    runs = [replace(run, warnings=tuple(_training_caution(each, run) for each in run.warnings)) for run in runs]
     if stored_format == 2:
         return runs
     try:
@@ -102,8 +106,11 @@ def current_runs(runs: list[Run], folder: Path, stored_format: int) -> list[Run]
     return [replace(run, provenance=known) for run in runs]
 
 
-def _training_caution(warning: str) -> Caution:
-    return Caution(str(warning), question="training" if "while still improving" in warning else "")
+def _training_caution(warning: str, run: Run) -> Caution:
+    """Under a falling rate, "still improving" was a guess from the curve's shape."""
+    if "while still improving" not in warning:
+        return Caution(str(warning))
+    return Caution(str(warning), question="training", kind="" if run.settings.get("anneal") == "True" else AT_LIMIT)
 
 
 def current_request(stored: dict[str, Any], folder: Path) -> dict[str, Any]:

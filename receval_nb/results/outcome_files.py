@@ -28,7 +28,17 @@ MANIFEST = "outcomes.json"
 #: Where a report's folder keeps the outcomes of its own results.
 OF_REPORT = "outcomes/main"
 _STORED = ("seed", "deterministic", "fingerprint", "curve", "epochs", "warnings", "seconds", "parameters", "provenance")
-_LABELS = ("model", "key", "settings", "description", "preset", "reconstruction", "variant_of", "choice")
+_LABELS = (
+    "model",
+    "key",
+    "settings",
+    "description",
+    "preset",
+    "reconstruction",
+    "searchable",
+    "variant_of",
+    "choice",
+)
 
 
 def write_results(results: Outcomes, folder: Path) -> list[str]:
@@ -41,6 +51,8 @@ def write_results(results: Outcomes, folder: Path) -> list[str]:
         tables["items.parquet"] = results.traits.popularity.rename_axis("item").reset_index(name="training_events")
         if results.traits.titles is not None:
             tables["items.parquet"]["title"] = results.traits.titles
+        if results.traits.targets is not None:
+            tables["queries.parquet"]["target"] = results.traits.targets
     for name, table in tables.items():
         (folder / name).write_bytes(table.to_parquet(index=False))
     runs = {f"run_{number}.parquet": run for number, run in enumerate(results.runs)}
@@ -103,7 +115,8 @@ def _arguments(folder: Path, manifest: dict[str, Any], checked: bool) -> dict[st
     if "traits.parquet" in manifest["hashes"]:
         items = table("items.parquet").astype({"item": TEXT}).set_index("item")
         titles = pd.Index(items["title"]).rename(None) if "title" in items else None
-        traits = Traits(table("traits.parquet"), items["training_events"], titles)
+        targets = queries["target"].to_numpy() if "target" in queries else None
+        traits = Traits(table("traits.parquet"), items["training_events"], titles, targets)
     users = queries["user_number"].to_numpy()
     runs = [
         _labelled_run((folder / Path(name).name).read_bytes(), labels, checked)

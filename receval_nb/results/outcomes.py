@@ -21,7 +21,7 @@ from receval_nb.protocols.study import Study
 from receval_nb.results.id_mask import IdMask, anonymous_run
 from receval_nb.results.query_features import Traits
 from receval_nb.results.run import TOP_ITEMS, Failure, GridCell, Ranks, Run, is_named_after, renumbered, shallowest
-from receval_nb.stats import format_1
+from receval_nb.stats import format_1, format_2
 from receval_nb.stats.intervals import ENOUGH_SEEDS, VERSION, Comparison
 from receval_nb.stats.noise import checked
 
@@ -109,9 +109,14 @@ class Outcomes:
         return [run for run in self.runs if run.model == model]
 
     def variants(self, model: str) -> list[str]:
-        """A model's ablations: those declared with `variant_of`, and those named like "sten (no time)"."""
-        declared = {run.model: run.variant_of for run in self.runs}
-        return [other for other, base in declared.items() if (base == model if base else is_named_after(other, model))]
+        """A model's ablations: those declared with `variant_of`, named like "sten (no time)", or cells of its grid."""
+
+        def is_variant(run: Run) -> bool:
+            if run.variant_of:
+                return run.variant_of == model
+            return is_named_after(run.model, model) or (run.model in self.cells and run.key == model)
+
+        return list(dict.fromkeys(run.model for run in self.runs if is_variant(run)))
 
     def share_seeds(self, first: str, second: str) -> bool:
         """Whether the design pairs two models' seeds: they are cells of a grid, or one network and its ablations."""
@@ -131,7 +136,7 @@ class Outcomes:
     @property
     def rule(self) -> Any:
         """The module whose `compare` and `power` make the tests."""
-        return format_1 if self.test == 1 else stats
+        return {1: format_1, 2: format_2}.get(self.test, stats)
 
     def values(self, model: str, metric: str) -> Array:
         """The seeds-by-users array whose mean is the score, as `rv.stats.compare` takes it."""
@@ -171,8 +176,10 @@ class Outcomes:
         """A value for each query, such as its "history_length"."""
         if self.traits is None:
             raise InputError("These predictions came without their split. Group by a Series indexed by user id.")
-        require_choice("A trait of these queries", name, list(self.traits.queries))
-        return self.traits.queries[name]
+        queries = self.traits.queries
+        queries = queries.assign(cold_item=queries["item_popularity"] == 0)
+        require_choice("A trait of these queries", name, list(queries))
+        return queries[name]
 
     def caution(self, model: str) -> str:
         """Either "one seed", "few seeds", or nothing."""
@@ -201,8 +208,8 @@ class Outcomes:
 
     def without_ids(self) -> Self:
         """The same runs, with users and items called by their positions, as "#0", and without titles or quoted ids."""
-        traits = self.traits and Traits(
-            self.traits.queries, self.traits.popularity.set_axis(_positions(self.traits.popularity))
+        traits = self.traits and replace(
+            self.traits, popularity=self.traits.popularity.set_axis(_positions(self.traits.popularity)), titles=None
         )
         return self.without_quoted_ids()._copy_with(user_ids=_positions(self.user_ids), traits=traits)
 

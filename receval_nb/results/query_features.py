@@ -17,6 +17,8 @@ class Traits:
     popularity: pd.Series
     #: Each item's title, if the data has any.
     titles: pd.Index | None = None
+    #: Each query's target, as a position in `popularity`; or None, if a query has several.
+    targets: Array | None = None
 
     def __repr__(self) -> str:
         return f"<Traits of {len(self.queries):,} queries: {', '.join(self.queries)}>"
@@ -36,8 +38,11 @@ class Traits:
             columns["friend_count"] = np.bincount(followers, minlength=train.n_users)[queries.users]
         if (cold := train.sequences.lengths[queries.users] == 0).any():
             columns["cold_user"] = cold
-        return cls(pd.DataFrame(columns), pd.Series(counts, index=train.item_ids), split.data.titles)
+        items = queries.items if targets is None else targets.flat
+        single = items if len(items) == len(queries) else None
+        return cls(pd.DataFrame(columns), pd.Series(counts, index=train.item_ids), split.data.titles, single)
 
     def only(self, queries: Array) -> "Traits":
         """Return the features of the queries that are marked True."""
-        return replace(self, queries=self.queries[queries].reset_index(drop=True))
+        targets = None if self.targets is None else self.targets[queries]
+        return replace(self, queries=self.queries[queries].reset_index(drop=True), targets=targets)

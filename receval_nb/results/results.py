@@ -71,6 +71,22 @@ class Results(Outcomes):
             rivals = comparisons.Focus.of(self, focus).rivals
         return comparisons.claim(self, focus, rivals, (metric or self.primary).lower(), margin)
 
+    def lead(
+        self, focus: str = "", *, rivals: Sequence[str] | None = None, reference: str = "", margin: Margin = None
+    ) -> pd.DataFrame:
+        """The comparison that decides a study, in one row: model, rival, metric, difference, low, high, p, verdict.
+
+        For a model, it is its `claim`. For a grid's column, it is the mean gain over the `reference` column. Without a
+        focus, it is the leader against the runner-up, corrected over all pairs since both were picked on test scores.
+        """
+        if reference:
+            gains = self.grid.gains(reference, named=focus, margin=margin)
+            row = gains[gains["column"] == focus].assign(model=focus, rival=reference, caution="")
+            row = row.assign(p=row["p_adjusted"])
+        else:
+            row = self.claim(focus, rivals=rivals, margin=margin) if focus else comparisons.leader(self, margin)
+        return row[comparisons.LEAD].reset_index(drop=True)
+
     def t_test(self, baseline: str = "", metrics: Metrics = None) -> pd.DataFrame:
         """The customary paired t-test over users, on each user's mean over seeds. It says what it `leaves_out`."""
         return comparisons.t_tests(self, baseline or self.usual_baseline, self._metrics_asked(metrics))
@@ -87,14 +103,23 @@ class Results(Outcomes):
         return comparisons.power(self, family, corrected=corrected)
 
     def by(
-        self, key: slices.Key, baseline: str = "", metric: str = "", *, groups: int = 4, margin: Margin = None
+        self,
+        key: slices.Key,
+        baseline: str = "",
+        metric: str = "",
+        *,
+        groups: int = 4,
+        edges: Sequence[float] | None = None,
+        margin: Margin = None,
     ) -> pd.DataFrame:
         """Scores and verdicts in groups of queries, with Holm's correction over all groups and models.
 
-        `key` is "history_length", "item_popularity", "friend_count", "cold_user", or a Series indexed by user id.
-        Numbers are cut into at most `groups` ranges. In a group of under 30 users, the verdict is undefined.
+        `key` is "history_length", "item_popularity", "friend_count", "cold_user", "cold_item", or a Series indexed by
+        user id. A Series whose index is named "item" groups by the target. Numbers are cut into at most `groups`
+        ranges, or at the `edges`. In a group of under 30 users, the verdict is undefined.
         """
-        return slices.by(self, key, baseline or self.usual_baseline, (metric or self.primary).lower(), groups, margin)
+        cuts = groups if edges is None else edges
+        return slices.by(self, key, baseline or self.usual_baseline, (metric or self.primary).lower(), cuts, margin)
 
     def beyond_accuracy(self, k: int = 10) -> pd.DataFrame:
         """Catalogue coverage, novelty and popularity bias of the top k: model, metric, value, low, high."""

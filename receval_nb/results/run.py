@@ -102,6 +102,8 @@ class Run:
     preset: str = ""
     #: Whether the model was rebuilt from a description, and so may differ from its authors' own.
     reconstruction: bool = False
+    #: Whether the model has a default search, and so options that are worth tuning.
+    searchable: bool = False
     cached: bool = field(default=False, compare=False)
     #: The model that this one is an ablation of, if that was declared.
     variant_of: str = ""
@@ -130,6 +132,11 @@ class Failure:
     condition: str = ""
     #: The name of the error's type.
     kind: str = field(default="", compare=False)
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """As `results.json` has it."""
+        return {"model": self.model, "seed": self.seed, "reason": self.reason, "condition": self.condition}
 
     def without_message(self) -> "Failure":
         return replace(self, reason=f"{self.kind or 'An error'} was raised; {WITHHELD}")

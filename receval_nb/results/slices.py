@@ -1,6 +1,7 @@
 """Scores and verdicts within groups of test queries."""
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,19 +9,22 @@ import pandas as pd
 
 from receval_nb.common.arrays import Array
 from receval_nb.common.errors import InputError, examples, require_int
+from receval_nb.io.columns import is_usual
 from receval_nb.io.ids import TEXT
 from receval_nb.results.cautions import ENOUGH_USERS
 from receval_nb.results.comparisons import Margin, judged, pair_of
 from receval_nb.results.outcomes import Outcomes
 
-#: The name of a trait, or a value for each user's id.
+#: The name of a trait, or a value for each user's id; or for each item's, in a Series whose index is named "item".
 Key: TypeAlias = str | pd.Series | Mapping[Any, Any]
 
+#: The most ranges to cut numbers into, or the values at which new ranges start.
+Groups: TypeAlias = int | Sequence[float]
 MISSING = "(no value)"
 _MOST_GROUPS = 30
 
 
-def by(results: Outcomes, key: Key, baseline: str, metric: str, groups: int, margin: Margin) -> pd.DataFrame:
+def by(results: Outcomes, key: Key, baseline: str, metric: str, groups: Groups, margin: Margin) -> pd.DataFrame:
     scores, pairs = [], []
     for name, part in split_up(results, key, groups).items():
         scores.append(part.summary(metric).assign(group=name, users=len(part.user_ids), baseline=baseline))
@@ -42,13 +46,18 @@ def testable(part: Outcomes, values: Array) -> Array:
     return values if len(part.user_ids) >= ENOUGH_USERS else values * np.nan
 
 
-def split_up(results: Outcomes, key: Key, groups: int) -> dict[str, Outcomes]:
-    """Numbers are cut into at most `groups` ranges of about equal size. Other values each make a group."""
-    require_int("groups", groups, 2)
-    values = results.trait(key) if isinstance(key, str) else _of_users(results, key)
+def split_up(results: Outcomes, key: Key, groups: Groups) -> dict[str, Outcomes]:
+    """Return the results in each group. Numbers are cut into ranges, and other values each make a group."""
+    values = results.trait(key) if isinstance(key, str) else _of_queries(results, own_column(key))
     known = values.notna().to_numpy()
     if pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values):
-        marks = _ranges(values.to_numpy(float, na_value=np.nan), known, groups)
+        numbers = values.to_numpy(float, na_value=np.nan)
+        if isinstance(groups, Iterable):
+            marks = _between(numbers, known, groups)
+        else:
+            marks = _ranges(numbers, known, require_int("groups", groups, 2))
+    elif isinstance(groups, Iterable):
+        raise InputError("edges cut numbers into ranges, and this grouping has no numbers. Leave edges out.")
     else:
         names = values.astype(object).map(str)
         if len(found := sorted(names[known].unique())) > _MOST_GROUPS:
@@ -57,6 +66,25 @@ def split_up(results: Outcomes, key: Key, groups: int) -> dict[str, Outcomes]:
     if not known.all():
         marks[MISSING] = marks.get(MISSING, False) | ~known
     return {name: results.where(mark) for name, mark in marks.items()}
+
+
+def _between(values: Array, known: Array, edges: Sequence[float]) -> dict[str, Array]:
+    """
+    >>> list(_between(np.array([1, 5, 19, 20.0]), np.ones(4, bool), [5, 20]))
+    ['under 5', '5 to under 20', '20 or more']
+    """
+    given = np.array(list(edges))
+    if (
+        given.ndim != 1
+        or not len(given)
+        or given.dtype.kind not in "iuf"
+        or not (np.diff(given, prepend=-np.inf) > 0).all()
+    ):
+        raise InputError(f"edges must be rising numbers, such as [5, 20], not {edges!r}.")
+    inner = [f"{low:,g} to under {high:,g}" for low, high in itertools.pairwise(given)]
+    names = [f"under {given[0]:,g}", *inner, f"{given[-1]:,g} or more"]
+    group = np.searchsorted(given, values, side="right")
+    return {names[number]: known & (group == number) for number in np.unique(group[known])}
 
 
 def _ranges(values: Array, known: Array, groups: int) -> dict[str, Array]:
@@ -88,12 +116,48 @@ def own_column(key: Any) -> pd.Series:
     column.index = column.index.map(str)
     if column.index.has_duplicates:
         twice = column.index[column.index.duplicated()].unique()
-        raise InputError(f"The column has several values for {examples(twice)}. Give one value for each user.")
-    return column
+        raise InputError(f"The column has several values for {examples(twice)}. Give one value for each id.")
+    return column.rename_axis("item") if is_usual(column.index.name, "item") else column
 
 
-def _of_users(results: Outcomes, key: Any) -> pd.Series:
-    column = own_column(key)
+def _of_queries(results: Outcomes, column: pd.Series) -> pd.Series:
+    if column.index.name == "item":
+        return _of_targets(results, column)
+    if not is_usual(column.index.name, "user") and _looks_like_items(results, column.index):
+        raise InputError(
+            "The Series' index fits the items' ids better than the users'. Say which they are: "
+            "series.rename_axis('item') groups by the target, and series.rename_axis('user') by the user."
+        )
+    return _of_users(results, column)
+
+
+def _looks_like_items(results: Outcomes, ids: pd.Index) -> bool:
+    """Where users and items are both numbered from 1, either's ids pass for the other's."""
+    if results.traits is None:
+        return False
+    users, items = results.user_ids, results.traits.popularity.index
+    could_be_users = users.isin(ids).all() and len(ids) <= results.study.origin.steps[0].users
+    user_likeness, item_likeness = (len(ids.intersection(own)) / len(ids.union(own)) for own in (users, items))
+    return not could_be_users and item_likeness > user_likeness
+
+
+def _of_targets(results: Outcomes, column: pd.Series) -> pd.Series:
+    if results.traits is None or results.traits.targets is None:
+        raise InputError(
+            "Grouping by item needs each query's one target. These queries have several, or were stored without "
+            "them. Run the experiment again with one target for each query, or group by user."
+        )
+    items = results.traits.popularity.index
+    values = column.reindex(items).iloc[results.traits.targets].reset_index(drop=True)
+    if values.isna().all():
+        raise InputError(
+            f"The column has a value for no test target. It names {examples(column.index[:3])}, and the items are "
+            f"like {examples(items[:3])}. Index it by item id."
+        )
+    return values
+
+
+def _of_users(results: Outcomes, column: pd.Series) -> pd.Series:
     values = column.reindex(results.user_ids)
     if values.isna().all():
         raise InputError(

@@ -34,6 +34,24 @@ class Tuning:
     fingerprint: str
     #: The ablations that took another model's chosen values, each with that model.
     heirs: Mapping[str, str] = field(default_factory=dict)
+    #: How many of each model's first trials were its own defaults. They come on top of the `budget`.
+    defaults: Mapping[str, int] = field(default_factory=dict)
+
+    def settings(self, model: str) -> list[Mapping[str, Any]]:
+        """The distinct settings of a model that were tried and gave a score."""
+        rows = self.trials[(self.trials["model"] == model) & (self.trials["error"] == "")]
+        return list({repr(sorted(options.items())): options for options in rows["options"]}.values())
+
+    def varied(self, model: str) -> list[str]:
+        """The options that took more than one value among those."""
+        tried = self.settings(model)
+        names = dict.fromkeys(name for options in tried for name in options)
+        return [name for name in names if len({repr(options.get(name)) for options in tried}) > 1]
+
+    def drawn(self, model: str) -> int:
+        """How many settings a model tried beside its defaults. An ablation counts its model's."""
+        model = self.heirs.get(model, model)
+        return max(len(self.settings(model)) - self.defaults.get(model, 0), 0)
 
     def __repr__(self) -> str:
         lines = [f"{model}: {dict(options)}" for model, options in self.chosen.items()]

@@ -1,6 +1,6 @@
 """The scoring loop: from a model's scores, block by block, to outcomes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,7 @@ from receval_nb.protocols.interface import Checkpoint, fresh_copy
 from receval_nb.protocols.split import Split
 from receval_nb.protocols.timeline import run_starts
 from receval_nb.results.run import TOP_ITEMS, Clicks, Ranks, renumbered
+from receval_nb.scoring.batch_check import check_company
 from receval_nb.scoring.dense_ranks import Ranked, hidden, joined, rank_block
 from receval_nb.scoring.scorer import Scorer
 from receval_nb.scoring.sparse_ranks import Parts
@@ -29,15 +30,25 @@ _LARGE_UNLISTED = 1 << 11
 #: A user with more click rows than this has several in a batch; otherwise one such user would cost a call for each.
 _MOST_ROUNDS = 1024
 _ALONE = 8
+_COMPANY = 256
 
 Tick = Callable[[float], None]
 Count = Callable[[Array], None]
 
 
 def fit(
-    split: Split, name: str, model: Any, seed: int, tick: Tick | None = None, checkpoint: Checkpoint | None = None
+    split: Split,
+    name: str,
+    model: Any,
+    seed: int,
+    tick: Tick | None = None,
+    checkpoint: Checkpoint | None = None,
+    first_curve: Sequence[float] = (),
 ) -> tuple[Any, list[float]]:
-    """A fitted copy of the model, and the validation values that it asked for."""
+    """Return a fitted copy of the model, and the validation values that it asked for.
+
+    A refit has trained on the validation part. It is told the `first_curve` again, so that it stops where that fit did.
+    """
     measures = split.study.measures
     curve = checkpoint.curve if checkpoint else []
 
@@ -56,10 +67,20 @@ def fit(
             tick(len(curve) / (len(curve) + 20))  # the number of epochs is unknown, so the bar only creeps on
         return curve[-1]
 
+    def replay(candidate: Any) -> float:
+        if not first_curve:
+            raise InputError(
+                f"Model {name!r} asked to validate in its second fit, and never in its first. Let both fits validate."
+            )
+        curve.append(first_curve[len(curve)] if len(curve) < len(first_curve) else min(first_curve))
+        if tick:
+            tick(min(len(curve) / len(first_curve), 1))
+        return curve[-1]
+
     fitted = fresh_copy(name, model)
     if checkpoint and hasattr(fitted, "resume_with"):
         fitted.resume_with(checkpoint)
-    fitted.fit(split.train, seed=seed, validate=validate)
+    fitted.fit(split.train, seed=seed, validate=replay if split.first_fit else validate)
     return fitted, curve
 
 
@@ -93,9 +114,10 @@ def outcome(scorer: Scorer, part: HeldOut, tick: Tick | None = None, *, listed: 
 def checked_outcome(
     scorer: Scorer, part: HeldOut, tick: Tick | None, *, listed: bool
 ) -> tuple[Ranks | Clicks, list[Caution]]:
-    """The outcome, and any warning. A few click rows are also scored alone, and must get the same scores."""
+    """Return the outcome, and any warning. A few queries are scored again, and must not depend on their batch."""
     if part.labels is None:
-        return outcome(scorer, part, tick, listed=listed), []
+        ranks = outcome(scorer, part, tick, listed=listed)
+        return ranks, batch_cautions(scorer, part.queries) if listed else []
     rows = np.unique(np.linspace(0, len(part) - 1, _ALONE).astype(np.int64))
     alone, again = (
         np.array([scorer(part.queries.take(row), row).item() for row in rows[:, None]], dtype=float) for _ in range(2)
@@ -113,6 +135,13 @@ def checked_outcome(
             "label away. Look for padding that is not masked, and for statistics shared across the batch."
         )
     return scored, []
+
+
+def batch_cautions(scorer: Scorer, queries: Queries) -> list[Caution]:
+    """Refuse a ranking that follows the items of the batch's other queries. Warn of noise, and of other dependence."""
+    rows = np.unique(queries.users, return_index=True)[1]  # one query of each user
+    rows = rows[np.argsort(scramble(rows))][: np.clip(BLOCK_CELLS // queries.n_items, 4, _COMPANY)]
+    return check_company(scorer, queries.take(np.sort(rows)))
 
 
 def _rounds(part: HeldOut) -> list[Array]:

@@ -21,7 +21,7 @@ class Scorer:
     def __init__(self, name: str, model: Any, train: Train) -> None:
         self.name = name
         self._model = model
-        self._train = train
+        self.train = train
         #: Whether the model answered the last batch with a column for every item.
         self.wide = True
         #: The item vectors of a dot-product model.
@@ -50,7 +50,7 @@ class Scorer:
             item = column if candidates is None else candidates[row, column]
             raise InputError(
                 f"Model {self.name!r} gave the score {scores[row, column]} in row {place} (user "
-                f"{self._train.user_ids[batch.users[row]]!r}, item {self._train.item_ids[item]!r}). Scores must be "
+                f"{self.train.user_ids[batch.users[row]]!r}, item {self.train.item_ids[item]!r}). Scores must be "
                 "finite. NaN often means that training diverged; and there is no need to mask items, as the kit does."
             )
         return scores

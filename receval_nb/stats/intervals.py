@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 from scipy.special import stdtr, stdtridf, stdtrit
 
-from receval_nb.stats.noise import Noise, checked
+from receval_nb.stats.noise import Noise, SeedNoise, checked
 
 ENOUGH_SEEDS = 5
-#: Stored with results. Version 1 is in `format_1`.
-VERSION = 2
+#: Stored with results. Versions 1 and 2 are in `format_1` and `format_2`.
+VERSION = 3
 _LEAST_P = 1e-100
 
 
@@ -24,13 +24,16 @@ class Spread:
     parts: tuple[tuple[float, int], ...]
     #: What one user can add to the difference, if it is sparse; otherwise 0.
     step: float
+    #: The paired t-test's variance and degrees of freedom, which set the least width. It is 0 without seeds.
+    floor: tuple[float, int]
 
     @classmethod
     def of(cls, noise: Noise) -> "Spread":
         # Seeds can tie on a count of hits by chance. Their noise then stays in the users' part.
         noise = replace(noise, seeded=tuple(each for each in noise.seeded if each.between > 1e-12 * each.counted))
         parts = [(noise.lasting, noise.users - 1), *((each.between, each.seeds - 1) for each in noise.seeded)]
-        return cls(tuple(part for part in parts if part[0] > 0), 1 / noise.users if noise.sparse else 0.0)
+        floor = noise.by_users if noise.has_floor and noise.seeded else 0.0, noise.users - 1
+        return cls(tuple(part for part in parts if part[0] > 0), 1 / noise.users if noise.sparse else 0.0, floor)
 
     @property
     def variance(self) -> float:
@@ -40,17 +43,22 @@ class Spread:
         """Each part is stretched by its own quantile of Student's t."""
         return math.hypot(*(float(stdtrit(df, tail)) * math.sqrt(variance) for variance, df in self.parts))
 
+    def by_floor(self, tail: float) -> float:
+        """The paired t-test's half-width."""
+        variance, df = self.floor
+        return abs(float(stdtrit(df, tail))) * math.sqrt(variance)
+
     def by_unseen(self, alpha: float) -> float:
         """The rule of three, at any level: what no user of the sample shows, this share of all users still could."""
         return -math.log(alpha) * self.step
 
     def half_width(self, alpha: float) -> float:
-        return max(self.by_variance(alpha / 2), self.by_unseen(alpha))
+        return max(self.by_variance(alpha / 2), self.by_floor(alpha / 2), self.by_unseen(alpha))
 
     def bound(self, alpha: float) -> float:
         """A one-sided bound. Users who were missed would add variance too, so it solves x² = reach² + x unseen."""
         unseen = self.by_unseen(alpha)
-        return unseen / 2 + math.hypot(unseen / 2, self.by_variance(alpha))
+        return unseen / 2 + math.hypot(unseen / 2, max(self.by_variance(alpha), self.by_floor(alpha)))
 
 
 @dataclass(frozen=True)
@@ -93,7 +101,18 @@ def compare(a: ArrayLike, b: ArrayLike, *, paired: bool = False) -> Comparison:
     >>> round(compare([0] * 100, [0] * 100).high, 3)  # the rule of three
     0.03
     """
-    noise = Noise.of(a, b, paired=paired)
+    return comparison_of(Noise.of(a, b, paired=paired))
+
+
+def compare_one_more(run: ArrayLike, seeds: ArrayLike) -> Comparison:
+    """Test whether one more run differs from a model's seeds by more than another of its seeds would."""
+    noise = Noise.of(run, seeds)
+    # The mean of S seeds varies by 1/S of what one seed does, so the difference by S + 1 times what the mean does.
+    both = [SeedNoise(seeds, between * (seeds + 1), counted * (seeds + 1)) for seeds, between, counted in noise.seeded]
+    return comparison_of(replace(noise, seeded=tuple(both)))
+
+
+def comparison_of(noise: Noise) -> Comparison:
     difference = noise.difference
     few = any(each.seeds < ENOUGH_SEEDS for each in noise.seeded)
     if noise.users < 2:

@@ -48,7 +48,10 @@ def power(a: ArrayLike, b: ArrayLike, *, margin: float = 0.0, family: int = 1, p
     >>> round(found.detectable, 3), found.seed_share, found.seeds_needed
     (0.028, 0.0, inf)
     """
-    noise = Noise.of(a, b, paired=paired)
+    return power_of(Noise.of(a, b, paired=paired), margin, family)
+
+
+def power_of(noise: Noise, margin: float, family: int) -> Power:
     return power_by(_distance, noise, Spread.of(noise).variance, margin, family)
 
 
@@ -100,6 +103,7 @@ def _distance(noise: Noise, alpha: float, two_sided: bool, wanted: float) -> flo
     squares = stdtrit(dfs, alpha / 2 if two_sided else alpha) ** 2 * variances
     # The test's own threshold varies from study to study, with each estimated part.
     reaches = np.sqrt(sum(square * _ratios(df, i) for i, (square, df) in enumerate(zip(squares, dfs, strict=True))))
+    reaches = np.maximum(reaches, spread.by_floor(alpha / 2 if two_sided else alpha))
     reaches = np.maximum(reaches, unseen) if two_sided else unseen / 2 + np.hypot(unseen / 2, reaches)
     error = math.sqrt(spread.variance)
     most = reaches.max() + 5 * error

@@ -79,7 +79,8 @@ def test_a_model_that_names_what_the_kit_cannot_see_trains_again_and_says_why(
 
 
 def test_all_seeds_fall_with_a_file_that_only_the_first_one_read(split, tmp_path):
-    source = "memo = {}\ndef sign(folder):\n    if not memo:\n        memo[0] = int((folder / 'sign').read_text())\n    return memo[0]"
+    source = "memo = {}\ndef sign(folder):\n    if not memo:\n"
+    source += "        memo[0] = int((folder / 'sign').read_text())\n    return memo[0]"
     (tmp_path / "sign").write_text("1")
     before = evaluated(split, typed(source, tmp_path), tmp_path)
     assert from_store(evaluated(split, typed(source, tmp_path), tmp_path)) == [True] * 3

@@ -34,6 +34,8 @@ class BERT4Rec(Transformer):
     STANDARD: ClassVar[dict[str, Any]] = {"epochs": 72, "patience": 72, "validate_every": 9, "mask_rate": 0.3}
     PAPER: ClassVar[dict[str, Any]] = {"heads": 2, "epochs": 200, "patience": 20, "windows": "newest"}
 
+    SEARCH: ClassVar[dict[str, Any]] = Transformer.SEARCH | {"mask_rate": [0.15, 0.3, 0.45, 0.6]}
+
     mask_rate: Share = 0.2
     dropout: Share = 0.1
     epochs: Count = 120

@@ -31,6 +31,8 @@ class DiffNet(Ranker):
     )
     PAPER: ClassVar[dict[str, Any]] = {"loss": "bpr", "dropout": 0.0}
 
+    SEARCH: ClassVar[dict[str, Any]] = Ranker.SEARCH | {"layers": [1, 2, 3]}
+
     layers: Count = 2
 
     def build(self, train: Train) -> Network:

@@ -21,6 +21,8 @@ class BPR(Ranker):
     PUBLISHED = ModelInfo("BPR", reference("rendle2009"), "It learns a vector for each user and each item.")
     PAPER: ClassVar[dict[str, Any]] = {"loss": "bpr", "dropout": 0.0}
 
+    SEARCH: ClassVar[dict[str, Any]] = Ranker.SEARCH | {"width": [32, 64, 128]}
+
     loss: str = "bpr"
 
     def build(self, train: Train) -> Network:
@@ -33,6 +35,8 @@ class FPMC(Ranker):
 
     PUBLISHED = ModelInfo("FPMC", reference("rendle2010"), "It adds a user's taste to a transition from the last item.")
     PAPER: ClassVar[dict[str, Any]] = {"loss": "bpr", "dropout": 0.0}
+
+    SEARCH: ClassVar[dict[str, Any]] = Ranker.SEARCH | {"width": [32, 64, 128]}
 
     def build(self, train: Train) -> Network:
         return _Transitions(self, train)

@@ -29,6 +29,8 @@ class GRU4Rec(Ranker):
     )
     PAPER: ClassVar[dict[str, Any]] = {"windows": "newest"}
 
+    SEARCH: ClassVar[dict[str, Any]] = Ranker.SEARCH | {"layers": [1, 2], "width": [64, 128]}
+
     layers: Count = 1
 
     def build(self, train: Train) -> Network:

@@ -53,6 +53,11 @@ class HSTU(Transformer):
         "windows": "newest",
     }
 
+    SEARCH: ClassVar[dict[str, Any]] = Transformer.SEARCH | {
+        "temperature": [0.05, 0.1, 0.2],
+        "block_dropout": [0.0, 0.2, 0.5],
+    }
+
     temperature: Positive = 0.1
     block_dropout: Share = 0.2
 

@@ -27,6 +27,8 @@ class Transformer(Ranker):
         {"weight_decay": 1.0, "blocks": 1},
     )
 
+    SEARCH: ClassVar[dict[str, Any]] = Ranker.SEARCH | {"blocks": [1, 2, 3]}
+
     blocks: Count = 2
     heads: Count = 1
 

@@ -47,6 +47,11 @@ class STENReconstruction(Ranker):
         ["It is rebuilt from the paper's abstract and a summary, with three repairs to the reported equations."],
     )
     PAPER: ClassVar[dict[str, Any]] = {"loss": "bpr", "dropout": 0.2, "friend_events": 20, "process_weight": 1.0}
+    SEARCH: ClassVar[dict[str, Any]] = Ranker.SEARCH | {
+        "friends": [5, 10, 20],
+        "friend_events": [1, 3, 10, 20],
+        "process_weight": [0.0, 0.03, 0.1, 0.3, 1.0],
+    }
     reconstruction: ClassVar[bool] = True
 
     graph: bool = True

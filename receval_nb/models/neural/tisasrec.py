@@ -39,6 +39,8 @@ class TiSASRec(Transformer):
     )
     PAPER: ClassVar[dict[str, Any]] = {"loss": "bce", "dropout": 0.2, "span": 256, "windows": "newest"}
 
+    SEARCH: ClassVar[dict[str, Any]] = Transformer.SEARCH | {"span": [16, 64, 256]}
+
     span: Count = 64
 
     def build(self, train: Train) -> Network:

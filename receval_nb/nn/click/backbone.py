@@ -46,6 +46,7 @@ class Backbone(NeuralModel):
         "l2": {"low": 1e-4, "high": 1e-2, "log": True},
         "learning_rate": {"low": 0.001, "high": 0.03, "log": True},
         "dropout": [0.0, 0.1, 0.3],
+        "width": [8, 16, 32],
     }
     # BARS's settings for AmazonElectronics.
     PAPER: ClassVar[dict[str, Any]] = {
@@ -141,6 +142,8 @@ class Attending(Backbone):
     """A backbone with DIN's target attention. `scorer` has the widths of its perceptron."""
 
     PAPER: ClassVar[dict[str, Any]] = {"scorer": (256, 128), "scorer_activation": "dice"}
+
+    SEARCH: ClassVar[dict[str, Any]] = Backbone.SEARCH | {"scorer": [(16,), (32,), (64, 32)]}
 
     scorer: Sequence[int] = (32,)
     scorer_activation: Literal["relu", "dice"] = "dice"

@@ -13,8 +13,8 @@ from receval_nb.report.across.studies import CLAIMED, OneDataset
 from receval_nb.report.labels import ENCODINGS, column_name, metric_name, name_of, titled
 from receval_nb.report.plotting import interval_plot, style
 from receval_nb.report.section import Block, Figure, Section, Text
-from receval_nb.report.sections.scores import in_order_of_score
 from receval_nb.results import Results, cautions
+from receval_nb.results.comparisons import in_order_of_score
 
 Studies = Mapping[str, OneDataset]
 _STANDINGS = {

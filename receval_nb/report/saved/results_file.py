@@ -16,11 +16,21 @@ from receval_nb.report.request import Alternative, Analysis, Request
 from receval_nb.report.saved.folder import RESULTS, stored_results
 from receval_nb.report.section import Section
 from receval_nb.results import Focus, Placebos, Results, Robustness, Shortcuts, Tuning, migration, outcome_files
+from receval_nb.results.controls import Convergence, OverTime
 from receval_nb.results.outcome_files import OF_REPORT
 from receval_nb.results.tuning import TRIAL_COLUMNS
 from receval_nb.stats.intervals import VERSION
 
-_CONTROLS = {"robustness": Robustness, "placebos": Placebos, "shortcuts": Shortcuts}
+_CONTROLS = {
+    "robustness": Robustness,
+    "placebos": Placebos,
+    "shortcuts": Shortcuts,
+    "convergence": Convergence,
+    "periods": OverTime,
+}
+
+
+_NAMES = {kind.__name__: name for name, kind in _CONTROLS.items()}
 
 
 class ResultsFile:
@@ -46,13 +56,21 @@ class ResultsFile:
                 kept = content if ids else content.without_ids()
                 names += [f"{place}/{name}" for name in outcome_files.write_results(kept, folder / place)]
             else:
-                if not ids:
-                    content = content.reindex(self._results.user_ids).set_axis(self._results.without_ids().user_ids)
+                content = content if ids else self._by_position(content)
                 numeric = pd.api.types.is_numeric_dtype(content)
                 values = content if numeric else content.astype(object).map(str, na_action="ignore")
                 (folder / place).write_bytes(values.to_frame("value").to_parquet())
                 names.append(place)
         return names
+
+    def _by_position(self, column: pd.Series) -> pd.Series:
+        """Return a user's column under the names that users and items have in outcomes without ids."""
+        is_of_items = column.index.name == "item"
+        ids, positions = (
+            each.traits.popularity.index if is_of_items and each.traits else each.user_ids
+            for each in (self._results, self._results.without_ids())
+        )
+        return column.reindex(ids).set_axis(positions).rename_axis("item" if is_of_items else "user")
 
     def _analysis_record(self, analysis: Analysis, rows: pd.DataFrame) -> dict[str, Any]:
         subject = analysis.subject
@@ -110,7 +128,11 @@ def _request_record(request: Request) -> dict[str, Any]:
         "baseline": request.baseline,
         "margin": request.margin,
         "focus": {"model": request.focus.model, "variants": request.focus.variants},
-        "grid": {"reference": request.reference_column, "focus": request.focus_column},
+        "grid": {
+            "reference": request.reference_column,
+            "focus": request.focus_column,
+            "named": request.is_column_named,
+        },
         "power_baseline": request.power_baseline,
         "groupings": list(request.groupings),
     }
@@ -123,7 +145,8 @@ def _request_record(request: Request) -> dict[str, Any]:
     if tuning := request.tuning:
         search = {"searched": tuning.spaces, "chosen": tuning.chosen, "rows": tuning.trials.to_dict("records")}
         scrubbed = json.loads(scrub(json.dumps(search, default=str, ensure_ascii=False)))
-        record["tuning"] = {"trials": tuning.budget, "metric": tuning.metric, "heirs": dict(tuning.heirs)} | scrubbed
+        counts = {"trials": tuning.budget, "defaults": dict(tuning.defaults)}
+        record["tuning"] = counts | {"metric": tuning.metric, "heirs": dict(tuning.heirs)} | scrubbed
     return record
 
 
@@ -152,7 +175,7 @@ class SavedReport:
         if isinstance(arguments.get("key"), dict):
             with inside(self.folder, arguments["key"]["column"]).open("rb") as stream:
                 arguments["key"] = pd.read_parquet(stream)["value"]
-        subject: Any = self.results(places) if kind == "outcomes" else self._controls(kind.lower(), places)
+        subject: Any = self.results(places) if kind == "outcomes" else self._controls(_NAMES[kind], places)
         return Analysis(subject, record["method"], record["only"], arguments)
 
     @cached_property
@@ -168,6 +191,7 @@ class SavedReport:
             focus=Focus.of(self.results(), stored["focus"]["model"], stored["focus"]["variants"]),
             focus_column=stored["grid"]["focus"],
             reference_column=stored["grid"]["reference"],
+            is_column_named=stored["grid"].get("named", False),
             power_baseline=stored.get("power_baseline", ""),
             groupings={name: analyses[f"by {name}"].arguments["key"] for name in stored["groupings"]},
             published=stored.get("published", {}),
@@ -184,7 +208,15 @@ class SavedReport:
             trials = pd.DataFrame(search["rows"], columns=TRIAL_COLUMNS).astype({"validation": float})
             budget, fingerprint = search["trials"], request.results.study.fingerprint
             request.tuning = Tuning(
-                {}, search["searched"], search["chosen"], trials, budget, search["metric"], fingerprint, search["heirs"]
+                {},
+                search["searched"],
+                search["chosen"],
+                trials,
+                budget,
+                search["metric"],
+                fingerprint,
+                search["heirs"],
+                search.get("defaults", {}),
             )
         return request
 

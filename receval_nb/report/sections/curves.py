@@ -9,8 +9,8 @@ from receval_nb.report.labels import metric_name, name_of
 from receval_nb.report.plotting import GREY, SMALL, canvas, look, name_lines
 from receval_nb.report.request import Request
 from receval_nb.report.section import Figure, Section
-from receval_nb.report.sections.scores import in_order_of_score
 from receval_nb.results import Results
+from receval_nb.results.comparisons import in_order_of_score
 from receval_nb.results.run import Clicks
 
 _CUTOFFS = (1, 2, 3, 5, 10, 20, 30, 50)

@@ -1,7 +1,6 @@
 """The report's opening: the claim in a sentence, all scores in a figure, and what could be wrong."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from functools import partial
 
 import pandas as pd
@@ -14,9 +13,10 @@ from receval_nb.report.labels import metric_name, name_of, names_of, reconstruct
 from receval_nb.report.plotting import interval_plot, look
 from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Claim, Figure, Section, Text
-from receval_nb.report.sections.scores import in_order_of_score, score_cells
+from receval_nb.report.sections.scores import score_cells
 from receval_nb.report.tables import decimals, number, p_value, span
 from receval_nb.results import REPEATS_ONLY, Results, cautions
+from receval_nb.results.comparisons import in_order_of_score
 
 _MOST_WARNINGS = 5
 _LONGEST = 44
@@ -45,7 +45,7 @@ def finding_section(request: Request, body: Sequence[Section]) -> Section:
             "finding": lead,
             "caveats": caveats,
             "warnings": [*failed, *warnings],
-            "failures": [asdict(failure) for failure in request.failures],
+            "failures": [failure.record for failure in request.failures],
         },
     )
 

@@ -53,7 +53,7 @@ def grid_section(request: Request) -> Section | None:
         focus,
         effects=compute("grid_effects", "grid.effects", reference=reference),
         best=compute("grid_best", "grid.against_best", column=focus),
-        means=compute("grid_means", "grid.gains", reference=reference),
+        means=compute("grid_means", "grid.gains", reference=reference, named=focus * request.is_column_named),
         by_length=compute("grid_by_length", "grid.gains", reference=reference, by="history_length"),
     ).section()
 

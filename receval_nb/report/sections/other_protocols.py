@@ -11,7 +11,7 @@ from receval_nb.report.labels import metric_name, name_of, reconstructions
 from receval_nb.report.plotting import canvas, look, name_columns, name_lines, style
 from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Figure, Section, Text
-from receval_nb.report.sections.scores import in_order_of_score, model_column, score_cells
+from receval_nb.report.sections.scores import model_column, score_cells
 from receval_nb.report.tables import (
     Cell,
     Column,
@@ -24,6 +24,7 @@ from receval_nb.report.tables import (
     verdict_cell,
 )
 from receval_nb.results import REPEATS_ONLY, Results
+from receval_nb.results.comparisons import in_order_of_score
 
 _MOST_LINES = 8
 

@@ -30,7 +30,7 @@ from receval_nb.report.tables import (
     verdict_cell,
 )
 from receval_nb.results import REPEATS_ONLY, Results
-from receval_nb.results.comparisons import LEFT_OUT
+from receval_nb.results.comparisons import LEFT_OUT, in_order_of_score
 from receval_nb.stats.verdicts import ALPHA
 
 HOLM = "Holm p is the p-value corrected for the number of comparisons."
@@ -88,14 +88,6 @@ def unadjusted(tests: pd.DataFrame) -> str:
 
 def marks_explained(against: str) -> str:
     return f" Against {against}: ▲ better, ▼ worse, ≈ equivalent, after correction for multiple tests."
-
-
-def in_order_of_score(results: Results) -> list[str]:
-    """The models, from the best on the primary metric."""
-    scores = {
-        model: results.values(model, results.primary).mean() * direction(results.primary) for model in results.models
-    }
-    return list(pd.Series(scores).sort_values(ascending=False, kind="stable").index)
 
 
 def scores_section(request: Request) -> Section:

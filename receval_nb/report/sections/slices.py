@@ -8,9 +8,10 @@ from receval_nb.common.words import count, listing
 from receval_nb.report.labels import metric_name, name_of, reconstructions
 from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Section
-from receval_nb.report.sections.scores import in_order_of_score, marks_explained, model_column
+from receval_nb.report.sections.scores import marks_explained, model_column
 from receval_nb.report.tables import Cell, Column, Table, decimals, numeric, score_cell, span, tabulate
 from receval_nb.results import Results
+from receval_nb.results.comparisons import in_order_of_score
 
 _MODELS_SHOWN = 4
 

@@ -34,6 +34,8 @@ class BST(Backbone):
     NATIVE: ClassVar[bool] = True
     PAPER: ClassVar[dict[str, Any]] = {"heads": 8}
 
+    SEARCH: ClassVar[dict[str, Any]] = Backbone.SEARCH | {"heads": [1, 2, 4]}
+
     heads: Count = 2
     residual: bool = True
 

@@ -36,6 +36,8 @@ class DMIN(Attending):
     NATIVE: ClassVar[bool] = True
     PAPER: ClassVar[dict[str, Any]] = {"heads": 8, "batch_norm": "input", "refiner": True}
 
+    SEARCH: ClassVar[dict[str, Any]] = Attending.SEARCH | {"heads": [1, 2, 4]}
+
     heads: Count = 2
     refiner: bool = False
 

@@ -30,6 +30,8 @@ class ClickSASRec(Backbone):
     PAPER: ClassVar[dict[str, Any]] = {"blocks": 2, "position_width": 64}
     reconstruction: ClassVar[bool] = True
 
+    SEARCH: ClassVar[dict[str, Any]] = Backbone.SEARCH | {"blocks": [1, 2], "heads": [1, 2]}
+
     blocks: Count = 1
     heads: Count = 1
 
