@@ -21,7 +21,7 @@ from receval_nb.io.files import FAULTS, content_hash, file_hash, plain, read_jso
 from receval_nb.io.ids import TEXT
 
 MANIFEST = "dataset.json"
-_RECORDS: dict[str, Any] = {"edges": Edges, "history": Ragged, "skipped": Ragged}
+_RECORDS: dict[str, Any] = {"edges": Edges, "history": Ragged, "skipped": Ragged, "attributes": Ragged}
 
 
 def remembered(cache: Path, asked: Mapping[str, Any], files: Iterable[Path], read: Callable[[], Dataset]) -> Dataset:

@@ -103,6 +103,10 @@ class Dataset:
     #: Each item's position in `category_ids`. Items without a category share the id "".
     categories: Array | None = None
     category_ids: pd.Index = field(default_factory=lambda: pd.Index([], dtype=TEXT))
+    #: Each item's attributes, as positions in `attribute_ids`. An item may have several, or none.
+    attributes: Ragged | None = None
+    attribute_ids: pd.Index = field(default_factory=lambda: pd.Index([], dtype=TEXT))
+    #: A vector for each item.
     item_features: Array | None = None
     #: Each row's clicked and skipped items, oldest first, where the publisher supplies them.
     history: Ragged | None = None

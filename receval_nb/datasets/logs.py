@@ -15,6 +15,7 @@ from receval_nb.common.arrays import Array
 from receval_nb.common.errors import DataWarning, InputError, require_choice
 from receval_nb.datasets import log_warnings, side_tables
 from receval_nb.datasets.dataset import PARTS, Dataset, Friendships, Origin, build
+from receval_nb.datasets.item_content import add_attributes, add_features
 from receval_nb.datasets.log_rows import column_named, selected, with_first_histories
 from receval_nb.io.columns import Choice, Role, is_usual
 from receval_nb.io.files import located
@@ -45,6 +46,8 @@ def read_log(
     friends: Tabular | None = None,
     categories: Tabular | None = None,
     items: Tabular | None = None,
+    attributes: Tabular | None = None,
+    item_features: Any = None,
     layout: str = "auto",
     sep: str | None = None,
     time_unit: str = "auto",
@@ -67,6 +70,11 @@ def read_log(
         Columns that you know to be of no use, so that they draw no warning.
     friends, categories, items
         Tables of `user, friend` (directed, with an optional time), of `item, category`, and of `item, title`.
+    attributes
+        Several for each item: a JSON object of lists, rows of `item, attribute`, MovieLens's genres, or a RecBole
+        `.item` file.
+    item_features
+        A vector for each item: a frame indexed by item id, `(ids, matrix)`, or a table with a column of items.
     layout
         "table"; "ordered", for a table without times whose rows are oldest first; or "sequences",
         for lines of `user item item ...`. "auto" tells the first and the last apart.
@@ -143,6 +151,10 @@ def read_log(
     data = replace(data, origin=data.origin.adding(warnings=alarms), columns=_kept_columns(log))
     if categories is not None:
         data = side_tables.add_categories(data, described(categories, encoding=encoding))
+    if attributes is not None:
+        data = add_attributes(data, attributes, encoding)
+    if item_features is not None:
+        data = add_features(data, item_features, encoding)
     return data if items is None else side_tables.add_titles(data, described(items, encoding=encoding))
 
 

@@ -1,13 +1,17 @@
 """The tables beside a log: friends, categories and titles."""
 
 import re
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 
 import pandas as pd
 
-from receval_nb.common.errors import InputError, examples
+from receval_nb.common.cautions import Caution
+from receval_nb.common.errors import DataWarning, InputError, examples
+from receval_nb.common.words import count
 from receval_nb.datasets.dataset import Dataset, with_categories
+from receval_nb.datasets.item_content import read_own_layout
 from receval_nb.io.columns import Role
 from receval_nb.io.formats import read_table
 from receval_nb.io.ids import TEXT
@@ -24,7 +28,12 @@ def read_friends(given: Described) -> InputTable:
 def add_categories(data: Dataset, given: Described) -> Dataset:
     table, by_item = _by_item(given, "category")
     data = with_categories(data, by_item, table.source)
-    return replace(data, origin=data.origin.adding(columns=filter(None, [table.columns_in_words()])))
+    alarms = []
+    if (joined := data.category_ids[data.category_ids.str.contains("|", regex=False)]).size:
+        fact = f"{count(len(joined), 'category')} join several values, such as {joined[0]!r}, and each counts as one."
+        alarms.append(Caution(fact, "To give an item several, pass the table as attributes.", "data"))
+        warnings.warn(alarms[0], DataWarning, stacklevel=3)
+    return replace(data, origin=data.origin.adding(columns=filter(None, [table.columns_in_words()]), warnings=alarms))
 
 
 def add_titles(data: Dataset, given: Described) -> Dataset:
@@ -41,6 +50,8 @@ def add_titles(data: Dataset, given: Described) -> Dataset:
 
 def _by_item(given: Described, role: str) -> tuple[InputTable, pd.Series]:
     def as_mapping(text: TextFile, roles: Mapping[str, Role], given: Described) -> InputTable | None:
+        if role == "title" and not text.file.matches(r".*\.json"):
+            return read_own_layout(text, roles, given)
         if not text.file.matches(r".*\.json") or re.search(r"\}\s*,?\s*\{", text.content):
             return None
         try:

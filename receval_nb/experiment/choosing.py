@@ -84,14 +84,16 @@ def with_preset_choices(
         }
         for leader in leaders.values()
     }
-    all_candidates = {label: each for own in candidates.values() for label, each in own.items()}
+    all_candidates = {label: each for own in candidates.values() if len(own) > 1 for label, each in own.items()}
     trials = try_on_validation(split, all_candidates, runner_for) if all_candidates else {}
     decided = dict(contenders)
     for name, leader in leaders.items():
-        tried = tuple(trials[label] for label in candidates[leader])
-        best, model = best_trial(tried, split), undecided[name].model
+        tried = tuple(trials[label] for label in candidates[leader] if label in trials)
+        first = next(iter(candidates[leader].values()))
+        best = best_trial(tried, split) if tried else Trial(first.options, math.nan)
+        model = undecided[name].model
         options = {option: value for option, value in best.options.items() if option in preset_choices(model, split)[0]}
-        choice = "" if best.error else f"For {leader}, validation chose {_in_words(best, tried)}."
+        choice = "" if best.error or not tried else f"For {leader}, validation chose {_in_words(best, tried)}."
         decided[name] = with_options(undecided[name], options)._replace(choice=choice, tried=tried)
     return decided
 

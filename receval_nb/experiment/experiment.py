@@ -62,7 +62,8 @@ class Experiment:
     robustness, placebos
         The names of the models to run under other protocols, and with placebo inputs; or "all".
     protocols, placebo_kinds
-        In place of the usual ones: `{"name": {"option": value}}`; and some of "order", "gaps" and "friends".
+        In place of the usual ones: `{"name": {"option": value}}`; and some of "order", "gaps", "friends" and
+        "content".
     convergence
         The names of the networks that also train twice as long under one seed, to show whether they had finished.
     periods
@@ -387,7 +388,10 @@ class Experiment:
         if self._checked["robustness"]:
             others["robustness"] = other_splits.other_protocols(self.data, self.split, self._protocols)
         if self._checked["placebos"]:
-            others["placebos"] = other_splits.placebo_splits(self.split, self._placebo_kinds)
+            made = self._current_runner().contenders
+            checked = [made[name].model for name in self._checked["placebos"] if name in made]
+            uses_content = any(getattr(model, "content", False) is True for model in checked)
+            others["placebos"] = other_splits.placebo_splits(self.split, self._placebo_kinds, uses_content=uses_content)
         return others
 
     def _own_condition(self, runner: Runner) -> Condition:

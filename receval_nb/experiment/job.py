@@ -61,6 +61,7 @@ class Job:
         used = dict(fit.about["used"])
         started = time.monotonic()
         for split in self.tested:
+            began = time.monotonic()
             try:
                 with self._trace() as trace:
                     trace.include(used)
@@ -70,7 +71,9 @@ class Job:
             except Exception as error:  # the model may fail under one protocol alone
                 runs[split.fingerprint] = error
                 continue
-            runs[split.fingerprint] = run = self._make_run(fit, split, outcome, cautions, used)
+            runs[split.fingerprint] = run = self._make_run(
+                fit, split, outcome, cautions, used, time.monotonic() - began
+            )
             if slot:
                 slot.save_run(split, run, used, listed=self.listed)
         seconds = fit.about["seconds"] + (time.monotonic() - started) / max(len(self.tested), 1)
@@ -88,7 +91,9 @@ class Job:
     def _trace(self) -> Trace:
         return Trace(self.identity, self.slot.entries.folder if self.slot else None)
 
-    def _make_run(self, fit: Fit, split: Split, outcome: Any, cautions: list[Caution], used: Used) -> Run:
+    def _make_run(
+        self, fit: Fit, split: Split, outcome: Any, cautions: list[Caution], used: Used, seconds: float
+    ) -> Run:
         provenance = {name: fit.about[name] for name in ("versions", "device", "revision")}
         provenance["scoring_code"] = scoring_hash()
         if self.identity:
@@ -104,6 +109,8 @@ class Job:
             curve=tuple(fit.about["curve"]),
             epochs=tuple(fit.about["epochs"]),
             warnings=tuple(dict.fromkeys(map(Caution.of, warnings))),
+            losses=fit.about["losses"],
+            scoring_seconds=seconds,
             seconds=fit.about["seconds"],
             parameters=fit.about["parameters"],
             provenance=provenance,
@@ -122,6 +129,7 @@ class Job:
         about = {
             "curve": curve,
             "epochs": getattr(fitted, "validated_at", []),
+            "losses": getattr(fitted, "losses_by_epoch", {}),
             "seconds": seconds,
             "parameters": parameters,
             "warnings": records_of(list(getattr(fitted, "warnings", ()))),

@@ -100,11 +100,13 @@ def _usual_protocols(split: Split) -> dict[str, dict[str, Any]]:
     return others | {name: {"ties": ties} for ties, name in names.items() if ties != protocol.ties}
 
 
-def placebo_splits(split: Split, kinds: Iterable[str] | str | None) -> OtherSplits:
+def placebo_splits(split: Split, kinds: Iterable[str] | str | None, *, uses_content: bool) -> OtherSplits:
+    """By default, all kinds that the data allows; the content is swapped only if a model says that it uses it."""
     skipped = {}
     if kinds is None:
-        skipped = {PLACEBOS[kind]: why for kind in PLACEBOS if (why := obstacle(split, kind))}
-        kinds = [kind for kind in PLACEBOS if not obstacle(split, kind)]
+        usual = [kind for kind in PLACEBOS if kind != "content" or uses_content]
+        skipped = {PLACEBOS[kind]: why for kind in usual if (why := obstacle(split, kind))}
+        kinds = [kind for kind in usual if not obstacle(split, kind)]
     splits = {kind: placebo(split, kind) for kind in ([kinds] if isinstance(kinds, str) else kinds)}
     if not splits:
         raise InputError(f"kinds is empty. Leave it out, or choose from: {', '.join(PLACEBOS)}.")

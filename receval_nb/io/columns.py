@@ -24,6 +24,12 @@ _USUAL = {
     ],
     "label": ["label", "click clicked isclick"],
     "category": ["category categoryid cateid cate", "categories genre genres"],
+    "attribute": [
+        "attribute attributes attributeid attr",
+        "genre genres class",
+        "categories category",
+        "tag tags brand",
+    ],
     "truster": ["user userid uid", "source sourceid truster trustor follower followerid from src user1"],
     "friend": ["friend friendid contactid", "target targetid trustee followee followeeid to dst user2"],
     "query": ["query queryid qid", "impressionid"],

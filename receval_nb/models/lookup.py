@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from receval_nb.common.errors import InputError, raise_all, require_choice, suggest
 from receval_nb.common.option_types import imported
 from receval_nb.models.click_baselines import ClickPopularity, Constant, Logistic
+from receval_nb.models.content_rules import ContentRules
 from receval_nb.models.counting import (
     Friends,
     Markov,
@@ -36,6 +37,7 @@ _RANKERS: dict[str, type] = {
     "friends": Friends,
     "recent_popularity": RecentPopularity,
     "sequential_rules": SequentialRules,
+    "content_rules": ContentRules,
     "session_knn": SessionKNN,
     "ease": EASE,
 }
@@ -50,6 +52,7 @@ _NEURAL_RANKERS = {
     "gru4rec": "gru4rec:GRU4Rec",
     "sasrec": "sasrec:SASRec",
     "bert4rec": "bert4rec:BERT4Rec",
+    "bsarec": "bsarec:BSARec",
     "tisasrec": "tisasrec:TiSASRec",
     "diffnet": "diffnet:DiffNet",
     "sten": "sten:STENReconstruction",

@@ -56,7 +56,14 @@ class Batch:
 
     def tensor(self, values: Array) -> Tensor:
         """An array as a tensor on the batch's device."""
-        return as_tensor(values, self.device)
+        return self._sent[id(values)] if id(values) in self._sent else as_tensor(values, self.device)
+
+    @cached_property
+    def _sent(self) -> dict[int, Tensor]:
+        """The batch's own arrays, which go to the device in one transfer."""
+        arrays = [self.items, self.positions, self.window, self.last]
+        parts = as_tensor(np.concatenate(arrays), self.device).split([len(array) for array in arrays])
+        return dict(zip(map(id, arrays), parts, strict=True))
 
     @cached_property
     def window(self) -> Array:
@@ -136,7 +143,7 @@ def query_times(train: Train, events: Array) -> Array:
 
 def as_tensor(values: Array, device: torch.device | None = None) -> Tensor:
     kind = {"f": np.float32, "b": np.bool_}.get(values.dtype.kind, np.int64)
-    return torch.from_numpy(values.astype(kind)).to(device)
+    return torch.from_numpy(values.astype(kind)).to(device, non_blocking=True)
 
 
 def cut_windows(train: Train, length: int, *, shifted: bool, newest_only: bool) -> Ragged:
@@ -150,3 +157,17 @@ def cut_windows(train: Train, length: int, *, shifted: bool, newest_only: bool) 
     back = ranges(np.zeros_like(counts), counts) * length
     stop = np.repeat(users.start + sizes, counts) - back
     return Ragged(train.items, np.maximum(stop - length, np.repeat(users.start, counts)), stop)
+
+
+def cut_prefixes(train: Train, length: int) -> Ragged:
+    """For each event but a user's first, the window of at most `length` events before it."""
+    first = train.sequences.start[train.users]
+    targets = np.flatnonzero(np.arange(len(first)) > first)
+    return Ragged(train.items, np.maximum(targets - length, first[targets]), targets)
+
+
+def left_padded(x: Tensor, batch: Batch, length: int) -> tuple[Tensor, Tensor]:
+    """From (T, D) to (B, `length`, D) with zeros on the left; and the mask (B, `length`) that is True on events."""
+    mask = np.arange(length) >= length - batch.lengths[:, None]
+    padded = x.new_zeros(mask.size, x.shape[1]).index_copy(0, batch.tensor(np.flatnonzero(mask)), x)
+    return padded.view(*mask.shape, -1), batch.tensor(mask)

@@ -14,8 +14,10 @@ from receval_nb.protocols.inputs import Train
 _WINDOWS = 8
 
 
-def require_causal(name: str, network: nn.Module, train: Train, windows: Ragged, device: torch.device) -> None:
-    """Changing an event must change no earlier vector, nor any of another window.
+def require_causal(
+    name: str, network: nn.Module, train: Train, windows: Ragged, device: torch.device, *, may_look_ahead: bool = False
+) -> None:
+    """Changing an event must change no vector of another window, nor an earlier one unless it `may_look_ahead`.
 
     Parameters that start at zero get values meanwhile, since they could hide a path that training would open.
     """
@@ -40,8 +42,9 @@ def require_causal(name: str, network: nn.Module, train: Train, windows: Ragged,
         raise InputError(
             f"{name} mixes different users' histories. Its input is (batch, length, width): set batch_first=True."
         )
-    if sees_later:
+    if sees_later and not may_look_ahead:
         raise InputError(
             f"{name} sees later positions, so in training it could read the item that it must predict. Give attention "
-            "a causal mask, pad convolutions on the left, and use no bidirectional layer or mean over all positions."
+            "a causal mask, pad convolutions on the left, and use no bidirectional layer or mean over all positions. "
+            "Or set windows='prefixes', which reads only the last position."
         )

@@ -1,14 +1,19 @@
 """Where a network runs: making it repeatable there, and ranking there so that a GPU does not wait for the CPU."""
 
+import functools
+import itertools
 import math
-import multiprocessing
 import os
 import re
+import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+from filelock import FileLock, Timeout
 from torch import Tensor
 
 from receval_nb.common.arrays import Array, Ragged, blocks
@@ -29,13 +34,36 @@ def kind_of(name: str) -> str:
 
 
 def settled(name: str) -> torch.device:
-    """On the machine that does the work. Under "auto", numbered worker processes take the cards in turn."""
+    """On the machine that does the work. Under "auto", the processes of one machine take the cards in turn."""
     cards = torch.cuda.device_count() if torch.cuda.is_available() else 0
     if name == "auto":
-        worker = re.search(r"\d+$", multiprocessing.current_process().name)
-        name = f"cuda:{int(worker[0]) % cards if worker else 0}" if cards else "cpu"
+        name = f"cuda:{_turn()[0] % cards if cards > 1 else 0}" if cards else "cpu"
     require_choice("On this machine, device", name, ["cpu", *["cuda"][:cards], *(f"cuda:{i}" for i in range(cards))])
     return torch.device(name)
+
+
+@functools.cache
+def _turn() -> tuple[int, object]:
+    """Return the lowest number that no other live process of this user holds, and the lock that holds it.
+
+    A worker that replaces another so gets its card, whichever pool or cluster it belongs to.
+    """
+    for number in itertools.count():
+        lock = FileLock(
+            Path(tempfile.gettempdir(), f"receval-{Path.home().name}-card-{number}.lock"), thread_local=False
+        )
+        with suppress(Timeout):
+            lock.acquire(timeout=0)
+            return number, lock
+    raise AssertionError
+
+
+def matmul_precision() -> list[str]:
+    """Return how torch multiplies float32. Its older getter raises an error once the switches of 2.9 are used."""
+    if not hasattr(torch.backends, "fp32_precision"):
+        return [torch.get_float32_matmul_precision()]
+    backends: Any = torch.backends
+    return [each.fp32_precision for each in (backends, backends.cuda.matmul, backends.mkldnn.matmul)]
 
 
 @contextmanager
@@ -44,14 +72,25 @@ def repeatable(device: torch.device, threads: int | None) -> Iterator[None]:
     with ExitStack() as undo:
         undo.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(threads or torch.get_num_threads())
-        if device.type != "cpu":
+        if device.type == "cuda":
             os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
             strict = torch.are_deterministic_algorithms_enabled()
             lenient = torch.is_deterministic_algorithms_warn_only_enabled()
             undo.callback(torch.use_deterministic_algorithms, strict, warn_only=lenient)
             torch.use_deterministic_algorithms(True, warn_only=True)
-            undo.enter_context(torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False))
+            for holder, name, value in _cudnn_settings():
+                undo.callback(setattr, holder, name, getattr(holder, name))
+                setattr(holder, name, value)
         yield
+
+
+def _cudnn_settings() -> list[tuple[Any, str, object]]:
+    """cuDNN would otherwise pick kernels by their speed, and round a GRU's products to TF32."""
+    cudnn: Any = torch.backends.cudnn
+    settings: list[tuple[Any, str, object]] = [(cudnn, "deterministic", True), (cudnn, "benchmark", False)]
+    if not hasattr(torch.backends, "fp32_precision"):
+        return [*settings, (cudnn, "allow_tf32", False)]
+    return [*settings, (cudnn.conv, "fp32_precision", "ieee"), (cudnn.rnn, "fp32_precision", "ieee")]
 
 
 @contextmanager

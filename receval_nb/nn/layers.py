@@ -1,7 +1,8 @@
 """Parts that several networks share."""
 
 import math
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -13,12 +14,17 @@ from receval_nb.nn.batches import Batch, Packing, as_tensor
 from receval_nb.nn.encodings import Encoding
 from receval_nb.protocols.inputs import Train
 
+#: What a network adds to the ranking loss: one loss, or several by their names.
+OwnLosses = Tensor | float | Mapping[str, Tensor]
+
 
 class Network(nn.Module):
     """Gives each event a vector, whose products with the item vectors score the user's next item."""
 
     #: Whether an event's training target is the next event. Otherwise it is the event's own item.
     shifted = True
+    #: The names of its tables with a row for each item, to which `content=True` adds the items' content.
+    item_tables: tuple[str, ...] = ("items",)
 
     def forward(self, batch: Batch) -> Tensor:
         """(T, D)"""
@@ -26,14 +32,14 @@ class Network(nn.Module):
 
     def item_vectors(self) -> Tensor:
         """(N, D)"""
-        return self.get_submodule("items").get_parameter("weight")
+        return cast(Tensor, self.get_submodule("items").weight)
 
     def query_vectors(self, batch: Batch) -> Tensor:
         """(B, D)"""
         return self(batch).index_select(0, batch.tensor(batch.last))
 
-    def step(self, batch: Batch) -> tuple[Tensor, Array | slice, Tensor, Tensor | float]:
-        """For training: vectors, the events that they belong to, the item vectors, and any loss of its own."""
+    def step(self, batch: Batch) -> tuple[Tensor, Array | slice, Tensor, OwnLosses]:
+        """For training: vectors, the events that they belong to, the item vectors, and any losses of its own."""
         return self(batch), slice(None), self.item_vectors(), 0.0
 
 

@@ -12,7 +12,9 @@ from receval_nb.nn.batches import as_tensor
 from receval_nb.protocols.inputs import Train
 
 LOSSES = ("cross_entropy", "shared_softmax", "sampled_softmax", "bce", "bpr")
+#: The logits in one block of the cross-entropy. A CPU wants them to fit its cache, and a GPU wants few, large blocks.
 _CELLS = 1 << 21
+_CELLS_ON_A_CARD = 1 << 27
 _GROUP = 32
 
 
@@ -108,7 +110,8 @@ class _CrossEntropy(torch.autograd.Function):
         by_vector = torch.empty_like(vectors)
         by_item = torch.zeros_like(items)
         total = vectors.new_zeros(())
-        size = min(max(_CELLS // len(items), 32), len(vectors))
+        cells = _CELLS if items.device.type == "cpu" else _CELLS_ON_A_CARD
+        size = min(max(cells // len(items), 32), len(vectors))
         buffer = vectors.new_empty(size, len(items))
         for rows in blocks(len(vectors), size):
             logits = torch.mm(vectors[rows], items.T, out=buffer[: rows.stop - rows.start])

@@ -136,6 +136,7 @@ class NeuralModel(metaclass=_WithPreset):
             trainer = Trainer(self, self.network, self.objective(train, rng), rng)
             trainer.run(lambda: validate(self), checkpoint)
         self.validated_at = [epoch for epoch, _ in trainer.curve]
+        self.losses_by_epoch = trainer.losses
         self.warnings = []
         if trainer.was_cut_short:
             fact = f"a run was stopped by its limit of {self.epochs} epochs, before its validation score had stalled."
@@ -157,7 +158,7 @@ class NeuralModel(metaclass=_WithPreset):
 
     def cache_key(self) -> object:
         """Sums round differently with the device and the number of threads, whether those were set or left to torch."""
-        numerics = [str(torch.get_default_dtype()), torch.get_float32_matmul_precision()]
+        numerics = [str(torch.get_default_dtype()), devices.matmul_precision()]
         own = {name: value for name, value in vars(self).items() if name != "_called_with"}
         threads = self.threads or torch.get_num_threads()
         return own | {"threads": threads, "device": devices.kind_of(self.device), "numerics": numerics}
@@ -184,5 +185,8 @@ class NeuralModel(metaclass=_WithPreset):
         self._length = self.history_length(train)
         self._query_time = train.query_time
         with devices.seeded(self.runs_on, seed), devices.repeatable(self.runs_on, self.threads):
-            self.network: Any = self.build(train).to(self.runs_on)
+            self.network: Any = self._whole_network(train).to(self.runs_on)
             yield
+
+    def _whole_network(self, train: Train) -> nn.Module:
+        return self.build(train)

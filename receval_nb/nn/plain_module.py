@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from receval_nb.common.errors import InputError, require_choice
-from receval_nb.nn.batches import Batch
-from receval_nb.nn.layers import Dropout, Network, embedding
+from receval_nb.nn.batches import Batch, left_padded
+from receval_nb.nn.layers import Dropout, Network, OwnLosses, embedding
 from receval_nb.nn.ranker import Ranker
 from receval_nb.protocols.inputs import Train
 from receval_nb.protocols.interface import ModelInfo
@@ -23,6 +23,8 @@ class NextItemModel(Ranker):
 
     `Mine(width)` has `forward(x, mask)`. `x` is (B, L, width), oldest first and padded on the right, and `mask` (B, L)
     is True on events. It returns (B, L, width), where each position's vector scores the item that follows it.
+    With `windows="prefixes"`, L is `length`, the padding is on the left, and only the last position is read.
+    It may also return a pair: the vectors, and a dict of named losses that are added in training.
     `Mine` gets any option of the model that its constructor names, such as `length`, and its own from this call.
     """
 
@@ -84,10 +86,26 @@ class _Padded(Network):
         self.items = embedding(train.n_items, options.width)
         self.dropout = Dropout(options.dropout)
         self.scale = options.width**0.5
+        self.length = options.length if options.windows == "prefixes" else None
 
     def forward(self, batch: Batch) -> Tensor:
-        """Windows of like length go through the module together, so that little work goes to padding."""
+        return self._vectors_and_losses(batch)[0]
+
+    def step(self, batch: Batch) -> tuple[Tensor, slice, Tensor, OwnLosses]:
+        vectors, losses = self._vectors_and_losses(batch)
+        return vectors, slice(None), self.item_vectors(), losses
+
+    def _vectors_and_losses(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         x = self.dropout(self.items(batch.tensor(batch.items)) * self.scale)
+        if not self.length:
+            return self._by_length(x, batch)
+        padded, mask = left_padded(x, batch, self.length)
+        vectors, losses = self._through_module(padded, mask)
+        return vectors[mask], losses
+
+    def _by_length(self, x: Tensor, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
+        """Windows of like length go through the module together, so that little work goes to padding."""
+        losses: dict[str, Tensor] = {}
         sizes = np.log2(batch.lengths.clip(4) - 1) // 1.5
         events, outputs = [], []
         for size in np.unique(sizes):
@@ -96,12 +114,17 @@ class _Padded(Network):
             events.append(np.flatnonzero(sizes[batch.window] == size))
             padded = x.new_zeros(*mask.shape, x.shape[1])
             padded[mask] = x.index_select(0, batch.tensor(events[-1]))
-            outputs.append(self._require_shape(self.module(padded, mask), padded)[mask])
-        return torch.cat(outputs).index_select(0, batch.tensor(np.argsort(np.concatenate(events))))
+            vectors, own = self._through_module(padded, mask)
+            outputs.append(vectors[mask])
+            losses |= {name: losses.get(name, 0) + loss * len(lengths) / len(sizes) for name, loss in own.items()}
+        return torch.cat(outputs).index_select(0, batch.tensor(np.argsort(np.concatenate(events)))), losses
 
-    def _require_shape(self, output: Any, given: Tensor) -> Tensor:
+    def _through_module(self, given: Tensor, mask: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        output = self.module(given, mask)
+        has_losses = isinstance(output, tuple) and len(output) == 2 and isinstance(output[1], Mapping)
+        output, losses = output if has_losses else (output, {})
         if not isinstance(output, Tensor) or output.shape != given.shape:
             found = f"the shape {tuple(output.shape)}" if isinstance(output, Tensor) else f"a {type(output).__name__}"
             name = type(self.module).__name__
             raise InputError(f"{name} returned {found}. Return a vector for each position: {tuple(given.shape)}.")
-        return output
+        return output, dict(losses)

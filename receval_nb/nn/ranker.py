@@ -5,14 +5,16 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 import numpy as np
-from torch import Tensor
+from torch import Tensor, nn
 
 from receval_nb.common.arrays import Array, Ragged, blocks
 from receval_nb.common.errors import InputError, require_choice
-from receval_nb.common.option_types import Count
-from receval_nb.nn.batches import Batch, cut_windows
+from receval_nb.common.option_types import Count, imported
+from receval_nb.nn.batches import Batch, as_tensor, cut_prefixes, cut_windows
 from receval_nb.nn.causality import require_causal
+from receval_nb.nn.content import add_content
 from receval_nb.nn.devices import DeviceRanks
+from receval_nb.nn.layers import OwnLosses
 from receval_nb.nn.losses import LOSSES, Loss
 from receval_nb.nn.neural_model import NeuralModel
 from receval_nb.nn.trainer import Epoch
@@ -20,9 +22,12 @@ from receval_nb.protocols.inputs import Queries, Train
 
 #: From vectors (T, D), all item vectors (N, D), targets (T,) and their users (T,) to the mean loss.
 Criterion = Callable[[Tensor, Tensor, Array, Array], Tensor]
-#: Without a `batch_size`, an epoch has about this many steps, of this many events or more and fewer.
-_STEPS = 96
+#: Without a `batch_size`, a step has between these many targets. A prefix costs a whole window for its one.
 _EVENTS = (256, 16_384)
+_PREFIXES = (64, 512)
+#: Up to this many training events for each item, data is sparse, and `standard` is as it stands below.
+_SPARSE = 25
+_VERY_DENSE = 150
 RANKED_ON_HOST = ("cpu",)
 
 
@@ -60,40 +65,64 @@ class Ranker(NeuralModel):
         "patience": 10,
     }
 
-    windows: Literal["all", "newest"] = "all"
-    loss: str = "sampled_softmax"
+    windows: Literal["all", "newest", "prefixes"] = "all"
+    loss: Any = "sampled_softmax"
     negatives: Count = 128
+    steps: Count = 96
+    content: bool = False
+    by_density: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_choice("loss", self.loss, self.LOSSES)
+        if not self._has_own_loss or self.LOSSES != LOSSES:
+            require_choice("loss", self.loss, self.LOSSES)
+
+    def choices(self, train: Train | None = None) -> Sequence[Mapping[str, Any]]:
+        """On dense data, `standard` takes fewer epochs of more steps, and chooses among smaller dropouts."""
+        density = len(train.items) / train.n_items if train else 0
+        if density <= _SPARSE or self.preset != "standard" or not self.by_density or not self.CHOICES:
+            return super().choices(train)
+        excess = density / _SPARSE
+        schedule = {"epochs": max(round(self.epochs * excess**-0.4), 1), "steps": round(self.steps * excess**0.65)}
+        dropouts = (0.1, 0.3) if density > _VERY_DENSE else (0.3, 0.5)
+        settings = [
+            {"dropout": rate, **schedule} for rate in dict.fromkeys(min(rate, self.dropout) for rate in dropouts)
+        ]
+        given = self.stated
+        open_ones = [{name: value for name, value in each.items() if name not in given} for each in settings]
+        return [each for place, each in enumerate(open_ones) if each and each not in open_ones[:place]]
 
     def criterion(self, train: Train, rng: np.random.Generator) -> Criterion:
         """The loss: from vectors (T, D), all item vectors (N, D), targets (T,) and their users (T,) to its mean."""
-        return Loss(self.loss, self.negatives, train, rng)
+        if not self._has_own_loss:
+            return Loss(self.loss, self.negatives, train, rng)
+        own = imported(self.loss) if isinstance(self.loss, str) else self.loss
+        return lambda vectors, items, targets, users: own(vectors, items, as_tensor(targets, items.device))
 
     def objective(self, train: Train, rng: np.random.Generator) -> Epoch:
         network = self.network
         criterion = self.criterion(train, rng)
-        windows = cut_windows(train, self._length, shifted=network.shifted, newest_only=self.windows == "newest")
-        if not len(windows):
-            raise InputError("No user has two training events, so there is no sequence to learn from.")
+        windows = self._training_windows(train)
+        by_prefix = self.windows == "prefixes"
+        if by_prefix:
+            size = self.batch_size or int(np.clip(len(windows) / self.steps, *_PREFIXES))
+        else:
+            events = np.clip(windows.lengths.sum() / self.steps, *_EVENTS)
+            size = self.batch_size or max(round(events / windows.lengths.mean()), 1)
 
-        if network.shifted:
-            require_causal(self.label, network, train, windows, self.runs_on)
-        events = np.clip(windows.lengths.sum() / _STEPS, *_EVENTS)
-        size = self.batch_size or max(round(events / windows.lengths.mean()), 1)
-
-        def losses(step: Ragged) -> Iterator[Tensor]:
+        def losses(step: Ragged) -> Iterator[dict[str, Tensor]]:
             for rows in blocks(len(step), -(-len(step) // self.pieces)):
                 batch = Batch.of_windows(train, step.select(rows), self.runs_on)
                 assert batch.events is not None
-                vectors, chosen, items, own_loss = network.step(batch)
+                vectors, chosen, items, own = network.step(batch)
+                if by_prefix and isinstance(chosen, slice):
+                    vectors, chosen = vectors.index_select(0, batch.tensor(batch.last)), batch.last
                 targets = batch.events[chosen] + network.shifted
-                loss = criterion(vectors, items, train.items[targets], train.users[targets]) + own_loss
-                yield loss * float(len(batch.items) / step.lengths.sum())
+                ranking = criterion(vectors, items, train.items[targets], train.users[targets])
+                weight = len(batch.users) / len(step) if by_prefix else float(len(batch.items) / step.lengths.sum())
+                yield {name: loss * weight for name, loss in self._named_losses(ranking, own).items()}
 
-        def walk() -> Iterator[Iterator[Tensor]]:
+        def walk() -> Iterator[Iterator[dict[str, Tensor]]]:
             shuffled = windows.select(rng.permutation(len(windows)))
             return (losses(shuffled.select(rows)) for rows in blocks(len(shuffled), size))
 
@@ -125,3 +154,39 @@ class Ranker(NeuralModel):
                 return ranks(self.network.query_vectors(self.batch(queries)), targets, hidden, top)
 
         return ranked
+
+    @property
+    def _has_own_loss(self) -> bool:
+        return callable(self.loss) or (isinstance(self.loss, str) and ":" in self.loss)
+
+    def _whole_network(self, train: Train) -> nn.Module:
+        network: Any = self.build(train)
+        if self.content:
+            add_content(self.label, network, train)
+        return network
+
+    def _training_windows(self, train: Train) -> Ragged:
+        is_shifted, by_prefix = self.network.shifted, self.windows == "prefixes"
+        if by_prefix and not is_shifted:
+            raise InputError(
+                f"{self.label} does not predict the event after a window, so windows cannot be 'prefixes'."
+            )
+        if by_prefix:
+            windows = cut_prefixes(train, self._length)
+        else:
+            windows = cut_windows(train, self._length, shifted=is_shifted, newest_only=self.windows == "newest")
+        if not len(windows):
+            raise InputError("No user has two training events, so there is no sequence to learn from.")
+        if is_shifted:
+            require_causal(self.label, self.network, train, windows, self.runs_on, may_look_ahead=by_prefix)
+        return windows
+
+    def _named_losses(self, ranking: Tensor, own: OwnLosses) -> dict[str, Tensor]:
+        extra: Mapping[str, Any] = own if isinstance(own, Mapping) else {"own": own} if isinstance(own, Tensor) else {}
+        if "ranking" in extra:
+            raise InputError(f"{self.label} calls a loss of its own 'ranking', as the kit's is called. Rename it.")
+        named = {"ranking": ranking} | {str(name): loss for name, loss in extra.items()}
+        for name, loss in named.items():
+            if not isinstance(loss, Tensor) or loss.numel() != 1:
+                raise InputError(f"The {name} loss of {self.label} must be a tensor with one number. Take its mean.")
+        return {name: loss.reshape(()) for name, loss in named.items()}

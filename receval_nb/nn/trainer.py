@@ -1,6 +1,8 @@
 """The one trainer, and its checkpoints."""
 
 import copy
+import functools
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
 
@@ -12,14 +14,17 @@ from torch import Tensor, nn
 from receval_nb.common.errors import InputError
 from receval_nb.protocols.interface import Checkpoint
 
-_COUNTERS = ("epoch", "step", "best_epoch", "curve")
+_COUNTERS = ("epoch", "step", "best_epoch", "curve", "losses")
 
 
 class Epoch(NamedTuple):
-    """`walk` yields the steps. Each is a loss in pieces, which are computed one at a time and add up to it."""
+    """`walk` yields the steps. Each is a loss in pieces, which are computed one at a time and add up to it.
+
+    A piece is a tensor, or several by their names.
+    """
 
     steps: int
-    walk: Callable[[], Iterator[Iterable[Tensor]]]
+    walk: Callable[[], Iterator[Iterable[Tensor | Mapping[str, Tensor]]]]
 
 
 class Options(Protocol):
@@ -47,7 +52,7 @@ class Trainer:
     def __init__(self, options: Options, network: nn.Module, losses: Epoch, rng: np.random.Generator) -> None:
         self._options = options
         self._network = network
-        self._losses = losses
+        self._objective = losses
         self._rng = rng
         self._optimiser = torch.optim.AdamW(
             network.parameters(), options.learning_rate, weight_decay=options.weight_decay, fused=True
@@ -56,6 +61,8 @@ class Trainer:
         self.epoch = self.step = self.best_epoch = 0
         #: Each validation's epoch and value.
         self.curve: list[tuple[int, float]] = []
+        #: Each named loss's mean over the steps, epoch by epoch.
+        self.losses: dict[str, list[float]] = {}
 
     def run(self, validate: Callable[[], float], checkpoint: Checkpoint | None) -> None:
         options = self._options
@@ -93,22 +100,31 @@ class Trainer:
         options = self._options
         self.epoch += 1
         self._network.train()
-        for pieces in self._losses.walk():
+        sums: dict[str, Tensor] = {}
+        for pieces in self._objective.walk():
             self._optimiser.zero_grad()
-            for loss in pieces:
-                if not loss.isfinite():
-                    raise InputError(
-                        f"{options.label} diverged in epoch {self.epoch}: its loss is {loss.item()}. "
-                        f"Lower learning_rate from {options.learning_rate:g}."
-                    )
-                loss.backward()
+            for piece in pieces:
+                named = piece if isinstance(piece, Mapping) else {"loss": piece}
+                functools.reduce(torch.add, named.values()).backward()
+                sums |= {name: loss.detach() + sums.get(name, 0) for name, loss in named.items()}
             if options.anneal:
-                left = 1 - self.step / (options.epochs * self._losses.steps)
+                left = 1 - self.step / (options.epochs * self._objective.steps)
                 self._optimiser.param_groups[0]["lr"] = options.learning_rate * left
             if options.clip:
                 nn.utils.clip_grad_norm_(self._network.parameters(), options.clip, foreach=True)
             self._optimiser.step()
             self.step += 1
+        self._note_losses(sums)
+
+    def _note_losses(self, sums: Mapping[str, Tensor]) -> None:
+        """They are read once in an epoch, since reading one makes the host wait for a GPU."""
+        for name, total in sums.items():
+            if not math.isfinite(mean := total.item() / self._objective.steps):
+                raise InputError(
+                    f"{self._options.label} diverged in epoch {self.epoch}: its loss is {mean}. "
+                    f"Lower learning_rate from {self._options.learning_rate:g}."
+                )
+            self.losses.setdefault(name, [0.0] * (self.epoch - 1)).append(mean)
 
     def _state(self) -> dict[str, Any]:
         counters = {name: getattr(self, name) for name in _COUNTERS}
@@ -116,7 +132,7 @@ class Trainer:
 
     def _tensors(self) -> dict[str, Tensor]:
         generators = {"cpu": torch.get_rng_state()}
-        if self._options.runs_on.type != "cpu":
+        if self._options.runs_on.type == "cuda":
             generators["cuda"] = torch.cuda.get_rng_state(self._options.runs_on)
         groups = {"now": self._network.state_dict(), "best": self._best_weights, "rng": generators}
         groups |= {str(number): moments for number, moments in self._optimiser.state_dict()["state"].items()}
@@ -136,7 +152,7 @@ class Trainer:
         self._optimiser.param_groups[0]["lr"] = state["rate"]
         self._rng.bit_generator.state = state["rng"]
         torch.set_rng_state(groups["rng"]["cpu"])
-        if self._options.runs_on.type != "cpu" and "cuda" in groups["rng"]:
+        if self._options.runs_on.type == "cuda" and "cuda" in groups["rng"]:
             torch.cuda.set_rng_state(groups["rng"]["cuda"], self._options.runs_on)
 
 

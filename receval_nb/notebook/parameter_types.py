@@ -25,13 +25,16 @@ READING: dict[str, Any] = {
     **dict.fromkeys(("min_rating", "where")),
     "ignore": [],
     **dict.fromkeys(("layout", "time_unit", "date_order"), "auto"),
-    **dict.fromkeys(("encoding", "sep", "time_format", "items_file"), ""),
+    **dict.fromkeys(("encoding", "sep", "time_format", "items_file", "attributes", "item_features"), ""),
 }
 _PROTOCOLS = {kind.__name__: plain(asdict(kind())) for kind in (Click, NextItem)}
 #: The parameters that a notebook need not declare.
 OPTIONAL = READING | _PROTOCOLS["Click"] | _PROTOCOLS["NextItem"]
 
-_PATHS = r"events|friends|categories|candidates|metadata|cache|truth|predictions|reports|.*_(dir|file|path)"
+_PATHS = (
+    r"events|friends|categories|attributes|item_features|candidates|metadata|cache|truth|predictions|reports"
+    r"|.*_(dir|file|path)"
+)
 _YAML = "tag:yaml.org,2002:"
 _SCALARS = {
     "null": r"~|null|Null|NULL|None|",

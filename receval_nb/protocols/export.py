@@ -25,13 +25,15 @@ MANIFEST = "split.json"
 Tables = dict[str, pd.DataFrame]
 
 
-def export_split(folder: Path, study: Study, make_tables: Callable[[], Tables]) -> Path:
+def export_split(folder: Path, study: Study, make_tables: Callable[[], Tables], attributes: Tables) -> Path:
     """Write into a new or empty folder, or over an unchanged export of the same split."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        if (folder / MANIFEST).exists() and _identity(open_export(folder)) == _identity(study):
+        is_same = (folder / MANIFEST).exists() and _identity(open_export(folder)) == _identity(study)
+        # The fingerprint leaves the attributes out.
+        if is_same and all(_is_absent_or_equal(folder / name, table) for name, table in attributes.items()):
             return folder
         raise InputError(f"{folder} is not empty. Export into a new folder.")
-    tables = make_tables()
+    tables = make_tables() | attributes
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.parent) as aside:
         Path(aside, "answers").mkdir()
@@ -45,6 +47,17 @@ def export_split(folder: Path, study: Study, make_tables: Callable[[], Tables]) 
         shutil.copytree(aside, folder, dirs_exist_ok=True, copy_function=shutil.move)
     write_json(folder / MANIFEST, manifest | {"seal": content_hash(manifest)})
     return folder
+
+
+def _is_absent_or_equal(file: Path, table: pd.DataFrame) -> bool:
+    return not file.exists() or file.read_bytes() == table.to_csv(index=False, lineterminator="\n").encode()
+
+
+def attribute_table(data: Dataset) -> Tables:
+    if (lists := data.attributes) is None:
+        return {}
+    pairs = {"item": data.item_ids[lists.owners], "attribute": data.attribute_ids[lists.flat]}
+    return {"attributes.csv": pd.DataFrame(pairs)}
 
 
 def _identity(study: Study) -> tuple[object, ...]:

@@ -128,6 +128,8 @@ class Train:
     labels: Array | None = None
     #: Next item only: whether a query's time is that of the "last" known event, or of its "target".
     query_time: str = "last"
+    #: Each item's attributes, numbered from 0: `attributes[item]`. None if the data has none.
+    attributes: Ragged | None = None
 
     def __post_init__(self) -> None:
         freeze(self)
@@ -146,6 +148,15 @@ class Train:
     @property
     def n_categories(self) -> int:
         return 0 if self.categories is None else int(self.categories.max()) + 1
+
+    @property
+    def n_attributes(self) -> int:
+        return 0 if self.attributes is None else int(self.attributes.values.max(initial=-1)) + 1
+
+    @property
+    def has_content(self) -> bool:
+        """Whether items have attributes or features."""
+        return bool(self.n_attributes) or self.item_features is not None
 
     @property
     def sequences(self) -> Ragged:

@@ -15,7 +15,12 @@ from receval_nb.io.files import content_hash
 from receval_nb.protocols.inputs import Queries
 from receval_nb.protocols.split import Split
 
-PLACEBOS = {"order": "history order shuffled", "gaps": "time gaps shuffled", "friends": "friends rewired"}
+PLACEBOS = {
+    "order": "history order shuffled",
+    "gaps": "time gaps shuffled",
+    "friends": "friends rewired",
+    "content": "content swapped between items",
+}
 _SWAP_ROUNDS = 30
 
 
@@ -24,6 +29,8 @@ def obstacle(split: Split, kind: str) -> str:
     require_choice("A placebo", kind, list(PLACEBOS))
     if kind == "gaps" and (split.train.time_unit == "position" or split.test.queries.sequence_times is None):
         return "the histories have no times"
+    if kind == "content" and not split.train.has_content:
+        return "items have no attributes or features"
     return "there is no friend graph" if kind == "friends" and not len(split.train.friend_index.edges.users) else ""
 
 
@@ -40,6 +47,11 @@ def placebo(split: Split, kind: str) -> Split:
         validation = replace(validation, queries=replace(validation.queries, friend_index=index))
         queries = replace(queries, friend_index=index)
         changed = [index.edges.friends]
+    elif kind == "content":
+        changed = [donors := rng.permutation(train.n_items)]
+        attributes = None if train.attributes is None else train.attributes.take(donors)
+        features = None if train.item_features is None else train.item_features[donors]
+        train = replace(train, attributes=attributes, item_features=features)
     else:
         queries = (_without_order if kind == "order" else _without_gaps)(queries, rng)
         changed = [

@@ -14,7 +14,14 @@ from receval_nb.datasets.dataset import TRAIN, Dataset, Origin
 from receval_nb.datasets.graph import Edges
 from receval_nb.io.files import PathLike, content_hash, located
 from receval_nb.protocols.audit import Audit, audit, caution_of
-from receval_nb.protocols.export import Tables, event_tables, export_split, held_out_tables, side_tables
+from receval_nb.protocols.export import (
+    Tables,
+    attribute_table,
+    event_tables,
+    export_split,
+    held_out_tables,
+    side_tables,
+)
 from receval_nb.protocols.friends import FriendIndex
 from receval_nb.protocols.held_out import HeldOut
 from receval_nb.protocols.inputs import Queries, Train
@@ -68,7 +75,7 @@ class Split:
 
     def export(self, folder: PathLike) -> Path:
         """Write the split for another framework. docs/predictions.md describes the files."""
-        return export_split(located(folder), self.study, self._tables)
+        return export_split(located(folder), self.study, self._tables, attribute_table(self.data))
 
     def _tables(self) -> Tables:
         """Return an export's files. Under `refit`, "train" is for the first fit, and "refit" for the second."""
@@ -81,8 +88,9 @@ class Split:
 
     @cached_property
     def training_hash(self) -> str:
-        """A hash of all that a model trains on."""
-        return content_hash(*_training_content(self.train))
+        """A hash of all that a model trains on. It covers the attributes, which the fingerprint leaves out."""
+        attributes = [] if self.train.attributes is None else _arrays(self.train.attributes)
+        return content_hash(*_training_content(self.train), *attributes)
 
     @cached_property
     def validation_hash(self) -> str:
@@ -115,6 +123,7 @@ def training_data(data: Dataset, parts: Array, *, task: str, context: int | None
         context=context,
         categories=data.categories,
         item_features=data.item_features,
+        attributes=data.attributes,
         friend_index=FriendIndex(data.edges or Edges.none(), users, items, times, data.time_unit),
     )
 

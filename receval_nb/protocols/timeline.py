@@ -181,6 +181,7 @@ def _renumbered(data: Dataset, rows: Array) -> Dataset:
         parts=None if data.parts is None else data.parts[rows],
         edges=None if data.edges is None else _surviving(data.edges, has_user, user_code),
         categories=per_item(data.categories),
+        attributes=None if data.attributes is None else data.attributes.take(np.flatnonzero(has_item)),
         item_features=per_item(data.item_features),
         titles=None if data.titles is None else data.titles[has_item],
         columns=None if data.columns is None else data.columns.iloc[rows].reset_index(drop=True),

@@ -27,7 +27,19 @@ FORMAT = 3
 MANIFEST = "outcomes.json"
 #: Where a report's folder keeps the outcomes of its own results.
 OF_REPORT = "outcomes/main"
-_STORED = ("seed", "deterministic", "fingerprint", "curve", "epochs", "warnings", "seconds", "parameters", "provenance")
+_STORED = (
+    "seed",
+    "deterministic",
+    "fingerprint",
+    "curve",
+    "epochs",
+    "warnings",
+    "seconds",
+    "parameters",
+    "provenance",
+    "losses",
+    "scoring_seconds",
+)
 _LABELS = (
     "model",
     "key",

@@ -1,7 +1,7 @@
 """`Run`: what one model and seed made of each test query. Every reported number derives from runs."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -112,6 +112,10 @@ class Run:
     tried: tuple[Trial, ...] = ()
     #: The epoch of each value of `curve`, if they are not 1, 2, 3 and so on.
     epochs: tuple[int, ...] = ()
+    #: Each named loss of a network, as its mean in each epoch.
+    losses: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    #: How long scoring the test queries took.
+    scoring_seconds: float | None = None
     #: How long the fit took, and the number of its trained parameters, where these are known.
     seconds: float | None = None
     parameters: int | None = None

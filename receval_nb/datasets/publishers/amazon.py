@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.datasets.dataset import Dataset, Origin, build, with_categories
+from receval_nb.datasets.item_content import with_attributes
 from receval_nb.datasets.publishers import reczoo
 from receval_nb.io.big_csv import batches
 from receval_nb.io.columns import Role
@@ -55,12 +56,12 @@ def _read(file: File, folder: Folder, metadata: PathLike | None, release: str) -
     origin = Origin(f"Amazon {category.replace('_', ' ')}", sources=(file.source,))
     data = build(origin, table.ids("user"), table.ids("item"), read_times(table))
     if metadata:
-        return _add_categories(data, single_file(metadata))
+        return _add_metadata(data, single_file(metadata))
     # Metadata that was not asked for is used only if its name says that it belongs to these reviews.
     found = folder.around().all(_METADATA)
     matching = [each for each in found if each.stem.lower() in (f"meta_{category.lower()}", "metadata")]
     if matching:
-        return _add_categories(data, matching[0])
+        return _add_metadata(data, matching[0])
     note = f"Items have no categories: meta_{category} was not found, and the option metadata was not given."
     return replace(data, origin=origin.adding(notes=[note]))
 
@@ -93,15 +94,32 @@ def _ratings(file: File, release: str) -> InputTable:
     return InputTable(frame, str(file), file.source)
 
 
-def _add_categories(data: Dataset, file: File) -> Dataset:
+def _add_metadata(data: Dataset, file: File) -> Dataset:
     wanted = {item.encode() for item in data.item_ids}
     found = {}
     with file.open() as stream:
         for number, line in enumerate(stream, 1):
             if not wanted.isdisjoint(_ITEM.findall(line)):
                 record = _record(line, f"{file}, line {number}")
-                found[record.get("parent_asin") or record.get("asin")] = _category(record)
-    return with_categories(data, pd.Series(found, dtype=TEXT), file.source)
+                item = record.get("parent_asin") or record.get("asin")
+                found[item] = _category(record), str(record.get("title") or ""), _attributes(record)
+    table = pd.DataFrame(found.values(), index=list(found), columns=["category", "title", "attributes"])
+    data = with_categories(data, table["category"].astype(TEXT), file.source)
+    titles = table["title"].reindex(data.item_ids).fillna("")
+    data = replace(data, titles=pd.Index(titles.to_numpy(), dtype=TEXT) if (titles != "").any() else None)
+    return with_attributes(data, table["attributes"].explode().fillna("").astype(TEXT), str(file))
+
+
+def _attributes(record: dict[str, Any]) -> list[str]:
+    """Return every category on the item's paths, and its brand, as S3-Rec takes them."""
+    paths = record.get("categories") or record.get("category") or []
+    listed = [path if isinstance(path, list) else [path] for path in (paths if isinstance(paths, list) else [paths])]
+    brand = record.get("brand") or record.get("store")
+    return [
+        _category(record),
+        *(str(name) for path in listed for name in path),
+        *([f"brand: {brand}"] if brand else []),
+    ]
 
 
 def _record(line: bytes, where: str) -> dict[str, Any]:

@@ -47,6 +47,7 @@ class BERT4Rec(Transformer):
 
 class _Masked(Network):
     shifted = False
+    item_tables = ("tokens",)
 
     def __init__(self, options: BERT4Rec, train: Train) -> None:
         super().__init__()

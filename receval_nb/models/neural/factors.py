@@ -23,7 +23,7 @@ class BPR(Ranker):
 
     SEARCH: ClassVar[dict[str, Any]] = Ranker.SEARCH | {"width": [32, 64, 128]}
 
-    loss: str = "bpr"
+    loss: Any = "bpr"
 
     def build(self, train: Train) -> Network:
         return _Factors(self, train)
@@ -56,6 +56,7 @@ class _Factors(Network):
 
 class _Transitions(_Factors):
     shifted = True
+    item_tables = ("items", "previous")
 
     def __init__(self, options: Ranker, train: Train) -> None:
         super().__init__(options, train)

@@ -31,6 +31,7 @@ class SocialGraph(nn.Module):
         self.register_buffer("follower", as_tensor(drawn.owners))
         self.register_buffer("followed", as_tensor(drawn.flat))
         self._links: Pairs | None = None
+        self._on_host: list[Array] = []
         self.items_of = NeighbourSum(train.users, train.items, (train.n_users, train.n_items))
         self.users_of = NeighbourSum(train.items, train.users, (train.n_items, train.n_users))
         self.attend = nn.ModuleList(linear(width, 2, bias=False) for _ in range(_HOPS))
@@ -40,6 +41,7 @@ class SocialGraph(nn.Module):
 
     def train(self, mode: bool = True) -> "SocialGraph":
         self._links = None  # loaded weights bring another draw
+        self._on_host = []
         return super().train(mode)
 
     def forward(self, users: Tensor, items: Tensor, left_out: Array | None) -> tuple[Tensor, Tensor]:
@@ -65,7 +67,8 @@ class SocialGraph(nn.Module):
 
     def _heard(self, hop: int, users: Tensor, asked: Array | None) -> Tensor:
         """What each user, or each of the sorted ones `asked`, takes from their friends."""
-        follower, followed = (self.get_buffer(name).cpu().numpy() for name in ("follower", "followed"))
+        self._on_host = self._on_host or [self.get_buffer(name).cpu().numpy() for name in ("follower", "followed")]
+        follower, followed = self._on_host
         size = len(users if asked is None else asked)
         if asked is None:
             links = self._links = self._links or Pairs(follower, followed, (size, size), users.device)

@@ -14,7 +14,7 @@ from receval_nb.common.option_types import Amount, Count
 from receval_nb.common.references import reference
 from receval_nb.models.neural.social_graph import SocialGraph, grouped_softmax
 from receval_nb.nn.batches import Batch, Packing, query_times
-from receval_nb.nn.layers import Attention, Dropout, Network, embedding, linear, training_links, typical_gap
+from receval_nb.nn.layers import Attention, Dropout, Network, OwnLosses, embedding, linear, training_links, typical_gap
 from receval_nb.nn.ranker import Ranker
 from receval_nb.nn.sparse_pairs import Pairs
 from receval_nb.protocols.friends import FriendEvents
@@ -133,12 +133,17 @@ class _Excitation(Network):
     def forward(self, batch: Batch) -> Tensor:
         return self._encode(batch, *self.refined(None))[0]
 
-    def step(self, batch: Batch) -> tuple[Tensor, slice, Tensor, Tensor | float]:
+    def step(self, batch: Batch) -> tuple[Tensor, slice, Tensor, OwnLosses]:
         users, items = self.refined(batch)
         vectors, states = self._encode(batch, users, items)
         # A model that is told the next event's time has no gap left to predict.
         weight = self.options.process_weight * (self.options.time and self.train_data.query_time == "last")
-        return vectors, slice(None), items, weight * self._process_loss(batch, states) if weight else 0.0
+        return (
+            vectors,
+            slice(None),
+            items,
+            {"point process": weight * self._process_loss(batch, states)} if weight else {},
+        )
 
     def friend_input(self, batch: Batch) -> FriendEvents:
         """For each event, friends' training events from strictly before its query's time."""
