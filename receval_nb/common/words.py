@@ -1,5 +1,6 @@
 """Counts and lists as they are written in a sentence."""
 
+import re
 from collections.abc import Iterable
 
 
@@ -8,7 +9,7 @@ def count(number: int, noun: str) -> str:
     >>> count(1, "user"), count(1200, "test query")
     ('1 user', '1,200 test queries')
     """
-    plural = noun[:-1] + "ies" if noun.endswith("y") else noun + "s"
+    plural = noun[:-1] + "ies" if re.search("[^aeiou]y$", noun) else noun + "s"
     return f"{number:,} {noun if number == 1 else plural}"
 
 

@@ -94,8 +94,11 @@ def _future_with_rules(split: Split) -> Probe | str:
         return obstacle
     if split.train.task == "click":
         return "sequential rules are a ranking model"
-    honest = [RulesByTime(), RulesByTime(half_life=_HALF_LIVES[-1])]
-    return Probe(honest, [honest[0], *(RulesByTime(half_life=each, both_sides=True) for each in _HALF_LIVES[1:])], 10)
+    honest, exploiting = (
+        [RulesByTime(), *(RulesByTime(half_life=each, both_sides=both) for each in _HALF_LIVES[1:])]
+        for both in (False, True)
+    )
+    return Probe(honest, exploiting, reach=10)
 
 
 def _next_id(split: Split) -> Probe | str:

@@ -26,8 +26,7 @@ Criterion = Callable[[Tensor, Tensor, Array, Array], Tensor]
 _EVENTS = (256, 16_384)
 _PREFIXES = (64, 512)
 #: Up to this many training events for each item, data is sparse, and `standard` is as it stands below.
-_SPARSE = 25
-_VERY_DENSE = 150
+_SPARSE = 100
 RANKED_ON_HOST = ("cpu",)
 
 
@@ -83,10 +82,9 @@ class Ranker(NeuralModel):
         if density <= _SPARSE or self.preset != "standard" or not self.by_density or not self.CHOICES:
             return super().choices(train)
         excess = density / _SPARSE
-        schedule = {"epochs": max(round(self.epochs * excess**-0.4), 1), "steps": round(self.steps * excess**0.65)}
-        dropouts = (0.1, 0.3) if density > _VERY_DENSE else (0.3, 0.5)
+        schedule = {"epochs": max(round(self.epochs * excess**-0.9), 3), "steps": round(self.steps * excess**1.5)}
         settings = [
-            {"dropout": rate, **schedule} for rate in dict.fromkeys(min(rate, self.dropout) for rate in dropouts)
+            {"dropout": rate, **schedule} for rate in dict.fromkeys(min(rate, self.dropout) for rate in (0.1, 0.3))
         ]
         given = self.stated
         open_ones = [{name: value for name, value in each.items() if name not in given} for each in settings]

@@ -139,7 +139,7 @@ def checked_outcome(
 
 def batch_cautions(scorer: Scorer, queries: Queries) -> list[Caution]:
     """Refuse a ranking that follows the items of the batch's other queries. Warn of noise, and of other dependence."""
-    rows = np.unique(queries.users, return_index=True)[1]  # one query of each user
+    rows = len(queries) - 1 - np.unique(queries.users[::-1], return_index=True)[1]  # each user's newest query
     rows = rows[np.argsort(scramble(rows))][: np.clip(BLOCK_CELLS // queries.n_items, 4, _COMPANY)]
     return check_company(scorer, queries.take(np.sort(rows)))
 
