@@ -3,10 +3,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
+RECBOLE := envs/recbole
+RECBOLE_PINS := receval_nb/models/outside/recbole_files/requirements.txt
+
 BEAUTY ?= data/beauty/Beauty.txt
 PEERS := rectools[torch]==0.19.0 ranx==0.3.21 fuxictr==2.3.10
 
-.PHONY: report test quick pytest lowest lint api lab bench scale setup lock
+.PHONY: report test quick pytest lowest lint api lab bench scale recbole setup lock
 
 report: $(READY)
 	$(BIN)/receval run notebooks/demo.yml --out reports/demo
@@ -54,6 +57,15 @@ data/peers/ready: Makefile
 	done
 	touch $@
 
+recbole: $(RECBOLE)/ready
+
+# torch comes first, with the libraries that its build for this machine needs.
+$(RECBOLE)/ready: $(RECBOLE_PINS)
+	$(PYTHON) -m venv $(RECBOLE)
+	$(RECBOLE)/bin/python -m pip install --quiet "$$(grep '^torch==' requirements.lock)"
+	$(RECBOLE)/bin/python -m pip install --quiet --no-deps --requirement $(RECBOLE_PINS)
+	touch $@
+
 setup: $(READY)
 
 $(READY): requirements.lock pyproject.toml
@@ -63,7 +75,7 @@ $(READY): requirements.lock pyproject.toml
 	$(BIN)/python -m pip install --quiet --no-deps --editable .
 	touch $@
 
-# Needs uv. Pins that still fit pyproject.toml are kept; edit environment.yml to match any that move.
+# Needs uv. Pins that still fit pyproject.toml are kept.
 # torch's GPU libraries are left out: they differ between its builds, and each build pins its own.
 lock:
 	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \

@@ -28,6 +28,9 @@ if TYPE_CHECKING:  # for editors and type checkers
     from receval_nb.experiment.experiment import Experiment
     from receval_nb.experiment.model_check import check_model
     from receval_nb.experiment.single_steps import evaluate, fit, placebos, robustness, tune
+    from receval_nb.models.outside.command import Command
+    from receval_nb.models.outside.fixed_predictions import Predictions
+    from receval_nb.models.outside.recbole import RecBole
     from receval_nb.notebook.start import start
     from receval_nb.report import Report, verify
     from receval_nb.report.across.paper import across
@@ -36,6 +39,9 @@ _ON_FIRST_USE = {
     "Experiment": "experiment.experiment",
     "check_model": "experiment.model_check",
     **dict.fromkeys(("evaluate", "fit", "placebos", "robustness", "tune"), "experiment.single_steps"),
+    "Command": "models.outside.command",
+    "Predictions": "models.outside.fixed_predictions",
+    "RecBole": "models.outside.recbole",
     "start": "notebook.start",
     "Report": "report",
     "verify": "report",
@@ -44,6 +50,7 @@ _ON_FIRST_USE = {
 
 __all__ = [
     "Click",
+    "Command",
     "DataWarning",
     "Dataset",
     "Experiment",
@@ -51,7 +58,9 @@ __all__ = [
     "Model",
     "ModelInfo",
     "NextItem",
+    "Predictions",
     "Queries",
+    "RecBole",
     "Report",
     "Results",
     "Run",

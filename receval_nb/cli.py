@@ -1,7 +1,9 @@
 """The `receval` command."""
 
+import io
 import shlex
 import signal
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -45,6 +47,8 @@ class _PlainErrors(click.Group):
 @click.version_option(package_name="receval")
 def main() -> None:
     """Reproducible evaluation of sequential recommenders."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it lacks signs such as the minus
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 @main.command()
@@ -200,7 +204,7 @@ def _run(target: str, given: Mapping[str, Any], out: Path | None, kernel: Kernel
     statuses = run_plan(planned, chosen, kernel=kernel, say=lambda line: click.echo(line, err=True))
     for status in statuses:
         if status.summary:
-            click.echo(status.summary)
+            click.echo(status.summary.replace("−", "-"))
         for warning in status.warnings:
             click.echo(f"  Warning: {warning}")
     if planned.title is not None or statuses[0].state != "failed":

@@ -9,6 +9,8 @@ Question = Literal["rivals", "tuning", "training", "size", "leaks", "data", ""]
 
 #: The `kind` of the caution on a run that its limit of epochs stopped.
 AT_LIMIT = "stopped by the limit"
+#: The `kind` of a caution that only counts what was handled as asked, and so is no concern by itself.
+COUNTED = "counted"
 
 
 class Caution(str):

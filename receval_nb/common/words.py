@@ -1,6 +1,9 @@
 """Counts and lists as they are written in a sentence."""
 
 import re
+import shlex
+import subprocess
+import sys
 from collections.abc import Iterable
 
 
@@ -38,3 +41,8 @@ def several(names: Iterable[object], noun: str) -> str:
     """
     listed = list(names)
     return listing(listed) if len(listed) <= 8 else count(len(listed), noun)
+
+
+def shell_line(words: list[str]) -> str:
+    """Return a command as this machine's shell takes it: cmd.exe on Windows, and a POSIX shell elsewhere."""
+    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)

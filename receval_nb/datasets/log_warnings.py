@@ -12,6 +12,7 @@ from receval_nb.common.errors import InputError, examples
 from receval_nb.common.words import count, share
 from receval_nb.datasets.dataset import Dataset
 from receval_nb.io.columns import is_usual, key
+from receval_nb.io.id_kinds import stray_ids
 from receval_nb.io.ids import Coded
 from receval_nb.io.table import LABELS, InputTable
 from receval_nb.io.times import PER_SECOND, read_times
@@ -72,6 +73,8 @@ def about_ignored(log: InputTable, data: Dataset, settled: Collection[str]) -> I
 
 def about_values(data: Dataset) -> Iterator[str]:
     for role, codes, ids in (("user", data.users, data.user_ids), ("item", data.items, data.item_ids)):
+        if strays := stray_ids(ids[codes[:: -(-len(codes) // _ROWS)]].to_series()):
+            yield _doubt(f"The {role} ids include {strays}.", f"Check that the right column was read as the {role}.")
         sizes = np.bincount(codes, minlength=len(ids))
         typical = np.median(sizes[sizes > 0])
         is_odd = ids.str.fullmatch(_PLACEHOLDERS) & (sizes >= max(3 * typical, 5, 0.005 * len(codes)))

@@ -178,7 +178,7 @@ def _read_events(given: Described, roles: Mapping[str, Role]) -> InputTable:
     def as_sequences(text: TextFile, roles: Mapping[str, Role], given: Described) -> InputTable | None:
         if not are_sequences(text, roles, given):
             return None
-        table = read_sequences(text)
+        table = read_sequences(text, is_asked_for=given.layout == "sequences")
         table.refuse(
             table.frame["item"] == "", "user", "the user has no items", "Write `user item item ...`, or remove it."
         )

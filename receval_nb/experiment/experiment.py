@@ -21,7 +21,7 @@ from receval_nb.experiment.runner import Condition, Runner, checked_seeds
 from receval_nb.experiment.tuning import search as searched
 from receval_nb.experiment.workers import wanted_executor, with_one_thread
 from receval_nb.io.files import PathLike
-from receval_nb.models.lookup import Contender, listed, obstacle_of, resolve
+from receval_nb.models.lookup import Contender, is_fixed, listed, obstacle_of, resolve
 from receval_nb.protocols.click import Click
 from receval_nb.protocols.interface import Configurable, is_deterministic
 from receval_nb.protocols.next_item import NextItem
@@ -186,15 +186,16 @@ class Experiment:
         """The models named in `robustness`, under this protocol and under others that each change one choice."""
         if not (results := self._results_of_check("robustness")):
             return None
-        return Robustness(
-            results | other_splits.reweighted(results, self._protocols), self._other_splits["robustness"].skipped
-        )
+        skipped = self._other_splits["robustness"].skipped | self._fixed_among(self._checked["robustness"])
+        return Robustness(results | other_splits.reweighted(results, self._protocols), skipped)
 
     @property
     def placebos(self) -> Placebos | None:
         """The models named in `placebos`, with real inputs and with one signal destroyed."""
         results = self._results_of_check("placebos")
-        return Placebos(results, self._other_splits["placebos"].skipped) if results else None
+        if not results:
+            return None
+        return Placebos(results, self._other_splits["placebos"].skipped | self._fixed_among(self._checked["placebos"]))
 
     @property
     def convergence(self) -> Convergence | None:
@@ -208,7 +209,7 @@ class Experiment:
             return None
         experiments, skipped = self._experiments_by_period(self._periods)
         by_period = {name: each.results for name, each in experiments.items()}
-        return OverTime({other_splits.OWN: self.results, **by_period}, skipped)
+        return OverTime({other_splits.OWN: self.results, **by_period}, skipped | self._fixed_among(self.names))
 
     def over_time(self, n: int) -> Paper:
         """The study in `n` consecutive test periods of `test_share` each, with refit, as `rv.across` gives it.
@@ -216,7 +217,7 @@ class Experiment:
         Each period tunes and trains on its own past, so no model sees a later event.
         """
         experiments, skipped = self._experiments_by_period(n)
-        for name, why in skipped.items():
+        for name, why in (skipped | self._fixed_among(self.names)).items():
             warnings.warn(f"{name} is left out: {why}.", DataWarning, stacklevel=2)
         return across(experiments, title=f"{self.split.study.title} in {count(len(experiments), 'period')}")
 
@@ -230,10 +231,13 @@ class Experiment:
     def under(self, **changes: Any) -> Results:
         """All models under a protocol with these options changed, as for `Report.beside`."""
         name = ", ".join(f"{option}={value}" for option, value in changes.items())
-        other = Condition(name, other_splits.changed_split(self.data, self.split, changes), self.results.models)
+        fixed = self._fixed_among(self.results.models)
+        models = [model for model in self.results.models if model not in fixed]
+        other = Condition(name, other_splits.changed_split(self.data, self.split, changes), models)
         runner = self._current_runner()
         runner.run([other])
-        return runner.results(other.split, other.models, runner.failures([other]))
+        left_out = [Failure(model, None, why, name) for model, why in fixed.items()]
+        return runner.results(other.split, other.models, [*left_out, *runner.failures([other])])
 
     def model(self, name: Any, *, seed: int | None = None) -> Any:
         """A trained model: from the store, or else trained now. The default seed is the model's first.
@@ -282,6 +286,11 @@ class Experiment:
             require_choice(role, name, self.names)
         return [name for name in self.names if name in chosen]
 
+    def _fixed_among(self, names: Iterable[str]) -> dict[str, str]:
+        """Return those that are fixed predictions, each with the reason why it cannot take part in a check."""
+        fixed = [each.name for each in self._listed if is_fixed(each) and each.name in names]
+        return dict.fromkeys(fixed, "its predictions were made for the study's own split alone")
+
     def _current_runner(self) -> Runner:
         """Return the runner; or a new one, if a model's code, settings or files have changed."""
         if self._runner is None or not self._runner.is_current():
@@ -318,7 +327,8 @@ class Experiment:
             "trials": self._trials,
             "search": self._search,
         }
-        other = Experiment(self.data, split, self._listed, executor=self._executor or 1, progress=False, **shared)
+        models = [each for each in self._listed if not is_fixed(each)]
+        other = Experiment(self.data, split, models, executor=self._executor or 1, progress=False, **shared)
         other.focus = self.focus
         other._store = self._store
         other._progress = self._progress
@@ -357,7 +367,7 @@ class Experiment:
         counts = [
             len(self.seeds if each.seeds is None else checked_seeds(each.seeds))
             for each in made
-            if not is_deterministic(each.model)
+            if not is_deterministic(each.model) and not is_fixed(each)
         ]
         family = len(self.names) - 1
         if family and counts and min(counts) < seeds_for(family):
@@ -398,14 +408,16 @@ class Experiment:
         return Condition("", self.split, list(runner.contenders))
 
     def _check_conditions(self, runner: Runner, check: str) -> Sequence[Condition]:
-        models = [name for name in self._checked[check] if name in runner.contenders]
+        models = [name for name in self._checked[check] if name in runner.contenders and not self._fixed_among([name])]
         return [Condition(name, split, models) for name, split in self._other_splits[check].splits.items()]
 
     def _results_of_check(self, check: str) -> dict[str, Results]:
         """Return the results under each of a check's conditions; or nothing, if no model came through it."""
         if not self._checked[check]:
             return {}
-        models = [name for name in self.results.models if name in self._checked[check]]
+        models = [
+            name for name in self.results.models if name in self._checked[check] and not self._fixed_among([name])
+        ]
         runner = self._runner
         assert runner
         conditions = [each._replace(models=models) for each in self._check_conditions(runner, check)]

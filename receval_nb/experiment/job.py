@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from receval_nb.common.cautions import Caution, records_of
 from receval_nb.common.versions import revision, versions
 from receval_nb.io.files import content_hash
+from receval_nb.models.outside.outside_model import OutsideModel
 from receval_nb.protocols.interface import is_deterministic
 from receval_nb.protocols.split import Split
 from receval_nb.results.run import Run, run_label
@@ -55,6 +56,8 @@ class Job:
         return run_label(self.name, self.seed, is_deterministic(self.model))
 
     def do(self, tick: loop.Tick | None = None) -> Done:
+        if isinstance(self.model, OutsideModel):
+            return self._do_outside(self.model)
         slot = self.slot
         fit = self._fitted(tick)
         runs: dict[str, Run | Exception] = {}
@@ -79,6 +82,30 @@ class Job:
         seconds = fit.about["seconds"] + (time.monotonic() - started) / max(len(self.tested), 1)
         unsent = {key: each for place in (self.first_slot, slot) if place for key, each in place.entries.unsent.items()}
         return Done(runs, used, unsent, fit.was_loaded, fit, seconds)
+
+    def _do_outside(self, model: OutsideModel) -> Done:
+        """A program trains and predicts in one go, so it runs once for each split."""
+        runs: dict[str, Run | Exception] = {}
+        store = self.slot.entries.folder if self.slot else None
+        for split in self.tested:
+            started = time.monotonic()
+            try:
+                run = model.run(split, self.seed, store.with_name("logs") if store and store.is_dir() else None)
+            except Exception as error:  # the others still run
+                runs[split.fingerprint] = error
+                continue
+            hashes = {"code": self.identity.code, "settings": self.identity.settings} if self.identity else {}
+            runs[split.fingerprint] = run = replace(
+                run,
+                model=self.name,
+                seed=self.seed,
+                deterministic=model.deterministic,
+                seconds=time.monotonic() - started if model.can_run_again else None,
+                provenance={**run.provenance, **hashes, "scoring_code": scoring_hash()},
+            )
+            if self.slot:
+                self.slot.save_run(split, run, {}, listed=self.listed)
+        return Done(runs, {}, self.slot.entries.unsent if self.slot else {}, False, None)
 
     def _fitted(self, tick: loop.Tick | None) -> Fit:
         return self.fit or (self.slot and self.slot.load_fit(self.name, self.model, self.trained)) or self._train(tick)

@@ -4,6 +4,7 @@ import copy
 import re
 import sys
 import traceback
+import types
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
@@ -17,6 +18,7 @@ from receval_nb.experiment.job import Done, Job
 from receval_nb.experiment.progress import Progress
 from receval_nb.experiment.workers import spread
 from receval_nb.models.lookup import Contender
+from receval_nb.models.outside.outside_model import OutsideModel
 from receval_nb.protocols.interface import Configurable, info_of, is_deterministic
 from receval_nb.protocols.split import Split
 from receval_nb.report.anonymise import scrub
@@ -65,7 +67,7 @@ class Runner:
     ) -> None:
         self.split = split
         self.contenders = contenders
-        self.seeds = {name: _seeds_of(each, seeds) for name, each in contenders.items()}
+        self.seeds = {name: _seeds_of(each, seeds, split) for name, each in contenders.items()}
         #: What each failed run raised, by its split's fingerprint, its model and its seed.
         self.errors: dict[tuple[str, str, int], Exception] = {}
         #: Each model's first fit, if it is small and the store lacks it.
@@ -111,6 +113,8 @@ class Runner:
 
     def fit(self, name: str, seed: int) -> Any:
         """Return a trained model that is the caller's to change: it is never the one that the kit scores."""
+        if isinstance(self.contenders[name].model, OutsideModel):
+            raise InputError(f"{name} is trained outside the kit, which holds only its predictions.")
         done = (job := self._job(name, seed, self.split, [])).do()
         self._receive(job, done)
         assert done.fit
@@ -261,6 +265,7 @@ class Runner:
             "preset": str(getattr(model, "preset", "")),
             "reconstruction": getattr(model, "reconstruction", False) is True,
             "searchable": bool(getattr(model, "SEARCH", None)),
+            "is_outside": isinstance(model, OutsideModel),
             "variant_of": contender.variant_of,
             "choice": contender.choice,
             "tried": contender.tried,
@@ -282,14 +287,15 @@ def _training_of(split: Split) -> tuple[str, str]:
 def reason(error: Exception) -> str:
     """An error in one line, fit for a report."""
     said = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-    return scrub(" ".join(said.split()))[:500]
+    return scrub(" ".join(said.split()))[:900]
 
 
 def _plain_settings(model: Any) -> dict[str, Any]:
     """Return the model's plain options. Anything that might be a path is left out, for blind review."""
+    own = {**getattr(model, "__dict__", {}), **getattr(model, "module_options", {})}
     return {
-        name: value.__name__ if isinstance(value, type) else value
-        for name, value in [*getattr(model, "__dict__", {}).items(), *getattr(model, "module_options", {}).items()]
+        name: value.__name__ if isinstance(value, type | types.FunctionType) else value
+        for name, value in (model.options if isinstance(model, OutsideModel) else own).items()
         if not name.startswith("_") and _is_shown(value)
     }
 
@@ -301,13 +307,17 @@ def checked_seeds(seeds: Iterable[int]) -> list[int]:
     return listed
 
 
-def _seeds_of(contender: Contender, shared: Sequence[int]) -> Sequence[int]:
+def _seeds_of(contender: Contender, shared: Sequence[int], split: Split) -> Sequence[int]:
     seeds = shared if contender.seeds is None else checked_seeds(contender.seeds)
+    if isinstance(contender.model, OutsideModel):
+        seeds = contender.model.seeds_on(split, seeds)
     return seeds[:1] if is_deterministic(contender.model) else seeds
 
 
 def _is_shown(value: Any) -> bool:
-    return isinstance(value, type) or (_is_simple(value) and bool(re.fullmatch(r"[\w .,+'()\[\]-]{1,60}", repr(value))))
+    return isinstance(value, type | types.FunctionType) or (
+        _is_simple(value) and bool(re.fullmatch(r"[\w .,+'()\[\]-]{1,60}", repr(value)))
+    )
 
 
 def _is_simple(value: Any) -> bool:

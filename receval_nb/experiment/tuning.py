@@ -10,7 +10,7 @@ from receval_nb.common.errors import InputError, require_choice, require_int
 from receval_nb.experiment.choosing import Candidate, RunnerFor, best_trial, preset_choices, try_on_validation
 from receval_nb.experiment.search_space import Setting, Space, require_optuna
 from receval_nb.metrics.definitions import direction
-from receval_nb.models.lookup import Contender, made, maker
+from receval_nb.models.lookup import Contender, is_fixed, made, maker
 from receval_nb.protocols.interface import Configurable
 from receval_nb.protocols.split import Split
 from receval_nb.results import Tuning
@@ -42,6 +42,8 @@ def search(
         space = _default_space(each, task) if asked[each.name] == "default" else asked[each.name]
         if space or asked[each.name] not in (None, "default"):
             spaces[each.name] = space
+    if fixed := [each.name for each in given if each.name in spaces and is_fixed(each)]:
+        raise InputError(f"{fixed[0]} is a fixed set of predictions, and cannot be tuned. Remove its search.")
     _require_ready(split, given, spaces)
     require_optuna(trials)
     samplers = {name: Space(name, space, seed) for name, space in spaces.items()}

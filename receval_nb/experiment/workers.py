@@ -1,6 +1,7 @@
 """Doing jobs: here, in local processes, or on a Dask cluster. Workers need no shared disk."""
 
 import concurrent.futures
+import contextlib
 import importlib.util
 import os
 import signal
@@ -15,6 +16,7 @@ from functools import partial
 from typing import Any
 
 import cloudpickle
+import psutil
 from threadpoolctl import threadpool_limits
 
 from receval_nb.common.errors import InputError, require_int
@@ -22,6 +24,8 @@ from receval_nb.common.versions import versions
 from receval_nb.experiment.job import Done, Job
 from receval_nb.experiment.progress import Progress
 from receval_nb.io.files import study_folder
+from receval_nb.models.outside.outside_model import OutsideModel
+from receval_nb.models.outside.program import descendants, kill
 from receval_nb.protocols.split import Split
 from receval_nb.store.identity import kit_hash
 from receval_nb.store.packages import is_users
@@ -106,8 +110,9 @@ def _opened(executor: Any) -> Iterator[Any]:
 
 
 def _completed(jobs: list[Job], pool: Any) -> Iterator[tuple[Job, Any]]:
+    is_exported = any(isinstance(job.model, OutsideModel) for job in jobs)
     splits = {id(split): split for job in jobs for split in (job.trained, *job.tested)}
-    sent: dict[int, Any] = {key: _without_data(split) for key, split in splits.items()}
+    sent: dict[int, Any] = {key: split if is_exported else _without_data(split) for key, split in splits.items()}
     as_completed = concurrent.futures.as_completed
     options = {}
     if hasattr(pool, "scheduler_info"):
@@ -150,8 +155,12 @@ def _follow(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
+        # On Windows, a process keeps its parent's number after that has ended, so getppid cannot tell.
+        with contextlib.suppress(psutil.Error):
+            followed = psutil.Process(parent)
+            while followed.is_running() and followed.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.2)
+        kill(descendants(psutil.Process()))
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()

@@ -15,12 +15,14 @@ _USUAL = {
         "parentasin",
         "asin product productid movie movieid businessid videoid bookid trackid songid articleid artistid "
         "bookmarkid tagid gameid sku",
+        "sequenceitemids",
     ],
     "time": [
         "timestamp",
         "unixreviewtime sorttimestamp timestampms timems unixtime",
         "ts datetime eventtime createdat",
         "time date",
+        "sequencetimestamps",
     ],
     "label": ["label", "click clicked isclick"],
     "category": ["category categoryid cateid cate", "categories genre genres"],
@@ -38,7 +40,7 @@ _USUAL = {
     "relevance": ["relevance rel", "relevant isrelevant"],
     "listed": ["items itemids itemidlist itemlist recommendations recommended recs predictions labels groundtruth"],
     "history": ["itemidlist history itemhistory histitemid histitemids historyitemids historyitemid"],
-    "rating": ["rating ratings stars overall"],
+    "rating": ["rating ratings stars overall", "sequenceratings"],
     "title": ["title movietitle booktitle", "name itemname productname"],
     "model": ["model modelname algorithm method"],
     "seed": ["seed"],

@@ -10,6 +10,7 @@ from receval_nb.common.errors import InputError
 from receval_nb.io.columns import Role, candidates
 from receval_nb.io.delimited import find_header
 from receval_nb.io.formats import is_json
+from receval_nb.io.id_kinds import stray_ids
 from receval_nb.io.ids import TEXT
 from receval_nb.io.list_cells import PLACE
 from receval_nb.io.table import InputTable
@@ -46,10 +47,18 @@ def are_sequences(text: TextFile, roles: Mapping[str, Role], given: Described) -
     return True
 
 
-def read_sequences(text: TextFile) -> InputTable:
-    """A line without items gives one row, whose item is empty."""
+def read_sequences(text: TextFile, *, is_asked_for: bool = False) -> InputTable:
+    """A line without items gives one row, whose item is empty.
+
+    Almost any text can be read so. Unless this layout `is_asked_for`, what it yields must look like ids.
+    """
     cells = _lines(text).str.strip(",").str.split(r"[,\s]+" if "," in text.content else r"\s+", regex=True)
     frame = pd.DataFrame({"user": cells.str[0], "item": cells.str[1:]}).explode("item").fillna("").astype(TEXT)
+    if not is_asked_for and (strays := stray_ids(frame["item"]) or stray_ids(frame["user"])):
+        raise InputError(
+            f"{text.file} has no header, and as lines of `user item item ...` its ids would include {strays}. If it is "
+            "a table, add a header that names its columns. If those are ids, set layout='sequences'."
+        )
     note = f"{text.file.name} was read as lines of `user item item ...`."
     frame[PLACE] = frame.groupby("user").cumcount() + 1
     return InputTable(frame, str(text.file), text.file.source, notes=[*text.notes, note])

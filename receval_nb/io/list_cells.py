@@ -13,6 +13,7 @@ from receval_nb.io.table import InputTable
 #: The role of each item's place in its list, from 1.
 PLACE = "place"
 _ENTRY = r"""'([^']*)'|"([^"]*)"|([^\s,\[\]'"]+)"""
+_ID = r"[\w.-]*\d[\w.-]*"
 _SAMPLE = 10_000
 
 
@@ -38,13 +39,16 @@ def spread(table: InputTable, *, spaces: bool | None) -> InputTable:
     words: so `The Matrix` and `SKU 7` stay whole.
     """
     items = entries(table, "item", spaces=spaces)
+    mark = "" if items is not None or spaces is False else _joining_mark(table)
+    if mark:
+        items = table.text("item").str.split(mark)
     if items is None:
         return table
     lengths = items.map(len).to_numpy()
     rows = table.take(np.repeat(np.arange(len(table)), lengths))
     columns = {"item": items}
     for role in ("time", "score", "rank", "relevance", "label", "rating"):
-        if role in table and (own := entries(table, role, spaces=None if role != "score" else True)) is not None:
+        if role in table and (own := _lists_beside(table, role, mark)) is not None:
             remedy = "Give one for each item."
             table.refuse(own.map(len) != lengths, role, f"the list of {role}s is not as long as that of items", remedy)
             columns[role] = own
@@ -52,6 +56,30 @@ def spread(table: InputTable, *, spaces: bool | None) -> InputTable:
     places = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths) + 1
     note = f"{table.source.name}: each cell of {table.named.get('item', 'items')!r} was read as a list of items."
     return replace(rows, frame=rows.frame.assign(**flat, **{PLACE: places}), notes=[*table.notes, note])
+
+
+def _joining_mark(table: InputTable) -> str:
+    """Return the comma, semicolon or bar that joins several ids in the cells of items, or nothing.
+
+    Each id must have a digit, so titles stay whole. A pair may be one id in two parts, and "1,234" a number.
+    """
+    if table.frame["item"].dtype.kind != "O":
+        return ""
+    cells = replace(table, frame=table.frame.head(_SAMPLE)).text("item")
+    is_named_so = bool(re.search("seq|list|ids$|items$", table.named.get("item", "").lower()))
+    for mark in ",;|":
+        sizes = cells.str.count(re.escape(mark)) + 1
+        is_joined = sizes.max() > 1 and cells.str.fullmatch(rf"{_ID}(\{mark} ?{_ID})*").all()
+        is_grouped = mark == "," and cells.str.fullmatch(r"\d{1,3}(,\d{3})*").all() and sizes.max() <= 4
+        if is_joined and (is_named_so or (sizes.max() > 2 and not is_grouped and (mark == "," or sizes.nunique() > 1))):
+            return mark
+    return ""
+
+
+def _lists_beside(table: InputTable, role: str, mark: str) -> pd.Series | None:
+    if mark and (cells := table.text(role)).str.contains(mark, regex=False).any():
+        return cells.str.split(mark)
+    return entries(table, role, spaces=None if role != "score" else True)
 
 
 def entries(table: InputTable, role: str, *, spaces: bool | None) -> pd.Series | None:

@@ -95,7 +95,7 @@ METRICS = (
         "mrr", "MRR", ranking_metrics.mrr, "one over the place of the first held-out item, if that is in the top {k}"
     ),
     _of_ranks(
-        "hit", "Hit", ranking_metrics.hit, "the share of lists with a held-out item in their top {k}", usual=False
+        "hit", "HR", ranking_metrics.hit, "the share of lists with a held-out item in their top {k}", usual=False
     ),
     _of_ranks(
         "precision",
@@ -109,6 +109,20 @@ METRICS = (
         "MAP",
         ranking_metrics.average_precision,
         "the mean precision at each held-out item in the top {k}",
+        usual=False,
+    ),
+    _of_ranks(
+        "capped_recall",
+        "Capped recall",
+        ranking_metrics.capped_recall,
+        "the held-out items in the top {k}, as a share of as many as would fit there",
+        usual=False,
+    ),
+    _of_ranks(
+        "capped_map",
+        "Capped MAP",
+        ranking_metrics.capped_average_precision,
+        "the precision at each held-out item in the top {k}, summed, over as many as would fit there",
         usual=False,
     ),
     Metric(
@@ -154,6 +168,13 @@ def canonical(metric: str) -> str:
 def record(metric: str) -> Metric:
     """The record of a metric, which may be named with its cut-off."""
     return next(each for each in METRICS if each.name == canonical(metric).partition("@")[0])
+
+
+def meaning(metric: str) -> str:
+    """Return what a metric is, for a reader who does not know it."""
+    if metric == "mrr":
+        return "one over the place of the first held-out item"
+    return record(metric).meaning.format(k=metric.partition("@")[2])
 
 
 def label(metric: str) -> str:

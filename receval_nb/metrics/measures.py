@@ -15,6 +15,10 @@ from receval_nb.metrics.ranking_metrics import RECIPES
 _FORMAT_1 = {"ranking": ("recall", "ndcg", "mrr"), "click": ("auc", "gauc", "logloss")}
 
 
+#: The cut-off of "mrr", the one ranking metric that may have none.
+UNCUT = 2**31 - 1
+
+
 @dataclass(frozen=True, kw_only=True)
 class Measures:
     """
@@ -45,6 +49,8 @@ class Measures:
         if self.task == "ranking":
             object.__setattr__(self, "cutoffs", clean_cutoffs(self.cutoffs))
             usual = f"recall@{10 if 10 in self.cutoffs else self.cutoffs[0]}"
+            if asked in self._offered and (own := re.fullmatch(r"\w+@([1-9]\d*)", str(self.primary))):
+                object.__setattr__(self, "cutoffs", clean_cutoffs([*self.cutoffs, int(own[1])]))
         object.__setattr__(self, "primary", definitions.canonical(str(self.primary or usual)))
         require_choice("metric", self.primary, self.names)
 
@@ -58,13 +64,15 @@ class Measures:
     def names(self) -> list[str]:
         if self.task == "click":
             return list(self.families)
-        return [f"{family}@{k}" for k in self.cutoffs for family in self.families]
+        return [f"{family}@{k}" for k in self.cutoffs for family in self.families] + ["mrr"] * (self.primary == "mrr")
 
     def parse(self, metric: str) -> tuple[str, int]:
         """The metric's family and cut-off; the cut-off of a click metric is 0."""
         if self.task == "click":
             require_choice("metric", metric, self._offered)
             return metric, 0
+        if metric.lower() == "mrr":
+            return "mrr", UNCUT
         if not (match := re.fullmatch(rf"({'|'.join(self._offered)})@([1-9]\d*)", definitions.canonical(metric))):
             raise InputError(
                 f"{metric!r} is not a ranking metric. Write it like recall@10; there are {listing(self._offered)}."

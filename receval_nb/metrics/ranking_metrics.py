@@ -78,6 +78,29 @@ def average_precision(above: ArrayLike, tied: ArrayLike, *, k: int, query: Array
     return _per_query(np.bincount(owner[near], gained / size, len(targets)), targets)
 
 
+def capped_recall(above: ArrayLike, tied: ArrayLike, *, k: int, query: ArrayLike | None = None) -> Array:
+    """The targets in the top k, over the smaller of k and the number of targets. A list of k targets scores 1.
+
+    >>> capped_recall([0, 1, 5], [0, 0, 0], k=2, query=[0, 0, 0]).round(9).tolist()
+    [1.0]
+    """
+    return recall(above, tied, k=k, query=query) * _over_the_cap(above, k, query)
+
+
+def capped_average_precision(above: ArrayLike, tied: ArrayLike, *, k: int, query: ArrayLike | None = None) -> Array:
+    """As `average_precision`, but divided by the smaller of k and the number of targets, as Kaggle and RecBole do.
+
+    >>> capped_average_precision([0, 3, 9], [0, 0, 0], k=2, query=[0, 0, 0]).round(9).tolist()  # 1 / 2
+    [0.5]
+    """
+    return average_precision(above, tied, k=k, query=query) * _over_the_cap(above, k, query)
+
+
+def _over_the_cap(above: ArrayLike, k: int, query: ArrayLike | None) -> Array:
+    targets = np.ones(np.size(above)) if query is None else np.bincount(np.asarray(query, dtype=np.int64))
+    return np.maximum(targets / k, 1)
+
+
 def ndcg(
     above: ArrayLike,
     tied: ArrayLike,

@@ -22,6 +22,10 @@ from receval_nb.models.counting import (
 from receval_nb.models.grids import expand, is_grid
 from receval_nb.models.linear import EASE, SVD
 from receval_nb.models.neighbours import ItemKNN, SessionKNN
+from receval_nb.models.outside.command import Command
+from receval_nb.models.outside.fixed_predictions import Predictions
+from receval_nb.models.outside.outside_model import OutsideModel
+from receval_nb.models.outside.recbole import RecBole
 from receval_nb.protocols.inputs import Train
 from receval_nb.protocols.interface import Configurable, require_model
 from receval_nb.results.run import GridCell
@@ -67,6 +71,7 @@ _BACKBONES = {
     "sasrec": "click.sasrec:ClickSASRec",
 }
 NEURAL = {"ranking": _NEURAL_RANKERS, "click": _BACKBONES}
+_OUTSIDE: dict[str, Any] = {"command": Command, "recbole": RecBole, "predictions": Predictions}
 _RESERVED = ("name", "seeds", "variant_of", "optional")
 
 
@@ -125,7 +130,8 @@ def resolve(models: Any, task: str, neural: Mapping[str, Any] | None = None) -> 
 def made(contender: Contender, task: str, neural: Mapping[str, Any] | None) -> Contender:
     """Return the contender with a model object in place of its entry."""
     model = make_model(contender.model, task, neural)
-    require_model(contender.name, model)
+    if not isinstance(model, OutsideModel):
+        require_model(contender.name, model)
     reference = contender.model["model"] if isinstance(contender.model, Mapping) else contender.model
     return contender._replace(model=model, key=contender.key or _default_name(reference))
 
@@ -136,6 +142,12 @@ def obstacle_of(contender: Contender, train: Train) -> str:
     if not isinstance(entry.get("model"), str) or not hasattr(BUILT_IN[train.task].get(entry["model"]), "obstacle"):
         return ""
     return make_model({key: value for key, value in entry.items() if key != "search"}, train.task).obstacle(train)
+
+
+def is_fixed(contender: Contender) -> bool:
+    """Whether it is a set of predictions, which answers the study's own split alone."""
+    model = contender.model.get("model") if isinstance(contender.model, Mapping) else contender.model
+    return isinstance(model, OutsideModel) and not model.can_run_again
 
 
 def is_built_in(name: str) -> bool:
@@ -162,6 +174,7 @@ def listed(models: Any) -> list[Contender]:
 def _contender(entry: Any, cell: GridCell | None) -> Contender:
     if isinstance(entry, Contender):
         return entry
+    entry = _with_outside_model(entry)
     beside = entry if isinstance(entry, Mapping) else {}
     return Contender(
         entry,
@@ -171,6 +184,16 @@ def _contender(entry: Any, cell: GridCell | None) -> Contender:
         _default_name(entry),
         beside.get("optional") is True,
     )
+
+
+def _with_outside_model(entry: Any) -> Any:
+    """Turn an entry such as `{"recbole": "SRGNN", "epochs": 20}` into one that holds its model."""
+    kinds = [kind for kind in _OUTSIDE if isinstance(entry, Mapping) and kind in entry and "model" not in entry]
+    if not kinds:
+        return entry
+    ours = {name: entry[name] for name in ("seeds", "variant_of", "optional", "search") if name in entry}
+    options = {name: value for name, value in entry.items() if name not in (kinds[0], *ours)}
+    return {"model": _OUTSIDE[kinds[0]](entry[kinds[0]], **options), **ours}
 
 
 def make_model(entry: Any, task: str, neural: Mapping[str, Any] | None = None) -> Any:
@@ -187,6 +210,8 @@ def make_model(entry: Any, task: str, neural: Mapping[str, Any] | None = None) -
             if isinstance(found, type)
             else found.configured(neural or {}, options)
         )
+    if isinstance(found, OutsideModel):
+        return found.with_options(options)
     if not isinstance(reference, str):
         if options:
             raise InputError(f"Options cannot stand beside a model that is already made: {', '.join(options)}.")
@@ -220,7 +245,7 @@ def _default_name(entry: Any) -> str:
     if isinstance(entry, str):
         return entry.rpartition(":")[2]
     if not isinstance(entry, Mapping):
-        if isinstance(entry, Configurable) and not isinstance(entry, type):
+        if isinstance(entry, Configurable | OutsideModel) and not isinstance(entry, type):
             return entry.label
         return entry.__name__ if isinstance(entry, type) else type(entry).__name__
     # Options that may be paths stay out of the name, since names appear in reports.

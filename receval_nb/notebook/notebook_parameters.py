@@ -88,7 +88,13 @@ class Parameters:
         asked = [name for name in stated if name in changed or name in self._typed_in]
         if clashing := [name for name in asked if stated[name] != values[name]]:
             raise InputError(f"{listing(clashing)} is set among the parameters, and otherwise in this call. Keep one.")
-        return kind(**{name: value for name, value in values.items() if name in own} | stated)
+        options = {name: value for name, value in values.items() if name in own} | stated
+        if not (like := self._consult(["like"]).get("like")):
+            return kind(**options)
+        if kind is not NextItem:
+            raise InputError("like names a next-item protocol, and cannot apply to clicks. Leave it unset.")
+        is_chosen = {*changed, *self._typed_in, *(name for name in stated if stated[name] != values.get(name))}
+        return NextItem.like(like, **{name: value for name, value in options.items() if name in is_chosen})
 
     def data(self) -> Dataset:
         """The log at `events`, through `rv.read_log`; or, if `dataset` is a name, through `rv.load`."""

@@ -27,12 +27,12 @@ READING: dict[str, Any] = {
     **dict.fromkeys(("layout", "time_unit", "date_order"), "auto"),
     **dict.fromkeys(("encoding", "sep", "time_format", "items_file", "attributes", "item_features"), ""),
 }
-_PROTOCOLS = {kind.__name__: plain(asdict(kind())) for kind in (Click, NextItem)}
+_PROTOCOLS = {"Click": plain(asdict(Click())), "NextItem": plain(asdict(NextItem())) | {"like": ""}}
 #: The parameters that a notebook need not declare.
 OPTIONAL = READING | _PROTOCOLS["Click"] | _PROTOCOLS["NextItem"]
 
 _PATHS = (
-    r"events|friends|categories|attributes|item_features|candidates|metadata|cache|truth|predictions|reports"
+    r"events|friends|categories|attributes|item_features|candidates|codes|metadata|cache|truth|predictions|reports"
     r"|.*_(dir|file|path)"
 )
 _YAML = "tag:yaml.org,2002:"

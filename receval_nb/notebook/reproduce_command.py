@@ -3,11 +3,11 @@
 import ast
 import json
 import os
-import shlex
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path, PurePath
 from typing import Any
 
+from receval_nb.common.words import shell_line
 from receval_nb.experiment.workers import EXECUTOR_VARIABLE
 from receval_nb.notebook import cells, parameter_types
 from receval_nb.report.anonymise import scrub
@@ -54,7 +54,7 @@ def command_line(notebook: str | Path, changed: Mapping[str, Any], study: Path) 
             ]
     if os.environ.get(EXECUTOR_VARIABLE, "1") != "1":  # each run then has one thread, and sums round by that
         words += ["--jobs", "2"]
-    return shlex.join([*words, "--out", f"reports/{PurePath(words[2]).stem}"])
+    return shell_line([*words, "--out", f"reports/{PurePath(words[2]).stem}"])
 
 
 def _code(source: str) -> str:

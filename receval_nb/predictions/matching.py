@@ -14,12 +14,13 @@ from receval_nb.common.errors import InputError, examples, raise_all
 from receval_nb.common.words import count, share
 from receval_nb.io.ids import Coded, places
 from receval_nb.io.table import InputTable
+from receval_nb.predictions.generated_lists import REPEAT_REMEDY, WASTED
 from receval_nb.predictions.target_ranks import Lists, rank_lists
 from receval_nb.predictions.truth import Truth, query_keys
 from receval_nb.results.run import Clicks, Ranks
 
 
-class Predictions:
+class MatchedRows:
     """One run's rows, matched to the truth. All of its faults are raised together."""
 
     def __init__(self, table: InputTable, truth: Truth, *, ranks: str) -> None:
@@ -34,8 +35,9 @@ class Predictions:
         wanted += ["rank"] if by_position or not wanted else []
         numbers = {role: self._attempt(table.numbers, role) for role in wanted}
         rows = {role: coded or Coded.of(table.text(role)) for role, coded in ids.items()}
-        remedy = "Give each item once; tell seeds apart by their files or a seed column, and queries by a query column."
-        self._attempt(table.refuse, _repeated(rows), list(rows)[-1], "the item comes twice for one query", remedy)
+        self._attempt(
+            table.refuse, _repeated(rows), list(rows)[-1], "the item comes twice for one query", REPEAT_REMEDY
+        )
         if all(ids.values()):
             self._attempt(self._match, rows)
         if by_position and numbers["rank"] is not None:
@@ -90,10 +92,13 @@ class Predictions:
         items = rows.get("item") or wanted.take(np.argsort(truth.owners)[self._query])
 
         # Items keep the catalogue's numbers if there is one.
-        self._items = Coded.of(items.ids.append(wanted.ids)).ids if truth.items is None else truth.items
+        if truth.items is None:
+            self._items = Coded.of(items.ids.append(wanted.ids)).ids
+        else:
+            self._items = truth.items.append(items.ids[items.ids.str.startswith(WASTED)])
         self._item = items.places(self._items)
         self._wanted = pair_keys(truth.owners, wanted.places(self._items), len(self._items))
-        remedy = "Write the ids of items.csv, not a framework's own numbers or padding."
+        remedy = "Write the ids of items.csv, not a framework's own numbers or padding; or set invalid='miss'."
         self.table.refuse(
             known & (self._item < 0),
             "item" if "item" in self.table else "query",

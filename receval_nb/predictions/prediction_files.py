@@ -28,10 +28,12 @@ def read_predictions(given: Described, truth: Truth) -> InputTable:
             return _by_query(read_trec(text, {"user": 0, "item": 2, "score": 4}, 6), truth)
         if not are_sequences(text, roles, given):
             return None
-        table = read_sequences(text)
+        table = read_sequences(text, is_asked_for=given.layout == "sequences")
         return _by_query(table.take((table.frame["item"] != "").to_numpy()), truth)
 
     table = read_table(given, _ROLES, special)
+    if "query" in table:  # a program may predict the validation queries too
+        table = _without(table, f"{truth.study.fingerprint[:10]}-validation-")
     is_click = truth.study.measures.task == "click"
     if not is_click and "score" in table and "item" not in table and "listed" not in table:  # as Kaggle's `prediction`
         frame = table.frame.rename(columns={"score": "listed"})
@@ -54,6 +56,14 @@ def read_predictions(given: Described, truth: Truth) -> InputTable:
         ]
     )
     return table
+
+
+def _without(table: InputTable, prefix: str) -> InputTable:
+    """Drop the queries whose ids start so, unless they are all."""
+    if table.frame["query"].dtype.kind != "O":
+        return table
+    others = ~table.text("query").str.startswith(prefix).to_numpy()
+    return table.take(others) if others.any() and not others.all() else table
 
 
 def runs_in(table: InputTable, name: str) -> dict[str, dict[int | None, InputTable]]:

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -13,7 +14,8 @@ from receval_nb.common.versions import revision, versions
 from receval_nb.io.formats import Tabular
 from receval_nb.io.table import InputTable
 from receval_nb.io.table_spec import described, is_described
-from receval_nb.predictions.matching import Predictions
+from receval_nb.predictions.generated_lists import ListRules
+from receval_nb.predictions.matching import MatchedRows
 from receval_nb.predictions.prediction_files import read_predictions, runs_in
 from receval_nb.predictions.truth import Truth, read_truth
 from receval_nb.protocols.next_item import SAMPLING_MISLEADS
@@ -37,6 +39,9 @@ def score(
     ranks: str = "position",
     gains: str = "binary",
     sampled: bool = False,
+    codes: Any = None,
+    duplicates: str = "refuse",
+    invalid: str = "refuse",
 ) -> Results:
     """Score predictions that were made elsewhere. docs/predictions.md describes the files.
 
@@ -57,6 +62,10 @@ def score(
         In NDCG, every relevant item gains the same ("binary"), or its relevance ("graded").
     sampled
         The models ranked sampled candidates, not the catalogue. The report then says so.
+    codes
+        For lists of generated codes: a mapping, or a JSON file, from each item to its code. Items that share one tie.
+    duplicates, invalid
+        "first" keeps a repeated item's first place, and "miss" lets an unknown item hold its place and earn nothing.
     """
     if isinstance(predictions, Mapping) and not predictions:
         raise InputError("Give predictions by model, like {'mine': ['seed0.csv', 'seed1.csv'], 'theirs': 'run.csv'}.")
@@ -70,7 +79,8 @@ def score(
         raise InputError("gains='graded' needs a truth with a relevance column. Add one, or leave gains unset.")
     fixed = [deterministic] if isinstance(deterministic, str) else list(deterministic)
     tables, faults = _tables(answers, by_model, encoding)
-    runs = _runs(answers, tables, faults, fixed, ranks=ranks, complete=complete, graded=gains == "graded")
+    rules = ListRules.of(codes, duplicates, invalid).for_catalogue(answers)
+    runs = _runs(answers, tables, faults, fixed, rules, ranks=ranks, complete=complete, graded=gains == "graded")
     read = [table for own in tables.values() for table in own.values()]
     origin = replace(answers.study.origin, simulated=simulated or answers.study.origin.simulated).adding(
         sources=dict.fromkeys(source for table in read for source in table.sources),
@@ -101,9 +111,8 @@ def score(
     results = results.measured(**{name: value for name, value in changes.items() if value is not None and value != ""})
     for model in results.models:
         results.values(model, results.metrics[-1])  # an unsupported cut-off is refused now, not at first use
-    for run in runs:
-        for warning in run.warnings:
-            warnings.warn(f"{run.model}: {warning}", DataWarning, stacklevel=2)
+    for said in dict.fromkeys(f"{run.model}: {warning}" for run in runs for warning in run.warnings):
+        warnings.warn(said, DataWarning, stacklevel=2)
     return results
 
 
@@ -132,7 +141,14 @@ def _tables(truth: Truth, predictions: Mapping[Any, Any], encoding: str | None) 
 
 
 def _runs(
-    truth: Truth, tables: Tables, faults: list[str], deterministic: list[str], *, ranks: str, **options: bool
+    truth: Truth,
+    tables: Tables,
+    faults: list[str],
+    deterministic: list[str],
+    rules: ListRules,
+    *,
+    ranks: str,
+    **options: bool,
 ) -> list[Run]:
     runs = []
     for name in () if faults else deterministic:
@@ -140,10 +156,12 @@ def _runs(
     for name, by_seed in tables.items():
         if name in deterministic and len(by_seed) > 1:
             faults.append(f"Model {name!r} has {len(by_seed)} files or seeds. Give just one if it is deterministic.")
+        in_parts = _parts_of_one_run(list(by_seed.values()))
         whole_files = [table.source.sha256 for table in by_seed.values() if "seed" not in table]
         for seed, table in sorted(by_seed.items()):
             try:
-                read = Predictions(table, truth, ranks=ranks)
+                cleaned, counted = rules.apply(table, truth)
+                read = MatchedRows(cleaned, truth, ranks=ranks)
             except InputError as error:
                 faults += error.faults
                 continue
@@ -158,12 +176,32 @@ def _runs(
                     fingerprint=truth.study.fingerprint,
                     outcome=outcome,
                     description=table.source.name,
-                    warnings=tuple(read.warnings),
+                    warnings=(*in_parts, *counted, *read.warnings),
+                    is_outside=True,
                     provenance={"versions": versions(), "revision": revision()},
                 )
             )
     raise_all(faults)
     return runs
+
+
+def _parts_of_one_run(tables: list[InputTable]) -> list[Caution]:
+    """Warn if the files that were given as seeds each cover other queries."""
+    if len({table.name for table in tables}) < 2:
+        return []
+    asked = [set(table.text("query" if "query" in table else "user").unique()) for table in tables]
+    if len(set().union(*asked)) < 1.5 * max(map(len, asked)):
+        return []
+    first = Path(tables[0].name)
+    return [
+        Caution(
+            f"its {len(tables)} files cover different queries, so they look like parts of one run. As seeds, each "
+            "misses the others' queries.",
+            f"To join them, give one pattern, such as '{first.parent.name}/*{first.suffix}', in place of the list; "
+            "if a query comes in two parts, add duplicates='first'.",
+            "data",
+        )
+    ]
 
 
 def _doubts(truth: Truth, gains: str, sampled: bool) -> Iterator[str]:

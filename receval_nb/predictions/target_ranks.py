@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from receval_nb.common.arrays import Array, changes, contains, pair_keys, ranges
-from receval_nb.common.cautions import Caution
+from receval_nb.common.cautions import COUNTED, Caution
 from receval_nb.common.words import count, share
 from receval_nb.io.ids import places
 from receval_nb.metrics.ranking_metrics import UNRANKED
@@ -110,6 +110,7 @@ def rank_lists(
     if truth.items is not None and gaps is None:
         top[np.arange(TOP_ITEMS) < listed[:, None]] = lists.item[ranges(first, first + listed.clip(max=TOP_ITEMS))]
 
+        top[top >= len(truth.items)] = -1  # a wasted place
     # The longest lists are taken to be cut, and shorter ones to be all that the model had to offer.
     depth = None
     partial = (written > 0) & (listed != candidates)
@@ -117,23 +118,38 @@ def rank_lists(
         longest = int(reach.max())
         unanswered = truth.owners[row < 0]
         # Hiding shortens a cut list, and an unlisted target could lie anywhere past what is left of it.
-        depth = int((listed + reach - written)[unanswered[reach[unanswered] == longest]].min(initial=longest))
+        known_to = np.sort((listed + reach - written)[unanswered[reach[unanswered] == longest]])
+        depth = int(known_to[_harmless_misses(n_queries, int((row >= 0).sum())) :].min(initial=longest))
+        if undecided := int((known_to < depth).sum()):
+            fact = (
+                f"for {count(undecided, 'target')}, hiding seen items left a list of under {depth}, so the rank is "
+                f"unknown. Such a target counts as missed, which costs a metric {undecided / n_queries:.2g} at most."
+            )
+            warnings.append(Caution(fact, "Write longer lists, or leave seen items out of them.", "data", COUNTED))
         if gaps is None and (short := int((partial & (written < min(longest, TOP_ITEMS))).sum())):
             fact = f"{count(short, 'list')} are shorter than the others; what they leave out counts as missed."
             warnings.append(Caution(fact, question="data"))
     return Ranks(truth.owners, above, tied, candidates, top, depth), warnings
 
 
+def _harmless_misses(n_queries: int, hits: int) -> int:
+    """Return how many unknown ranks may count as misses: at most 1% of the queries, and half a standard error."""
+    return min(n_queries // 100, 1 + int(hits**0.5 / 2))
+
+
 def _visible(lists: Lists, truth: Truth, items: pd.Index, wanted: Array) -> tuple[Lists, Array]:
     """The rows that the split's rules let in, and each query's number of candidates, or -1."""
     n_queries, width = len(truth.queries), len(items)
+    catalogue = width if truth.items is None else len(truth.items)  # any further items only hold a place
     if (rule := truth.seen if truth.candidates is None else truth.candidates) is None:
-        return lists, np.full(n_queries, -1 if truth.items is None else width)
+        return lists, np.full(n_queries, -1 if truth.items is None else catalogue)
     named = pair_keys(places(query_keys(rule), query_keys(truth.queries)), places(rule["item"], items), width)
     named = np.setdiff1d(named, wanted) if truth.candidates is None else np.sort(named)
     among = contains(named, pair_keys(lists.query, lists.item, width))
     sizes = np.bincount(named // width, minlength=n_queries)
-    return (lists.take(~among), width - sizes) if truth.candidates is None else (lists.take(among), sizes)
+    if truth.candidates is None:
+        return lists.take(~among), catalogue - sizes
+    return lists.take(among | (lists.item >= catalogue)), sizes
 
 
 def _find(wanted: Array, lists: Lists, width: int) -> Array:

@@ -23,7 +23,7 @@ from receval_nb.io.table import LABELS, InputTable
 from receval_nb.io.table_spec import Described, described
 from receval_nb.io.text import TextFile
 from receval_nb.metrics.measures import Measures
-from receval_nb.protocols.export import MANIFEST, held_out_tables, item_table, open_export
+from receval_nb.protocols.export import MANIFEST, TEST_ANSWERS, held_out_tables, item_table, open_export
 from receval_nb.protocols.split import Split
 from receval_nb.protocols.study import Study
 
@@ -67,6 +67,8 @@ def read_truth(given: Split | Tabular, *, encoding: str | None = None) -> Truth:
         folder = path.parent if path.name == MANIFEST else path
         if (folder / MANIFEST).exists() or (folder / "test_queries.csv").exists():
             study = open_export(folder)
+            if not (folder / TEST_ANSWERS).exists():
+                raise InputError(f"{folder} was exported without its test answers. Give the split itself as the truth.")
             files = [
                 file for pattern in ("test_*.csv", "items.csv", "answers/test.csv") for file in folder.glob(pattern)
             ]
@@ -94,7 +96,7 @@ def read_truth(given: Split | Tabular, *, encoding: str | None = None) -> Truth:
 def _special(text: TextFile, roles: Mapping[str, Role], given: Described) -> InputTable | None:
     if is_trec(text, _QRELS_LINE, given):
         return read_trec(text, {"user": 0, "item": 2, "relevance": 3}, 4)
-    return read_sequences(text) if are_sequences(text, roles, given) else None
+    return read_sequences(text, is_asked_for=given.layout == "sequences") if are_sequences(text, roles, given) else None
 
 
 def with_items(table: InputTable, lists: bool | None) -> InputTable:

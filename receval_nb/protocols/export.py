@@ -21,14 +21,18 @@ from receval_nb.protocols.study import Study
 
 FORMAT = 3
 MANIFEST = "split.json"
+TEST_ANSWERS = "answers/test.csv"
 
 Tables = dict[str, pd.DataFrame]
 
 
-def export_split(folder: Path, study: Study, make_tables: Callable[[], Tables], attributes: Tables) -> Path:
+def export_split(
+    folder: Path, study: Study, make_tables: Callable[[], Tables], attributes: Tables, *, test_answers: bool
+) -> Path:
     """Write into a new or empty folder, or over an unchanged export of the same split."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         is_same = (folder / MANIFEST).exists() and _identity(open_export(folder)) == _identity(study)
+        is_same = is_same and (folder / TEST_ANSWERS).exists() == test_answers
         # The fingerprint leaves the attributes out.
         if is_same and all(_is_absent_or_equal(folder / name, table) for name, table in attributes.items()):
             return folder

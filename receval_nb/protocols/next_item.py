@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError, require_choice, require_flag
 from receval_nb.common.words import count, share
 from receval_nb.datasets.dataset import TEST, VALIDATION, Dataset, Origin
+from receval_nb.io.columns import is_usual
 from receval_nb.metrics.measures import Measures, clean_cutoffs
 from receval_nb.protocols.audit import target_facts
 from receval_nb.protocols.held_out import HeldOut
@@ -21,6 +22,35 @@ from receval_nb.protocols.split import Split, assemble, training_data
 from receval_nb.protocols.timeline import Timeline, run_starts
 
 SAMPLING_MISLEADS = "They are far higher than full-ranking scores, and can put models in another order."
+_S3REC: dict[str, Any] = {
+    "ties": "file",
+    "repeats": "spare",
+    "context": 50,
+    "cutoffs": (5, 10, 20),
+    "metric": "ndcg@10",
+}
+#: Each was confirmed from its authors' code.
+NAMED: dict[str, dict[str, Any]] = {
+    "s3rec": _S3REC,
+    "bsarec": _S3REC,
+    "recbole": {
+        "min_user_events": 1,
+        "min_item_events": 1,
+        "ties": "file",
+        "float32_times": True,
+        "hide_seen": False,
+        "context": 50,
+        "cutoffs": (10,),
+    },
+    "time_to_split": {
+        "holdout": "time",
+        "filter_on": "all",
+        "validation_share": 0.09,
+        "ties": "file",
+        "repeats": "spare",
+        "metric": "ndcg@10",
+    },
+}
 _TIME_TOLD = Caution(
     "Models were told the time of the event to predict. That helps those that use it, so these scores cannot be "
     "compared with ones made without it.",
@@ -87,6 +117,15 @@ class NextItem(Protocol):
         if self.sampling != "uniform" and not self.negatives:
             raise InputError(f"sampling={self.sampling!r} has no effect unless negatives is set, for example to 100.")
 
+    @classmethod
+    def like(cls, name: str, **changes: Any) -> Self:
+        """The protocol of a paper or a library, with any `changes`: "s3rec", "bsarec", "recbole" or "time_to_split".
+
+        docs/method.md gives each one's options and source, and what still differs.
+        """
+        require_choice("like", name, list(NAMED))
+        return cls(**NAMED[name] | changes)
+
     def measures(self) -> Measures:
         """The metrics, and their definitions."""
         return Measures(task="ranking", cutoffs=tuple(self.cutoffs), primary=self.metric, recipe=self.recipe)
@@ -120,7 +159,7 @@ class NextItem(Protocol):
         if not len(test):
             raise InputError("Every test target repeats an item that is hidden as seen. Set hide_seen to False.")
         facts = _facts(line, parts, train, spans[TEST]) | {"dropped_queries": len(spans[TEST]) - len(test)}
-        origin = settled._with_remarks(origin, facts, line)
+        origin = settled._with_remarks(origin, facts, line, is_joined=spans[TEST].lengths.max() > 1)
         first_fit = self.but(refit=False).split(data) if self.refit else None
         return assemble(settled, line, train, validation, test, first_fit, parts=parts, origin=origin, facts=facts)
 
@@ -219,7 +258,7 @@ class NextItem(Protocol):
         )
         return HeldOut(_among(queries, targets, drawn), targets, spared=spared)
 
-    def _with_remarks(self, origin: Origin, facts: dict[str, float], line: Timeline) -> Origin:
+    def _with_remarks(self, origin: Origin, facts: dict[str, float], line: Timeline, *, is_joined: bool) -> Origin:
         notes: list[str] = []
         alarms: list[str] = []
 
@@ -235,6 +274,10 @@ class NextItem(Protocol):
             alarms.append(
                 Caution(f"{unscored} could not be scored, because the user has no earlier event.", "", "data")
             )
+        has_histories = line.data.columns is not None and any(is_usual(name, "history") for name in line.data.columns)
+        if has_histories and self.holdout == "given" and self.targets == "auto" and is_joined:
+            fact = "Each test row has a history of its own, but all of a user's test rows were joined into one query."
+            alarms.append(Caution(fact, "To make each row a query, set targets='all'.", "data"))
         if self.query_time == "target":
             alarms.append(_TIME_TOLD)
         if self.negatives or self.candidates is not None:

@@ -36,6 +36,7 @@ class Protocol(ABC):
     test_until: Any = None
     gap: Any = None
     refit: bool = False
+    float32_times: bool = False
     filter_on: str = "training"
     context: int | None = None
     negatives: int | None = None
@@ -48,6 +49,7 @@ class Protocol(ABC):
         require_choice("ties", self.ties, ("shuffle", "file", "group"))
         require_choice("filter_on", self.filter_on, ("training", "all"))
         require_flag("refit", self.refit)
+        require_flag("float32_times", self.float32_times)
         for name in ("test_from", "test_until"):
             object.__setattr__(self, name, clean_time(getattr(self, name), name))
         object.__setattr__(self, "gap", clean_gap(self.gap))
@@ -163,6 +165,7 @@ class Protocol(ABC):
             filtering=self.filtering,
             ties=self.ties,
             seed=self.seed,
+            float32_times=self.float32_times,
             labelled=labelled,
             periods=periods if self.holdout == "time" else None,
         )
@@ -199,7 +202,8 @@ class Protocol(ABC):
             "group": "stay on one side of the split and are predicted together",
         }[self.ties]
         ties = "The data has no times; its own order is kept." if timeless else f"Events that share a time {rule}."
-        return f"Rows that repeat a user, item and time are dropped. {self._describe_filter()} {ties}"
+        rounded = "Times are rounded to float32, as RecBole holds them. " * self.float32_times
+        return f"Rows that repeat a user, item and time are dropped. {self._describe_filter()} {rounded}{ties}"
 
     def _describe_time_split(self, *, keeps_new_items: bool = False) -> str:
         validation = f"{self.validation_share * 100:g}%"

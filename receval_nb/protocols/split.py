@@ -1,7 +1,7 @@
 """`Split`: training data, held-out queries with their answers, and a fingerprint of them all."""
 
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from receval_nb.datasets.graph import Edges
 from receval_nb.io.files import PathLike, content_hash, located
 from receval_nb.protocols.audit import Audit, audit, caution_of
 from receval_nb.protocols.export import (
+    TEST_ANSWERS,
     Tables,
     attribute_table,
     event_tables,
@@ -31,7 +32,7 @@ from receval_nb.protocols.study import Study
 from receval_nb.protocols.timeline import Timeline
 
 #: A study records these only if they are set, so that its protocol equals that of a study stored before they existed.
-_LATER_OPTIONS = ("refit", "gap", "test_until")
+_LATER_OPTIONS = ("refit", "gap", "test_until", "float32_times")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,18 +74,23 @@ class Split:
         """Checks for leaks and artefacts: check, status, share, found, advice. docs/checks.md explains them."""
         return Audit(self.study.audit)
 
-    def export(self, folder: PathLike) -> Path:
-        """Write the split for another framework. docs/predictions.md describes the files."""
-        return export_split(located(folder), self.study, self._tables, attribute_table(self.data))
+    def export(self, folder: PathLike, *, test_answers: bool = True) -> Path:
+        """Write the split for another framework. docs/predictions.md describes the files.
 
-    def _tables(self) -> Tables:
+        Without `test_answers`, a program cannot read them, and `rv.score` needs the split itself.
+        """
+        tables = partial(self._tables, test_answers=test_answers)
+        return export_split(located(folder), self.study, tables, attribute_table(self.data), test_answers=test_answers)
+
+    def _tables(self, *, test_answers: bool) -> Tables:
         """Return an export's files. Under `refit`, "train" is for the first fit, and "refit" for the second."""
         first = self.for_choosing
         tables = event_tables("train", first.train) | side_tables(self.data, self.train)
         if self.first_fit:
             tables |= event_tables("refit", self.train)
         tables |= held_out_tables("validation", first.validation, first.train, self.fingerprint)
-        return tables | held_out_tables("test", self.test, self.train, self.fingerprint)
+        tables |= held_out_tables("test", self.test, self.train, self.fingerprint)
+        return {name: table for name, table in tables.items() if test_answers or name != TEST_ANSWERS}
 
     @cached_property
     def training_hash(self) -> str:

@@ -75,6 +75,7 @@ def arrange(
     filtering: str,
     ties: str,
     seed: int,
+    float32_times: bool,
     labelled: bool,
     periods: Periods | None,
 ) -> Timeline:
@@ -94,6 +95,8 @@ def arrange(
             rows = counted(rows[data.labels], "Clicked rows only")
         repeated = _repeated(data.items[rows], data.times[rows], parts[rows], data.users[rows])
         rows = counted(rows[~repeated], "Without repeated rows")
+    if float32_times:
+        data = replace(data, times=data.times.astype(np.float32).astype(np.int64))
     if periods and not (kept := periods.are_before_the_end(data.times[rows], data.time_unit)).all():
         rows = counted(rows[kept], f"Before {periods.test_until}")
     filtered = min_user > 1 or min_item > 1

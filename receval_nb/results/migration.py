@@ -88,7 +88,8 @@ def _model_labels(description: str) -> dict[str, Any]:
     cited += [source for encoding, source in _ENCODINGS.items() if key and settings.get("encoding") == encoding]
     info = ModelInfo(name, reference(*cited), is_strong_baseline=key in _STRONG)
     searchable = key in _SEARCHABLE or "rate_drop" in settings
-    return {"key": key, "settings": settings, "info": asdict(info), "tried": [], "searchable": searchable}
+    labels = {"key": key, "settings": settings, "info": asdict(info), "tried": [], "searchable": searchable}
+    return labels | {"is_outside": not description.endswith(")")}  # then it is a file's name
 
 
 def current_runs(runs: list[Run], folder: Path, stored_format: int) -> list[Run]:

@@ -48,6 +48,7 @@ _LABELS = (
     "preset",
     "reconstruction",
     "searchable",
+    "is_outside",
     "variant_of",
     "choice",
 )

@@ -154,7 +154,7 @@ class Results(Outcomes):
             other.user_ids[other.users]
         ):
             raise InputError("The two results cover different queries. Merge them first, and then choose the queries.")
-        traits = self.traits if other.traits else None
+        traits = self.traits or other.traits
         runs = _joined(self.runs, other.runs)
         failures = _unresolved([*self.failures, *other.failures], runs)
         return self._copy_with(runs=runs, cells=self.cells or other.cells, traits=traits, failures=failures)

@@ -104,6 +104,8 @@ class Run:
     reconstruction: bool = False
     #: Whether the model has a default search, and so options that are worth tuning.
     searchable: bool = False
+    #: Whether it was trained outside the kit, which then knows neither its tuning nor its training.
+    is_outside: bool = False
     cached: bool = field(default=False, compare=False)
     #: The model that this one is an ablation of, if that was declared.
     variant_of: str = ""

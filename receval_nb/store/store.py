@@ -25,7 +25,7 @@ QUICK_SECONDS = 5.0
 
 def scoring_hash() -> str:
     """Return a hash of all code between a model's scores and its outcome."""
-    return kit_hash("common/arrays.py", "scoring")
+    return kit_hash("common/arrays.py", "scoring", "predictions", "protocols/export.py")
 
 
 class Fit(NamedTuple):

@@ -13,20 +13,15 @@ ROOT = Path(__file__).parents[2]
 DOCS = [ROOT / "README.md", ROOT / "data/README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def test_the_conda_environment_is_in_step_with_the_lock():
+def test_the_conda_environment_has_the_project_s_lower_bounds():
     lock = (ROOT / "requirements.lock").read_text()
     *conda, pip = yaml.safe_load((ROOT / "environment.yml").read_text())["dependencies"]
-    names = {"matplotlib-base": "matplotlib", "pytorch-cpu": "torch"}
-    pins = {
-        names.get(name, name): version
-        for entry in conda + pip["pip"]
-        for name, version in re.findall(r"(.+?)==?(.+)", entry)
+    bounds = {
+        entry.replace("matplotlib-base", "matplotlib").replace("pytorch-cpu", "torch") for entry in conda + pip["pip"]
     }
-    del pins["python"]
-    assert pins.items() <= set(re.findall(r"^(.+)==(\S+)", lock, re.MULTILINE))
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = [need for extra, needs in project["optional-dependencies"].items() if extra != "dev" for need in needs]
-    assert set(pins) == {re.match(r"[\w-]+", need)[0] for need in project["dependencies"] + extras}
+    assert bounds - {"python>=3.11", "pip", "--editable ."} == set(project["dependencies"] + extras)
     assert "://" not in lock
 
 

@@ -60,7 +60,7 @@ class OneDataset:
         """Return the wanted metrics that suit its task; or, if none does, its usual two and its primary one."""
         if fitting := [metric for metric in wanted if record(metric).task == self.task]:
             return fitting
-        k = self.results.primary.partition("@")[2]
+        k = self.results.primary.partition("@")[2] or max(self.results.study.measures.cutoffs, default="")
         return list(dict.fromkeys([*([f"recall@{k}", f"ndcg@{k}"] if k else ["auc", "gauc"]), self.results.primary]))
 
     def scores(self, focus: str, metric: str) -> pd.DataFrame:

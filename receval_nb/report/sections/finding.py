@@ -8,7 +8,8 @@ import pandas as pd
 from receval_nb.common.cautions import Caution
 from receval_nb.common.words import count, listing
 from receval_nb.io.ids import TEXT
-from receval_nb.metrics.definitions import direction, record
+from receval_nb.metrics import definitions
+from receval_nb.metrics.definitions import direction
 from receval_nb.report.labels import metric_name, name_of, names_of, reconstructions, titled
 from receval_nb.report.plotting import interval_plot, look
 from receval_nb.report.request import Request
@@ -90,7 +91,7 @@ def _overview(request: Request) -> Figure:
     axes.tick_params(axis="y", labelsize=min(9.5, 62 * step))
     for label, model in zip(axes.get_yticklabels(), models, strict=True):
         label.set_fontweight("bold" if model == request.focus.model else "normal")
-    meaning = record(results.primary).meaning.format(k=results.primary.partition("@")[2])
+    meaning = definitions.meaning(results.primary)
     caption = (
         f"{name}{f' is {meaning}' if meaning else ''}. Lines are 95% intervals over "
         f"{count(len(results.user_ids), 'test user')} and over seeds, which are repeated trainings."

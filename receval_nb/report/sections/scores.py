@@ -125,7 +125,7 @@ def _score_table(request: Request, k: str, metrics: Sequence[str]) -> Table:
         "make it better. A dash marks a model without seeds."
     )
     caption += marks_explained(name_of(results, request.baseline)) if verdicts else ""
-    caption += (" Lower logloss is better." if not k else "") + reconstructions(results, results.models)
+    caption += (" Lower logloss is better." if "logloss" in metrics else "") + reconstructions(results, results.models)
     columns = [model_column(results), *map(scores_on, metrics), ("Seeds", seeds)]
     frame = summary[summary["metric"].isin(metrics)]
     return tabulate(f"scores_at_{k}" if k else "scores", caption, columns, frame, in_order_of_score(results))

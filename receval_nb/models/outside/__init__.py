@@ -1,0 +1,1 @@
+"""Models that are trained outside the kit: a program, a model of RecBole's, or files of predictions."""

@@ -1,0 +1,134 @@
+"""Lists as generative models write them: codes in place of items, repeats, and codes that name no item."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from receval_nb.common.arrays import Array, pair_keys
+from receval_nb.common.cautions import COUNTED, Caution
+from receval_nb.common.errors import InputError, examples, require_choice
+from receval_nb.common.words import count, share
+from receval_nb.io.sources import single_file
+from receval_nb.io.table import InputTable
+from receval_nb.predictions.truth import Truth
+
+#: The start of the made-up item that holds a place in a list and earns nothing.
+WASTED = "<wasted-"
+REPEAT_REMEDY = (
+    "Give each item once; tell seeds apart by their files or a seed column, and queries by a query column. To keep a "
+    "repeated item's first place, set duplicates='first'."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class ListRules:
+    """What `rv.score` was told of the lists. `items_of` has an entry for each item, indexed by its code."""
+
+    items_of: pd.Series | None
+    duplicates: str
+    invalid: str
+
+    @classmethod
+    def of(cls, codes: Any, duplicates: str, invalid: str) -> "ListRules":
+        require_choice("duplicates", duplicates, ("refuse", "first"))
+        require_choice("invalid", invalid, ("refuse", "miss"))
+        return cls(None if codes is None else _read_codes(codes), duplicates, invalid)
+
+    def apply(self, table: InputTable, truth: Truth) -> tuple[InputTable, list[Caution]]:
+        """Return the table with items for its codes and with its wasted places marked, and the share of each fault."""
+        if self.items_of is None and self.duplicates == self.invalid == "refuse":
+            return table, []
+        if truth.study.measures.task == "click":
+            raise InputError("codes, duplicates and invalid are for ranked lists, and this truth has labels.")
+        asked = [table.coded(role).codes for role in ("user", "query") if role in table]
+        rows = pd.DataFrame({"query": pair_keys(asked[0], asked[-1], int(asked[-1].max()) + 1)})
+        rows["place"] = table.numbers("rank") if "rank" in table else -table.numbers("score")
+        rows["entry"] = table.ids("item").to_numpy(object)
+        if self.items_of is not None:
+            rows["entry"] = _joined(rows["entry"])
+        facts = []
+        if self.duplicates == "first" and (copies := _copies_of_whole_lists(rows)).any():
+            facts.append(f"{count(rows['query'][copies].nunique(), 'list')} came twice, and counted once.")
+            table, rows = table.take(~copies), rows[~copies].reset_index(drop=True)
+        is_repeat = rows.sort_values("place", kind="stable").duplicated(["query", "entry"]).sort_index().to_numpy()
+        if self.duplicates == "refuse":
+            table.refuse(is_repeat, "item", "the item comes twice for one query", REPEAT_REMEDY)
+        is_invalid = self._invalid(table, truth, rows["entry"]) & ~is_repeat
+        for marked, what in ((is_repeat, "repeat an earlier one"), (is_invalid, "name no item")):
+            if marked.any():
+                facts.append(f"{share(int(marked.sum()), len(rows), 'entry')} {what}, and waste their place.")
+        is_wasted = is_repeat | is_invalid
+        wasted = rows[is_wasted].groupby("query").cumcount()
+        rows.loc[is_wasted, "entry"] = [f"{WASTED}{number}>" for number in wasted]
+        items = rows["entry"]
+        if self.items_of is not None:
+            shared = self.items_of.index.duplicated(keep=False)
+            if shared.any():
+                facts.append(f"{share(int(shared.sum()), len(shared), 'item')} share their code, and tie under it.")
+            items = rows.join(self.items_of.rename("item"), on="entry")["item"].fillna(items)
+        expanded = table.take(items.index.to_numpy())
+        frame = expanded.frame.assign(item=items.to_numpy(object))
+        return replace(expanded, frame=frame), [Caution(fact, question="data", kind=COUNTED) for fact in facts]
+
+    def _invalid(self, table: InputTable, truth: Truth, entries: pd.Series) -> Array:
+        known = truth.items if self.items_of is None else self.items_of.index
+        if known is None:
+            return np.zeros(len(entries), dtype=bool)
+        is_invalid = ~entries.isin(known).to_numpy()
+        if is_invalid.all():
+            raise InputError(
+                f"No entry of {table.name} names an item. It has {examples(entries.unique()[:3])}, and those that "
+                f"are known are like {examples(known[:3])}. Write both the same way."
+            )
+        if self.invalid == "refuse":
+            remedy = "Check the ids. To let such an entry hold its place and earn nothing, set invalid='miss'."
+            table.refuse(is_invalid, "item", "the entry names no item", remedy)
+        return is_invalid
+
+    def for_catalogue(self, truth: Truth) -> "ListRules":
+        """Return the rules without the codes of items that the split has filtered out."""
+        if self.items_of is None:
+            return self
+        if missing := set(truth.answers["item"]) - set(self.items_of):
+            raise InputError(
+                f"codes has no code for {count(len(missing), 'target item')}, such as {examples(sorted(missing))}. It "
+                f"names {examples(self.items_of[:3])}. Write the truth in item ids, and map each of them to its code."
+            )
+        return self if truth.items is None else replace(self, items_of=self.items_of[self.items_of.isin(truth.items)])
+
+
+def _copies_of_whole_lists(rows: pd.DataFrame) -> Array:
+    """Mark the second copy of a list, as distributed inference writes one to fill its last batch."""
+    has_twin = rows.duplicated(keep=False)
+    is_varied = rows.groupby("query")["entry"].transform("nunique") > 1
+    return (rows.duplicated() & has_twin.groupby(rows["query"]).transform("all") & is_varied).to_numpy()
+
+
+def _read_codes(given: Any) -> pd.Series:
+    """`given` maps each item to its code, or to the code's tokens; or is a JSON file of such a mapping."""
+    if isinstance(given, str | os.PathLike):
+        file = single_file(given)
+        try:
+            given = json.loads(file.read())
+        except ValueError as error:
+            raise InputError(f"{file} must be JSON that maps each item to its code ({error}).") from None
+    if not isinstance(given, Mapping | pd.Series) or not len(given):
+        raise InputError(
+            "codes must map each item to its code, like {'7': ['<a_1>', '<b_4>']}, or be such a JSON file."
+        )
+    codes = [
+        " ".join(map(str, code)) if isinstance(code, list | tuple | np.ndarray) else str(code)
+        for _, code in given.items()
+    ]
+    return pd.Series([str(item) for item, _ in given.items()], index=_joined(pd.Series(codes)).to_numpy(object))
+
+
+def _joined(codes: pd.Series) -> pd.Series:
+    """Tokens in angle brackets need nothing between them, and any others are parted by one space."""
+    parted = codes.str.replace(r"[\s,]+", " ", regex=True)
+    return parted.str.replace("> <", "><", regex=False).astype(object)
