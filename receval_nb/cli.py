@@ -18,8 +18,9 @@ from receval_nb.notebook.batch_plan import Kernel, plan
 from receval_nb.notebook.new_study import add_notebook, start_study
 from receval_nb.report import reopen
 from receval_nb.report.across.paper import across
+from receval_nb.report.checklist.answers import line_of
 from receval_nb.report.saved import verification
-from receval_nb.report.saved.folder import INDEX, PAGE
+from receval_nb.report.saved.folder import INDEX, PAGE, stored_results
 
 Pairs = tuple[tuple[str, str], ...]
 
@@ -142,8 +143,17 @@ def render(notebook: Path, out: Path | None) -> None:
 @click.option("--metric", "metrics", multiple=True, help="A metric of the main table. Repeat it, or write a,b.")
 @click.option("--spread", type=click.Choice(["sd", "interval"]), default="sd", show_default=True)
 @click.option("--title", default="")
+@click.option("--digits", type=click.IntRange(1, 10), help="The number of decimals in the tables.")
 @click.option("--out", type=click.Path(path_type=Path), default="reports/compare", show_default=True)
-def compare(folders: tuple[str, ...], focus: str, metrics: tuple[str, ...], spread: str, title: str, out: Path) -> None:
+def compare(
+    folders: tuple[str, ...],
+    focus: str,
+    metrics: tuple[str, ...],
+    spread: str,
+    title: str,
+    digits: int | None,
+    out: Path,
+) -> None:
     """Make the main table and one conclusion from several reports, or from a batch's folder."""
     pairs = [("", each) if Path(each).exists() else each.partition("=")[::2] for each in folders]
     studies: Any = folders
@@ -152,7 +162,7 @@ def compare(folders: tuple[str, ...], focus: str, metrics: tuple[str, ...], spre
         if len(studies) < len(folders):
             raise InputError("Two folders have the same name. Give each its own, as NAME=FOLDER.")
     chosen = [metric.strip() for each in metrics for metric in each.split(",")]
-    paper = across(studies, focus=focus, metrics=chosen, spread=spread, title=title)
+    paper = across(studies, focus=focus, metrics=chosen, spread=spread, title=title, digits=digits)
     paper.save(out)
     click.echo(f"{paper.conclusion()!r}\nReport: {out.absolute() / PAGE}")
 
@@ -161,12 +171,11 @@ def compare(folders: tuple[str, ...], focus: str, metrics: tuple[str, ...], spre
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--out", type=click.Path(path_type=Path), required=True, help="The folder for the new report.")
 @click.option("--no-ids", is_flag=True, help="Keep users' and items' ids out of the new outcomes.")
-def redraw(folder: Path, out: Path, no_ids: bool) -> None:
+@click.option("--compact", is_flag=True, help="Leave the top lists out, and hold click probabilities to 16 bits.")
+def redraw(folder: Path, out: Path, no_ids: bool, compact: bool) -> None:
     """Draw a report again from its outcomes, with today's test. It needs no data and no training."""
-    reopen(folder).save(out, ids=not no_ids)
-    click.echo(
-        f"Report: {out.absolute() / PAGE}\nIt lacks the figures on the data, and sections that a notebook added."
-    )
+    reopen(folder).save(out, ids=not no_ids and stored_results(folder).get("ids", True), compact=compact)
+    click.echo(f"Report: {out.absolute() / PAGE}")
 
 
 @main.command()
@@ -205,6 +214,8 @@ def _run(target: str, given: Mapping[str, Any], out: Path | None, kernel: Kernel
     for status in statuses:
         if status.summary:
             click.echo(status.summary.replace("−", "-"))
+        for row in status.checklist:
+            click.echo(f"  {line_of(row)}".replace("−", "-"))
         for warning in status.warnings:
             click.echo(f"  Warning: {warning}")
     if planned.title is not None or statuses[0].state != "failed":

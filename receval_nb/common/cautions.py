@@ -11,6 +11,8 @@ Question = Literal["rivals", "tuning", "training", "size", "leaks", "data", ""]
 AT_LIMIT = "stopped by the limit"
 #: The `kind` of a caution that only counts what was handled as asked, and so is no concern by itself.
 COUNTED = "counted"
+#: The `kind` of the caution on files that were given as two seeds and are one.
+SAME_SEEDS = "same seeds"
 
 
 class Caution(str):

@@ -16,7 +16,6 @@ from receval_nb.datasets.dataset import Dataset
 from receval_nb.experiment import choosing, other_splits, shortcuts
 from receval_nb.experiment.convergence import measure as measure_convergence
 from receval_nb.experiment.convergence import obstacle as convergence_obstacle
-from receval_nb.experiment.inspection import Inspection, inspect_user
 from receval_nb.experiment.runner import Condition, Runner, checked_seeds
 from receval_nb.experiment.tuning import search as searched
 from receval_nb.experiment.workers import wanted_executor, with_one_thread
@@ -30,6 +29,7 @@ from receval_nb.report.across.paper import Paper, across
 from receval_nb.report.report import Report, warn_of_absent_focus
 from receval_nb.results import Margin, Placebos, Results, Robustness, Shortcuts, Tuning, cautions
 from receval_nb.results.controls import Convergence, OverTime
+from receval_nb.results.inspection import Inspection, inspect_user
 from receval_nb.results.run import Failure
 from receval_nb.stats.intervals import ENOUGH_SEEDS
 from receval_nb.stats.sensitivity import seeds_for
@@ -263,11 +263,20 @@ class Experiment:
         return inspect_user(self.split, self.results, user, seed, k)
 
     def report(
-        self, *, baseline: str = "", margin: Margin = None, title: str = "", command: str = "", shortcuts: bool = True
+        self,
+        *,
+        baseline: str = "",
+        margin: Margin = None,
+        title: str = "",
+        command: str = "",
+        source: str = "",
+        shortcuts: bool = True,
     ) -> Report:
         """The report, with the verdict on `focus` and every check. The other arguments are those of `rv.Report`."""
         results = self.results
-        report = Report(results, self.split, baseline=baseline, margin=margin, title=title, command=command)
+        report = Report(
+            results, self.split, baseline=baseline, margin=margin, title=title, command=command, source=source
+        )
         if self.focus in (*results.models, *results.grid_columns):  # of any other, it has warned at the start
             report.focus(self.focus)
         report.robustness(self.robustness)

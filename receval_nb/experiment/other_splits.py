@@ -61,7 +61,7 @@ def period_splits(data: Dataset | None, split: Split, n: int) -> OtherSplits:
         raise InputError("Periods need the data. Give the experiment the Dataset that was split.")
     periods = OtherSplits({}, {})
     for number, protocol in enumerate(split.protocol._over_time(data, require_int("The number of periods", n, 1)), 1):
-        name = f"Period {number}, from {str(protocol.test_from).partition(' ')[0]}"
+        name = f"Period {number} (from {str(protocol.test_from).partition(' ')[0]})"
         try:
             periods.splits[name] = protocol.split(data)
         except InputError as error:

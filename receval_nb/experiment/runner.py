@@ -20,10 +20,12 @@ from receval_nb.experiment.workers import spread
 from receval_nb.models.lookup import Contender
 from receval_nb.models.outside.outside_model import OutsideModel
 from receval_nb.protocols.interface import Configurable, info_of, is_deterministic
+from receval_nb.protocols.item_vectors import content_vectors
 from receval_nb.protocols.split import Split
 from receval_nb.report.anonymise import scrub
 from receval_nb.results import Results, Traits
 from receval_nb.results.run import Failure, Run
+from receval_nb.results.top_lists import diversity
 from receval_nb.store import saved_models, tracing
 from receval_nb.store.identity import Identity, UnhashableError, identify
 from receval_nb.store.store import Fit, Shelf, Store
@@ -140,6 +142,9 @@ class Runner:
         failed = {failure.model for failure in failures}
         sound = [name for name in models if name not in failed]
         runs = [run for name in sound for run in self._labelled_runs(name, split)]
+        if split is self.split and self._listed and split.train.has_content and split.test.queries.candidates is None:
+            vectors = content_vectors(split.train)
+            runs = [replace(run, diversity=diversity(run, vectors)) for run in runs]
         return Results(
             split.study,
             split.test.queries.users,

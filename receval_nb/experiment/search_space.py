@@ -10,9 +10,9 @@ import numpy as np
 
 from receval_nb.common.arrays import Array
 from receval_nb.common.errors import InputError, examples
+from receval_nb.results.tuning import SPREAD_TRIALS
 
-#: This many settings are spread over the space. Later ones come from Optuna's TPE, in rounds that can run side by side.
-SPREAD = 16
+#: Guided settings come from Optuna's TPE in rounds of this many, which can run side by side.
 _ROUND = 4
 #: Two to this power is how many points of the Sobol sequence are looked at. A small space repeats itself long before.
 _POINTS = 10
@@ -48,9 +48,9 @@ class Space:
 
         done = len(self._drawn)
         points = list(qmc.Sobol(len(self._given), seed=self._seed).random_base2(_POINTS))
-        if SPREAD <= done < budget:
+        if SPREAD_TRIALS <= done < budget:
             points = [*self._guided_points(scores), *points]
-        wanted = min(budget, SPREAD if done < SPREAD else done + _ROUND)
+        wanted = min(budget, SPREAD_TRIALS if done < SPREAD_TRIALS else done + _ROUND)
         for point in points:
             setting = {name: _value(self._given[name], place) for name, place in zip(self._given, point, strict=True)}
             if len(self._drawn) < wanted and setting not in [*known, *(each for each, _ in self._drawn)]:
@@ -76,8 +76,10 @@ class Space:
 
 
 def require_optuna(trials: int) -> None:
-    if trials > SPREAD and importlib.util.find_spec("optuna") is None:
-        raise InputError(f'More than {SPREAD} trials need Optuna. In the project\'s folder, run: pip install ".[tune]"')
+    if trials > SPREAD_TRIALS and importlib.util.find_spec("optuna") is None:
+        raise InputError(
+            f'More than {SPREAD_TRIALS} trials need Optuna. In the project\'s folder, run: pip install ".[tune]"'
+        )
 
 
 def _require_range(given: Any) -> None:

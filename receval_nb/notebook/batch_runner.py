@@ -5,7 +5,7 @@ import logging
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,6 +41,7 @@ class Status:
     summary: str = ""
     simulated: bool = False
     warnings: tuple[str, ...] = ()
+    checklist: tuple[Mapping[str, str], ...] = ()
 
 
 def run_plan(plan: Plan, chosen: Sequence[Entry], *, kernel: Kernel, say: Callable[[str], object]) -> list[Status]:
@@ -73,7 +74,10 @@ def run_plan(plan: Plan, chosen: Sequence[Entry], *, kernel: Kernel, say: Callab
 def _status(entry: Entry) -> Status:
     if stored := folder.stored_results(entry.folder):
         state = "incomplete" if stored.get("failures") else "finished"
-        return Status(entry.name, state, stored["finding"], stored["dataset"]["simulated"], tuple(stored["warnings"]))
+        warnings, checklist = stored.get("own_warnings", stored["warnings"]), stored.get("checklist", ())
+        return Status(
+            entry.name, state, stored["finding"], stored["dataset"]["simulated"], tuple(warnings), tuple(checklist)
+        )
     for path in folder.error_files(entry.folder):
         return Status(entry.name, "failed", scrub(path.read_text(encoding="utf-8").removeprefix(folder.FAILED)))
     return Status(entry.name, "finished" if folder.is_page(entry.folder / folder.PAGE) else "not run")
@@ -91,7 +95,8 @@ def _write_index(plan: Plan, *, compared: bool = False) -> None:
             parts = [*(section.rendered for section in across(reports).sections), *parts]
         except InputError as error:
             parts.append(Section("main", "No main table", [scrub(str(error))], shown=1).rendered)
-    simulated = any(status.simulated for status in statuses)
+    kinds = {status.simulated for status in statuses if status.state in ("finished", "incomplete")}
+    simulated = "some" if len(kinds) > 1 else True in kinds
     folder.write_page(plan.folder / folder.INDEX, render_page(plan.title, parts, simulated=simulated))
 
 

@@ -4,7 +4,6 @@ The kit's sections go in a reader's order. The notebook's own prose and outputs 
 code, error streams, scripts, or cells tagged `guide`. A report that was saved without ids gets only their figures.
 """
 
-import re
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +12,9 @@ from bs4 import BeautifulSoup
 from nbconvert import HTMLExporter
 
 from receval_nb.common.errors import FailedRunsError, InputError
-from receval_nb.report.anonymise import scrub
 from receval_nb.report.contents import in_order
 from receval_nb.report.page import Rendered, render_page
-
-_ACTIVE = ["script", "link", "iframe", "object", "embed", "meta", "base", "form", "audio", "video", "source"]
+from receval_nb.report.saved.kept import inert
 
 
 def read_executed(path: Path) -> nbformat.NotebookNode:
@@ -89,7 +86,7 @@ def _own_sections(cells: list[Any]) -> tuple[str, list[Rendered]]:
         exclude_output_prompt=True,
         exclude_anchor_links=True,
     )
-    soup = _inert(BeautifulSoup(exporter.from_notebook_node(nbformat.v4.new_notebook(cells=cells))[0], "html.parser"))
+    soup = inert(BeautifulSoup(exporter.from_notebook_node(nbformat.v4.new_notebook(cells=cells))[0], "html.parser"))
     heading = soup.h1.extract().get_text() if soup.h1 else ""
     sections: list[tuple[str, list[str]]] = [("Background", [])]
     for block in soup.select(".text_cell_render > *, .output_subarea"):
@@ -100,22 +97,3 @@ def _own_sections(cells: list[Any]) -> tuple[str, list[Rendered]]:
     return heading, [
         Rendered("notes", title, f'<div class="rv">{"".join(blocks)}</div>') for title, blocks in sections if blocks
     ]
-
-
-def _inert(soup: BeautifulSoup) -> BeautifulSoup:
-    """Without anything that runs, loads from outside, or names this machine."""
-    for element in soup.find_all(_ACTIVE):
-        element.decompose()
-    for image in soup.find_all("img"):
-        if not str(image.get("src", "")).startswith("data:"):
-            image.replace_with(f"[An image that is not stored in the notebook: {image.get('alt', '')}]")
-    for element in soup.find_all(True):
-        element.attrs = {
-            key: value
-            for key, value in element.attrs.items()
-            if not re.match("on|srcset", key) and not (key == "href" and not re.match("https?:|#", str(value)))
-        }
-    for text in soup.find_all(string=True):
-        if text.parent and text.parent.name != "style" and (clean := scrub(str(text))) != text:
-            text.replace_with(clean)
-    return soup

@@ -13,7 +13,7 @@ from receval_nb.notebook import cells, parameter_types
 from receval_nb.report.anonymise import scrub
 
 #: They move no number.
-_LEFT_OUT = ("out_dir", "cache", "refresh", "about", "ids")
+_LEFT_OUT = ("out_dir", "cache", "refresh", "about", "ids", "source")
 
 
 def ran_as_written(notebook: Path, history: Sequence[str], names: Collection[str]) -> bool:

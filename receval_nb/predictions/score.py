@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from receval_nb.common.cautions import Caution
+from receval_nb.common.cautions import SAME_SEEDS, Caution
 from receval_nb.common.errors import DataWarning, InputError, raise_all, require_choice, require_flag
 from receval_nb.common.versions import revision, versions
 from receval_nb.io.formats import Tabular
@@ -167,7 +167,9 @@ def _runs(
                 continue
             outcome = read.outcome(**options)
             if whole_files.count(table.source.sha256) > 1:
-                read.warnings.append(Caution("two of its files are the same, and are not two seeds.", question="size"))
+                read.warnings.append(
+                    Caution("two of its files are the same, and are not two seeds.", question="size", kind=SAME_SEEDS)
+                )
             runs.append(
                 Run(
                     model=name,

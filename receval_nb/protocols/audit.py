@@ -17,7 +17,7 @@ from receval_nb.protocols.shared_options import Protocol
 #: Under this share, a fault is too rare to flag.
 _NOTABLE = 0.01
 #: From this share on, some faults become warnings.
-_MANY = 0.05
+MANY = 0.05
 _NO_TIMES = "The data has no times, only each user's order."
 _NO_GRAPH = "There is no friend graph."
 _FUTURE = "training events later than test events"
@@ -25,6 +25,8 @@ _SORTED_TIES = "ties that follow item-id order"
 _SHARED_ROWS = "rows shared between parts"
 _BACKWARDS = "held-out events before their input"
 _LATE_LINKS = "friendships undated or made after the query"
+REPEATS = "targets already in the history"
+COLD_TARGETS = "cold targets"
 #: The checks that are about leaks. The others are about the data.
 _LEAKS = (_FUTURE, _SORTED_TIES, _SHARED_ROWS, _BACKWARDS, _LATE_LINKS)
 
@@ -116,12 +118,12 @@ def _future(facts: Mapping[str, float]) -> Check:
 def _repeats(protocol: Any, facts: Mapping[str, float]) -> Check:
     value, some = _of_targets(facts, "repeated_targets")
     hidden = getattr(protocol, "hide_seen", False)
-    name = "targets already in the history"
+    name = REPEATS
     found = f"{some} repeat an item from the user's history"
     if hidden and protocol.repeats == "drop":
         advice = "With so many repeats, showing seen items suits this data better: set hide_seen to False."
         found += ", and are left out." if value else "."
-        return _check(name, value, found, advice if value >= _MANY else "", serious=value >= _MANY)
+        return _check(name, value, found, advice if value >= MANY else "", serious=value >= MANY)
     advice = (
         "Each stays in the ranking while the other seen items are hidden, so a model that favours seen items gets it "
         "for free. Set repeats to 'drop'; or, if repeats matter here, hide_seen to False."
@@ -144,7 +146,7 @@ def _tied(protocol: Protocol, data: Dataset, facts: Mapping[str, float]) -> Chec
         else "Which came first is unknown. ties='group' predicts them together."
     )
     return _check(
-        name, value, f"{some} share their time with the last input event.", advice, serious=by_file and value >= _MANY
+        name, value, f"{some} share their time with the last input event.", advice, serious=by_file and value >= MANY
     )
 
 
@@ -153,7 +155,8 @@ def _sorted_ties(protocol: Protocol, data: Dataset) -> Check:
     if data.time_unit == "position":
         return _skipped(name, _NO_TIMES)
     if protocol.ties != "file":
-        return _skipped(name, "Tied events are shuffled, so the file's order reaches no model.")
+        how = "grouped" if protocol.ties == "group" else "shuffled"
+        return _skipped(name, f"Tied events are {how}, so the file's order reaches no model.")
     tied = np.flatnonzero(~changes(data.users, data.times) & changes(data.items))
     if not len(tied):
         return Check(name, "clear", 0.0, "No two events of a user share a time.")
@@ -177,7 +180,7 @@ def _cold_users(facts: Mapping[str, float]) -> Check:
     cold, users = int(facts["cold_users"]), int(facts["test_users"])
     found = f"{share(cold, users, 'test user')} have no training event."
     advice = "Models that know users by id alone cannot serve them. See the scores by cold user."
-    return _check("cold users", cold / users, found, advice, serious=cold / users >= _MANY)
+    return _check("cold users", cold / users, found, advice, serious=cold / users >= MANY)
 
 
 def _cold(facts: Mapping[str, float]) -> Check:
@@ -188,10 +191,10 @@ def _cold(facts: Mapping[str, float]) -> Check:
             "training period's catalogue, and are left out."
         )
         advice = "The scores say nothing about new or rare items."
-        return _check("cold targets", events / held_out, found, advice, serious=events / held_out >= _MANY)
+        return _check(COLD_TARGETS, events / held_out, found, advice, serious=events / held_out >= MANY)
     value, some = _of_targets(facts, "cold_targets")
     advice = "Models that know items by id alone cannot find them. See the scores by item popularity."
-    return _check("cold targets", value, f"{some} never occur in training.", advice)
+    return _check(COLD_TARGETS, value, f"{some} never occur in training.", advice)
 
 
 def _supplied_parts(data: Dataset) -> list[Check]:

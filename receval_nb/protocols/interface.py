@@ -3,7 +3,7 @@
 import copy
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
 from receval_nb.common.errors import InputError
@@ -44,6 +44,8 @@ class ModelInfo:
     departures: Sequence[str] = ()
     #: Whether it is cheap, and yet known to rival networks. A study without such a rival gets a concern.
     is_strong_baseline: bool = False
+    #: For each option that an ablation may turn off, what that part is, like "the attention to friends' events".
+    parts: Mapping[str, str] = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
         departures = [self.departures] if isinstance(self.departures, str) else self.departures

@@ -11,6 +11,43 @@ from receval_nb.results.run import Run, is_named_after
 ENCODINGS = {"none": "no encoding", "naive": "learned position", "rope": "RoPE", "cope": "CoPE", "cape": "CAPE"}
 
 
+_ENCODING_MEANINGS = {
+    "none": "with nothing that tells it an item's position",
+    "naive": "with a learned vector for each position",
+    "rope": "with positions as rotations of its queries and keys",
+    "cope": "with positions that count only the similar items in between",
+    "cape": "with positions that count only the dissimilar items in between",
+}
+#: The protocol's options, as a reader would call them.
+_OPTIONS = {
+    "min_user_events": "the filter on users",
+    "min_item_events": "the filter on items",
+    "filtering": "how often the filter is applied",
+    "filter_on": "which events the filter counts",
+    "ties": "the order of tied times",
+    "holdout": "how the test events are chosen",
+    "test_share": "the size of the test part",
+    "validation_share": "the size of the validation part",
+    "test_from": "the start of the test period",
+    "test_until": "the end of the test period",
+    "gap": "the gap before the test",
+    "refit": "whether models are refitted",
+    "float32_times": "the rounding of times",
+    "context": "the length of histories",
+    "negatives": "the number of negatives",
+    "sampling": "how negatives are drawn",
+    "candidates": "the file of negatives",
+    "seed": "the split's seed",
+    "recipe": "the metrics' definitions",
+    "hide_seen": "whether seen items are hidden",
+    "repeats": "whether repeated targets count",
+    "targets": "which held-out events are predicted",
+    "query_time": "whether models know the target's time",
+    "gauc_weights": "the weights in gAUC",
+    "name": "who made the split",
+}
+
+
 def _published(name: str, run: Run) -> str:
     """Return the name with the model's published one in the place of its key: "STEN (no time)" for "sten (no time)"."""
     if run.info.name and run.key and (name == run.key or is_named_after(name, run.key)):
@@ -33,11 +70,49 @@ def side_name(results: Results, side: str) -> str:
     )
 
 
+def what_it_is(results: Results, model: str) -> str:
+    """Return one sentence on a model."""
+    run = results.of(model)[0]
+    if run.info.summary:
+        said = run.info.summary
+    elif run.is_outside:
+        said = "It was trained outside the kit, which scored its predictions; the authors have not said what it is."
+    else:
+        said = (
+            "It is a built-in model."
+            if run.info.name
+            else "It is the authors' own model, and states nothing of itself."
+        )
+    if model in results.cells and (encoding := _ENCODING_MEANINGS.get(results.cells[model][1])):
+        said = f"{said.rstrip('.')}, {encoding}."
+    return said
+
+
+def glossary(results: Results) -> dict[str, tuple[str, str]]:
+    """Return, by each name on the page, the id of its row in the table of models, and its sentence."""
+    entries = {}
+    for number, model in enumerate(results.models):
+        entry = f"model-{number}", what_it_is(results, model)
+        entries[name_of(results, model)] = entry
+        if model in results.cells:
+            row, column = results.cells[model]
+            entries.setdefault(row_name(results, row), (entry[0], results.of(model)[0].info.summary or entry[1]))
+            if meaning := _ENCODING_MEANINGS.get(column):
+                entries.setdefault(column_name(results, column), (entry[0], f"The network {meaning}."))
+    return entries
+
+
+def option_in_words(option: str) -> str:
+    return _OPTIONS.get(option, option.replace("_", " "))
+
+
 def names_of(results: Results, models: Iterable[str]) -> str:
     return several((name_of(results, model) for model in models), "model")
 
 
 def _name(results: Results, model: str) -> str:
+    if model in results.models and (label := results.of(model)[0].shown_as):
+        return label
     if model not in results.cells:
         return _published(model, results.of(model)[0]) if model in results.models else model
     row, column = results.cells[model]

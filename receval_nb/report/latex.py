@@ -1,10 +1,12 @@
 """Text and tables as LaTeX that pdflatex compiles."""
 
 import itertools
+import math
 import re
 import textwrap
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 _SIGNS = {char: "\\" + char for char in "&%$#_{}"} | {
@@ -35,6 +37,7 @@ _PLAIN = re.compile(r"[ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿĀ-ăĆ-ďĒ-ėĚ-ģĹ
 # About as many characters as fit across a page in the tables' font, and in the smaller one of a main table.
 _PAGE_WIDTH = 95
 _MAIN_WIDTH = 108
+_PAGE_LINES = 42
 
 
 def unprintable(text: str) -> set[str]:
@@ -52,31 +55,64 @@ def escape_latex(text: str) -> str:
 
 
 def table_latex(table: Any) -> str:
-    """A table with groups of columns is set tightly, and scaled down if it is still wider than a page."""
+    """A table with groups of columns is set tightly, and scaled down if it is still wider than a page.
+
+    One that is taller than a page goes on in further tables. Its label is `tab:` and its name.
+    """
     columns = list(zip(*table.rows, strict=True)) or [()] * len(table.header)
     widths = [max([len(name), *map(_width, cells)]) for name, cells in zip(table.header, columns, strict=True)]
     wraps = not table.groups and sum(widths) + 3 * len(widths) > _PAGE_WIDTH
     shrinks = bool(table.groups) and sum(widths) + 1.5 * len(widths) > _MAIN_WIDTH
     aligned = "".join("r" if numeric else "l" for numeric in table.numeric)
-    tabular = [
-        rf"\begin{{tabular}}{{{_wrapping(table.header, columns) if wraps else aligned}}}",
-        r"\toprule",
-        *_groups(table.groups),
-        _row(list(map(escape_latex, table.header))),
-        r"\midrule",
-        *(_row(list(map(_cell, row))) for row in table.rows),
-        r"\bottomrule",
-        r"\end{tabular}",
-    ]
-    lines = [
-        rf"% Needs \usepackage{{booktabs{',graphicx' if shrinks else ''}}}",
-        r"\begin{table*}",
-        r"\centering\footnotesize\setlength{\tabcolsep}{3pt}" if table.groups else r"\centering\small",
-        rf"\caption{{{escape_latex(table.full_caption)}}}",
-        *([r"\resizebox{\linewidth}{!}{%", *tabular, "}"] if shrinks else tabular),
-        r"\end{table*}",
-    ]
+    line_count = partial(_line_count, width=_PAGE_WIDTH * 0.8 if wraps else math.inf)
+    caption_lines = (
+        2 + len(table.full_caption) // _PAGE_WIDTH + sum(1 + len(note) // _MAIN_WIDTH for note in table.notes)
+    )
+    pages = _pages(table.rows, line_count, max(_PAGE_LINES - caption_lines, 10))
+    label = "tab:" + table.name.replace("_", "-")
+    lines = [rf"% Needs \usepackage{{booktabs{',graphicx' if shrinks else ''}}}"]
+    for number, rows in enumerate(pages, 1):
+        tabular = [
+            rf"\begin{{tabular}}{{{_wrapping(table.header, columns) if wraps else aligned}}}",
+            r"\toprule",
+            *_groups(table.groups),
+            _row(list(map(escape_latex, table.header))),
+            r"\midrule",
+            *(_row(list(map(_cell, row))) for row in rows),
+            r"\bottomrule",
+            r"\end{tabular}",
+        ]
+        caption = escape_latex(table.full_caption) if number == 1 else rf"Table~\ref{{{label}}}, continued."
+        lines += [
+            r"\begin{table*}",
+            r"\centering\footnotesize\setlength{\tabcolsep}{3pt}" if table.groups else r"\centering\small",
+            rf"\caption{{{caption}}}",
+            rf"\label{{{label}{f'-{number}' if number > 1 else ''}}}",
+            *([r"\resizebox{\linewidth}{!}{%", *tabular, "}"] if shrinks else tabular),
+            *(_notes(table.notes) if number == len(pages) else []),
+            r"\end{table*}",
+        ]
     return "\n".join(lines) + "\n"
+
+
+def _line_count(row: Sequence[Any], width: float) -> int:
+    return 1 if math.isinf(width) else 2 + int(sum(map(_width, row)) // width)
+
+
+def _pages(rows: Sequence[Any], line_count: Callable[[Any], int], room: int) -> list[list[Any]]:
+    pages: list[list[Any]] = [[]]
+    for row in rows:
+        if pages[-1] and sum(map(line_count, [*pages[-1], row])) > room:
+            pages.append([])
+        pages[-1].append(row)
+    return pages
+
+
+def _notes(notes: Sequence[str]) -> list[str]:
+    if not notes:
+        return []
+    lines = (escape_latex(note) + r"\par" for note in notes)
+    return [r"\par\smallskip\parbox{\linewidth}{\footnotesize\raggedright", *lines, "}"]
 
 
 def _width(cell: Any) -> float:

@@ -1,7 +1,7 @@
 """HTML from the templates. Everything is escaped except what is `Rendered`, which is HTML already."""
 
 import base64
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -28,6 +28,8 @@ class Rendered:
     html: str
     answer: str = ""
     folded: bool = True
+    #: The id of the section that it stands in, if the page has that one.
+    under: str = ""
 
 
 @cache
@@ -39,23 +41,34 @@ def data_uri(content: bytes, kind: str) -> str:
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def render_blocks(blocks: Sequence[Any], shown: int = 0, more: str = "") -> str:
+def render_blocks(
+    blocks: Sequence[Any], shown: int = 0, more: str = "", glossary: Mapping[str, Any] | None = None
+) -> str:
     """With `more`, the blocks after the first `shown` are folded under that heading."""
     typed = [(getattr(block, "template", "paragraph"), block) for block in blocks]
     fold = shown if shown and more else len(typed)
     return _TEMPLATES.get_template("section.html").render(
-        blocks=typed[:fold], folded=typed[fold:], more=more, data_uri=data_uri, as_caution=Caution.of
+        blocks=typed[:fold],
+        folded=typed[fold:],
+        more=more,
+        data_uri=data_uri,
+        as_caution=Caution.of,
+        glossary=glossary or {},
     )
 
 
-def render_page(title: str, sections: Iterable[Rendered], *, simulated: bool, index: bool = False) -> str:
-    """Open sections come first; on a page that has none, all are open. `index` adds a link to the batch's page."""
+def render_page(title: str, sections: Iterable[Rendered], *, simulated: bool | str, index: bool = False) -> str:
+    """Open sections come first; on a page that has none, all are open. `index` adds a link to the batch's page.
+
+    `simulated` is "some" if the page also has results on real data.
+    """
     shown = list(dict.fromkeys(sections))
     ids = [each.id for each in shown]
     unique = [each if ids.index(each.id) == i else replace(each, id=f"{each.id}-{i}") for i, each in enumerate(shown)]
     if all(each.folded for each in unique):
         unique = [replace(each, folded=False) for each in unique]
-    parts = sorted(unique, key=lambda each: each.folded)
+    tops = sorted((each for each in unique if each.under not in ids), key=lambda each: each.folded)
+    parts = [(top, [each for each in unique if each.under == top.id]) for top in tops]
     return _TEMPLATES.get_template("report.html").render(title=title, parts=parts, simulated=simulated, index=index)
 
 

@@ -85,6 +85,11 @@ def style(index: int) -> dict[str, Any]:
     }
 
 
+def emphasis(is_judged: bool) -> dict[str, Any]:
+    """Return the look of a row whose name stands beside it: only what the study judges has a colour."""
+    return {"color": _PALETTE[0] if is_judged else GREY, "marker": "D" if is_judged else "o", "linestyle": "-"}
+
+
 def column_look(column: str, columns: Sequence[str] = ()) -> dict[str, Any]:
     """The look of a grid's column. A built-in encoding has the same one in every report."""
     return style(list(dict.fromkeys([*ENCODINGS, *columns, column])).index(column))
@@ -109,7 +114,7 @@ def interval_plot(
 
     A difference's mark is filled if it is significant. `step` is a row's height in inches.
     """
-    with canvas((5.6, 0.7 + 0.25 * of_differences + step * len(rows)), simulated=simulated) as (figure, axes):
+    with canvas((4.6, 0.6 + 0.25 * of_differences + step * len(rows)), simulated=simulated) as (figure, axes):
         if of_differences:
             axes.axvline(0, color=GREY, linewidth=0.8)
         for place, row in enumerate(rows.itertuples()):

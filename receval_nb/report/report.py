@@ -1,27 +1,32 @@
 """`Report`: a list of sections on one set of results, to show one by one and to save together."""
 
 import copy
+import functools
 import uuid
 import warnings
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
+import pandas as pd
+
 from receval_nb.common.errors import DataWarning, InputError, closest, require_choice, suggest
 from receval_nb.common.words import listing
-from receval_nb.io.files import PathLike
+from receval_nb.io.files import PathLike, located
 from receval_nb.models.lookup import is_built_in
 from receval_nb.protocols.split import Split
 from receval_nb.report.contents import CONTENTS, all_sections, make_section, stamped
 from receval_nb.report.papers import cape, sten
 from receval_nb.report.request import Alternative, Request
 from receval_nb.report.saved import writing
+from receval_nb.report.saved.kept import kept_parts
 from receval_nb.report.saved.results_file import ResultsFile, stored_request
 from receval_nb.report.section import Section
 from receval_nb.report.sections.methods import methods_files
-from receval_nb.report.sections.user_sections import own_section
+from receval_nb.report.sections.user_sections import case_study, own_section
 from receval_nb.results import Focus, Placebos, Results, Robustness, Shortcuts, Tuning
 from receval_nb.results.controls import Convergence, OverTime
+from receval_nb.results.inspection import Inspection
 from receval_nb.results.slices import Key, own_column
 
 
@@ -37,6 +42,8 @@ class Report:
         works too: the other columns are then compared with it.
     command
         The command that reproduces the report, if one does.
+    source
+        The address of the git repository to install the code from. Leave it out for blind review.
     """
 
     def __init__(
@@ -48,6 +55,7 @@ class Report:
         margin: float | Mapping[str, float] | None = None,
         title: str = "",
         command: str = "",
+        source: str = "",
     ) -> None:
         if split is not None and split.fingerprint != results.study.fingerprint:
             raise InputError("These results were not made on this split. Pass the split that was evaluated.")
@@ -58,7 +66,9 @@ class Report:
         self.results = results
         self.baseline = baseline
         self.title = title or f"{results.study.title}: {task}"
-        self._request = Request(results, split, baseline, margin, command=command).with_grid(reference=column)
+        self._request = Request(results, split, baseline, margin, command=command, source=source).with_grid(
+            reference=column
+        )
         self._made: dict[str, Section | None] = {}
         self._added: dict[str, Section] = {}
         self._sections: list[Section] = []
@@ -82,29 +92,43 @@ class Report:
             self._sections = all_sections(self._request, list(made.values()), self._id)
         return list(self._sections)
 
-    def add(self, title: str | Section | None, *content: Any) -> Section | None:
+    def add(self, title: str | Section | Inspection | None, *content: Any) -> Section | None:
         """Add a section of your own, from text, matplotlib or seaborn figures, and DataFrames.
 
         A figure or frame may come with its caption, as `(frame, "A caption.")`. Text stays text: it is not HTML.
-        A section that is already made, such as one from `rv.report.sten`, is given by itself.
+        A section that is already made, such as one from `rv.report.sten`, is given by itself. What
+        `experiment.inspect` returns becomes a case study, with or without a title.
         """
         if title is None:
             return None
         if isinstance(title, Section) and title.id == "published":  # as part of the request, it can be drawn again
             return self.published(title.record["published"], title.record["published_text"])
+        if isinstance(title, Inspection):
+            return self.add("A case study", title)
         if isinstance(title, Section):
             section = title
         else:
             titles = list(dict.fromkeys([*self._own_titles, title]))
-            section = own_section(titles.index(title) + 1, title, content, self.results)
+            if len(content) == 1 and isinstance(content[0], Inspection):
+                section = case_study(titles.index(title) + 1, title, content[0])
+            else:
+                section = own_section(titles.index(title) + 1, title, content, self.results)
             self._own_titles = titles
         self._added[section.id] = stamped(section, self._request, self._id)
         self._sections = []
         return self._added[section.id]
 
     def finding(self) -> Section:
-        """The answer in a sentence, all scores in a figure, and the warnings of all sections."""
+        """The answer in a sentence, a figure, and the checklist."""
         return self.sections[0]
+
+    def checklist(self) -> pd.DataFrame:
+        """The six questions that a reviewer asks: question, status ("holds", "concern" or "not checked") and answer."""
+        return pd.DataFrame(self.finding().record["checklist"])
+
+    def parts(self) -> Section | None:
+        """What the focus's ablations and placebos say of its parts."""
+        return self._section("parts")
 
     def scores(self) -> Section | None:
         """Each model's score and interval, on every metric."""
@@ -221,13 +245,18 @@ class Report:
         """Short for `add(rv.report.cape.positions(models, split, user))`."""
         return self.add(cape.positions(models, self._required_split(), user))
 
-    def save(self, out_dir: PathLike, *, ids: bool = True) -> None:
+    def save(self, out_dir: PathLike, *, ids: bool = True, compact: bool = False) -> None:
         """Write the page, tables, figures, methods, outcomes and, last, `results.json`.
 
         With `ids=False`, no file holds a user's or an item's id or title, and models' error messages are left out.
+        With `compact`, the outcomes lack the top lists and hold click probabilities to 16 bits, from which all numbers
+        then come.
         An earlier report in the folder moves to `previous/`. Files that the kit did not write are never replaced.
         """
         report = self if ids else self._without_ids()
+        if compact:
+            report = copy.copy(report)
+            report._start_again(report._request.with_results(functools.cache(Results.compact)))
         sections = report.sections
         stored = ResultsFile(report._request, sections)
         texts = methods_files(report._request, sections)
@@ -265,6 +294,7 @@ class Report:
         """Change the request, and make the one section that this bears on. If that fails, nothing is changed."""
         request = self._request.asking(**changes)
         self._made[name] = make_section(request, name, self._id)
+        self._made.pop("parts", None)  # it also speaks of the placebos
         self._request = request
         self._sections = []
         return self._made[name]
@@ -283,11 +313,14 @@ class Report:
 def reopen(folder: PathLike) -> Report:
     """The report in a folder, with today's test and wording, to change or to save elsewhere.
 
-    It lacks what needs the data or the models: the figures on the data, and the sections that a notebook added.
+    The figures on the data and the sections that a notebook added are taken over as they are.
     """
     request = stored_request(folder)
     report = Report(request.results, baseline=request.baseline, margin=request.margin, title=request.title)
-    report._start_again(request)
+    figures, sections = kept_parts(located(folder), CONTENTS)
+    report._start_again(request.asking(data_figures=figures))
+    for section in sections:
+        report.add(section)
     return report
 
 

@@ -1,7 +1,7 @@
 """`Request`: all that was asked of one report. Its sections are made from this alone, and it is stored with them."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import attrgetter
@@ -11,13 +11,17 @@ import pandas as pd
 
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.protocols.split import Split
+from receval_nb.report.section import Kept
 from receval_nb.results import Focus, Margin, Placebos, Results, Robustness, Shortcuts, Tuning
 from receval_nb.results.controls import Controls, Convergence, OverTime
 from receval_nb.results.run import WITHHELD, Failure
 
 #: All that a stored report can ask to have called.
-_METHODS = ["summary", "compare", "power", "by", "beyond_accuracy", "claim", "lead", "t_test"]
+_METHODS = ["summary", "compare", "power", "by", "beyond_accuracy", "claim", "lead", "leads", "t_test"]
 _METHODS += ["grid.effects", "grid.against_best", "grid.gains", "grid.power"]
+
+
+CHECKS = ("robustness", "placebos", "shortcuts", "convergence", "periods")
 
 
 class Analysis(NamedTuple):
@@ -56,6 +60,8 @@ class Request:
     margin: Margin = None
     title: str = ""
     command: str = ""
+    #: The address of the git repository that receval was installed from, if the study states it.
+    source: str = ""
     focus: Focus = field(default_factory=Focus)
     #: The column of a grid that is judged, and the one that the others are compared with. Both are "" without a grid.
     focus_column: str = ""
@@ -76,30 +82,29 @@ class Request:
     published: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     published_text: str = ""
     departures: Sequence[str] = ()
+    #: Without the split: the figures on the data, as an earlier page had them.
+    data_figures: Sequence[Kept] = ()
     #: Each analysis that a section has asked for, with its rows.
     analyses: dict[str, tuple[Analysis, pd.DataFrame]] = field(default_factory=dict)
 
     def asking(self, **changes: Any) -> "Request":
         """Return a copy with these fields changed. It keeps what has been computed."""
         changed = copy.copy(self)
+        if "results" in changes:
+            for computed in ("summary", "comparisons"):
+                vars(changed).pop(computed, None)
         vars(changed).update({"analyses": dict(self.analyses)} | changes)
         return changed
 
     def without_quoted_ids(self) -> "Request":
         """Return a copy without the messages and words that may quote ids; or the request itself, if it has none."""
-        changes: dict[str, Any] = {}
-        if (results := self.results.without_quoted_ids()) is not self.results:
-            changes["results"] = results
-        for name in ("robustness", "placebos", "convergence", "periods"):
-            if (checked := getattr(self, name)) and (changes or self.failures):
-                cleaned = {label: each.without_quoted_ids() for label, each in checked.results.items()}
-                changes[name] = replace(checked, results=cleaned)
-        if self.alternative and (changes or self.failures):
-            changes["alternative"] = self.alternative._replace(results=self.alternative.results.without_quoted_ids())
+        request = self
+        if self.failures or self.results.without_quoted_ids() is not self.results:
+            request = self.with_results(Results.without_quoted_ids)
         if self.tuning and (errors := self.tuning.trials["error"]).ne("").any():
             trials = self.tuning.trials.assign(error=errors.where(errors == "", WITHHELD))
-            changes["tuning"] = replace(self.tuning, trials=trials)
-        return self.asking(**changes, analyses={}) if changes else self
+            request = request.asking(tuning=replace(self.tuning, trials=trials))
+        return request
 
     def with_grid(self, reference: str = "", focus: str = "", *, is_named: bool = False) -> "Request":
         """Return a copy that judges a grid, if there is one: by default its last column, against "none"."""
@@ -128,6 +133,39 @@ class Request:
         if self.focus.rivals:
             return {"focus": self.focus.model, "rivals": list(self.focus.rivals)}
         return {"focus": self.focus_column, "reference": self.reference_column} if self.reference_column else {}
+
+    @property
+    def lead(self) -> pd.Series | None:
+        """The comparison that decides the study, as `Results.lead` gives it; or None, if there is none."""
+        if len(self.results.models) < 2:
+            return None
+        named: dict[str, Any] = {"named": self.is_column_named} if "reference" in self.subject else {}
+        return self.analyse("lead", "lead", margin=self.margin, **self.subject, **named).iloc[0]
+
+    @property
+    def sides(self) -> tuple[list[str], list[str]]:
+        """The models that are judged, and those that they are judged against. Ablations are neither."""
+        results, lead = self.results, self.lead
+        if lead is None:
+            return results.models, []
+        if self.focus.rivals:
+            return [self.focus.model], list(self.focus.rivals)
+        if not self.reference_column:
+            return [lead["model"]], [model for model in results.models if model != lead["model"]]
+        own, others = ([model for model, cell in results.cells.items() if cell[1] == column] for column in lead[:2])
+        return own, others
+
+    def with_results(self, change: Callable[[Results], Results]) -> "Request":
+        """Return a copy with this change made to all the results that it holds."""
+        changes: dict[str, Any] = {"results": change(self.results)}
+        for name in CHECKS:
+            if checked := getattr(self, name):
+                changes[name] = replace(
+                    checked, results={label: change(each) for label, each in checked.results.items()}
+                )
+        if self.alternative:
+            changes["alternative"] = self.alternative._replace(results=change(self.alternative.results))
+        return self.asking(**changes, analyses={})
 
     @cached_property
     def summary(self) -> pd.DataFrame:

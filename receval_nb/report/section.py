@@ -5,12 +5,14 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from html import escape
+from typing import Any, ClassVar
 
 import matplotlib.figure
 import matplotlib.text
 
 from receval_nb.common.errors import DataWarning
+from receval_nb.report.checklist.answers import Checklist
 from receval_nb.report.page import Rendered, data_uri, render_blocks, stylesheet
 from receval_nb.report.plotting import SIMULATED, SIMULATED_LOOK, at_column_width, theme
 from receval_nb.report.tables import Table
@@ -102,20 +104,21 @@ class Cited(str):
         return cited
 
 
-class Claim(NamedTuple):
-    """A sentence, and the difference in the primary metric and the verdict that it is about."""
+@dataclass(frozen=True)
+class Kept:
+    """A part of an earlier page that cannot be drawn from outcomes, as inert HTML with the files that belong to it."""
 
-    sentence: str
-    difference: float | None = None
-    verdict: str = ""
+    template: ClassVar[str] = "kept"
+    html: str
+    files: Mapping[str, bytes]
 
 
-Block = str | Text | Table | Figure
+Block = str | Text | Table | Figure | Checklist | Kept
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Section:
-    """A titled list of blocks. It may also give the report a `claim` to open with, and `cautions` for the opening.
+    """A titled list of blocks. It may also give the report a `claim` to open with, and a figure for that `opening`.
 
     On the page it is folded away under its title and its `answer`, unless it has blocks to be `shown`.
     """
@@ -129,12 +132,12 @@ class Section:
     #: How many of the first blocks stand open. The rest are folded under the heading `more`.
     shown: int = 0
     more: str = ""
-    claim: "Claim | None" = None
-    cautions: Sequence[str] = ()
-    #: A clause for the claim's own sentence, if this section overturns or weakens it.
-    caveat: str = ""
-    #: What each shortcut that works is worth, in the primary metric.
-    shortcuts: Mapping[str, float] = field(default_factory=dict)
+    claim: str = ""
+    opening: Figure | None = None
+    #: By each model's name, the id of its row in the table of models and its sentence. Tables link their names to it.
+    glossary: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    #: The id of the section that it stands in on the page, if any.
+    under: str = ""
     #: Its paragraph in the methods, in pieces that may be `Cited`.
     methods: Sequence[str] = ()
     #: Its entries in `results.json`.
@@ -155,9 +158,8 @@ class Section:
 
     @cached_property
     def rendered(self) -> Rendered:
-        return Rendered(
-            self.id, self.title, render_blocks(self.blocks, self.shown, self.more), self.answer, not self.shown
-        )
+        html = render_blocks(self.blocks, self.shown, self.more, self.glossary)
+        return Rendered(self.id, self.title, html, self.answer, not self.shown, self.under)
 
     @property
     def part(self) -> Rendered:
@@ -166,13 +168,18 @@ class Section:
 
     def __repr__(self) -> str:
         lines = [self.title + (" (simulated data)" if self.simulated else "")]
+        lines += [self.answer] if self.answer and self.answer not in self.blocks else []
         for block in self.blocks:
-            lines += [block] if isinstance(block, str) else block.lines if isinstance(block, Text) else []
+            lines += [block] if isinstance(block, str) else block.lines if isinstance(block, Text | Checklist) else []
         return "\n".join(lines)
 
     def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, str], dict[str, Any]]:
         # The renderer takes what follows the style. MathJax must leave a model called $c$ alone.
-        shown = {"text/html": f"<style>{stylesheet()}</style>{self.rendered.html}", "text/plain": repr(self)}
+        answer = (
+            f"<p>{escape(self.answer)}</p>" if self.answer and not self.shown and self.answer not in self.blocks else ""
+        )
+        html = f'<style>{stylesheet()}</style><div class="mathjax_ignore">{answer}</div>{self.rendered.html}'
+        shown = {"text/html": html, "text/plain": repr(self)}
         return shown, {
             "receval": {"id": self.id, "title": self.title, "simulated": self.simulated, "report": self.report}
         }

@@ -1,15 +1,17 @@
 """A table in its three forms: HTML to read, LaTeX to paste, and CSV at full precision."""
 
+import itertools
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import pandas as pd
 
 from receval_nb.report.latex import table_latex
 
+_MOST_COLUMNS = 8
 MARKS = {"better": "▲", "worse": "▼", "equivalent": "≈", "beats all": "*"}
 
 
@@ -24,6 +26,8 @@ class Cell:
     verdict: str = ""
     #: A standard deviation.
     spread: str = ""
+    #: The id that links to this cell use.
+    anchor: str = ""
 
     @property
     def mark(self) -> str:
@@ -44,6 +48,31 @@ class Table:
     knows_target_time: bool = False
     #: Headings above the header, each with the number of columns that it spans.
     groups: Sequence[tuple[str, int]] = ()
+    #: Lines under the table.
+    notes: Sequence[str] = ()
+    #: False for a table that is only written as files.
+    is_shown: bool = True
+
+    @property
+    def side_by_side(self) -> list["Table"]:
+        """The table in pieces that each fit a page's width, parted between its groups. Each has the first column."""
+        pieces: list[list[tuple[str, int]]] = [[]]
+        for group in self.groups[1:]:
+            if pieces[-1] and sum(width for _, width in pieces[-1]) + group[1] > _MOST_COLUMNS:
+                pieces.append([])
+            pieces[-1].append(group)
+        if len(pieces) == 1:
+            return [self]
+        ends = list(itertools.accumulate((sum(width for _, width in piece) for piece in pieces), initial=1))
+        return [
+            replace(
+                self,
+                header=[self.header[0], *self.header[start:stop]],
+                rows=[[row[0], *row[start:stop]] for row in self.rows],
+                groups=[self.groups[0], *piece],
+            )
+            for piece, (start, stop) in zip(pieces, itertools.pairwise(ends), strict=True)
+        ]
 
     @property
     def full_caption(self) -> str:
@@ -53,7 +82,7 @@ class Table:
     @property
     def words(self) -> str:
         cells = (f"{cell.text} {cell.detail}" for row in self.rows for cell in row)
-        return " ".join([self.caption, *(name for name, _ in self.groups), *self.header, *cells])
+        return " ".join([self.caption, *(name for name, _ in self.groups), *self.header, *cells, *self.notes])
 
     @property
     def numeric(self) -> list[bool]:

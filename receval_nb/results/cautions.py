@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from receval_nb.common.cautions import Caution
+from receval_nb.common.cautions import COUNTED, Caution
 from receval_nb.common.words import count, listing, several
 from receval_nb.metrics.click_metrics import are_probabilities
 from receval_nb.results.outcomes import Outcomes
@@ -63,7 +63,9 @@ def warnings(results: Outcomes, named: Callable[[str], str] = str) -> list[Cauti
 def _on_clicks(results: Outcomes, named: Callable[[str], str]) -> Iterator[Caution]:
     clicks = [(named(run.model), run.outcome) for run in results.runs if isinstance(run.outcome, Clicks)]
     if raw := dict.fromkeys(model for model, outcome in clicks if not are_probabilities(outcome.scores)):
-        yield Caution(f"Logloss is undefined for {listing(raw)}: the scores are not probabilities.", question="data")
+        yield Caution(
+            f"Logloss is undefined for {listing(raw)}: the scores are not probabilities.", question="data", kind=COUNTED
+        )
     if clicks and (backwards := list(map(named, results.summary("auc").query("high < 0.5")["model"]))):
         yield Caution(
             f"The AUC of {several(backwards, 'model')} is clearly under one half, so the reverse order would score "
@@ -72,4 +74,6 @@ def _on_clicks(results: Outcomes, named: Callable[[str], str]) -> Iterator[Cauti
             "data",
         )
     if clicks and np.isnan(results.values(results.models[0], "gauc")).any():
-        yield Caution("gAUC is undefined: no test user has both a click and a non-click.", question="data")
+        yield Caution(
+            "gAUC is undefined: no test user has both a click and a non-click.", question="data", kind=COUNTED
+        )

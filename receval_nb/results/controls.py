@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -37,6 +38,24 @@ class Controls:
 
     def summary(self) -> pd.DataFrame:
         raise NotImplementedError
+
+    def leads(
+        self, focus: str = "", *, rivals: Sequence[str] | None = None, reference: str = "", margin: Margin = None
+    ) -> pd.DataFrame:
+        """The focus's lead under each condition, as `Results.lead` gives it. Without a focus, it is the leader's.
+
+        A condition that lacks the focus, or all its rivals, has no row.
+        """
+        focus = focus or in_order_of_score(self.own)[0]
+        rows = []
+        for condition, results in self.results.items():
+            present = [rival for rival in rivals or Focus.of(results, focus).rivals if rival in results.models]
+            if {focus, reference} <= set(results.grid_columns) if reference else focus in results.models and present:
+                row = results.lead(focus, rivals=present, reference=reference, margin=margin).iloc[0].to_dict()
+                if len(results.user_ids) < ENOUGH_USERS:
+                    row |= {"verdict": "undefined", "negligible": False, "caution": "too few users"}
+                rows.append(row | {"condition": condition, "users": len(results.user_ids)})
+        return pd.DataFrame(rows, columns=["condition", "users", *LEAD])
 
     def __repr__(self) -> str:
         return self.summary().to_string(index=False)
@@ -133,23 +152,9 @@ class Shortcuts(Controls):
 class OverTime(Controls):
     """The same models under the study's own protocol, and in consecutive test periods with refit."""
 
-    def summary(
-        self, focus: str = "", *, rivals: Sequence[str] | None = None, reference: str = "", margin: Margin = None
-    ) -> pd.DataFrame:
-        """The focus's lead in each period, as `Results.lead` gives it. Without a focus, it is the study's leader's.
-
-        Periods share users, so each has its own verdict. One in which the focus or all its rivals failed has no row.
-        """
-        focus = focus or in_order_of_score(self.own)[0]
-        rows = []
-        for period, results in self.results.items():
-            present = [rival for rival in rivals or Focus.of(results, focus).rivals if rival in results.models]
-            if results.has_grid if reference else focus in results.models and present:
-                row = results.lead(focus, rivals=present, reference=reference, margin=margin)
-                if len(results.user_ids) < ENOUGH_USERS:
-                    row = row.assign(verdict="undefined", negligible=False, caution="too few users")
-                rows.append(row.assign(period=period, users=len(results.user_ids)))
-        return pd.concat(rows, ignore_index=True)[["period", "users", *LEAD]]
+    def summary(self, focus: str = "", **options: Any) -> pd.DataFrame:
+        """The focus's lead in each period, as `leads` gives it. Periods share users, so each has its own verdict."""
+        return self.leads(focus, **options).rename(columns={"condition": "period"})
 
 
 class Convergence(Controls):

@@ -49,6 +49,7 @@ _LABELS = (
     "reconstruction",
     "searchable",
     "is_outside",
+    "diversity",
     "variant_of",
     "choice",
 )
@@ -159,7 +160,9 @@ def run_bytes(run: Run) -> bytes:
         "checksum": content_hash("", stored, *arrays.values()),
     }
     columns = {name: pa.LargeListArray.from_arrays([0, a.size], a.ravel()) for name, a in arrays.items()}
-    pq.write_table(pa.table(columns, metadata={"receval": json.dumps(about)}), stream := io.BytesIO())
+    pq.write_table(
+        pa.table(columns, metadata={"receval": json.dumps(about)}), stream := io.BytesIO(), compression="zstd"
+    )
     return stream.getvalue()
 
 

@@ -90,7 +90,8 @@ class Outcomes:
     @property
     def longest_list(self) -> int:
         """How many of each query's top items are known."""
-        return min(self.depth or TOP_ITEMS, TOP_ITEMS) if self.study.measures.task == "ranking" and self.traits else 0
+        widths = [run.outcome.top_items.shape[1] for run in self.runs if isinstance(run.outcome, Ranks)]
+        return min(self.depth or TOP_ITEMS, *widths) if widths and self.traits else 0
 
     @property
     def depth(self) -> int | None:
@@ -201,10 +202,14 @@ class Outcomes:
         kept = np.asarray(queries)
         return self._copy_with(
             users=self.users[kept],
-            runs=[replace(run, outcome=run.outcome.only(kept)) for run in self.runs],
+            runs=[replace(run, outcome=run.outcome.only(kept), diversity=None) for run in self.runs],
             spared=None if self.spared is None else self.spared[kept],
             traits=self.traits and self.traits.only(kept),
         )
+
+    def compact(self) -> Self:
+        """The same runs in far less room: without their top lists, and with click scores in 16 bits."""
+        return self._copy_with(runs=[replace(run, outcome=run.outcome.compact()) for run in self.runs])
 
     def without_ids(self) -> Self:
         """The same runs, with users and items called by their positions, as "#0", and without titles or quoted ids."""

@@ -72,15 +72,22 @@ class Results(Outcomes):
         return comparisons.claim(self, focus, rivals, (metric or self.primary).lower(), margin)
 
     def lead(
-        self, focus: str = "", *, rivals: Sequence[str] | None = None, reference: str = "", margin: Margin = None
+        self,
+        focus: str = "",
+        *,
+        rivals: Sequence[str] | None = None,
+        reference: str = "",
+        named: bool = True,
+        margin: Margin = None,
     ) -> pd.DataFrame:
         """The comparison that decides a study, in one row: model, rival, metric, difference, low, high, p, verdict.
 
-        For a model, it is its `claim`. For a grid's column, it is the mean gain over the `reference` column. Without a
+        For a model, it is its `claim`. For a grid's column, it is the mean gain over the `reference` column, which is
+        corrected over all columns unless it was `named` before the run. Without a
         focus, it is the leader against the runner-up, corrected over all pairs since both were picked on test scores.
         """
         if reference:
-            gains = self.grid.gains(reference, named=focus, margin=margin)
+            gains = self.grid.gains(reference, named=focus if named else "", margin=margin)
             row = gains[gains["column"] == focus].assign(model=focus, rival=reference, caution="")
             row = row.assign(p=row["p_adjusted"])
         else:
@@ -122,7 +129,10 @@ class Results(Outcomes):
         return slices.by(self, key, baseline or self.usual_baseline, (metric or self.primary).lower(), cuts, margin)
 
     def beyond_accuracy(self, k: int = 10) -> pd.DataFrame:
-        """Catalogue coverage, novelty and popularity bias of the top k: model, metric, value, low, high."""
+        """What the top k hold: model, metric, value, low, high.
+
+        The metrics are coverage, novelty, popularity_bias and gini; and, at k = 10 and with content, diversity.
+        """
         return top_lists.beyond_accuracy(self, k)
 
     def top_items(self, k: int = 10) -> pd.DataFrame:

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from scipy.special import expit, logit
 
 from receval_nb.common.arrays import Array, freeze
+from receval_nb.metrics.click_metrics import are_probabilities
 from receval_nb.metrics.measures import Measures
 from receval_nb.protocols.interface import ModelInfo
 from receval_nb.results.tuning import Trial
@@ -48,6 +50,10 @@ class Ranks(_Outcome):
     def __repr__(self) -> str:
         return f"<Ranks: {len(self.candidates):,} queries, {len(self.query):,} targets>"
 
+    def compact(self) -> "Ranks":
+        """Return the outcome without its top lists."""
+        return replace(self, top_items=self.top_items[:, :0])
+
     def only(self, queries: Array) -> "Ranks":
         """The outcome of the queries that are marked True."""
         kept = queries[self.query]
@@ -70,6 +76,13 @@ class Clicks(_Outcome):
 
     def __repr__(self) -> str:
         return f"<Clicks: {len(self.labels):,} rows>"
+
+    def compact(self) -> "Clicks":
+        """Return the outcome with probabilities in 16 bits. Other scores may not fit those, and stay."""
+        if not are_probabilities(self.scores):
+            return self
+        # Log-odds in half precision keep a probability near 1 as exactly as one near 0.
+        return replace(self, scores=expit(logit(self.scores).astype(np.float16).astype(np.float64)))
 
     def only(self, queries: Array) -> "Clicks":
         """The outcome of the rows that are marked True."""
@@ -106,6 +119,10 @@ class Run:
     searchable: bool = False
     #: Whether it was trained outside the kit, which then knows neither its tuning nor its training.
     is_outside: bool = False
+    #: How unlike in content the items of its top-10 lists are, where items have content.
+    diversity: float | None = None
+    #: The name that an author has given it for a paper's tables.
+    shown_as: str = ""
     cached: bool = field(default=False, compare=False)
     #: The model that this one is an ablation of, if that was declared.
     variant_of: str = ""

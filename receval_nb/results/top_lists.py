@@ -1,15 +1,20 @@
 """What the models recommend, apart from whether it is right."""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from receval_nb.common.arrays import Array, distinct
+from receval_nb.common.arrays import Array, count_matrix, distinct
 from receval_nb.common.errors import InputError, require_int
 from receval_nb.metrics.click_metrics import ratio_by_user
+from receval_nb.protocols.item_vectors import squared_lengths
 from receval_nb.results.outcomes import Outcomes
 from receval_nb.results.run import Ranks, Run
+
+DIVERSITY_AT = 10
 
 
 def top_items(results: Outcomes, k: int) -> pd.DataFrame:
@@ -42,7 +47,34 @@ def beyond_accuracy(results: Outcomes, k: int) -> pd.DataFrame:
         for name, values in by_item.items():
             own = results.interval([_mean_by_user(listed, values, results.users) for listed in lists])
             rows.append([model, f"{name}@{k}", *np.clip([own.difference, own.low, own.high], 0, values.max())])
+        if results.test > 2:  # earlier reports are verified against the rows that they had
+            rows.append(
+                [model, f"gini@{k}", np.mean([_gini(listed, len(counts)) for listed in lists]), math.nan, math.nan]
+            )
+        if k == DIVERSITY_AT and None not in (known := [run.diversity for run in results.of(model)]):
+            rows.append([model, f"diversity@{k}", np.mean(np.array(known)), math.nan, math.nan])
     return pd.DataFrame(rows, columns=["model", "metric", "value", "low", "high"])
+
+
+def diversity(run: Run, vectors: Sequence[Any]) -> float | None:
+    """Return one minus the mean cosine of two items' content within a top-10 list, averaged over the lists."""
+    listed = _listed(run, DIVERSITY_AT)
+    lists, places = np.nonzero(listed >= 0)
+    holds = count_matrix(lists, listed[lists, places], (len(listed), vectors[0].shape[0])).astype(np.float32)
+    sizes = np.bincount(lists, minlength=len(listed))
+    # The squared length of a sum is the sum of all products, and that has each item once with itself.
+    products = sum(squared_lengths(holds @ each) - holds @ squared_lengths(each) for each in vectors)
+    has_pairs = sizes > 1
+    return float(1 - (products / np.maximum(sizes * (sizes - 1), 1))[has_pairs].mean()) if has_pairs.any() else None
+
+
+def _gini(listed: Array, n_items: int) -> float:
+    """
+    >>> _gini(np.array([[0, 1], [2, 3]]), 4), _gini(np.array([[0], [0]]), 4)
+    (0.0, 0.75)
+    """
+    counts = np.sort(np.bincount(listed[listed >= 0], minlength=n_items))
+    return float((2 * np.arange(1, n_items + 1) - n_items - 1) @ counts / (n_items * max(counts.sum(), 1)))
 
 
 def _mean_by_user(listed: Array, values: Array, users: Array) -> Array:

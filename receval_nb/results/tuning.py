@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+#: This many trials are spread evenly over a space. Later ones are guided by the scores, and need Optuna.
+SPREAD_TRIALS = 16
 TRIAL_COLUMNS = ["model", "trial", "options", "validation", "error"]
 
 

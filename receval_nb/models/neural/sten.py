@@ -45,6 +45,12 @@ class STENReconstruction(Ranker):
         reference("li2021"),
         "Friends' recent events and the user's own excite the next choice.",
         ["It is rebuilt from the paper's abstract and a summary, with three repairs to the reported equations."],
+        parts={
+            "graph": "the graph layer, which refines users' and items' vectors over friends",
+            "mutual": "the mutual network, which attends to friends' recent events",
+            "self_attention": "self-attention over the user's own history",
+            "time": "all that uses the times of events",
+        },
     )
     PAPER: ClassVar[dict[str, Any]] = {"loss": "bpr", "dropout": 0.2, "friend_events": 20, "process_weight": 1.0}
     SEARCH: ClassVar[dict[str, Any]] = Ranker.SEARCH | {

@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
-from receval_nb.common.words import count, listing, several
+from receval_nb.common.words import listing, several
 from receval_nb.metrics.definitions import direction
 from receval_nb.report.across.paper_tables import differing_options, marked, names_in
 from receval_nb.report.across.studies import CLAIMED, OneDataset
-from receval_nb.report.labels import ENCODINGS, column_name, metric_name, name_of, titled
-from receval_nb.report.plotting import interval_plot, style
+from receval_nb.report.checklist.answers import QUESTIONS, Checklist
+from receval_nb.report.labels import ENCODINGS, column_name, metric_name, name_of, option_in_words, titled
+from receval_nb.report.plotting import emphasis, interval_plot
 from receval_nb.report.section import Block, Figure, Section, Text
+from receval_nb.report.tables import Cell, Table
 from receval_nb.results import Results, cautions
 from receval_nb.results.comparisons import in_order_of_score
 
@@ -31,12 +34,44 @@ def claims(studies: Studies, focus: str) -> pd.DataFrame:
     return pd.DataFrame([[name, *claim] for name, claim in rows.items()], columns=["dataset", *CLAIMED])
 
 
-def conclusion_section(studies: Studies, focus: str, table: pd.DataFrame) -> Section:
+def conclusion_section(
+    studies: Studies, focus: str, table: pd.DataFrame, checklists: Mapping[str, Checklist]
+) -> Section:
     lead = _verdicts(studies, focus, table) if len(table) else _leaders(studies)
     warnings = _warnings(studies, focus, table)
     blocks: list[Block] = [Text("lead", [lead]), *([_gain_plot(studies, table)] if len(table) else [])]
-    blocks.append(Text("warnings", warnings))
-    return Section("finding", "Conclusion", blocks, shown=len(blocks), record={"finding": lead, "warnings": warnings})
+    blocks += [_checklist_table(studies, checklists), Text("warnings", warnings)]
+    rows = [{"dataset": name, **row} for name, each in checklists.items() for row in each.rows]
+    return Section(
+        "finding",
+        "Conclusion",
+        blocks,
+        shown=len(blocks),
+        record={"finding": lead, "warnings": warnings, "checklists": rows},
+    )
+
+
+def concern_notes(checklists: Mapping[str, Checklist]) -> list[str]:
+    """Return a line for each concern, with all the datasets that share it."""
+    places: dict[str, list[str]] = {}
+    for name, checklist in checklists.items():
+        for question, answer in checklist.concerns.items():
+            places.setdefault(f"{QUESTIONS[question]} {answer}", []).append(name)
+    return [f"Concern on {listing(names)}. {said}" for said, names in places.items()]
+
+
+def _checklist_table(studies: Studies, checklists: Mapping[str, Checklist]) -> Table:
+    frame = pd.DataFrame({"dataset": name, **row} for name, each in checklists.items() for row in each.rows)
+    statuses = [[each.answers[question].status for each in checklists.values()] for question in QUESTIONS]
+    rows = [
+        [Cell(question), *(Cell(status, kind=status.replace(" ", "-")) for status in own)]
+        for question, own in zip(QUESTIONS.values(), statuses, strict=True)
+    ]
+    caption = (
+        "Six questions on each dataset. The concerns are spelt out under the main table, and the CSV file has "
+        "every answer."
+    )
+    return Table("checklist", caption, ["Question", *(marked(name, studies[name]) for name in checklists)], rows, frame)
 
 
 def _verdicts(studies: Studies, focus: str, table: pd.DataFrame) -> str:
@@ -79,11 +114,12 @@ def _warnings(studies: Studies, focus: str, table: pd.DataFrame) -> list[str]:
         for name, each in studies.items()
         for sentence in cautions.failed(each.results.failures, each.results.models)
     ]
-    by_caveat: dict[str, list[str]] = {}
-    for name, each in studies.items():
-        for caveat in each.caveats if focus in (each.own_focus, "") else ():
-            by_caveat.setdefault(caveat, []).append(name)
-    said += [f"On {listing(names)}, {caveat}." for caveat, names in by_caveat.items()]
+    said += [
+        f"On {name}: {caution}"
+        for name, each in studies.items()
+        for caution in cautions.warnings(each.results, partial(name_of, each.results))
+        if not caution.question
+    ]
     if focus and (unjudged := [name for name in studies if name not in set(table["dataset"])]):
         who = shown.get(focus) or ENCODINGS.get(focus, focus)
         said.append(f"There is no verdict on {listing(unjudged)}, where {who} or its rivals did not run.")
@@ -91,9 +127,7 @@ def _warnings(studies: Studies, focus: str, table: pd.DataFrame) -> list[str]:
         said.append(f"Not every model has a result on every dataset. Missing: {'; '.join(missing)}.")
     said += _differing_code(studies, shown)
     if differing := differing_options(studies):
-        said.append(f"The protocols differ in {count(len(differing), 'option')}: {', '.join(differing)}.")
-    if few := [name for name, each in studies.items() if any(map(each.results.caution, each.results.models))]:
-        said.append(f"On {listing(few)}, some models have under five seeds.")
+        said.append(f"The protocols differ in {listing(map(option_in_words, differing))}.")
     return said
 
 
@@ -131,14 +165,14 @@ def _gain_plot(studies: Studies, table: pd.DataFrame) -> Figure:
         scale = 100 * direction(row.metric) / (results.only(rivals).summary(row.metric)["value"].mean() or math.nan)
         against = f"{metric_name(results, row.metric)}, against {_rival_name(results, row.rival)}"
         name = f"{marked(row.dataset, studies[row.dataset])}: {against}"
-        rows.append([name, row.difference * scale, row.low * scale, row.high * scale, style(0), row.verdict])
+        rows.append([name, row.difference * scale, row.low * scale, row.high * scale, emphasis(True), row.verdict])
     figure, _ = interval_plot(
         pd.DataFrame(rows, columns=["name", "value", "low", "high", "look", "verdict"]),
         "Gain, in % of the rival's score",
         simulated=any(studies[name].results.study.origin.simulated for name in table["dataset"]),
         of_differences=True,
-        step=0.45,
-        name_width=34,
+        step=0.5,
+        name_width=28,
     )
     caption = (
         "The gain over the rival that decides each verdict, on each dataset's primary metric, with its 95% interval "

@@ -7,7 +7,7 @@ import pandas as pd
 
 from receval_nb.report.across.studies import OneDataset
 from receval_nb.report.labels import column_name, metric_name, name_of, option_of
-from receval_nb.report.plotting import SMALL, canvas, column_look, name_lines, style
+from receval_nb.report.plotting import SMALL, canvas, column_look, name_columns, name_lines, style
 from receval_nb.report.section import Figure
 
 _COLUMNS = ["dataset", "part", "series", "option", "setting", "metric", "value", "low", "high"]
@@ -51,6 +51,10 @@ def _figure(number: int, study: OneDataset, rows: pd.DataFrame) -> Figure:
     name = metric_name(study.results, first["metric"])
     with canvas(SMALL, simulated=study.results.study.origin.simulated) as (figure, axes):
         lines = {}
+        settings = sorted(rows["setting"].unique())
+        if is_test:  # a grid's values are the author's steps, whatever their sizes
+            rows = rows.assign(setting=rows["setting"].map(settings.index))
+            name_columns(axes, [f"{setting:g}" for setting in settings])
         for place, (series, own) in enumerate(rows.sort_values("setting").groupby("series", sort=False)):
             look = (
                 column_look(str(series), study.results.grid_columns)
@@ -62,7 +66,7 @@ def _figure(number: int, study: OneDataset, rows: pd.DataFrame) -> Figure:
             axes.vlines(own["setting"], own["low"], own["high"], color=look["color"], linewidth=1.2)
             shown = (column_name if is_test else name_of)(study.results, str(series))
             (lines[shown],) = axes.plot(own["setting"], own["value"], markersize=5, **look)
-        if 0 < 16 * rows["setting"].min() <= rows["setting"].max():
+        if not is_test and 0 < 16 * rows["setting"].min() <= rows["setting"].max():
             axes.set_xscale("log")
         axes.set(xlabel=first["option"], ylabel=f"{first['part'].capitalize()} {name}")
         name_lines(figure, list(lines.values()), list(lines))

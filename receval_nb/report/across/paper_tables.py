@@ -1,8 +1,9 @@
 """The tables of a paper: the main one, ablations, the datasets, and the cost of training."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,8 @@ import pandas as pd
 from receval_nb.common.words import listing
 from receval_nb.metrics.definitions import direction
 from receval_nb.report.across.studies import OneDataset
-from receval_nb.report.labels import metric_name, name_of, reconstructions
+from receval_nb.report.labels import metric_name, name_of, option_in_words, reconstructions
+from receval_nb.report.sections.scores import may_be_marked
 from receval_nb.report.tables import (
     ABSENT,
     Cell,
@@ -23,8 +25,29 @@ from receval_nb.report.tables import (
     span,
     tabulate,
 )
+from receval_nb.results.run import Clicks, Run
 
 Studies = Mapping[str, OneDataset]
+#: Each one's heading, and the format of its values.
+_COSTS = {
+    "seconds": ("Fit", ",.1f"),
+    "parameters": ("Parameters", ",.0f"),
+    "seconds_per_epoch": ("Epoch", ",.2f"),
+    "seconds_per_1000_queries": ("1,000 queries", ",.3f"),
+}
+
+
+class Layout(NamedTuple):
+    """How the author wants the tables."""
+
+    intervals: bool
+    digits: int | None
+    #: The models that come first, in this order.
+    order: Sequence[str]
+
+    def arranged(self, models: Iterable[str]) -> list[str]:
+        listed = list(models)
+        return list(dict.fromkeys([*(model for model in self.order if model in listed), *listed]))
 
 
 def marked(name: str, study: OneDataset) -> str:
@@ -40,19 +63,19 @@ def names_in(studies: Studies) -> dict[str, str]:
     return {model: " or ".join(own) for model, own in names.items()}
 
 
-def main_table(name: str, studies: Studies, scores: pd.DataFrame, focus: str, *, intervals: bool) -> Table:
+def main_table(name: str, studies: Studies, scores: pd.DataFrame, focus: str, layout: Layout) -> Table:
     """The rivals from the weakest, then the focus and its gain over the best of them."""
     is_variant = [row.model in studies[row.dataset].focus_on(focus).variants for row in scores.itertuples()]
     frame = scores[~np.array(is_variant)]
-    columns = _columns(frame, intervals=intervals)
+    columns = _columns(studies, frame, focus, layout)
     signed = frame["value"] * frame["metric"].map(direction)
     standing = (
         signed.groupby([frame["dataset"], frame["metric"]]).rank(pct=True).groupby(frame["model"], sort=False).mean()
     )
-    models = sorted(standing.index, key=lambda model: (model == focus, np.nan_to_num(standing[model])))
+    models = layout.arranged(sorted(standing.index, key=lambda model: (model == focus, np.nan_to_num(standing[model]))))
     shown = names_in(studies)
     rows = [[Cell(shown[model]), *(column.get(model, ABSENT) for column in columns)] for model in models]
-    caption = f"Test scores: {_spread(intervals=intervals)}. The best is bold and the second underlined."
+    caption = f"Test scores: {_spread(layout)}. The best is bold and the second underlined."
     if focus in models and len(models) > 1:
         gains = {key: _gain(part, focus) for key, part in frame.groupby(["dataset", "metric"], sort=False)}
         rows.append([Cell("Gain"), *(_percent(gain) for gain in gains.values())])
@@ -64,6 +87,8 @@ def main_table(name: str, studies: Studies, scores: pd.DataFrame, focus: str, *,
             "(each p < 0.05, over users and seeds). After Holm's correction, a rival is ▲ better than it, ▼ worse or "
             "≈ equivalent."
         )
+        if not all(may_be_marked(each.results, *each.results.models) for each in studies.values()):
+            caption += " A comparison with a random model that had one seed gets no mark."
     if any(cell is ABSENT for row in rows for cell in row):
         caption += " A dash marks a model that has no result there."
     cells = [
@@ -72,7 +97,7 @@ def main_table(name: str, studies: Studies, scores: pd.DataFrame, focus: str, *,
     return _grouped(name, caption, studies, frame, [*cells, *rows[len(models) :]])
 
 
-def ablation_table(name: str, studies: Studies, scores: pd.DataFrame, focus: str, *, intervals: bool) -> Table | None:
+def ablation_table(name: str, studies: Studies, scores: pd.DataFrame, focus: str, layout: Layout) -> Table | None:
     ablated = {dataset: each for dataset, each in studies.items() if each.focus_on(focus).variants}
     if not ablated:
         return None
@@ -81,30 +106,34 @@ def ablation_table(name: str, studies: Studies, scores: pd.DataFrame, focus: str
         for row in scores.itertuples()
     ]
     frame = scores[kept].assign(verdict=scores["verdict"].where(scores["model"] != focus, ""))
-    columns = _columns(frame, intervals=intervals)
+    columns = _columns(studies, frame, focus, layout)
     shown = names_in(ablated)
-    models = dict.fromkeys([focus, *frame["model"]])
+    models = layout.arranged([focus, *frame["model"]])
     rows = [[Cell(shown[model]), *(column.get(model, ABSENT) for column in columns)] for model in models]
     caption = (
-        f"Ablations of {shown[focus]}: {_spread(intervals=intervals)}. After Holm's correction, a variant is ▼ worse "
+        f"Ablations of {shown[focus]}: {_spread(layout)}. After Holm's correction, a variant is ▼ worse "
         "than the whole model, ▲ better or ≈ equivalent."
     )
     return _grouped(name, caption, ablated, frame, rows)
 
 
-def _spread(*, intervals: bool) -> str:
+def _spread(layout: Layout) -> str:
     return (
         "means, with 95% intervals over users and seeds"
-        if intervals
+        if layout.intervals
         else "mean ± standard deviation over seeds, where a model has several"
     )
 
 
-def _columns(frame: pd.DataFrame, *, intervals: bool) -> list[dict[str, Cell]]:
+def _columns(studies: Studies, frame: pd.DataFrame, focus: str, layout: Layout) -> list[dict[str, Cell]]:
     """For each dataset and metric, each model's cell."""
     columns = []
-    for (_, metric), part in frame.groupby(["dataset", "metric"], sort=False):
-        places = min(decimals(part), 4) if part["value"].max() >= 0.01 else decimals(part)
+    intervals = layout.intervals
+    needed = max(decimals(part) for _, part in frame.groupby(["dataset", "metric"]))
+    places = layout.digits or (min(needed, 4) if frame["value"].max() >= 0.01 else needed)
+    for (dataset, metric), part in frame.groupby(["dataset", "metric"], sort=False):
+        study = studies[str(dataset)]
+        compared = {model: (focus, model) for model in part["model"]} | {focus: (focus, *study.focus_on(focus).rivals)}
         order = (part["value"] * direction(str(metric))).rank(method="dense", ascending=False)
         columns.append(
             {
@@ -112,7 +141,7 @@ def _columns(frame: pd.DataFrame, *, intervals: bool) -> list[dict[str, Cell]]:
                     number(row.value, places),
                     span(row.low, row.high, places) if intervals else "",
                     {1: "best", 2: "second"}.get(order[row.Index], "number"),
-                    row.verdict,
+                    row.verdict * may_be_marked(study.results, *compared[row.model]),
                     "" if intervals or math.isnan(row.sd) else number(row.sd, places),
                 )
                 for row in part.itertuples()
@@ -144,12 +173,12 @@ def _grouped(name: str, caption: str, studies: Studies, frame: pd.DataFrame, row
         for dataset, part in frame.groupby("dataset", sort=False)
     )
     if differing := differing_options(studies):
-        caption += f" The datasets' protocols differ in {listing(differing)}."
+        caption += f" The datasets' protocols differ in {listing(map(option_in_words, differing))}."
     caption += "".join(dict.fromkeys(rebuilt))
-    return Table(name, caption, ["Model", *header], rows, _with_marks(studies, frame), groups=groups)
+    return Table(name, caption, ["Model", *header], rows, with_marks(studies, frame), groups=groups)
 
 
-def _with_marks(studies: Studies, frame: pd.DataFrame) -> pd.DataFrame:
+def with_marks(studies: Studies, frame: pd.DataFrame) -> pd.DataFrame:
     """Add the marks that a reader of the CSV file needs, where any dataset has them."""
     marks = {
         "simulated": {name: each.results.study.origin.simulated for name, each in studies.items()},
@@ -184,7 +213,13 @@ def protocol_table(studies: Studies) -> Table | None:
     )
     wide = frame.pivot(index="dataset", columns="option", values="value").fillna("–")
     rows = [[Cell(name), *map(Cell, wide.loc[name, list(differing)])] for name in studies if name in wide.index]
-    return Table("protocols", "The options on which the protocols differ.", ["Dataset", *differing], rows, frame)
+    return Table(
+        "protocols",
+        "The options on which the protocols differ.",
+        ["Dataset", *(option_in_words(option).removeprefix("the ").capitalize() for option in differing)],
+        rows,
+        frame,
+    )
 
 
 def dataset_table(studies: Studies) -> Table:
@@ -202,32 +237,50 @@ def dataset_table(studies: Studies) -> Table:
         ("Mean length", lambda row: numeric(f"{row.mean_length:.1f}")),
     ]
     caption = "The datasets after filtering. Density is events over users times items; length is events for each user."
-    return tabulate("datasets", caption, columns, _with_marks(studies, frame))
+    return tabulate("datasets", caption, columns, with_marks(studies, frame))
 
 
-def cost_table(studies: Studies) -> Table | None:
+def cost_table(studies: Studies, layout: Layout) -> Table | None:
     runs = pd.DataFrame(
-        [(name, run.model, run.seconds, run.parameters) for name, each in studies.items() for run in each.results.runs],
-        columns=["dataset", "model", "seconds", "parameters"],
-    ).astype({"seconds": float, "parameters": float})
-    frame = runs.groupby(["dataset", "model"], sort=False, as_index=False).mean()
+        [(name, *_costs(run)) for name, each in studies.items() for run in each.results.runs],
+        columns=["dataset", "model", "device", *_COSTS],
+    )
+    by_model = runs.astype(dict.fromkeys(_COSTS, float)).groupby(["dataset", "model"], sort=False, as_index=False)
+    frame = by_model.agg(dict.fromkeys(_COSTS, "mean") | {"device": lambda own: " and ".join(own.unique())})
     if frame["seconds"].isna().all():
         return None
-    cells = {
-        (row.dataset, row.model): [
-            ABSENT if math.isnan(row.seconds) else numeric(f"{row.seconds:,.1f}"),
-            numeric(f"{row.parameters:,.0f}") if row.parameters > 0 else ABSENT,
-        ]
-        for row in frame.itertuples()
-    }
-    rows = [
-        [Cell(shown), *(cell for name in studies for cell in cells.get((name, model), [ABSENT] * 2))]
-        for model, shown in names_in(studies).items()
+    shown = names_in(studies)
+
+    def cost(name: str) -> Column:
+        heading, written = _COSTS[name]
+        return heading, lambda row: numeric(format(value, written)) if (value := getattr(row, name)) > 0 else ABSENT
+
+    columns: list[Column] = [
+        ("Dataset", lambda row: marked(row.dataset, studies[row.dataset])),
+        ("Model", lambda row: shown[row.model]),
+        *map(cost, _COSTS),
+        ("Device", lambda row: row.device or "–"),
     ]
+    models = layout.arranged(shown)
+    rows = sorted(frame.itertuples(), key=lambda row: (list(studies).index(row.dataset), models.index(row.model)))
     caption = (
-        "Seconds for one fit, with its validation and without any tuning, as they fell on the machine that ran it; "
-        "and the parameters that a network trains. A dash marks what was not recorded."
+        "Seconds as they fell on the machine that ran each model: for one fit with its validation and without any "
+        "tuning, for one of its epochs, and for scoring 1,000 test queries. A dash marks what was not recorded."
     )
-    groups = [("", 1), *((marked(name, each), 2) for name, each in studies.items())]
-    header = ["Model", *["Seconds", "Parameters"] * len(studies)]
-    return Table("costs", caption, header, rows, _with_marks(studies, frame), groups=groups)
+    return tabulate("costs", caption, columns, with_marks(studies, frame), rows)
+
+
+def _costs(run: Run) -> tuple[Any, ...]:
+    epochs = max(map(len, run.losses.values()), default=0) or (run.epochs[-1] if run.epochs else len(run.curve))
+    queries = len(run.outcome.labels if isinstance(run.outcome, Clicks) else run.outcome.candidates)
+    per_epoch = run.seconds / epochs if run.seconds and epochs else None
+    per_thousand = run.scoring_seconds and 1000 * run.scoring_seconds / queries
+    device = run.provenance.get("device") or ("cpu" if run.info.name and not run.is_outside else "")
+    return (
+        run.model,
+        {"cpu": "CPU", "cuda": "GPU"}.get(device, device),
+        run.seconds,
+        run.parameters,
+        per_epoch,
+        per_thousand,
+    )

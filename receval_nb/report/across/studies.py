@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,9 @@ import pandas as pd
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.io.files import located
 from receval_nb.metrics.definitions import METRICS, canonical, record
+from receval_nb.report.checklist.answers import Checklist
+from receval_nb.report.checklist.questions import checklist_of
+from receval_nb.report.report import Report
 from receval_nb.report.request import Request
 from receval_nb.report.saved.folder import reports_in, stored_results
 from receval_nb.report.saved.results_file import stored_request
@@ -25,8 +28,6 @@ class OneDataset:
     """One dataset's results, with what its own report or experiment asked of them."""
 
     request: Request
-    #: What weakens the claim of its report.
-    caveats: Sequence[str] = ()
     folder: Path | None = None
 
     @property
@@ -45,6 +46,20 @@ class OneDataset:
     def focus_on(self, model: str) -> Focus:
         return self.request.focus if model == self.request.focus.model else Focus.of(self.results, model)
 
+    def checklist(self, focus: str) -> Checklist:
+        """Answer the six questions for this focus; or, if the study lacks it, for what its own report judges."""
+        request = self.request
+        if focus in self.results.models and focus != request.focus.model:
+            request = request.asking(focus=self.focus_on(focus), analyses={})
+        elif focus in self.results.grid_columns and (focus != request.focus_column or not request.is_column_named):
+            request = request.with_grid(request.reference_column, focus, is_named=True).asking(focus=Focus())
+        return checklist_of(request)
+
+    def labelled(self, labels: Mapping[str, str]) -> "OneDataset":
+        """Return the same study, with these names for its models on the page."""
+        runs = [replace(run, shown_as=str(labels.get(run.model, ""))) for run in self.results.runs]
+        return replace(self, request=self.request.asking(results=self.results._copy_with(runs=runs), analyses={}))
+
     def claim(self, focus: str, metric: str = "") -> pd.Series | None:
         """Test the focus against its rivals; or a column of a grid against its reference, on the mean over rows."""
         results, margin = self.results, self.request.margin
@@ -53,7 +68,7 @@ class OneDataset:
         if focus not in results.grid_columns or len(results.grid_columns) < 2:
             return None
         reference = self.request.with_grid(self.request.reference_column, focus).reference_column
-        gains = results.grid.gains(reference, metric, margin=margin)
+        gains = results.grid.gains(reference, metric, named=focus, margin=margin)
         return gains.assign(rival=reference, p=gains["p_adjusted"])[gains["column"] == focus].iloc[0][CLAIMED]
 
     def metrics(self, wanted: Sequence[str]) -> list[str]:
@@ -116,18 +131,17 @@ def _entries(source: Any) -> list[Any]:
 
 
 def _opened(source: Any) -> OneDataset:
+    if isinstance(source, Report):
+        return OneDataset(source._request)
     if isinstance(source, Results):
         return OneDataset(Request(source))
     if isinstance(getattr(source, "results", None), Results) and hasattr(source, "split"):
-        request = Request(source.results, focus=Focus.of(source.results, source.focus), tuning=source.tuning)
-        return OneDataset(
-            request.with_grid(focus=source.focus) if source.focus in request.results.grid_columns else request
-        )
+        return OneDataset(source.report()._request)
     if not isinstance(source, str | PathLike):
         raise InputError(f"A study is an experiment, its results or a report's folder, not a {type(source).__name__}.")
     path = located(source)
     if not path.is_dir():
         raise InputError(f"There is no folder {path}. Check the path, or run the study that saves its report there.")
-    if "analyses" not in (stored := stored_results(path)):
+    if "analyses" not in stored_results(path):
         return OneDataset(Request(Results.load(path)), folder=path)
-    return OneDataset(stored_request(path), stored.get("caveats", ()), path)
+    return OneDataset(stored_request(path), path)

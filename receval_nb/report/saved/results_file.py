@@ -188,6 +188,7 @@ class SavedReport:
             margin=stored["margin"],
             title=stored["title"],
             command=stored["provenance"].get("command", ""),
+            source=stored["provenance"].get("source", ""),
             focus=Focus.of(self.results(), stored["focus"]["model"], stored["focus"]["variants"]),
             focus_column=stored["grid"]["focus"],
             reference_column=stored["grid"]["reference"],

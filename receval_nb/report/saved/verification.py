@@ -12,12 +12,13 @@ import pandas as pd
 from receval_nb.common.errors import InputError, raise_all
 from receval_nb.common.words import count
 from receval_nb.io.files import FAULTS, PathLike, content_hash, file_hash, inside, located, plain
+from receval_nb.report.checklist.questions import checklist_of
 from receval_nb.report.contents import all_sections
 from receval_nb.report.page import data_uri, render_blocks
 from receval_nb.report.saved import writing
 from receval_nb.report.saved.folder import PAGE, RESULTS, reports_in, stored_results
 from receval_nb.report.saved.results_file import SavedReport, study_record
-from receval_nb.report.section import Text
+from receval_nb.report.section import Block, Text
 from receval_nb.report.tables import Table
 from receval_nb.results.outcome_files import FORMAT, OF_REPORT
 from receval_nb.stats.intervals import VERSION
@@ -155,20 +156,23 @@ def _wrong_words(saved: SavedReport) -> Iterator[str]:
     stored = saved.stored
     sections = all_sections(saved.request)
     opening = plain(sections[0].record)
-    for key in ("finding", "caveats", "failures"):
+    for key in ("finding", "checklist", "caveats", "failures"):
         if stored[key] != opening[key]:
             yield f"{RESULTS}: {key} is not what the outcomes give: {opening[key]}"
     whole_page = (saved.folder / PAGE).read_text(encoding="utf-8")
     page = re.sub(_LINKS, "", whole_page)
     if _markup(Text("lead", [opening["finding"]])) not in page:
         yield f"{PAGE} does not open with the finding that the outcomes give."
-    for warning in opening["warnings"]:
-        if warning not in stored["warnings"] or _markup(Text("warnings", [warning])).splitlines()[1] not in page:
+    if _markup(checklist_of(saved.request)) not in page:
+        yield f"{PAGE} does not show the checklist that the outcomes give."
+    for warning in sections[0].record["warnings"]:
+        if warning not in stored["warnings"] or (
+            warning in opening["own_warnings"] and _markup(Text("warnings", [warning])).splitlines()[1] not in page
+        ):
             yield f"The report lacks a warning that the outcomes give: {warning}"
-
     tables = {block.name: block for section in sections for block in section.blocks if isinstance(block, Table)}
     for name, table in tables.items():
-        if not re.fullmatch(_BY_HASH, name) and _markup(table) not in page:
+        if not re.fullmatch(_BY_HASH, name) and table.is_shown and _markup(table, sections[0].glossary) not in page:
             yield f"{PAGE} does not show the table {name} as the outcomes give it."
     for file in stored["files"]:
         found = re.fullmatch(r"tables/(\w+)(?:\.receval\d*)?\.(csv|tex)", file)
@@ -177,13 +181,22 @@ def _wrong_words(saved: SavedReport) -> Iterator[str]:
             drawn = tables.get(found[1])
             if not drawn or not (_same_cells(text, drawn.csv()) if found[2] == "csv" else text == drawn.latex()):
                 yield f"{file} is not what the outcomes give."
-            elif f'{data_uri(text.encode(), "text/csv" if found[2] == "csv" else "text/plain")}"' not in whole_page:
+            elif (
+                drawn.is_shown
+                and f'{data_uri(text.encode(), "text/csv" if found[2] == "csv" else "text/plain")}"' not in whole_page
+            ):
                 yield f"The copy of {file} inside {PAGE} differs from it."
 
 
-def _markup(block: Table | Text) -> str:
+def _markup(block: Block, glossary: Mapping[str, Any] | None = None) -> str:
     """Return a block as the page holds it, without its links to files."""
-    return re.sub(_LINKS, "", render_blocks([block])).strip().partition("\n")[2].rpartition("\n")[0].strip()
+    return (
+        re.sub(_LINKS, "", render_blocks([block], glossary=glossary))
+        .strip()
+        .partition("\n")[2]
+        .rpartition("\n")[0]
+        .strip()
+    )
 
 
 def _same_cells(first: str, second: str) -> bool:

@@ -19,13 +19,13 @@ from receval_nb.report.latex import unprintable
 from receval_nb.report.page import render_page
 from receval_nb.report.plotting import undrawable
 from receval_nb.report.saved import folder
-from receval_nb.report.section import Figure, Section
+from receval_nb.report.section import Figure, Kept, Section
 from receval_nb.report.tables import Table
 from receval_nb.results.outcome_files import FORMAT
 
 #: `verify` draws a report's tables and finding again. Raise this number with any change to their words or
 #: layout. Reports of another wording then have their numbers recomputed, and their words checked by hash.
-WORDING = 2
+WORDING = 3
 
 
 def save(
@@ -40,7 +40,7 @@ def save(
     if not out_dir:
         raise InputError("out_dir is empty. Name a folder for the report, such as reports/mine.")
     target = located(out_dir)
-    simulated = record["dataset"]["simulated"]
+    simulated = "some" if record["dataset"].get("partly_real") else record["dataset"]["simulated"]
     page = render_page(title, [section.rendered for section in sections], simulated=simulated)
     files = {name: text.encode() for name, text in {folder.PAGE: page, **texts}.items()} | _files(sections)
     with folder.staged(target, ids=record.get("ids", True)) as stage:
@@ -64,9 +64,11 @@ def save(
 
 
 def _files(sections: Sequence[Section]) -> dict[str, bytes]:
-    files = {}
+    files: dict[str, bytes] = {}
     for block in (block for section in sections for block in section.blocks):
-        if isinstance(block, Table):
+        if isinstance(block, Kept):
+            files |= block.files
+        elif isinstance(block, Table):
             files[f"tables/{block.name}.csv"] = block.csv().encode()
             files[f"tables/{block.name}.tex"] = block.latex().encode()
         elif isinstance(block, Figure):
@@ -85,7 +87,7 @@ def _warn_of_characters(sections: Sequence[Section]) -> None:
         warnings.warn(said, DataWarning, stacklevel=4)
 
 
-def _announce(page: Path, title: str, sections: Sequence[Section], *, simulated: bool, ids: bool) -> None:
+def _announce(page: Path, title: str, sections: Sequence[Section], *, simulated: bool | str, ids: bool) -> None:
     """The executed notebook carries the whole page, for `receval render`."""
     # With a new address for each content, the browser does not bring up a tab that shows the earlier report.
     address = f"{quote(Path(os.path.relpath(page)).as_posix())}?v={file_hash(page)[:8]}"

@@ -1,6 +1,7 @@
 """The section on the data: its size after each step, what was noticed, and its shape."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict
 
 import numpy as np
@@ -17,8 +18,8 @@ from receval_nb.report.section import Block, Figure, Section, Text
 from receval_nb.report.tables import Column, count_column, tabulate
 
 
-def data_section(split: Split | Study) -> Section:
-    """The data's size after each step, and its shape. Given only a `Study`, the section has no figures."""
+def data_section(split: Split | Study, figures: Sequence[Block] = ()) -> Section:
+    """The data's size after each step, and its shape. Given only a `Study`, it has only the `figures` given."""
     study = split.study if isinstance(split, Split) else split
     origin, facts = study.origin, study.facts
     columns: list[Column] = [("Step", lambda row: row.step), *map(count_column, ("users", "items", "events"))]
@@ -28,6 +29,7 @@ def data_section(split: Split | Study) -> Section:
     blocks: list[Block] = [
         tabulate("data", caption, columns, pd.DataFrame(map(asdict, origin.steps))),
         Text("list", [*map(scrub, origin.columns), *origin.notes]),
+        *figures,
     ]
     if isinstance(split, Split):
         blocks += [_activity(split), _long_tail(split)]

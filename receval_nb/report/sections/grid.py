@@ -8,13 +8,30 @@ import pandas as pd
 from matplotlib.colors import ListedColormap
 
 from receval_nb.common.words import count, listing
+from receval_nb.metrics.definitions import meaning
 from receval_nb.report.labels import column_name, is_of_encodings, metric_name, reconstructions, row_name, row_word
-from receval_nb.report.plotting import GREY, canvas, column_look, name_columns, name_lines, name_rows
+from receval_nb.report.plotting import (
+    GREY,
+    canvas,
+    column_look,
+    emphasis,
+    interval_plot,
+    name_columns,
+    name_lines,
+    name_rows,
+)
 from receval_nb.report.request import Request
-from receval_nb.report.section import Block, Claim, Figure, Section
-from receval_nb.report.sections.finding import difference_in_words, standing
-from receval_nb.report.sections.scores import HOLM, marks_explained, score_cells, unadjusted
+from receval_nb.report.section import Block, Figure, Section
+from receval_nb.report.sections.scores import (
+    HOLM,
+    difference_in_words,
+    marks_explained,
+    score_cells,
+    standing,
+    unadjusted,
+)
 from receval_nb.report.tables import (
+    HOLM_P,
     Cell,
     Column,
     Table,
@@ -29,10 +46,7 @@ from receval_nb.report.tables import (
 )
 from receval_nb.results import Results
 
-_TERMS = (
-    "A backbone is a network that reads a user's history. A position encoding tells it where in that history each "
-    "item stands."
-)
+_TERMS = "A backbone is a network that reads a user's history, and a position encoding tells it where each item stands."
 _COLOURS = {
     "better": "#8ec6e6",
     "worse": "#f2b57c",
@@ -46,6 +60,11 @@ def grid_section(request: Request) -> Section | None:
     if not (reference := request.reference_column):
         return None
     focus = request.focus_column
+    # An encoding has two natural rivals: the plain learned position, and none at all.
+    other = next(
+        (each for each in ("none", "naive") if each in request.results.grid_columns and each not in (reference, focus)),
+        "",
+    )
     compute = partial(request.analyse, margin=request.margin)
     return _GridComparisons(
         request.results,
@@ -54,6 +73,9 @@ def grid_section(request: Request) -> Section | None:
         effects=compute("grid_effects", "grid.effects", reference=reference),
         best=compute("grid_best", "grid.against_best", column=focus),
         means=compute("grid_means", "grid.gains", reference=reference, named=focus * request.is_column_named),
+        other_means=compute("grid_other_means", "grid.gains", reference=other) if other else None,
+        other=other,
+        is_named=request.is_column_named,
         by_length=compute("grid_by_length", "grid.gains", reference=reference, by="history_length"),
     ).section()
 
@@ -69,8 +91,12 @@ class _GridComparisons:
     best: pd.DataFrame
     means: pd.DataFrame
     by_length: pd.DataFrame
+    #: A second column to compare with, or nothing; and all columns' mean gains over it.
+    other: str
+    other_means: pd.DataFrame | None
+    is_named: bool
 
-    def claim(self) -> Claim:
+    def claim(self) -> str:
         results = self.results
         focus, reference = self._column(self.focus), self._column(self.reference)
         mean = self.means[self.means["column"] == self.focus].iloc[0]
@@ -79,34 +105,63 @@ class _GridComparisons:
         averaged = f", averaged over {count(len(self.best), row_word(self.results))}" if len(self.best) > 1 else ""
         said = (
             f"On {results.study.title}, {who} is {standing(mean['verdict'])} {reference} in "
-            f"{metric_name(results, results.primary)}{averaged} ({difference_in_words(mean, places)})."
+            f"{metric_name(results, results.primary)}{averaged} "
+            f"({difference_in_words(mean, places, holm=not self.is_named)})."
         )
+        if self.other_means is not None:
+            second = self.other_means[self.other_means["column"] == self.focus].iloc[0]
+            said += (
+                f" It is {standing(second['verdict'])} {self._column(self.other)} "
+                f"({difference_in_words(second, places)})."
+            )
+        return said
+
+    def _against_the_best(self) -> str:
         best = self.best.iloc[0]
-        if len(self.best) > 1 and len(results.grid.columns) > 2:
-            wins = self.best.loc[self.best["verdict"] == "better", "row"]
-            losses = self.best.loc[self.best["verdict"] == "worse", "row"]
-            said += f" It is shown to beat the best other one on {self._rows(wins)}"
-            said += f", and to lose on {self._rows(losses)}." if len(losses) else "."
-        elif len(self.best) == 1 and best["column"] != self.reference:
-            rival = f"{self._column(best['column'])} ({difference_in_words(best, places)})"
-            said += f" It is {standing(best['verdict'])} its best rival, {rival}."
-        return Claim(said, mean["difference"], mean["verdict"])
+        who = self._column(self.focus)
+        if len(self.best) == 1:
+            gap = difference_in_words(best, decimals(self.effects))
+            return f"{who} is {standing(best['verdict'])} its best rival, {self._column(best['column'])} ({gap})."
+        wins, losses = (self.best.loc[self.best["verdict"] == word, "row"] for word in ("better", "worse"))
+        said = f"{who} is shown to beat the best other column on {self._rows(wins)}"
+        return said + (f", and to lose on {self._rows(losses)}." if len(losses) else ".")
+
+    def _effect_plot(self) -> Figure:
+        results, rows = self.results, self.means
+        names = list(map(self._column, rows["column"]))
+        metric = metric_name(results, results.primary)
+        figure, _ = interval_plot(
+            rows.assign(
+                name=names, value=rows["difference"], look=[emphasis(each == self.focus) for each in rows["column"]]
+            ),
+            f"{metric} minus that of {self._column(self.reference)}",
+            simulated=results.study.origin.simulated,
+            of_differences=True,
+            step=0.3,
+            name_width=24,
+        )
+        rows_in_words = f", averaged over {count(len(self.best), row_word(results))}" if len(self.best) > 1 else ""
+        caption = (
+            f"{f'{_TERMS} ' * is_of_encodings(results)}Each mark is the difference from {self._column(self.reference)}"
+            f"{rows_in_words}, with its 95% interval over {count(len(results.user_ids), 'test user')} and over seeds. "
+            f"Filled marks are significant. {metric} is {meaning(results.primary)}."
+        )
+        return Figure("grid_means", figure, caption + reconstructions(results, results.cells))
 
     def _rows(self, rows: pd.Series) -> str:
         return listing(row_name(self.results, row) for row in rows) if len(rows) else f"no {row_word(self.results)}"
 
     def section(self) -> Section:
         primary, *others = map(self._score_table, self._metrics())
-        shown: list[Block] = [primary, self._effect_table(), self._best_rival_table()]
-        if is_of_encodings(self.results):
-            shown.insert(0, _TERMS)
+        shown: list[Block] = [self._effect_table(), *self._other_table(), self._against_the_best()]
         return Section(
             "grid",
             "Position encodings" if is_of_encodings(self.results) else "The grid",
-            [*shown, self._heat_map(), self._length_plot(), *others],
+            [*shown, self._best_rival_table(), primary, self._heat_map(), self._length_plot(), *others],
             claim=self.claim(),
+            opening=self._effect_plot(),
             shown=len(shown),
-            more="The verdicts drawn, the gain by history length, and other metrics",
+            more="The best rival in each row, all scores, and the gain by history length",
         )
 
     def _metrics(self) -> list[str]:
@@ -148,7 +203,8 @@ class _GridComparisons:
         )
         frame = self.effects
         if len(self.results.grid.rows) > 1:
-            caption += " The means over the rows are a family of their own."
+            caption += " The means over the rows are corrected apart from them."
+            caption += f" That of {self._column(self.focus)} was named beforehand, and needs none." * self.is_named
             frame = pd.concat([frame, self.means.drop(columns=["group", "users"]).assign(row="Mean")])
         places = decimals(self.effects)
         columns: list[Column] = [
@@ -156,6 +212,21 @@ class _GridComparisons:
             for column, part in frame.groupby("column", sort=False)
         ]
         return self._table("grid_effects", caption + unadjusted(frame), columns, frame, list(frame["row"].unique()))
+
+    def _other_table(self) -> list[Table]:
+        if (tests := self.other_means) is None:
+            return []
+        columns: list[Column] = [
+            ("Column", lambda row: self._column(row.column)),
+            ("Difference", lambda row: difference_cell(row, decimals(self.effects))),
+            HOLM_P,
+        ]
+        caption = (
+            f"Each column's mean {metric_name(self.results, self.results.primary)} minus that with "
+            f"{self._column(self.other)}, with 95% "
+            f"intervals.{marks_explained(self._column(self.other))}{unadjusted(tests)}"
+        )
+        return [tabulate("grid_other_means", caption, columns, tests)]
 
     def _best_rival_table(self) -> Table:
         best = {each.row: each for each in self.best.itertuples()}

@@ -109,7 +109,7 @@ def _statistics(request: Request) -> Iterator[str]:
     yield (
         ": the variances over users and over each model's seeds are each weighted by their own quantile of Student's "
         "t. Seeds are paired within a grid, and between a network and its ablations. Where few users differ, an "
-        "interval reaches at least 3 over the number of users. "
+        "interval reaches at least 3 over the number of users, and none is narrower than the paired t-test's. "
     )
     baseline = name_of(results, request.baseline)
     yield Cited(f"Each model is compared with {baseline}, with Holm's correction", reference("holm1979"))
@@ -119,8 +119,15 @@ def _statistics(request: Request) -> Iterator[str]:
     if request.reference_column:
         yield (
             f" The primary claim compares one column of the grid with {column_name(results, request.reference_column)}"
-            ", on the mean over the rows, with Holm's correction over the columns."
+            ", on the mean over the rows"
         )
+        yield (
+            ". It was named beforehand, so it needs no correction."
+            if request.is_column_named
+            else ", with Holm's correction over the columns."
+        )
+    elif not request.focus.rivals and len(results.models) > 2:
+        yield " No model was named beforehand, so the test of the best against the second is corrected for all pairs."
     if request.focus.rivals:
         yield f" The primary claim, that {name_of(results, request.focus.model)} is better than every rival, "
         yield Cited("holds only if each single test rejects", reference("berger1982"))

@@ -1,13 +1,15 @@
 """The sections on the same models under other protocols."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
+from typing import Any
 
 import pandas as pd
 
 from receval_nb.common.cautions import Caution
 from receval_nb.common.words import count, listing
-from receval_nb.report.labels import metric_name, name_of, reconstructions
+from receval_nb.metrics.definitions import label
+from receval_nb.report.labels import metric_name, name_of, reconstructions, side_name
 from receval_nb.report.plotting import canvas, look, name_columns, name_lines, style
 from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Figure, Section, Text
@@ -15,7 +17,9 @@ from receval_nb.report.sections.scores import model_column, score_cells
 from receval_nb.report.tables import (
     Cell,
     Column,
+    Table,
     decimals,
+    difference_cell,
     looked_up,
     number,
     numeric,
@@ -25,8 +29,57 @@ from receval_nb.report.tables import (
 )
 from receval_nb.results import REPEATS_ONLY, Results
 from receval_nb.results.comparisons import in_order_of_score
+from receval_nb.results.controls import Robustness
 
 _MOST_LINES = 8
+
+
+def leads_under_other_protocols(request: Request) -> Iterator[tuple[Any, Mapping[str, Any]]]:
+    """Yield the study's comparison under each other protocol that had its two sides, with that protocol's options."""
+    for name, checked in _other_protocols(request).items():
+        for row in _leads(request, name, checked).itertuples():
+            if checked.results[row.condition] is not checked.own:
+                yield row, checked.results[row.condition].study.protocol
+
+
+def _other_protocols(request: Request) -> dict[str, Robustness]:
+    checks = {"robustness": request.robustness} if request.robustness else {}
+    if other := request.alternative:
+        checks["alternative"] = Robustness({other.own_name: request.results, other.name: other.results}, {})
+    return checks
+
+
+def _leads(request: Request, name: str, checked: Robustness) -> pd.DataFrame:
+    subject = request.subject or {"focus": in_order_of_score(request.results)[0]}
+    return request.analyse(f"{name}_leads", "leads", of=checked, margin=request.margin, **subject)
+
+
+def _on_the_subject(request: Request, name: str) -> tuple[str, list[Block]]:
+    """Return a sentence and a table on what the study judges, under the other protocols."""
+    results, lead = request.results, request.lead
+    if lead is None:
+        return "", []
+    who = side_name(results, lead["model"])
+    table = _leads(request, name, _other_protocols(request)[name])
+    if len(table) < 2:
+        return f"The comparison of {who} with its rivals was not repeated under them.", []
+    tally = listing(f"{word} under {n}" for word, n in table["verdict"].iloc[1:].value_counts().items())
+    caption = (
+        f"{who} minus the rival that decides its verdict, among those that ran under each protocol, with 95% intervals."
+    )
+    shown = lead_table(results, f"{name}_leads", caption, table.rename(columns={"condition": "protocol"}), "protocol")
+    return f"Of {count(len(table) - 1, 'other protocol')}, the verdict on {who} is {tally}.", [shown]
+
+
+def lead_table(results: Results, name: str, caption: str, leads: pd.DataFrame, condition: str) -> Table:
+    columns: list[Column] = [
+        (condition.capitalize(), lambda row: Cell(getattr(row, condition), count(row.users, "user"))),
+        ("Against", lambda row: side_name(results, row.rival)),
+        ("Difference", lambda row: difference_cell(row, decimals(leads), marked=False)),
+        ("Metric", lambda row: label(row.metric)),
+        (f"Verdict on {side_name(results, leads['model'].iloc[0])}", verdict_cell),
+    ]
+    return tabulate(name, caption, columns, leads)
 
 
 def robustness_section(request: Request) -> Section | None:
@@ -66,28 +119,25 @@ def robustness_section(request: Request) -> Section | None:
         *([place_of(focus)] if focus in models and focus != first else []),
     ]
     caption = (
-        f"The leader under each protocol, and how {who}, which leads as reported, stands against it. The correction "
+        f"The leader under each protocol, and how {who}, which leads these {len(models)} as reported, stands "
+        "against it. The correction "
         "covers all pairs of models under a protocol. Scores under different protocols cannot be compared."
     )
     moved = sum(list(part["place"]) != list(own["place"]) for part in parts)
-    said = f"The order of the models changes under {moved} of {count(len(parts) - 1, 'other protocol')}. "
-    lost = table[(table["model"] == first) & (table["place"] > 1)]
-    sure = list(lost.loc[lost["verdict"] == "worse", "protocol"])
-    cautions = _robustness_cautions(request, models, who, lost)
-    said += " ".join(cautions) or f"{who} scores best under all of them."
-    is_winner = first == in_order_of_score(results)[0]
+    said = (
+        f"The order of the {count(len(models), 'model')} tried changes under {moved} of "
+        f"{count(len(parts) - 1, 'other protocol')}."
+    )
+    answer, on_subject = _on_the_subject(request, "robustness")
     blocks: list[Block] = [
+        *on_subject,
+        said,
         _place_plot(request.results, table, models),
         tabulate("robustness", caption + reconstructions(protocols.own, models), columns, table, parts),
+        untried(protocols.skipped),
+        Text("list", repeats),
     ]
-    return Section(
-        "robustness",
-        "Does the winner survive the protocol?",
-        [said, *blocks, untried(protocols.skipped), Text("list", repeats)],
-        answer=f"{who} {'loses' if len(lost) else 'keeps'} the lead among the {count(len(models), 'model')} tried.",
-        cautions=cautions,
-        caveat=f"{who} loses its lead with {listing(sure)}" if sure and is_winner else "",
-    )
+    return Section("robustness", "Under other protocols", blocks, answer=answer)
 
 
 def _leader(part: pd.DataFrame) -> pd.Series:
@@ -103,23 +153,6 @@ def _without_repeated_scores(table: pd.DataFrame) -> tuple[pd.DataFrame, list[st
         if first != protocol:
             repeats.append(f"Not shown: {protocol}, which gives the same scores as {first}.")
     return table[table["protocol"].isin(firsts.values())], repeats
-
-
-def _robustness_cautions(request: Request, tried: list[str], leader: str, lost: pd.DataFrame) -> list[str]:
-    results = request.results
-    subject = request.focus.model or in_order_of_score(results)[0]
-    said = []
-    if subject not in tried:
-        share = f"{len(tried)} of the {len(results.models)} models"
-        said.append(f"Other protocols were tried for only {share}, and not for {name_of(results, subject)}.")
-    if len(lost):
-        sure = lost.loc[lost["verdict"] == "worse", "protocol"]
-        how = f"significantly so with {listing(sure)}" if len(sure) else "though never significantly"
-        if len(sure) == len(lost):
-            how = "each time significantly" if len(lost) > 1 else "and significantly so"
-        among = "those" if said else f"the {count(len(tried), 'model')} tried under other protocols"
-        said.append(f"{leader}, the best of {among}, loses that place with {listing(lost['protocol'])}, {how}.")
-    return [Caution(" ".join(said), question="leaks")] if said else []
 
 
 def _place_plot(results: Results, table: pd.DataFrame, models: list[str]) -> Figure:
@@ -170,14 +203,9 @@ def alternative_section(request: Request) -> Section | None:
     alarms = [
         Caution.of(each).about(f"Under {other.name}") for each in other.results.warnings if each not in own.warnings
     ]
-    return Section(
-        "alternative",
-        "Under another protocol",
-        [f"{other.text} {found}".strip(), table, Text("warnings", alarms)],
-        answer=found,
-        cautions=[Caution(found, question="leaks")] if here != there else [],
-        caveat=f"under {other.name}, {there} scores best, not {here}" if here != there else "",
-    )
+    answer, on_subject = _on_the_subject(request, "alternative")
+    blocks: list[Block] = [f"{other.text} {found}".strip(), *on_subject, table, Text("warnings", alarms)]
+    return Section("alternative", "Under another protocol", blocks, answer=answer if on_subject else found)
 
 
 def untried(skipped: Mapping[str, str]) -> Text:

@@ -4,11 +4,10 @@ import pandas as pd
 
 from receval_nb.common.words import count, listing
 from receval_nb.report.labels import metric_name, side_name
-from receval_nb.report.plotting import interval_plot, style
+from receval_nb.report.plotting import emphasis, interval_plot
 from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Figure, Section
-from receval_nb.report.sections.other_protocols import untried
-from receval_nb.report.tables import Cell, Column, decimals, difference_cell, tabulate, verdict_cell
+from receval_nb.report.sections.other_protocols import lead_table, untried
 
 
 def leads_over_time(request: Request) -> pd.DataFrame:
@@ -24,14 +23,10 @@ def periods_section(request: Request) -> Section | None:
     table = leads_over_time(request)
     who = side_name(results, table["model"].iloc[0])
     metric = metric_name(results, results.primary)
-    columns: list[Column] = [
-        ("Test", lambda row: Cell(row.period, count(row.users, "user"))),
-        ("Against", lambda row: side_name(results, row.rival)),
-        (f"Lead in {metric}", lambda row: difference_cell(row, decimals(table), marked=False)),
-        (f"Verdict on {who}", verdict_cell),
-    ]
     figure, _ = interval_plot(
-        table.assign(name=table["period"], value=table["difference"], look=[style(0)] * len(table)),
+        table.assign(
+            name=table["period"], value=table["difference"], look=[emphasis(place > 0) for place in range(len(table))]
+        ),
         f"Lead in {metric}",
         simulated=results.study.origin.simulated,
         of_differences=True,
@@ -43,9 +38,12 @@ def periods_section(request: Request) -> Section | None:
         "models are tuned and refitted on earlier events alone. Periods share users, so each is tested by itself."
     )
     tally = table["verdict"].iloc[1:].replace("undefined", "not judged").value_counts()
-    said = f"Of {count(len(table) - 1, 'period')}, {who} is {listing(f'{word} in {n}' for word, n in tally.items())}."
+    said = (
+        f"Of {count(len(table) - 1, 'period')}, the verdict on {who} is "
+        f"{listing(f'{word} in {n}' for word, n in tally.items())}."
+    )
     blocks: list[Block] = [
-        tabulate("periods", caption, columns, table),
+        lead_table(results, "periods", caption, table, "period"),
         Figure("periods", figure, f"The lead of {who} in each test. Filled marks are significant."),
         untried(request.periods.skipped),
     ]

@@ -9,7 +9,7 @@ import pandas as pd
 from receval_nb.common.words import count
 from receval_nb.report.labels import metric_name, name_of, row_word
 from receval_nb.report.request import Request
-from receval_nb.report.section import Section
+from receval_nb.report.section import Block, Section
 from receval_nb.report.sections.scores import model_column
 from receval_nb.report.tables import Column, decimals, number, numeric, tabulate
 
@@ -37,21 +37,18 @@ def power_section(request: Request) -> Section | None:
         return None
     name = metric_name(results, results.primary)
     places = decimals(pd.DataFrame({"low": 0, "high": table["detectable"]}))
-    base = pd.Series([results.values(model, results.primary).mean() for model in table["baseline"]]).mean()
-    typical = table["detectable"].median()
     open_ones = table[table["seeds_needed"].notna()]
     # A grid's claim is a mean over its rows, and this table is about its cells.
     is_averaged = request.reference_column and not request.power_baseline and len(results.grid.rows) > 1
     scope = f" on a single {row_word(results)}" if is_averaged else ""
-    said = f"This study would usually detect a difference in {name}{scope} of {number(typical, places)}"
-    said += f" ({typical / base:.1%} of the score), and might well miss a smaller one." if base else "."
-    limit = f"{typical / base:.{0 if typical > 0.1 * base else 1}%} of the score" if base else number(typical, places)
-    if (most := table["detectable"].max()) > 2 * (least := table["detectable"].min()):
-        said += f" Its tests differ: the limit runs from {number(least, places)} to {number(most, places)}."
+    limits = " to ".join(dict.fromkeys(number(end, places) for end in table["detectable"].agg(["min", "max"])))
+    answer = f"To be found four times in five, a true difference in {name}{scope} must reach {limits}"
+    answer += ", depending on the pair." if " " in limits else "."
+    said = ""
     if len(open_ones):
         hopeless = int((open_ones["seeds_needed"] == math.inf).sum())
         said += (
-            f" Of {count(len(open_ones), 'inconclusive verdict')}, more seeds could settle {len(open_ones) - hopeless}"
+            f"Of {count(len(open_ones), 'inconclusive verdict')}, more seeds could settle {len(open_ones) - hopeless}"
             + (f"; {hopeless} would need more users." if hopeless else ".")
         )
     columns: list[Column] = [
@@ -69,13 +66,8 @@ def power_section(request: Request) -> Section | None:
         "correction where that applies. The variance that is not from seeds is from the sample of users. The seeds "
         "needed assume that the observed difference is the true one, so they are a rough guide."
     )
-    return Section(
-        "power",
-        "Could this study have seen it?",
-        [said, tabulate("power", caption, columns, table)],
-        answer=f"It would usually detect {limit}{scope}.",
-        caveat=f"the tests{scope} would usually miss a difference under {limit}",
-    )
+    blocks: list[Block] = [*filter(None, [said]), tabulate("power", caption, columns, table)]
+    return Section("power", "What the tests could have found", blocks, answer=answer)
 
 
 def _seeds_needed(row: Any) -> str:

@@ -2,42 +2,119 @@
 
 import pandas as pd
 
-from receval_nb.report.labels import metric_name, reconstructions
+from receval_nb.metrics.definitions import canonical, label
+from receval_nb.report.labels import metric_name, name_of, names_of, reconstructions, what_it_is
 from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Section, Text
 from receval_nb.report.sections.scores import model_column, score_cells
-from receval_nb.report.tables import looked_up, numeric, tabulate
+from receval_nb.report.tables import Cell, Column, looked_up, numeric, tabulate
+from receval_nb.results.published_scores import matching_scores, scores_for
+from receval_nb.results.results import Results
 
 
 def published_section(request: Request) -> Section | None:
+    """Show the figures that the study gave. A model that did not run keeps its row."""
     results = request.results
-    pairs = [
-        (model, metric, scores[model])
+    rows = [
+        (_model_called(results, name), canonical(metric), score)
         for metric, scores in request.published.items()
-        for model in results.models
-        if model in scores
+        for name, score in scores.items()
     ]
-    if not pairs:
+    if not rows:
         return None
-    published = pd.DataFrame(pairs, columns=["model", "metric", "published"])
-    frame = published.merge(results.summary(published["metric"].unique()))
+    published = pd.DataFrame(rows, columns=["model", "metric", "published"])
+    frame = published.merge(results.summary(published["metric"].unique()), how="left")
     columns = [model_column(results)]
-    for metric, rows in frame.groupby("metric", sort=False):
+    for metric, own in frame.groupby("metric", sort=False):
         columns += [
-            (f"{metric_name(results, metric)} here", looked_up(score_cells(frame, metric))),
-            ("Published", looked_up({row.model: numeric(f"{row.published:.4f}") for row in rows.itertuples()})),
+            (
+                f"{metric_name(results, metric)} here",
+                looked_up(score_cells(frame.dropna(subset="value"), metric), numeric("not run")),
+            ),
+            ("Published", looked_up({row.model: numeric(f"{row.published:.4f}") for row in own.itertuples()})),
         ]
-    caption = "Our scores, with 95% intervals, beside published ones." + reconstructions(results, frame["model"])
+    ran = [model for model in frame["model"] if model in results.models]
+    caption = "Our scores, with 95% intervals, beside published ones." + reconstructions(results, ran)
     blocks: list[Block] = [
         request.published_text,
         tabulate("published", caption, columns, frame, frame["model"].unique()),
     ]
     record = {"published": request.published, "published_text": request.published_text}
-    return Section("published", "Beside published scores", blocks, record=record)
+    return Section("published", "Beside the scores that the authors cite", blocks, record=record)
+
+
+def _model_called(results: Results, name: str) -> str:
+    """Return the model that has this name, in files or on the page and in any case; or else the name itself."""
+    called = [model for model in results.models if name.lower() in (model.lower(), name_of(results, model).lower())]
+    return name if name in results.models or len(called) != 1 else called[0]
+
+
+def beside_published(request: Request) -> pd.DataFrame:
+    """Return each model's score and published range on this data, and whether it is over a tenth under that range."""
+    results = request.results
+    scores = matching_scores(results.study)[1] if (results.depth or 10) >= 10 else []
+    rows = []
+    for model in results.models:
+        if (own := scores_for(results.of(model)[0], scores)) and model not in request.focus.variants:
+            sources = "; ".join(dict.fromkeys(each.source for each in own))
+            by_metric = {"ndcg@10": [each.ndcg_at_10 for each in own], "recall@10": [each.recall_at_10 for each in own]}
+            for metric, figures in by_metric.items():
+                value = results.values(model, metric).mean()
+                rows.append([model, metric, value, min(figures), max(figures), value < 0.9 * min(figures), sources])
+    columns = ["model", "metric", "value", "published_low", "published_high", "is_under", "sources"]
+    return pd.DataFrame(rows, columns=columns).astype({"is_under": bool})
+
+
+def known_scores_section(request: Request) -> Section | None:
+    results = request.results
+    if (table := beside_published(request)).empty:
+        return None
+    columns: list[Column] = [
+        model_column(results),
+        ("Metric", lambda row: label(row.metric)),
+        ("Here", lambda row: Cell(f"{row.value:.4f}", "over a tenth under" * row.is_under, "number")),
+        (
+            "Published",
+            lambda row: numeric(
+                " to ".join(dict.fromkeys(f"{end:.4f}" for end in (row.published_low, row.published_high)))
+            ),
+        ),
+        ("Sources", lambda row: row.sources),
+    ]
+    caption = (
+        f"The data has the counts of {matching_scores(results.study)[0]}, and the protocol is that of these published "
+        "scores. Where they differ by their loss, those with the model's own are shown. Another order of "
+        "tied times can "
+        "move a score by a third."
+    )
+    under = table.loc[table["is_under"], "model"].unique()
+    answer = f"{names_of(results, under) if len(under) else 'No model'} is over a tenth under its published scores."
+    return Section(
+        "known_scores", "Beside published scores", [tabulate("known_scores", caption, columns, table)], answer=answer
+    )
+
+
+def models_section(request: Request) -> Section:
+    results = request.results
+    frame = pd.DataFrame(
+        [
+            (model, what_it_is(results, model), " ".join(results.of(model)[0].info.departures))
+            for model in results.models
+        ],
+        columns=["model", "summary", "departures"],
+    )
+    columns: list[Column] = [
+        ("Model", lambda row: Cell(name_of(results, row.model), anchor=f"model-{row.Index}")),
+        ("What it is", lambda row: Cell(row.summary, row.departures)),
+    ]
+    caption = "What each model is; and in small print, how it departs from its source." + reconstructions(
+        results, results.models
+    )
+    return Section("models", "What the models are", [tabulate("what_models_are", caption, columns, frame)])
 
 
 def departures_section(request: Request) -> Section | None:
     if not (said := request.departures):
         return None
-    answer = f"There {'is' if len(said) == 1 else 'are'} {len(said)}."
+    answer = f"The authors state {len(said)}."
     return Section("departures", "Differences from the paper", [Text("list", said)], answer=answer)

@@ -26,6 +26,7 @@ from receval_nb.report.tables import (
     numeric,
     p_value,
     score_cell,
+    span,
     tabulate,
     verdict_cell,
 )
@@ -36,10 +37,10 @@ from receval_nb.stats.verdicts import ALPHA
 HOLM = "Holm p is the p-value corrected for the number of comparisons."
 
 
-def score_cells(summary: pd.DataFrame, metric: str) -> dict[str, Cell]:
+def score_cells(summary: pd.DataFrame, metric: str, places: int | None = None) -> dict[str, Cell]:
     """Each model's score and interval on one metric, with the best marked."""
     rows = summary[summary["metric"] == metric]
-    places = decimals(rows)
+    places = decimals(rows) if places is None else places
     best = (rows["value"] * direction(metric)).max() * direction(metric)
     return {
         row.model: replace(score_cell(row, places), kind="best" if row.value == best else "number")
@@ -52,27 +53,52 @@ def model_column(results: Results) -> Column:
     return "Model", lambda row: name_of(results, row if isinstance(row, str) else row.model)
 
 
-def difference_table(results: Results, name: str, caption: str, primary: pd.DataFrame, focus: str = "") -> Table:
-    """Comparisons on the primary metric, best model first. With the `focus` as baseline, they show its lead."""
-    frame = primary.sort_values("difference", ascending=direction(results.primary) < 0, kind="stable")
-    shown = frame
-    if focus:
-        shown = turned(frame)
-        frame = frame.assign(lead=shown["difference"], lead_low=shown["low"], lead_high=shown["high"])
-    difference = partial(difference_cell, places=decimals(shown), marked=False)
+def difference_table(results: Results, name: str, caption: str, tests: pd.DataFrame, verdict: str = "Verdict") -> Table:
+    """Show comparisons on the primary metric, best model first. A row is named after its `rival`, or else `model`."""
+    other = "rival" if "rival" in tests else "model"
+    rows = tests.sort_values(
+        "difference", ascending=(direction(results.primary) < 0) == (other == "model"), kind="stable"
+    )
     columns: list[Column] = [
-        model_column(results),
-        (f"Difference in {metric_name(results, results.primary)}", difference),
+        ("Against" if other == "rival" else "Model", lambda row: name_of(results, getattr(row, other))),
+        (
+            f"Difference in {metric_name(results, results.primary)}",
+            partial(difference_cell, places=decimals(rows), marked=False),
+        ),
         HOLM_P,
-        (f"Verdict on {name_of(results, focus)}" if focus else "Verdict", verdict_cell),
+        (verdict, verdict_cell),
     ]
-    caption += unadjusted(shown) + reconstructions(results, [*primary["baseline"], *primary["model"]])
-    return tabulate(name, caption, columns, frame, shown)
+    models = [*tests["baseline" if other == "model" else "model"], *tests[other]]
+    return tabulate(name, caption + unadjusted(rows) + reconstructions(results, models), columns, rows)
+
+
+def with_earlier_file(shown: Table, name: str, tests: pd.DataFrame) -> list[Block]:
+    """Add the file that programs read under this name. It has each model minus the focus, and is not on the page."""
+    return [shown, replace(shown, name=name, frame=tests, is_shown=False)]
+
+
+def standing(verdict: str) -> str:
+    words = {"better": "better than", "worse": "worse than", "equivalent": "equivalent to"}
+    return words.get(verdict, "not clearly different from")
+
+
+def difference_in_words(row: pd.Series, places: int, *, holm: bool = True) -> str:
+    words = f"difference {number(row['difference'], places, signed=True)}"
+    if interval := span(row["low"], row["high"], places, signed=True):
+        p = p_value(row.get("p_adjusted", row["p"]))  # a claim has one p, which may be corrected
+        p = p.replace("<", "< ") if "<" in p else f"= {p}"
+        words += f", 95% interval {interval}, p {p}{' after correcting for multiple tests' if holm else ''}"
+    return words
+
+
+def may_be_marked(results: Results, *models: str) -> bool:
+    """A random model with one seed gets no mark of significance, as its variation is unknown."""
+    return all(results.caution(model) != "one seed" for model in models if model in results.models)
 
 
 def turned(tests: pd.DataFrame) -> pd.DataFrame:
-    """The same comparisons, as the baseline minus each model."""
-    return tests.assign(
+    """The same comparisons, as the baseline minus each model, which becomes the `rival`."""
+    return tests.rename(columns={"model": "rival", "baseline": "model"}).assign(
         difference=0 - tests["difference"],
         low=0 - tests["high"],
         high=0 - tests["low"],
@@ -98,9 +124,11 @@ def scores_section(request: Request) -> Section:
         groups.setdefault(metric.partition("@")[2], []).append(metric)
     tables = [_score_table(request, k, metrics) for k, metrics in groups.items()]
     answer = f"{name_of(results, in_order_of_score(results)[0])} has the best {metric_name(results, results.primary)}."
-    return Section(
-        "scores", "Scores", tables, answer=answer, shown=0 if request.reference_column else 1, more="Other cut-offs"
-    )
+    if request.reference_column:
+        return Section(
+            "scores", "Scores", tables, answer=f"Of all {count(len(results.models), 'model')}, on every metric."
+        )
+    return Section("scores", "Scores", tables, answer=answer, shown=1, more="Other cut-offs")
 
 
 def _score_table(request: Request, k: str, metrics: Sequence[str]) -> Table:
@@ -108,11 +136,13 @@ def _score_table(request: Request, k: str, metrics: Sequence[str]) -> Table:
     verdicts = {
         (row.model, row.metric): row.verdict
         for row in comparisons.itertuples()
-        if REPEATS_ONLY not in row.caution and not _is_in_verdict(request, row)
+        if REPEATS_ONLY not in row.caution
+        and not _is_in_verdict(request, row)
+        and may_be_marked(results, row.model, row.baseline)
     }
 
     def scores_on(metric: str) -> Column:
-        cells = score_cells(summary, metric)
+        cells = score_cells(summary, metric, decimals(summary[summary["metric"].isin(metrics)]))
         return metric_name(results, metric), lambda model: replace(
             cells[model], verdict=verdicts.get((model, metric), "")
         )
@@ -162,22 +192,24 @@ def significance_section(request: Request) -> Section:
             _difference_plot(results, primary, baseline),
         ]
     if any(elsewhere):
-        blocks.append(f"On the primary metric, {name_of(results, request.focus.model)} has its own verdict, above.")
+        blocks.append(
+            f"On the primary metric, {name_of(results, request.focus.model)} has its own verdict, under its name."
+        )
     tally = primary["verdict"].value_counts()
     return Section(
         "significance",
         title,
         [*blocks, _verdict_table(results, own, comparisons, baseline)],
-        answer=listing(f"{n} {verdict}" for verdict, n in tally.items()) + "." if len(tally) else "",
-        shown=0 if request.focus.rivals or request.reference_column else 1,
-        more="The differences drawn, and verdicts on other metrics",
+        answer=f"Of {count(len(primary), 'model')}: {listing(f'{n} {verdict}' for verdict, n in tally.items())}."
+        if len(tally)
+        else "",
     )
 
 
 def _verdict_table(results: Results, shown: pd.DataFrame, comparisons: pd.DataFrame, baseline: str) -> Table:
     def verdicts_on(metric: str) -> Column:
         cells = {row.model: verdict_cell(row) for row in shown.itertuples() if row.metric == metric}
-        return label(metric), looked_up(cells, Cell("above"))
+        return label(metric), looked_up(cells, Cell("see the verdict"))
 
     models = [model for model in in_order_of_score(results) if model in set(comparisons["model"])]
     caption = (
@@ -195,21 +227,28 @@ def t_test_section(request: Request) -> Section | None:
         return None
     focus = request.focus.model
     table = request.analyse("t_test", "t_test", baseline=focus or request.baseline, metrics=results.primary)
+    frame = table
+    if focus:
+        frame = table.rename(columns={"model": "rival", "baseline": "model"}).assign(
+            t=-table["t"], difference=-table["difference"]
+        )
     columns: list[Column] = [
-        model_column(results),
-        ("t", lambda row: numeric(number(-row.t if focus else row.t, 2, signed=True))),
+        ("Against", lambda row: name_of(results, row.rival)) if focus else model_column(results),
+        ("t", lambda row: numeric(number(row.t, 2, signed=True))),
         ("p", lambda row: numeric(p_value(row.p))),
     ]
     against = name_of(results, focus or request.baseline)
     caption = (
         f"The customary paired t-test over users, on {metric_name(results, results.primary)}: "
         f"{f'{against} minus each model' if focus else f'each model minus {against}'}. "
-        f"It leaves out {LEFT_OUT}, so it claims too much, and no verdict here rests on it."
+        f"It leaves out {LEFT_OUT}, so it may claim too much, and no verdict here rests on it."
     )
-    rows = table.sort_values("t", ascending=direction(results.primary) < 0, kind="stable")
-    shown = tabulate("t_test", caption, columns, table, rows)
+    rows = frame.sort_values("t", ascending=(direction(results.primary) < 0) != bool(focus), kind="stable")
+    shown = tabulate("t_test_of_leads" if focus else "t_test", caption, columns, frame, rows)
     answer = f"It would find {(table['p'] < ALPHA).sum()} of {count(len(table), 'difference')} significant."
-    return Section("t_test", "The customary t-test", [shown], answer=answer)
+    return Section(
+        "t_test", "The customary t-test", with_earlier_file(shown, "t_test", table) if focus else [shown], answer=answer
+    )
 
 
 def _difference_plot(results: Results, tests: pd.DataFrame, baseline: str) -> Figure:

@@ -1,6 +1,8 @@
 """The section on who gains: scores in groups of queries, and what the lists are made of."""
 
+import math
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
@@ -8,17 +10,27 @@ from receval_nb.common.words import count, listing
 from receval_nb.report.labels import metric_name, name_of, reconstructions
 from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Section
-from receval_nb.report.sections.scores import marks_explained, model_column
-from receval_nb.report.tables import Cell, Column, Table, decimals, numeric, score_cell, span, tabulate
+from receval_nb.report.sections.scores import marks_explained, may_be_marked, model_column
+from receval_nb.report.tables import Cell, Column, Table, decimals, looked_up, numeric, score_cell, tabulate
 from receval_nb.results import Results
 from receval_nb.results.comparisons import in_order_of_score
 
 _MODELS_SHOWN = 4
+#: Each one's heading, and the format of its values.
+LIST_METRICS = {
+    "coverage": ("Coverage", ".1%"),
+    "novelty": ("Novelty, in bits", ".2f"),
+    "popularity_bias": ("Popularity bias", ".1%"),
+    "gini": ("Gini", ".3f"),
+    "diversity": ("Diversity", ".3f"),
+}
 
 
 def slices_section(request: Request) -> Section | None:
     results, baseline = request.results, request.baseline
     traits = [] if results.traits is None else list(results.traits.queries)
+    if traits and results.trait("cold_item").any():
+        traits.append("cold_item")
     keys = {name.replace("_", " "): name for name in traits} | dict(request.groupings)
     blocks: list[Block] = []
     if keys:
@@ -30,6 +42,8 @@ def slices_section(request: Request) -> Section | None:
     if results.longest_list and not results.study.sampled:
         k = min(results.longest_list, 10)
         blocks.append(_list_table(results, request.analyse("beyond_accuracy", "beyond_accuracy", k=k), k))
+    if request.reference_column:  # the grid's own section has its gains by history length
+        blocks = [block for block in blocks if not isinstance(block, str)]
     answer = next((block for block in blocks if isinstance(block, str)), "")
     return Section("slices", "For whom?", blocks, answer=answer) if blocks else None
 
@@ -44,7 +58,8 @@ def _group_blocks(results: Results, table: pd.DataFrame, baseline: str, focus: s
 
     def scores_of(model: str) -> Column:
         return name_of(results, model), lambda part: replace(
-            score_cell(part.loc[model], places), verdict=part.at[model, "verdict"]
+            score_cell(part.loc[model], places),
+            verdict=part.at[model, "verdict"] * may_be_marked(results, model, baseline),
         )
 
     caption = f"{metric_name(results, results.primary)} in each group, with 95% intervals."
@@ -76,23 +91,34 @@ def _wins_and_losses(results: Results, table: pd.DataFrame, baseline: str, focus
 
 
 def _list_table(results: Results, table: pd.DataFrame, k: int) -> Table:
-    coverage, novelty, bias = (
-        {row.model: row for row in part.itertuples()} for _, part in table.groupby("metric", sort=False)
-    )
+    def column(metric: str, rows: pd.DataFrame) -> Column:
+        heading, written = LIST_METRICS[metric.partition("@")[0]]
+        return heading, looked_up({row.model: list_cell(row, written) for row in rows.itertuples()})
 
-    def bias_cell(model: str) -> Cell:
-        return numeric(f"{bias[model].value:.1%}", span(100 * bias[model].low, 100 * bias[model].high, 1))
-
-    columns: list[Column] = [
+    columns = [
         model_column(results),
-        ("Coverage", lambda model: numeric(f"{coverage[model].value:.1%}")),
-        ("Novelty, in bits", lambda model: score_cell(novelty[model], 2)),
-        ("Popularity bias", bias_cell),
+        *(column(str(metric), rows) for metric, rows in table.groupby("metric", sort=False)),
     ]
     caption = (
-        f"What the top-{k} lists hold, with 95% intervals. Coverage is the share of the catalogue in any list. "
-        "Novelty is the mean of −log2 of an item's share of training events. Popularity bias is the share of listed "
-        "items that are among the most popular tenth. Where scores tie, the listed items are arbitrary."
+        f"What the top-{k} lists hold, with 95% intervals. "
+        f"{list_terms(table)}{reconstructions(results, results.models)}"
     )
-    caption += reconstructions(results, results.models)
     return tabulate("beyond_accuracy", caption, columns, table, in_order_of_score(results))
+
+
+def list_cell(row: Any, written: str) -> Cell:
+    return numeric(
+        format(row.value, written), "" if math.isnan(row.low) else f"{row.low:{written}} to {row.high:{written}}"
+    )
+
+
+def list_terms(table: pd.DataFrame) -> str:
+    said = (
+        "Coverage is the share of the catalogue in any list. Novelty is the mean of −log2 of an item's share "
+        "of training "
+        "events. Popularity bias is the share of listed items that are among the most popular tenth. Gini is 0 if all "
+        "items are listed equally often, and near 1 if a few fill all lists. "
+    )
+    if table["metric"].str.startswith("diversity").any():
+        said += "Diversity is one minus the mean cosine of the content of two items in a list. "
+    return said + "Where scores tie, the listed items are arbitrary."

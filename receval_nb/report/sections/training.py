@@ -8,18 +8,18 @@ import numpy as np
 import pandas as pd
 
 from receval_nb.common.arrays import blocks
-from receval_nb.common.cautions import Caution
-from receval_nb.common.references import reference
-from receval_nb.common.words import count
+from receval_nb.common.words import count, listing
 from receval_nb.metrics.definitions import direction
 from receval_nb.report.anonymise import scrub
 from receval_nb.report.labels import metric_name, name_of, names_of
-from receval_nb.report.plotting import SMALL, canvas, look, name_lines
+from receval_nb.report.plotting import SMALL, canvas, look, name_lines, style
 from receval_nb.report.request import Request
-from receval_nb.report.section import Block, Cited, Figure, Section, Text
+from receval_nb.report.section import Block, Figure, Section, Text
+from receval_nb.report.sections.other_protocols import untried
 from receval_nb.report.sections.scores import model_column
-from receval_nb.report.tables import Cell, Column, number, numeric, tabulate
+from receval_nb.report.tables import Cell, Column, number, numeric, p_value, tabulate
 from receval_nb.results import Results
+from receval_nb.results.controls import Convergence
 from receval_nb.results.run import Run
 
 _MODELS_IN_A_FIGURE = 4
@@ -43,12 +43,64 @@ def training_section(request: Request) -> Section | None:
     figures = [_curves(results, models[group], i) for i, group in enumerate(blocks(len(models), size))]
     choices = list(dict.fromkeys(filter(None, (run.choice for run in results.runs))))
     table = tabulate("training", caption, columns, runs, [own for _, own in runs.groupby("model", sort=False)])
-    improving = sum(any(Caution.of(each).question == "training" for each in run.warnings) for run in results.runs)
-    answer = "No run is marked as still improving."
-    if improving:
-        answer = f"{count(improving, 'run')} stopped while still improving."
-    shown: list[Block] = [Text("list", choices), table, *figures]
+    last = int((runs["best_epoch"] == runs["epochs"]).sum())
+    answer = f"Of {count(len(runs), 'run')}, {last} validated best in their last epoch."
+    if last and any(str(run.settings.get("anneal")) == "True" for run in results.runs):
+        answer += (
+            " That is usual when the learning rate falls to zero, and does not show whether a longer run would gain."
+        )
+    with_losses = [model for model in models if len(results.of(model)[0].losses) > 1] or [
+        model for model in models if results.of(model)[0].losses
+    ][:1]
+    figures += [_losses(results, model, number) for number, model in enumerate(with_losses[:_MODELS_IN_A_FIGURE])]
+    shown: list[Block] = [*_longer_run_blocks(request), table, *figures]
     return Section("training", "Training", shown, answer=answer, methods=[" ".join(choices)] if choices else [])
+
+
+def longer_runs(request: Request) -> pd.DataFrame:
+    """Return what each network gained from a run twice as long; it has no rows if none was tried."""
+    checked = request.convergence or Convergence({}, {})
+    table = (
+        request.analyse("convergence", "summary", of=checked, margin=request.margin)
+        if checked.results
+        else checked.summary()
+    )
+    return table.astype({"gained": bool})
+
+
+def _longer_run_blocks(request: Request) -> list[Block]:
+    if not request.convergence:
+        return []
+    results, table = request.results, longer_runs(request)
+    columns: list[Column] = [
+        model_column(results),
+        ("The study's seeds", lambda row: numeric(number(row.value, 4))),
+        ("Twice as long", lambda row: numeric(number(row.longer, 4))),
+        ("Gain", lambda row: numeric(number(row.gain, 4, signed=True))),
+        ("p", lambda row: numeric(p_value(row.p))),
+        ("Clear gain", lambda row: "yes" if row.gained else "no"),
+    ]
+    caption = (
+        f"Validation {metric_name(results, results.primary)} of one run with twice the epochs and patience, beside the "
+        "mean of the study's seeds. The one-sided p allows for the spread of seeds and users. A gain is clear if p is "
+        "under 0.05 and the gain is over the margin of equivalence."
+    )
+    skipped = {f"a longer run of {name_of(results, model)}": why for model, why in request.convergence.skipped.items()}
+    return [*([tabulate("convergence", caption, columns, table)] if len(table) else []), untried(skipped)]
+
+
+def _losses(results: Results, model: str, number: int) -> Figure:
+    losses = results.of(model)[0].losses
+    with canvas(SMALL, simulated=results.study.origin.simulated) as (figure, axes):
+        lines = [
+            axes.plot(range(1, len(values) + 1), values, markersize=3, linewidth=1.2, **style(place))[0]
+            for place, values in enumerate(losses.values())
+        ]
+        axes.set(xlabel="Epoch", ylabel="Training loss")
+        axes.locator_params(axis="x", integer=True)
+        name_lines(figure, lines, list(losses))
+    caption = f"The training losses of {name_of(results, model)} under its first seed, each as it enters their sum."
+    return Figure(f"losses_{number}", figure, caption, small=True)
 
 
 def _training_row(run: Run, sign: int) -> dict[str, Any]:
@@ -78,19 +130,28 @@ def _curves(results: Results, models: list[str], number: int) -> Figure:
 
 def tuning_section(request: Request) -> Section | None:
     if not (tuning := request.tuning):
-        return None
+        choices = list(dict.fromkeys(filter(None, (run.choice for run in request.results.runs))))
+        return Section("tuning", "What was tried", [Text("list", choices)]) if choices else None
     request.require_same_split(tuning.fingerprint)
     results, trials = request.results, tuning.trials
 
     def trial_count(row: Any) -> Cell:
         errors = trials.loc[trials["model"] == row.model, "error"]
-        return numeric(str(len(errors)), f"{failed} failed" if (failed := int((errors != "").sum())) else "")
+        failed = int((errors != "").sum())
+        return numeric(str(len(tuning.settings(row.model))), f"and {failed} failed" if failed else "")
+
+    def varied(row: Any) -> str:
+        tried = tuning.settings(row.model)
+        ranges = [
+            _range(option, [each[option] for each in tried if option in each]) for option in tuning.varied(row.model)
+        ]
+        return scrub("; ".join(ranges)) or "nothing"
 
     columns: list[Column] = [
         model_column(results),
-        ("Searched", lambda row: scrub("; ".join(map(_range, tuning.spaces[row.model].items())))),
+        ("What varied", varied),
         ("Chosen", lambda row: scrub(", ".join(map(_setting, row.options.items()))) or "its defaults"),
-        ("Trials", trial_count),
+        ("Settings tried", trial_count),
         (
             f"Validation {metric_name(results, tuning.metric)}",
             lambda row: numeric(number(row.validation, 4), f"trial {row.trial}"),
@@ -101,31 +162,38 @@ def tuning_section(request: Request) -> Section | None:
         options=[scrub(json.dumps(each, default=str)) for each in trials["options"]], error=trials["error"].map(scrub)
     )
     table = tabulate("tuning", "The search, and what it chose.", columns, frame, best)
-    budget = count(tuning.budget, "trial")
-    sampled = Cited(f"Each tuned model had {budget} of Optuna's TPE sampler", reference("akiba2019"))
-    methods = [sampled, ", scored on validation data alone."]
+    tried = [
+        f"{name_of(results, model)} tried {count(len(tuning.settings(model)), 'setting')}" for model in tuning.chosen
+    ]
+    methods = [f"On validation data alone, {listing(tried)}."]
+    if any(tuning.defaults.values()):
+        methods.append(" Those include a model's defaults.")
     if tuning.heirs:
         methods.append(f" An ablation takes the values chosen for its model: {names_of(results, tuning.heirs)}.")
-    with_settings = dict.fromkeys(run.model for run in results.runs if run.settings or run.curve)
-    cautions = []
-    if untuned := [model for model in with_settings if model not in (*tuning.chosen, *tuning.heirs)]:
-        fact = f"{names_of(results, untuned)} ran untuned, against models that were tuned."
-        cautions.append(Caution(fact, question="tuning"))
+    untuned = [
+        model
+        for model in results.models
+        if results.of(model)[0].searchable and model not in (*tuning.chosen, *tuning.heirs)
+    ]
+    remarks = [f"{names_of(results, untuned)} ran untuned, against models that were tuned."] if untuned else []
+    sizes = sorted({len(tuning.settings(model)) for model in tuning.chosen})
+    answer = (
+        f"{count(len(tuning.chosen), 'model')} tried "
+        f"{f'{sizes[0]} to ' * (len(sizes) > 1)}{count(sizes[-1], 'setting')}."
+    )
     return Section(
-        "tuning",
-        "Was tuning fair?",
-        ["".join(methods), table, Text("warnings", cautions)],
-        answer=cautions[0].fact if cautions else f"Each model had {budget}.",
-        cautions=cautions,
-        methods=methods,
+        "tuning", "What was tried", ["".join(methods), table, Text("list", remarks)], answer=answer, methods=methods
     )
 
 
-def _range(searched: tuple[str, Any]) -> str:
-    option, given = searched
-    if isinstance(given, list | tuple):
-        return f"{option}: {', '.join(map(_short, given))}"
-    return f"{option}: {_short(given['low'])} to {_short(given['high'])}{' (log)' if given.get('log') else ''}"
+def _range(option: str, values: list[Any]) -> str:
+    """Name the values that an option took: all of a few, and the ends of many numbers."""
+    distinct = list({repr(value): value for value in values}.values())
+    if all(isinstance(value, int | float) for value in distinct):
+        distinct.sort()
+        if len(distinct) > 4:
+            return f"{option}: {_short(distinct[0])} to {_short(distinct[-1])}"
+    return f"{option}: {', '.join(map(_short, distinct))}"
 
 
 def _setting(chosen: tuple[str, Any]) -> str:

@@ -10,11 +10,13 @@ import matplotlib.figure
 import pandas as pd
 
 from receval_nb.common.errors import InputError
+from receval_nb.common.words import count
 from receval_nb.report.anonymise import scrub
 from receval_nb.report.section import Block, Section, Snapshot
 from receval_nb.report.tables import ABSENT, Cell, Table, numeric
 from receval_nb.results import Results
 from receval_nb.results.id_mask import HIDDEN, IdMask
+from receval_nb.results.inspection import Inspection
 
 _MOST_ROWS = 200
 _ID_COLUMNS = ("user", "item", "friend", "target", "title")
@@ -49,6 +51,20 @@ def own_section(number: int, title: str, content: Sequence[Any], results: Result
                 "DataFrame; or a figure or frame with its caption, as (frame, 'A caption.')."
             )
     return Section(slug, scrub(title), blocks, blocks_without_ids=anonymous)
+
+
+def case_study(number: int, title: str, case: Inspection) -> Section:
+    """Show one user's history and what each model made of it. Without ids, only the ranks or scores stay."""
+    slug = f"own_{number}_case"
+    frames = case.shown_frames()
+    blocks: list[Block] = [
+        _table(f"{slug}_{place}", frame.reset_index(drop=True), caption)
+        for place, (caption, frame) in enumerate(frames.items(), 1)
+    ]
+    bare = case.models.filter(["model", "seed", "rank", "tied", "candidates", "label", "score"])
+    caption = f"What each model made of one user with {count(len(case.history), 'event')}. Ids and titles are left out."
+    answer = "It is one example, and shows nothing about other users."
+    return Section(slug, scrub(title), blocks, answer=answer, blocks_without_ids=[_table(f"{slug}_1", bare, caption)])
 
 
 def _table(name: str, given: pd.DataFrame, caption: str, mask: IdMask | None = None) -> Table:

@@ -109,7 +109,7 @@ def configure(export: Export, model: str, seed: int, options: dict[str, Any]) ->
 
 
 def train(export: Export, config: Any, events: str, epochs: int | None) -> tuple[Any, Any, int]:
-    """Return the trainer with its best model, the test data, and the best epoch. With `epochs`, nothing is validated."""
+    """Return the trainer with its best model, the test data and the best epoch. Given `epochs`, it does not validate."""
     import torch
     from recbole.data import create_dataset, data_preparation
     from recbole.utils import get_model, get_trainer, init_seed
@@ -136,9 +136,7 @@ def train(export: Export, config: Any, events: str, epochs: int | None) -> tuple
     best = torch.load(trainer.saved_model_file, weights_only=False)
     model.load_state_dict(best["state_dict"])
     model.load_other_parameter(best.get("other_parameter"))
-    print(
-        f"Best epoch: {best['epoch'] + 1}. RecBole's validation scores: {json.dumps(scores, default=float)}", flush=True
-    )
+    print(f"RecBole's best validation scores: {json.dumps(scores, default=float)}", flush=True)
     return trainer, test.dataset, best["epoch"] + 1
 
 

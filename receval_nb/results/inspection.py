@@ -11,7 +11,7 @@ from receval_nb.common.errors import InputError, examples, require_int
 from receval_nb.common.words import count
 from receval_nb.io.times import PER_SECOND
 from receval_nb.protocols.split import Split
-from receval_nb.results import Results
+from receval_nb.results.results import Results
 from receval_nb.results.run import TOP_ITEMS, Clicks, Ranks, Run
 
 _SHOWN = 10
@@ -30,13 +30,16 @@ class Inspection:
     simulated: bool
 
     def __repr__(self) -> str:
-        return "\n".join(f"{title}\n{frame.to_string(index=False)}" for title, frame in self._shown().items())
+        return "\n".join(f"{title}\n{frame.to_string(index=False)}" for title, frame in self.shown_frames().items())
 
     def _repr_html_(self) -> str:
-        parts = (f"<p>{html.escape(title)}</p>{frame.to_html(index=False)}" for title, frame in self._shown().items())
+        parts = (
+            f"<p>{html.escape(title)}</p>{frame.to_html(index=False)}" for title, frame in self.shown_frames().items()
+        )
         return f'<div class="mathjax_ignore">{"".join(parts)}</div>'
 
-    def _shown(self) -> dict[str, pd.DataFrame]:
+    def shown_frames(self) -> dict[str, pd.DataFrame]:
+        """The tables that it displays, by their captions."""
         history = f"User {self.user}{' (simulated)' if self.simulated else ''} has {count(len(self.history), 'event')}"
         if len(self.history) > _SHOWN:
             history += f"; these are the last {_SHOWN}"

@@ -1,0 +1,56 @@
+"""`Answer`: one line of the checklist; and what the questions' functions share."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from receval_nb.common.cautions import Question
+
+HOLDS, CONCERN, NOT_CHECKED = "holds", "concern", "not checked"
+QUESTIONS: dict[Question, str] = {
+    "rivals": "Are the rivals strong?",
+    "tuning": "Was tuning equal?",
+    "training": "Did training finish?",
+    "size": "Is the study large enough?",
+    "leaks": "Does the verdict survive without leaks?",
+    "data": "Is the data what it seems?",
+}
+
+
+class Answer(NamedTuple):
+    status: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Checklist:
+    """The answers, as a block of the page."""
+
+    template: ClassVar[str] = "checklist"
+    answers: Mapping[Question, Answer]
+
+    @property
+    def rows(self) -> list[dict[str, str]]:
+        """As `results.json` has them."""
+        return [
+            {"question": QUESTIONS[key], "status": status, "answer": text}
+            for key, (status, text) in self.answers.items()
+        ]
+
+    @property
+    def concerns(self) -> dict[Question, str]:
+        return {key: answer.text for key, answer in self.answers.items() if answer.status == CONCERN}
+
+    @property
+    def lines(self) -> list[str]:
+        return [line_of(row) for row in self.rows]
+
+
+def line_of(row: Mapping[str, str]) -> str:
+    return f"{row['question']} {row['status'].capitalize()}: {row['answer']}"
+
+
+def concern(sentences: Iterable[str]) -> Answer | None:
+    """Return a concern of these sentences; or None, if there are none."""
+    said = " ".join(dict.fromkeys(filter(None, sentences)))
+    return Answer(CONCERN, said) if said else None

@@ -1,0 +1,78 @@
+"""The parts of a saved page that cannot be drawn from its outcomes: the data's figures, and a notebook's sections."""
+
+import re
+from collections.abc import Container, Mapping
+from pathlib import Path
+from typing import Any
+
+from bs4 import BeautifulSoup
+
+from receval_nb.io.files import inside
+from receval_nb.report.anonymise import scrub
+from receval_nb.report.page import data_uri
+from receval_nb.report.saved.folder import PAGE, is_page, stored_results
+from receval_nb.report.section import Kept, Section
+
+_ACTIVE = ["script", "link", "iframe", "object", "embed", "meta", "base", "form", "audio", "video", "source"]
+_LEFT_OUT = "This section is left out here, since it may show ids."
+
+
+def kept_parts(folder: Path, ours: Container[str]) -> tuple[list[Kept], list[Section]]:
+    """Return the data's figures, and the sections whose ids are not among `ours`."""
+    stored = stored_results(folder)
+    if not is_page(folder / PAGE):
+        return [], []
+    soup = BeautifulSoup((folder / PAGE).read_text(encoding="utf-8"), "html.parser")
+    present = [
+        name for name in stored["files"] if name.startswith(("figures/", "tables/")) and inside(folder, name).is_file()
+    ]
+    files = {name: (folder / name).read_bytes() for name in present}
+    figures = [_kept(figure, files) for figure in soup.select("#data figure:not(.table)")]
+    sections = []
+    for element in soup.select("section[id]"):
+        name = str(element["id"])
+        if name not in ours or name == "notes":
+            heading = element.find("h2") or element.find_previous("h2")
+            title = heading.extract().get_text() if heading else name
+            sections.append(
+                Section(
+                    name,
+                    title,
+                    [_kept(element, files)],
+                    blocks_without_ids=None if stored.get("ids") is False else [_LEFT_OUT],
+                )
+            )
+    return figures, sections
+
+
+def _kept(element: Any, files: Mapping[str, bytes]) -> Kept:
+    """A figure's files are found by its picture, and a table's by the name that its link offers."""
+    pictures = {image.get("src") for image in element.find_all("img")}
+    stems = {
+        Path(name).stem
+        for name, content in files.items()
+        if name.endswith(".png") and data_uri(content, "image/png") in pictures
+    }
+    stems |= {Path(link["download"]).stem for link in element.select("a[download]")}
+    html = str(inert(element)) if element.name == "figure" else inert(element).decode_contents()
+    return Kept(html, {name: content for name, content in files.items() if Path(name).stem in stems})
+
+
+def inert(soup: Any) -> Any:
+    """Return the HTML without anything that runs, loads from outside, or names this machine."""
+    for element in soup.find_all(_ACTIVE):
+        element.decompose()
+    for image in soup.find_all("img"):
+        if not str(image.get("src", "")).startswith("data:"):
+            image.replace_with(f"[An image that is not stored in the notebook: {image.get('alt', '')}]")
+    for element in soup.find_all(True):
+        allowed = "https?:|#|data:text/(csv|plain);" if element.has_attr("download") else "https?:|#"
+        element.attrs = {
+            key: value
+            for key, value in element.attrs.items()
+            if not re.match("on|srcset", key) and not (key == "href" and not re.match(allowed, str(value)))
+        }
+    for text in soup.find_all(string=True):
+        if text.parent and text.parent.name != "style" and (clean := scrub(str(text))) != text:
+            text.replace_with(clean)
+    return soup
