@@ -109,7 +109,7 @@ def configure(export: Export, model: str, seed: int, options: dict[str, Any]) ->
 
 
 def train(export: Export, config: Any, events: str, epochs: int | None) -> tuple[Any, Any, int]:
-    """Return the trainer with its best model, the test data and the best epoch. Given `epochs`, it does not validate."""
+    """Return the trainer with the best model, test data and the best epoch. Given `epochs`, it does not validate."""
     import torch
     from recbole.data import create_dataset, data_preparation
     from recbole.utils import get_model, get_trainer, init_seed
