@@ -14,7 +14,8 @@ from receval_nb.protocols.item_vectors import unit_features
 class ItemEncoder(nn.Module):
     """It takes the place of a table of item vectors, whose further rows, such as a mask's, get no content.
 
-    An item without a training event has only its content: its id's vector could learn nothing but to lose.
+    An item without a training event is never a target, so all that it takes part in would learn to lose. It therefore
+    has a vector of zeros in training, and only its content's afterwards.
     """
 
     def __init__(self, ids: nn.Embedding, train: Train) -> None:
@@ -38,7 +39,9 @@ class ItemEncoder(nn.Module):
     def weight(self) -> Tensor:
         """(rows, D) All vectors."""
         vectors = self._without_features()
-        return vectors if self.features is None else vectors + self.features(self.get_buffer("values"))
+        if self.features is not None:
+            vectors = vectors + self.features(self.get_buffer("values"))
+        return vectors * self.get_buffer("is_known") if self.training else vectors
 
     def forward(self, items: Tensor) -> Tensor:
         vectors = nn.functional.embedding(items, self._without_features())

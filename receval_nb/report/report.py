@@ -124,7 +124,7 @@ class Report:
 
     def checklist(self) -> pd.DataFrame:
         """The six questions that a reviewer asks: question, status ("holds", "concern" or "not checked") and answer."""
-        return pd.DataFrame(self.finding().record["checklist"])
+        return pd.DataFrame(self.finding().record["checklist"], columns=["question", "status", "answer"])
 
     def parts(self) -> Section | None:
         """What the focus's ablations and placebos say of its parts."""

@@ -134,6 +134,11 @@ class Section:
     more: str = ""
     claim: str = ""
     opening: Figure | None = None
+    #: For a section of a user's own: warnings for the first screen, and a clause that weakens the claim.
+    cautions: Sequence[str] = ()
+    caveat: str = ""
+    #: Release 2's name for what each leak is worth. Nothing fills it now: `Experiment.shortcuts` has the gains.
+    shortcuts: Mapping[str, float] = field(default_factory=dict)
     #: By each model's name, the id of its row in the table of models and its sentence. Tables link their names to it.
     glossary: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     #: The id of the section that it stands in on the page, if any.

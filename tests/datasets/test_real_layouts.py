@@ -109,9 +109,8 @@ def test_an_ignored_column_that_tells_another_story_is_named_in_the_opening(save
     with pytest.warns(rv.DataWarning, match=said):
         data = rv.read_log(saved(frame))
     assert "was not used" in repr(data) and "Not used:" in repr(data)
-    assert data.origin.warnings[0] in repr(
-        rv.Report(rv.evaluate(unfiltered(hide_seen=False).split(data), ["popularity"])).finding()
-    )
+    opening = repr(rv.Report(rv.evaluate(unfiltered(hide_seen=False).split(data), ["popularity"])).finding())
+    assert data.origin.warnings[0].fact in opening and data.origin.warnings[0].advice in opening
     assert is_right(rv.read_log(saved(frame), **advice))
 
 
@@ -342,3 +341,45 @@ def test_a_published_file_of_negatives_is_used_as_it_is_and_labelled_as_sampled(
     ):
         with pytest.raises(rv.InputError, match=said):
             rv.NextItem(candidates=saved(broken, "negatives.txt")).split(rv.read_log(CLEAN))
+
+
+def test_items_and_times_that_commas_join_are_lists(tmp_path):
+    rows = (
+        '0,7,"101,102,103","4.0,5.0,3.0","1600000000,1600000100,1600000200"\n'
+        '1,8,"104,101","4.0,4.0","1600000001,1600000101"\n'
+    )
+    (file := tmp_path / "log.csv").write_text(
+        "index,user_id,sequence_item_ids,sequence_ratings,sequence_timestamps\n" + rows
+    )
+    events = rv.read_log(file, min_rating=4).events
+    assert list(events["item"]) == ["101", "102", "104", "101"] and events["timestamp"].iloc[1] == 1600000100
+
+
+@pytest.mark.parametrize(
+    ("lines", "seen"),
+    [
+        ("1 7 2020-01-31\n2 8 2020-02-01 9\n", "dates, such as '2020-01-31'"),
+        ("1 7 12:30:00 4\n2 8 13:00:00\n", "clock times"),
+        ("1 [7, 8, 9]\n2 [8, 9]\n", "pieces of JSON"),
+    ],
+)
+def test_lines_whose_words_are_no_ids_are_refused(tmp_path, lines, seen):
+    (file := tmp_path / "log.txt").write_text(lines)
+    with pytest.raises(rv.InputError, match=seen):
+        rv.read_log(file)
+    with pytest.warns(rv.DataWarning, match=seen):
+        assert len(rv.read_log(file, layout="sequences").user_ids) == 2
+
+
+def test_test_rows_with_histories_of_their_own_name_the_option_that_makes_each_a_query():
+    rows = pd.DataFrame(
+        {"user": "u", "item": list("abcd"), "timestamp": range(4), "history": ["", "a", "a b", "a b c"]}
+    )
+    data = rv.read_log({"train": rows[:2], "test": rows[2:]}, ignore=["history"])
+    assert "targets='all'" in " ".join(rv.NextItem().split(data).study.origin.warnings)
+    assert len(rv.NextItem(targets="all").split(data).test) == 2
+
+
+def test_rows_can_be_kept_by_their_rating():
+    rows = pd.DataFrame({"user": "u", "item": list("abc"), "timestamp": range(3), "rating": [5.0, 3.0, 4.0]})
+    assert list(rv.read_log(rows, where={"rating": [4, 5]}).events["item"]) == ["a", "c"]

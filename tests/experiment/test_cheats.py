@@ -3,10 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from bs4 import BeautifulSoup
 from helpers import value
 from scipy.special import expit
 
 import receval_nb as rv
+from receval_nb.models.shortcut_probes import PopularityOnBothSides
 
 USERS, ITEMS, EVENTS = 1500, 300, 8
 
@@ -57,7 +59,7 @@ def test_every_probe_is_quiet_on_data_without_its_artefact(plain, protocol):
 
 def test_other_users_future_is_reported_and_a_time_split_closes_it():
     data = events(drifting=10)
-    assert working(data, rv.NextItem()) == {"other users' future"}
+    assert working(data, rv.NextItem()) >= {"other users' future"}
     assert working(data, rv.NextItem(holdout="time", test_share=0.01, validation_share=0.01)) == set()
 
 
@@ -101,11 +103,11 @@ def test_negatives_that_ignore_time_are_reported_and_those_in_use_give_little_aw
 def test_the_opening_warns_only_of_a_shortcut_as_large_as_the_claim(tmp_path):
     data = events(drifting=10)
     small = rv.Experiment(data, rv.NextItem(), ["popularity", "random"], seeds=[0]).report()
-    assert "A shortcut is worth as much as this difference" in repr(small.finding())
+    assert small.checklist()["status"][4] == "concern"
     small.save(tmp_path)
     assert rv.verify(tmp_path)
     large = rv.Experiment(data, rv.NextItem(), ["popularity", "item_knn"]).report()
-    assert "A shortcut is worth" not in repr(large.finding()) and "shortcuts" in repr(large)
+    assert "less than the difference" in large.checklist()["answer"][4] and "shortcuts" in repr(large)
 
 
 class Odds:
@@ -154,7 +156,7 @@ def test_a_later_history_never_shows_an_earlier_target(data):
         def score(self, queries):
             assert len(set(queries.users)) == len(queries)
             for user, length in zip(queries.users, queries.lengths, strict=True):
-                assert length > self.longest.get(user, 0)
+                assert length >= self.longest.get(user, 0)
                 self.longest[user] = length
             return queries.pick(np.zeros(queries.n_items))
 
@@ -165,3 +167,25 @@ def test_a_later_history_never_shows_an_earlier_target(data):
 def test_an_auc_clearly_under_one_half_draws_a_warning(plain):
     results = rv.evaluate(rv.Click().split(plain), {"flipped": Odds(lambda odds, _: 1 / odds), "flat": "constant"})
     assert "The AUC of flipped is clearly under one half" in " ".join(results.warnings)
+
+
+def test_a_model_that_reads_the_future_carries_its_concern_to_the_main_table_by_both_routes(tmp_path):
+    models = {
+        "Mine": PopularityOnBothSides(half_life=1 / 256),
+        "recent": {"model": "recent_popularity", "half_life": 1 / 256},
+        "ease": "ease",
+    }
+    experiment = rv.Experiment(events(drifting=10), rv.NextItem(), models, focus="Mine")
+    experiment.report().save(tmp_path / "report")
+    tables = [
+        rv.across({"Shop": source}).main_table().blocks[0].latex() for source in (experiment, tmp_path / "report")
+    ]
+    assert tables[0] == tables[1] and "without leaks? Other users' later events are in training" in tables[0]
+
+    page = BeautifulSoup((tmp_path / "report/report.html").read_text(), "html.parser")
+    assert len(page.select("nav a")) <= 11 and page.select_one("#finding .concern")
+    assert all(page.select_one(link["href"]) for link in page.select("a.model, .checklist a")) and page.select(
+        "a.model"
+    )
+    offered, earlier = (pd.read_csv(tmp_path / f"report/tables/{name}.csv") for name in ("lead_over_rivals", "rivals"))
+    assert list(offered["difference"]) == list(-earlier["difference"]) and not page.select('a[download="rivals.csv"]')

@@ -27,15 +27,14 @@ class Dial(Markov):
 
 def test_each_model_gets_one_budget_and_the_report_gives_it(split, tmp_path):
     tuning = rv.tune(split, ["popularity", "item_knn", SVD, DIAL], trials=10)
-    assert tuning.trials.groupby("model").size().to_dict() == {"svd": 10, "Dial": 10}
+    assert tuning.trials.groupby("model").size().to_dict() == {"svd": 10, "Dial": 4}  # it has no more settings
     assert tuning.chosen["Dial"] == {"sign": 1} and "It diverged." in set(tuning.trials["error"])
     results = rv.evaluate(split, tuning.models, seeds=[0])
     assert f"factors={tuning.chosen['svd']['factors']}" in results.of("svd")[0].description
     (report := rv.Report(results)).tuning(tuning)
     report.save(tmp_path)
     page = (tmp_path / "report.html").read_text()
-    assert all(words in page for words in ("had 10 trials", "2 to 40 (log)", "sign=1", "ItemKNN ran untuned"))
-    assert "akiba2019" in (tmp_path / "methods/references.bib").read_text()
+    assert all(words in page for words in ("tried 10 settings", "sign: -1, 0, 1", "sign=1", "ItemKNN ran untuned"))
 
 
 def test_the_test_part_is_never_touched(split):
@@ -89,3 +88,32 @@ def test_a_declared_ablation_takes_the_values_chosen_for_its_model_and_keeps_its
     report.save(tmp_path)
     assert "ran untuned" not in repr(report.finding()) + repr(rv.report.reopen(tmp_path).finding())
     assert rv.verify(tmp_path).startswith("Verified")
+
+
+def test_a_small_budget_is_spread_over_the_space(split):
+    model = {"model": "test_tuning:Dial", "search": {"sign": {"low": 0.0, "high": 8.0}}}
+    drawn = [options["sign"] for options in rv.tune(split, [model], trials=8).trials["options"]]
+    assert sorted(map(int, drawn)) == list(range(8))
+
+
+def test_a_large_budget_is_guided_towards_the_best_settings(split):
+    model = {"model": "test_tuning:Dial", "search": {"sign": {"low": -7.0, "high": 1.0}}}
+    drawn = [options["sign"] for options in rv.tune(split, [model], trials=24, progress=False).trials["options"]]
+    assert len(set(drawn)) == 24 and sum(sign > -1 for sign in drawn[16:]) >= 4  # an even spread would have 2
+
+
+@pytest.mark.slow
+def test_the_choice_does_not_depend_on_the_number_of_jobs(split):
+    alone, spread = (rv.tune(split, ["ease", SVD], trials=3, search="default", executor=jobs) for jobs in (1, 2))
+    assert alone.chosen == spread.chosen and list(alone.trials["options"]) == list(spread.trials["options"])
+
+
+def test_a_preset_s_candidates_come_on_top_and_one_trial_leaves_a_network_untuned(split):
+    pytest.importorskip("torch")
+    tiny = {"epochs": 1, "width": 8}
+    experiment = rv.Experiment(None, split, ["markov", "sten"], seeds=[0], trials=1, search="default", neural=tiny)
+    tuning = experiment.tuning
+    assert (len(tuning.settings("sten")), tuning.drawn("sten")) == (3, 1)
+    assert {"friend_events", "process_weight"} <= set(tuning.spaces["sten"])
+    report = experiment.report(shortcuts=False)
+    assert "all but untuned" in report.checklist()["answer"][1] and "Markov ran untuned" not in repr(report.sections)

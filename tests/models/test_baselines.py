@@ -95,9 +95,9 @@ def test_one_option_tunes_the_whole_field_equally_starting_from_the_defaults(dat
     field = ["popularity", "ease", "sequential_rules", {"model": "session_knn", "length": 5}]
     tuning = rv.Experiment(data, rv.NextItem(), field, trials=3, search="default").tuning
     assert tuning.trials["model"].value_counts().to_dict() == dict.fromkeys(
-        ["ease", "sequential_rules", "session_knn(length=5)"], 3
+        ["ease", "sequential_rules", "session_knn(length=5)"], 1 + 3
     )
     assert list(tuning.spaces["session_knn(length=5)"]) == ["neighbours"]
-    assert tuning.trials.query("trial == 1")["options"].tolist() == [{}] * 3
+    assert tuning.trials.query("trial == 1")["options"].iloc[0] == {"penalty": 300.0, "recency": 1.0}
     one = rv.tune(rv.NextItem().split(data), ["ease", {"model": "svd", "search": "default"}], trials=2)
     assert list(one.chosen) == ["svd"]

@@ -133,7 +133,11 @@ def test_the_report_gives_curves_preset_and_warnings(split, tmp_path):
     results = rv.evaluate(split, ["popularity", "sten"], seeds=[0, 1], neural=TINY)
     rv.Report(results).save(tmp_path)
     page = (tmp_path / "report.html").read_text()
-    assert "still improving" in page and "small preset" in page and (tmp_path / "figures/learning_0.png").exists()
+    assert (
+        "The limit of epochs stopped STEN" in page
+        and "<td>small</td>" in page
+        and (tmp_path / "figures/learning_0.png").exists()
+    )
     assert "STEN is a reconstruction" in (tmp_path / "tables/scores_at_10.tex").read_text()
     assert not np.array_equal(*results.values("sten", "ndcg@20"))
 

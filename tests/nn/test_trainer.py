@@ -60,9 +60,9 @@ def test_validation_every_few_epochs_ends_on_the_last_and_restores_the_best(spli
     assert weights == pytest.approx([0.9, 0.6]) and model.network[0].item() == pytest.approx(0.9)
 
 
-@pytest.mark.parametrize(("values", "warned"), [((0.5, 0.6, 0.601, 0.602), False), ((0.5, 0.53, 0.56, 0.6), True)])
-def test_under_a_falling_rate_only_a_large_late_gain_means_still_improving(split, values, warned):
-    assert bool(path(split, values, anneal=True)[1].warnings) == warned
+@pytest.mark.parametrize("anneal", [False, True])
+def test_only_a_run_at_a_constant_rate_is_marked_as_stopped_by_its_limit(split, anneal):
+    assert bool(path(split, (0.5, 0.53, 0.56, 0.6), anneal=anneal)[1].warnings) != anneal
 
 
 def test_the_shared_softmax_estimates_the_full_one_and_has_the_gradients_of_its_formula(split):
@@ -129,7 +129,7 @@ def test_ranking_on_the_model_s_device_gives_the_host_s_ranks_and_ties(data, opt
     assert np.array_equal(on_device.top_items[untied], on_host.top_items[untied])
 
 
-def test_the_device_is_settled_where_the_work_is_done_and_workers_take_the_cards_in_turn(monkeypatch):
+def test_the_device_is_settled_where_the_work_is_done_and_workers_take_the_cards_in_turn(monkeypatch, tmp_path):
     from receval_nb.models.lookup import make_model
 
     assert [make_model({"model": "sasrec", "device": name}, "ranking").device for name in ("auto", "cuda:3")] == [
@@ -138,9 +138,12 @@ def test_the_device_is_settled_where_the_work_is_done_and_workers_take_the_cards
     ]
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    for worker, card in (("MainProcess", 0), ("LokyProcess-1", 1), ("LokyProcess-2", 0)):
-        monkeypatch.setattr("multiprocessing.current_process", lambda worker=worker: SimpleNamespace(name=worker))
-        assert devices.settled("auto") == torch.device("cuda", card)
+    monkeypatch.setattr("tempfile.gettempdir", lambda: str(tmp_path))
+    workers = [devices._turn.__wrapped__() for _ in range(3)]
+    assert [number for number, _ in workers] == [0, 1, 2]
+    workers[1][1].release()  # that worker ends, and this one replaces it
+    monkeypatch.setattr(devices, "_turn", devices._turn.__wrapped__)
+    assert devices.settled("auto") == torch.device("cuda", 1)
     with pytest.raises(rv.InputError, match="On this machine, device cannot be 'cuda:3'"):
         devices.settled("cuda:3")
 

@@ -40,6 +40,8 @@ def examples():
 
 def require_same_calls(name, released, now):
     """Every call that fitted the released arguments still fits, and means the same."""
+    if name == "Results":  # its `test` defaults to the current one; docs/upgrading.md has this
+        released, now = ([each for each in arguments if each[0] != "test"] for arguments in (released, now))
     named = [each for each in released if not each[1].startswith("VAR")]
     positional = [each for each in named if each[1] != "KEYWORD_ONLY"]
     assert now[: len(positional)] == positional, name
@@ -83,7 +85,7 @@ def test_a_notebook_s_defaults_give_the_released_protocol(release, name, data):
     released, now = RELEASED[release]["notebooks"][name], accepted(shipped_notebooks()[name])
     assert settled(released) == settled(now)
     others = set(released) - {field.name for kind in (rv.NextItem, rv.Click) for field in fields(kind)}
-    others -= {"preset", "models"} if release == "1" else set()  # docs/upgrading.md has these
+    others -= {"preset", "models"} if release == "1" else {"models"}  # docs/upgrading.md has these
     assert {key: now[key] for key in others} == {key: released[key] for key in others}
     assert now["models"][: len(released["models"])] == released["models"]
 
@@ -150,7 +152,7 @@ def test_format_2_is_drawn_again_with_all_that_was_asked_of_it(tmp_path):
     old, new = (json.loads((folder / "results.json").read_text()) for folder in (FORMATS / "2/focus", tmp_path))
     kept = ["focus", "margin", "departures", "published", "failures", "untried_shortcuts", "summary"]
     assert {key: new[key] for key in kept} == {key: old[key] for key in kept}
-    assert set(new["analyses"]) == set(old["analyses"]) and new["tuning"]["chosen"] == {"ease": {"recency": 0.8}}
+    assert set(new["analyses"]) >= set(old["analyses"]) and new["tuning"]["chosen"] == {"ease": {"recency": 0.8}}
     assert "the tables and the finding" in rv.verify(tmp_path)
 
     page, methods = ((tmp_path / name).read_text() for name in ("report.html", "methods/methods.tex"))

@@ -104,12 +104,12 @@ def test_the_main_table_equals_each_dataset_s_results(three):
         assert any(f"{own['value']:.{places}f}" in latex for places in (3, 4))
         size = stored["dataset"]
         assert sizes.loc[dataset, "density"] == pytest.approx(size["events"] / size["users"] / size["items"])
-    assert "sampled Recall@10" in latex and "protocols differ in negatives" in latex
+    assert "sampled Recall@10" in latex and "protocols differ in the number of negatives" in latex
 
 
 def test_every_table_compiles_and_fits_a_two_column_page(three):
     body = [rf"\input{{tables/{path.name}}}\clearpage" for path in (three / "paper").glob("tables/*.tex")]
-    assert len(body) == 4 and not re.findall(r"Overfull \\hbox.*|Missing character", compiled(three / "paper", body))
+    assert len(body) == 7 and not re.findall(r"Overfull \\hbox.*|Missing character", compiled(three / "paper", body))
 
 
 @pytest.mark.parametrize("width", [400, 1280])
@@ -129,7 +129,7 @@ def test_a_score_is_drawn_against_an_option_from_a_grid_and_from_tuning(data, sp
     assert table.loc[table["part"] == "validation", "value"].max() == pytest.approx(
         tuned.tuning.trials["validation"].max()
     )
-    assert [block.drawing.axes[0].get_xlabel() for block in paper.sections[-1].blocks] == ["factors"] * 2
+    assert [block.drawing.axes[0].get_xlabel() for block in paper.sections[-2].blocks] == ["factors"] * 2
 
 
 def test_format_1_folders_are_compared(tmp_path):

@@ -41,7 +41,7 @@ def saved(world, tmp_path_factory):
 
 
 def test_a_model_s_warning_is_whole_and_only_the_kit_s_advice_is_hidden(saved):
-    items = BeautifulSoup((saved / "report.html").read_text(), "html.parser").select("#finding li")
+    items = BeautifulSoup((saved / "report.html").read_text(), "html.parser").select("#finding li, #finding dd")
     assert f"<li>EASE: {UNSTABLE}</li>" in map(str, items)
     hidden = [advice.get_text().strip() for item in items for advice in item.select(".advice")]
     assert hidden == ["Keep some with where={'action': [...]}, or all with ignore=['action']."]

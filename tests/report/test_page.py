@@ -126,15 +126,14 @@ def test_a_pair_has_one_sign_and_one_holm_p(seventeen):
 
 
 def test_the_opening_says_what_was_not_tried_and_what_could_not_be_seen(seventeen, grid, split):
-    assert "tried for only 3 of the 17 models, and not for sten" in repr(seventeen.finding())
+    assert "sten with its rivals was not repeated" in repr(next(s for s in seventeen.sections if s.id == "robustness"))
     close = rv.Report(rv.evaluate(split, {"a": Noisy(3), "b": Noisy(3.1)}, seeds=range(3)), baseline="a")
-    assert re.search(
-        r"But the tests would usually miss a difference under [\d.]+% of", close.finding().record["finding"]
-    )
+    assert re.search(r"it rules out only a gain over [\d.]+ and a loss over", close.checklist()["answer"][3])
     opening = grid.finding().record["finding"]
     assert "the position encoding CAPE" in opening and "5 backbones (difference −0." in opening
-    power = next(section for section in grid.sections if section.id == "power")
-    assert power.caveat.startswith("the tests on a single backbone would usually miss")  # and not those of the mean
+    assert "no encoding" in opening and "learned position" in opening
+    assert grid.finding().blocks[1].name == "grid_means"
+    assert "on a single backbone" in grid.power().answer  # and not on the mean
     robustness = next(section for section in grid.sections if section.id == "robustness")
     assert "Not shown: gAUC by clicks, which gives the same scores as gAUC by rows." in repr(robustness)
 
@@ -143,7 +142,7 @@ def test_a_winner_that_another_protocol_overturns_is_not_named_without_it(split)
     results = rv.evaluate(split, {"a": "markov", "b": "random"})
     report = rv.Report(results, baseline="b")
     report.beside(rv.evaluate(split, {"a": "random", "b": "markov"}), names=["ours", "theirs"])
-    assert report.finding().record["finding"].endswith("But under theirs, b scores best, not a.")
+    assert report.checklist()["answer"][4].endswith("Another protocol reverses the verdict: theirs.")
 
 
 def test_methods_and_provenance_say_what_ran(tmp_path):
@@ -157,7 +156,7 @@ def test_methods_and_provenance_say_what_ran(tmp_path):
     methods = repr(report.methods())
     assert "net read the last 3 events" in methods and "The models are Markov, with no seed; and net" in methods
     assert "has no times" in methods and "random order" not in methods
-    assert "records no tuning" in repr(report.finding())
+    assert "No model was tuned" in repr(report.finding())
     assert re.search(rf"revision .*\npip install '.\[neural\]' numpy=={np.__version__}", repr(report.provenance()))
 
 

@@ -41,7 +41,7 @@ def test_results_json_has_the_promised_shape(folder, split):
         "verdict",
     ]
     assert stored["provenance"]["fingerprint"] == split.fingerprint
-    assert f"{ODD} beats Popularity" in stored["finding"]
+    assert f"{ODD} beats the runner-up" in stored["finding"]
 
 
 def test_names_stay_text_in_latex_and_spreadsheets(folder):
@@ -66,8 +66,8 @@ def test_simulated_data_is_marked_on_the_page_and_each_table_and_figure(folder, 
     ("models", "words"),
     [
         (["popularity"], "Popularity has Recall@10"),
-        (["markov", "random"], "no model is shown to beat Markov: its best rival, Random, is worse"),
-        ({"a": "markov", "b": "markov"}, "b, is equivalent to it"),
+        (["markov", "random"], "Markov beats Random"),
+        ({"a": "markov", "b": "markov"}, "a scores best, but is equivalent to b"),
     ],
 )
 def test_the_finding_follows_the_verdicts(split, models, words):
@@ -111,12 +111,12 @@ def test_the_page_in_chromium(browser, folder, width):
 def test_a_model_is_set_against_its_best_rival_its_variants_and_published_scores(split):
     results = rv.evaluate(split, {"mine": "markov", "mine (lite)": "popularity", "knn": "item_knn", "random": "random"})
     report, gap = rv.Report(results), results.compare("knn", "recall@10")["difference"].iloc[0]
-    rivals, variants = report.focus("mine").blocks
+    rivals, variants = report.focus("mine").blocks[1], report.parts().blocks[2]
     lead = report.finding().blocks[0].lines[0]
     assert (
         "mine is better than all 2 rivals" in lead and "for the best, knn" in lead and f"difference +{gap:.3f}" in lead
     )
     assert (list(rivals.frame["model"]), list(variants.frame["model"])) == (["knn", "random"], ["mine (lite)"])
     table = report.published({"ndcg@5": {"knn": 0.25, "absent": 0.5}}, "Not comparable.").blocks[1]
-    assert table.frame[["model", "published"]].values.tolist() == [["knn", 0.25]]
+    assert table.frame[["model", "published"]].values.tolist() == [["knn", 0.25], ["absent", 0.5]]
     assert report.focus("absent") is None and report.training() is None

@@ -70,11 +70,13 @@ def test_lists_and_their_measures_by_hand():
         ["u", 1, "c"],
         ["u", 2, "y"],
     ]
-    assert list(results.beyond_accuracy(1)["value"]) == pytest.approx([2 / 5, -np.log2(2 / 9), 0])
+    assert list(results.beyond_accuracy(1)["value"]) == pytest.approx(
+        [2 / 5, -np.log2(2 / 9), 0, 3 / 5]
+    )  # Gini: 2 of 5 items
     shown = rv.evaluate(
         unfiltered(hide_seen=False).split(log("u: a b x y; 007: a c y x")), {"m": Fixed({"a": 5, "b": 4})}
     )
-    assert list(shown.beyond_accuracy(2)["value"]) == pytest.approx([2 / 5, -np.log2(3 / 9 * 2 / 9) / 2, 0.5])
+    assert list(shown.beyond_accuracy(2)["value"]) == pytest.approx([2 / 5, -np.log2(3 / 9 * 2 / 9) / 2, 0.5, 3 / 5])
 
 
 def test_bad_requests_get_a_clear_error(results, click_split):
@@ -89,3 +91,30 @@ def test_bad_requests_get_a_clear_error(results, click_split):
     }.items():
         with pytest.raises(rv.InputError, match=cause):
             call()
+
+
+def test_a_series_of_items_groups_by_the_target_and_one_that_could_be_either_is_refused(split, tmp_path):
+    results = rv.evaluate(split, ["popularity"])
+    counts = pd.Series(np.bincount(split.train.items), index=split.train.item_ids)
+    popular = counts >= counts.nlargest(10).min()
+    table = results.by(popular.rename_axis("item_id")).set_index("group")
+    assert (
+        table.loc["True", "users"] == popular.iloc[split.test.targets.flat].sum() and table.loc["True", "value"] > 0.9
+    )
+    with pytest.raises(rv.InputError, match="fits the items' ids better"):
+        results.by(pd.Series(1, index=range(160)))
+    (report := rv.Report(results)).slices({"head": popular.rename_axis("item")})
+    report.save(tmp_path, ids=False)
+    assert "the tables and the finding" in rv.verify(tmp_path)
+
+
+def test_edges_and_cold_items_by_hand():
+    results = rv.evaluate(unfiltered().split(log("u: a b c new; v: a c b; w: b c d e f a")), ["popularity"])
+    assert results.by("history_length", edges=[3, 5])[["group", "users"]].values.tolist() == [
+        ["under 3", 1],
+        ["3 to under 5", 1],
+        ["5 or more", 1],
+    ]
+    assert results.by("cold_item")[["group", "users"]].values.tolist() == [["False", 2], ["True", 1]]
+    with pytest.raises(rv.InputError, match="rising numbers"):
+        results.by("history_length", edges=[5, 3])

@@ -133,3 +133,29 @@ def test_the_seeds_needed_agree_with_statsmodels_and_no_number_overcomes_the_use
     by_user = np.tile([-10, 10], 500)  # a standard error of 0.32
     assert rv.stats.power(by_seed + 0.7, by_user).seeds_needed == np.inf
     assert 5 < rv.stats.power(by_seed + 0.7, by_user, margin=2).seeds_needed < 100
+
+
+@pytest.mark.parametrize("paired", [False, True])
+def test_no_interval_is_narrower_than_the_t_test_s_and_the_floor_adds_no_claim(paired):
+    from scipy.stats import ttest_1samp
+
+    from receval_nb.stats import format_2
+
+    rng = np.random.default_rng(0)
+    widened = 0
+    for _ in range(150):
+        a, b = rng.normal(size=(2, 3, 60))
+        now, before = (rule.compare(a, b, paired=paired) for rule in (rv.stats, format_2))
+        low, high = ttest_1samp(a.mean(axis=0) - b.mean(axis=0), 0).confidence_interval()
+        assert now.low <= low + 1e-12 and now.high >= high - 1e-12 and now.p >= before.p - 1e-9
+        widened += now.high > before.high + 1e-9
+    assert widened
+
+
+def test_one_more_seed_of_the_same_model_is_seldom_called_better():
+    from receval_nb.stats.intervals import compare_one_more
+
+    rng = np.random.default_rng(0)
+    runs = (rng.normal(size=(4, 1)) * 0.2 + rng.normal(size=(4, 100)) for _ in range(400))
+    tests = [compare_one_more(each[:1], each[1:]) for each in runs]
+    assert 0.01 < np.mean([test.difference > 0 and test.p / 2 < 0.05 for test in tests]) < 0.08

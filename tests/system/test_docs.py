@@ -78,3 +78,31 @@ def test_the_example_of_a_main_table(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(examples("reports.md")[0], {})
     assert "delicious (simulated)" in (tmp_path / "reports/paper/tables/main.tex").read_text()
+
+
+def test_the_tutorial_runs_from_top_to_bottom(tmp_path, monkeypatch):
+    pytest.importorskip("torch")
+    monkeypatch.chdir(tmp_path)
+    Path("example.py").write_text("\n".join(examples("tutorial.md")))
+    runpy.run_path("example.py")
+    assert "MyRec" in Path("reports/paper/tables/main.tex").read_text()
+    assert "Mine without residual" in Path("reports/shop/tables/ablations.csv").read_text()
+
+
+def test_a_training_script_enters_the_main_table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    script, study = examples("other-code.md")
+    Path("their_code").mkdir()
+    Path("their_code/train.py").write_text(script)
+    exec(study, {})
+    assert re.search(r"Theirs & \S*0\.\d+", Path("reports/paper/tables/main.tex").read_text())
+
+
+@pytest.mark.parametrize(
+    ("page", "shows"), [("side-information.md", "Contrastive content swapped"), ("checks.md", "Was tuning equal?")]
+)
+def test_a_guide_s_opening_example(page, shows, tmp_path, capsys):
+    pytest.importorskip("torch")
+    (script := tmp_path / "example.py").write_text(examples(page)[0])
+    runpy.run_path(str(script))
+    assert shows in capsys.readouterr().out

@@ -1,6 +1,8 @@
 """The kit, installed outside its checkout."""
 
 import json
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -9,8 +11,10 @@ import venv
 from pathlib import Path
 
 import pytest
+from bs4 import BeautifulSoup
 from click.testing import CliRunner
 
+import receval_nb as rv
 from receval_nb.cli import main
 from receval_nb.notebook.batch_plan import plan
 
@@ -22,6 +26,13 @@ def run(*command, cwd):
     done = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def new_environment(home):
+    """It borrows the libraries of this one, but not its link to the checkout."""
+    venv.create(home)
+    (next(home.glob("lib/*/site-packages")) / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+    return home
 
 
 @pytest.mark.parametrize("how", ["wheel", "git"])
@@ -39,19 +50,45 @@ def test_an_installed_kit_makes_a_study_and_its_report(how, tmp_path):
             run("git", *words.split(), cwd=source)
         package = f"git+{source.as_uri()}"
 
-    # The new environment borrows the libraries of this one, but not its link to the checkout.
-    venv.create(home)
-    (next(home.glob("lib/*/site-packages")) / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+    new_environment(home)
     run(home / "bin/python", "-m", "pip", "install", *OFFLINE, "--ignore-installed", package, cwd=tmp_path)
-    shutil.rmtree(source)
+    shutil.move(source, published := tmp_path / "published")
     found = run(home / "bin/python", "-c", "import receval_nb; print(receval_nb.__file__)", cwd=tmp_path)
     assert Path(found).is_relative_to(home)
 
     run(home / "bin/receval", "init", "my study", cwd=tmp_path)
-    run(home / "bin/receval", "run", "study.yml", "-p", "models", "popularity,markov", cwd=tmp_path / "my study")
-    report = tmp_path / "my study/reports/study/first"
-    results = json.loads((report / "results.json").read_text())
-    assert results["dataset"]["simulated"] and "Markov beats Popularity" in (report / "report.html").read_text()
+    study = tmp_path / "my study"
+    if how == "wheel":
+        run(home / "bin/receval", "run", "study.yml", "-p", "models", "popularity,markov", cwd=study)
+        results = json.loads((study / "reports/study/first/results.json").read_text())
+        assert results["dataset"]["simulated"] and "Markov beats Popularity" in results["finding"]
+        return
+
+    # A reviewer follows the page of a study with tuning, in another new environment and folder.
+    rv.simulate(users=60, items=40).events.to_csv(study / "log.csv", index=False)
+    given = {
+        "events": "log.csv",
+        "models": "markov,ease",
+        "trials": 2,
+        "search": "default",
+        "source": published.as_uri(),
+    }
+    run(
+        home / "bin/receval", "run", "next_item", *(word for pair in given.items() for word in ("-p", *pair)), cwd=study
+    )
+    page = BeautifulSoup((study / "reports/next_item/report.html").read_text(), "html.parser")
+    install, command = (shlex.split(block.text) for block in page.select("#provenance pre"))
+    theirs = new_environment(tmp_path / "their env")
+    (tmp_path / "review").mkdir()
+    shutil.copy(study / "log.csv", tmp_path / "review")
+    assert re.fullmatch(r"receval @ git\+file:.*/published@[0-9a-f]{12}", install[2])
+    # The borrowed libraries meet the line's pins, and pip would refuse if they did not, as it has no index.
+    run(theirs / "bin/python", "-m", *install, *OFFLINE[1:], cwd=tmp_path)
+    run(theirs / "bin" / command[0], *command[1:], cwd=tmp_path / "review")
+    first, again = (
+        json.loads((place / "reports/next_item/results.json").read_text()) for place in (study, tmp_path / "review")
+    )
+    assert (again["summary"], again["tuning"]) == (first["summary"], first["tuning"])
 
 
 def test_init_starts_from_any_notebook_and_overwrites_nothing(tmp_path):

@@ -62,6 +62,7 @@ def concern_notes(checklists: Mapping[str, Checklist]) -> list[str]:
 
 def _checklist_table(studies: Studies, checklists: Mapping[str, Checklist]) -> Table:
     frame = pd.DataFrame({"dataset": name, **row} for name, each in checklists.items() for row in each.rows)
+    frame = frame.drop(columns="advice", errors="ignore")
     statuses = [[each.answers[question].status for each in checklists.values()] for question in QUESTIONS]
     rows = [
         [Cell(question), *(Cell(status, kind=status.replace(" ", "-")) for status in own)]

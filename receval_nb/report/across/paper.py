@@ -110,7 +110,7 @@ class Paper:
 
     def checklist(self) -> pd.DataFrame:
         """The six questions on each dataset: dataset, question, status, answer."""
-        return pd.DataFrame(self.conclusion().record["checklists"])
+        return pd.DataFrame(self.conclusion().record["checklists"], columns=["dataset", "question", "status", "answer"])
 
     def by(
         self,

@@ -20,6 +20,8 @@ QUESTIONS: dict[Question, str] = {
 class Answer(NamedTuple):
     status: str
     text: str
+    #: For the author. A notebook and the terminal show it, and the page hides it.
+    advice: str = ""
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,8 @@ class Checklist:
     def rows(self) -> list[dict[str, str]]:
         """As `results.json` has them."""
         return [
-            {"question": QUESTIONS[key], "status": status, "answer": text}
-            for key, (status, text) in self.answers.items()
+            {"question": QUESTIONS[key], "status": status, "answer": text} | ({"advice": advice} if advice else {})
+            for key, (status, text, advice) in self.answers.items()
         ]
 
     @property
@@ -47,7 +49,7 @@ class Checklist:
 
 
 def line_of(row: Mapping[str, str]) -> str:
-    return f"{row['question']} {row['status'].capitalize()}: {row['answer']}"
+    return f"{row['question']} {row['status'].capitalize()}: {row['answer']} {row.get('advice', '')}".strip()
 
 
 def concern(sentences: Iterable[str]) -> Answer | None:

@@ -10,7 +10,7 @@ from receval_nb.common.words import count, listing
 from receval_nb.metrics.definitions import direction
 from receval_nb.models.lookup import is_built_in
 from receval_nb.protocols.audit import COLD_TARGETS, MANY, REPEATS
-from receval_nb.report.checklist.answers import HOLDS, NOT_CHECKED, Answer, concern
+from receval_nb.report.checklist.answers import CONCERN, HOLDS, NOT_CHECKED, Answer, concern
 from receval_nb.report.checklist.wording import cautions_on, in_primary
 from receval_nb.report.labels import metric_name, names_of, side_name
 from receval_nb.report.request import Request
@@ -53,6 +53,18 @@ def on_size(request: Request) -> Answer:
 
 
 def on_leaks(request: Request) -> Answer:
+    """A protocol that reverses the verdict is named too, even if it closes no leak."""
+    answer, lead = _on_leaks(request), request.lead
+    if lead is None:
+        return answer
+    others = [row for row, _ in leads_under_other_protocols(request) if _is_whole(request, row)]
+    reversing = [row.condition for row in others if {row.verdict, lead["verdict"]} == {"better", "worse"}]
+    if reversing and answer.status != CONCERN:
+        return answer._replace(text=f"{answer.text} Another protocol reverses the verdict: {listing(reversing)}.")
+    return answer
+
+
+def _on_leaks(request: Request) -> Answer:
     results, lead = request.results, request.lead
     said = [caution.fact for caution in cautions_on(request, "leaks")]
     if lead is None or lead["verdict"] == "undefined":
@@ -62,9 +74,10 @@ def on_leaks(request: Request) -> Answer:
     closed = list(_with_leaks_closed(request))
     said += [sentence for sentence, survives, _ in closed if not survives]
     open_ones = _open_leaks(request, is_future_closed=any(is_by_time for *_, is_by_time in closed))
-    large = open_ones[open_ones["gain"] >= abs(lead["difference"])]
+    # A leak could change the verdict if taking it away would bring the interval to zero.
+    large = open_ones[open_ones["gain"] >= abs(lead["difference"]) - (lead["high"] - lead["low"]) / 2]
     difference = in_primary(request, abs(lead["difference"]))
-    for row in large.head(2).itertuples():
+    for row in large.head(1).itertuples():
         said.append(
             f"{_worth(request, row)}, against a difference of {difference} here. A model that uses it is favoured."
         )
@@ -120,7 +133,7 @@ def _with_leaks_closed(request: Request) -> Iterator[tuple[str, bool, bool]]:
     if len(verdicts := periods.loc[periods["verdict"] != "undefined", "verdict"]):
         others = verdicts[verdicts != lead["verdict"]]
         tally = listing(f"{_STANDINGS[word]} in {n}" for word, n in verdicts.value_counts().items())
-        said = f"In {count(len(verdicts), 'test period')} with no later event in training, {who} is {tally}."
+        said = f"Of {count(len(verdicts), 'test period')} with no later event in training, {who} is {tally}."
         yield said, 2 * len(others) < len(verdicts) and not others.isin(["better", "worse"]).any(), True
     own = results.study.protocol
     for row, other in leads_under_other_protocols(request):

@@ -21,7 +21,12 @@ _ANSWERED_BY: dict[Question, Callable[[Request], Answer]] = {
 
 
 def checklist_of(request: Request) -> Checklist:
-    return Checklist({question: answer(request) for question, answer in _ANSWERED_BY.items()})
+    answers = {}
+    for question, answered_by in _ANSWERED_BY.items():
+        answer = answered_by(request)
+        advice = [caution.advice for caution in cautions_on(request, question) if caution.fact in answer.text]
+        answers[question] = answer._replace(advice=" ".join(dict.fromkeys(filter(None, advice))))
+    return Checklist(answers)
 
 
 def question_sections(request: Request, checklist: Checklist) -> list[Section]:

@@ -5,6 +5,7 @@ from functools import partial
 
 import pandas as pd
 
+from receval_nb.common.cautions import Caution
 from receval_nb.common.words import count
 from receval_nb.metrics import definitions
 from receval_nb.report.checklist.answers import Checklist
@@ -27,9 +28,11 @@ def finding_section(request: Request, body: Sequence[Section], checklist: Checkl
     results = request.results
     claiming = [section for section in body if section.claim]
     lead = claiming[-1].claim if claiming else _on_the_leader(request)
+    lead += "".join(f" But {section.caveat}." for section in body if section.caveat)
     figure = claiming[-1].opening if claiming else None
     failed = cautions.failed(request.failures, results.models)
     found = cautions.warnings(results, partial(name_of, results))
+    found += [Caution.of(caution) for section in body for caution in section.cautions]
     blocks: list[Block] = [Text("failures", failed)] if failed else []
     blocks += [Text("lead", [lead]), figure or overview(request), checklist]
     blocks.append(Text("warnings", [caution for caution in found if not caution.question]))

@@ -59,8 +59,11 @@ def parts_section(request: Request) -> Section | None:
     table = difference_table(results, "lead_over_variants", caption, leads, f"Verdict on {who}")
     sentences = [_effect_in_words(results, row, decimals(rows)) for row in leads.itertuples()]
     matter = list(leads.loc[leads["verdict"] == "better", "rival"])
-    answer = f"{who} is clearly better than {len(matter) or 'none'} of its {count(len(variants), 'variant')}"
-    answer += f": {names_of(results, matter)}." if matter else "."
+    answer = f"No variant is clearly worse than the whole, of {len(variants)} tried."
+    if matter:
+        answer = (
+            f"Of {count(len(variants), 'variant')}, {names_of(results, matter)} scored clearly worse than the whole."
+        )
     blocks: list[Block] = [Text("list", [*sentences, *placebo_findings(request, [model])])]
     blocks += with_earlier_file(table, "ablations", _with_leads(results, rows))
     return Section("parts", f"Which parts of {who} matter?", blocks, answer=answer)

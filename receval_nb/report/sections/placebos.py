@@ -61,8 +61,8 @@ def placebo_section(request: Request) -> Section | None:
         sentences.append(f"With {placebo}, {drop}.")
     caption = (
         f"The drop in {name} when one signal in a model's input is destroyed, with its 95% interval. Worse means that "
-        "the model relied on it. Content is swapped before training. Order and gaps are shuffled in the test "
-        "histories of the trained model. Friends are rewired before "
+        "the model relied on it. Order and gaps are shuffled in the test "
+        "histories of the trained model. Content is swapped and friends are rewired before "
         "training, and each user keeps their number of links." + reconstructions(own, own.models)
     )
     shown = tabulate("placebos", caption, columns, table, table.assign(difference=table["drop"]))

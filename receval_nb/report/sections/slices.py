@@ -34,18 +34,19 @@ def slices_section(request: Request) -> Section | None:
     keys = {name.replace("_", " "): name for name in traits} | dict(request.groupings)
     blocks: list[Block] = []
     if keys:
-        tables = [
+        frames = [
             request.analyse(f"by {name}", "by", key=key, baseline=baseline, margin=request.margin).assign(by=name)
             for name, key in keys.items()
         ]
-        blocks += _group_blocks(results, pd.concat(tables, ignore_index=True), baseline, request.focus.model)
+        blocks += _group_blocks(results, pd.concat(frames, ignore_index=True), baseline, request.focus.model)
     if results.longest_list and not results.study.sampled:
         k = min(results.longest_list, 10)
         blocks.append(_list_table(results, request.analyse("beyond_accuracy", "beyond_accuracy", k=k), k))
     if request.reference_column:  # the grid's own section has its gains by history length
         blocks = [block for block in blocks if not isinstance(block, str)]
     answer = next((block for block in blocks if isinstance(block, str)), "")
-    return Section("slices", "For whom?", blocks, answer=answer) if blocks else None
+    tables = [block for block in blocks if not isinstance(block, str)]
+    return Section("slices", "For whom?", tables, answer=answer) if blocks else None
 
 
 def _group_blocks(results: Results, table: pd.DataFrame, baseline: str, focus: str) -> list[Block]:
