@@ -163,7 +163,9 @@ class Experiment:
         self._latest = self._results
         if lengthened := [name for name in self._lengthened if name in self._results.models]:
             self._convergence = measure_convergence(runner, self._validation_split, lengthened, self._runner_for)
-        for experiment in self._experiments_by_period(self._periods)[0].values() if self._periods else ():
+        for period, experiment in self._experiments_by_period(self._periods)[0].items() if self._periods else ():
+            if self._progress and experiment._results is None:
+                print(period, file=sys.stderr)
             experiment.run(strict=strict)
         for warning in cautions.failed([*self._untunable, *runner.failures(conditions)], self._results.models):
             warnings.warn(warning, DataWarning, stacklevel=2)

@@ -139,11 +139,14 @@ def _stacked(name: str, width: int) -> str:
 
 def _wrapping(header: Sequence[str], columns: Sequence[Sequence[Any]]) -> str:
     """Columns that share the page's width, each with room for its longest word."""
-    needs = []
+    words, extras = [], []
     for name, cells in zip(header, columns, strict=True):
         word = max(map(len, " ".join([name, "x", *(f"{cell.text} {cell.detail}" for cell in cells)]).split()))
         longest = max((max(len(cell.text), 0.8 * len(cell.detail)) for cell in cells), default=word)
-        needs.append(min(word, 32) + 3 + min(longest - word, 60) / 2)
+        words.append(min(word, 32) + 3)
+        extras.append(max(min(longest - word, 60), 0) / 2)
+    spare = min(max(_PAGE_WIDTH - 10 - sum(words), 0) / max(sum(extras), 1), 1)
+    needs = [word + spare * extra for word, extra in zip(words, extras, strict=True)]
     return "".join(rf"p{{\dimexpr{need / sum(needs) - 0.0005:.3f}\linewidth-2\tabcolsep}}" for need in needs)
 
 

@@ -71,7 +71,8 @@ class Store:
         """Return what differs from the last model that had this name on this dataset, and note this one."""
         now = {f"its {cause}": digest for cause, digest in _causes(identity, trained).items()}
         now["the scoring code"] = scoring_hash()
-        key = "notes/" + content_hash(name, trained.study.title, trained.train.task)
+        study = trained.study
+        key = "notes/" + content_hash(name, study.title, trained.train.task, study.protocol.get("test_from"))
         last = self.entries.get(key, f"note on {name}")
         if not last or last.about != now:
             self.entries.put(key, Stored(now, {}), f"note on {name}")

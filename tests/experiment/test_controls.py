@@ -1,7 +1,5 @@
 """The same models under other protocols and with placebo inputs."""
 
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -42,7 +40,7 @@ def test_each_protocol_gives_what_evaluating_under_it_gives_and_only_new_trainin
     assert "fitted" not in capsys.readouterr().out
 
 
-def test_a_change_of_leader_reaches_the_opening():
+def test_a_change_of_leader_is_reported():
     # Three users in five end on a repeat. Hidden, the other seen items leave it alone at the top for own_history.
     rows = [
         (u, item, t)
@@ -64,9 +62,9 @@ def test_a_change_of_leader_reaches_the_opening():
     assert table.loc[("seen shown", "hit"), "verdict"] == "leader"
     report = rv.Report(study.results["as reported"])
     report.robustness(study)
-    assert re.search("Own history, the best of .* loses that place with seen shown", repr(report.finding()))
+    assert "The order of the 3 models tried changes under 1 of 1" in repr(report.robustness(study))
     report.focus("hit")
-    table = next(block for block in report.robustness(study).blocks if hasattr(block, "header"))
+    table = next(block for block in report.robustness(study).blocks[::-1] if hasattr(block, "header"))
     assert table.header[-1] == "hit" and [row[-1].detail for row in table.rows] == ["place 2", "place 1"]
     assert [float(row[-1].text) for row in table.rows] == [0.4, 0.4]
 
@@ -167,13 +165,14 @@ def test_rewiring_keeps_every_degree_and_almost_no_link(world):
     assert fake.test.queries.friend_index is fake.validation.queries.friend_index is fake.train.friend_index
 
 
-def test_the_opening_says_when_the_model_in_focus_shows_no_drop(split):
-    report = rv.Report(rv.evaluate(split, ["popularity", "markov"]))
+def test_the_section_on_parts_says_what_the_placebos_showed_for_the_focus(split):
+    report = rv.Report(rv.evaluate(split, {"popularity": "popularity", "markov": "markov", "markov (flat)": "random"}))
     report.focus("markov")
     assert "With history order shuffled, a drop is shown for Markov" in repr(
         report.placebos(rv.placebos(split, ["markov"]))
     )
-    assert "Markov shows no significant drop with time gaps shuffled or with friends rewired" in repr(report.finding())
+    assert "With friends rewired, Markov scores the same" in repr(report.parts())
+    assert "The variant markov (flat) lowers Recall@10 by 0.3" in repr(report.parts())
 
 
 def test_bad_requests_get_a_clear_error(data, split, tied):

@@ -130,7 +130,7 @@ def test_a_name_that_only_starts_like_the_focus_is_a_rival(split):
         {"model": "svd", "name": "m too", "variant_of": "markov"},
     ]
     report = rv.Report(rv.evaluate(split, models, seeds=[0]))
-    rivals, variants = report.focus("m").blocks
+    rivals, variants = report.focus("m").blocks[1], report.parts().blocks[2]
     lead = repr(report.finding())
     assert "m is worse than its best rival, Markov" in lead and list(rivals.frame["model"]) == ["markov", "m too"]
     assert set(variants.frame["model"]) == {"m (noise)", "m without sense", "flat"}

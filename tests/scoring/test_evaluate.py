@@ -165,7 +165,9 @@ def test_a_verdict_that_rests_on_spared_repeats_is_flagged():
     row = results.compare("popularity", "recall@1").iloc[0]
     assert (row["verdict"], row["caution"]) == ("better", "rests on repeats")
     finding = repr(rv.Report(results).finding())
-    assert "no model is shown to beat Popularity" in finding and "Without the 20 repeated targets" in finding
+    assert "That verdict rests on repeated targets" in finding and "Without the 20 repeated" in repr(
+        rv.Report(results).audit()
+    )
 
 
 def test_results_refuse_mixed_splits(data, split):
