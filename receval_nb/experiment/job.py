@@ -146,7 +146,8 @@ class Job:
     def _train(self, tick: loop.Tick | None) -> Fit:
         first = self._about_first_fit(tick)
         with self._trace() as trace:
-            trace.include(first["used"])
+            if self.trained.first_fit:
+                trace.include(first["used"])
             started = time.monotonic()
             checkpoint = StoredCheckpoint(self.slot, trace) if self.slot else None
             fitted, curve = loop.fit(self.trained, self.name, self.model, self.seed, tick, checkpoint, first["curve"])

@@ -98,7 +98,7 @@ def test_a_save_that_is_killed_between_two_moves_is_mended_by_the_next(small_rep
         "from receval_nb.report.saved import folder; count, move = itertools.count(), shutil.move\n"
         f"shutil.copytree(out := Path({str(tmp_path)!r}), copy := out.with_name(out.name + 'copy'))\n"
         f"shutil.move = lambda *paths: os._exit(9) if next(count) == {moves} else move(*paths)\n"
-        "with folder.staged(out) as stage: shutil.copytree(copy, stage, dirs_exist_ok=True)"
+        "with folder.staged(out, ids=True) as stage: shutil.copytree(copy, stage, dirs_exist_ok=True)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 9 and not (tmp_path / "results.json").exists()
     report.save(tmp_path)
