@@ -97,9 +97,10 @@ class Versions:
             inputs = {**self._made[name].inputs, **inputs}
         inputs = {name: then for name, then in inputs.items() if name.removeprefix(_GIVEN) not in written}
         is_simple = isinstance(statement, (ast.Assign, ast.AnnAssign, ast.AugAssign, *_DEFINITIONS))
+        is_followed = is_simple and not (holds_scores and _is_alias(statement))  # as `before = results` keeps them
         for name in written:
             self._made.pop(name, None)
-            self._made[name] = Made(version, ast.unparse(statement).splitlines()[0], inputs if is_simple else {})
+            self._made[name] = Made(version, ast.unparse(statement).splitlines()[0], inputs if is_followed else {})
 
     def _version(self, name: str, *, with_runs: bool = False) -> str | None:
         """`with_runs`, an experiment's version also follows the results that it last gave."""
@@ -119,8 +120,7 @@ class Versions:
         fresh: set[str] = set()
         for statement in statements:
             read = _read(statement)
-            is_kept_for_later = isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Name)
-            if any(map(self._is_kits, read)) and not is_kept_for_later:
+            if any(map(self._is_kits, read)) and not _is_alias(statement):
                 for name in filter(self._is_checked, sorted(read - fresh)):
                     if (outdated := self._outdated(name, set(fresh))) and not self._is_superseded(name, outdated):
                         yield self._advice(outdated)
@@ -191,6 +191,10 @@ def _outline(value: Any, made: str, depth: int = 6) -> str:
         entries = value.items() if isinstance(value, dict) else value
         return content_hash([_outline(entry, made, depth - 1) for entry in entries])
     return f"{type(value).__name__} {made}"
+
+
+def _is_alias(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Name)
 
 
 def _written(statement: ast.stmt) -> set[str]:

@@ -312,5 +312,5 @@ def test_a_new_study_runs_all_and_has_compare_and_the_tour(lab):
 
     lab.open(lab.study / "notebooks/tour.ipynb")
     lab.succeeds(*lab.cells[:5])
-    lab.edit("Recent", "Renamed")
-    assert "Renamed" in lab.succeeds(*lab.cells[3:5], "experiment.focus") and "Recent" not in "".join(lab.cells)
+    lab.cells[3] = lab.cells[3].replace("Recent", "Renamed")
+    assert lab.succeeds(*lab.cells[3:5], "experiment.focus").endswith("'Renamed'")

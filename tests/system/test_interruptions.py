@@ -24,10 +24,10 @@ import os, signal, receval_nb as rv
 from receval_nb.nn.trainer import Trainer
 
 def dying(self, real=Trainer._train_epoch):
-    def losses(whole=self._losses.walk):
+    def losses(whole=self._objective.walk):
         yield next(whole())
         os.kill(os.getpid(), signal.SIGKILL)
-    self._losses = self._losses._replace(walk=losses) if self.epoch == 3 else self._losses
+    self._objective = self._objective._replace(walk=losses) if self.epoch == 3 else self._objective
     real(self)
 
 world = rv.simulate(users=150, items=160)

@@ -53,9 +53,9 @@ def test_dataset_notebooks_run_on_their_stand_ins(arguments, tmp_path):
     )
     results, page = stored(tmp_path / "out"), (tmp_path / "out/report.html").read_text()
     assert results["dataset"]["simulated"] and 'class="banner"' in page and "Differences from the paper" in page
-    assert page.count("<h2>Data</h2>") == 1 and "rv.evaluate" not in page
+    assert page.count("<h3>Data</h3>") == 1 and "rv.evaluate" not in page
     assert any(row["verdict"] == "better" for row in results["comparisons"])
-    assert rv.verify(tmp_path / "out") and "Is it a leak?" in page and "For whom?" in page
+    assert rv.verify(tmp_path / "out") and "What each leak is worth" in page and "For whom?" in page
     figures = [path.read_bytes() for path in tmp_path.glob("out/figures/*.pdf")]
     assert figures and all(b"/FontFile2" in pdf and b"/Type3" not in pdf for pdf in figures)  # publishers refuse Type 3
     assert ("alternative" in results) == (arguments == ["delicious"])
@@ -95,7 +95,7 @@ def test_a_grid_with_positions_and_tuning_in_the_kuaivideo_notebook(tmp_path):
     options |= {"neural": "{epochs: 1, width: 4, threads: 1}", "show_positions": "true"}
     succeeds("receval", "run", "kuaivideo", *(word for pair in options.items() for word in ("-p", *pair)), cwd=tmp_path)
     page = (tmp_path / "reports/kuaivideo/report.html").read_text()
-    for words in ("Position encodings", "2 backbones", "Positions in one history", "had 1 trial", "0.7460"):
+    for words in ("Position encodings", "2 backbones", "Positions in one history", "budget of 1 trial", "0.7460"):
         assert words in page
 
 
@@ -104,7 +104,9 @@ def test_the_tour_takes_a_csv_and_a_new_model_to_a_report(world, tmp_path):
     succeeds("receval", "run", "tour", "-p", "events", "log.csv", cwd=tmp_path)
     page = (tmp_path / "reports/tour/report.html").read_text()
     assert (
-        "a drop is shown for Recent" in page and "survive the protocol" in page and rv.verify(tmp_path / "reports/tour")
+        "a drop is shown for Recent" in page
+        and "Under other protocols" in page
+        and rv.verify(tmp_path / "reports/tour")
     )
 
 
@@ -150,13 +152,15 @@ def test_an_own_log_and_model_give_a_blind_page_whose_command_reproduces_it(worl
     first, page = stored(tmp_path / "o{zz}"), tmp_path / "o{zz}/report.html"
     assert first["dataset"]["name"] == "007" and str(tmp_path) not in page.read_text() + json.dumps(first)
     again = succeeds(*shlex.split(first["provenance"]["command"]), cwd=tmp_path)
-    assert stored(tmp_path / "reports/next_item") == first and again.stderr.count("cached") == 2
+    # A quick model of one's own runs again, and its time is among the hashed files.
+    assert stored(tmp_path / "reports/next_item") | {"hashes": {}} == first | {"hashes": {}}
+    assert again.stderr.count("cached") == 1
     text = check_page(request.getfixturevalue("browser"), page, 400, figures=8, shows=ODD)
     order = [
-        page.read_text().index(f"<h2>{title}</h2>")
-        for title in ("Scores", "Against Popularity", "Scores by cut-off", "Data", "Methods", "Provenance")
+        page.read_text().index(f">{title}</h")
+        for title in ("Scores", "Against Popularity", "Scores by cut-off", "Data", "Methods", "Reproducing this")
     ]
-    assert order == sorted(order) and "beats Popularity" in text
+    assert order == sorted(order) and "beats the runner-up, Popularity" in text
 
 
 def test_plain_papermill_gets_typed_values_and_a_quiet_log(world, tmp_path):
@@ -206,7 +210,7 @@ def test_the_click_notebook_on_labelled_rows(tmp_path):
         "out",
         cwd=tmp_path,
     )
-    assert "Logistic beats Popularity, with AUC" in stored(tmp_path / "out")["finding"]
+    assert "Logistic beats the runner-up, Popularity, with AUC" in stored(tmp_path / "out")["finding"]
     assert (tmp_path / "out/figures/calibration.pdf").exists()
 
 

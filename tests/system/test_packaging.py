@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 from bs4 import BeautifulSoup
 from click.testing import CliRunner
+from test_docs import examples
 
 import receval_nb as rv
 from receval_nb.cli import main
@@ -20,6 +21,24 @@ from receval_nb.notebook.batch_plan import plan
 
 ROOT = Path(__file__).parents[2]
 OFFLINE = ["--no-deps", "--no-index", "--no-build-isolation", "--disable-pip-version-check"]
+
+PAPER = """
+import sys, torch, receval_nb as rv
+
+class Mine(torch.nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.layer = torch.nn.Linear(width, width)
+
+    def forward(self, x, mask):
+        return self.layer(x)
+
+events = rv.simulate(users=60, items=40).events
+data = rv.read_log(events, attributes={item: [item % 3, 3 + item % 4] for item in set(events["item"])})
+theirs = rv.Command([sys.executable, "theirs/train.py", "{split}", "{seed}", "{out}"], name="Theirs")
+models = ["content_rules", rv.nn.NextItemModel(Mine, content=True, epochs=1, weight_decay=0.1), theirs]
+rv.across({"Shop": rv.Experiment(data, rv.NextItem(), models, seeds=[0], focus="Mine")}).save("reports/paper")
+"""
 
 
 def run(*command, cwd):
@@ -58,6 +77,13 @@ def test_an_installed_kit_makes_a_study_and_its_report(how, tmp_path):
 
     run(home / "bin/receval", "init", "my study", cwd=tmp_path)
     study = tmp_path / "my study"
+    (study / "theirs").mkdir()
+    (study / "theirs/train.py").write_text(examples("other-code.md")[0])
+    (study / "paper.py").write_text(PAPER)
+    run(home / "bin/python", "paper.py", cwd=study)
+    table = (study / "reports/paper/tables/main.tex").read_text()
+    assert all(re.search(rf"{name}.* & .*0\.\d+", table) for name in ("Content rules", "Mine", "Theirs"))
+
     if how == "wheel":
         run(home / "bin/receval", "run", "study.yml", "-p", "models", "popularity,markov", cwd=study)
         results = json.loads((study / "reports/study/first/results.json").read_text())

@@ -122,7 +122,8 @@ def _setting_up(request: Request, noted: Mapping[str, Any]) -> list[Block]:
         f"Install receval from a copy of its source (revision {noted['revision']}); the authors give no address for it."
     )
     if request.source:
-        package = f"receval{extras} @ git+{request.source.removeprefix('git+')}" + (f"@{commit[1]}" if commit else "")
+        address = request.source.removeprefix("git+").replace("file:///", "file://localhost/")  # older pip needs a host
+        package = f"receval{extras} @ git+{address}" + (f"@{commit[1]}" if commit else "")
         code = f"The source is at {request.source} (revision {noted['revision']})."
     if "python" in versions:
         code += f" It ran on Python {versions['python']}."
