@@ -160,7 +160,7 @@ def test_an_own_log_and_model_give_a_blind_page_whose_command_reproduces_it(worl
         page.read_text().index(f">{title}</h")
         for title in ("Scores", "Against Popularity", "Scores by cut-off", "Data", "Methods", "Reproducing this")
     ]
-    assert order == sorted(order) and "beats the runner-up, Popularity" in text
+    assert order == sorted(order) and "beats Popularity" in text
 
 
 def test_plain_papermill_gets_typed_values_and_a_quiet_log(world, tmp_path):

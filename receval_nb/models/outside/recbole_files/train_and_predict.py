@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import dok_matrix
 
 #: Each query's list holds at least this many items.
 LISTED = 100
@@ -181,6 +182,9 @@ def main() -> None:
     del sys.argv[1:]  # RecBole would read them as its own
     # RecBole still uses these names, which NumPy 2 has dropped.
     vars(np).update(float_=np.float64, complex_=np.complex128, unicode_=np.str_)
+    # Its graph models fill their matrices by a private method that SciPy 1.13 has dropped.
+    if not hasattr(dok_matrix, "_update"):
+        dok_matrix._update = lambda matrix, entries: matrix._dict.update(entries)
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     export = Export(Path(split).absolute())
     target = Path(out).absolute()
