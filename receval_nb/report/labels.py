@@ -78,11 +78,7 @@ def what_it_is(results: Results, model: str) -> str:
     elif run.is_outside:
         said = "It was trained outside the kit, which scored its predictions; the authors have not said what it is."
     else:
-        said = (
-            "It is a built-in model."
-            if run.info.name
-            else "It is the authors' own model, and states nothing of itself."
-        )
+        said = "The authors have not said what it is."
     if model in results.cells and (encoding := _ENCODING_MEANINGS.get(results.cells[model][1])):
         said = f"{said.rstrip('.')}, {encoding}."
     return said
@@ -104,6 +100,10 @@ def glossary(results: Results) -> dict[str, tuple[str, str]]:
 
 def option_in_words(option: str) -> str:
     return _OPTIONS.get(option, option.replace("_", " "))
+
+
+def group_name(group: object) -> str:
+    return {"True": "yes", "False": "no"}.get(str(group), str(group))
 
 
 def names_of(results: Results, models: Iterable[str]) -> str:

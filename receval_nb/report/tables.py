@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
+import numpy as np
 import pandas as pd
 
 from receval_nb.report.latex import table_latex
@@ -168,6 +169,14 @@ def number(value: float, places: int, *, signed: bool = False) -> str:
     return (
         "undefined" if math.isnan(value) else f"{value:{'+' if signed and value else ''}.{places}f}".replace("-", "−")
     )
+
+
+def two_digits(value: float) -> str:
+    """
+    >>> two_digits(0.0000771), two_digits(0.5)
+    ('0.000077', '0.5')
+    """
+    return np.format_float_positional(value, precision=2, fractional=False, trim="-")
 
 
 def span(low: float, high: float, places: int, *, signed: bool = False) -> str:

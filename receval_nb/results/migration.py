@@ -52,6 +52,36 @@ _BUILT_IN = {
     "BST": ("bst", "BST", "chen2019"),
     "DMIN": ("dmin", "DMIN", "xiao2020"),
 }
+#: Those formats stored no sentence on a model. Here each follows "It is".
+_SUMMARIES = {
+    "random": "a random order",
+    "constant": "the training click rate, for every row",
+    "popularity": "a score from how often an item was chosen in training",
+    "recent_popularity": "a count of an item's earlier events, in which the newer ones weigh more",
+    "own_history": "a count of the user's own earlier choices",
+    "friends": "a count of the friends' earlier choices",
+    "logistic": "a logistic regression on counts from the user's history",
+    "markov": "a count of what directly followed the user's last item",
+    "sequential_rules": "a count of what came soon after the user's last items",
+    "item_knn": "a sum of an item's similarity to the user's items",
+    "session_knn": "a vote of the users with the most similar histories",
+    "svd": "a projection of the history on the leading singular vectors",
+    "ease": "a ridge regression of each item on the others",
+    "bpr": "a vector for each user and each item",
+    "fpmc": "a user's taste plus a transition from the last item",
+    "gru4rec": "a recurrent network over the history",
+    "sasrec": "causal self-attention over the history",
+    "cosine_sasrec": "SASRec with cosine scores",
+    "bert4rec": "attention in both directions, trained to fill in masked items",
+    "hstu": "gated attention over the history",
+    "tisasrec": "SASRec with the time intervals between events",
+    "diffnet": "a spread of users' tastes over the friend graph",
+    "sten": "attention over friends' recent events and the user's own",
+    "din": "attention from the target to the history",
+    "dien": "two recurrent networks, the second steered by attention to the target",
+    "bst": "one Transformer block over the history and the target",
+    "dmin": "self-attention in which each head stands for one interest",
+}
 #: A user's class may have a built-in's name. Of those that are cited, each of ours has one of these options.
 _OUR_OPTIONS = {"most_items", "fading", "sample", "rate_drop"}
 _STRONG = {"sequential_rules", "session_knn", "ease", "logistic"}
@@ -86,7 +116,7 @@ def _model_labels(description: str) -> dict[str, Any]:
     if key == "ease" and float(settings["recency"]) < 1:
         name = "EASE (variant)"
     cited += [source for encoding, source in _ENCODINGS.items() if key and settings.get("encoding") == encoding]
-    info = ModelInfo(name, reference(*cited), is_strong_baseline=key in _STRONG)
+    info = ModelInfo(name, reference(*cited), key and f"It is {_SUMMARIES[key]}.", is_strong_baseline=key in _STRONG)
     searchable = key in _SEARCHABLE or "rate_drop" in settings
     labels = {"key": key, "settings": settings, "info": asdict(info), "tried": [], "searchable": searchable}
     return labels | {"is_outside": not description.endswith(")")}  # then it is a file's name

@@ -51,7 +51,9 @@ def test_a_plain_module_learns_is_stored_and_is_reported_under_its_name(data, tm
     assert value(results, "recall@10", "Recurrent") > 1.3 * value(results, "recall@10", "popularity")
     assert results.of("Recurrent")[0].epochs == (3, 6, 9, 12)
     assert len(list(tmp_path.glob("store/fits/*"))) == 2  # one for each choice; the winner's serves the run
-    assert "For Recurrent, validation chose weight_decay=" in repr(experiment.report(shortcuts=False).methods())
+    assert "For Recurrent, validation Recall@10 chose weight decay " in repr(
+        experiment.report(shortcuts=False).methods()
+    )
     assert "independence from the batch" in rv.check_model(rv.nn.NextItemModel(Recurrent, **TINY))
 
 

@@ -75,7 +75,9 @@ class Recording(Popularity):
         return super().score(queries)
 
 
-@pytest.mark.parametrize("protocol", [rv.NextItem(refit=True), rv.NextItem(refit=True, gap="2 days"), rv.Click(refit=True)])
+@pytest.mark.parametrize(
+    "protocol", [rv.NextItem(refit=True), rv.NextItem(refit=True, gap="2 days"), rv.Click(refit=True)]
+)
 def test_the_second_fit_stops_where_the_first_did_and_neither_sees_the_test(data, protocol):
     Recording.fits = []
     split = protocol.split(data)

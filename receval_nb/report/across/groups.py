@@ -11,7 +11,7 @@ import pandas as pd
 from receval_nb.common.words import count, listing
 from receval_nb.report.across.paper_tables import Studies, marked, names_in, with_marks
 from receval_nb.report.across.studies import OneDataset
-from receval_nb.report.labels import metric_name
+from receval_nb.report.labels import group_name, metric_name
 from receval_nb.report.plotting import SMALL, canvas, name_columns, name_lines, style
 from receval_nb.report.section import Figure, Section
 from receval_nb.report.sections.scores import marks_explained, may_be_marked
@@ -39,7 +39,7 @@ def group_section(studies: Studies, name: str, table: pd.DataFrame, digits: int 
 
     def group(part: pd.DataFrame) -> Cell:
         first = part.iloc[0]
-        return Cell(str(first["group"]), count(int(first["users"]), "user"))
+        return Cell(group_name(first["group"]), count(int(first["users"]), "user"))
 
     def scores_of(model: str) -> Column:
         def cell(part: pd.DataFrame) -> Cell:
@@ -78,7 +78,7 @@ def _figure(
             x = np.arange(len(own)) + 0.6 * ((models.index(str(model)) + 0.5) / len(models) - 0.5)
             axes.vlines(x, own["low"], own["high"], color=look["color"], linewidth=1.4)
             (lines[shown[str(model)]],) = axes.plot(x, own["value"], markersize=4.5, **look)
-        name_columns(axes, list(rows["group"].unique()))
+        name_columns(axes, list(map(group_name, rows["group"].unique())))
         axes.set_xlabel(name.capitalize(), parse_math=False)
         axes.set_ylabel(metric)
         name_lines(figure, list(lines.values()), list(lines))

@@ -133,7 +133,13 @@ def _with_leaks_closed(request: Request) -> Iterator[tuple[str, bool, bool]]:
     if len(verdicts := periods.loc[periods["verdict"] != "undefined", "verdict"]):
         others = verdicts[verdicts != lead["verdict"]]
         tally = listing(f"{_STANDINGS[word]} in {n}" for word, n in verdicts.value_counts().items())
-        said = f"Of {count(len(verdicts), 'test period')} with no later event in training, {who} is {tally}."
+        ends = periods.loc[verdicts.index, "difference"].agg(["min", "max"])
+        span = " to ".join(dict.fromkeys(in_primary(request, end, signed=True) for end in ends))
+        said = (
+            f"Of {count(len(verdicts), 'test period')} with no later event in training, {who} is {tally}. "
+            f"Its difference from the deciding rival is {span} there, and "
+            f"{in_primary(request, lead['difference'], signed=True)} here."
+        )
         yield said, 2 * len(others) < len(verdicts) and not others.isin(["better", "worse"]).any(), True
     own = results.study.protocol
     for row, other in leads_under_other_protocols(request):

@@ -137,7 +137,7 @@ def on_training(request: Request) -> Answer:
             f"changed by {in_primary(request, table['gain'].max(), signed=True)}{' at best' * (len(table) > 1)}."
         )
     if unchecked:
-        said.append(f"No longer run was tried for {names_of(results, unchecked)}.")
+        said.append(f"Whether more epochs would help {names_of(results, unchecked)} was not tested.")
     if unknown:
         said.append(f"The kit did not see {names_of(results, unknown)} validate epoch by epoch.")
     text = " ".join(said) or "No model trains in epochs, so none could stop too early."

@@ -42,6 +42,7 @@ from receval_nb.report.tables import (
     numeric,
     p_value,
     tabulate,
+    two_digits,
     verdict_cell,
 )
 from receval_nb.results import Results
@@ -263,7 +264,7 @@ class _GridComparisons:
             axes.spines[:].set_visible(False)
         caption = (
             f"Verdicts against {self._column(self.reference)} in the same row, on the primary metric. "
-            f"Equivalent means shown to lie within {self.effects['margin'].median():.2g}."
+            f"Equivalent means shown to lie within {two_digits(self.effects['margin'].median())}."
         )
         return Figure("grid_verdicts", figure, caption)
 

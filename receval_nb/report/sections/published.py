@@ -116,5 +116,4 @@ def models_section(request: Request) -> Section:
 def departures_section(request: Request) -> Section | None:
     if not (said := request.departures):
         return None
-    answer = f"The authors state {len(said)}."
-    return Section("departures", "Differences from the paper", [Text("list", said)], answer=answer)
+    return Section("departures", "Differences from the paper", [Text("list", said)])

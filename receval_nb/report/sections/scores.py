@@ -28,6 +28,7 @@ from receval_nb.report.tables import (
     score_cell,
     span,
     tabulate,
+    two_digits,
     verdict_cell,
 )
 from receval_nb.results import REPEATS_ONLY, Results
@@ -184,7 +185,8 @@ def significance_section(request: Request) -> Section:
     if len(primary):
         caption = (
             f"Each model's {metric_name(results, results.primary)} minus that of {baseline}, with its 95% interval. "
-            f"{HOLM} Equivalent means shown to lie within {primary['margin'].iloc[0]:.2g}; inconclusive, that neither "
+            f"{HOLM} Equivalent means shown to lie within {two_digits(primary['margin'].iloc[0])}; "
+            "inconclusive, that neither "
             "a difference nor equivalence was shown."
         )
         blocks += [

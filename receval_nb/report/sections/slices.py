@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from receval_nb.common.words import count, listing
-from receval_nb.report.labels import metric_name, name_of, reconstructions
+from receval_nb.report.labels import group_name, metric_name, name_of, reconstructions
 from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Section
 from receval_nb.report.sections.scores import marks_explained, may_be_marked, model_column
@@ -55,7 +55,7 @@ def _group_blocks(results: Results, table: pd.DataFrame, baseline: str, focus: s
 
     def group(part: pd.DataFrame) -> Cell:
         first = part.iloc[0]
-        return Cell(f"{first['by']}: {first['group']}", count(int(first["users"]), "user"))
+        return Cell(f"{first['by']}: {group_name(first['group'])}", count(int(first["users"]), "user"))
 
     def scores_of(model: str) -> Column:
         return name_of(results, model), lambda part: replace(
@@ -85,7 +85,7 @@ def _wins_and_losses(results: Results, table: pd.DataFrame, baseline: str, focus
         return []
     best = focus if focus in others else others[0]
     own = table[table["model"] == best]
-    losing = [f"{row.by} {row.group}" for row in own[own["verdict"] == "worse"].itertuples()]
+    losing = [f"{row.by} {group_name(row.group)}" for row in own[own["verdict"] == "worse"].itertuples()]
     wins = int((own["verdict"] == "better").sum())
     said = f"{name_of(results, best)} beats {name_of(results, baseline)} in {wins} of {count(len(own), 'group')}"
     return [said + (f", and loses for {listing(losing)}." if losing else ", and loses in none.")]

@@ -11,7 +11,7 @@ from receval_nb.common.arrays import blocks
 from receval_nb.common.words import count, listing
 from receval_nb.metrics.definitions import direction
 from receval_nb.report.anonymise import scrub
-from receval_nb.report.labels import metric_name, name_of, names_of
+from receval_nb.report.labels import metric_name, name_of, names_of, option_in_words
 from receval_nb.report.plotting import SMALL, canvas, look, name_lines, style
 from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Figure, Section, Text
@@ -41,7 +41,7 @@ def training_section(request: Request) -> Section | None:
     caption = "Training, seed by seed. The validation score is the mean of each seed's best, so it is optimistic."
     size = len({column for _, column in results.cells.values()}) or _MODELS_IN_A_FIGURE
     figures = [_curves(results, models[group], i) for i, group in enumerate(blocks(len(models), size))]
-    choices = list(dict.fromkeys(filter(None, (run.choice for run in results.runs))))
+    choices = _preset_choices(results)
     table = tabulate("training", caption, columns, runs, [own for _, own in runs.groupby("model", sort=False)])
     last = int((runs["best_epoch"] == runs["epochs"]).sum())
     answer = f"Of {count(len(runs), 'run')}, {last} validated best in their last epoch."
@@ -128,9 +128,33 @@ def _curves(results: Results, models: list[str], number: int) -> Figure:
     return Figure(f"learning_{number}", figure, caption, small=True)
 
 
+def _preset_choices(results: Results) -> list[str]:
+    """Say which of its preset's settings each network took. Models that share a choice share the sentence."""
+    sharing: dict[str, list[str]] = {}
+    for model in results.models:
+        if choice := results.of(model)[0].choice:
+            sharing.setdefault(choice, []).append(model)
+    sentences = []
+    for choice, models in sharing.items():
+        scored = [trial for trial in results.of(models[0])[0].tried if not trial.error]
+        scored.sort(key=lambda trial: -direction(results.primary) * trial.validation)
+        settings = [
+            f"{listing(f'{option_in_words(name)} {_short(value)}' for name, value in trial.options.items())} "
+            f"({trial.validation:.4f})"
+            for trial in scored
+        ]
+        over = f" over {', and over '.join(settings[1:])}" * (len(settings) > 1)
+        metric = metric_name(results, results.primary)
+        # Earlier releases stored the sentence alone.
+        sentences.append(
+            f"For {names_of(results, models)}, validation {metric} chose {settings[0]}{over}." if scored else choice
+        )
+    return sentences
+
+
 def tuning_section(request: Request) -> Section | None:
     if not (tuning := request.tuning):
-        choices = list(dict.fromkeys(filter(None, (run.choice for run in request.results.runs))))
+        choices = _preset_choices(request.results)
         return Section("tuning", "What was tried", [Text("list", choices)]) if choices else None
     request.require_same_split(tuning.fingerprint)
     results, trials = request.results, tuning.trials
@@ -162,10 +186,11 @@ def tuning_section(request: Request) -> Section | None:
         options=[scrub(json.dumps(each, default=str)) for each in trials["options"]], error=trials["error"].map(scrub)
     )
     table = tabulate("tuning", "The search, and what it chose.", columns, frame, best)
-    tried = [
-        f"{name_of(results, model)} tried {count(len(tuning.settings(model)), 'setting')}" for model in tuning.chosen
-    ]
-    methods = [f"On validation data alone, {listing(tried)}."]
+    by_size: dict[int, list[str]] = {}
+    for model in tuning.chosen:
+        by_size.setdefault(len(tuning.settings(model)), []).append(model)
+    tried = [f"{names_of(results, models)} tried {count(size, 'setting')}" for size, models in by_size.items()]
+    methods = [f"On validation data alone, {'; '.join(tried)}."]
     if any(tuning.defaults.values()):
         methods.append(" Those include a model's defaults.")
     if tuning.heirs:
@@ -176,7 +201,7 @@ def tuning_section(request: Request) -> Section | None:
         if results.of(model)[0].searchable and model not in (*tuning.chosen, *tuning.heirs)
     ]
     remarks = [f"{names_of(results, untuned)} ran untuned, against models that were tuned."] if untuned else []
-    sizes = sorted({len(tuning.settings(model)) for model in tuning.chosen})
+    sizes = sorted(by_size)
     answer = (
         f"{count(len(tuning.chosen), 'model')} tried "
         f"{f'{sizes[0]} to ' * (len(sizes) > 1)}{count(sizes[-1], 'setting')}."
