@@ -106,3 +106,12 @@ def test_a_guide_s_opening_example(page, shows, tmp_path, capsys):
     (script := tmp_path / "example.py").write_text(examples(page)[0])
     runpy.run_path(str(script))
     assert shows in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("page", "shows"), [("method.md", "ndcg@50"), ("own-data.md", "as the user"), ("predictions.md", "0.5")]
+)
+def test_a_reference_page_s_opening_example(page, shows, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec(examples(page)[0], {})
+    assert shows in capsys.readouterr().out
