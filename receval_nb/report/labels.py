@@ -79,6 +79,8 @@ def what_it_is(results: Results, model: str) -> str:
         said = "It was trained outside the kit, which scored its predictions; the authors have not said what it is."
     else:
         said = "The authors have not said what it is."
+    if run.info.summary and run.settings.get("content") in (True, "True"):
+        said += " Its item vectors also hold the items' attributes or features."
     if model in results.cells and (encoding := _ENCODING_MEANINGS.get(results.cells[model][1])):
         said = f"{said.rstrip('.')}, {encoding}."
     return said

@@ -105,3 +105,14 @@ def test_common_tags_do_not_hide_that_the_delicious_graph_is_real(real_data):
     folder = real_data / "delicious_sessions"
     audit = rv.NextItem().split(rv.read_log(folder / "events.csv", friends=folder / "friends.csv")).audit()
     assert audit.set_index("check").loc["a graph no better than its shuffle", "status"] == "clear"
+
+
+def test_on_beauty_one_epoch_is_under_the_published_score_and_the_ids_leak_is_named(real_data):
+    pytest.importorskip("torch")
+    data = rv.read_log(real_data / "beauty/Beauty.txt")
+    models = ["sequential_rules", {"model": "sasrec", "name": "brief", "epochs": 1, "weight_decay": 0.1}]
+    experiment = rv.Experiment(data, rv.NextItem.like("s3rec"), models, seeds=[0], focus="sequential_rules")
+    answers = experiment.report().checklist().set_index("question")
+    assert answers.loc["Are the rivals strong?", "status"] == "concern"
+    assert "over a tenth under its published" in answers.loc["Are the rivals strong?", "answer"]
+    assert "no model of this study can read it" in answers.loc["Does the verdict survive without leaks?", "answer"]

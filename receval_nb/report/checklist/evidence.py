@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from receval_nb.common.cautions import COUNTED, SAME_SEEDS
@@ -53,10 +54,13 @@ def on_size(request: Request) -> Answer:
 
 
 def on_leaks(request: Request) -> Answer:
-    """A protocol that reverses the verdict is named too, even if it closes no leak."""
+    """A leak that no model can read is named too, as is a protocol that reverses the verdict and closes no leak."""
     answer, lead = _on_leaks(request), request.lead
     if lead is None:
         return answer
+    proven = _proven_leaks(request)
+    for row in proven[~proven["is_readable"]].head(1).itertuples():
+        answer = answer._replace(text=f"{answer.text} {_worth(request, row)}, but no model of this study can read it.")
     others = [row for row, _ in leads_under_other_protocols(request) if _is_whole(request, row)]
     reversing = [row.condition for row in others if {row.verdict, lead["verdict"]} == {"better", "worse"}]
     if reversing and answer.status != CONCERN:
@@ -100,9 +104,7 @@ def _on_leaks(request: Request) -> Answer:
     later = f"On average, {facts['later_training_share']:.0%} of the training events are later than a test target"
     if not said and not (request.shortcuts and request.shortcuts.results):
         return Answer(NOT_CHECKED, f"{later}. What that is worth was not measured.")
-    return Answer(
-        HOLDS, " ".join(said) or f"{later}, but no counting model was shown to gain from that or from another leak."
-    )
+    return Answer(HOLDS, " ".join(said) or f"{later}, but no counting model was shown to gain from that.")
 
 
 def _worth(request: Request, row: Any) -> str:
@@ -110,18 +112,20 @@ def _worth(request: Request, row: Any) -> str:
     return f"{LEAKS[row.shortcut].fact}: that is worth {in_primary(request, row.gain)} in {metric} to a simple model"
 
 
-def _open_leaks(request: Request, *, is_future_closed: bool) -> pd.DataFrame:
-    """Return the leaks with a proven gain that some model of this study could read, from the largest."""
+def _proven_leaks(request: Request) -> pd.DataFrame:
+    """Return the leaks with a proven gain, from the largest; and whether some model of this study could read each."""
     table = leak_gains(request)
+    table = table[(table["verdict"] == "better") & (table["metric"] == request.results.primary)]
     has_own_code = any(run.is_outside or not run.info.name or not is_built_in(run.key) for run in request.results.runs)
-    is_open = [
-        row.verdict == "better"
-        and row.metric == request.results.primary
-        and (has_own_code or LEAKS[row.shortcut].is_read_by_built_ins)
-        and not (is_future_closed and LEAKS[row.shortcut].is_closed_by_time)
-        for row in table.itertuples()
-    ]
-    return table.loc[is_open].sort_values("gain", ascending=False)
+    is_readable = np.array([has_own_code or LEAKS[name].is_read_by_built_ins for name in table["shortcut"]], dtype=bool)
+    return table.assign(is_readable=is_readable).sort_values("gain", ascending=False)
+
+
+def _open_leaks(request: Request, *, is_future_closed: bool) -> pd.DataFrame:
+    """Return the proven leaks that a model of this study could read, and that no check has closed."""
+    table = _proven_leaks(request)
+    closed = [name for name, leak in LEAKS.items() if is_future_closed and leak.is_closed_by_time]
+    return table[table["is_readable"] & ~table["shortcut"].isin(closed)]
 
 
 def _with_leaks_closed(request: Request) -> Iterator[tuple[str, bool, bool]]:
