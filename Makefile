@@ -7,6 +7,7 @@ RECBOLE := envs/recbole
 RECBOLE_PINS := receval_nb/models/outside/recbole_files/requirements.txt
 
 BEAUTY ?= data/beauty/Beauty.txt
+MOVIELENS ?= data/movielens_1m
 PEERS := rectools[torch]==0.19.0 ranx==0.3.21 fuxictr==2.3.10
 
 .PHONY: report test quick pytest lowest lint api lab bench scale recbole setup lock
@@ -42,9 +43,11 @@ api: $(READY)
 lab: $(READY)
 	$(BIN)/jupyter lab --LabApp.default_url=/lab/tree/notebooks
 
-bench: $(READY) data/peers/ready
+bench: $(READY) data/peers/ready $(RECBOLE)/ready
 	$(BIN)/python benchmarks/speed.py
-	$(BIN)/python benchmarks/time_to_accuracy.py $(BEAUTY)
+	$(BIN)/python benchmarks/time_to_accuracy.py beauty $(BEAUTY)
+	$(BIN)/python benchmarks/time_to_accuracy.py movielens $(MOVIELENS)
+	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/recbole_epoch.py $(BEAUTY)
 	$(BIN)/python benchmarks/sasrec_epoch.py $(BEAUTY) --rectools data/peers/rectools/bin/python
 
 scale: $(READY)

@@ -32,8 +32,10 @@ SETTINGS = {
 }
 
 
-def our_epoch(split: rv.Split) -> float:
-    model = make_model({"model": "sasrec", "preset": "small", "windows": "newest", "epochs": 4, **SETTINGS}, "ranking")
+def our_epoch(split: rv.Split, **options: object) -> float:
+    model = make_model(
+        {"model": "sasrec", "preset": "small", "windows": "newest", "epochs": 4, **SETTINGS, **options}, "ranking"
+    )
     ends = []
 
     def lap(_: object) -> float:

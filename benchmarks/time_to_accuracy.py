@@ -1,39 +1,43 @@
-"""The CPU time that SASRec needs on Beauty under the `standard` preset and under `paper`, one after the other.
+"""The time that one seed of SASRec needs with its defaults, and with the settings that those replace.
 
-python benchmarks/time_to_accuracy.py data/beauty/Beauty.txt
+python benchmarks/time_to_accuracy.py beauty data/beauty/Beauty.txt
+python benchmarks/time_to_accuracy.py movielens data/movielens_1m
 """
 
 import argparse
-import time
 from pathlib import Path
+from typing import Any
 
 from tables import write_table
 
 import receval_nb as rv
 
+#: For each dataset, the rows of its table.
+SETTINGS: dict[str, dict[str, dict[str, Any]]] = {
+    "beauty": {"`standard`": {}, "`paper`": {"preset": "paper"}},
+    "movielens": {"`standard`": {}, "`by_density=False`": {"by_density": False, "weight_decay": 0.1}},
+}
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("log", type=Path)
-    split = rv.NextItem(ties="file", metric="ndcg@10").split(rv.read_log(parser.parse_args().log))
+    parser.add_argument("dataset", choices=SETTINGS)
+    parser.add_argument("path", type=Path)
+    arguments = parser.parse_args()
+    data = rv.read_log(arguments.path) if arguments.dataset == "beauty" else rv.load("movielens", arguments.path)
+    split = rv.NextItem(ties="file", metric="ndcg@10").split(data)
     rows = []
-    seconds = {}
-    for preset in ("standard", "paper"):
-        started = time.process_time()
-        results = rv.evaluate(split, ["sasrec"], seeds=[0], neural={"preset": preset, "threads": 1})
-        whole = time.process_time() - started
+    seconds = []
+    for name, options in SETTINGS[arguments.dataset].items():
+        results = rv.evaluate(split, ["sasrec"], seeds=[0], neural={"threads": 1} | options)
         (run,) = results.runs
         assert run.seconds
-        seconds[preset] = run.seconds
-        scores = (max(run.curve), results.values("sasrec", "ndcg@10").mean())
-        apart = f"{whole - run.seconds:.0f}" if run.choice else "none"
+        seconds.append(run.seconds)
         rows.append(
-            [f"`{preset}`", str(run.epochs[-1]), *(f"{each:.4f}" for each in scores), f"{run.seconds:.0f}", apart]
+            [name, str(run.epochs[-1]), f"{results.values('sasrec', 'ndcg@10').mean():.4f}", f"{run.seconds:.0f}"]
         )
-        print(rows[-1], flush=True)
-    rows.append(["Ratio", "", "", "", f"{seconds['standard'] / seconds['paper']:.2f}", ""])
-    header = ["Preset", "Epochs", "Validation NDCG@10", "Test NDCG@10", "One seed, s", "Choosing settings, s"]
-    write_table("accuracy", header, rows)
+    rows.append(["Ratio", "", "", f"{seconds[0] / seconds[1]:.2f}"])
+    write_table(f"accuracy on {arguments.dataset}", ["Settings", "Epochs", "Test NDCG@10", "One seed, s"], rows)
 
 
 if __name__ == "__main__":

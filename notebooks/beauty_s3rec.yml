@@ -11,6 +11,7 @@ runs:
       like: s3rec
       focus: sasrec
       ids: false
+      compact: true
       seeds: [0, 1, 2]
       neural: {threads: 1}
       models:

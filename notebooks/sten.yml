@@ -1,7 +1,7 @@
-# The reconstruction of STEN against a tuned field: receval run notebooks/sten.yml
+# The reconstruction of STEN against its rivals: receval run notebooks/sten.yml
 # The primary claim on each dataset: it is better than every rival in Recall@10.
 # On a dataset, all models have the same number of trials on validation data. The neural ones share one loss and five seeds.
-title: A reconstruction of STEN against a tuned field
+title: A reconstruction of STEN against its rivals
 parameters:
   focus: sten
   ids: false

@@ -10,15 +10,6 @@ parameters:
   neural: {threads: 1}
   models: [popularity, markov, item_knn, session_knn, sequential_rules, ease, sasrec]
 runs:
-  - name: beauty
-    notebook: next_item
-    parameters:
-      events: ../data/beauty/Beauty.txt
-      name: Amazon Beauty
-      ties: file
-      about: >-
-        This is the Amazon Beauty 5-core (McAuley et al., 2015), as Zhou et al. prepared it for CIKM 2020, in the
-        file's own order. The defaults of SASRec and of sequential rules were chosen on its validation data.
   - name: ciao
     notebook: ciao
     parameters: {data_dir: ../data/ciao, metric: recall@10}

@@ -164,7 +164,7 @@ def compare(
     chosen = [metric.strip() for each in metrics for metric in each.split(",")]
     paper = across(studies, focus=focus, metrics=chosen, spread=spread, title=title, digits=digits)
     paper.save(out)
-    click.echo(f"{paper.conclusion()!r}\nReport: {out.absolute() / PAGE}")
+    _say(f"{paper.conclusion()!r}\nReport: {out.absolute() / PAGE}")
 
 
 @main.command()
@@ -213,12 +213,17 @@ def _run(target: str, given: Mapping[str, Any], out: Path | None, kernel: Kernel
     statuses = run_plan(planned, chosen, kernel=kernel, say=lambda line: click.echo(line, err=True))
     for status in statuses:
         if status.summary:
-            click.echo(status.summary.replace("−", "-"))
+            _say(status.summary)
         for row in status.checklist:
-            click.echo(f"  {line_of(row)}".replace("−", "-"))
+            _say(f"  {line_of(row)}")
         for warning in status.warnings:
-            click.echo(f"  Warning: {warning}")
+            _say(f"  Warning: {warning}")
     if planned.title is not None or statuses[0].state != "failed":
         click.echo(f"Report: {planned.folder / (PAGE if planned.title is None else INDEX)}")
     if unfinished := [status.name for status in statuses if status.state != "finished"]:
         raise click.ClickException(f"{len(unfinished)} of {len(statuses)} did not finish: {', '.join(unfinished)}.")
+
+
+def _say(sentence: str) -> None:
+    """Print a report's sentence, with a minus sign that every terminal has."""
+    click.echo(sentence.replace("−", "-"))

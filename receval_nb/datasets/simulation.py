@@ -90,28 +90,3 @@ def simulate(
     events = pd.DataFrame(rows, columns=["user", "item", "timestamp", "cause"])
     events.attrs["simulated"] = True
     return World(events, pd.DataFrame(links, columns=["user", "friend"]), users, items)
-
-
-def simulate_counting(*, seed: int = 0, users: int = 2000, items: int = 60, length: int = 12) -> World:
-    """Draw a log in which the next item follows from the second-last event that counts, however many lie between.
-
-    Each user has `length` events that count, on the first `items` ids. After the first two, half of them are the fixed
-    successor of the one two before, and the rest are random; the last two are always successors. Before each but
-    the last come up to four fillers, which are random items among 10 further ids. Users repeat items.
-    """
-    rng = np.random.default_rng(seed)
-    successor = rng.permutation(items)
-    rows = []
-    for user in range(users):
-        counted: list[int] = []
-        for place in range(length):
-            is_held_out = place >= length - 2
-            fillers = rng.integers(items, items + 10, 0 if place == length - 1 else rng.integers(5))
-            rows += [(user, int(filler), "filler") for filler in fillers]
-            follows = place >= 2 and (is_held_out or rng.random() < 0.5)
-            counted.append(int(successor[counted[-2]] if follows else rng.integers(items)))
-            rows.append((user, counted[-1], "order" if follows else "taste"))
-    events = pd.DataFrame(rows, columns=["user", "item", "cause"])
-    events["timestamp"] = START + DAY * events.groupby("user").cumcount()
-    events.attrs["simulated"] = True
-    return World(events, pd.DataFrame(columns=["user", "friend"]), users, items + 10)

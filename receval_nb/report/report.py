@@ -27,6 +27,7 @@ from receval_nb.report.sections.user_sections import case_study, own_section
 from receval_nb.results import Focus, Placebos, Results, Robustness, Shortcuts, Tuning
 from receval_nb.results.controls import Convergence, OverTime
 from receval_nb.results.inspection import Inspection
+from receval_nb.results.run import is_named_after
 from receval_nb.results.slices import Key, own_column
 
 
@@ -326,7 +327,8 @@ def reopen(folder: PathLike) -> Report:
 
 def warn_of_absent_focus(focus: str, names: Sequence[str]) -> None:
     """A built-in model that is merely not run is no slip: the STEN notebooks always name `sten`."""
-    if focus and focus not in names and (closest(focus, names, 0.8) or not is_built_in(focus)):
+    is_near = closest(focus, names, 0.8) or any(is_named_after(name, focus) for name in names)
+    if focus and focus not in names and (is_near or not is_built_in(focus)):
         said = f"There is no model {focus!r} to focus on, so the report has no verdict on it. {suggest(focus, names)}"
         warnings.warn(said, DataWarning, stacklevel=3)
 

@@ -1,3 +1,5 @@
+import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -117,3 +119,17 @@ def test_the_source_notebook_is_never_overwritten(tmp_path):
 @pytest.mark.parametrize("path", sorted(shipped_notebooks()["ciao"].parent.glob("*.yml")), ids=lambda path: path.name)
 def test_the_shipped_batches_are_valid(path):
     assert plan(str(path), {}, None).entries
+
+
+@pytest.mark.slow
+def test_a_finding_prints_where_output_has_a_windows_code_page(tmp_path):
+    (tmp_path / "truth.csv").write_text("user,item\n" + "".join(f"u{n},a\n" for n in range(40)))
+    for name, item in (("hits", "a"), ("misses", "b")):
+        (tmp_path / f"{name}.csv").write_text("user,item,rank\n" + "".join(f"u{n},{item},1\n" for n in range(40)))
+    words = ["score", "truth.csv", "hits.csv", "Δ=misses.csv", "-p", "cutoffs", "1", "-p", "focus", "Δ"]
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    done = subprocess.run(
+        [Path(sys.executable).with_name("receval"), *words], cwd=tmp_path, env=environment, capture_output=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert b"difference -1.0" in done.stdout

@@ -6,11 +6,18 @@ from pathlib import Path
 
 import pytest
 import yaml
+from bs4 import BeautifulSoup
 
 import receval_nb as rv
 
 ROOT = Path(__file__).parents[2]
 DOCS = [ROOT / "README.md", ROOT / "data/README.md", *sorted(ROOT.glob("docs/*.md"))]
+#: A user's own reports lie beside the committed ones, which the findings link to.
+FOUND = {
+    ROOT / name
+    for name in re.findall(r"\.\./(reports/\w+/\w+)/", (ROOT / "docs/findings.md").read_text(encoding="utf-8"))
+}
+WHOLE_REPORTS = sorted(folder for folder in FOUND if (folder / "outcomes").exists())
 
 
 def test_the_conda_environment_has_the_project_s_lower_bounds():
@@ -31,9 +38,20 @@ def test_links_in_the_docs_lead_somewhere(path):
     assert [link for link in links if not (path.parent / link).exists()] == []
 
 
-@pytest.mark.parametrize("report", ["three_datasets/ciao", "target_time/ciao", "sten/delicious"])
-def test_the_committed_outcomes_verify_and_hold_no_ids(report):
-    folder = ROOT / "reports" / report
+def words_of(folder):
+    """Links to files hold numbers whose last digits may differ between machines, and are no part of the text."""
+    page = BeautifulSoup((folder / "report.html").read_text(encoding="utf-8"), "html.parser")
+    return page.main.get_text(" ").split()
+
+
+@pytest.mark.parametrize("folder", WHOLE_REPORTS, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_a_committed_report_verifies_holds_no_ids_and_is_what_the_code_draws(folder, tmp_path):
     results = rv.Results.load(folder)
-    assert "agree with the stored outcomes" in rv.verify(folder)
+    assert "the tables and the finding agree with the stored outcomes" in rv.verify(folder)
     assert set(results.user_ids.str[0]) == set(results.traits.popularity.index.str[0]) == {"#"}
+    rv.report.reopen(folder).save(tmp_path, ids=False)
+    assert words_of(tmp_path) == words_of(folder), "Run: receval redraw"
+
+
+def test_the_readme_is_short():
+    assert len((ROOT / "README.md").read_text(encoding="utf-8").split()) < 800

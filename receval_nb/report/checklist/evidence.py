@@ -54,12 +54,12 @@ def on_size(request: Request) -> Answer:
 
 
 def on_leaks(request: Request) -> Answer:
-    """A leak that no model can read is named too, as is a protocol that reverses the verdict and closes no leak."""
+    """Also name a large leak that no model can read, and a protocol that reverses the verdict."""
     answer, lead = _on_leaks(request), request.lead
     if lead is None:
         return answer
     proven = _proven_leaks(request)
-    for row in proven[~proven["is_readable"]].head(1).itertuples():
+    for row in proven[~proven["is_readable"] & (proven["gain"] >= abs(lead["difference"]))].head(1).itertuples():
         answer = answer._replace(text=f"{answer.text} {_worth(request, row)}, but no model of this study can read it.")
     others = [row for row, _ in leads_under_other_protocols(request) if _is_whole(request, row)]
     reversing = [row.condition for row in others if {row.verdict, lead["verdict"]} == {"better", "worse"}]

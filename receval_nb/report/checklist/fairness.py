@@ -87,10 +87,11 @@ def on_tuning(request: Request) -> Answer:
                 "settings beside the defaults, so ran "
                 "all but untuned."
             )
-    if chose := [model for model in compared if not trials(model) and results.of(model)[0].tried]:
+    if chose := [model for model in compared if not trials(model) and results.of(model)[0].choice]:
+        # Earlier releases did not store the settings themselves.
         said += (
-            f" For {names_of(results, chose)}, validation chose among {len(results.of(chose[0])[0].tried)} preset "
-            "settings."
+            f" For {names_of(results, chose)}, validation chose among "
+            f"{len(results.of(chose[0])[0].tried) or 'the'} preset settings."
         )
     if unknown := [model for model in compared if results.of(model)[0].is_outside and not trials(model)]:
         said = f"The kit cannot know how {names_of(results, unknown)} was tuned outside it." + f" {said}" * bool(tuned)
