@@ -147,7 +147,7 @@ def _read_npz(path: PathLike) -> list[Array]:
 
 def _matrix(table: InputTable) -> Array:
     """Return the features: all other columns, or the lists in the only other one."""
-    others = table.others
+    others = table.others.drop(columns=_leftover_columns(table))
     if not len(others.columns):
         raise InputError(f"{table.name} has only the items. Add a column for each feature.")
     first = table.other(others.columns[0], "feature")
@@ -158,8 +158,22 @@ def _matrix(table: InputTable) -> Array:
         )
         flat = replace(first, frame=lists.explode().infer_objects().to_frame("feature"))
         return flat.numbers("feature").reshape(len(lists), -1).astype(np.float32)
-    columns = [table.other(name, "feature").numbers("feature").astype(np.float32) for name in others.columns]
-    return np.column_stack(columns)
+    return np.column_stack([_feature(table, name) for name in others.columns])
+
+
+def _feature(table: InputTable, name: str) -> Array:
+    try:
+        return table.other(name, "feature").numbers("feature").astype(np.float32)
+    except InputError as error:
+        raise InputError(f"{error} If the column {name!r} is no feature, remove it.") from None
+
+
+def _leftover_columns(table: InputTable) -> list[str]:
+    """Return the columns without a name that hold nothing, or only the rows' numbers, as pandas writes them."""
+    unnamed = [name for name in table.others.columns if name not in table.header or name.startswith("Unnamed: ")]
+    numbered = [[str(start + row) for row in range(len(table))] for start in (0, 1)] if unnamed else []
+    cells = {name: table.other(name, "feature").text("feature").tolist() for name in unnamed}
+    return [name for name in unnamed if not any(cells[name]) or cells[name] in numbered]
 
 
 def _matched_items(data: Dataset, ids: pd.Index, name: str) -> Array:

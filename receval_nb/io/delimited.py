@@ -45,7 +45,7 @@ def find_header(text: TextFile, roles: Mapping[str, Role], sep: str | None = Non
     width_below = {n: len(below.split()) for (n, _), (_, below) in itertools.pairwise(lines)}
     plausible = [h for h in headers if h.separator != " " or width_below.get(h.line) == len(h.cells)]
     best = max(plausible or headers, key=lambda header: header.recognised)
-    if best.recognised >= 2:
+    if best.recognised >= 2 or best.recognised == len(roles) == 1:
         return best
     first = [header for header in headers if header.line == lines[0][0]]
     return next((header for header in first if len(header.cells) > 1), first[0])

@@ -79,3 +79,18 @@ def test_movielens_brings_its_genres_and_titles_and_keeps_its_fingerprint(tmp_pa
     split = unfiltered().split(data)
     assert split.fingerprint == bare.fingerprint and split.training_hash != bare.training_hash
     assert len(pd.read_csv(split.export(tmp_path / "cache/split") / "attributes.csv")) == 3
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",item,f0,f1\n0,1,1,2\n1,2,3,4.5\n",
+        ",item,0,1\n0,1,1,2\n1,2,3,4.5\n",
+        "Unnamed: 0,item,f0,f1\n0,1,1,2\n1,2,3,4.5\n",
+        "item,f0,f1,\n1,1,2,\n2,3,4.5,\n",
+        "Our vectors,,\n,,\nitem,f0,f1\n1,1,2\n2,3,4.5\n",
+    ],
+)
+def test_row_numbers_empty_columns_and_titles_are_no_features(text, tmp_path):
+    (tmp_path / "f.csv").write_text(text)
+    assert log(LOG, item_features=tmp_path / "f.csv").item_features.tolist() == [[1, 2], [3, 4.5], [0, 0]]
