@@ -39,6 +39,14 @@ experiment._current_runner()  # the model is hashed before its trainer is tamper
 Trainer._train_epoch = dying
 experiment.run()
 """
+STUBBORN = """
+import pathlib, signal, subprocess, sys, time
+
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(120)"], start_new_session=True)
+pathlib.Path(f"{child.pid}.pid").touch()
+time.sleep(120)
+"""
 SLEEPER = """
 import os, time, pathlib
 from receval_nb.models.counting import Random
@@ -161,4 +169,23 @@ def test_no_worker_outlives_its_run(how, world, tmp_path):
     said = run.communicate(timeout=60)[1]  # the workers hold this pipe too
     assert run.returncode and "Traceback" not in said and "Running second" not in said
     alive = psutil.wait_procs(family, timeout=10, callback=None)[1]
+    assert [each.cmdline() for each in alive if each.status() != psutil.STATUS_ZOMBIE] == []
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_ctrl_c_ends_a_command_that_ignores_it_and_its_children(jobs, tmp_path):
+    (tmp_path / "stubborn.py").write_text(STUBBORN)
+    command = [sys.executable, "stubborn.py", "{split}", "{seed}", "{out}"]
+    script = (
+        "import receval_nb as rv; data = rv.read_log(rv.simulate(users=60, items=40).events); "
+        f"rv.Experiment(data, rv.NextItem(), [rv.Command({command})], executor={jobs}).run()"
+    )
+    run = subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, start_new_session=True)
+    while len(list(tmp_path.glob("*.pid"))) < jobs:
+        assert run.poll() is None
+        time.sleep(0.1)
+    family = psutil.Process(run.pid).children(recursive=True)
+    os.killpg(run.pid, signal.SIGINT)
+    assert run.wait(timeout=60)
+    alive = psutil.wait_procs(family, timeout=5)[1]
     assert [each.cmdline() for each in alive if each.status() != psutil.STATUS_ZOMBIE] == []
