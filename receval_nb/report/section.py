@@ -12,7 +12,7 @@ import matplotlib.figure
 import matplotlib.text
 
 from receval_nb.common.errors import DataWarning
-from receval_nb.report.checklist.answers import Checklist
+from receval_nb.report.checklist_answers import Checklist
 from receval_nb.report.page import Rendered, data_uri, render_blocks, stylesheet
 from receval_nb.report.plotting import SIMULATED, SIMULATED_LOOK, at_column_width, theme
 from receval_nb.report.tables import Table

@@ -110,7 +110,7 @@ def test_common_tags_do_not_hide_that_the_delicious_graph_is_real(real_data):
 def test_on_beauty_one_epoch_is_under_the_published_score_and_the_ids_leak_is_named(real_data):
     pytest.importorskip("torch")
     data = rv.read_log(real_data / "beauty/Beauty.txt")
-    models = ["sequential_rules", {"model": "sasrec", "name": "brief", "epochs": 1, "weight_decay": 0.1}]
+    models = ["sequential_rules", "markov", {"model": "sasrec", "name": "brief", "epochs": 1, "weight_decay": 0.1}]
     experiment = rv.Experiment(data, rv.NextItem.like("s3rec"), models, seeds=[0], focus="sequential_rules")
     answers = experiment.report().checklist().set_index("question")
     assert answers.loc["Are the rivals strong?", "status"] == "concern"

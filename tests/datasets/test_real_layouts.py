@@ -360,7 +360,7 @@ def test_items_and_times_that_commas_join_are_lists(tmp_path):
     [
         ("1 7 2020-01-31\n2 8 2020-02-01 9\n", "dates, such as '2020-01-31'"),
         ("1 7 12:30:00 4\n2 8 13:00:00\n", "clock times"),
-        ("1 [7, 8, 9]\n2 [8, 9]\n", "pieces of JSON"),
+        ("1 [7 8 9]\n2 [8 9]\n", "pieces of JSON"),
     ],
 )
 def test_lines_whose_words_are_no_ids_are_refused(tmp_path, lines, seen):

@@ -208,7 +208,7 @@ def test_each_way_of_changing_a_model_is_noticed_and_nothing_else_is(tmp_path, j
     assert [model for model in before if after[model] >= before[model]] == [] and len(set(after.values())) == 1
     for words in (
         "NamedFolder runs again, since signs changed",
-        "the module deepest changed",
+        "the module deepest and",
         "AtTop runs again, since its code",
     ):
         assert words in said

@@ -11,7 +11,7 @@ from receval_nb.common.words import listing, several
 from receval_nb.metrics.definitions import direction
 from receval_nb.report.across.paper_tables import differing_options, marked, names_in
 from receval_nb.report.across.studies import CLAIMED, OneDataset
-from receval_nb.report.checklist.answers import QUESTIONS, Checklist
+from receval_nb.report.checklist_answers import QUESTIONS, Checklist
 from receval_nb.report.labels import ENCODINGS, column_name, metric_name, name_of, option_in_words, titled
 from receval_nb.report.plotting import emphasis, interval_plot
 from receval_nb.report.section import Block, Figure, Section, Text

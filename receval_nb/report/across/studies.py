@@ -12,8 +12,8 @@ import pandas as pd
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.io.files import located
 from receval_nb.metrics.definitions import METRICS, canonical, record
-from receval_nb.report.checklist.answers import Checklist
 from receval_nb.report.checklist.questions import checklist_of
+from receval_nb.report.checklist_answers import Checklist
 from receval_nb.report.report import Report
 from receval_nb.report.request import Request
 from receval_nb.report.saved.folder import reports_in, stored_results

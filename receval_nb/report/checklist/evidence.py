@@ -11,8 +11,8 @@ from receval_nb.common.words import count, listing
 from receval_nb.metrics.definitions import direction
 from receval_nb.models.lookup import is_built_in
 from receval_nb.protocols.audit import COLD_TARGETS, MANY, REPEATS
-from receval_nb.report.checklist.answers import CONCERN, HOLDS, NOT_CHECKED, Answer, concern
 from receval_nb.report.checklist.wording import cautions_on, in_primary
+from receval_nb.report.checklist_answers import CONCERN, HOLDS, NOT_CHECKED, Answer, concern
 from receval_nb.report.labels import metric_name, names_of, side_name
 from receval_nb.report.request import Request
 from receval_nb.report.sections.leaks import LEAKS, leak_gains

@@ -3,16 +3,13 @@
 from receval_nb.common.cautions import AT_LIMIT, Caution
 from receval_nb.common.words import count
 from receval_nb.metrics.definitions import direction, label
-from receval_nb.report.checklist.answers import CONCERN, HOLDS, NOT_CHECKED, Answer, concern
 from receval_nb.report.checklist.wording import in_primary
+from receval_nb.report.checklist_answers import CONCERN, HOLDS, NOT_CHECKED, Answer, concern
 from receval_nb.report.labels import metric_name, name_of, names_of, side_name
 from receval_nb.report.request import Request
 from receval_nb.report.sections.published import beside_published
-from receval_nb.report.sections.training import longer_runs
+from receval_nb.report.sections.training import FEWEST_TRIALS, longer_runs, untuned_models
 from receval_nb.results.comparisons import in_order_of_score
-
-#: A search of fewer settings than this, beside the defaults, leaves a model all but untuned.
-FEWEST_TRIALS = 3
 
 
 def on_rivals(request: Request) -> Answer:
@@ -96,13 +93,6 @@ def on_tuning(request: Request) -> Answer:
     if unknown := [model for model in compared if results.of(model)[0].is_outside and not trials(model)]:
         said = f"The kit cannot know how {names_of(results, unknown)} was tuned outside it." + f" {said}" * bool(tuned)
     return Answer(NOT_CHECKED if unknown else HOLDS, said)
-
-
-def untuned_models(request: Request, models: list[str]) -> list[str]:
-    """Return those that have options worth tuning, and tried too few settings to count as tuned."""
-    tuning = request.tuning
-    searchable = [model for model in models if request.results.of(model)[0].searchable]
-    return [model for model in searchable if not tuning or tuning.drawn(model) < FEWEST_TRIALS]
 
 
 def on_training(request: Request) -> Answer:

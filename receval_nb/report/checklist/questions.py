@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from receval_nb.common.cautions import Question
-from receval_nb.report.checklist.answers import QUESTIONS, Answer, Checklist
 from receval_nb.report.checklist.evidence import on_data, on_leaks, on_size
 from receval_nb.report.checklist.fairness import on_rivals, on_training, on_tuning
 from receval_nb.report.checklist.wording import cautions_on
+from receval_nb.report.checklist_answers import QUESTIONS, Answer, Checklist
 from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Section, Text
 

@@ -8,14 +8,14 @@ import pandas as pd
 from receval_nb.common.cautions import Caution
 from receval_nb.common.words import count
 from receval_nb.metrics import definitions
-from receval_nb.report.checklist.answers import Checklist
-from receval_nb.report.checklist.fairness import untuned_models
+from receval_nb.report.checklist_answers import Checklist
 from receval_nb.report.labels import metric_name, name_of, names_of, reconstructions, titled
 from receval_nb.report.plotting import emphasis, interval_plot
 from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Figure, Section, Text
 from receval_nb.report.sections.leaks import scores_without_repeats
 from receval_nb.report.sections.scores import difference_in_words, score_cells, standing
+from receval_nb.report.sections.training import untuned_models
 from receval_nb.report.tables import decimals
 from receval_nb.results import cautions
 from receval_nb.results.comparisons import REPEATS_ONLY, in_order_of_score

@@ -23,6 +23,8 @@ from receval_nb.results.controls import Convergence
 from receval_nb.results.run import Run
 
 _MODELS_IN_A_FIGURE = 4
+#: A search of fewer settings than this, beside the defaults, leaves a model all but untuned.
+FEWEST_TRIALS = 3
 
 
 def training_section(request: Request) -> Section | None:
@@ -150,6 +152,13 @@ def _preset_choices(results: Results) -> list[str]:
             f"For {names_of(results, models)}, validation {metric} chose {settings[0]}{over}." if scored else choice
         )
     return sentences
+
+
+def untuned_models(request: Request, models: list[str]) -> list[str]:
+    """Return those that have options worth tuning, and tried too few settings to count as tuned."""
+    tuning = request.tuning
+    searchable = [model for model in models if request.results.of(model)[0].searchable]
+    return [model for model in searchable if not tuning or tuning.drawn(model) < FEWEST_TRIALS]
 
 
 def tuning_section(request: Request) -> Section | None:
