@@ -1,37 +1,50 @@
-# The reconstruction of STEN against its rivals: receval run notebooks/sten.yml
+# The reconstruction of STEN against its rivals: receval run notebooks/sten.yml --jobs 2
 # The primary claim on each dataset: it is better than every rival in Recall@10.
-# On a dataset, all models have the same number of trials on validation data. The neural ones share one loss and five seeds.
+# The models that are tuned on a dataset have the same number of trials on its validation data.
+# SR-GNN needs RecBole's environment, which `make recbole` builds.
 title: A reconstruction of STEN against its rivals
 parameters:
   focus: sten
   ids: false
+  compact: true
   seeds: [0, 1, 2, 3, 4]
   neural: {threads: 1}
-  trials: 4
-  search: default
 runs:
   - name: ciao
     notebook: ciao
     parameters:
       data_dir: ../data/ciao
+      trials: 12
       models:
         - popularity
         - markov
         - friends
-        - recent_popularity
-        - item_knn
-        - session_knn
-        - sequential_rules
-        - ease
-        - gru4rec
-        - sasrec
-        - tisasrec
-        - sten
+        - {model: recent_popularity, search: default}
+        - {model: item_knn, search: default}
+        - {model: session_knn, search: default}
+        - {model: sequential_rules, search: default}
+        - {model: ease, search: default}
+        - {model: sten, search: default}
+        - {model: sasrec, search: default}
+        - {model: tisasrec, search: default}
+        - {model: gru4rec, search: default}
+        - {model: bpr, search: default}
+        - {model: fpmc, search: default}
+        - bert4rec
+        - diffnet
+        - recbole: SRGNN
+          seeds: [0, 1, 2]
+          epochs: 12
+          stopping_step: 2
+          learning_rate: 0.003
+          train_batch_size: 512
+          MAX_ITEM_LIST_LENGTH: 10
         - {model: sten, name: sten without graph, graph: false, variant_of: sten}
         - {model: sten, name: sten without mutual, mutual: false, variant_of: sten}
         - {model: sten, name: sten without self, self_attention: false, variant_of: sten}
         - {model: sten, name: sten without time, time: false, variant_of: sten}
       placebos: [friends, sten]
+      convergence: [sten]
       robustness: [recent_popularity, ease, sten]
       protocols:
         the target's time known: {query_time: target}
@@ -44,6 +57,7 @@ runs:
       ties: group
       hide_seen: false
       trials: 2
+      search: default
       models: [popularity, markov, own_history, friends, item_knn, session_knn, sequential_rules, ease,
                gru4rec, sasrec, tisasrec, sten]
       about: >-
