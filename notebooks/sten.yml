@@ -33,6 +33,7 @@ runs:
         - bert4rec
         - diffnet
         - recbole: SRGNN
+          name: SR-GNN
           seeds: [0, 1, 2]
           epochs: 12
           stopping_step: 2

@@ -11,6 +11,7 @@ from helpers import value
 
 import receval_nb as rv
 from receval_nb.experiment.choosing import validation_as_test
+from receval_nb.report.labels import name_of
 
 HOME = Path(__file__).parents[2] / "envs/recbole"
 TARGETS = """
@@ -53,7 +54,8 @@ def test_our_scores_equal_recbole_s_own_for_the_same_trained_model(movielens, tm
     assert [value(results, name) for name in theirs] == pytest.approx(list(theirs.values()), abs=1e-7)
 
 
-def test_a_general_model_is_refitted_and_beats_chance(movielens):
-    model = {"recbole": "BPR", "python": HOME / "bin/python", "epochs": 2, "learning_rate": 0.01}
+def test_a_general_model_is_refitted_beats_chance_and_keeps_its_given_name(movielens):
+    model = {"recbole": "BPR", "python": HOME / "bin/python", "epochs": 2, "learning_rate": 0.01, "name": "Quick"}
     results = rv.evaluate(rv.NextItem(refit=True).split(movielens), ["random", model], seeds=[0])
-    assert value(results, "recall@10", "BPR") > 4 * value(results, "recall@10", "random")
+    assert value(results, "recall@10", "Quick") > 4 * value(results, "recall@10", "random")
+    assert name_of(results, "Quick") == "Quick (RecBole)"

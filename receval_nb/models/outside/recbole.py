@@ -39,7 +39,7 @@ class RecBole(Command):
         **options: Any,
     ) -> None:
         info = ModelInfo(
-            f"{model} (RecBole)",
+            f"{name or model} (RecBole)",
             reference("zhao2021"),
             f"It is RecBole's implementation of {model}, trained by RecBole's own trainer.",
         )
