@@ -1,5 +1,5 @@
-# CAPE's two studies on Amazon Beauty: receval run notebooks/beauty_cape.yml --jobs 2
-# The primary claim of each: CAPE is better than the plain learned position ("naive"), averaged over the grid's rows.
+# CAPE's click study on Amazon Beauty: receval run notebooks/beauty_cape.yml --jobs 2
+# The primary claim: CAPE is better than the plain learned position ("naive"), averaged over the grid's rows.
 # All cells of a grid share their settings and their seeds.
 title: CAPE's position encodings on Amazon Beauty
 parameters:
@@ -32,29 +32,3 @@ runs:
         runs from its published code; the other pairings are wired by us. The Beauty file has no times, so its
         order within a day is kept, and an item's category is its last listed attribute. Each cell had the same
         16 epochs and no tuning of its own. The scores are not comparable with the paper's.
-  - name: books_protocol
-    notebook: next_item
-    parameters:
-      filtering: once
-      context: 50
-      cutoffs: [5, 10, 50, 200]
-      metric: ndcg@200
-      models:
-        - popularity
-        - markov
-        - sequential_rules
-        - ease
-        - model: cosine_sasrec
-          weight_decay: 0.1
-          shared_by: 128
-          grid:
-            blocks: [2]
-            encoding: [none, naive, rope, cope, cape]
-      about: >-
-        This is the protocol, model and loss of CAPE's study of Amazon Books (Yuan et al., 2025), which follows
-        HLLM, run on the Amazon Beauty 5-core (McAuley et al., 2015) as Zhou et al. prepared it for CIKM 2020.
-        Books has fifty times the events. We use two heads where HLLM has four, and 256 negatives that 128 targets
-        share. No model was tuned. The study went ahead because the network without an encoding beat Markov on
-        validation data, with NDCG@200 0.1031 against 0.0725. The paper's larger gains are at 8 to 16 blocks, which
-        this study does not reach. The Beauty file has no times, so its order within a day is kept. The scores are not
-        comparable with the paper's.

@@ -1,4 +1,4 @@
-# Both papers' six datasets at the paper preset. Get the data first, with `receval fetch`.
+# Both papers' six datasets at the paper preset. Get the data first, with `receval fetch`, and RecBole with `make recbole`.
 # It needs a GPU and many days: docs/performance.md gives the cost.
 # The primary claims: STEN is better than every rival; CAPE is better than the learned position, averaged over a grid's rows.
 title: The evaluations of STEN and CAPE
@@ -28,6 +28,7 @@ runs:
         - bert4rec
         - tisasrec
         - diffnet
+        - {recbole: SRGNN, name: SR-GNN}
         - sten
         - {model: sten, name: sten without graph, graph: false, variant_of: sten}
         - {model: sten, name: sten without mutual, mutual: false, variant_of: sten}
