@@ -12,7 +12,7 @@ import pandas as pd
 
 from receval_nb.report.latex import table_latex
 
-_MOST_COLUMNS = 8
+_MOST_COLUMNS = 6
 MARKS = {"better": "▲", "worse": "▼", "equivalent": "≈", "beats all": "*"}
 
 

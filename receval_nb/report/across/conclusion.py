@@ -105,7 +105,10 @@ def _leaders(studies: Studies) -> str:
         f"{name_of(each.results, in_order_of_score(each.results)[0])} on {marked(name, each)}"
         for name, each in studies.items()
     ]
-    return f"The best primary score is that of {listing(bests)}. No model was named as the focus, so none is judged."
+    return (
+        f"The best primary score is that of {listing(bests)}. With no model named as the focus, the main table "
+        "tests none."
+    )
 
 
 def _warnings(studies: Studies, focus: str, table: pd.DataFrame) -> list[str]:
