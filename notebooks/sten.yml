@@ -46,7 +46,7 @@ runs:
         - {model: sten, name: sten without time, time: false, variant_of: sten}
       placebos: [friends, sten]
       convergence: [sten]
-      robustness: [recent_popularity, ease]
+      robustness: [recent_popularity, ease, sten]
       protocols:
         the target's time known: {query_time: target}
   - name: delicious
