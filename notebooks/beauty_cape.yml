@@ -8,7 +8,8 @@ parameters:
   focus: cape
   baseline: naive
   ids: false
-  seeds: [0, 1, 2]
+  compact: true
+  seeds: [0, 1, 2, 3, 4]
   neural: {threads: 1}
 runs:
   - name: click
@@ -21,14 +22,15 @@ runs:
         - grid:
             model: [din, dien, bst, dmin, sasrec]
             encoding: [none, naive, rope, cope, cape]
-      neural: {threads: 1, epochs: 16}
+      neural: {threads: 1, epochs: 12}
       show_positions: true
       robustness: [popularity, logistic]
       placebos: [logistic, din + cape]
+      convergence: [din + naive, din + cape, bst + naive, bst + cape]
       about: >-
         This is the Amazon Beauty 5-core (McAuley et al., 2015), as Zhou et al. prepared it for CIKM 2020, built
         into a click task the way Amazon Electronics was. CAPE (Yuan et al., 2025) uses Electronics, which has
         8.5 times the reviews, with four times our width, and stops training on its test file. Only DIN with CAPE
         runs from its published code; the other pairings are wired by us. The Beauty file has no times, so its
         order within a day is kept, and an item's category is its last listed attribute. Each cell had the same
-        16 epochs and no tuning of its own. The scores are not comparable with the paper's.
+        12 epochs and no tuning of its own. The scores are not comparable with the paper's.
