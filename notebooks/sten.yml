@@ -57,10 +57,10 @@ runs:
       name: Delicious
       ties: group
       hide_seen: false
-      trials: 2
+      trials: 6
       search: default
       models: [popularity, markov, own_history, friends, item_knn, session_knn, sequential_rules, ease,
-               gru4rec, sasrec, tisasrec, sten]
+               gru4rec, sasrec, sten]
       about: >-
         This is the copy of Delicious (Cantador, Brusilovsky and Kuflik, HetRec 2011) that Chen and Wong prepared
         for WSDM 2021, with tags as items. It is already filtered to 1,313 of the 1,867 users that STEN (Li et al.,
