@@ -160,9 +160,11 @@ def run_bytes(run: Run) -> bytes:
         "checksum": content_hash("", stored, *arrays.values()),
     }
     columns = {name: pa.LargeListArray.from_arrays([0, a.size], a.ravel()) for name, a in arrays.items()}
-    pq.write_table(
-        pa.table(columns, metadata={"receval": json.dumps(about)}), stream := io.BytesIO(), compression="zstd"
-    )
+    table = pa.table(columns, metadata={"receval": json.dumps(about)})
+    # Most bytes of a rank or a rounded score are zero, and compress well once they lie together.
+    numbers = [f"{name}.list.element" for name, array in arrays.items() if array.dtype != bool]
+    stream = io.BytesIO()
+    pq.write_table(table, stream, compression="zstd", use_dictionary=False, use_byte_stream_split=numbers)
     return stream.getvalue()
 
 

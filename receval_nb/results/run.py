@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, logit
 
 from receval_nb.common.arrays import Array, freeze
 from receval_nb.metrics.click_metrics import are_probabilities
@@ -78,11 +77,13 @@ class Clicks(_Outcome):
         return f"<Clicks: {len(self.labels):,} rows>"
 
     def compact(self) -> "Clicks":
-        """Return the outcome with probabilities in 16 bits. Other scores may not fit those, and stay."""
+        """Return the outcome with probabilities as exact as 16-bit floats. Other scores may need more, and stay."""
         if not are_probabilities(self.scores):
             return self
-        # Log-odds in half precision keep a probability near 1 as exactly as one near 0.
-        return replace(self, scores=expit(logit(self.scores).astype(np.float16).astype(np.float64)))
+        # The distance to the nearer end is rounded, so a probability near 1 is kept as exactly as one near 0.
+        fraction, exponent = np.frexp(np.minimum(self.scores, 1 - self.scores))
+        distance = np.ldexp(fraction.astype(np.float16).astype(np.float64), exponent)
+        return replace(self, scores=np.where(self.scores < 0.5, distance, 1 - distance))
 
     def only(self, queries: Array) -> "Clicks":
         """The outcome of the rows that are marked True."""

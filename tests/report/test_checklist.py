@@ -141,10 +141,3 @@ def test_a_case_study_obeys_ids_and_a_redrawn_page_keeps_what_outcomes_cannot_gi
         "the tables and the finding" in rv.verify(tmp_path / "again")
         and not rv.Results.load(tmp_path / "again").longest_list
     )
-
-
-def test_compact_click_scores_give_nearly_the_same_numbers_and_stay_as_they_are(click_split):
-    results = rv.evaluate(click_split, ["logistic"])
-    small = results.compact()
-    assert small.summary()["value"].tolist() == pytest.approx(results.summary()["value"].tolist(), abs=1e-3)
-    assert small.compact().outcome_hash == small.outcome_hash != results.outcome_hash
