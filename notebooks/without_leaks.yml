@@ -21,7 +21,6 @@ runs:
         These are the reviews of the Amazon Beauty 5-core (McAuley et al., 2015) with their days, as Dang et al. prepared
         them for AAAI 2023. The defaults of SASRec and of sequential rules were chosen on the validation data of the
         same reviews, under leave-one-out.
-  # This entry has not been run.
   - name: yelp
     notebook: next_item
     parameters:
