@@ -57,7 +57,7 @@ runs:
       name: Delicious
       ties: group
       hide_seen: false
-      trials: 6
+      trials: 5
       search: default
       models: [popularity, markov, own_history, friends, item_knn, session_knn, sequential_rules, ease,
                gru4rec, sasrec, sten]
