@@ -68,7 +68,7 @@ def write_results(results: Outcomes, folder: Path) -> list[str]:
         if results.traits.targets is not None:
             tables["queries.parquet"]["target"] = results.traits.targets
     for name, table in tables.items():
-        (folder / name).write_bytes(table.to_parquet(index=False))
+        (folder / name).write_bytes(table.to_parquet(index=False, compression="zstd", use_dictionary=False))
     runs = {f"run_{number}.parquet": run for number, run in enumerate(results.runs)}
     for name, run in runs.items():
         (folder / name).write_bytes(run_bytes(run))
