@@ -33,4 +33,5 @@ runs:
         8.5 times the reviews, with four times our width, and stops training on its test file. Only DIN with CAPE
         runs from its published code; the other pairings are wired by us. The Beauty file has no times, so its
         order within a day is kept, and an item's category is its last listed attribute. Each cell had the same
-        12 epochs and no tuning of its own. The scores are not comparable with the paper's.
+        12 epochs and no tuning of its own. The scores are not comparable with the paper's,
+        where CAPE gains 0.0022 in AUC on average.

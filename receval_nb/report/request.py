@@ -18,7 +18,7 @@ from receval_nb.results.run import WITHHELD, Failure
 
 #: All that a stored report can ask to have called.
 _METHODS = ["summary", "compare", "power", "by", "beyond_accuracy", "claim", "lead", "leads", "t_test"]
-_METHODS += ["grid.effects", "grid.against_best", "grid.gains", "grid.power"]
+_METHODS += ["grid.effects", "grid.against_best", "grid.gains", "grid.power", "grid.power_of_mean"]
 
 
 CHECKS = ("robustness", "placebos", "shortcuts", "convergence", "periods")

@@ -87,6 +87,15 @@ class Grid:
         """As `Results.power`, for the comparisons of `effects`."""
         return power(self.results, self.effects(reference, metric, margin=margin))
 
+    def power_of_mean(self, column: str, reference: str = "none", *, corrected: bool = True) -> pd.DataFrame:
+        """The `detectable` mean gain of a column on the primary metric. Unless `corrected`, it was named beforehand."""
+        results = self.results
+        values, base = (self._mean_over_rows(results, each, results.primary) for each in (column, reference))
+        family = len(self.columns) - 1 if corrected else 1
+        paired = self._share_seeds(column, reference)
+        found = results.rule.power(testable(results, values), base, margin=0.0, family=family, paired=paired)
+        return pd.DataFrame({"column": [column], "detectable": [found.detectable]})
+
     def _share_seeds(self, first: str, second: str) -> bool:
         return all(self.results.share_seeds(self.models[row, first], self.models[row, second]) for row in self.rows)
 

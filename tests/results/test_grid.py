@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
+from statsmodels.stats.power import TTestPower
 
 import receval_nb as rv
 from receval_nb.models.counting import Markov
@@ -52,6 +53,15 @@ def test_gains_are_averaged_over_rows_within_each_group(results, split):
     table = results.grid.gains(by="history_length", groups=2).query("column == 'cape'")
     short = lengths <= np.median(lengths)
     assert list(table["difference"]) == pytest.approx([gain[short].mean(), gain[~short].mean()])
+
+
+@pytest.mark.parametrize(("corrected", "alpha"), [(False, 0.05), (True, 0.025)])
+def test_the_detectable_mean_gain_is_that_of_a_paired_t_test(results, corrected, alpha):
+    a, b, plain_a, plain_b = values(results, "a + cape", "b + cape", "a + none", "b + none")
+    gain = (a + b - plain_a - plain_b) / 2
+    expected = TTestPower().solve_power(nobs=len(gain), alpha=alpha, power=0.8) * gain.std(ddof=1)
+    found = results.grid.power_of_mean("cape", corrected=corrected)["detectable"].item()
+    assert found == pytest.approx(expected, rel=0.02)
 
 
 def test_the_report_leads_with_the_grid_and_verifies(results, tmp_path):

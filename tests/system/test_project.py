@@ -13,11 +13,8 @@ import receval_nb as rv
 ROOT = Path(__file__).parents[2]
 DOCS = [ROOT / "README.md", ROOT / "data/README.md", *sorted(ROOT.glob("docs/*.md"))]
 #: A user's own reports lie beside the committed ones, which the findings link to.
-FOUND = {
-    ROOT / name
-    for name in re.findall(r"\.\./(reports/\w+/\w+)/", (ROOT / "docs/findings.md").read_text(encoding="utf-8"))
-}
-WHOLE_REPORTS = sorted(folder for folder in FOUND if (folder / "outcomes").exists())
+LINKED = re.findall(r"\.\./(reports/\w+/\w+)/", (ROOT / "docs/findings.md").read_text(encoding="utf-8"))
+REPORTS = sorted({ROOT / name for name in LINKED})
 
 
 def test_the_conda_environment_has_the_project_s_lower_bounds():
@@ -44,7 +41,7 @@ def words_of(folder):
     return page.main.get_text(" ").split()
 
 
-@pytest.mark.parametrize("folder", WHOLE_REPORTS, ids=lambda path: f"{path.parent.name}/{path.name}")
+@pytest.mark.parametrize("folder", REPORTS, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_a_committed_report_verifies_holds_no_ids_and_is_what_the_code_draws(folder, tmp_path):
     results = rv.Results.load(folder)
     assert "the tables and the finding agree with the stored outcomes" in rv.verify(folder)

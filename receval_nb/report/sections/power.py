@@ -44,6 +44,8 @@ def power_section(request: Request) -> Section | None:
     limits = " to ".join(dict.fromkeys(number(end, places) for end in table["detectable"].agg(["min", "max"])))
     answer = f"To be found four times in five, a true difference in {name}{scope} must reach {limits}"
     answer += ", depending on the pair." if " " in limits else "."
+    if is_averaged:
+        answer += _sentence_on_the_mean(request, places)
     said = ""
     if len(open_ones):
         hopeless = int((open_ones["seeds_needed"] == math.inf).sum())
@@ -68,6 +70,20 @@ def power_section(request: Request) -> Section | None:
     )
     blocks: list[Block] = [*filter(None, [said]), tabulate("power", caption, columns, table)]
     return Section("power", "What the tests could have found", blocks, answer=answer)
+
+
+def _sentence_on_the_mean(request: Request, places: int) -> str:
+    detectable = request.analyse(
+        "power of the mean",
+        "grid.power_of_mean",
+        column=request.focus_column,
+        reference=request.reference_column,
+        corrected=not request.is_column_named,
+    )["detectable"].item()
+    if math.isnan(detectable):
+        return ""
+    rows = count(len(request.results.grid.rows), row_word(request.results))
+    return f" The mean over {rows}, which decides the verdict, must reach {number(detectable, places)}."
 
 
 def _seeds_needed(row: Any) -> str:
