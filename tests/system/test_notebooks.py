@@ -58,7 +58,7 @@ def test_dataset_notebooks_run_on_their_stand_ins(arguments, tmp_path):
     assert rv.verify(tmp_path / "out") and "What each leak is worth" in page and "For whom?" in page
     figures = [path.read_bytes() for path in tmp_path.glob("out/figures/*.pdf")]
     assert figures and all(b"/FontFile2" in pdf and b"/Type3" not in pdf for pdf in figures)  # publishers refuse Type 3
-    assert ("alternative" in results) == (arguments == ["delicious"])
+    assert ("ties grouped" in page) == (arguments == ["delicious"])
     cells = nbformat.read(tmp_path / f"out/{arguments[0]}.ipynb", as_version=4).cells
     assert [bool(cell.outputs) for cell in cells if cell.cell_type == "code"] == [False, False, *[True] * 11]
 
