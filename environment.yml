@@ -12,6 +12,7 @@ dependencies:
   - cloudpickle>=3
   - distributed>=2025.1
   - filelock>=3.13
+  - fsspec>=2024.6
   - h5py>=3.11
   - ipykernel>=6.17
   - ipython>=7.34
@@ -29,6 +30,7 @@ dependencies:
   - pooch>=1.8
   - psutil>=5.9
   - pyarrow>=18
+  - pydantic>=2.9
   - pytorch-cpu>=2.7
   - pyyaml>=6
   - safetensors>=0.4.3

@@ -59,7 +59,7 @@ def evaluate(given: Arrays) -> Timed:
     import receval_nb as rv
 
     split = _split(given)
-    return lambda: _values(rv.evaluate(split, [GivenVectors(given)], progress=False))
+    return lambda: _values(rv.Experiment(None, split, [GivenVectors(given)], progress=False).run(strict=True))
 
 
 def _values(results: Any) -> dict[str, float]:

@@ -30,7 +30,9 @@ def main() -> None:
     split = rv.NextItem(ties="file").split(rv.read_log(parser.parse_args().log))
     ours = our_epoch(split, loss="cross_entropy", windows="all", threads=1)
     with tempfile.TemporaryDirectory() as cache:
-        rv.evaluate(split, [rv.RecBole("SASRec", epochs=1, train_batch_size=256, **THEIRS)], seeds=[0], cache=cache)
+        rv.Experiment(
+            None, split, [rv.RecBole("SASRec", epochs=1, train_batch_size=256, **THEIRS)], seeds=[0], cache=cache
+        ).run(strict=True)
         (log,) = Path(cache).glob("logs/*")
         (theirs,) = map(float, re.findall(r"epoch 0 training.*?([\d.]+)s,", log.read_text(encoding="utf-8")))
     rows = [

@@ -54,7 +54,11 @@ def study(name: str, folder: Path, cache: Path) -> Steps:
     protocol = rv.Click() if name == "kuaivideo" else rv.NextItem(filtering="once", context=50)
     split = step(steps, "Split", lambda: protocol.split(data))
     for model in ["popularity"] if name == "kuaivideo" else ["popularity", "markov"]:
-        step(steps, f"Evaluate `{model}`", lambda model=model: rv.evaluate(split, [model], progress=False).summary())
+        step(
+            steps,
+            f"Evaluate `{model}`",
+            lambda model=model: rv.Experiment(None, split, [model], progress=False).run(strict=True).summary(),
+        )
     if name == "amazon_books":
         steps[f"Rank a dot product of width 64, for {RANKED_USERS:,} users"] = rate(split)
     return steps

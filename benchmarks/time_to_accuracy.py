@@ -29,7 +29,7 @@ def main() -> None:
     rows = []
     seconds = []
     for name, options in SETTINGS[arguments.dataset].items():
-        results = rv.evaluate(split, ["sasrec"], seeds=[0], neural={"threads": 1} | options)
+        results = rv.Experiment(None, split, ["sasrec"], seeds=[0], neural={"threads": 1} | options).run(strict=True)
         (run,) = results.runs
         assert run.seconds
         seconds.append(run.seconds)

@@ -4,6 +4,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import pytest
+from helpers import evaluate
 from hypothesis import settings
 
 import receval_nb as rv
@@ -59,7 +60,7 @@ def click_split(data):
 @pytest.fixture(scope="session")
 def small_report(split, tmp_path_factory):
     """A report and its saved folder. Saving takes seconds, so tests share it, and copy it to change it."""
-    report = rv.Report(rv.evaluate(split, ["popularity", "markov"]), split)
+    report = rv.Report(evaluate(split, ["popularity", "markov"]), split)
     report.save(folder := tmp_path_factory.mktemp("small_report"))
     return report, folder
 

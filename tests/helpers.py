@@ -168,3 +168,16 @@ def reseal(folder):
         }
 
     edit(folder, hashes)
+
+
+def evaluate(split, models, **options):
+    """The results of the models on a split. A model's error is raised."""
+    return rv.Experiment(None, split, models, **options).run(strict=True)
+
+
+def fit_one(split, model, *, seed=0, neural=None):
+    experiment = rv.Experiment(None, split, [model], neural=neural, executor=1)
+    return experiment.model(experiment.names[0], seed=seed)
+
+
+tune, run_robustness, run_placebos = rv.tune, rv.robustness, rv.placebos

@@ -2,6 +2,7 @@
 
 import pandas as pd
 import pytest
+from helpers import evaluate
 
 import receval_nb as rv
 
@@ -19,7 +20,7 @@ REFERENCE = {
 def test_reference_values_to_six_decimals(real_data, name):
     data = rv.load("ciao", real_data / name) if "ciao" in name else rv.read_log(real_data / name)
     split = rv.NextItem(ties="file", repeats="spare", cutoffs=[10]).split(data)
-    size, scores = split.study.origin.steps[-1], rv.evaluate(split, ["popularity", "markov"]).summary()["value"]
+    size, scores = split.study.origin.steps[-1], evaluate(split, ["popularity", "markov"]).summary()["value"]
     assert (size.users, size.items, size.events, *scores) == pytest.approx(REFERENCE[name], abs=5.01e-7, rel=0)
 
 
@@ -33,7 +34,7 @@ def test_reference_values_to_six_decimals(real_data, name):
 def test_reference_values_without_repeats(real_data, name, expected):
     data = rv.load("ciao", real_data / name) if name == "ciao" else rv.read_log(real_data / name)
     split = rv.NextItem(ties="file", cutoffs=[10]).split(data)
-    scores = rv.evaluate(split, ["popularity", "markov"]).summary()["value"]
+    scores = evaluate(split, ["popularity", "markov"]).summary()["value"]
     assert (len(split.test), *scores) == pytest.approx(expected, abs=5.01e-7, rel=0)
 
 

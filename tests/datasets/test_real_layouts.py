@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from helpers import names, unfiltered, value
+from helpers import evaluate, names, unfiltered, value
 
 import receval_nb as rv
 
@@ -35,7 +35,7 @@ DAYS = pd.Timestamp("2021-03-01") + pd.to_timedelta(SECONDS.groupby(WALK["user"]
 
 def is_right(data):
     split = unfiltered(ties="file", cutoffs=[1]).split(data)
-    return len(split.test) == 40 and value(rv.evaluate(split, ["markov"], progress=False), "recall@1") == 1
+    return len(split.test) == 40 and value(evaluate(split, ["markov"], progress=False), "recall@1") == 1
 
 
 @pytest.fixture
@@ -109,7 +109,7 @@ def test_an_ignored_column_that_tells_another_story_is_named_in_the_opening(save
     with pytest.warns(rv.DataWarning, match=said):
         data = rv.read_log(saved(frame))
     assert "was not used" in repr(data) and "Not used:" in repr(data)
-    opening = repr(rv.Report(rv.evaluate(unfiltered(hide_seen=False).split(data), ["popularity"])).finding())
+    opening = repr(rv.Report(evaluate(unfiltered(hide_seen=False).split(data), ["popularity"])).finding())
     assert data.origin.warnings[0].fact in opening and data.origin.warnings[0].advice in opening
     assert is_right(rv.read_log(saved(frame), **advice))
 
@@ -331,7 +331,7 @@ def test_a_published_file_of_negatives_is_used_as_it_is_and_labelled_as_sampled(
     path = saved("\n".join(lines), "negatives.txt")
     split = rv.NextItem(candidates=path).split(rv.read_log(CLEAN))
     assert names(split, split.test.queries.candidates[0]) == ["i10", "i11", "i12", "i7"]
-    report = rv.Report(results := rv.evaluate(split, ["popularity"]))
+    report = rv.Report(results := evaluate(split, ["popularity"]))
     assert value(results, "recall@4") == 1 and "sampled Recall@10" in repr(report.finding())
     report.save(tmp_path / "report")
     assert str(tmp_path) not in (tmp_path / "report/results.json").read_text()

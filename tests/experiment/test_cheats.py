@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
-from helpers import value
+from helpers import evaluate, value
 from scipy.special import expit
 
 import receval_nb as rv
@@ -69,7 +69,7 @@ def test_the_next_unused_id_is_reported():
 
 def test_seen_items_first_gains_nothing_unless_repeats_are_spared():
     data = events(repeating=True)
-    results = rv.evaluate(rv.NextItem().split(data), ["popularity", "own_history"])
+    results = evaluate(rv.NextItem().split(data), ["popularity", "own_history"])
     assert value(results, "recall@10", "own_history") == value(results, "recall@10", "popularity")
     assert working(data, rv.NextItem(repeats="spare")) == {"spared repeats"}
 
@@ -132,7 +132,7 @@ def among_siblings(odds, queries):
 
 def test_sibling_rows_never_meet_in_a_batch_and_check_model_brings_them_together(plain):
     models = {"honest": Odds(lambda odds, _: odds / (odds + 30)), "cheat": Odds(among_siblings)}
-    results = rv.evaluate(rv.Click(negatives=3).split(plain), models)
+    results = evaluate(rv.Click(negatives=3).split(plain), models)
     assert value(results, "auc", "cheat") == value(results, "auc", "honest")
     with pytest.raises(rv.InputError, match="in another batch"):
         rv.check_model(Odds(among_siblings), task="click")
@@ -140,9 +140,9 @@ def test_sibling_rows_never_meet_in_a_batch_and_check_model_brings_them_together
 
 def test_a_score_that_depends_on_the_batch_is_refused_and_a_random_one_is_flagged(click_split):
     with pytest.raises(rv.InputError, match="another score in a batch than alone"):
-        rv.evaluate(click_split, [Odds(lambda odds, _: expit(odds - odds.mean()))])
+        evaluate(click_split, [Odds(lambda odds, _: expit(odds - odds.mean()))])
     rng = np.random.default_rng(0)
-    noisy = rv.evaluate(click_split, [Odds(lambda odds, _: rng.random(len(odds)))])
+    noisy = evaluate(click_split, [Odds(lambda odds, _: rng.random(len(odds)))])
     assert any("asked for twice" in warning for warning in noisy.warnings)
 
 
@@ -161,11 +161,11 @@ def test_a_later_history_never_shows_an_earlier_target(data):
             return queries.pick(np.zeros(queries.n_items))
 
     split = rv.NextItem(holdout="time", targets="all").split(data)
-    assert len(rv.evaluate(split, [Reader()]).user_ids) < len(split.test)
+    assert len(evaluate(split, [Reader()]).user_ids) < len(split.test)
 
 
 def test_an_auc_clearly_under_one_half_draws_a_warning(plain):
-    results = rv.evaluate(rv.Click().split(plain), {"flipped": Odds(lambda odds, _: 1 / odds), "flat": "constant"})
+    results = evaluate(rv.Click().split(plain), {"flipped": Odds(lambda odds, _: 1 / odds), "flat": "constant"})
     assert "The AUC of flipped is clearly under one half" in " ".join(results.warnings)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import Fixed
+from helpers import Fixed, evaluate, run_placebos, run_robustness
 
 import receval_nb as rv
 from receval_nb.models.counting import Markov
@@ -29,14 +29,14 @@ def test_each_protocol_gives_what_evaluating_under_it_gives_and_only_new_trainin
     tied, tmp_path, capsys
 ):
     split = rv.NextItem().split(tied)
-    study = rv.robustness(tied, split, {"m": Counted(), "popularity": "popularity"}, cache=tmp_path)
+    study = run_robustness(tied, split, {"m": Counted(), "popularity": "popularity"}, cache=tmp_path)
     changes = [{}, {"negatives": 100}, {"hide_seen": False}, {"holdout": "time"}, {"ties": "file"}, {"ties": "group"}]
     assert capsys.readouterr().out.count("fitted") == 4 and not study.skipped
     for results, change in zip(study.results.values(), changes, strict=True):
-        direct = rv.evaluate(rv.NextItem(**change).split(tied), {"m": "markov", "popularity": "popularity"})
+        direct = evaluate(rv.NextItem(**change).split(tied), {"m": "markov", "popularity": "popularity"})
         assert results.summary().equals(direct.summary())
-    rv.evaluate(split, {"m": Counted()}, cache=tmp_path)
-    rv.robustness(tied, split, {"m": Counted()}, cache=tmp_path)
+    evaluate(split, {"m": Counted()}, cache=tmp_path)
+    run_robustness(tied, split, {"m": Counted()}, cache=tmp_path)
     assert "fitted" not in capsys.readouterr().out
 
 
@@ -56,7 +56,7 @@ def test_a_change_of_leader_is_reported():
             "hit": Fixed({"hit": 1}),
         },
     )
-    study = rv.robustness(data, split, models, protocols={"seen shown": {"hide_seen": False}})
+    study = run_robustness(data, split, models, protocols={"seen shown": {"hide_seen": False}})
     table = study.summary().set_index(["protocol", "model"])
     assert table.loc["as reported", "place"].to_dict() == {"own_history": 1, "hit": 2, "old": 3}
     assert table.loc[("seen shown", "hit"), "verdict"] == "leader"
@@ -71,7 +71,7 @@ def test_a_change_of_leader_is_reported():
 
 def test_clicks_are_tried_under_each_gauc_weighting_and_what_cannot_apply_is_named(world):
     data = rv.read_log(world.events[["user", "item"]], layout="ordered")
-    study = rv.robustness(data, rv.Click().split(data), ["popularity", "logistic"])
+    study = run_robustness(data, rv.Click().split(data), ["popularity", "logistic"])
     assert [(each.primary, each.study.measures.gauc_weights) for each in study.results.values()] == [
         ("auc", "rows"),
         ("gauc", "rows"),
@@ -130,7 +130,7 @@ def planted():
 
 
 def test_each_placebo_removes_its_own_effect_and_leaves_the_others(planted):
-    table = rv.placebos(planted, {effect: Probe(effect) for effect in ("order", "gaps", "friends")}).summary()
+    table = run_placebos(planted, {effect: Probe(effect) for effect in ("order", "gaps", "friends")}).summary()
     own = np.eye(3, dtype=bool).ravel()
     assert (table["value"] > 0.28).all() and (table.loc[own, "verdict"] == "worse").all()
     assert (table.loc[own, "low"] > 0.08).all() and (table.loc[~own, "drop"] == 0).all()
@@ -166,10 +166,10 @@ def test_rewiring_keeps_every_degree_and_almost_no_link(world):
 
 
 def test_the_section_on_parts_says_what_the_placebos_showed_for_the_focus(split):
-    report = rv.Report(rv.evaluate(split, {"popularity": "popularity", "markov": "markov", "markov (flat)": "random"}))
+    report = rv.Report(evaluate(split, {"popularity": "popularity", "markov": "markov", "markov (flat)": "random"}))
     report.focus("markov")
     assert "With history order shuffled, a drop is shown for Markov" in repr(
-        report.placebos(rv.placebos(split, ["markov"]))
+        report.placebos(run_placebos(split, ["markov"]))
     )
     assert "With friends rewired, Markov scores the same" in repr(report.parts())
     assert "The variant markov (flat) lowers Recall@10 by 0.3" in repr(report.parts())
@@ -177,13 +177,13 @@ def test_the_section_on_parts_says_what_the_placebos_showed_for_the_focus(split)
 
 def test_bad_requests_get_a_clear_error(data, split, tied):
     for cause, call in {
-        "no friend graph": lambda: rv.placebos(rv.NextItem().split(tied), ["markov"], kinds=["friends"]),
-        "Did you mean 'order'": lambda: rv.placebos(split, ["markov"], kinds="ordre"),
-        "Did you mean 'markov'": lambda: rv.placebos(split, ["markov"], only=["markof"]),
-        "not made from this data": lambda: rv.robustness(tied, split, ["markov"]),
-        "Did you mean 'ties'": lambda: rv.robustness(data, split, ["markov"], protocols={"a": {"tie": "file"}}),
-        "another split": lambda: rv.Report(rv.evaluate(split, ["markov"])).placebos(
-            rv.placebos(rv.NextItem().split(tied), ["markov"])
+        "no friend graph": lambda: run_placebos(rv.NextItem().split(tied), ["markov"], kinds=["friends"]),
+        "Did you mean 'order'": lambda: run_placebos(split, ["markov"], kinds="ordre"),
+        "Did you mean 'markov'": lambda: run_placebos(split, ["markov"], only=["markof"]),
+        "not made from this data": lambda: run_robustness(tied, split, ["markov"]),
+        "Did you mean 'ties'": lambda: run_robustness(data, split, ["markov"], protocols={"a": {"tie": "file"}}),
+        "another split": lambda: rv.Report(evaluate(split, ["markov"])).placebos(
+            run_placebos(rv.NextItem().split(tied), ["markov"])
         ),
     }.items():
         with pytest.raises(rv.InputError, match=cause):

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import surface
-from helpers import Fixed, check_page, log, unfiltered
+from helpers import Fixed, check_page, evaluate, log, unfiltered
 from matplotlib.figure import Figure
 
 import receval_nb as rv
@@ -48,7 +48,7 @@ def test_one_fit_serves_the_scores_and_every_check_in_any_order(data, capsys):
         assert capsys.readouterr().out.count("fitted") == 1
     assert all(answer[name].equals(answers[0][name]) for answer in answers for name in calls)
     assert answers[0]["run"].equals(
-        rv.evaluate(experiment.split, {"popularity": "popularity", "Counted": "markov"}).summary()
+        evaluate(experiment.split, {"popularity": "popularity", "Counted": "markov"}).summary()
     )
 
 
@@ -129,17 +129,17 @@ def test_a_name_that_only_starts_like_the_focus_is_a_rival(split):
         {"model": Fixed({}), "name": "flat", "variant_of": "m"},
         {"model": "svd", "name": "m too", "variant_of": "markov"},
     ]
-    report = rv.Report(rv.evaluate(split, models, seeds=[0]))
+    report = rv.Report(evaluate(split, models, seeds=[0]))
     rivals, variants = report.focus("m").blocks[1], report.parts().blocks[2]
     lead = repr(report.finding())
     assert "m is worse than its best rival, Markov" in lead and list(rivals.frame["model"]) == ["markov", "m too"]
     assert set(variants.frame["model"]) == {"m (noise)", "m without sense", "flat"}
     with pytest.raises(rv.InputError, match="variant_of of svd cannot be 'markof'. Did you mean 'markov'"):
-        rv.evaluate(split, ["markov", {"model": "svd", "variant_of": "markof"}])
+        evaluate(split, ["markov", {"model": "svd", "variant_of": "markof"}])
 
 
 def test_a_misspelt_focus_warns_and_an_absent_sten_does_not(data, split, recwarn):
-    report = rv.Report(rv.evaluate(split, ["popularity", "markov"]))
+    report = rv.Report(evaluate(split, ["popularity", "markov"]))
     assert report.focus("sten") is None and not recwarn
     with pytest.warns(rv.DataWarning, match="no model 'markof'.*Did you mean 'markov'"):
         assert report.focus("markof") is None
@@ -148,7 +148,7 @@ def test_a_misspelt_focus_warns_and_an_absent_sten_does_not(data, split, recwarn
 
 
 def test_the_order_of_a_report_s_calls_changes_nothing(split):
-    results = rv.evaluate(split, ["popularity", "markov", "item_knn"])
+    results = evaluate(split, ["popularity", "markov", "item_knn"])
     early, late = rv.Report(results), rv.Report(results)
     early.power(), early.slices(), early.finding(), early.focus("item_knn")
     late.focus("item_knn")
@@ -156,7 +156,7 @@ def test_the_order_of_a_report_s_calls_changes_nothing(split):
 
 
 def test_a_user_s_own_section(split, tmp_path, request):
-    report = rv.Report(rv.evaluate(split, ["popularity"]))
+    report = rv.Report(evaluate(split, ["popularity"]))
     axes = Figure().add_subplot()
     frame = pd.DataFrame({"=SUM(1)": [1 / 3, np.nan], ODD: ["@x", "y"]}, index=pd.Index(["p", "q"], name="key"))
     report.add(f"../{ODD}", "An earlier draft.")
@@ -178,18 +178,18 @@ def test_old_runs_keep_their_own_provenance(tmp_path, monkeypatch, split):
     now = rv.Report(rv.Results.load(FORMAT_1 / "focus")).provenance().record["provenance"]
     assert all(now[key] == then[key] for key in ("scoring_code", "model_code", "versions", "fingerprint"))
 
-    rv.Report(rv.evaluate(split, ["markov"])).save(tmp_path)
+    rv.Report(evaluate(split, ["markov"])).save(tmp_path)
     then = json.loads((tmp_path / "results.json").read_text())["provenance"]
     monkeypatch.setattr("platform.python_version", lambda: "4.0")
     assert rv.Report(rv.Results.load(tmp_path)).provenance().record["provenance"] == then
 
 
 def test_a_new_metric_leaves_stored_reports_and_runs_alone(split, data, tmp_path, monkeypatch):
-    rv.Report(rv.evaluate(split, ["markov"], cache=tmp_path / "cache")).save(tmp_path / "report")
+    rv.Report(evaluate(split, ["markov"], cache=tmp_path / "cache")).save(tmp_path / "report")
     half = definitions.Metric("half", "Half", "ranking", lambda asked: np.full(asked.users.max() + 1, 0.5))
     monkeypatch.setattr(definitions, "METRICS", (*definitions.METRICS, half))
     assert rv.verify(tmp_path / "report") and rv.verify(FORMAT_1 / "ranking")
-    results = rv.evaluate(rv.NextItem().split(data), ["markov"], cache=tmp_path / "cache")
+    results = evaluate(rv.NextItem().split(data), ["markov"], cache=tmp_path / "cache")
     assert results.runs[0].cached and "Half@10" in rv.Report(results).scores().blocks[0].header
     assert rv.Results.load(FORMAT_1 / "ranking").summary("half@3")["value"][0] == 0.5
 
@@ -222,15 +222,15 @@ def test_a_model_that_fails_under_one_check_keeps_its_score(data):
 
 def test_evaluate_raises_after_storing_the_rest(split, tmp_path):
     with pytest.raises(KeyError) as caught:
-        rv.evaluate(split, [Fussy(), "markov"], seeds=[0, 1, 2], cache=tmp_path)
+        evaluate(split, [Fussy(), "markov"], seeds=[0, 1, 2], cache=tmp_path)
     assert "'Fussy', under seed 1" in caught.value.__notes__[0]
-    assert all(run.cached for run in rv.evaluate(split, [Fussy(), "markov"], seeds=[0, 2], cache=tmp_path).runs)
+    assert all(run.cached for run in evaluate(split, [Fussy(), "markov"], seeds=[0, 2], cache=tmp_path).runs)
 
 
 def test_today_s_seeds_join_yesterday_s(split, tmp_path):
-    rv.Report(rv.evaluate(split, ["popularity", "svd"], seeds=[0, 1])).save(tmp_path)
+    rv.Report(evaluate(split, ["popularity", "svd"], seeds=[0, 1])).save(tmp_path)
     yesterday = rv.Results.load(tmp_path)
-    merged = yesterday.merge(rv.evaluate(split, ["popularity", "svd"], seeds=[2, 1]))
-    assert merged.summary().equals(rv.evaluate(split, ["popularity", "svd"], seeds=[0, 1, 2]).summary())
+    merged = yesterday.merge(evaluate(split, ["popularity", "svd"], seeds=[2, 1]))
+    assert merged.summary().equals(evaluate(split, ["popularity", "svd"], seeds=[0, 1, 2]).summary())
     with pytest.raises(rv.InputError, match="svd, but its settings, code or scores differ"):
-        yesterday.merge(rv.evaluate(split, {"svd": {"model": "svd", "factors": 3}}, seeds=[2]))
+        yesterday.merge(evaluate(split, {"svd": {"model": "svd", "factors": 3}}, seeds=[2]))

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import pytest
+from helpers import evaluate, tune
 
 import receval_nb as rv
 from receval_nb.models.counting import Markov
@@ -26,10 +27,10 @@ class Dial(Markov):
 
 
 def test_each_model_gets_one_budget_and_the_report_gives_it(split, tmp_path):
-    tuning = rv.tune(split, ["popularity", "item_knn", SVD, DIAL], trials=10)
+    tuning = tune(split, ["popularity", "item_knn", SVD, DIAL], trials=10)
     assert tuning.trials.groupby("model").size().to_dict() == {"svd": 10, "Dial": 4}  # it has no more settings
     assert tuning.chosen["Dial"] == {"sign": 1} and "It diverged." in set(tuning.trials["error"])
-    results = rv.evaluate(split, tuning.models, seeds=[0])
+    results = evaluate(split, tuning.models, seeds=[0])
     assert f"factors={tuning.chosen['svd']['factors']}" in results.of("svd")[0].description
     (report := rv.Report(results)).tuning(tuning)
     report.save(tmp_path)
@@ -38,21 +39,21 @@ def test_each_model_gets_one_budget_and_the_report_gives_it(split, tmp_path):
 
 
 def test_the_test_part_is_never_touched(split):
-    assert rv.tune(replace(split, test=None), [SVD], trials=3).trials.equals(rv.tune(split, [SVD], trials=3).trials)
+    assert tune(replace(split, test=None), [SVD], trials=3).trials.equals(tune(split, [SVD], trials=3).trials)
 
 
 def test_a_search_resumes_from_the_cache(split, tmp_path, capsys):
     model = {"model": "test_tuning:Dial", "search": {"sign": {"low": -1.0, "high": 1.0}}}
-    rv.tune(split, [model], trials=11, cache=tmp_path)
+    tune(split, [model], trials=11, cache=tmp_path)
     capsys.readouterr()
-    resumed = rv.tune(split, [model], trials=13, cache=tmp_path)
+    resumed = tune(split, [model], trials=13, cache=tmp_path)
     assert capsys.readouterr().out.count("fitted") == 2
-    assert resumed.trials.equals(rv.tune(split, [model], trials=13).trials)
+    assert resumed.trials.equals(tune(split, [model], trials=13).trials)
 
 
 def test_lower_logloss_is_chosen(data):
     split = rv.Click(metric="logloss").split(data)
-    tuning = rv.tune(
+    tuning = tune(
         split, [{"name": "any", "model": "constant", "search": {"model": ["constant", "logistic"]}}], trials=6
     )
     assert tuning.chosen == {"any": {"model": "logistic"}} and tuning.trials["validation"].nunique() == 2
@@ -68,12 +69,12 @@ def test_lower_logloss_is_chosen(data):
 )
 def test_bad_searches_are_refused(split, model, cause):
     with pytest.raises(rv.InputError, match=cause):
-        rv.tune(split, [model], trials=2)
+        tune(split, [model], trials=2)
 
 
 def test_a_search_is_not_silently_skipped(split):
     with pytest.raises(rv.InputError, match="must run first"):
-        rv.evaluate(split, [SVD])
+        evaluate(split, [SVD])
 
 
 def test_a_declared_ablation_takes_the_values_chosen_for_its_model_and_keeps_its_own(split, tmp_path):
@@ -92,19 +93,19 @@ def test_a_declared_ablation_takes_the_values_chosen_for_its_model_and_keeps_its
 
 def test_a_small_budget_is_spread_over_the_space(split):
     model = {"model": "test_tuning:Dial", "search": {"sign": {"low": 0.0, "high": 8.0}}}
-    drawn = [options["sign"] for options in rv.tune(split, [model], trials=8).trials["options"]]
+    drawn = [options["sign"] for options in tune(split, [model], trials=8).trials["options"]]
     assert sorted(map(int, drawn)) == list(range(8))
 
 
 def test_a_large_budget_is_guided_towards_the_best_settings(split):
     model = {"model": "test_tuning:Dial", "search": {"sign": {"low": -7.0, "high": 1.0}}}
-    drawn = [options["sign"] for options in rv.tune(split, [model], trials=24, progress=False).trials["options"]]
+    drawn = [options["sign"] for options in tune(split, [model], trials=24, progress=False).trials["options"]]
     assert len(set(drawn)) == 24 and sum(sign > -1 for sign in drawn[16:]) >= 4  # an even spread would have 2
 
 
 @pytest.mark.slow
 def test_the_choice_does_not_depend_on_the_number_of_jobs(split):
-    alone, spread = (rv.tune(split, ["ease", SVD], trials=3, search="default", executor=jobs) for jobs in (1, 2))
+    alone, spread = (tune(split, ["ease", SVD], trials=3, search="default", executor=jobs) for jobs in (1, 2))
     assert alone.chosen == spread.chosen and list(alone.trials["options"]) == list(spread.trials["options"])
 
 

@@ -3,14 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import log, unfiltered
+from helpers import fit_one, log, tune, unfiltered
 
 import receval_nb as rv
 
 
 def scores(split, model):
     """By item, for the first test query."""
-    return dict(zip(split.train.item_ids, rv.fit(split, model).score(split.test.queries)[0], strict=True))
+    return dict(zip(split.train.item_ids, fit_one(split, model).score(split.test.queries)[0], strict=True))
 
 
 @pytest.mark.parametrize(("users", "items"), [(40, 120), (150, 48)])
@@ -31,7 +31,7 @@ def test_ease_equals_a_ridge_regression_of_each_item_on_the_others(users, items,
         weights[np.unique(own)].sum(0) if recency == 1 else recency ** np.arange(len(own)) @ weights[own]
         for own in histories
     ]
-    found = rv.fit(split, {"model": "ease", "penalty": 5, "recency": recency}).score(queries)
+    found = fit_one(split, {"model": "ease", "penalty": 5, "recency": recency}).score(queries)
     assert found == pytest.approx(np.array(expected), abs=2e-5)
 
 
@@ -71,7 +71,7 @@ def test_recent_popularity_counts_strictly_earlier_events_alone(world, negatives
     weights = (ages > 0) * 0.5 ** (np.abs(ages) / (0.1 * np.ptp(np.quantile(train.times, [0.01, 0.99]))))
     expected = np.array([np.bincount(train.items, row, train.n_items) for row in weights])
     assert (ages == 0).any() and (ages < 0).any()
-    assert rv.fit(split, {"model": "recent_popularity", "half_life": 0.1}).score(queries) == pytest.approx(
+    assert fit_one(split, {"model": "recent_popularity", "half_life": 0.1}).score(queries) == pytest.approx(
         queries.pick(expected)
     )
 
@@ -99,5 +99,5 @@ def test_one_option_tunes_the_whole_field_equally_starting_from_the_defaults(dat
     )
     assert list(tuning.spaces["session_knn(length=5)"]) == ["neighbours"]
     assert tuning.trials.query("trial == 1")["options"].iloc[0] == {"penalty": 300.0, "recency": 1.0}
-    one = rv.tune(rv.NextItem().split(data), ["ease", {"model": "svd", "search": "default"}], trials=2)
+    one = tune(rv.NextItem().split(data), ["ease", {"model": "svd", "search": "default"}], trials=2)
     assert list(one.chosen) == ["svd"]

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_checked
+from helpers import assert_checked, evaluate, fit_one
 
 import receval_nb as rv
 from receval_nb.common.arrays import Ragged
@@ -106,13 +106,13 @@ def test_each_backbone_keeps_the_interface_and_sees_no_test_label(click_split, b
     model = {"model": backbone, "encoding": "cape", **TINY}
     assert_checked(model, click_split)
     flipped = replace(click_split, test=replace(click_split.test, labels=~click_split.test.labels))
-    first, second = (rv.evaluate(each, [model], seeds=[0]).runs[0].outcome.scores for each in (click_split, flipped))
+    first, second = (evaluate(each, [model], seeds=[0]).runs[0].outcome.scores for each in (click_split, flipped))
     assert np.array_equal(first, second)
 
 
 def test_a_last_batch_of_one_row_trains(click_split):
     options = TINY | {"batch_size": len(click_split.train.labels) - 1}
-    trained, idle = (rv.fit(click_split, "din", neural=options | {"learning_rate": rate}) for rate in (0.01, 0))
+    trained, idle = (fit_one(click_split, "din", neural=options | {"learning_rate": rate}) for rate in (0.01, 0))
     scores = [model.score(click_split.test.queries) for model in (trained, idle)]
     assert np.isfinite(scores).all() and not np.allclose(*scores)
 
@@ -207,7 +207,7 @@ def ordered_rows(*, destroyed):
 def test_each_encoding_helps_din_exactly_when_order_predicts_the_label(destroyed):
     options = {"epochs": 6, "batch_size": 128, "width": 8, "hidden": [32], "l2": 0.0, "init_std": 0.3, "threads": 1}
     grid = {"grid": {"model": ["din"], "encoding": list(ENCODINGS)}}
-    results = rv.evaluate(ordered_rows(destroyed=destroyed), [grid], seeds=[0], neural=options)
+    results = evaluate(ordered_rows(destroyed=destroyed), [grid], seeds=[0], neural=options)
     verdicts = results.compare("din + none", "auc")["verdict"]
     assert (verdicts == "better").tolist() == [not destroyed] * 4
 
@@ -225,7 +225,7 @@ def test_each_encoding_helps_din_exactly_when_order_predicts_the_label(destroyed
 )
 def test_bad_settings_get_a_clear_error(click_split, options, cause):
     with pytest.raises(rv.InputError, match=cause):
-        rv.evaluate(click_split, [options], neural=TINY)
+        evaluate(click_split, [options], neural=TINY)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU, so CUDA is not tested")

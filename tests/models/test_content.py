@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import log, unfiltered, value
+from helpers import evaluate, fit_one, log, unfiltered, value
 
 import receval_nb as rv
 
@@ -37,7 +37,7 @@ def test_content_rules_by_hand():
     data = log("u: a b x y; v: c d x y", attributes={"a": ["p"], "c": ["p"], "b": ["q"], "x": ["p"], "y": ["q"]})
     split = unfiltered().split(data)
     query = split.validation.queries.take(np.array([0]))  # a, and then b
-    rules, content = (rv.fit(split, name).score(query)[0] for name in ("sequential_rules", "content_rules"))
+    rules, content = (fit_one(split, name).score(query)[0] for name in ("sequential_rules", "content_rules"))
     likeness = np.array([0.2, 0.8, 0.2, 0, 0.2, 0.8])  # the profile is (1/2, 1) over its length
     counts = np.array([1, 1, 1, 1, 0, 0])
     assert content == pytest.approx(rules * (1 + likeness) + 0.06 * likeness * (counts + 1) ** 0.25, abs=1e-6)
@@ -82,24 +82,26 @@ def test_every_network_takes_content(world, name):
     genres = {item: [item % 8] for item in range(world.n_items)}
     split = rv.NextItem().split(rv.read_log(world.events, friends=world.friends, attributes=genres))
     options = {"model": name, "content": True, **QUICK, "epochs": 1}
-    untrained, trained = (rv.fit(split, options | {"learning_rate": rate}).network.state_dict() for rate in (0.0, 0.02))
+    untrained, trained = (
+        fit_one(split, options | {"learning_rate": rate}).network.state_dict() for rate in (0.0, 0.02)
+    )
     tables = [name for name in trained if "attributes" in name]
     assert tables and not any(torch.equal(untrained[name], trained[name]) for name in tables)
 
 
 def test_diversity_by_hand():
     data = log("u: a b c d", attributes={"a": ["p"], "b": ["p"], "c": ["q"], "d": ["q"]})
-    table = rv.evaluate(unfiltered(hide_seen=False).split(data), ["popularity"]).beyond_accuracy().set_index("metric")
+    table = evaluate(unfiltered(hide_seen=False).split(data), ["popularity"]).beyond_accuracy().set_index("metric")
     assert table.loc["diversity@10", "value"] == pytest.approx(4 / 6)  # four of the six pairs differ
 
 
 def test_a_network_that_looks_both_ways_trains_on_prefixes_alone(split):
     with pytest.raises(rv.InputError, match="windows='prefixes'"):
-        rv.fit(split, {"model": rv.nn.NextItemModel(Mean), **QUICK})
-    results = rv.evaluate(split, ["popularity", rv.nn.NextItemModel(Both, windows="prefixes")], seeds=[0], neural=QUICK)
+        fit_one(split, {"model": rv.nn.NextItemModel(Mean), **QUICK})
+    results = evaluate(split, ["popularity", rv.nn.NextItemModel(Both, windows="prefixes")], seeds=[0], neural=QUICK)
     assert value(results, "recall@10", "Both") > value(results, "recall@10", "popularity") + 0.1
     with pytest.raises(rv.InputError, match="mixes different users"):
-        rv.fit(split, rv.nn.NextItemModel(Mean, windows="prefixes", axis=0))
+        fit_one(split, rv.nn.NextItemModel(Mean, windows="prefixes", axis=0))
 
 
 class Mean(torch.nn.Module):
@@ -131,7 +133,7 @@ def test_a_loss_of_one_s_own_trains_as_the_built_in_one_and_each_loss_is_recorde
     models = {
         name: rv.nn.NextItemModel(Summed, loss=loss) for name, loss in (("a", cross_entropy), ("b", "cross_entropy"))
     }
-    results = rv.evaluate(split, models, seeds=[0], neural=QUICK | {"epochs": 2})
+    results = evaluate(split, models, seeds=[0], neural=QUICK | {"epochs": 2})
     own, built_in = (run.losses for run in results.runs)
     assert list(own) == ["ranking", "size"] and own["ranking"] == pytest.approx(built_in["ranking"], rel=1e-3)
     assert "losses_0" in [getattr(block, "name", "") for block in rv.Report(results).training().blocks]

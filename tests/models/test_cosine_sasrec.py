@@ -4,9 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from helpers import log, names, unfiltered
-
-import receval_nb as rv
+from helpers import fit_one, log, names, unfiltered
 
 torch = pytest.importorskip("torch")
 
@@ -28,7 +26,7 @@ def test_the_loss_by_hand_leaves_out_a_negative_that_is_all_but_the_target():
 @pytest.mark.parametrize("encoding", ["none", "naive", "rope", "cope", "cape"])
 def test_the_paper_preset_scores_by_cosine_and_learns_its_scale(split, encoding):
     options = {"preset": "paper", "epochs": 1, "negatives": 8, "threads": 1, "encoding": encoding}
-    model = rv.fit(split, "cosine_sasrec", neural=options)
+    model = fit_one(split, "cosine_sasrec", neural=options)
     for vectors in (model.item_vectors(), model.query_vectors(split.test.queries)):
         assert np.linalg.norm(vectors, axis=1) == pytest.approx(1, abs=1e-5)
     assert 0 < abs(model.network.log_scale.item() - math.log(1 / 0.07)) < 0.01

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import assert_checked, value
+from helpers import assert_checked, evaluate, fit_one, value
 
 import receval_nb as rv
 from receval_nb.models import lookup
@@ -61,13 +61,13 @@ def test_changing_the_test_answers_changes_no_score(world, name):
     events.loc[last, "timestamp"] += 10**6
     splits = [split_of(each, min_item_events=1, repeats="spare") for each in (world, replace(world, events=events))]
     assert (splits[0].test.targets.flat != splits[1].test.targets.flat).mean() > 0.9
-    first, second = (scores(rv.fit(each, name, neural=TINY), each.test.queries) for each in splits)
+    first, second = (scores(fit_one(each, name, neural=TINY), each.test.queries) for each in splits)
     assert np.array_equal(first, second)
 
 
 @pytest.mark.parametrize("model", ["fpmc", "gru4rec", "sasrec", "tisasrec", "sten", *ENCODED], ids=str)
 def test_later_events_do_not_change_an_earlier_position(split, model):
-    network = rv.fit(split, model, neural=TINY).network
+    network = fit_one(split, model, neural=TINY).network
     whole = Batch.of_queries(split.test.queries, 50, torch.device("cpu"))
     early = whole.positions < 3
     kept = {name: getattr(whole, name)[early] for name in ("items", "times", "query_times")}
@@ -80,16 +80,14 @@ def test_later_events_do_not_change_an_earlier_position(split, model):
 def test_each_model_learns_a_planted_effect(planted, name):
     ignores_order = name in ("bpr", "diffnet")
     options = QUICK | ({"length": 4, "learning_rate": 0.005} if name == "bert4rec" else {})
-    results = rv.evaluate(
-        planted["taste" if ignores_order else "order"], ["popularity", name], seeds=[0], neural=options
-    )
+    results = evaluate(planted["taste" if ignores_order else "order"], ["popularity", name], seeds=[0], neural=options)
     assert results.compare("popularity", "recall@10")["verdict"].item() == "better"
     assert ignores_order or value(results, "recall@1", name) > 0.5
 
 
 @pytest.mark.parametrize("loss", LOSSES)
 def test_each_loss_trains(planted, loss):
-    assert value(rv.evaluate(planted["order"], ["sasrec"], seeds=[0], neural=QUICK | {"loss": loss}), "recall@10") > 0.6
+    assert value(evaluate(planted["order"], ["sasrec"], seeds=[0], neural=QUICK | {"loss": loss}), "recall@10") > 0.6
 
 
 def test_the_fused_cross_entropy_equals_torchs(split, monkeypatch):
@@ -123,14 +121,14 @@ def test_windows_cover_each_target_once_and_pack_tightly(split):
 
 
 def test_training_stops_early_and_restores_the_best_weights(split):
-    model, seen, told = rv.fit(split, "sten", neural=TINY | {"epochs": 9, "patience": 2}), [], iter([1, 3, 2, 2, 9])
+    model, seen, told = fit_one(split, "sten", neural=TINY | {"epochs": 9, "patience": 2}), [], iter([1, 3, 2, 2, 9])
     model.fit(split.train, seed=0, validate=lambda fitted: seen.append(fitted.item_vectors()) or next(told))
     assert len(seen) == 4 and not model.warnings
     assert np.array_equal(model.item_vectors(), seen[1]) and not np.array_equal(seen[1], seen[3])
 
 
 def test_the_report_gives_curves_preset_and_warnings(split, tmp_path):
-    results = rv.evaluate(split, ["popularity", "sten"], seeds=[0, 1], neural=TINY)
+    results = evaluate(split, ["popularity", "sten"], seeds=[0, 1], neural=TINY)
     rv.Report(results).save(tmp_path)
     page = (tmp_path / "report.html").read_text()
     assert (
@@ -144,7 +142,7 @@ def test_the_report_gives_curves_preset_and_warnings(split, tmp_path):
 
 def test_training_leaves_the_users_random_state_alone(split):
     before = torch.get_rng_state()
-    rv.fit(split, "sasrec", neural=TINY)
+    fit_one(split, "sasrec", neural=TINY)
     assert torch.equal(before, torch.get_rng_state())
 
 
@@ -161,7 +159,7 @@ def test_training_leaves_the_users_random_state_alone(split):
 )
 def test_bad_settings_get_a_clear_error(split, model, cause):
     with pytest.raises(rv.InputError, match=cause):
-        rv.evaluate(split, [model], neural=TINY)
+        evaluate(split, [model], neural=TINY)
 
 
 @pytest.mark.parametrize(
@@ -169,7 +167,7 @@ def test_bad_settings_get_a_clear_error(split, model, cause):
 )
 def test_a_model_says_what_the_data_lacks(world, name, cause):
     with pytest.raises(rv.InputError, match=cause):
-        rv.evaluate(rv.NextItem().split(rv.read_log(world.events, layout="ordered")), [name], neural=TINY)
+        evaluate(rv.NextItem().split(rv.read_log(world.events, layout="ordered")), [name], neural=TINY)
 
 
 def test_without_torch_the_core_works_and_a_neural_model_gives_the_command():
@@ -177,10 +175,10 @@ def test_without_torch_the_core_works_and_a_neural_model_gives_the_command():
 import sys
 import receval_nb as rv
 split = rv.NextItem().split(rv.read_log(rv.simulate().events))
-rv.evaluate(split, ["markov"]).summary()
+rv.Experiment(None, split, ["markov"]).run(strict=True).summary()
 assert "torch" not in sys.modules
 sys.modules["torch"] = None
-rv.evaluate(split, ["sasrec"])
+rv.Experiment(None, split, ["sasrec"]).run(strict=True)
 """
     assert (
         'run: pip install ".[neural]"'

@@ -4,7 +4,7 @@ import sys
 
 import psutil
 import pytest
-from helpers import value
+from helpers import evaluate, value
 
 import receval_nb as rv
 
@@ -117,7 +117,7 @@ def test_a_command_that_cannot_work_is_refused_at_once(arguments, options, words
 
 
 def test_prediction_files_have_their_own_seeds_and_are_named_where_they_cannot_take_part(data, split, tmp_path):
-    own = rv.evaluate(split, ["random"], seeds=[0, 1])
+    own = evaluate(split, ["random"], seeds=[0, 1])
     for seed, rows in own.top_items(20).groupby("seed"):
         rows[["user", "item", "rank"]].to_csv(tmp_path / f"{seed}.csv", index=False)
     models = ["popularity", "markov", {"predictions": [tmp_path / "0.csv", tmp_path / "1.csv"], "name": "Files"}]

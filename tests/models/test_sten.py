@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from helpers import evaluate, fit_one
 
 import receval_nb as rv
 
@@ -26,7 +27,7 @@ def study(copying):
 
 def test_sten_gains_from_friends_only_when_users_copy_them():
     copied, not_copied = (
-        rv.evaluate(study(copying)[1], MODELS, seeds=[0], neural=SETTINGS).compare("no friends", "ndcg@10").iloc[0]
+        evaluate(study(copying)[1], MODELS, seeds=[0], neural=SETTINGS).compare("no friends", "ndcg@10").iloc[0]
         for copying in (0.8, 0)
     )
     assert copied["verdict"] == "better"
@@ -35,7 +36,7 @@ def test_sten_gains_from_friends_only_when_users_copy_them():
 
 def test_the_explanation_finds_the_copied_event(tmp_path):
     world, split = study(0.8)
-    model, queries = rv.fit(split, "sten", neural=SETTINGS), split.test.queries
+    model, queries = fit_one(split, "sten", neural=SETTINGS), split.test.queries
     causes = world.events.astype({"user": str}).groupby("user")["cause"].last()
     copies = np.flatnonzero(causes[split.train.user_ids[queries.users]] == "friend")
     weights = model.explain(queries).query("query in @copies")
@@ -45,7 +46,7 @@ def test_the_explanation_finds_the_copied_event(tmp_path):
     assert (weights.groupby("query")["weight"].sum() < 1).all()
 
     user = split.train.user_ids[queries.users[copies[0]]]
-    report = rv.Report(rv.evaluate(split, ["popularity"]), split)
+    report = rv.Report(evaluate(split, ["popularity"]), split)
     assert "reconstruction" in repr(report.explanation(model, user))
     report.save(tmp_path)
     assert (tmp_path / "figures/explanation.png").exists()
@@ -57,7 +58,7 @@ def test_friends_later_events_and_a_shift_of_all_times_change_nothing(world):
     def explained(events):
         split = rv.NextItem(min_item_events=1).split(rv.read_log(events, friends=world.friends))
         query = split.test.queries.take(split.test.queries.users == split.train.user_ids.get_loc(str(user)))
-        model = rv.fit(split, "sten", neural={"epochs": 1, "threads": 1})
+        model = fit_one(split, "sten", neural={"epochs": 1, "threads": 1})
         return model.explain(query), model.query_vectors(query)
 
     asked = world.events.groupby("user")["timestamp"].agg(lambda times: times.iloc[-2]).sort_values()

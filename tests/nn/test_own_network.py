@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from helpers import Fixed, value
+from helpers import Fixed, fit_one, tune, value
 
 import receval_nb as rv
 from receval_nb.models.lookup import NEURAL, make_model
@@ -70,7 +70,7 @@ def test_a_plain_module_learns_is_stored_and_is_reported_under_its_name(data, tm
 def test_a_faulty_module_is_refused_before_training(split, model, said, monkeypatch):
     monkeypatch.setattr(torch.optim.AdamW, "step", None)
     with pytest.raises(rv.InputError, match=said):
-        rv.fit(split, model, neural=TINY)
+        fit_one(split, model, neural=TINY)
 
 
 def test_shared_options_and_the_preset_reach_a_user_s_model_and_its_own_come_first():
@@ -95,7 +95,7 @@ def test_a_network_that_the_shared_options_miss_is_named(data):
 def test_a_user_s_module_is_tuned(split):
     pytest.importorskip("optuna")
     model = {"model": rv.nn.NextItemModel(Recurrent), "search": {"layers": [2, 3]}}
-    tuning = rv.tune(split, [model], trials=2, neural=TINY)
+    tuning = tune(split, [model], trials=2, neural=TINY)
     assert tuning.models["Recurrent"].model.module_options == tuning.chosen["Recurrent"]
 
 
@@ -140,7 +140,7 @@ def test_a_user_s_encoding_acts_in_every_network_or_is_refused(split, click_spli
     own = split if task == "ranking" else click_split
 
     def scores(encoding):
-        model = rv.fit(own, {"model": name, "encoding": encoding}, neural=TINY | {"epochs": 1})
+        model = fit_one(own, {"model": name, "encoding": encoding}, neural=TINY | {"epochs": 1})
         return (model.query_vectors if task == "ranking" else model.score)(own.test.queries)
 
     plain = scores("none")

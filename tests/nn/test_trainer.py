@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from helpers import evaluate, fit_one
 
 import receval_nb as rv
 
@@ -101,7 +102,7 @@ def test_sparse_pairs_equal_gathering_each_pair():
 )
 def test_a_batch_in_pieces_takes_the_same_steps(split, click_split, model):
     own = split if model["model"] == "sasrec" else click_split
-    whole, parted = (rv.fit(own, model | {"pieces": pieces}, neural=TINY) for pieces in (1, 3))
+    whole, parted = (fit_one(own, model | {"pieces": pieces}, neural=TINY) for pieces in (1, 3))
     method = "score" if own is click_split else "query_vectors"
     assert getattr(parted, method)(own.test.queries) == pytest.approx(
         getattr(whole, method)(own.test.queries), abs=1e-3
@@ -111,17 +112,17 @@ def test_a_batch_in_pieces_takes_the_same_steps(split, click_split, model):
 @pytest.mark.parametrize("options", [{}, {"hide_seen": False}, {"holdout": "time", "targets": "together"}])
 def test_ranking_on_the_model_s_device_gives_the_host_s_ranks_and_ties(data, options, monkeypatch):
     split = rv.NextItem(**options).split(data)
-    model = rv.fit(split, "sasrec", neural=TINY)
+    model = fit_one(split, "sasrec", neural=TINY)
     with torch.no_grad():
         model.network.items.weight[::3] = model.network.items.weight[0].clone()
     model.fit = lambda train, *, seed, validate: None
     held = SimpleNamespace(
         **{name: getattr(model, name) for name in ("fit", "query_vectors", "item_vectors", "device_ranks")}
     )
-    on_host = rv.evaluate(split, [held], seeds=[0]).runs[0].outcome
+    on_host = evaluate(split, [held], seeds=[0]).runs[0].outcome
     monkeypatch.setattr(ranker, "RANKED_ON_HOST", ())
     monkeypatch.setattr("receval_nb.scoring.loop.rank_block", None)
-    on_device = rv.evaluate(split, [held], seeds=[0]).runs[0].outcome
+    on_device = evaluate(split, [held], seeds=[0]).runs[0].outcome
     assert on_host.tied.max() > 10
     for name in ("above", "tied", "candidates"):
         assert getattr(on_device, name).tolist() == getattr(on_host, name).tolist()
@@ -157,7 +158,7 @@ def test_an_ablation_and_a_grid_s_row_share_one_choice_of_settings(data):
 
 def test_sten_under_the_target_s_time_reads_friends_events_up_to_it_in_training_too(data):
     split = rv.NextItem(query_time="target").split(data)
-    train, network = split.train, rv.fit(split, "sten", neural=TINY).network
+    train, network = split.train, fit_one(split, "sten", neural=TINY).network
     batch = rv.nn.Batch.of_windows(train, train.sequences.select(slice(20)), torch.device("cpu"))
     events = network.friend_input(batch)
     inner = ~np.isin(events.query, batch.last)

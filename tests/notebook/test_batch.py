@@ -6,7 +6,7 @@ from pathlib import Path
 import nbformat
 import pytest
 from click.testing import CliRunner
-from helpers import check_page, command
+from helpers import check_page, command, evaluate
 
 import receval_nb as rv
 from receval_nb.cli import main
@@ -25,7 +25,7 @@ def notebook(path, *sources, prose=""):
 @pytest.mark.slow
 def test_failed_and_killed_notebooks_stop_no_others_and_leave_nothing_finished(tmp_path, split, request):
     bodies = {"killed": "import os; os._exit(1)", "raises": "1 / 0", "quits": "raise SystemExit(0)", "idle": "pass"}
-    earlier = rv.Report(rv.evaluate(split, ["popularity"]))
+    earlier = rv.Report(evaluate(split, ["popularity"]))
     for name, body in bodies.items():
         notebook(tmp_path / f"{name}.ipynb", "out_dir = ''", body, "x = 1")
     earlier.save(tmp_path / "out/killed")

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import log, unfiltered, value
+from helpers import evaluate, log, unfiltered, value
 
 import receval_nb as rv
 
@@ -70,7 +70,7 @@ def test_uncut_mrr_is_a_report_s_primary_metric(data):
 
 
 def test_results_scored_against_an_export_keep_their_groups_when_merged(split, tmp_path):
-    own = rv.evaluate(split, ["markov"])
+    own = evaluate(split, ["markov"])
     theirs = rv.score(split.export(tmp_path), {"m": own.top_items(20)[["user", "item", "rank"]]})
     assert (
         set(own.merge(theirs).by("history_length")["model"])

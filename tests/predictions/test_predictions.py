@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import value
+from helpers import evaluate, value
 
 import receval_nb as rv
 
@@ -40,7 +40,7 @@ def test_export_score_outside_and_import_gives_the_same_numbers(world, tmp_path,
     data = rv.read_log(world.events.assign(timestamp=world.events["timestamp"] // 300_000), simulated=True)
     split = (rv.Click() if options is None else rv.NextItem(**options)).split(data)
     folder = split.export(tmp_path / "split")
-    outside, inside = markov_outside(folder).sample(frac=1, random_state=0), rv.evaluate(split, ["markov"])
+    outside, inside = markov_outside(folder).sample(frac=1, random_state=0), evaluate(split, ["markov"])
     outside.drop(columns="user").to_csv(tmp_path / "run.csv", index=False)
     outside.drop(columns="query").to_parquet(tmp_path / "run.parquet")
     for truth, run in ((folder, tmp_path / "run.csv"), (folder, tmp_path / "run.parquet"), (split, outside)):

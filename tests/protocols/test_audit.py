@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import evaluate
 
 import receval_nb as rv
 
@@ -81,7 +82,7 @@ def test_a_graph_that_belongs_to_other_data_is_named_once_in_the_opening():
     events, friends = clean()
     friends["friend"] = np.random.default_rng(0).permutation(friends["friend"])
     assert list(flagged(events, friends)) == ["a graph no better than its shuffle"]
-    results = rv.evaluate(rv.NextItem(min_item_events=1).split(rv.read_log(events, friends=friends)), ["popularity"])
+    results = evaluate(rv.NextItem(min_item_events=1).split(rv.read_log(events, friends=friends)), ["popularity"])
     assert repr(rv.Report(results).finding()).count("no better than its shuffle") == 1
 
 

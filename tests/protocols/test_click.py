@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import Fixed, log, names, value
+from helpers import Fixed, evaluate, log, names, value
 from sklearn.metrics import roc_auc_score
 
 import receval_nb as rv
@@ -77,7 +77,7 @@ def test_a_setting_is_chosen_on_validation_and_reported_on_test():
             self.row = max(settings, key=validate).row
 
     split = rv.Click(min_user_events=1, min_item_events=1).split(log("u: a b c d; v: z"))
-    results = rv.evaluate(split, {"m": Chooser({})})
+    results = evaluate(split, {"m": Chooser({})})
     assert results.runs[0].curve == (1, 0) and value(results, "auc") == 0
 
 
@@ -87,12 +87,12 @@ def test_validate_is_higher_is_better_for_logloss_too(data):
             self.row = np.full(train.n_items, 0.5)
             validate(self)
 
-    run = rv.evaluate(rv.Click(metric="logloss").split(data), {"m": Curious({})}).runs[0]
+    run = evaluate(rv.Click(metric="logloss").split(data), {"m": Curious({})}).runs[0]
     assert run.curve == pytest.approx([-np.log(2)])
 
 
 def test_the_baselines_are_in_their_expected_order(click_split):
-    results = rv.evaluate(click_split, ["constant", "popularity", "logistic"])
+    results = evaluate(click_split, ["constant", "popularity", "logistic"])
     assert [value(results, metric) for metric in ("auc", "gauc", "logloss")] == pytest.approx([0.5, 0.5, np.log(2)])
     counts = np.bincount(click_split.train.items, minlength=click_split.train.n_items)
     by_count = roc_auc_score(click_split.test.labels, counts[click_split.test.queries.items])
@@ -101,7 +101,7 @@ def test_the_baselines_are_in_their_expected_order(click_split):
 
 
 def test_scores_that_are_not_probabilities_get_no_logloss(click_split):
-    results = rv.evaluate(click_split, ["constant", "markov"])
+    results = evaluate(click_split, ["constant", "markov"])
     assert results.summary().set_index(["model", "metric"])["value"]["markov"].isna().tolist() == [False, False, True]
     assert results.compare("constant")["verdict"].iloc[-1] == "undefined"
     assert "Logloss is undefined for markov" in results.warnings[0]

@@ -3,7 +3,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import Fixed, log, names, unfiltered, value
+from helpers import Fixed, evaluate, log, names, unfiltered, value
 
 import receval_nb as rv
 
@@ -55,7 +55,7 @@ def test_shuffling_the_rows_changes_no_number(world, protocol):
             events.sample(frac=1, random_state=state), friends=world.friends.sample(frac=1, random_state=state)
         )
         split = protocol.split(data)
-        results = rv.evaluate(split, ["random", "popularity", "markov", "item_knn", "svd", "friends"], seeds=[0, 1])
+        results = evaluate(split, ["random", "popularity", "markov", "item_knn", "svd", "friends"], seeds=[0, 1])
         summaries.append((split.fingerprint, results.summary().to_csv()))
     assert summaries[0] == summaries[1]
 
@@ -65,13 +65,13 @@ def test_grouped_ties_are_predicted_together():
     assert names(split, split.test.targets[0]) == ["d", "e"]
     assert names(split, split.validation.targets[0]) == ["c"]
     assert (len(split.test), split.facts["skipped_users"], split.facts["tied_targets"]) == (1, 1, 0)
-    results = rv.evaluate(split, {"m": Fixed({"d": 3, "f": 2, "e": 1})})  # ranks 1 and 3
+    results = evaluate(split, {"m": Fixed({"d": 3, "f": 2, "e": 1})})  # ranks 1 and 3
     assert [value(results, m) for m in ("recall@2", "mrr@2", "ndcg@3")] == pytest.approx([0.5, 1, 1.5 / 1.630930])
 
 
 def test_a_repeated_target_is_spared_and_reported():
     split = unfiltered(repeats="spare").split(log("u: a b a; v: c"))
-    assert value(rv.evaluate(split, {"m": Fixed({"a": 0.9, "b": 0.8, "c": 0.1})}), "mrr@10") == 1
+    assert value(evaluate(split, {"m": Fixed({"a": 0.9, "b": 0.8, "c": 0.1})}), "mrr@10") == 1
     assert split.facts["repeated_targets"] == 1
     assert "repeat an item" in split.study.origin.warnings[0]
 
@@ -79,7 +79,7 @@ def test_a_repeated_target_is_spared_and_reported():
 @pytest.mark.parametrize(("hide", "expected", "words"), [(True, 1, "except those"), (False, 1 / 3, "including those")])
 def test_one_rule_hides_seen_items_for_all_models(hide, expected, words):
     protocol = unfiltered(hide_seen=hide, context=1)
-    results = rv.evaluate(protocol.split(log("u: a b c")), {"m": Fixed({"a": 0.9, "b": 0.8, "c": 0.1})})
+    results = evaluate(protocol.split(log("u: a b c")), {"m": Fixed({"a": 0.9, "b": 0.8, "c": 0.1})})
     assert value(results, "mrr@10") == pytest.approx(expected) and words in str(protocol)
 
 
@@ -87,12 +87,12 @@ def test_an_item_called_0_is_not_padding():
     split = unfiltered(hide_seen=False).split(log("u: 0 5 0; v: 5 0"))
     queries = split.test.queries
     assert queries.lengths.tolist() == [2, 1] and queries.history.tolist() == [[0, 1], [2, 1]]
-    assert value(rv.evaluate(split, {"m": Fixed({"0": 1})}), "recall@1") == 1
+    assert value(evaluate(split, {"m": Fixed({"0": 1})}), "recall@1") == 1
 
 
 def test_a_user_with_nothing_held_out_is_skipped_and_reported():
     split = unfiltered().split(log("u1: a b; u2: a"))
-    assert value(rv.evaluate(split, {"m": Fixed({"b": 1})}), "recall@1") == 1
+    assert value(evaluate(split, {"m": Fixed({"b": 1})}), "recall@1") == 1
     assert split.facts["skipped_users"] == 1
 
 
@@ -118,7 +118,7 @@ def test_negatives_are_distinct_and_never_the_users_own(sampling):
     for seed in range(10):
         split = unfiltered(negatives=2, sampling=sampling, seed=seed).split(data)
         assert names(split, split.test.queries.candidates[0]) == ["c", "d", "e"]
-    assert value(rv.evaluate(split, {"m": Fixed({"c": 0.5, "d": 0.9, "e": 0.1})}), "mrr@10") == 0.5
+    assert value(evaluate(split, {"m": Fixed({"c": 0.5, "d": 0.9, "e": 0.1})}), "mrr@10") == 0.5
     with pytest.raises(rv.InputError, match="only 2 items that can be drawn. It is the user 'u'"):
         unfiltered(negatives=3, sampling=sampling).split(data)
 
@@ -126,8 +126,8 @@ def test_negatives_are_distinct_and_never_the_users_own(sampling):
 def test_sampled_metrics_have_their_expected_value_and_say_that_they_are_sampled():
     data = log("; ".join(f"u{i}: h t" for i in range(2000)) + "; a: a; b: b; c: c; d: d")
     model = {"m": Fixed({"a": 2, "t": 1})}  # the target is second of five
-    assert value(rv.evaluate(unfiltered().split(data), model), "recall@1") == 0
-    sampled = rv.evaluate(unfiltered(negatives=1).split(data), model)
+    assert value(evaluate(unfiltered().split(data), model), "recall@1") == 0
+    sampled = evaluate(unfiltered(negatives=1).split(data), model)
     assert value(sampled, "recall@1") == pytest.approx(0.75, abs=0.03)
     assert "sampled Recall@10" in repr(rv.Report(sampled).finding())
 
@@ -143,7 +143,7 @@ def test_popularity_negatives_follow_the_training_counts():
 
 def test_sampled_groups_of_different_sizes_count_each_candidate_once():
     split = unfiltered(ties="group", negatives=1).split(log("u: a@1 b@2 c@2; v: a@1 b@2; w: d; x: e"))
-    outcome = rv.evaluate(split, {"m": Fixed({})}).runs[0].outcome
+    outcome = evaluate(split, {"m": Fixed({})}).runs[0].outcome
     assert outcome.candidates.tolist() == [3, 2] and outcome.tied.tolist() == [2, 2, 1]
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import log, names, unfiltered, value
+from helpers import evaluate, log, names, unfiltered, value
 
 import receval_nb as rv
 from receval_nb.models.counting import Popularity
@@ -81,7 +81,7 @@ class Recording(Popularity):
 def test_the_second_fit_stops_where_the_first_did_and_neither_sees_the_test(data, protocol):
     Recording.fits = []
     split = protocol.split(data)
-    rv.evaluate(split, [Recording()], seeds=[0])
+    evaluate(split, [Recording()], seeds=[0])
     (first, told, asked), (second, told_again, asked_again) = Recording.fits
     by_part = {
         part: set(zip(rows["user"], rows["timestamp"], strict=True)) for part, rows in split.events.groupby("part")
@@ -100,7 +100,7 @@ def test_a_call_past_the_first_fit_s_gets_its_worst_value(data, capsys):
                 told.append(validate(self))
             print(told[-1] == min(told), len(told))
 
-    rv.evaluate(rv.NextItem(refit=True).split(data), [Longer()], progress=False)
+    evaluate(rv.NextItem(refit=True).split(data), [Longer()], progress=False)
     assert capsys.readouterr().out.split() == ["False", "2", "True", "3"]
 
 
@@ -147,7 +147,7 @@ def test_periods_are_refused_before_any_training():
 
 def test_the_reference_values_of_refit_on_beauty(real_data):
     split = rv.NextItem(ties="file", repeats="spare", refit=True).split(rv.read_log(real_data / "beauty/Beauty.txt"))
-    results = rv.evaluate(split, ["popularity", "markov"])
+    results = evaluate(split, ["popularity", "markov"])
     found = [value(results, f"{name}@10", model) for model in results.models for name in ("recall", "ndcg", "mrr")]
     assert found == pytest.approx([0.013572, 0.006106, 0.003860, 0.075705, 0.050314, 0.042481], abs=5e-7)
 

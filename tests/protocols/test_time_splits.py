@@ -5,7 +5,7 @@ import datetime
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import log, names, unfiltered
+from helpers import evaluate, fit_one, log, names, unfiltered
 
 import receval_nb as rv
 
@@ -43,7 +43,7 @@ def test_a_time_split_filters_its_training_period_alone_and_counts_what_is_cold(
     assert list(split.train.item_ids) == ["a", "b", "c", "d"] and np.bincount(split.train.items).min() == 2
     assert asked(split) == ["u: a b c > d", "w: c d a > b", "x: a b > c"]
     assert [split.facts[name] for name in ("cold_items", "cold_item_events", "cold_users")] == [2, 3, 1]
-    opening = repr(rv.Report(results := rv.evaluate(split, ["popularity"])).finding())
+    opening = repr(rv.Report(results := evaluate(split, ["popularity"])).finding())
     assert "1 of 3 test users (33.3%) have no training event" in opening and "3 of 11 held-out events" in opening
     assert results.by("cold_user").set_index("group")["users"].to_dict() == {"False": 2, "True": 1}
     assert "n" in rv.NextItem(**BY_DATE, filter_on="all").split(log(PERIODS)).train.item_ids
@@ -87,8 +87,8 @@ def test_each_of_a_user_s_queries_gets_its_own_rank(world, large, monkeypatch):
     if large:
         monkeypatch.setattr("receval_nb.scoring.loop.LARGE_CATALOGUE", 1)
     split = rv.NextItem(holdout="time", targets="all", ties="group").split(data)
-    found = rv.evaluate(split, ["markov"]).runs[0].outcome
-    scores = np.array(rv.fit(split, "markov").score(split.test.queries))
+    found = evaluate(split, ["markov"]).runs[0].outcome
+    scores = np.array(fit_one(split, "markov").score(split.test.queries))
     scores[split.test.seen.owners, split.test.seen.flat] = -1
     own = scores[split.test.targets.owners, split.test.targets.flat]
     assert np.bincount(split.test.queries.users).max() > 2 and split.test.targets.lengths.max() > 1
@@ -135,7 +135,7 @@ def test_the_target_s_time_moves_the_cut_of_friends_events_and_is_labelled_every
     last, target = (unfiltered(query_time=each).split(data) for each in ("last", "target"))
     assert (last.test.queries.times.tolist(), target.test.queries.times.tolist()) == ([2, 20], [9, 21])
     assert [names(each, each.test.queries.friend_events().item) for each in (last, target)] == [["d"], ["d", "e"]]
-    report = rv.Report(rv.evaluate(target, ["popularity", "friends"]), target)
+    report = rv.Report(evaluate(target, ["popularity", "friends"]), target)
     report.save(tmp_path)
     assert "target's time known" in report.title and "were told the time" in repr(report.finding())
     assert all("target's time" in path.read_text() for path in tmp_path.glob("*/*.tex"))

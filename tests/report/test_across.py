@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
-from helpers import check_page, compiled
+from helpers import check_page, compiled, evaluate
 
 import receval_nb as rv
 from receval_nb.cli import main
@@ -72,7 +72,7 @@ def test_the_main_table_marks_the_best_the_second_the_gain_and_what_is_missing(b
 
 
 def test_a_lower_logloss_is_the_best_and_a_gain(click_split):
-    paper = rv.across({"A": rv.evaluate(click_split, ["constant", "logistic"])}, focus="logistic", metrics="logloss")
+    paper = rv.across({"A": evaluate(click_split, ["constant", "logistic"])}, focus="logistic", metrics="logloss")
     (table,) = paper.main_table().blocks
     assert [row[1].kind for row in table.rows[:2]] == ["second", "best"] and table.rows[2][1].text.startswith("+")
 
@@ -118,7 +118,7 @@ def test_the_page_in_chromium(browser, three, width):
 
 
 def test_a_score_is_drawn_against_an_option_from_a_grid_and_from_tuning(data, split, tmp_path):
-    grid = rv.evaluate(split, [{"model": "svd", "grid": {"factors": [2, 8, 32]}}], seeds=[0])
+    grid = evaluate(split, [{"model": "svd", "grid": {"factors": [2, 8, 32]}}], seeds=[0])
     searched = {"model": "svd", "search": {"factors": {"low": 2, "high": 30}}}
     tuned = rv.Experiment(data, split.protocol, ["popularity", searched], seeds=[0], trials=4)
     tuned.report(shortcuts=False).save(tmp_path)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
-from helpers import compiled
+from helpers import compiled, evaluate
 
 import receval_nb as rv
 from receval_nb.results import published_scores
@@ -62,7 +62,7 @@ def test_a_network_that_its_limit_stopped_is_a_concern():
 
 
 def test_without_a_focus_the_leader_s_test_counts_all_pairs(split):
-    results = rv.evaluate(split, ["popularity", "markov", "item_knn", "ease"])
+    results = evaluate(split, ["popularity", "markov", "item_knn", "ease"])
     lead = results.lead().iloc[0]
     single = results.only([lead["model"], lead["rival"]]).compare(lead["rival"], "recall@10")["p"].item()
     assert lead["p"] == pytest.approx(min(6 * single, 1))
@@ -78,7 +78,7 @@ def test_a_rival_well_under_its_published_score_is_a_concern(split, monkeypatch)
             protocol={**split.study.protocol, "ties": "file"},
         ),
     )
-    results = rv.evaluate(real, ["markov", "ease", "popularity"])
+    results = evaluate(real, ["markov", "ease", "popularity"])
     own = [results.values("popularity", metric).mean() for metric in ("recall@10", "ndcg@10")]
     for factor, status in ((1.1, "holds"), (1.12, "concern")):
         scores = [published_scores.Published("popularity", "", *(factor * score for score in own), "A paper")]
@@ -93,7 +93,7 @@ def test_published_figures_are_found_under_any_spelling_and_none_is_dropped(smal
 
 
 def test_the_author_decides_how_the_tables_look(split):
-    results = rv.evaluate(split, ["popularity", "markov", "random"], seeds=[0])
+    results = evaluate(split, ["popularity", "markov", "random"], seeds=[0])
     paper = rv.across(
         {"A": results},
         focus="markov",

@@ -4,7 +4,7 @@ import pickle
 
 import pytest
 from bs4 import BeautifulSoup
-from helpers import Fixed, compiled
+from helpers import Fixed, compiled, evaluate
 
 import receval_nb as rv
 from receval_nb.common.cautions import Caution
@@ -36,7 +36,7 @@ def saved(world, tmp_path_factory):
     with pytest.warns(rv.DataWarning, match="'action' was not used"):
         split = rv.NextItem().split(rv.read_log(events))
     models = [EASE({}), Heir(), Stated({}), "sequential_rules", {"model": "ease", "recency": 0.8}]
-    rv.Report(rv.evaluate(split, models)).save(folder := tmp_path_factory.mktemp("credit"))
+    rv.Report(evaluate(split, models)).save(folder := tmp_path_factory.mktemp("credit"))
     return folder
 
 

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from helpers import compiled
+from helpers import compiled, evaluate, run_placebos, run_robustness
 
 import receval_nb as rv
 from receval_nb.report.latex import escape_latex, unprintable
@@ -26,9 +26,9 @@ def folder(data, split, tmp_path_factory):
         "random": "random",
         "svd": "svd",
     }
-    report = rv.Report(rv.evaluate(split, models), split, baseline="knn", margin=0.05)
-    report.robustness(rv.robustness(data, split, models, only=[ODD, "popularity"]))
-    report.placebos(rv.placebos(split, models, only=[ODD]))
+    report = rv.Report(evaluate(split, models), split, baseline="knn", margin=0.05)
+    report.robustness(run_robustness(data, split, models, only=[ODD, "popularity"]))
+    report.placebos(run_placebos(split, models, only=[ODD]))
     report.save(folder := tmp_path_factory.mktemp("latex"))
     return folder
 

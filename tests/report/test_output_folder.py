@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
-from helpers import command
+from helpers import command, evaluate
 
 import receval_nb as rv
 from receval_nb.cli import main
@@ -81,7 +81,7 @@ def test_a_file_of_ours_that_was_edited_is_the_user_s(split, tmp_path):
     out = shutil.copytree(FORMAT_1 / "ranking", tmp_path / "out")
     (out / "tables/scores_at_10.tex").write_text("polished")
     with pytest.warns(rv.DataWarning, match="scores_at_10.receval.tex"):
-        rv.Report(rv.evaluate(split, ["markov"])).save(out)
+        rv.Report(evaluate(split, ["markov"])).save(out)
     assert (out / "tables/scores_at_10.tex").read_text() == "polished" and rv.verify(out)
     assert rv.Results.load(out / "previous").models == rv.Results.load(FORMAT_1 / "ranking").models
 
@@ -107,7 +107,7 @@ def test_a_save_that_is_killed_between_two_moves_is_mended_by_the_next(small_rep
 
 
 def test_a_second_run_on_one_folder_is_refused_and_touches_nothing(study, split):
-    rv.Report(rv.evaluate(split, ["markov"])).save(study / "paper")
+    rv.Report(evaluate(split, ["markov"])).save(study / "paper")
     with folder.locked(study / "paper"):
         done = run(study, "popularity")
     assert done.returncode == 1 and "Another run is writing to" in done.stderr and rv.verify(study / "paper")

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
+from helpers import evaluate
 from matplotlib.colors import to_hex
 
 import receval_nb as rv
@@ -127,7 +128,7 @@ def test_a_pair_has_one_sign_and_one_holm_p(seventeen):
 
 def test_the_opening_says_what_was_not_tried_and_what_could_not_be_seen(seventeen, grid, split):
     assert "sten with its rivals was not repeated" in repr(next(s for s in seventeen.sections if s.id == "robustness"))
-    close = rv.Report(rv.evaluate(split, {"a": Noisy(3), "b": Noisy(3.1)}, seeds=range(3)), baseline="a")
+    close = rv.Report(evaluate(split, {"a": Noisy(3), "b": Noisy(3.1)}, seeds=range(3)), baseline="a")
     assert re.search(r"it rules out only a gain over [\d.]+ and a loss over", close.checklist()["answer"][3])
     opening = grid.finding().record["finding"]
     assert "the position encoding CAPE" in opening and "5 backbones (difference −0." in opening
@@ -139,9 +140,9 @@ def test_the_opening_says_what_was_not_tried_and_what_could_not_be_seen(seventee
 
 
 def test_a_winner_that_another_protocol_overturns_is_not_named_without_it(split):
-    results = rv.evaluate(split, {"a": "markov", "b": "random"})
+    results = evaluate(split, {"a": "markov", "b": "random"})
     report = rv.Report(results, baseline="b")
-    report.beside(rv.evaluate(split, {"a": "random", "b": "markov"}), names=["ours", "theirs"])
+    report.beside(evaluate(split, {"a": "random", "b": "markov"}), names=["ours", "theirs"])
     assert report.checklist()["answer"][4].endswith("Another protocol reverses the verdict: theirs.")
 
 
@@ -162,7 +163,7 @@ def test_methods_and_provenance_say_what_ran(tmp_path):
 
 def test_characters_that_cannot_be_set_or_drawn_are_named(split, tmp_path):
     with pytest.warns(rv.DataWarning) as said:
-        rv.Report(rv.evaluate(split, {"ours \U00013000": "markov"})).save(tmp_path)
+        rv.Report(evaluate(split, {"ours \U00013000": "markov"})).save(tmp_path)
     assert [str(each.message).split(" \U00013000")[0] for each in said] == [
         "pdflatex cannot set",
         "The figures' fonts lack",
@@ -172,7 +173,7 @@ def test_characters_that_cannot_be_set_or_drawn_are_named(split, tmp_path):
 
 
 def test_the_p_of_a_focus_that_trails_is_called_corrected(split):
-    report = rv.Report(rv.evaluate(split, ["popularity", "markov", "item_knn"]))
+    report = rv.Report(evaluate(split, ["popularity", "markov", "item_knn"]))
     report.focus("popularity")
     assert "worse than its best rival, Markov" in (said := report.finding().record["finding"])
     assert "after correcting for multiple tests" in said

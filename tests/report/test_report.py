@@ -4,7 +4,7 @@ import socket
 
 import pandas as pd
 import pytest
-from helpers import Fixed, check_page
+from helpers import Fixed, check_page, evaluate
 
 import receval_nb as rv
 from receval_nb.notebook.reproduce_command import command_line
@@ -16,7 +16,7 @@ ODD = "<b>a_b & $c$"
 @pytest.fixture(scope="module")
 def folder(split, tmp_path_factory):
     models = {"popularity": "popularity", ODD: "markov", "=1+m$_$x": "svd", "_" + "long" * 20: "random"}
-    rv.Report(rv.evaluate(split, models), split).save(folder := tmp_path_factory.mktemp("report"))
+    rv.Report(evaluate(split, models), split).save(folder := tmp_path_factory.mktemp("report"))
     return folder
 
 
@@ -52,7 +52,7 @@ def test_names_stay_text_in_latex_and_spreadsheets(folder):
 def test_simulated_data_is_marked_on_the_page_and_each_table_and_figure(folder, split):
     assert 'class="banner">Simulated' in (folder / "report.html").read_text()
     assert all("simulated" in path.read_text().lower() for path in (folder / "tables").iterdir())
-    report = rv.Report(rv.evaluate(split, ["popularity", "markov"]), split)
+    report = rv.Report(evaluate(split, ["popularity", "markov"]), split)
     figures = [
         block.drawing
         for section in (report.significance(), report.curves(), report.data())
@@ -71,19 +71,19 @@ def test_simulated_data_is_marked_on_the_page_and_each_table_and_figure(folder, 
     ],
 )
 def test_the_finding_follows_the_verdicts(split, models, words):
-    assert words in repr(rv.Report(rv.evaluate(split, models), margin=0.05).finding())
+    assert words in repr(rv.Report(evaluate(split, models), margin=0.05).finding())
 
 
 def test_a_lower_logloss_wins(click_split):
-    results = rv.evaluate(click_split, ["constant", "logistic"]).measured(primary="logloss")
+    results = evaluate(click_split, ["constant", "logistic"]).measured(primary="logloss")
     assert "Logistic beats Constant, with Logloss" in repr(rv.Report(results).finding())
 
 
 def test_saving_again_replaces_our_files_and_keeps_everyone_elses(split, click_split, tmp_path):
     (tmp_path / "results.json").write_text("mine")
-    rv.Report(rv.evaluate(split, ["popularity"])).save(tmp_path)
+    rv.Report(evaluate(split, ["popularity"])).save(tmp_path)
     (tmp_path / "tables/notes.csv").write_text("mine")
-    rv.Report(rv.evaluate(click_split, {"m": Fixed({}), "n": "markov"})).save(tmp_path)
+    rv.Report(evaluate(click_split, {"m": Fixed({}), "n": "markov"})).save(tmp_path)
     assert not (tmp_path / "tables/scores_at_10.csv").exists()
     assert (tmp_path / "tables/notes.csv").read_text() == (tmp_path / "results.json.bak").read_text() == "mine"
     assert json.loads((tmp_path / "results.json").read_text())["summary"][-1]["value"] is None
@@ -109,7 +109,7 @@ def test_the_page_in_chromium(browser, folder, width):
 
 
 def test_a_model_is_set_against_its_best_rival_its_variants_and_published_scores(split):
-    results = rv.evaluate(split, {"mine": "markov", "mine (lite)": "popularity", "knn": "item_knn", "random": "random"})
+    results = evaluate(split, {"mine": "markov", "mine (lite)": "popularity", "knn": "item_knn", "random": "random"})
     report, gap = rv.Report(results), results.compare("knn", "recall@10")["difference"].iloc[0]
     rivals, variants = report.focus("mine").blocks[1], report.parts().blocks[2]
     lead = report.finding().blocks[0].lines[0]

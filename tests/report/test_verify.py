@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pandas as pd
 import pytest
-from helpers import command, edit, reseal
+from helpers import command, edit, evaluate, reseal, run_placebos, run_robustness
 
 import receval_nb as rv
 from receval_nb.results.outcome_files import read_run, run_bytes
@@ -16,11 +16,11 @@ from receval_nb.results.outcome_files import read_run, run_bytes
 @pytest.fixture(scope="module")
 def saved(data, split, tmp_path_factory):
     models, folder = ["popularity", "markov", "svd"], tmp_path_factory.mktemp("saved")
-    report = rv.Report(results := rv.evaluate(split, models, seeds=[0, 1]), margin=0.02)
+    report = rv.Report(results := evaluate(split, models, seeds=[0, 1]), margin=0.02)
     report.focus("markov")
     report.slices({"parity": {user: ["even", "odd"][user % 2] for user in range(120)}})
-    report.robustness(rv.robustness(data, split, models[:2]))
-    report.placebos(rv.placebos(split, ["markov"]))
+    report.robustness(run_robustness(data, split, models[:2]))
+    report.placebos(run_placebos(split, ["markov"]))
     report.save(folder)
     return results, folder
 

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from helpers import evaluate
 
-import receval_nb as rv
 from receval_nb.results.outcome_files import read_run, run_bytes
 from receval_nb.results.run import Clicks
 
 
 def test_compact_click_scores_give_nearly_the_same_numbers_and_stay_as_they_are(click_split):
-    results = rv.evaluate(click_split, ["logistic"])
+    results = evaluate(click_split, ["logistic"])
     small = results.compact()
     assert small.summary()["value"].tolist() == pytest.approx(results.summary()["value"].tolist(), abs=1e-3)
     assert small.compact().outcome_hash == small.outcome_hash != results.outcome_hash
@@ -26,6 +26,6 @@ def test_compact_click_scores_keep_eleven_binary_digits_of_the_distance_to_eithe
 
 def test_a_compact_click_run_takes_about_two_bytes_for_each_row(click_split):
     scores = np.random.default_rng(0).beta(1, 2, 100_000)
-    run = replace(rv.evaluate(click_split, ["logistic"]).runs[0], outcome=Clicks(scores > 0.5, scores).compact())
+    run = replace(evaluate(click_split, ["logistic"]).runs[0], outcome=Clicks(scores > 0.5, scores).compact())
     assert len(run_bytes(run)) < 2.5 * len(scores)
     assert np.array_equal(read_run(run_bytes(run), "logistic").outcome.scores, run.outcome.scores)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from helpers import evaluate
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.power import TTestPower
@@ -25,7 +26,7 @@ class Skilled(Markov):
 
 @pytest.fixture(scope="module")
 def results(split):
-    return rv.evaluate(split, ["popularity", GRID])
+    return evaluate(split, ["popularity", GRID])
 
 
 def values(results, *models):
@@ -94,7 +95,7 @@ def test_a_column_as_the_baseline_is_the_claim_s_rival_in_the_report_and_across_
 )
 def test_bad_grids_are_refused(split, models, cause):
     with pytest.raises(rv.InputError, match=cause):
-        rv.evaluate(split, models)
+        evaluate(split, models)
 
 
 def test_a_named_column_needs_no_correction(results):
@@ -104,5 +105,5 @@ def test_a_named_column_needs_no_correction(results):
 
 def test_the_cells_of_a_grid_of_two_options_are_variants_of_their_model(split):
     grid = {"model": "ease", "grid": {"penalty": [10.0, 50.0], "recency": [0.5, 0.9]}}
-    results = rv.evaluate(split, ["popularity", "ease", grid])
+    results = evaluate(split, ["popularity", "ease", grid])
     assert len(results.variants("ease")) == 4 and results.claim("ease")["rival"].item() == "popularity"

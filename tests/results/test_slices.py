@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import Fixed, log, unfiltered
+from helpers import Fixed, evaluate, log, unfiltered
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 from statsmodels.stats.multitest import multipletests
@@ -13,7 +13,7 @@ import receval_nb as rv
 
 @pytest.fixture(scope="module")
 def results(split):
-    return rv.evaluate(split, ["popularity", "markov", "item_knn"])
+    return evaluate(split, ["popularity", "markov", "item_knn"])
 
 
 def test_groups_by_a_users_own_column_agree_with_scipy_and_statsmodels(results):
@@ -34,9 +34,7 @@ def test_groups_by_a_users_own_column_agree_with_scipy_and_statsmodels(results):
 
 def test_built_in_traits_by_hand():
     friends = pd.DataFrame({"user": ["u", "u"], "friend": ["v", "w"]})
-    results = rv.evaluate(
-        unfiltered().split(log("u: a b c d; v: a c b; w: b c e f a", friends=friends)), ["popularity"]
-    )
+    results = evaluate(unfiltered().split(log("u: a b c d; v: a c b; w: b c e f a", friends=friends)), ["popularity"])
     expected = {"history_length": [3, 2, 4], "item_popularity": [0, 2, 2], "friend_count": [2, 0, 0]}
     assert {name: list(results.trait(name)) for name in expected} == expected
     assert results.by("item_popularity")[["group", "users"]].values.tolist() == [["0", 1], ["2", 2]]
@@ -50,7 +48,7 @@ def test_numbers_fall_into_ranges_that_lose_no_one_and_a_small_group_gets_no_ver
 
 
 def test_auc_within_a_group_equals_scikit_learns(click_split):
-    results = rv.evaluate(click_split, ["popularity"])
+    results = evaluate(click_split, ["popularity"])
     short, outcome = (
         click_split.test.queries.lengths <= np.median(click_split.test.queries.lengths),
         results.runs[0].outcome,
@@ -62,7 +60,7 @@ def test_auc_within_a_group_equals_scikit_learns(click_split):
 
 def test_lists_and_their_measures_by_hand():
     split = unfiltered().split(log("u: a b x y; 007: a c y x"))  # training counts: a 2, b 1, c 1, x 0, y 0
-    results = rv.evaluate(split, {"m": Fixed({"a": 5, "b": 4, "c": 3, "x": 2, "y": 1})})
+    results = evaluate(split, {"m": Fixed({"a": 5, "b": 4, "c": 3, "x": 2, "y": 1})})
     lists = results.top_items(3)
     assert lists[["user", "rank", "item"]].values.tolist() == [
         ["007", 1, "b"],
@@ -73,9 +71,7 @@ def test_lists_and_their_measures_by_hand():
     assert list(results.beyond_accuracy(1)["value"]) == pytest.approx(
         [2 / 5, -np.log2(2 / 9), 0, 3 / 5]
     )  # Gini: 2 of 5 items
-    shown = rv.evaluate(
-        unfiltered(hide_seen=False).split(log("u: a b x y; 007: a c y x")), {"m": Fixed({"a": 5, "b": 4})}
-    )
+    shown = evaluate(unfiltered(hide_seen=False).split(log("u: a b x y; 007: a c y x")), {"m": Fixed({"a": 5, "b": 4})})
     assert list(shown.beyond_accuracy(2)["value"]) == pytest.approx([2 / 5, -np.log2(3 / 9 * 2 / 9) / 2, 0.5, 3 / 5])
 
 
@@ -87,14 +83,14 @@ def test_bad_requests_get_a_clear_error(results, click_split):
         "too many for groups": lambda: results.by({user: f"name {user}" for user in range(150)}),
         "not a list": lambda: results.by([1, 2]),
         "top 20 items": lambda: results.top_items(50),
-        "have none": lambda: rv.evaluate(click_split, ["constant"]).top_items(),
+        "have none": lambda: evaluate(click_split, ["constant"]).top_items(),
     }.items():
         with pytest.raises(rv.InputError, match=cause):
             call()
 
 
 def test_a_series_of_items_groups_by_the_target_and_one_that_could_be_either_is_refused(split, tmp_path):
-    results = rv.evaluate(split, ["popularity"])
+    results = evaluate(split, ["popularity"])
     counts = pd.Series(np.bincount(split.train.items), index=split.train.item_ids)
     popular = counts >= counts.nlargest(10).min()
     table = results.by(popular.rename_axis("item_id")).set_index("group")
@@ -109,7 +105,7 @@ def test_a_series_of_items_groups_by_the_target_and_one_that_could_be_either_is_
 
 
 def test_edges_and_cold_items_by_hand():
-    results = rv.evaluate(unfiltered().split(log("u: a b c new; v: a c b; w: b c d e f a")), ["popularity"])
+    results = evaluate(unfiltered().split(log("u: a b c new; v: a c b; w: b c d e f a")), ["popularity"])
     assert results.by("history_length", edges=[3, 5])[["group", "users"]].values.tolist() == [
         ["under 3", 1],
         ["3 to under 5", 1],

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from helpers import evaluate
 
 import receval_nb as rv
 from receval_nb.models.counting import Markov
@@ -42,7 +43,7 @@ def by_time(data):
 
 def test_reading_other_histories_is_refused_by_an_experiment_and_by_the_check(by_time):
     with pytest.raises(rv.InputError, match="other queries in its batch hold other items"):
-        rv.evaluate(by_time, [Trending()])
+        evaluate(by_time, [Trending()])
     with pytest.raises(rv.InputError, match="another batch|other queries in its batch"):
         rv.check_model(Trending())
 
@@ -51,7 +52,7 @@ def test_reading_other_histories_is_refused_by_an_experiment_and_by_the_check(by
     ("model", "words"), [(Scaled(), None), (Padded(), "alone than in a batch"), (Noisy(), "twice")]
 )
 def test_scaling_padding_and_noise_get_at_most_a_warning(by_time, model, words):
-    warnings = rv.evaluate(by_time, [model]).runs[0].warnings
+    warnings = evaluate(by_time, [model]).runs[0].warnings
     assert [words in warning for warning in warnings] == [True] * bool(words)
 
 
@@ -63,5 +64,5 @@ def test_every_built_in_model_passes(world):
     genres = {item: [item % 8] for item in range(world.n_items)}
     split = rv.NextItem(holdout="time").split(rv.read_log(world.events, friends=world.friends, attributes=genres))
     models = [*BUILT_IN["ranking"], *NEURAL["ranking"]]
-    results = rv.evaluate(split, models, seeds=[0], neural={"preset": "small", "epochs": 1, "width": 8, "length": 8})
+    results = evaluate(split, models, seeds=[0], neural={"preset": "small", "epochs": 1, "width": 8, "length": 8})
     assert [warning for run in results.runs for warning in run.warnings if warning.question == "leaks"] == []

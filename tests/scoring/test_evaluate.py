@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import Fixed, assert_checked, log, unfiltered, value
+from helpers import Fixed, assert_checked, evaluate, log, unfiltered, value
 from sklearn.metrics.pairwise import cosine_similarity
 
 import receval_nb as rv
@@ -44,7 +44,7 @@ def test_item_knn_sums_scikit_learns_cosines(split):
 def test_baselines_find_the_planted_effects():
     world = rv.simulate()
     split = rv.NextItem().split(rv.read_log(world.events, friends=world.friends))
-    verdicts = rv.evaluate(split, ["popularity", "markov", "item_knn", "svd", "friends"]).compare(
+    verdicts = evaluate(split, ["popularity", "markov", "item_knn", "svd", "friends"]).compare(
         "popularity", "recall@20"
     )
     assert verdicts["verdict"].tolist() == ["better"] * 4
@@ -90,14 +90,14 @@ def test_the_check_finds_each_fault(split, model, cause):
 
 def test_nan_is_an_error_that_names_model_and_row():
     with pytest.raises(rv.InputError, match=r"'diverged' gave the score nan in row 0 \(user 'u', item 'c'\)"):
-        rv.evaluate(unfiltered().split(log("u: a b c")), {"diverged": Fixed({"c": np.nan})})
+        evaluate(unfiltered().split(log("u: a b c")), {"diverged": Fixed({"c": np.nan})})
 
 
 @pytest.mark.parametrize(
     ("low", "high", "dtype"), [(1.0, 1 + 1e-12, np.float64), (2**60, 2**60 + 1, np.int64), (False, True, bool)]
 )
 def test_scores_keep_their_precision(low, high, dtype):
-    results = rv.evaluate(unfiltered().split(log("u: a b; v: c")), {"m": Fixed({"b": high, "c": low}, dtype)})
+    results = evaluate(unfiltered().split(log("u: a b; v: c")), {"m": Fixed({"b": high, "c": low}, dtype)})
     assert value(results, "recall@1") == 1
 
 
@@ -106,16 +106,16 @@ def test_scores_keep_their_precision(low, high, dtype):
 )
 def test_no_number_moves_with_the_batch_size_or_the_name(data, protocol, monkeypatch):
     split = protocol.split(data)
-    results = rv.evaluate(split, {"a": "random"})
+    results = evaluate(split, {"a": "random"})
     monkeypatch.setattr(loop, "BLOCK_ROWS", 1)
-    compared = results.merge(rv.evaluate(split, {"b": "random"})).compare("a")
+    compared = results.merge(evaluate(split, {"b": "random"})).compare("a")
     assert (compared["difference"] == 0).all() and (compared["p"] == 1).all()
 
 
 def test_scoring_goes_in_blocks(split, monkeypatch):
     monkeypatch.setattr(loop, "BLOCK_CELLS", 10 * split.train.n_items)
     sizes = []
-    rv.evaluate(split, {"m": Scoring(lambda q: sizes.append(len(q)) or np.zeros((len(q), q.n_items)))}, seeds=[0])
+    evaluate(split, {"m": Scoring(lambda q: sizes.append(len(q)) or np.zeros((len(q), q.n_items)))}, seeds=[0])
     assert max(sizes) == 10 and sum(sizes[:15]) == len(split.test) == 150  # the rest check the batches
 
 
@@ -135,7 +135,7 @@ def test_a_dot_product_model_ranks_as_its_scores_do(split):
         def score(self, queries):
             return self.users[queries.users] @ self.items.T
 
-    assert (rv.evaluate(split, [Dot(), Full()]).compare("Dot")["difference"] == 0).all()
+    assert (evaluate(split, [Dot(), Full()]).compare("Dot")["difference"] == 0).all()
 
 
 def test_each_seed_gets_a_fresh_copy_and_a_deterministic_model_runs_once(split):
@@ -146,7 +146,7 @@ def test_each_seed_gets_a_fresh_copy_and_a_deterministic_model_runs_once(split):
             assert not hasattr(self, "row")
             super().fit(train, seed=seed, validate=validate)
 
-    results = rv.evaluate(
+    results = evaluate(
         split, {"fresh": Once({}), "fixed": Fixed({}), "own": {"model": "random", "seeds": [7]}}, seeds=[3, 4]
     )
     assert [(run.model, run.seed) for run in results.runs] == [("fresh", 3), ("fresh", 4), ("fixed", 3), ("own", 7)]
@@ -154,14 +154,12 @@ def test_each_seed_gets_a_fresh_copy_and_a_deterministic_model_runs_once(split):
 
 def test_too_few_seeds_are_flagged(split):
     for seeds, caution in (([0], "one seed"), ([0, 1, 2], "few seeds"), (range(5), "")):
-        assert set(rv.evaluate(split, ["popularity", "random"], seeds=seeds).compare("popularity")["caution"]) == {
-            caution
-        }
+        assert set(evaluate(split, ["popularity", "random"], seeds=seeds).compare("popularity")["caution"]) == {caution}
 
 
 def test_a_verdict_that_rests_on_spared_repeats_is_flagged():
     events = [f"u{i}: p{i} q{i} " + (f"p{i}" if i < 20 else f"n{i}") for i in range(100)]
-    results = rv.evaluate(unfiltered(repeats="spare").split(log("; ".join(events))), ["popularity", "own_history"])
+    results = evaluate(unfiltered(repeats="spare").split(log("; ".join(events))), ["popularity", "own_history"])
     row = results.compare("popularity", "recall@1").iloc[0]
     assert (row["verdict"], row["caution"]) == ("better", "rests on repeats")
     finding = repr(rv.Report(results).finding())
@@ -171,9 +169,9 @@ def test_a_verdict_that_rests_on_spared_repeats_is_flagged():
 
 
 def test_results_refuse_mixed_splits(data, split):
-    other = rv.evaluate(rv.NextItem(hide_seen=False).split(data), ["markov"])
+    other = evaluate(rv.NextItem(hide_seen=False).split(data), ["markov"])
     with pytest.raises(rv.InputError, match="another split"):
-        rv.evaluate(split, ["popularity"]).merge(other)
+        evaluate(split, ["popularity"]).merge(other)
 
 
 @pytest.mark.parametrize(
@@ -190,10 +188,10 @@ def test_results_refuse_mixed_splits(data, split):
 )
 def test_bad_requests_are_refused_before_anything_runs(split, models, seeds, cause):
     with pytest.raises(rv.InputError, match=cause):
-        rv.evaluate(split, models, seeds=seeds)
+        evaluate(split, models, seeds=seeds)
 
 
 def test_progress_in_a_log_is_a_plain_line_per_run(split, capsys):
-    rv.evaluate(split, ["popularity", "random"], seeds=[0, 1])
+    evaluate(split, ["popularity", "random"], seeds=[0, 1])
     said = capsys.readouterr().err
     assert "\r" not in said and [line[:5] for line in said.splitlines()] == ["With ", "[1/3]", "[2/3]", "[3/3]"]

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import log, names, unfiltered
+from helpers import evaluate, fit_one, log, names, unfiltered
 from scipy import sparse
 
 import receval_nb as rv
@@ -66,8 +66,8 @@ class Signed:
 
 
 def check_by_hand(split, model):
-    fitted, test = rv.fit(split, model), split.test
-    found = rv.evaluate(split, [model]).runs[0].outcome
+    fitted, test = fit_one(split, model), split.test
+    found = evaluate(split, [model]).runs[0].outcome
     if hasattr(fitted, "score"):
         table = fitted.score(test.queries)
     else:
@@ -110,7 +110,7 @@ def test_items_with_one_vector_tie_in_every_tile(wide, tiles, monkeypatch):
                 np.tile(rng.normal(size=64), (train.n_items, 1)),
             )
 
-    found = rv.evaluate(wide, [Same()]).runs[0].outcome
+    found = evaluate(wide, [Same()]).runs[0].outcome
     assert not found.above.any() and (found.tied == found.candidates[found.query] - 1).all()
 
 
@@ -127,7 +127,7 @@ def test_whole_number_vectors_and_a_replaced_score_take_the_dense_way(wide):
 @pytest.mark.parametrize("scale", [np.nan, 1e25])
 def test_scores_that_are_not_finite_are_still_refused(wide, scale):
     with pytest.raises(rv.InputError, match="must be finite"):
-        rv.evaluate(wide, [Dots(scale=scale)])
+        evaluate(wide, [Dots(scale=scale)])
 
 
 def test_parts_that_disagree_with_the_score_are_refused(wide):
@@ -136,11 +136,11 @@ def test_parts_that_disagree_with_the_score_are_refused(wide):
             return -self.shared, super().score_parts(queries)[1]
 
     with pytest.raises(rv.InputError, match="not what score gives"):
-        rv.evaluate(wide, [Wrong()])
+        evaluate(wide, [Wrong()])
 
 
 def test_a_catalogue_shorter_than_the_list_leaves_it_padded():
     split = unfiltered().split(log("u: a b c d; v: b a e c"))
     for model in (Dots(), "markov"):
-        top = rv.evaluate(split, [model]).runs[0].outcome.top_items
+        top = evaluate(split, [model]).runs[0].outcome.top_items
         assert [sorted(names(split, row[:2])) for row in top] == [["d", "e"], ["c", "d"]] and (top[:, 2:] == -1).all()

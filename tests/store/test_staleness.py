@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
-from helpers import Fixed, value
+from helpers import Fixed, evaluate, value
 
 import receval_nb as rv
 from receval_nb.cli import main
@@ -43,7 +43,7 @@ def typed(source, folder):
 
 
 def evaluated(split, model, folder):
-    return rv.evaluate(split, [model], seeds=[0, 1, 2], cache=folder / "cache")
+    return evaluate(split, [model], seeds=[0, 1, 2], cache=folder / "cache")
 
 
 def from_store(results):
@@ -92,7 +92,7 @@ def test_all_seeds_fall_with_a_file_that_only_the_first_one_read(split, tmp_path
 def test_a_user_s_quick_model_runs_again_and_a_built_in_one_does_not(split, tmp_path, monkeypatch):
     monkeypatch.setattr("receval_nb.store.store.QUICK_SECONDS", 60)
     for _ in range(2):
-        results = rv.evaluate(split, [Fixed({}), "markov"], cache=tmp_path)
+        results = evaluate(split, [Fixed({}), "markov"], cache=tmp_path)
     assert from_store(results) == [False, True] and "From the store: markov." in results._repr_html_()
 
 
@@ -142,7 +142,7 @@ def test_large_fits_are_not_held_together(split, monkeypatch):
         def cache_key(self):
             return self.scores
 
-    rv.evaluate(split, {str(number): Large({"1": number}) for number in range(4)})
+    evaluate(split, {str(number): Large({"1": number}) for number in range(4)})
     assert most == [1] * 4
 
 
@@ -161,7 +161,7 @@ def test_a_model_that_holds_a_frame_is_stored_by_its_content(split, tmp_path):
     def holding(number):
         model = Fixed({})
         model.frame = pd.DataFrame({"a": [number], "b": ["x"], "c": pd.Categorical(["y"]), "t": pd.to_datetime([1])})
-        return from_store(rv.evaluate(split, [model], cache=tmp_path))
+        return from_store(evaluate(split, [model], cache=tmp_path))
 
     assert [holding(1), holding(1), holding(2)] == [[False], [True], [False]]
 
@@ -176,7 +176,8 @@ def test_a_library_on_pythonpath_is_a_library_and_no_hook_is_installed_without_a
     (tmp_path / "mine.py").touch()
     script = (
         f"import sys, tqdm, receval_nb as rv\n{SIGNED}\nsign = lambda folder: 1\nsys.addaudithook = None\n"
-        "rv.evaluate(rv.NextItem().split(rv.read_log(rv.simulate(users=60, items=60).events)), [Signed('')])\n"
+        "rv.Experiment(None, rv.NextItem().split(rv.read_log(rv.simulate(users=60, items=60).events)), [Signed('')])"
+        ".run(strict=True)\n"
         "from receval_nb.store.packages import is_users\nprint(tqdm.__file__, is_users('tqdm'), is_users('mine'))"
     )
     environment = os.environ | {"PYTHONPATH": str(tmp_path)}
@@ -190,12 +191,12 @@ def test_modules_and_the_environment_keep_their_classes_during_a_fit(split, tmp_
             super().fit(train, seed=seed, validate=validate)
             assert type(__import__("helpers")) is types.ModuleType and type(vars(os)["environ"]).__module__ == "os"
 
-    assert rv.evaluate(split, [Looking({})], cache=tmp_path).models == ["Looking"]
+    assert evaluate(split, [Looking({})], cache=tmp_path).models == ["Looking"]
 
 
 def test_the_main_table_says_when_one_name_stands_for_different_code(split, tmp_path):
     def results(source, setting):
-        return rv.evaluate(split, {"Mine": typed(source, tmp_path / setting)}, seeds=[0])
+        return evaluate(split, {"Mine": typed(source, tmp_path / setting)}, seeds=[0])
 
     one, other = "def sign(folder): return 1", "def sign(folder): return -1"
     assert "versions of its code" not in repr(rv.across({"A": results(one, "a"), "B": results(one, "b")}))

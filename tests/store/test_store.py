@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import EVERY_MODEL_IS_SLOW, Fixed
+from helpers import EVERY_MODEL_IS_SLOW, Fixed, evaluate, fit_one
 
 import receval_nb as rv
 from receval_nb.models.lookup import NEURAL
@@ -142,13 +142,13 @@ places = {"NamedFolder": "signs", "NamedHome": "~/sign.parquet", "Listing": "elf
 places |= {"Dynamic": "amic", "ByFile": ".py", "Logged": "own.log", "OnItsOwnPath": "dor"}
 models = [kind(places.get(kind.__name__, "")) for kind in ways.Signed.__subclasses__()]
 split = rv.NextItem().split(rv.read_log(rv.simulate(users=60, items=60).events))
-results = rv.evaluate(split, models, cache="cache", executor=int(sys.argv[2]))
+results = rv.Experiment(None, split, models, cache="cache", executor=int(sys.argv[2])).run(strict=True)
 print(json.dumps({model: results.values(model, "ndcg@10").mean() for model in results.models}))
 """
 
 
 def cached(split, models, folder, seeds=(0,), **options):
-    return [run.cached for run in rv.evaluate(split, models, seeds=seeds, cache=folder, **options).runs]
+    return [run.cached for run in evaluate(split, models, seeds=seeds, cache=folder, **options).runs]
 
 
 def write_signs(folder, sign):
@@ -220,7 +220,7 @@ def test_an_edit_to_scoring_or_reporting_or_a_comment_in_a_network_voids_no_fit(
     kit = shutil.copytree(packages.KIT, tmp_path / "receval_nb", ignore=shutil.ignore_patterns("__pycache__"))
     study = (
         "import receval_nb as rv; split = rv.NextItem().split(rv.read_log(rv.simulate(users=60, items=60).events));"
-        f"rv.evaluate(split, ['sasrec'], seeds=[0], cache='cache', neural={TINY})"
+        f"rv.Experiment(None, split, ['sasrec'], seeds=[0], cache='cache', neural={TINY}).run(strict=True)"
     )
 
     def after(edits):
@@ -269,7 +269,7 @@ def test_a_stored_network_scores_as_it_did_when_it_was_trained(data, task, name,
     protocol = rv.NextItem() if task == "ranking" else rv.Click()
     models = [{"model": name, "friends": 1, "name": name} if name == "sten" else name]  # so that its friends are drawn
     experiment = rv.Experiment(data, protocol, models, seeds=[3], cache=tmp_path, neural=TINY)
-    trained, (run,) = rv.fit(experiment.split, models[0], seed=3, neural=TINY), experiment.run().runs
+    trained, (run,) = fit_one(experiment.split, models[0], seed=3, neural=TINY), experiment.run().runs
     assert run.seconds > 0 and run.parameters == sum(each.numel() for each in trained.network.parameters())
     assert len(run.curve) == 2 and "torch" in run.provenance["versions"]
 
@@ -291,7 +291,7 @@ def test_a_further_cut_off_or_check_costs_no_training(data, split, tmp_path, mon
     }
     expected = rv.Experiment(data, rv.NextItem(), ["sasrec"], **options, **checks)
     expected.run()
-    rv.evaluate(split, ["sasrec"], cache=tmp_path, **options)
+    evaluate(split, ["sasrec"], cache=tmp_path, **options)
     monkeypatch.setattr("receval_nb.scoring.loop.fit", None)
     later = rv.Experiment(data, rv.NextItem(cutoffs=[3, 10]), ["sasrec"], cache=tmp_path, **options, **checks)
     assert later.run().summary("mrr@3").equals(expected.results.summary("mrr@3")) and later.results.runs[0].curve
@@ -339,9 +339,7 @@ def test_a_load_that_forgets_something_is_not_trusted(split, tmp_path):
 
 @pytest.mark.parametrize("which", ["split", "click_split"])
 def test_the_second_run_comes_from_the_cache_with_the_same_numbers(request, which, tmp_path):
-    first, second = (
-        rv.evaluate(request.getfixturevalue(which), ["popularity", "svd"], cache=tmp_path) for _ in range(2)
-    )
+    first, second = (evaluate(request.getfixturevalue(which), ["popularity", "svd"], cache=tmp_path) for _ in range(2))
     assert not any(run.cached for run in first.runs) and all(run.cached for run in second.runs)
     pd.testing.assert_frame_equal(first.summary(), second.summary(), check_exact=True)
 
@@ -411,9 +409,7 @@ def test_a_damaged_entry_is_redone(split, tmp_path, damage):
 def test_validation_s_choice_does_not_depend_on_the_experiment_s_seeds(split, tmp_path):
     pytest.importorskip("torch")
     neural = TINY | {"preset": "standard"}
-    alone, among = (
-        rv.evaluate(split, ["sasrec"], seeds=seeds, neural=neural, cache=tmp_path) for seeds in ([3], [1, 3])
-    )
+    alone, among = (evaluate(split, ["sasrec"], seeds=seeds, neural=neural, cache=tmp_path) for seeds in ([3], [1, 3]))
     assert "validation chose" in alone.runs[0].choice and alone.runs[0].choice == among.runs[1].choice
     assert among.runs[1].cached
 

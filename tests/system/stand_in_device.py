@@ -90,7 +90,11 @@ def main():
             print("refuses")
         for task, name in (each.split(":") for each in sys.argv[1:]):
             options = {"epochs": 1, "width": 8, "preset": "small"} | ({"content": True} if task == "ranking" else {})
-            (run,) = rv.evaluate(splits[task], [{"model": name, **options}], seeds=[0], progress=False).runs
+            (run,) = (
+                rv.Experiment(None, splits[task], [{"model": name, **options}], seeds=[0], progress=False)
+                .run(strict=True)
+                .runs
+            )
             print(name, run.provenance["device"], flush=True)
 
 

@@ -163,7 +163,9 @@ def test_a_comment_a_misspelling_a_path_an_error_and_the_link(lab):
     lab.succeeds("# Parameters\nk = 3", "# Parameters\nk = 3", lab.cells[2])
     assert rv.verify(lab.study / "reports/ciao")
     assert "<Dataset Ciao" in lab.succeeds('rv.load("ciao", "data/ciao")')
-    lab.succeeds('rv.evaluate(split, ["markov"], cache="data/other")', 'report.save("reports/other")')
+    lab.succeeds(
+        'rv.Experiment(None, split, ["markov"], cache="data/other").run(strict=True)', 'report.save("reports/other")'
+    )
     assert (lab.study / "data/other").is_dir() and not list((lab.study / "notebooks").iterdir())
     lab.run('rv.NextItem(ties="flie")')
     assert lab.error == "InputError: ties cannot be 'flie'. Did you mean 'file'? The choices are: shuffle, file, group."
@@ -212,7 +214,7 @@ def test_a_helper_that_is_edited_in_a_live_kernel(lab):
     setup = f"{EVERY_MODEL_IS_SLOW}import importlib, helper, receval_nb as rv\n{model}"
     setup += "split = rv.NextItem().split(rv.load('ciao', 'data/ciao'))"
     ask = (
-        "results = rv.evaluate(split, [Trending()], cache='data/cache')\n"
+        "results = rv.Experiment(None, split, [Trending()], cache='data/cache').run(strict=True)\n"
         "print('answer', results.runs[0].cached, results.summary()['value'][0], results.runs[0].provenance['code'])"
     )
 

@@ -12,6 +12,7 @@ from dataclasses import fields, is_dataclass
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import evaluate
 
 import receval_nb as rv
 from receval_nb.datasets import catalog
@@ -33,7 +34,8 @@ for step in itertools.count():
 
         sys.addaudithook(watch)
         data = rv.load("amazon_books", "books", cache=f"cache{step}")
-        rv.evaluate(rv.NextItem().split(data), ["popularity", "markov"], cache=f"cache{step}", progress=False)
+        experiment = rv.Experiment(data, rv.NextItem(), ["popularity", "markov"], cache=f"cache{step}", progress=False)
+        experiment.run(strict=True)
         os._exit(0)
     if (status := os.waitstatus_to_exitcode(os.wait()[1])) != -signal.SIGKILL:
         sys.exit(status)
@@ -44,7 +46,7 @@ import receval_nb as rv
 warnings.simplefilter("error", UserWarning)
 data = rv.load("amazon_books", "books", cache="cache")
 input()
-print(rv.evaluate(rv.NextItem().split(data), ["random"], seeds=range(20), cache="cache").per_user().to_json())
+print(rv.Experiment(data, rv.NextItem(), ["random"], seeds=range(20), cache="cache").run().per_user().to_json())
 """
 
 
@@ -78,17 +80,17 @@ def test_a_kill_at_any_write_to_the_cache_costs_only_that_entry(books, tmp_path)
     subprocess.run([sys.executable, "-c", KILLED_AT_EVERY_STEP], cwd=tmp_path, check=True, timeout=600)
     data, kept = rv.load("amazon_books", books), []
     split = rv.NextItem().split(data)
-    expected = rv.evaluate(split, ["popularity", "markov"]).per_user()
+    expected = evaluate(split, ["popularity", "markov"]).per_user()
     for step in range(len(list(tmp_path.glob("cache*")))):
         assert equal(rv.load("amazon_books", books, cache=tmp_path / f"cache{step}"), data)
-        results = rv.evaluate(split, ["popularity", "markov"], cache=tmp_path / f"cache{step}")
+        results = evaluate(split, ["popularity", "markov"], cache=tmp_path / f"cache{step}")
         assert results.per_user().equals(expected)
         kept.append(sum(run.cached for run in results.runs))
     assert len(kept) > 10 and kept[-5:] == [0, 0, 1, 1, 2]
 
 
 def test_a_report_that_is_cut_short_leaves_the_earlier_one_aside_and_saves_again(split, tmp_path):
-    report = rv.Report(rv.evaluate(split, ["popularity", "markov"]))
+    report = rv.Report(evaluate(split, ["popularity", "markov"]))
     report.save(tmp_path)
     whole = json.loads((tmp_path / "results.json").read_text())
     with full_disk(5000), pytest.raises(OSError):
@@ -102,7 +104,7 @@ def test_a_report_that_is_cut_short_leaves_the_earlier_one_aside_and_saves_again
 def test_a_full_disk_costs_only_the_cache(books, tmp_path):
     def study():
         data = rv.load("amazon_books", books, cache=tmp_path / "cache")
-        return rv.evaluate(rv.NextItem().split(data), ["markov"], cache=tmp_path / "cache", progress=False)
+        return evaluate(rv.NextItem().split(data), ["markov"], cache=tmp_path / "cache", progress=False)
 
     with full_disk(500), pytest.warns(rv.DataWarning, match="could not be cached") as said:
         first = study()
@@ -119,9 +121,9 @@ def test_two_batches_share_one_cache(books, tmp_path):
         print(file=batch.stdin, flush=True)
     printed = [batch.communicate()[0].strip() for batch in batches]
     split = rv.NextItem().split(rv.load("amazon_books", books))
-    third = rv.evaluate(split, ["random"], seeds=range(20), cache=tmp_path / "cache")
+    third = evaluate(split, ["random"], seeds=range(20), cache=tmp_path / "cache")
     assert all(run.cached for run in third.runs) and not list(tmp_path.rglob("*.part"))
-    assert printed == [rv.evaluate(split, ["random"], seeds=range(20)).per_user().to_json()] * 2
+    assert printed == [evaluate(split, ["random"], seeds=range(20)).per_user().to_json()] * 2
     assert third.per_user().to_json() == printed[0]
 
 

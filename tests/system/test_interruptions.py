@@ -9,6 +9,7 @@ import time
 
 import psutil
 import pytest
+from helpers import evaluate
 
 import receval_nb as rv
 
@@ -103,18 +104,18 @@ def test_a_disk_that_fills_during_a_checkpoint_costs_only_the_store(split, small
     (disk, leave), options = small_disk, {"seeds": [0], "neural": TINY}
     leave(80_000)  # room for one checkpoint, but not for the next beside it
     with pytest.warns(rv.DataWarning, match="checkpoint of sasrec, seed 0 could not be cached.*No space left"):
-        cramped = rv.evaluate(split, ["sasrec"], cache=disk, **options)
+        cramped = evaluate(split, ["sasrec"], cache=disk, **options)
     assert not list(disk.rglob("*.part"))
     leave(3_000_000)
-    for results in (cramped, rv.evaluate(split, ["sasrec"], cache=disk, **options)):
-        assert results.per_user().equals(rv.evaluate(split, ["sasrec"], **options).per_user())
+    for results in (cramped, evaluate(split, ["sasrec"], cache=disk, **options)):
+        assert results.per_user().equals(evaluate(split, ["sasrec"], **options).per_user())
 
 
 @pytest.mark.parametrize("free", [0, 300_000])
 def test_a_disk_that_fills_during_save_leaves_the_last_report_whole(split, small_disk, free):
     disk, leave = small_disk
-    rv.Report(rv.evaluate(split, ["popularity"])).save(disk / "out")
-    report = rv.Report(rv.evaluate(split, ["popularity", "markov"]), split)
+    rv.Report(evaluate(split, ["popularity"])).save(disk / "out")
+    report = rv.Report(evaluate(split, ["popularity", "markov"]), split)
     leave(free)
     with pytest.raises(OSError, match="No space left"):
         report.save(disk / "out")

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from helpers import value
+from helpers import evaluate, value
 
 import receval_nb as rv
 from receval_nb.experiment.choosing import validation_as_test
@@ -48,7 +48,7 @@ def test_our_scores_equal_recbole_s_own_for_the_same_trained_model(movielens, tm
     # RecBole is never given the test answers, so the two are compared on the validation queries.
     split = validation_as_test(rv.NextItem.like("recbole").split(movielens))
     model = rv.RecBole("STAMP", python=HOME / "bin/python", epochs=1, embedding_size=16, MAX_ITEM_LIST_LENGTH=5)
-    results = rv.evaluate(split, [model], seeds=[0], cache=tmp_path)
+    results = evaluate(split, [model], seeds=[0], cache=tmp_path)
     theirs = json.loads(re.search(r"best validation scores: (.*)", next(tmp_path.glob("logs/*")).read_text())[1])
     assert theirs["recall@10"] > 0.02
     assert [value(results, name) for name in theirs] == pytest.approx(list(theirs.values()), abs=1e-7)
@@ -56,6 +56,6 @@ def test_our_scores_equal_recbole_s_own_for_the_same_trained_model(movielens, tm
 
 def test_a_general_model_is_refitted_beats_chance_and_keeps_its_given_name(movielens):
     model = {"recbole": "BPR", "python": HOME / "bin/python", "epochs": 2, "learning_rate": 0.01, "name": "Quick"}
-    results = rv.evaluate(rv.NextItem(refit=True).split(movielens), ["random", model], seeds=[0])
+    results = evaluate(rv.NextItem(refit=True).split(movielens), ["random", model], seeds=[0])
     assert value(results, "recall@10", "Quick") > 4 * value(results, "recall@10", "random")
     assert name_of(results, "Quick") == "Quick (RecBole)"

@@ -11,7 +11,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from click.testing import CliRunner
-from helpers import command
+from helpers import command, evaluate
 from threadpoolctl import threadpool_info
 
 import receval_nb as rv
@@ -55,22 +55,22 @@ def mortal(folder):
 def test_the_numbers_equal_the_serial_ones(split, where, request):
     pytest.importorskip("torch")
     models, executor = ["markov", "random", "sasrec"], 2 if where == "processes" else request.getfixturevalue(where)
-    same(*(rv.evaluate(split, models, seeds=[0, 1], neural=SMALL, executor=each) for each in (None, executor)))
+    same(*(evaluate(split, models, seeds=[0, 1], neural=SMALL, executor=each) for each in (None, executor)))
 
 
 def test_a_cluster_redoes_the_run_of_a_killed_worker(split, cluster, tmp_path):
-    results = rv.evaluate(split, mortal(tmp_path), executor=cluster, cache=tmp_path / "cache")
+    results = evaluate(split, mortal(tmp_path), executor=cluster, cache=tmp_path / "cache")
     assert not list((tmp_path / "lives").iterdir()) and len(list(tmp_path.glob("cache/store/runs/*"))) == 5
-    same(results, rv.evaluate(split, ["random"]))
+    same(results, evaluate(split, ["random"]))
 
 
 def test_a_killed_local_worker_loses_no_finished_run(split, tmp_path):
     models, cache = mortal(tmp_path), tmp_path / "cache"
     with pytest.raises(rv.InputError, match="A worker died"):
-        rv.evaluate(split, models, executor=2, cache=cache)
-    kept, results = len(list(cache.glob("store/runs/*"))), rv.evaluate(split, models, cache=cache)
+        evaluate(split, models, executor=2, cache=cache)
+    kept, results = len(list(cache.glob("store/runs/*"))), evaluate(split, models, cache=cache)
     assert sum(run.cached for run in results.runs) == kept >= 1
-    same(results, rv.evaluate(split, ["random"]))
+    same(results, evaluate(split, ["random"]))
 
 
 def test_a_worker_that_grows_is_replaced_without_an_alarm(split, recwarn):
@@ -80,8 +80,8 @@ def test_a_worker_that_grows_is_replaced_without_an_alarm(split, recwarn):
             time.sleep(1.1)  # loky looks at the memory once a second
             super().fit(train, seed=seed, validate=validate)
 
-    results = rv.evaluate(split, {"random": Growing()}, seeds=range(7), executor=2)
-    same(results, rv.evaluate(split, ["random"], seeds=range(7)))
+    results = evaluate(split, {"random": Growing()}, seeds=range(7), executor=2)
+    same(results, evaluate(split, ["random"], seeds=range(7)))
     assert not [warning for warning in recwarn if "memory leak" in str(warning.message)]
 
 
@@ -91,7 +91,7 @@ def test_one_failed_run_lets_the_others_reach_the_cache(split, tmp_path):
             super().fit(train, seed=1 // seed, validate=validate)
 
     with pytest.raises(ZeroDivisionError):
-        rv.evaluate(split, [Fussy()], executor=2, cache=tmp_path)
+        evaluate(split, [Fussy()], executor=2, cache=tmp_path)
     assert len(list(tmp_path.glob("store/runs/*"))) == 4
 
 
@@ -109,14 +109,14 @@ def test_the_command_line_spreads_a_notebook_s_runs(flag, world, split, tmp_path
     done = command("receval", "run", "next_item", *options, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     stored = json.loads((tmp_path / "out/results.json").read_text())["summary"]
-    assert [row["value"] for row in stored] == rv.evaluate(split, ["markov"]).summary()["value"].tolist()
+    assert [row["value"] for row in stored] == evaluate(split, ["markov"]).summary()["value"].tolist()
 
 
 def test_unfit_executors_are_refused(split):
     with ThreadPoolExecutor() as threads:
         for executor, cause in [(threads, "Use processes"), (0, "executor"), (2.5, "executor")]:
             with pytest.raises(rv.InputError, match=cause):
-                rv.evaluate(split, ["markov"], executor=executor)
+                evaluate(split, ["markov"], executor=executor)
     for options, cause in [("--jobs 2 --scheduler a:1", "Give one"), ("--scheduler 8786", "not a scheduler's")]:
         assert cause in CliRunner().invoke(main, ["run", "ciao", *options.split()]).output
 
@@ -124,4 +124,4 @@ def test_unfit_executors_are_refused(split):
 def test_a_worker_with_other_code_is_refused(split, cluster, monkeypatch):
     monkeypatch.setattr(workers, "kit_hash", lambda *parts: "newer")
     with pytest.raises(rv.InputError, match="another version"):
-        rv.evaluate(split, ["markov"], executor=cluster)
+        evaluate(split, ["markov"], executor=cluster)

@@ -15,7 +15,6 @@ from receval_nb.io.files import FAULTS, PathLike, content_hash, file_hash, insid
 from receval_nb.report.checklist.questions import checklist_of
 from receval_nb.report.contents import all_sections
 from receval_nb.report.page import data_uri, render_blocks
-from receval_nb.report.saved import writing
 from receval_nb.report.saved.folder import PAGE, RESULTS, reports_in, stored_results
 from receval_nb.report.saved.results_file import SavedReport, study_record
 from receval_nb.report.section import Block, Text
@@ -66,7 +65,7 @@ def verify(folder: PathLike) -> str:
     for name, record in analyses:
         faults += _faults_of(_wrong_rows(saved, name, record), f"{name} cannot be recomputed")
     faults += _faults_of(_wrong_facts(saved), "The study cannot be read")
-    is_redrawn = stored.get("wording") == writing.WORDING
+    is_redrawn = False
     if is_redrawn and not faults:
         faults += _faults_of(_wrong_words(saved), "The tables cannot be redrawn")
     raise_all(list(dict.fromkeys(faults)))

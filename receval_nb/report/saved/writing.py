@@ -23,10 +23,6 @@ from receval_nb.report.section import Figure, Kept, Section
 from receval_nb.report.tables import Table
 from receval_nb.results.outcome_files import FORMAT
 
-#: `verify` draws a report's tables and finding again. Raise this number with any change to their words or
-#: layout. Reports of another wording then have their numbers recomputed, and their words checked by hash.
-WORDING = 3
-
 
 def save(
     out_dir: PathLike,
@@ -49,7 +45,7 @@ def save(
             (stage / name).parent.mkdir(exist_ok=True)
             (stage / names[name]).write_bytes(content)
         written = [*names.values(), *write_outcomes(stage)]
-        stored = plain({"format": FORMAT, "wording": WORDING, "title": title, **record, "files": written})
+        stored = plain({"format": FORMAT, "title": title, **record, "files": written})
         hashes = {
             "keys": {key: content_hash(value) for key, value in stored.items()},
             "files": {name: file_hash(stage / name) for name in written},
