@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from receval_nb.common.cautions import COUNTED, Caution
-from receval_nb.common.words import count, listing, several
+from receval_nb.common.words import count, listing, several, share
 from receval_nb.metrics.click_metrics import are_probabilities
 from receval_nb.results.outcomes import Outcomes
-from receval_nb.results.run import Clicks, Failure
+from receval_nb.results.run import Clicks, Failure, Ranks, Run
 from receval_nb.stats.intervals import ENOUGH_SEEDS
 
 ENOUGH_USERS = 30
@@ -38,14 +38,23 @@ def failed(failures: Sequence[Failure], shown: Sequence[str]) -> list[str]:
     return said
 
 
+def of_run(run: Run) -> list[Caution]:
+    """Return the cautions that a run was stored with, and the count of its missing predictions."""
+    found = list(map(Caution.of, run.warnings))
+    if isinstance(run.outcome, Ranks) and (missing := run.outcome.unanswered) is not None and missing.any():
+        fact = f"{share(int(missing.sum()), len(missing), 'query')} have no prediction, and count as misses."
+        found.insert(0, Caution(fact, question="data"))
+    return found
+
+
 def warnings(results: Outcomes, named: Callable[[str], str] = str) -> list[Caution]:
     """Return the cautions on the data, on each model's runs, and on the size of the study."""
     study = results.study
     found = list(map(Caution.of, study.origin.warnings))
     own: dict[Caution, dict[str, None]] = {}
     for run in results.runs:
-        for warning in run.warnings:
-            own.setdefault(Caution.of(warning), {})[named(run.model)] = None
+        for warning in of_run(run):
+            own.setdefault(warning, {})[named(run.model)] = None
     found += [caution.about(several(models, "model")) for caution, models in own.items()]
     for caution, text in _SEEDS.items():
         if models := [named(model) for model in results.models if results.caution(model) == caution]:

@@ -161,10 +161,10 @@ def run_bytes(run: Run) -> bytes:
     }
     columns = {name: pa.LargeListArray.from_arrays([0, a.size], a.ravel()) for name, a in arrays.items()}
     table = pa.table(columns, metadata={"receval": json.dumps(about)})
-    # Most bytes of a rank or a rounded score are zero, and compress well once they lie together.
-    numbers = [f"{name}.list.element" for name, array in arrays.items() if array.dtype != bool]
+    # Queries are numbered in order. All else is plain, which every reader of Parquet knows.
+    encodings = {"query.list.element": "DELTA_BINARY_PACKED"} if "query" in arrays else None
     stream = io.BytesIO()
-    pq.write_table(table, stream, compression="zstd", use_dictionary=False, use_byte_stream_split=numbers)
+    pq.write_table(table, stream, compression="zstd", use_dictionary=False, column_encoding=encodings)
     return stream.getvalue()
 
 

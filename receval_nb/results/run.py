@@ -42,6 +42,8 @@ class Ranks(_Outcome):
     depth: int | None = None
     #: Each target's grade, if NDCG is to use them.
     gains: Array | None = None
+    #: Which queries got no prediction at all, if any did.
+    unanswered: Array | None = None
 
     def __post_init__(self) -> None:
         freeze(self)
@@ -59,7 +61,8 @@ class Ranks(_Outcome):
         query = (np.cumsum(queries) - 1)[self.query[kept]]
         gains = None if self.gains is None else self.gains[kept]
         by_query = self.candidates[queries], self.top_items[queries]
-        return Ranks(query, self.above[kept], self.tied[kept], *by_query, self.depth, gains)
+        unanswered = None if self.unanswered is None else self.unanswered[queries]
+        return Ranks(query, self.above[kept], self.tied[kept], *by_query, self.depth, gains, unanswered)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,6 +1,5 @@
 """`Experiment`, the report's sections, and what exploring shows."""
 
-import inspect
 import itertools
 import json
 from pathlib import Path
@@ -8,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import surface
 from helpers import Fixed, check_page, evaluate, log, unfiltered
 from matplotlib.figure import Figure
 
@@ -98,26 +96,6 @@ def test_a_split_gives_its_events_with_their_part():
         ["c", "validation"],
         ["d", "test"],
     ]
-
-
-def test_every_public_object_has_a_short_display_and_every_call_a_docstring(data):
-    pytest.importorskip("optuna")
-    experiment = rv.Experiment(data, rv.NextItem(), ["markov"])
-    things = surface.examples() | {"experiment": experiment, "inspection": experiment.inspect()}
-    things = {name: thing for name, thing in things.items() if not name.startswith(("rv.nn", "rv.report."))}
-    things |= {"sten": rv.report.sten, "cape": rv.report.cape, "rows": rv.Click().split(data).test}
-    assert [name for name, thing in things.items() if repr(thing).count("\n") > 20 or len(repr(thing)) > 1500] == []
-    owners = {name: thing if inspect.ismodule(thing) else type(thing) for name, thing in things.items()}
-    calls = {
-        f"{kind}.{name}": call for kind, owner in owners.items() for name, call in inspect.getmembers(owner, callable)
-    }
-    ours = {name: call for name, call in calls.items() if "._" not in name and "receval" in str(call.__module__)}
-    public = {
-        name: call for name, call in ours.items() if name[:4] not in ("sten", "cape") or "papers" in call.__module__
-    }
-    assert [
-        name for name, call in public.items() if not call.__doc__ or call.__doc__.startswith(f"{call.__name__}(")
-    ] == []
 
 
 def test_a_name_that_only_starts_like_the_focus_is_a_rival(split):

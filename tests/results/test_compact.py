@@ -1,8 +1,10 @@
 """Compact outcomes are small, and give nearly the same numbers."""
 
+import io
 from dataclasses import replace
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from helpers import evaluate
 
@@ -29,3 +31,11 @@ def test_a_compact_click_run_takes_about_two_bytes_for_each_row(click_split):
     run = replace(evaluate(click_split, ["logistic"]).runs[0], outcome=Clicks(scores > 0.5, scores).compact())
     assert len(run_bytes(run)) < 2.5 * len(scores)
     assert np.array_equal(read_run(run_bytes(run), "logistic").outcome.scores, run.outcome.scores)
+
+
+def test_run_files_use_only_encodings_that_duckdb_and_fastparquet_read(split, click_split):
+    for each in (split, click_split):
+        (run,) = evaluate(each, ["popularity"]).runs
+        group = pq.read_metadata(io.BytesIO(run_bytes(run))).row_group(0)
+        used = {name for number in range(group.num_columns) for name in group.column(number).encodings}
+        assert used <= {"PLAIN", "RLE", "DELTA_BINARY_PACKED"}
