@@ -10,6 +10,7 @@ from receval_nb.common.errors import InputError, raise_all, require_choice, sugg
 from receval_nb.io.sources import File
 from receval_nb.io.text import decode
 from receval_nb.notebook import parameter_types
+from receval_nb.notebook.typed_values import Unquoted, anchored, parse_yaml, typed
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Entry:
     @property
     def ids(self) -> bool:
         """Whether its folder may hold users' and items' ids."""
-        return {**parameter_types.declared(self.notebook), **self.parameters}.get("ids") is not False
+        return {**parameter_types.declared(self.notebook), **self.parameters}.get("ids") is True
 
 
 @dataclass(frozen=True)
@@ -46,15 +47,17 @@ class Kernel:
 
 def plan(target: str, given: Mapping[str, Any], out: Path | None) -> Plan:
     """`target` is a notebook's name or path, or a batch file. `given` holds values from the command line."""
-    given = dict(given)
+    given = {name: Unquoted(value) if isinstance(value, str) else value for name, value in given.items()}
     here = Path.cwd()
     if "out_dir" in given and out is not None:
         raise InputError("Give the output folder once: either --out or -p out_dir.")
-    folder = Path(out or given.pop("out_dir", None) or Path("reports", Path(target).stem)).expanduser().absolute()
+    chosen = out or given.pop("out_dir", None)
+    folder = Path(str(chosen)).expanduser().absolute() if chosen else None
     if Path(target).suffix.lower() in (".yml", ".yaml"):
-        return _batch(Path(target).expanduser().absolute(), given, folder)
+        return _batch(Path(target).expanduser().absolute(), given, folder or here / "reports" / Path(target).stem)
     notebook = _find(target, here)
-    return Plan([_entry(notebook.stem, notebook, [(given, here)], folder)], folder)
+    entry = _entry(notebook.stem, notebook, [(given, here)], folder)
+    return Plan([entry], entry.folder)
 
 
 def _find(name: str, base: Path) -> Path:
@@ -71,13 +74,15 @@ def _find(name: str, base: Path) -> Path:
     return next((ours for ours in shipped.values() if ours.samefile(path)), path)
 
 
-def _entry(name: str, notebook: Path, layers: list[tuple[Mapping[str, Any], Path]], folder: Path) -> Entry:
+def _entry(name: str, notebook: Path, layers: list[tuple[Mapping[str, Any], Path]], folder: Path | None) -> Entry:
     """Later layers win. Each has the folder that its relative paths start from."""
     defaults = parameter_types.accepted(notebook)
     values = dict[str, Any]()
     for given, base in layers:
-        values |= parameter_types.anchored(parameter_types.typed(given, defaults), base)
-    parameter_types.require_output_apart({**values, "out_dir": str(folder)})
+        values |= anchored(typed(given, defaults), base)
+    folder = folder or parameter_types.default_folder(name, defaults | values).absolute()
+    if folder.resolve() in (Path(each).resolve() for each in values.get("reports", []) if isinstance(each, str)):
+        raise InputError(f"{folder} holds the reports that are compared. Choose another output folder.")
     return Entry(name, notebook, values | ({"out_dir": str(folder)} if "out_dir" in defaults else {}), folder)
 
 
@@ -85,7 +90,7 @@ def _batch(path: Path, given: Mapping[str, Any], folder: Path) -> Plan:
     if not path.is_file():
         raise InputError(f"{path} does not exist. Check the path.")
     file = File(path)
-    content = parameter_types.parse_yaml(decode(file, file.read(), None).content, str(path))
+    content = parse_yaml(decode(file, file.read(), None).content, str(path))
     batch = _mapping(
         {"runs": content} if isinstance(content, list) else content, str(path), ("title", "parameters", "runs")
     )
@@ -139,6 +144,8 @@ def _batch(path: Path, given: Mapping[str, Any], folder: Path) -> Plan:
 
 
 def _mapping(value: Any, what: str, keys: tuple[str, ...] = ()) -> dict[str, Any]:
+    if isinstance(value, Unquoted) and value in ("null", "~"):
+        return {}
     if not isinstance(value, dict):
         raise InputError(f"{what} must hold `key: value` pairs, not {value!r:.60}.")
     for key in value if keys else ():

@@ -16,6 +16,7 @@ import papermill
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import CellTimeoutError, DeadKernelError
+from nbconvert.filters import strip_ansi
 
 from receval_nb.common.errors import FailedRunsError, InputError
 from receval_nb.experiment.workers import EXECUTOR_VARIABLE
@@ -23,12 +24,14 @@ from receval_nb.io.files import write_text
 from receval_nb.notebook.batch_plan import Entry, Kernel, Plan
 from receval_nb.notebook.notebook_parameters import NOTEBOOK_VARIABLE
 from receval_nb.notebook.render import render_notebook, require_finished
+from receval_nb.notebook.reproduce_command import public
 from receval_nb.report.across.paper import across
-from receval_nb.report.anonymise import scrub
+from receval_nb.report.anonymise import scrub, scrub_notebook
 from receval_nb.report.page import render_entries, render_page
 from receval_nb.report.saved import folder
 from receval_nb.report.section import Section
 
+_UNFINISHED = "The run was stopped, or is still going on."
 _WITHHELD = "The reason was shown in the terminal. It is left out here, since it may quote ids."
 
 
@@ -49,37 +52,52 @@ def run_plan(plan: Plan, chosen: Sequence[Entry], *, kernel: Kernel, say: Callab
     for entry in chosen:
         if (same := entry.folder / entry.notebook.name).exists() and same.samefile(entry.notebook):
             raise InputError(f"The executed notebook would overwrite {entry.notebook}. Choose another --out folder.")
+    if plan.title is not None and (index := plan.folder / folder.INDEX).exists() and not folder.is_page(index):
+        raise InputError(f"{index} is yours, and the batch's page needs the name. Move it, or choose another folder.")
     statuses = []
     with ExitStack() as locks:
         for entry in chosen:
             locks.enter_context(folder.locked(entry.folder, patience=0))
-        for entry in chosen:  # now, so that a batch that is killed leaves no old results among its new ones
-            _forget_failure(entry.folder)
-            folder.set_aside(entry.folder, ids=entry.ids)
+            folder.require_room_for_report(entry.folder, folder.ERROR, entry.notebook.name, _failed_name(entry))
+        for entry in chosen:  # now, so that no earlier report can pass for this run's if the batch is killed
+            folder.forget_failure(entry.folder)
+            _note_failure(entry, _UNFINISHED)
         _write_index(plan)
         for entry in chosen:
             say(f"Running {entry.name}")
             if failure := _run_entry(entry, kernel, index=plan.title is not None):
-                say(f"{entry.name} failed: {failure}")
-                with suppress(OSError):  # such as a full disk, which has just been said
-                    write_text(
-                        entry.folder / folder.free_name(entry.folder, "error.txt"),
-                        f"{folder.FAILED}{failure if entry.ids else _WITHHELD}\n",
-                    )
+                say(f"{entry.name} failed: {failure}{_where_the_report_is(entry)}")
+                _note_failure(entry, scrub(failure) if entry.ids else _WITHHELD)
             statuses.append(Status(entry.name, "failed") if failure else _status(entry))
             _write_index(plan, compared=entry is chosen[-1])
     return statuses
 
 
+def _note_failure(entry: Entry, reason: str) -> None:
+    with suppress(OSError):  # such as a full disk, which the run itself reports
+        write_text(entry.folder / folder.ERROR, f"{folder.FAILED}{reason}\n")
+
+
+def _has_saved(entry: Entry) -> bool:
+    """Whether this run has saved a report, which removes the note that it has not finished."""
+    return bool(folder.stored_results(entry.folder)) and folder.failure_in(entry.folder) is None
+
+
+def _where_the_report_is(entry: Entry) -> str:
+    if _has_saved(entry):
+        return f"\nThe report that it had saved is kept in {entry.folder}."
+    return f"\nThe report in {entry.folder} is an earlier run's." if folder.stored_results(entry.folder) else ""
+
+
 def _status(entry: Entry) -> Status:
+    if (failure := folder.failure_in(entry.folder)) is not None:
+        return Status(entry.name, "failed", failure)
     if stored := folder.stored_results(entry.folder):
         state = "incomplete" if stored.get("failures") else "finished"
         warnings, checklist = stored.get("own_warnings", stored["warnings"]), stored.get("checklist", ())
         return Status(
             entry.name, state, stored["finding"], stored["dataset"]["simulated"], tuple(warnings), tuple(checklist)
         )
-    for path in folder.error_files(entry.folder):
-        return Status(entry.name, "failed", scrub(path.read_text(encoding="utf-8").removeprefix(folder.FAILED)))
     return Status(entry.name, "finished" if folder.is_page(entry.folder / folder.PAGE) else "not run")
 
 
@@ -88,7 +106,9 @@ def _write_index(plan: Plan, *, compared: bool = False) -> None:
     if plan.title is None:
         return
     statuses = [_status(entry) for entry in plan.entries]
-    reports = [entry.folder for entry in plan.entries if "summary" in folder.stored_results(entry.folder)]
+    reports = [
+        each.folder for each in plan.entries if _has_saved(each) and "summary" in folder.stored_results(each.folder)
+    ]
     parts = [render_entries(statuses)]
     if compared and len(reports) > 1:
         try:
@@ -97,54 +117,59 @@ def _write_index(plan: Plan, *, compared: bool = False) -> None:
             parts.append(Section("main", "No main table", [scrub(str(error))], shown=1).rendered)
     kinds = {status.simulated for status in statuses if status.state in ("finished", "incomplete")}
     simulated = "some" if len(kinds) > 1 else True in kinds
-    folder.write_page(plan.folder / folder.INDEX, render_page(plan.title, parts, simulated=simulated))
-
-
-def _forget_failure(place: Path) -> None:
-    notebooks = [path for path in folder.executed_notebooks(place) if ".failed." in path.name]
-    errors = folder.error_files(place)
-    if notebooks and not errors:  # release 1 did not mark the file
-        errors = [place / "error.txt"]
-    for path in [*errors, *notebooks]:
-        path.unlink(missing_ok=True)
+    write_text(plan.folder / folder.INDEX, render_page(plan.title, parts, simulated=simulated))
 
 
 def _run_entry(entry: Entry, kernel: Kernel, *, index: bool) -> str:
-    """The reason for failure, or nothing. papermill's own record cannot be trusted after a kill."""
+    """Return the reason for failure, or nothing. papermill's own record cannot be trusted after a kill."""
     with tempfile.TemporaryDirectory() as aside:
-        running = Path(aside, folder.RUNNING)
+        running = Path(aside, "running.ipynb")
         try:
             _execute(entry, running, kernel)
             executed = nbformat.read(running, as_version=4)
             require_finished(executed)
-            if "out_dir" in entry.parameters and not folder.stored_results(entry.folder):
-                raise InputError(f"The notebook wrote no {folder.RESULTS}. End it with report.save(out_dir).")
-            ids = folder.stored_results(entry.folder).get("ids", entry.ids)
-            _keep_notebook(running, entry.folder, entry.notebook.name, outputs=ids)
-            folder.write_page(entry.folder / folder.PAGE, render_notebook(executed, entry.name, index=index))
+            if not _has_saved(entry):
+                if "out_dir" in entry.parameters:
+                    raise InputError(f"The notebook wrote no {folder.RESULTS}. End it with report.save(out_dir).")
+                folder.set_aside(entry.folder)
+            folder.write_page(entry.folder, render_notebook(executed, entry.name, index=index))
+            _keep_notebook(running, entry, entry.notebook.name)
+            folder.forget_failure(entry.folder)
+            folder.tidy_previous(entry.folder)
         except Exception as error:  # whatever went wrong, the other entries still run
-            folder.discard(entry.folder)
-            name = f"{entry.notebook.stem}.failed.ipynb"
             with suppress(OSError, ValueError):
-                _keep_notebook(running, entry.folder, name, outputs=entry.ids)
-            return _reason(error, name, kernel)
+                _keep_notebook(running, entry, _failed_name(entry))
+            return _reason(error, kernel)
     return ""
 
 
-def _keep_notebook(running: Path, place: Path, name: str, *, outputs: bool) -> None:
+def _failed_name(entry: Entry) -> str:
+    return f"{entry.notebook.stem}.failed.ipynb"
+
+
+def _keep_notebook(running: Path, entry: Entry, name: str) -> None:
+    """Keep the executed notebook without paths; and without its outputs, unless the folder may hold ids."""
     notebook = nbformat.read(running, as_version=4)
-    for cell in notebook.cells:
-        if not outputs and "outputs" in cell:  # any of them may show ids
+    ids = folder.stored_results(entry.folder).get("ids", False) if _has_saved(entry) else entry.ids
+    del notebook.metadata["papermill"]
+    for number, cell in enumerate(notebook.cells):
+        tags = cell.metadata.get("tags", [])
+        cell.update(id=f"cell-{number}", metadata={"tags": tags})  # without times, two runs leave the same file
+        if "injected-parameters" in tags:
+            cell.source = "\n".join(["# Parameters", *(f"{k} = {v!r}" for k, v in public(entry.parameters).items())])
+        if not ids and "outputs" in cell:
             cell.outputs = []
+    notebook = nbformat.from_dict(scrub_notebook(notebook) | {"nbformat_minor": max(notebook.nbformat_minor, 5)})
     notebook.metadata["receval_cells"] = folder.cells_hash(notebook)
-    write_text(place / folder.free_name(place, name), nbformat.writes(notebook))
+    write_text(entry.folder / name, nbformat.writes(notebook))
 
 
-def _reason(error: Exception, notebook: str, kernel: Kernel) -> str:
+def _reason(error: Exception, kernel: Kernel) -> str:
     if isinstance(error, papermill.PapermillExecutionError):
         if error.ename == InputError.__name__:
             return error.evalue
-        return f"{error.ename}: {error.evalue} (cell {error.exec_count} of {notebook})"
+        frames = strip_ansi("\n".join(error.traceback[1:-1]))
+        return f"{error.ename}: {error.evalue} (in code cell {error.exec_count})\n{frames}"
     if isinstance(error, DeadKernelError):
         return (
             "The kernel died, most often from running out of memory. "

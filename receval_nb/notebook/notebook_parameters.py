@@ -1,137 +1,199 @@
-"""`Parameters`: what a notebook was given, as it stands now."""
+"""`Parameters`: a notebook's parameters, as they are whenever a cell asks for them."""
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping, MutableMapping
-from dataclasses import fields
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
+
+from IPython import get_ipython
 
 from receval_nb.common.errors import DataWarning, InputError, closest, require_choice
 from receval_nb.common.words import count, listing
 from receval_nb.datasets.catalog import load
 from receval_nb.datasets.dataset import Dataset
 from receval_nb.datasets.logs import read_log
-from receval_nb.io.files import study_folder
 from receval_nb.models.lookup import is_by_name
-from receval_nb.notebook import cells, parameter_types
+from receval_nb.notebook import parameter_types
 from receval_nb.notebook.new_study import EXAMPLE_LOG
-from receval_nb.notebook.reproduce_command import command_for, command_line, ran_as_written
+from receval_nb.notebook.parameter_types import assignments, code_cells
+from receval_nb.notebook.reproduce_command import command_line
+from receval_nb.notebook.typed_values import typed
 from receval_nb.protocols.click import Click
 from receval_nb.protocols.next_item import NextItem
+from receval_nb.report.saved import folder
 
-#: The batch runner sets this to the path of the notebook that it runs.
+#: `receval run` sets this to the path of the notebook that it runs.
 NOTEBOOK_VARIABLE = "RECEVAL_NOTEBOOK"
-#: The variables in which JupyterLab, VS Code and papermill name the notebook's file.
-_OWN_PATH = ("__session__", "__vsc_ipynb_file__", "PAPERMILL_INPUT_PATH")
+
+_assignments = lru_cache(maxsize=10_000)(assignments)
 
 
+@dataclass(frozen=True, repr=False)
 class Parameters:
-    """A notebook's parameters. They are variables of the notebook, and are read afresh by each call."""
+    """A notebook's parameters, which `rv.start` returns. `given["cache"]` is one of them, shown or not.
 
-    def __init__(self, name: str, namespace: MutableMapping[str, Any]) -> None:
-        self.name = name
-        self._namespace = namespace
-        self._shipped = parameter_types.shipped_notebooks().get(name)
-        self._usual = parameter_types.declared(self._shipped) if self._shipped else {}
-        self._known = parameter_types.accepted(self._shipped) if self._shipped else parameter_types.OPTIONAL
-        #: The defaults in the notebook's own parameters cell.
-        self._own: dict[str, Any] = {}
-        self._names = {name for name in self._known if name in namespace}
-        self._typed_in: list[str] = []
-        #: The parameters that were read through this object since it was last emptied.
-        self.consulted: set[str] = set()
+    It holds no value of its own: each call reads the notebook's variables as they are then.
+    """
+
+    name: str
+    _namespace: Mapping[str, Any]
 
     def __repr__(self) -> str:
-        return (
-            self.command
-            or "No command gives these numbers. For one, save the notebook, restart the kernel and run all."
-        )
+        return self.command or f"<The parameters of {self.name}>"
+
+    def __getitem__(self, name: str) -> Any:
+        return self.values[name]
 
     @property
-    def values(self) -> Mapping[str, Any]:
-        return self._values(self._defaults)
+    def values(self) -> dict[str, Any]:
+        """Every parameter that the notebook takes, by name."""
+        return self.defaults | self._set
 
     @property
-    def changed(self) -> Mapping[str, Any]:
-        """Those that differ from the kit's defaults."""
-        return parameter_types.differing(self.values, parameter_types.anchored(self._own | self._known, study_folder()))
+    def defaults(self) -> dict[str, Any]:
+        """The default of every parameter that the notebook takes, by name."""
+        running = os.environ.get(NOTEBOOK_VARIABLE)
+        return (parameter_types.accepted(Path(running)) if running else {}) | self._cells[0] | self._known
 
     @property
     def command(self) -> str:
-        """The command that gives this notebook's numbers; or nothing, if the cells that ran are no file's."""
-        history = self._namespace.get("In")
-        if not history:
-            return command_line(
-                self.name if self._shipped else Path(f"{self.name}.ipynb"), self.changed, study_folder()
+        """The command that gives this notebook's numbers, if `receval run` or papermill is running it; or ""."""
+        history = self._namespace.get("In", [])
+        if not history or _is_interactive():
+            return ""
+        notebook = os.environ.get(NOTEBOOK_VARIABLE) or self._namespace.get("PAPERMILL_INPUT_PATH")
+        if not notebook and (shipped := parameter_types.shipped_notebooks().get(self.name)):
+            ran = [source.strip() for source in history[1:] if not _is_injected(source)]
+            notebook = shipped if ran == [source.strip() for source in code_cells(shipped)[: len(ran)]] else None
+        return command_line(Path(notebook), {name: self[name] for name in self.injected}) if notebook else ""
+
+    @property
+    def injected(self) -> list[str]:
+        """The names that `receval run` or papermill has set."""
+        return [] if _is_interactive() else [name for name in self._cells[1] if not name.startswith("PAPERMILL_")]
+
+    @property
+    def out_dir(self) -> Path:
+        """The report's folder. If the parameter is empty, it is named after the notebook and the data."""
+        values = self.values
+        return Path(values.get("out_dir") or parameter_types.default_folder(self.name, values)).expanduser()
+
+    @property
+    def experiment_options(self) -> dict[str, Any]:
+        """The options for `rv.Experiment`. A clash with your files in `out_dir` is refused here, before training."""
+        self._warn_of_misspellings()
+        if self.out_dir.exists():
+            with folder.locked(self.out_dir):
+                folder.require_room_for_report(self.out_dir)
+        values = self.values
+        options = self._chosen(parameter_types.EXPERIMENT) | {name: values[name] for name in ("seeds", "cache")}
+        return options | {"neural": {"preset": values["preset"]} | values["neural"]}
+
+    @property
+    def scoring_options(self) -> dict[str, Any]:
+        """The options for `rv.score`."""
+        self._warn_of_misspellings()
+        return self._chosen(parameter_types.SCORING)
+
+    @property
+    def report_options(self) -> dict[str, Any]:
+        """The options for `experiment.report` or `rv.Report`."""
+        return self._chosen(["baseline", "margin", "source", "title"]) | {"command": self.command}
+
+    def data(self) -> Dataset:
+        """Read the log at `events`; or, if `dataset` is set, that published dataset.
+
+        Returns
+        -------
+        Dataset
+            What `rv.read_log` or `rv.load` gives.
+        """
+        chosen, values = self._chosen(parameter_types.READING), self.values
+        options = {name.removesuffix("_column").removesuffix("_file"): value for name, value in chosen.items()}
+        events, simulated = values["events"], values["simulated"]
+        if values["dataset"]:
+            if unused := [name for name, value in chosen.items() if not _is_same(value, parameter_types.READING[name])]:
+                raise InputError(f"{listing(unused)} cannot apply to the dataset {values['dataset']}. Leave it unset.")
+            if events and Path(str(events)).match(EXAMPLE_LOG):  # the default of a new study's notebook
+                events = None
+            return load(values["dataset"], events or None, simulated=simulated, cache=values.get("cache"))
+        if _is_blank(events):
+            raise InputError(
+                "Set the parameter events to your log, for example: -p events events.csv. "
+                "To try the kit on real ratings first, set dataset to movielens_demo."
             )
-        if running := os.environ.get(NOTEBOOK_VARIABLE):
-            return command_for(Path(running), self.values, history, study_folder())
-        opened = [self._namespace.get(name) for name in _OWN_PATH]
-        files = [Path(each).absolute() for each in (self._shipped, *opened) if each and Path(each).is_file()]
-        names = {*self._defaults, *self._typed_in}
-        fitting = (file for file in files if ran_as_written(file, history, names))
-        return next(filter(None, (command_for(file, self.values, history, study_folder()) for file in fitting)), "")
+        return read_log(events, name=values["name"] or None, simulated=simulated, **options)
 
     def protocol(self, kind: type[NextItem | Click] | str, **stated: Any) -> NextItem | Click:
-        """`rv.NextItem` or `rv.Click`, or a task's name, with the `stated` options and any that are parameters."""
+        """Make the protocol from the parameters that are its options.
+
+        Parameters
+        ----------
+        kind : type or str
+            `rv.NextItem` or `rv.Click`; or the task, "ranking" or "click".
+        **stated
+            Further options. One that contradicts a parameter that you have changed is refused.
+
+        Returns
+        -------
+        NextItem or Click
+            With the parameter `like`, that named protocol with only the options that you have changed.
+        """
         if isinstance(kind, str):
             require_choice("task", kind, ("ranking", "click"))
             kind = Click if kind == "click" else NextItem
         own = [field.name for field in fields(kind)]
         for option in stated:
             require_choice(f"An option of {kind.__name__}", option, own)
-        values = self._consult([field.name for each in (NextItem, Click) for field in fields(each)])
-        changed = parameter_types.differing(values, parameter_types.OPTIONAL | (self._usual or self._own))
-        if unused := [name for name in changed if name not in own]:
-            raise InputError(f"{listing(unused)} cannot apply under the {kind.__name__} protocol. Leave it unset.")
-        asked = [name for name in stated if name in changed or name in self._typed_in]
-        if clashing := [name for name in asked if stated[name] != values[name]]:
-            raise InputError(f"{listing(clashing)} is set among the parameters, and otherwise in this call. Keep one.")
-        options = {name: value for name, value in values.items() if name in own} | stated
-        if not (like := self._consult(["like"]).get("like")):
-            return kind(**options)
-        if kind is not NextItem:
-            raise InputError("like names a next-item protocol, and cannot apply to clicks. Leave it unset.")
-        is_chosen = {*changed, *self._typed_in, *(name for name in stated if stated[name] != values.get(name))}
-        return NextItem.like(like, **{name: value for name, value in options.items() if name in is_chosen})
-
-    def data(self) -> Dataset:
-        """The log at `events`, through `rv.read_log`; or, if `dataset` is a name, through `rv.load`."""
-        read = self._consult([*parameter_types.READING, "friends", "categories"])
-        options = {
-            name.removesuffix("_column").removesuffix("_file"): value
-            for name, value in read.items()
-            if not _is_blank(value)
+        options = self._among(["like", *(field.name for each in (NextItem, Click) for field in fields(each))])
+        shown, injected = self._shown, self.injected
+        changed = {
+            name: value
+            for name, value in options.items()
+            if name in injected or name not in shown or not _is_same(value, shown[name])
         }
-        values = self._consult(["events", "dataset", "name", "simulated", "cache"])
-        events, simulated = values.get("events"), values.get("simulated", False)
-        if values.get("dataset"):
-            if unused := [name for name, value in options.items() if not isinstance(value, str) or value != "auto"]:
-                raise InputError(f"{listing(unused)} cannot apply to the dataset {values['dataset']}. Leave it unset.")
-            if events and Path(str(events)).match(EXAMPLE_LOG):  # the default of a new study's notebook
-                events = None
-            return load(values["dataset"], events or None, simulated=simulated, cache=values.get("cache"))
-        if events is None or _is_blank(events):
-            raise InputError(
-                "Set the parameter events to your log, for example: -p events events.csv. "
-                "To try the kit on real ratings first, set dataset to movielens_demo."
-            )
-        return read_log(events, name=values.get("name") or None, simulated=simulated, **options)
+        like, defaults = options.get("like"), self.defaults
+        taken = [*own, "like"] if kind is NextItem else own
+        if unused := [name for name in changed if name not in taken and not _is_same(changed[name], defaults[name])]:
+            raise InputError(f"{listing(unused)} cannot apply under the {kind.__name__} protocol. Leave it unset.")
+        if clashing := [name for name in stated if name in changed and stated[name] != changed[name]]:
+            raise InputError(f"{listing(clashing)} is set among the parameters, and otherwise in this call. Keep one.")
+        options = {name: value for name, value in (changed if like else options).items() if name in own} | stated
+        return NextItem.like(like, **options) if like else kind(**options)
 
     def models(self, *own: Any) -> list[Any]:
-        """The parameter `models` as a list, however it was written, followed by your `own`."""
-        models = self._consult(["models"]).get("models", [])
+        """List the models to run.
+
+        Parameters
+        ----------
+        *own
+            Your own models.
+
+        Returns
+        -------
+        list
+            The parameter `models`, however it was written, followed by your own.
+        """
+        models = self.values.get("models", [])
         if is_by_name(models):
             specs = {name: entry if isinstance(entry, Mapping) else {"model": entry} for name, entry in models.items()}
             models = [{**spec, "name": name} for name, spec in specs.items()]
         return [*(models if isinstance(models, list) else [models]), *own]
 
     def predictions(self) -> dict[str, list[Any]]:
-        """The `predictions` of the chosen `models`, and of each the files at the positions in `seeds`."""
-        values = self._consult(["truth", "predictions", "models", "seeds"])
+        """List the files to score.
+
+        Returns
+        -------
+        dict
+            For each of the chosen `models`, its files in `predictions` at the positions in `seeds`.
+        """
+        values = self.values
         given, seeds = values["predictions"], values["seeds"]
-        if not values["truth"] or not isinstance(given, dict) or not given:
+        if _is_blank(values["truth"]) or not isinstance(given, dict) or not given:
             raise InputError(
                 'Set truth and predictions, for example: -p truth truth.csv -p predictions "{mine: run.csv}".'
             )
@@ -147,9 +209,14 @@ class Parameters:
         return chosen
 
     def reports(self) -> list[Any] | dict[str, Any]:
-        """The folders in `reports`, each under its name in `names` if that is set."""
-        values = self._consult(["reports", "names"])
-        folders, names = values["reports"], [str(name) for name in values["names"]]
+        """List the reports to compare.
+
+        Returns
+        -------
+        list or dict
+            The folders in `reports`, each under its name in `names` if that is set.
+        """
+        folders, names = self["reports"], self["names"]
         if names and (len(names) != len(folders) or len(set(names)) < len(names)):
             raise InputError(
                 f"There are {count(len(folders), 'report')} and the names {listing(names)}. Give each report one name "
@@ -157,49 +224,74 @@ class Parameters:
             )
         return dict(zip(names, folders, strict=True)) if names else folders
 
-    def is_parameter(self, name: str) -> bool:
-        """Whether this variable is set, and counts as a parameter."""
-        return name in self._namespace and (name in self._names or name in self._usual)
+    @property
+    def _cells(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """What the parameters cell set when it last ran, and what papermill's cell after it set.
 
-    def take_in(self, source: str, *, main: bool = False, settle: bool = True) -> None:
-        """Note the parameters that a cell has set. The `main` cell, which has `out_dir`, may declare new ones.
-
-        With `settle`, its values get their types, and its paths are made absolute.
+        IPython keeps the source of each cell that ran in `In`. The parameters cell is the first to set `out_dir`, or
+        else anything; and it has run again where a cell sets most of the same names.
         """
-        assigned = cells.assignments(source)
-        if not (main := main or ("out_dir" in assigned and cells.only_sets_values(source))):
-            if not (assigned := {name: value for name, value in cells.literals(source).items() if name in self._known}):
-                return
-        elif len(assigned) > len(self._own) / 2:
-            self._names -= set(self._own) - set(self._usual)  # a line that was deleted no longer counts
-            self._own = assigned
-        self._names |= set(assigned)
-        for name in cells.literals(source) if main or cells.is_all_literals(source) else ():
-            if name not in self._known and (meant := closest(name, self._known, 0.75)):
-                said = f"{name} is no parameter of the kit's, and changes nothing there. Did you mean {meant!r}?"
-                warnings.warn(said, DataWarning, stacklevel=1)
-        if main and settle:
-            self._namespace.update(self._values(assigned))
-
-    def take_typed(self, typed_in: Mapping[str, Any]) -> None:
-        """Note the parameters that papermill has set. Their paths start from the working folder."""
-        own = {name: value for name, value in typed_in.items() if not name.startswith("PAPERMILL_")}
-        self._namespace.update(parameter_types.anchored(parameter_types.typed(own, self._defaults), Path.cwd()))
-        self._names |= set(own)
-        self._typed_in = list(typed_in)
+        history = [*self._namespace.get("In", []), "", ""]
+        cells = [_assignments(source) for source in history]
+        first = [number for number, names in enumerate(cells) if names]
+        place = next((number for number in first if "out_dir" in cells[number]), first[0] if first else 0)
+        for number in range(place + 1, len(cells)):
+            is_papermill_s = number == place + 1 and _is_injected(history[number])
+            if 2 * len(cells[number].keys() & cells[place].keys()) > len(cells[place]) and not is_papermill_s:
+                place = number
+        return cells[place], cells[place + 1] if _is_injected(history[place + 1]) else {}
 
     @property
-    def _defaults(self) -> dict[str, Any]:
-        return self._known | self._own | self._usual
+    def _shown(self) -> dict[str, Any]:
+        shipped = parameter_types.shipped_notebooks().get(self.name)
+        return parameter_types.declared(shipped) if shipped else {}
 
-    def _values(self, names: Iterable[str]) -> dict[str, Any]:
-        given = {name: self._namespace[name] for name in names if self.is_parameter(name)}
-        return parameter_types.anchored(parameter_types.typed(given, self._defaults), study_folder())
+    @property
+    def _known(self) -> dict[str, Any]:
+        shipped = parameter_types.shipped_notebooks().get(self.name)
+        return parameter_types.accepted(shipped) if shipped else parameter_types.OPTIONAL
 
-    def _consult(self, names: Iterable[str]) -> dict[str, Any]:
-        self.consulted |= set(names)
-        return self._values(names)
+    @property
+    def _set(self) -> dict[str, Any]:
+        """Other variables do not count, so that a loop over `seed` or a line that was deleted changes no protocol."""
+        own, injected = self._cells
+        known = self._known
+        names = [*self._shown, *own, *injected] if "In" in self._namespace else self._namespace
+        found = {name: self._namespace[name] for name in names if name in self._namespace}
+        return found | typed({name: value for name, value in found.items() if name in known}, known, in_cell=True)
+
+    def _among(self, names: Iterable[str]) -> dict[str, Any]:
+        values, known = self._set, self._known
+        for name in dict.fromkeys(names):
+            is_elsewhere = name not in values and name in self._namespace
+            if is_elsewhere and name in known and not _is_same(self._namespace[name], known[name]):
+                said = f"The variable {name} is not set in the parameters cell, so it is not used as a parameter."
+                warnings.warn(said, DataWarning, stacklevel=1)
+        return {name: values[name] for name in names if name in values}
+
+    def _chosen(self, names: Iterable[str]) -> dict[str, Any]:
+        return {name: value for name, value in self._among(names).items() if not _is_blank(value)}
+
+    def _warn_of_misspellings(self) -> None:
+        known = self._known
+        for name in self._cells[0]:
+            if name not in known and (meant := closest(name, known, 0.75)):
+                said = f"{name} is no parameter of the kit's, and changes nothing there. Did you mean {meant!r}?"
+                warnings.warn(said, DataWarning, stacklevel=1)
+
+
+def _is_interactive() -> bool:
+    """JupyterLab accepts keyboard input for its kernel, and papermill does not."""
+    return bool(getattr(getattr(get_ipython(), "kernel", None), "_allow_stdin", False))
+
+
+def _is_injected(source: str) -> bool:
+    return source.startswith("# Parameters\n")
 
 
 def _is_blank(value: Any) -> bool:
-    return value is None or (isinstance(value, str | list) and not value)
+    return value is None or (isinstance(value, str | list | dict) and not value)
+
+
+def _is_same(value: Any, default: Any) -> bool:
+    return type(value) is type(default) and value == default

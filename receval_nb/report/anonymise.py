@@ -4,6 +4,7 @@ import getpass
 import re
 import socket
 from pathlib import Path
+from typing import Any
 
 _WORD = r"""(?:[^\s/\\"'<>]|(?<=\w)'(?=\w))"""
 # A folder's name may have a few words. The last is no number, so that "/a/b has 3/4" keeps its fraction.
@@ -11,6 +12,8 @@ _FOLDER = rf"{_WORD}+(?: (?!\d+/\d){_WORD}+){{0,4}}[/\\]"
 _ABSOLUTE = re.compile(rf"""(?<![\w/:.~<\-)\]])(?:/|[A-Za-z]:\\)(?:{_FOLDER})+([^\s/\\"'<>]*)""")
 # Accounts that identify nobody, and are ordinary words besides.
 _COMMON = {"root", "user", "admin", "jovyan", "runner", "ubuntu", "localhost", "test", "data", "main"}
+# Where a slash starts no path.
+_ENCODED = re.compile(r"(base64,[\w+/=]+|<style.*?</style>)", re.DOTALL)
 
 
 def scrub(text: str) -> str:
@@ -22,6 +25,17 @@ def scrub(text: str) -> str:
     for name in _private_names():
         text = re.sub(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", "anonymous", text, flags=re.IGNORECASE)
     return text
+
+
+def scrub_notebook(part: Any) -> Any:
+    """Return a notebook, or a part of its JSON, with all text scrubbed but its pictures and styles."""
+    if isinstance(part, dict):
+        return {key: entry if key.startswith("image/") else scrub_notebook(entry) for key, entry in part.items()}
+    if isinstance(part, list):
+        return [scrub_notebook(entry) for entry in part]
+    if isinstance(part, str):
+        return "".join(piece if place % 2 else scrub(piece) for place, piece in enumerate(_ENCODED.split(part)))
+    return part
 
 
 def _private_names() -> list[str]:

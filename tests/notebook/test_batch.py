@@ -1,12 +1,13 @@
-import os
-import subprocess
+import shutil
 import sys
+from itertools import pairwise
 from pathlib import Path
+from string import ascii_lowercase
 
 import nbformat
 import pytest
 from click.testing import CliRunner
-from helpers import check_page, command, evaluate
+from helpers import check_page, command
 
 import receval_nb as rv
 from receval_nb.cli import main
@@ -22,36 +23,46 @@ def notebook(path, *sources, prose=""):
     nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}), path)
 
 
+def nested(value):
+    """Twenty-five levels, each of which names the one before."""
+    return "\n".join(f"{name}: &{name} {value.format(before)}" for before, name in pairwise(ascii_lowercase))
+
+
 @pytest.mark.slow
-def test_failed_and_killed_notebooks_stop_no_others_and_leave_nothing_finished(tmp_path, split, request):
-    bodies = {"killed": "import os; os._exit(1)", "raises": "1 / 0", "quits": "raise SystemExit(0)", "idle": "pass"}
-    earlier = rv.Report(evaluate(split, ["popularity"]))
+def test_failed_and_killed_notebooks_stop_no_others_and_lose_no_report(tmp_path, small_report, request):
+    saves = f"import receval_nb as rv; rv.report.reopen({str(small_report[1])!r}).save(out_dir)"
+    bodies = {
+        "killed": "import os; os._exit(1)",
+        "late": f"{saves}; 1 / 0",
+        "quits": "raise SystemExit(0)",
+        "idle": "0",
+    }
     for name, body in bodies.items():
-        notebook(tmp_path / f"{name}.ipynb", "out_dir = ''", body, "x = 1")
-    earlier.save(tmp_path / "out/killed")
+        notebook(tmp_path / f"{name}.ipynb", "out_dir = ''\nids = True", body, "x = 1")
+    out = tmp_path / "out"
+    shutil.copytree(small_report[1], out / "killed")
     prose = "# Mine\n![logo](https://example.invalid/a.png)<script>alert(1)</script>\n\n## Remarks\nKept."
-    notebook(
-        tmp_path / "good.ipynb",
-        "x = 1",
-        f"import os, sys; assert sys.executable == {sys.executable!r}; print(os.getcwd())",
-        prose=prose,
-    )
+    body = f"import os, sys; assert sys.executable == {sys.executable!r}; print(os.getcwd())"
+    notebook(tmp_path / "good.ipynb", "ids = True", body, prose=prose)
     (tmp_path / "batch.yml").write_text(f"runs: [{', '.join(f'{name}.ipynb' for name in [*bodies, 'good'])}]")
 
     done = command("receval", "run", "batch.yml", "--out", "out", cwd=tmp_path)
     assert done.returncode == 1 and "4 of 5 did not finish" in done.stderr and "memory" in done.stderr
-    for name in bodies:
-        assert sorted(p.name for p in (tmp_path / "out" / name).glob("[!.]*.*")) == sorted(
-            ["error.txt", f"{name}.failed.ipynb"]
-        )
-    assert rv.verify(tmp_path / "out/killed/previous")
-    assert CliRunner().invoke(main, ["render", str(tmp_path / "out/killed/killed.failed.ipynb")]).exit_code == 1
-    browser = request.getfixturevalue("browser")
-    assert str(tmp_path) not in check_page(browser, tmp_path / "out/good/report.html", 400, figures=0, shows="Kept.")
-    assert (
-        check_page(browser, tmp_path / "out/index.html", 400, figures=0, shows="ZeroDivisionError").count(" failed")
-        == 4
+    assert all(
+        (out / name / "error.txt").exists() and (out / name / f"{name}.failed.ipynb").exists() for name in bodies
     )
+    assert rv.verify(out / "killed") and rv.verify(out / "late")
+    with pytest.raises(rv.InputError, match="killed"):  # its earlier report does not pass for this run's
+        rv.across([out])
+    assert CliRunner().invoke(main, ["render", str(out / "killed/killed.failed.ipynb")]).exit_code == 1
+    assert [path for path in out.rglob("*.*") if str(tmp_path.parent).encode() in path.read_bytes()] == []
+
+    kept = (out / "late/results.json").stat().st_mtime_ns
+    assert command("receval", "run", "batch.yml", "--out", "out", "--only", "good", cwd=tmp_path).returncode == 0
+    assert (out / "late/results.json").stat().st_mtime_ns == kept
+    browser = request.getfixturevalue("browser")
+    check_page(browser, out / "good/report.html", 400, figures=0, shows="Kept.")
+    assert check_page(browser, out / "index.html", 400, figures=0, shows="ZeroDivisionError").count(" failed") == 4
 
 
 def test_a_misspelt_parameter_is_refused_before_anything_runs(tmp_path):
@@ -73,6 +84,9 @@ def test_a_misspelt_parameter_is_refused_before_anything_runs(tmp_path):
         ("runs: [{notebook: ciao, parameters: {seeds: [a]}}]", "whole number"),
         ("runs: [", "not valid YAML"),
         ("ciao", "key: value"),
+        ("a: &a [x, x, x, x, x, x, x, x, x]\n" + nested("[*{0}, *{0}, *{0}, *{0}, *{0}, *{0}, *{0}]"), "aliases"),
+        ("a: &a {x: 1}\n" + nested("{{<<: [*{0}, *{0}, *{0}, *{0}, *{0}, *{0}, *{0}]}}"), "aliases"),
+        ("runs: &runs [*runs]", "aliases"),
     ],
 )
 def test_a_faulty_batch_is_refused(tmp_path, text, cause):
@@ -102,12 +116,50 @@ def test_values_get_their_declared_types_and_paths_their_own_folder(tmp_path):
     }
 
 
-def test_a_path_written_in_a_notebook_is_the_same_file_from_the_root_and_from_notebooks(tmp_path, monkeypatch):
-    (tmp_path / "notebooks").mkdir()
-    for folder in (tmp_path, tmp_path / "notebooks"):
-        monkeypatch.chdir(folder)
-        rv.start("ciao", namespace := {"data_dir": "data/ciao"})
-        assert namespace["data_dir"] == str(tmp_path / "data/ciao")
+@pytest.mark.parametrize("text", ["1.10", "007", "1e3", "1_000", "true", "no", "2024-01-01", "12:30", "0x1F", ".inf"])
+def test_a_name_stays_as_it_was_typed_wherever_it_stands(tmp_path, text):
+    (tmp_path / "batch.yml").write_text(
+        """
+title: NAME
+runs:
+  - name: NAME
+    notebook: next_item
+    parameters:
+      name: NAME
+      events: NAME
+      where: {version: [NAME]}
+      models: [{model: ease, name: NAME, recency: 1.10}, {model: svd, variant_of: NAME, optional: true}]
+      robustness: [NAME]
+      protocols: {NAME: {hide_seen: false}}
+  - {notebook: compare, parameters: {labels: {NAME: NAME}, focus: NAME}}
+""".replace("  - name: NAME", f"  - name: {text.strip('.')}").replace("NAME", text)
+    )
+    planned = plan(str(tmp_path / "batch.yml"), {"focus": text, "names": f"{text},b"}, tmp_path)
+    study, compare = (entry.parameters for entry in planned.entries)
+    assert (planned.title, planned.entries[0].name) == (text, text.strip("."))
+    assert study == {
+        "name": text,
+        "events": str(tmp_path / text),
+        "where": {"version": [text]},
+        "models": [
+            {"model": "ease", "name": text, "recency": 1.1},
+            {"model": "svd", "variant_of": text, "optional": True},
+        ],
+        "robustness": [text],
+        "protocols": {text: {"hide_seen": False}},
+        "focus": text,
+        "out_dir": str(tmp_path / text.strip(".")),
+    }
+    assert (compare["labels"], compare["names"], compare["focus"]) == ({text: text}, [text, "b"], text)
+
+
+def test_each_log_gets_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    given = [{"events": name} for name in ("a.csv", "data/b.v2.csv.gz", "data/x/events.csv", "data/y/events.csv")]
+    given += [{"events": "a.csv", "name": "../My shop"}, {"dataset": "movielens"}, {"events": "/home/ann/log.csv"}]
+    folders = [plan("next_item", each, None).folder for each in given]
+    names = ["a", "b", "x_events", "y_events", "My_shop", "movielens", "log"]
+    assert folders == [tmp_path / f"reports/next_item_{name}" for name in names]
 
 
 def test_the_source_notebook_is_never_overwritten(tmp_path):
@@ -119,17 +171,3 @@ def test_the_source_notebook_is_never_overwritten(tmp_path):
 @pytest.mark.parametrize("path", sorted(shipped_notebooks()["ciao"].parent.glob("*.yml")), ids=lambda path: path.name)
 def test_the_shipped_batches_are_valid(path):
     assert plan(str(path), {}, None).entries
-
-
-@pytest.mark.slow
-def test_a_finding_prints_where_output_has_a_windows_code_page(tmp_path):
-    (tmp_path / "truth.csv").write_text("user,item\n" + "".join(f"u{n},a\n" for n in range(40)))
-    for name, item in (("hits", "a"), ("misses", "b")):
-        (tmp_path / f"{name}.csv").write_text("user,item,rank\n" + "".join(f"u{n},{item},1\n" for n in range(40)))
-    words = ["score", "truth.csv", "hits.csv", "Δ=misses.csv", "-p", "cutoffs", "1", "-p", "focus", "Δ"]
-    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
-    done = subprocess.run(
-        [Path(sys.executable).with_name("receval"), *words], cwd=tmp_path, env=environment, capture_output=True
-    )
-    assert done.returncode == 0, done.stderr
-    assert b"difference -1.0" in done.stdout

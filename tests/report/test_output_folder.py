@@ -1,130 +1,110 @@
-"""An output folder never costs a user a file, or their last good report."""
+"""An output folder never costs a user a file or a report."""
 
 import json
 import shutil
-import subprocess
-import sys
+from itertools import count
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
-from helpers import command, evaluate
 
 import receval_nb as rv
 from receval_nb.cli import main
-from receval_nb.report.saved import folder
+from receval_nb.report.saved import folder, writing
 
-FORMAT_1 = Path(__file__).parents[1] / "released/formats/1"
-BROKEN = """
-from receval_nb.models.counting import Random
-
-class Broken(Random):
-    def fit(self, train, *, seed, validate):
-        {}["emb"]
-"""
-QUICK = ["-p", "events", "log.csv", "-p", "seeds", "0"]
+FORMATS = Path(__file__).parents[1] / "released/formats"
 
 
-@pytest.fixture
-def study(world, tmp_path):
-    world.events.to_csv(tmp_path / "log.csv", index=False)
-    (tmp_path / "mine.py").write_text(BROKEN)
-    return tmp_path
+def save(place, text, *, ids=False, **more):
+    """A report of three files, which takes no time to draw."""
+    record = {"dataset": {"simulated": False}, "provenance": {}, "ids": ids, **more}
+    writing.save(place, text, [], record, {"tables/data.tex": text, f"tables/{text}.csv": text}, lambda _: [])
 
 
-def run(study, models, *more):
-    return command("receval", "run", "next_item", *QUICK, "-p", "models", models, "--out", "paper", *more, cwd=study)
+def contents(place):
+    return {path.relative_to(place).as_posix(): path.read_bytes() for path in place.rglob("[!.]*") if path.is_file()}
 
 
-def files(place):
-    return {path.relative_to(place).as_posix() for path in place.rglob("[!.]*") if path.is_file()}
+def titles(place):
+    return {
+        path.parent.relative_to(place).as_posix(): json.loads(path.read_text())["title"]
+        for path in place.rglob("results.json")
+    }
 
 
-@pytest.mark.slow
-def test_a_user_s_files_stay_and_a_failed_rerun_leaves_the_last_good_report(study):
-    theirs = ["tables/data.tex", "methods/references.bib", "next_item.ipynb", "error.txt", "previous/report.html"]
-    paper = study / "paper"
+def put(path, text="mine"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+
+
+def test_every_earlier_report_is_kept_but_a_repeat_and_a_user_s_files_stay(tmp_path):
+    theirs = ["notes.txt", "tables/notes.csv", "error.txt", "previous/2/report.html"]
     for name in theirs:
-        (paper / name).parent.mkdir(exist_ok=True, parents=True)
-        (paper / name).write_text("mine")
-    done = run(study, "popularity")
-    assert done.returncode == 0 and "ours are methods/references.receval.bib and tables/data.receval.tex" in done.stderr
-    good = files(paper) - set(theirs)
-    assert rv.verify(paper) and "next_item.receval.ipynb" in good
-
-    for _ in range(2):
-        assert run(study, "popularity", "-p", "friends", "tpyo.csv").returncode == 1
-        kept = {f"previous1/{name}" for name in good}
-        assert files(paper) == {*theirs, *kept, "error.receval.txt", "next_item.failed.ipynb"}
-
-    done = run(study, "mine:Broken,popularity,markov")
-    said = "Broken, seed 0, failed: KeyError: 'emb'. It is left out of every score and verdict."
-    assert done.returncode == 1 and said in done.stdout and "Markov beats Popularity" in done.stdout
-    page = (paper / "report.html").read_text()
-    assert page.index("Broken, seed 0, failed") < page.index("Markov beats") and "Exception" not in page
-    assert rv.verify(paper) and not (paper / "error.receval.txt").exists()
-
-    assert run(study, "markov").returncode == 0  # the incomplete report does not take the last good one's place
-    assert rv.verify(paper / "previous1") and rv.Results.load(paper / "previous1").models == ["popularity"]
-    assert all((paper / name).read_text() == "mine" for name in theirs)
+        put(tmp_path / name)
+    save(tmp_path, "a")
+    first = {name: content for name, content in contents(tmp_path).items() if name not in theirs}
+    save(tmp_path, "b", failures=[{"model": "broken"}])
+    for text in "cca":
+        save(tmp_path, text)
+    assert titles(tmp_path) == {"previous/3": "a", "previous/4": "b", "previous/5": "c", ".": "a"}
+    assert contents(tmp_path / "previous/3") == first and not (tmp_path / "tables/c.csv").exists()
+    assert all((tmp_path / name).read_text() == "mine" for name in theirs)
 
 
-@pytest.mark.slow
-def test_plain_papermill_fails_too_once_the_report_is_written(study):
-    notebook = Path(__file__).parents[2] / "notebooks/next_item.ipynb"
-    done = command("papermill", notebook, "ran.ipynb", *QUICK, "-p", "models", "mine:Broken,markov", cwd=study)
-    assert done.returncode == 1 and rv.verify(study / "reports/next_item")
-    assert command("receval", "render", "ran.ipynb", cwd=study).returncode == 0
+@pytest.mark.parametrize("name", ["results.json", "report.html", "tables/data.tex", "tables", "previous"])
+def test_a_clash_with_a_user_s_file_is_refused(tmp_path, name):
+    put(tmp_path / name)
+    with pytest.raises(rv.InputError, match=name):
+        save(tmp_path, "a")
+    assert contents(tmp_path) == {name: b"mine"}
 
 
-def test_a_file_of_ours_that_was_edited_is_the_user_s(split, tmp_path):
-    out = shutil.copytree(FORMAT_1 / "ranking", tmp_path / "out")
-    (out / "tables/scores_at_10.tex").write_text("polished")
-    with pytest.warns(rv.DataWarning, match="scores_at_10.receval.tex"):
-        rv.Report(evaluate(split, ["markov"])).save(out)
-    assert (out / "tables/scores_at_10.tex").read_text() == "polished" and rv.verify(out)
-    assert rv.Results.load(out / "previous").models == rv.Results.load(FORMAT_1 / "ranking").models
+def test_a_file_of_ours_that_was_edited_is_the_user_s(tmp_path):
+    save(tmp_path, "a")
+    put(tmp_path / "tables/data.tex", "polished")
+    before = contents(tmp_path)
+    with pytest.raises(rv.InputError, match="data.tex"):
+        save(tmp_path, "b")
+    assert contents(tmp_path) == before
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("moves", [1, 9, 45, 80])
-def test_a_save_that_is_killed_between_two_moves_is_mended_by_the_next(small_report, tmp_path, moves):
-    report, saved = small_report
-    shutil.copytree(saved, tmp_path, dirs_exist_ok=True)
-    whole = files(tmp_path)
-    assert 45 < len(whole) + 5 < 80 < 2 * len(whole)  # so the kills fall among the old files and among the new
-    script = (
-        "import itertools, os, shutil, sys, receval_nb as rv; from pathlib import Path\n"
-        "from receval_nb.report.saved import folder; count, move = itertools.count(), shutil.move\n"
-        f"shutil.copytree(out := Path({str(tmp_path)!r}), copy := out.with_name(out.name + 'copy'))\n"
-        f"shutil.move = lambda *paths: os._exit(9) if next(count) == {moves} else move(*paths)\n"
-        "with folder.staged(out, ids=True) as stage: shutil.copytree(copy, stage, dirs_exist_ok=True)"
-    )
-    assert subprocess.run([sys.executable, "-c", script]).returncode == 9 and not (tmp_path / "results.json").exists()
-    report.save(tmp_path)
-    assert files(tmp_path) == whole | {f"previous/{name}" for name in whole}
-    assert rv.verify(tmp_path) and rv.verify(tmp_path / "previous")
+def test_a_clash_on_any_name_of_a_usual_report_is_refused_before_training(small_report, tmp_path):
+    for number, name in enumerate([*folder.stored_results(small_report[1])["files"], "next_item.ipynb", "error.txt"]):
+        put(tmp_path / str(number) / name)
+        result = CliRunner().invoke(main, ["run", "next_item", "--out", tmp_path / str(number)])
+        assert result.exit_code == 1 and name in result.output and "Running" not in result.output
+    with pytest.raises(rv.InputError, match="report.html"):
+        assert rv.start("next_item", {"out_dir": tmp_path / "0"}).experiment_options
+    put(tmp_path / "free/figures/mine.png")
+    folder.require_room_for_report(tmp_path / "free")
 
 
-def test_a_second_run_on_one_folder_is_refused_and_touches_nothing(study, split):
-    rv.Report(evaluate(split, ["markov"])).save(study / "paper")
-    with folder.locked(study / "paper"):
-        done = run(study, "popularity")
-    assert done.returncode == 1 and "Another run is writing to" in done.stderr and rv.verify(study / "paper")
+def test_a_save_that_is_stopped_at_any_move_is_finished_by_the_next(tmp_path, monkeypatch):
+    move = shutil.move
+    for allowed in range(8):  # four files go out, and four come in
+        save(place := tmp_path / str(allowed), "a")
+        moves = count()
+        with monkeypatch.context() as patched, pytest.raises(ZeroDivisionError):
+            patched.setattr(shutil, "move", lambda *paths, a=allowed, m=moves: 1 / 0 if next(m) == a else move(*paths))
+            save(place, "b")
+        save(place, "c")
+        assert titles(place) == {"previous/1": "a", "previous/2": "b", ".": "c"} and len(contents(place)) == 12
 
 
-@pytest.mark.slow
-def test_only_runs_one_entry_and_keeps_the_others(study):
-    runs = "[{notebook: next_item, name: a}, {notebook: next_item, name: b}, {notebook: click, name: c}]"
-    batch = f"parameters: {{events: log.csv, models: markov}}\nruns: {runs}"
-    (study / "study.yml").write_text(batch)
-    out = study / "reports/study"
-    assert command("receval", "run", "study.yml", "--only", "a", cwd=study).returncode == 0
-    first = (out / "a/results.json").stat()
-    assert (
-        command("receval", "run", "study.yml", "--only", "b", "-p", "models", "popularity", cwd=study).returncode == 0
-    )
-    index = (out / "index.html").read_text()
-    assert (out / "a/results.json").stat().st_mtime_ns == first.st_mtime_ns and index.count("not run") == 1
-    assert all(json.loads((out / name / "results.json").read_text())["finding"] in index for name in "ab")
-    assert "--only cannot be 'd'" in CliRunner().invoke(main, ["run", str(study / "study.yml"), "--only", "d"]).output
+def test_an_earlier_report_with_ids_leaves_a_folder_that_is_fit_to_be_sent(tmp_path):
+    save(out := tmp_path / "out", "a", ids=True)
+    save(out, "b", ids=True)
+    shutil.copytree(FORMATS / "1/ranking", out / "previous", dirs_exist_ok=True)  # where earlier releases kept one
+    with pytest.warns(rv.DataWarning, match="previous"):
+        save(out, "c")
+    assert titles(out) == {".": "c"} and not (out / "previous").exists()
+    assert contents(tmp_path / "previous/out/1") == contents(FORMATS / "1/ranking")
+    assert [titles(tmp_path)[f"previous/out/{number}"] for number in (2, 3)] == ["a", "b"]
+
+
+def test_a_second_run_on_one_folder_is_refused_and_touches_nothing(tmp_path):
+    save(tmp_path, "a")
+    before = contents(tmp_path)
+    with folder.locked(tmp_path):
+        result = CliRunner().invoke(main, ["run", "next_item", "--out", tmp_path])
+    assert result.exit_code == 1 and "Another run" in result.output and contents(tmp_path) == before

@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -89,16 +90,13 @@ def test_a_kill_at_any_write_to_the_cache_costs_only_that_entry(books, tmp_path)
     assert len(kept) > 10 and kept[-5:] == [0, 0, 1, 1, 2]
 
 
-def test_a_report_that_is_cut_short_leaves_the_earlier_one_aside_and_saves_again(split, tmp_path):
-    report = rv.Report(evaluate(split, ["popularity", "markov"]))
-    report.save(tmp_path)
-    whole = json.loads((tmp_path / "results.json").read_text())
-    with full_disk(5000), pytest.raises(OSError):
+def test_a_full_disk_leaves_the_earlier_report_whole_and_says_where_it_is(small_report, tmp_path):
+    report, saved = small_report
+    shutil.copytree(saved, tmp_path, dirs_exist_ok=True)
+    before = sorted(tmp_path.rglob("*"))
+    with full_disk(5000), pytest.raises(rv.InputError, match="earlier report") as raised:
         report.save(tmp_path)
-    assert not (tmp_path / "results.json").exists() and not (tmp_path / "report.html").exists()
-    assert rv.verify(tmp_path / "previous")
-    report.save(tmp_path)
-    assert json.loads((tmp_path / "results.json").read_text()) == whole and rv.verify(tmp_path)
+    assert str(tmp_path) in str(raised.value) and sorted(tmp_path.rglob("*")) == before and rv.verify(tmp_path)
 
 
 def test_a_full_disk_costs_only_the_cache(books, tmp_path):

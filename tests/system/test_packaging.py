@@ -5,12 +5,10 @@ import re
 import shlex
 import shutil
 import subprocess
-import sys
 import sysconfig
 import venv
 from pathlib import Path
 
-import pytest
 from bs4 import BeautifulSoup
 from click.testing import CliRunner
 from test_docs import examples
@@ -54,20 +52,16 @@ def new_environment(home):
     return home
 
 
-@pytest.mark.parametrize("how", ["wheel", "git"])
-def test_an_installed_kit_makes_a_study_and_its_report(how, tmp_path):
+def test_an_installed_kit_makes_a_study_whose_page_a_reviewer_can_follow(tmp_path):
+    """pip builds the wheel on its way."""
     source, home = tmp_path / "source", tmp_path / "env"
     for name in ("receval_nb", "notebooks"):
         shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__", ".*"))
     for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, source)
-    if how == "wheel":
-        run(sys.executable, "-m", "pip", "wheel", *OFFLINE, source, cwd=tmp_path)
-        (package,) = tmp_path.glob("*.whl")
-    else:
-        for words in ("init", "add .", "-c user.name=test -c user.email=test@example.invalid commit -m source"):
-            run("git", *words.split(), cwd=source)
-        package = f"git+{source.as_uri()}"
+    for words in ("init", "add .", "-c user.name=test -c user.email=test@example.invalid commit -m source"):
+        run("git", *words.split(), cwd=source)
+    package = f"git+{source.as_uri()}"
 
     new_environment(home)
     run(home / "bin/python", "-m", "pip", "install", *OFFLINE, "--ignore-installed", package, cwd=tmp_path)
@@ -77,18 +71,14 @@ def test_an_installed_kit_makes_a_study_and_its_report(how, tmp_path):
 
     run(home / "bin/receval", "init", "my study", cwd=tmp_path)
     study = tmp_path / "my study"
+    shutil.copy(ROOT / "tests/released/formats/1/study/notebooks/study.ipynb", study / "notebooks/old.ipynb")
+    assert "format 1" in run(home / "bin/receval", "upgrade", ".", cwd=study)
     (study / "theirs").mkdir()
     (study / "theirs/train.py").write_text(examples("other-code.md")[0])
     (study / "paper.py").write_text(PAPER)
     run(home / "bin/python", "paper.py", cwd=study)
     table = (study / "reports/paper/tables/main.tex").read_text()
     assert all(re.search(rf"{name}.* & .*0\.\d+", table) for name in ("Content rules", "Mine", "Theirs"))
-
-    if how == "wheel":
-        run(home / "bin/receval", "run", "study.yml", "-p", "models", "popularity,markov", cwd=study)
-        results = json.loads((study / "reports/study/first/results.json").read_text())
-        assert results["dataset"]["simulated"] and "Markov beats Popularity" in results["finding"]
-        return
 
     # A reviewer follows the page of a study with tuning, in another new environment and folder.
     rv.simulate(users=60, items=40).events.to_csv(study / "log.csv", index=False)
@@ -102,7 +92,7 @@ def test_an_installed_kit_makes_a_study_and_its_report(how, tmp_path):
     run(
         home / "bin/receval", "run", "next_item", *(word for pair in given.items() for word in ("-p", *pair)), cwd=study
     )
-    page = BeautifulSoup((study / "reports/next_item/report.html").read_text(), "html.parser")
+    page = BeautifulSoup((study / "reports/next_item_log/report.html").read_text(), "html.parser")
     install, command = (shlex.split(block.text) for block in page.select("#provenance pre"))
     theirs = new_environment(tmp_path / "their env")
     (tmp_path / "review").mkdir()
@@ -112,7 +102,7 @@ def test_an_installed_kit_makes_a_study_and_its_report(how, tmp_path):
     run(theirs / "bin/python", "-m", *install, *OFFLINE[1:], cwd=tmp_path)
     run(theirs / "bin" / command[0], *command[1:], cwd=tmp_path / "review")
     first, again = (
-        json.loads((place / "reports/next_item/results.json").read_text()) for place in (study, tmp_path / "review")
+        json.loads((place / "reports/next_item_log/results.json").read_text()) for place in (study, tmp_path / "review")
     )
     assert (again["summary"], again["tuning"]) == (first["summary"], first["tuning"])
 

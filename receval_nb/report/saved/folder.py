@@ -1,14 +1,13 @@
-"""An output folder. It holds a finished report exactly when it has `results.json`, which arrives last.
+"""An output folder. A new report is written aside, and then takes the place of the earlier one, which is kept.
 
-The kit removes and replaces only files that it wrote, and that are still as it wrote them.
+A file is the kit's if the kit wrote it and nobody has changed it since. No other file is ever moved or replaced.
 """
 
-import itertools
 import os
 import re
 import shutil
-import sys
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -16,27 +15,37 @@ from urllib.parse import unquote
 
 from filelock import FileLock, Timeout
 
-from receval_nb.common.errors import InputError
+from receval_nb.common.errors import DataWarning, InputError, examples
+from receval_nb.common.words import listing
 from receval_nb.io.files import FAULTS, content_hash, file_hash, read_json, write_json, write_text
 
 RESULTS = "results.json"
 PAGE = "report.html"
 INDEX = "index.html"
+ERROR = "error.txt"
+#: The first line of `error.txt`. `receval run` writes the file before it starts, and a saved report removes it.
+FAILED = "receval could not finish this run.\n"
 #: `receval run` sets this to the folder that it has locked for the notebook's kernel.
 LOCKED_VARIABLE = "RECEVAL_LOCKED"
-#: The name under which papermill writes a notebook for `receval run`, and which it notes in the metadata.
-RUNNING = "running.ipynb"
 
-#: The first line of the `error.txt` that a failed run leaves.
-FAILED = "receval could not finish this run.\n"
-
+_PREVIOUS = "previous"
 _STAGE = ".receval-stage"
+#: A report may come from a stranger, so only names of this form are believed.
 _LISTED = rf"{PAGE}|(tables|figures|methods|outcomes(/\w+)?)/[\w-][\w.-]*"
+#: The names that a study's report is likely to need. Before the study has run, its exact names are not known.
+_LIKELY = (
+    r"outcomes/\w+/\w+\.(json|parquet)|methods/(methods\.tex|references\.bib)"
+    r"|tables/(ablations|audit|beyond_accuracy|checklist|convergence|costs|data|grid_\w+|hashes|lead_over_\w+|models"
+    r"|periods|placebos|power|published|rivals|robustness|scores(_at_\d+)?|significance|slices|t_test\w*|training"
+    r"|tuning|verdicts|what_models_are)\.(csv|tex)"
+    r"|figures/(activity|calibration|differences|grid_\w+|(learning|losses)_\d+|long_tail|\w+_by_cutoff|overview"
+    r"|periods|robustness|roc|time)\.(png|pdf)"
+)
 
 
 @contextmanager
 def locked(folder: Path, *, patience: float = 30) -> Iterator[None]:
-    """Make the folder, and keep other runs out of it."""
+    """Make the folder, keep other runs out of it, and finish a save that was killed."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -48,76 +57,111 @@ def locked(folder: Path, *, patience: float = 30) -> Iterator[None]:
     except Timeout:
         raise InputError(f"Another run is writing to {folder}. Wait for it, or choose another folder.") from None
     try:
+        _move_into_place(folder)
         yield
     finally:
         lock.release()
 
 
 @contextmanager
-def staged(folder: Path, *, ids: bool) -> Iterator[Path]:
-    """A place to write a report, which then takes that of the folder's earlier one."""
+def staged(folder: Path) -> Iterator[Path]:
+    """A place to write a report, with `results.json` last. The folder's own report is untouched until it is whole."""
     with locked(folder):
-        set_aside(folder, ids=ids)
         stage = folder / _STAGE
-        stage.mkdir()
         try:
+            stage.mkdir()
             yield stage
-            for name in [*stored_results(stage)["files"], RESULTS]:
-                _move(stage, folder, name)
-        finally:
-            _abandon(folder)
+            _require_free(folder, _report_files(stage))
+        except BaseException as error:
+            shutil.rmtree(stage, ignore_errors=True)
+            if not isinstance(error, OSError):
+                raise
+            kept = "The earlier report there is whole and unchanged. " if stored_results(folder) else ""
+            raise InputError(
+                f"The report could not be written to {folder}: {error.strerror or error}. {kept}"
+                "Make room, or save to another folder."
+            ) from None
+        _move_into_place(folder)
+        forget_failure(folder)
+        tidy_previous(folder)
 
 
-def set_aside(folder: Path, *, ids: bool = True) -> None:
-    """Move the folder's report to `previous/`, where it cannot pass for the result of the run that now starts.
-
-    Without `ids`, all that the kit wrote earlier and that may hold ids leaves the folder.
-    """
-    _move_to_previous(folder)
-    if not ids:
-        _move_ids_out(folder)
+def require_room_for_report(folder: Path, *names: str) -> None:
+    """Refuse, before a study runs, a folder where a user's file has one of these names or one of a report's."""
+    present = [path.relative_to(folder).as_posix() for path in [*folder.glob("*/*"), *folder.glob("outcomes/*/*")]]
+    likely = [name for name in present if re.fullmatch(_LIKELY, name) and (folder / name).is_file()]
+    _require_free(folder, [RESULTS, PAGE, *likely, *_listed(folder), *names])
 
 
-def _move_ids_out(folder: Path) -> None:
-    """Move earlier reports and failed runs to `previous/` beside the folder, or beside its batch's."""
-    earlier = [each for each in folder.glob("previous*") if _is_ours(each) and stored_results(each).get("ids", True)]
-    failed = [path for path in executed_notebooks(folder) if ".failed." in path.name]
-    top = folder.parent if is_page(folder.parent / INDEX) else folder
-    outside = top.parent / "previous" / folder.relative_to(top.parent)
-    for path in [*earlier, *failed, *error_files(folder)]:
-        outside.mkdir(parents=True, exist_ok=True)
-        moved = shutil.move(path, outside / free_name(outside, path.name))
-        print(f"{path.name} may hold ids, so it has moved out of the report's folder, to {moved}.", file=sys.stderr)
+def _require_free(folder: Path, names: Iterable[str]) -> None:
+    ours = {*_report_files(folder), *_failure_files(folder)}
+    names = sorted(set(names) - ours)
+    taken = [name for name in names if os.path.lexists(folder / name)]
+    subfolders = {_PREVIOUS, *(PurePosixPath(name).parts[0] for name in names if "/" in name)}
+    taken += [name for name in sorted(subfolders) if os.path.lexists(folder / name) and not (folder / name).is_dir()]
+    if taken:
+        raise InputError(
+            f"{folder} holds {examples(taken, 5)}, which you made or changed, and the report needs that name. "
+            "Move or rename what is yours, or choose another folder."
+        )
 
 
-def error_files(folder: Path) -> list[Path]:
-    return [path for path in folder.glob("error*.txt") if path.read_bytes().startswith(FAILED.encode())]
+def _move_into_place(folder: Path) -> None:
+    """Move the folder's report to `previous/N`, and the staged one in. If this is killed, the next call goes on."""
+    stage = folder / _STAGE
+    if stored_results(stage):
+        earlier, is_cleared = stage / "earlier", stage / "cleared"
+        if not is_cleared.exists():
+            _move_report(folder, earlier)
+            if earlier.exists():
+                earlier.rename(_next_number_in(folder / _PREVIOUS))
+            is_cleared.touch()
+        _move_report(stage, folder)
+    shutil.rmtree(stage, ignore_errors=True)
 
 
-def _move_to_previous(folder: Path) -> None:
-    _abandon(folder)
-    places = (folder / f"previous{number or ''}" for number in itertools.count())
-    previous = next(place for place in places if not place.exists() or _is_ours(place))
-    if not stored_results(folder):
-        _follow(folder, previous)  # in case an earlier move was killed
-    if stored_results(folder).get("failures") and stored_results(previous):
-        discard(folder)
-    elif stored_results(folder) or is_page(folder / PAGE):
-        discard(previous)
-        _move(folder, previous, RESULTS if stored_results(folder) else PAGE)
-        _follow(folder, previous)
-        for name in _unlisted(folder):
-            _move(folder, previous, name)
+def set_aside(folder: Path) -> None:
+    """Move the folder's report, if it has one, to `previous/N`."""
+    if _report_files(folder):
+        _move_report(folder, _next_number_in(folder / _PREVIOUS))
 
 
-def discard(folder: Path) -> None:
-    """Remove the folder's report."""
-    stored = stored_results(folder)
-    _remove(folder, [*([RESULTS] if stored else []), *_intact(folder, stored), *_unlisted(folder)])
+def tidy_previous(folder: Path) -> None:
+    """Keep no second copy of the folder's report, and nothing private in a folder that is fit to be sent."""
+    names = _report_files(folder)
+    for newest in _numbered(folder / _PREVIOUS)[-1:]:
+        if _report_files(newest) == names and all(file_hash(newest / n) == file_hash(folder / n) for n in names):
+            _remove(folder, [(newest / name).relative_to(folder).as_posix() for name in names])
+    if _is_private(folder):
+        return
+    whole = folder.resolve()
+    sent = whole.parent if is_page(whole.parent / INDEX) else whole
+    outside = sent.parent / _PREVIOUS / whole.relative_to(sent.parent)
+    for earlier in filter(_is_private, [*sorted(folder.glob(f"{_PREVIOUS}*")), *_numbered(folder / _PREVIOUS)]):
+        try:
+            _move_report(earlier, place := _next_number_in(outside))
+            _remove(folder, [(earlier / RESULTS).relative_to(folder).as_posix()])
+            said = f"An earlier report may hold ids or paths, so it has moved out of the folder, to {place}."
+        except OSError as error:
+            said = f"{earlier} may hold ids or paths, and could not be moved ({error}). Do not send it along."
+        warnings.warn(said, DataWarning, stacklevel=1)
+
+
+def forget_failure(folder: Path) -> None:
+    """Remove what a failed run left."""
+    _remove(folder, _failure_files(folder))
+
+
+def failure_in(folder: Path) -> str | None:
+    """Return why the last run in this folder did not finish, or None if it did."""
+    with suppress(*FAULTS):
+        if (text := (folder / ERROR).read_text(encoding="utf-8")).startswith(FAILED):
+            return text.removeprefix(FAILED).strip()
+    return None
 
 
 def stored_results(folder: Path) -> dict[str, Any]:
-    """The folder's `results.json`, or nothing if it is absent or not one of ours."""
+    """Return the folder's `results.json`, or nothing if it is absent or not one of ours."""
     try:
         stored = read_json(folder / RESULTS)
     except (OSError, ValueError):
@@ -126,29 +170,25 @@ def stored_results(folder: Path) -> dict[str, Any]:
 
 
 def reports_in(batch: Path) -> list[Path]:
-    """The folders of a batch's entries, in the order of its index. An entry that failed is among them."""
+    """Return the folders of a batch's reports, in the order of its index. A batch with a failed entry is refused."""
     if not is_page(index := batch / INDEX):
         return []
+    if failed := [entry.name for entry in sorted(batch.iterdir()) if failure_in(entry) is not None]:
+        raise InputError(
+            f"In the last run of {batch}, {listing(failed)} did not finish, and any report there may be an earlier "
+            "run's. Run it again with --only, or name the other entries' folders one by one."
+        )
     linked = re.findall(r'href="([^"/]+)/report\.html"', index.read_text(encoding="utf-8"))
-    present = sorted(path.parent for name in (RESULTS, "error.txt") for path in batch.glob(f"*/{name}"))
+    present = sorted(path.parent for path in batch.glob(f"*/{RESULTS}"))
     return list(dict.fromkeys([*(batch / unquote(name) for name in linked if unquote(name)[0] != "."), *present]))
 
 
-def free_name(folder: Path, name: str) -> str:
-    """The name; or, if a file has it, one like `data.receval.tex`."""
-    path = PurePosixPath(name)
-    others = (str(path.with_suffix(f".receval{number or ''}{path.suffix}")) for number in itertools.count())
-    return next(each for each in itertools.chain([name], others) if not os.path.lexists(folder / each))
-
-
-def write_page(path: Path, page: str) -> None:
-    """Write a page under the name that links lead to. If it is a report's own, record its new hash."""
-    if not is_page(path):
-        _back_up(path)
-    write_text(path, page)
-    if path.name == PAGE and (stored := stored_results(path.parent)):
-        stored["hashes"]["files"][PAGE] = file_hash(path)
-        write_json(path.parent / RESULTS, stored)
+def write_page(folder: Path, page: str) -> None:
+    """Replace the page of the report that has just been saved, and record its new hash."""
+    write_text(folder / PAGE, page)
+    if stored := stored_results(folder):
+        stored["hashes"]["files"][PAGE] = file_hash(folder / PAGE)
+        write_json(folder / RESULTS, stored)
 
 
 def is_page(path: Path) -> bool:
@@ -156,59 +196,67 @@ def is_page(path: Path) -> bool:
 
 
 def cells_hash(notebook: Any) -> str:
+    """An executed notebook carries this as `receval_cells`, which shows whether it was edited."""
     return content_hash(["".join(cell["source"]) for cell in notebook["cells"]])
 
 
-def executed_notebooks(folder: Path) -> Iterator[Path]:
-    """Those that `receval run` left here, and that nobody has edited since."""
+def _executed_notebooks(folder: Path) -> dict[str, Any]:
+    """Return the metadata, by name, of each notebook that `receval run` left here and that nobody has edited."""
+    found = {}
     for path in sorted(folder.glob("*.ipynb")):
         with suppress(*FAULTS):
             notebook = read_json(path)
             metadata = notebook["metadata"]
-            unedited = metadata.get("receval_cells") in (None, cells_hash(notebook))
-            if Path(metadata["papermill"]["output_path"]).name == RUNNING and unedited:
-                yield path
+            if "receval_cells" in metadata:
+                is_ours = metadata["receval_cells"] == cells_hash(notebook)
+            else:  # format 1
+                is_ours = Path(metadata["papermill"]["output_path"]).name == "running.ipynb"
+            if is_ours:
+                found[path.name] = metadata
+    return found
 
 
-def _is_ours(previous: Path) -> bool:
-    return (
-        bool(stored_results(previous))
-        or is_page(previous / PAGE)
-        or (previous.is_dir() and not any(previous.iterdir()))
-    )
+def _is_private(folder: Path) -> bool:
+    """Whether the report may hold ids, or has a notebook with papermill's record of paths."""
+    stored = stored_results(folder)
+    has_ids = bool(stored) and stored.get("ids", "across" not in stored)
+    return has_ids or any("papermill" in metadata for metadata in _executed_notebooks(folder).values())
 
 
-def _unlisted(folder: Path) -> list[str]:
-    """The files of a report that `results.json` does not vouch for."""
-    notebooks = [path.name for path in executed_notebooks(folder)]
-    return [PAGE, *notebooks] if is_page(folder / PAGE) else notebooks
+def _listed(folder: Path) -> dict[str, str]:
+    hashes = stored_results(folder).get("hashes", {}).get("files", {})
+    return {name: each for name, each in hashes.items() if re.fullmatch(_LISTED, name) and (folder / name).is_file()}
 
 
-def _intact(folder: Path, stored: dict[str, Any]) -> list[str]:
-    hashes = stored.get("hashes", {}).get("files", {})
-    present = [name for name in hashes if re.fullmatch(_LISTED, name) and (folder / name).is_file()]
-    return [name for name in present if file_hash(folder / name) == hashes[name]]
+def _report_files(folder: Path) -> list[str]:
+    """Return the kit's own files of the report here, with `results.json` last."""
+    names = {name for name, expected in _listed(folder).items() if file_hash(folder / name) == expected}
+    names |= {name for name in _executed_notebooks(folder) if ".failed." not in name}
+    if not stored_results(folder):  # a notebook that saves no report still gets a page
+        return sorted(names | {PAGE} if is_page(folder / PAGE) else names)
+    return [*sorted(names), RESULTS]
 
 
-def _follow(folder: Path, previous: Path) -> None:
-    """Move the files that belong to the `results.json` in `previous`."""
-    for name in _intact(folder, stored_results(previous)):
-        if not (previous / name).exists():
-            _move(folder, previous, name)
+def _failure_files(folder: Path) -> list[str]:
+    notebooks = [name for name in _executed_notebooks(folder) if ".failed." in name]
+    is_unmarked = any("receval_cells" not in _executed_notebooks(folder)[name] for name in notebooks)  # format 1
+    return [*notebooks, ERROR] if is_unmarked or failure_in(folder) is not None else notebooks
 
 
-def _abandon(folder: Path) -> None:
-    """Undo a save that did not get as far as moving its `results.json` in."""
-    stage = folder / _STAGE
-    _remove(folder, [name for name in _intact(folder, stored_results(stage)) if not (stage / name).exists()])
-    shutil.rmtree(stage, ignore_errors=True)
+def _numbered(parent: Path) -> list[Path]:
+    return sorted((path for path in parent.glob("*") if path.name.isdecimal()), key=lambda path: int(path.name))
 
 
-def _move(source: Path, target: Path, name: str) -> None:
-    (target / name).parent.mkdir(parents=True, exist_ok=True)
-    _back_up(target / name)
-    shutil.move(source / name, target / name)
-    _remove(source, [name])
+def _next_number_in(parent: Path) -> Path:
+    parent.mkdir(parents=True, exist_ok=True)
+    return parent / str(max((int(path.name) for path in _numbered(parent)), default=0) + 1)
+
+
+def _move_report(source: Path, target: Path) -> None:
+    for name in _report_files(source):
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(source / name, target / name)
+        _remove(source, [name])
 
 
 def _remove(folder: Path, names: list[str]) -> None:
@@ -218,10 +266,3 @@ def _remove(folder: Path, names: list[str]) -> None:
         for parent in PurePosixPath(name).parents[:-1]:
             with suppress(OSError):
                 (folder / parent).rmdir()
-
-
-def _back_up(path: Path) -> None:
-    """For the few names that must be ours, such as `results.json`."""
-    if path.exists():
-        backups = (path.with_name(f"{path.name}.bak{number or ''}") for number in itertools.count())
-        path.rename(next(backup for backup in backups if not backup.exists()))

@@ -13,7 +13,6 @@ from IPython import get_ipython
 from IPython.display import display
 
 from receval_nb.common.errors import DataWarning, InputError
-from receval_nb.common.words import listing
 from receval_nb.io.files import PathLike, content_hash, file_hash, located, plain, write_json
 from receval_nb.report.latex import unprintable
 from receval_nb.report.page import render_page
@@ -39,24 +38,20 @@ def save(
     simulated = "some" if record["dataset"].get("partly_real") else record["dataset"]["simulated"]
     page = render_page(title, [section.rendered for section in sections], simulated=simulated)
     files = {name: text.encode() for name, text in {folder.PAGE: page, **texts}.items()} | _files(sections)
-    with folder.staged(target, ids=record.get("ids", True)) as stage:
-        names = {name: name if name == folder.PAGE else folder.free_name(target, name) for name in files}
+    with folder.staged(target) as stage:
         for name, content in files.items():
             (stage / name).parent.mkdir(exist_ok=True)
-            (stage / names[name]).write_bytes(content)
-        written = [*names.values(), *write_outcomes(stage)]
+            (stage / name).write_bytes(content)
+        written = [*files, *write_outcomes(stage)]
         stored = plain({"format": FORMAT, "title": title, **record, "files": written})
         hashes = {
             "keys": {key: content_hash(value) for key, value in stored.items()},
             "files": {name: file_hash(stage / name) for name in written},
         }
         write_json(stage / folder.RESULTS, stored | {"hashes": hashes})
-    if renamed := [new for name, new in names.items() if new != name]:
-        said = f"{target} holds files of yours with the names of ours. They are untouched; ours are {listing(renamed)}."
-        warnings.warn(said, DataWarning, stacklevel=3)
     _warn_of_characters(sections)
     if hasattr(get_ipython(), "kernel"):
-        _announce(target / folder.PAGE, title, sections, simulated=simulated, ids=record.get("ids", True))
+        _announce(target / folder.PAGE, title, sections, simulated=simulated, ids=record.get("ids", False))
 
 
 def _files(sections: Sequence[Section]) -> dict[str, bytes]:
@@ -85,9 +80,9 @@ def _warn_of_characters(sections: Sequence[Section]) -> None:
 
 def _announce(page: Path, title: str, sections: Sequence[Section], *, simulated: bool | str, ids: bool) -> None:
     """The executed notebook carries the whole page, for `receval render`."""
-    # With a new address for each content, the browser does not bring up a tab that shows the earlier report.
-    address = f"{quote(Path(os.path.relpath(page)).as_posix())}?v={file_hash(page)[:8]}"
-    link = f'<a href="{address}" target="_blank">{html.escape(str(page))}</a>'
+    address = quote(Path(os.path.relpath(page, get_ipython().starting_dir)).as_posix())
+    # JupyterLab would take the click for its own viewer, which goes on showing an earlier report of the same name.
+    link = f'<a href="{address}" target="_blank" onclick="event.stopPropagation()">{html.escape(str(page))}</a>'
     said = "Saved {}, with its tables, figures and results.json."
     carried = {
         "title": title,
