@@ -16,11 +16,13 @@ from receval_nb.experiment.workers import wanted_executor
 from receval_nb.io.files import write_text
 from receval_nb.notebook.batch_plan import Kernel, plan
 from receval_nb.notebook.new_study import add_notebook, start_study
+from receval_nb.notebook.parameter_types import accepted, shipped_notebooks
 from receval_nb.report import reopen
 from receval_nb.report.across.paper import across
 from receval_nb.report.checklist_answers import line_of
 from receval_nb.report.saved import verification
 from receval_nb.report.saved.folder import INDEX, PAGE, stored_results
+from receval_nb.upgrade.study_folder import Template, upgrade_study
 
 Pairs = tuple[tuple[str, str], ...]
 
@@ -33,7 +35,7 @@ _parameters = click.option(
     metavar="NAME VALUE",
     help="Set a notebook parameter. Lists are a,b or [a, b].",
 )
-_out = click.option("--out", type=click.Path(path_type=Path), help="The output folder; by default reports/<name>.")
+_out = click.option("--out", type=click.Path(path_type=Path), help="The output folder; by default, one in reports/.")
 
 
 class _PlainErrors(click.Group):
@@ -64,6 +66,15 @@ def init(folder: Path, notebook: str) -> None:
     click.echo(
         f"Made {folder}. For a first report:\n  cd {shlex.quote(str(folder.absolute()))}\n  receval run study.yml"
     )
+
+
+@main.command()
+@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+def upgrade(folder: Path) -> None:
+    """Carry the parameters of an earlier release's study into today's notebooks, and keep the originals."""
+    templates = {name: Template(path, accepted(path)) for name, path in shipped_notebooks().items()}
+    for line in upgrade_study(folder, templates):
+        click.echo(line)
 
 
 @main.command()
@@ -170,11 +181,11 @@ def compare(
 @main.command()
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--out", type=click.Path(path_type=Path), required=True, help="The folder for the new report.")
-@click.option("--no-ids", is_flag=True, help="Keep users' and items' ids out of the new outcomes.")
+@click.option("--ids/--no-ids", help="Keep any ids of users and items that the outcomes hold.")
 @click.option("--compact", is_flag=True, help="Leave the top lists out, and hold click probabilities to 16 bits.")
-def redraw(folder: Path, out: Path, no_ids: bool, compact: bool) -> None:
+def redraw(folder: Path, out: Path, ids: bool, compact: bool) -> None:
     """Draw a report again from its outcomes, with today's test. It needs no data and no training."""
-    reopen(folder).save(out, ids=not no_ids and stored_results(folder).get("ids", True), compact=compact)
+    reopen(folder).save(out, ids=ids and stored_results(folder).get("ids", True), compact=compact)
     click.echo(f"Report: {out.absolute() / PAGE}")
 
 
