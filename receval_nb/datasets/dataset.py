@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from receval_nb.common.arrays import Array, Ragged, freeze
+from receval_nb.common.arrays import Array, Ragged, distinct, freeze
 from receval_nb.common.cautions import Caution, records_of
 from receval_nb.common.errors import DataWarning, InputError, examples
 from receval_nb.common.words import count, share
 from receval_nb.datasets.graph import GRAPH_CHECK, NOISE, Edges, graph_overlap
-from receval_nb.io.ids import TEXT, Coded
+from receval_nb.io.ids import TEXT, Coded, places
 from receval_nb.io.sources import Source
 from receval_nb.io.times import PER_SECOND, Times
 
@@ -21,6 +21,8 @@ TRAIN, VALIDATION, TEST = 0, 1, 2
 PARTS = ("train", "validation", "test")
 #: The part of the events just before a time split's test period, which are neither trained on nor predicted.
 GAP = 3
+#: A table of items is refused if it shares under this part of its items, or of the log's if those are fewer.
+_LEAST_MATCH = 0.2
 
 
 @dataclass(frozen=True)
@@ -198,8 +200,8 @@ def build(
 
 
 def encode(ids: pd.Series | Coded) -> tuple[Array, pd.Index]:
-    codes, distinct = (ids if isinstance(ids, Coded) else Coded.of(ids.astype(TEXT))).ordered()
-    return codes.astype(np.int32), pd.Index(distinct, dtype=TEXT)
+    codes, known = (ids if isinstance(ids, Coded) else Coded.of(ids.astype(TEXT))).ordered()
+    return codes.astype(np.int32), pd.Index(known, dtype=TEXT)
 
 
 def with_categories(data: Dataset, by_item: pd.Series, source: Source) -> Dataset:
@@ -215,6 +217,18 @@ def with_categories(data: Dataset, by_item: pd.Series, source: Source) -> Datase
     notes = [f"{share(missing, len(known), 'item')} have no category, and share one."] if missing else []
     origin = data.origin.adding(sources=[source], notes=notes)
     return replace(data, origin=origin, categories=codes, category_ids=ids)
+
+
+def matched_items(data: Dataset, ids: pd.Index, name: str) -> Array:
+    """Return each id's place among the log's items, or -1."""
+    items = places(ids, data.item_ids)
+    shared = len(distinct(items[items >= 0]))
+    if shared < _LEAST_MATCH * min(ids.nunique(), len(data.item_ids)) or not shared:
+        raise InputError(
+            f"{name} has a row for only {share(shared, len(data.item_ids), 'item')}. It names "
+            f"{examples(ids.unique())}, and the log {examples(data.item_ids)}. Check that both use the same ids."
+        )
+    return items
 
 
 def _with_edges(data: Dataset, edges: Edges) -> Dataset:

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from receval_nb.common.arrays import Array
-from receval_nb.common.errors import InputError, examples, require_choice
-from receval_nb.common.words import listing
+from receval_nb.common.errors import InputError, examples
+from receval_nb.common.words import count, listing
 from receval_nb.datasets.dataset import Step
-from receval_nb.io.columns import key
+from receval_nb.io.columns import is_usual
 from receval_nb.io.ids import Coded
 from receval_nb.io.list_cells import entries
 from receval_nb.io.table import InputTable
@@ -30,7 +30,8 @@ def selected(log: InputTable, min_rating: float | None, where: Mapping[str, Any]
     for name, wanted in (where or {}).items():
         values = list(wanted) if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
         rows = rows[_among(log, name, values)[rows]]
-        steps.append(Step.of(f"Rows whose {name} is {' or '.join(map(str, values))}", users[rows], items[rows]))
+        kept = f"among {count(len(values), 'given id')}" if _holds_ids(log, name) else " or ".join(map(str, values))
+        steps.append(Step.of(f"Rows whose {name} is {kept}", users[rows], items[rows]))
     if min_rating is not None:
         if isinstance(min_rating, bool) or not isinstance(min_rating, numbers.Real):
             raise InputError(f"min_rating must be a number, not {min_rating!r}.")
@@ -43,15 +44,13 @@ def selected(log: InputTable, min_rating: float | None, where: Mapping[str, Any]
     return rows, steps
 
 
-def column_named(log: InputTable, name: str) -> str:
-    """Its name as the header has it."""
-    found = next((each for each in [*log.others, *log.named.values()] if key(each) == key(name)), str(name))
-    require_choice("A column", found, [*log.others, *log.named.values()])
-    return found
+def _holds_ids(log: InputTable, name: str) -> bool:
+    """A report shows the filters, and must not name users or items."""
+    return any(is_usual(name, role) or log.named.get(role) == log.column_named(name) for role in ("user", "item"))
 
 
 def _among(log: InputTable, name: str, values: list[Any]) -> Array:
-    name = column_named(log, name)
+    name = log.column_named(name)
     role = next((role for role, own in log.named.items() if own == name and role in log), "")
     codes, present = Coded.of(log.text(role) if role else log.other(name, "other").text("other"))
     spelled = [_spelled(each) for each in present]

@@ -9,7 +9,7 @@ import pandas as pd
 from receval_nb.common.arrays import Array, changes, distinct, pair_keys
 from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError, examples
-from receval_nb.common.words import count, share
+from receval_nb.common.words import count, listing, share
 from receval_nb.datasets.dataset import Dataset
 from receval_nb.io.columns import is_usual, key
 from receval_nb.io.id_kinds import stray_ids
@@ -54,7 +54,7 @@ def about_ignored(log: InputTable, data: Dataset, settled: Collection[str]) -> I
                 f"{ignored}, so rows of every kind count as choices: {examples(values, 6)}.",
                 f"Keep some with where={{{name!r}: [...]}}, or all with ignore=[{name!r}].",
             )
-        elif "label" not in log and len(values) == 2 and set(values.str.lower().map(LABELS)) == {0, 1}:
+        elif data.labels is None and len(values) == 2 and set(values.str.lower().map(LABELS)) == {0, 1}:
             if not key(name).startswith("verified"):
                 yield _doubt(
                     f"{ignored}, but could be a label: every row counts as a choice, also where it is 0.",
@@ -71,23 +71,22 @@ def about_ignored(log: InputTable, data: Dataset, settled: Collection[str]) -> I
             )
 
 
-def about_values(data: Dataset) -> Iterator[str]:
+def about_values(data: Dataset) -> Iterator[tuple[str, str]]:
+    """Yield each doubt, and the ids behind it. They are apart because a report stores the doubt, and holds no id."""
     for role, codes, ids in (("user", data.users, data.user_ids), ("item", data.items, data.item_ids)):
         if strays := stray_ids(ids[codes[:: -(-len(codes) // _ROWS)]].to_series()):
-            yield _doubt(f"The {role} ids include {strays}.", f"Check that the right column was read as the {role}.")
+            advice = f"Check that the right column was read as the {role}."
+            yield _doubt(f"The {role} ids include {listing(strays)}.", advice), f"It has {examples(strays.values())}."
         sizes = np.bincount(codes, minlength=len(ids))
         typical = np.median(sizes[sizes > 0])
         is_odd = ids.str.fullmatch(_PLACEHOLDERS) & (sizes >= max(3 * typical, 5, 0.005 * len(codes)))
         if role == "user":
             is_odd |= sizes >= max(20 * typical, 0.1 * len(codes))
         for place in np.flatnonzero(is_odd):
-            yield _doubt(
-                f"The {role} {ids[place]!r} has {share(int(sizes[place]), len(codes), 'event')}, and may stand for "
-                f"unknown {role}s.",
-                "If it does, remove its rows.",
-            )
+            fact = f"One {role} has {share(int(sizes[place]), len(codes), 'event')}, and may stand for unknown {role}s."
+            yield _doubt(fact, "If it does, remove its rows."), f"Its id is {ids[place]!r}."
     if data.time_unit in PER_SECOND and len(data.times) >= 30:
-        yield from _stray_times(np.sort(data.times), data.time_unit)
+        yield from ((doubt, "") for doubt in _stray_times(np.sort(data.times), data.time_unit))
 
 
 def _stray_times(times: Array, unit: str) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """A user's own log."""
 
 import contextlib
+import numbers
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,11 +13,14 @@ import numpy as np
 import pandas as pd
 
 from receval_nb.common.arrays import Array
-from receval_nb.common.errors import DataWarning, InputError, require_choice
+from receval_nb.common.errors import DataWarning, InputError, require_choice, require_flag
+from receval_nb.common.words import share
 from receval_nb.datasets import log_warnings, side_tables
+from receval_nb.datasets.attributes import add_attributes
 from receval_nb.datasets.dataset import PARTS, Dataset, Friendships, Origin, build
-from receval_nb.datasets.item_content import add_attributes, add_features
-from receval_nb.datasets.log_rows import column_named, selected, with_first_histories
+from receval_nb.datasets.id_order import check_id_order
+from receval_nb.datasets.item_features import add_features
+from receval_nb.datasets.log_rows import selected, with_first_histories
 from receval_nb.io.columns import Choice, Role, is_usual
 from receval_nb.io.files import located
 from receval_nb.io.formats import Tabular, read_table
@@ -38,6 +42,7 @@ def read_log(
     item: Choice = None,
     time: Choice | Sequence[Choice] = None,
     label: Choice = None,
+    positive_from: float | None = None,
     part: Choice = None,
     rating: Choice = None,
     min_rating: float | None = None,
@@ -49,6 +54,7 @@ def read_log(
     attributes: Tabular | None = None,
     item_features: Any = None,
     layout: str = "auto",
+    allow_id_order: bool = False,
     sep: str | None = None,
     time_unit: str = "auto",
     time_format: str | None = None,
@@ -57,43 +63,64 @@ def read_log(
     name: str | None = None,
     simulated: bool = False,
 ) -> Dataset:
-    """Read a log from files or a frame. docs/own-data.md lists the formats and limits.
+    """Read a log of users' events from files or a frame.
 
-    events
+    docs/own-data.md lists the formats and limits.
+
+    Parameters
+    ----------
+    events : path, table or dict
         The log, or a split of your own as `{"train": ..., "validation": ..., "test": ...}`.
-    user, item, time, label, rating, part
+    user, item, time, label, rating, part : str or int, optional
         A column's name, or its position from 0. All but `part`, which says train, validation or test, are found under
         their usual names. `time` may be two columns: the date, and the time of day.
-    min_rating, where
-        Keep the rows with at least this rating, and with these values, as in `{"event": ["buy"]}`.
-    ignore
+    positive_from : float, optional
+        Makes labels from numbers: a row is positive if its `label`, or else its rating, is at least this.
+    min_rating : float, optional
+        Keeps only the rows with at least this rating.
+    where : dict, optional
+        Keeps only the rows with these values, as in `{"event": ["buy"]}`.
+    ignore : list of str
         Columns that you know to be of no use, so that they draw no warning.
-    friends, categories, items
+    friends, categories, items : path or table, optional
         Tables of `user, friend` (directed, with an optional time), of `item, category`, and of `item, title`.
-    attributes
-        Several for each item: a JSON object of lists, rows of `item, attribute`, MovieLens's genres, or a RecBole
-        `.item` file.
-    item_features
-        A vector for each item: a frame indexed by item id, `(ids, matrix)`, or a table with a column of items.
-    layout
-        "table"; "ordered", for a table without times whose rows are oldest first; or "sequences",
-        for lines of `user item item ...`. "auto" tells the first and the last apart.
-    sep, time_unit, time_format, date_order, encoding
-        Settle what cannot be told from the file; an error names the one that is needed.
-    simulated
+    attributes : path, table or dict, optional
+        Several attributes for each item. docs/side-information.md lists the forms.
+    item_features : path, table, dict or pair, optional
+        A vector for each item, such as a frame indexed by item id, or `(ids, matrix)`.
+    layout : {"auto", "table", "ordered", "sequences"}
+        "ordered" is a table without times whose rows are oldest first, and "sequences" are lines of
+        `user item item ...`. "auto" tells a table from sequences.
+    allow_id_order : bool
+        Accepts a log without times whose histories are sorted by item id. The report then raises a concern.
+    sep, time_unit, time_format, date_order, encoding : str, optional
+        They settle what cannot be told from the file. An error names the one that is needed.
+    name : str, optional
+        What reports call the data. By default it is the file's name.
+    simulated : bool
         Marks every report made from the data as simulated.
 
+    Returns
+    -------
+    Dataset
+        The events, with all that was given about their users and items.
+
+    Examples
+    --------
     >>> read_log(pd.DataFrame({"User ID": ["a", "a"], "ASIN": ["007", "7"], "date": ["1970-01-02"] * 2})).events
       user item  timestamp
     0    a  007      86400
     1    a    7      86400
     """
     require_choice("layout", layout, ("auto", "table", "ordered", "sequences"))
+    require_flag("allow_id_order", allow_id_order)
     chosen: dict[str, Any] = {"user": user, "item": item, "time": time, "label": label, "part": part, "rating": rating}
     is_split = isinstance(events, Mapping) and not is_described(events)
     usual = {"sep": sep, "encoding": encoding, "layout": "table" if layout == "ordered" else layout}
     given = {key: described(each, **usual) for key, each in (events if is_split else {"": events}).items()}
-    roles = _roles(chosen, is_ordered=layout == "ordered", is_rated=min_rating is not None)
+    is_labelled = label is not None or any("label" in each.chosen for each in given.values())
+    is_rated = min_rating is not None or (positive_from is not None and not is_labelled)
+    roles = _roles(chosen, is_ordered=layout == "ordered", is_rated=is_rated)
     tables = [_read_events(each, roles) for each in given.values()]
     log = stacked(tables, "The split")
     parts = _parts(log) if "part" in log else None
@@ -102,13 +129,13 @@ def read_log(
             require_choice("A part of the split", key, PARTS)
         parts = np.repeat([PARTS.index(key) for key in given], [len(table) for table in tables])
 
-    ignored = [column_named(log, each) for each in ([ignore] if isinstance(ignore, str) else ignore)]
+    ignored = [log.column_named(each) for each in ([ignore] if isinstance(ignore, str) else ignore)]
     rows, steps = selected(log, min_rating, where)
     if steps:
         log = log.take(rows)
         parts = None if parts is None else parts[rows]
     history = next((each for each in log.others if is_usual(each, "history") and each not in ignored), "")
-    if history and "time" not in log and "label" not in log:
+    if history and "time" not in log and "label" not in log and positive_from is None:
         frame = log.frame.assign(history=log.others[history].array)
         log = replace(log, frame=frame, others=log.others.drop(columns=history), named=log.named | {"history": history})
         log, parts = with_first_histories(log, parts)
@@ -119,10 +146,11 @@ def read_log(
     else:
         times = _positions(users.codes, parts)
         log.notes.append("The log has no times: each user's events were taken to be listed oldest first.")
+    labels = _labels(log, positive_from, "label" if is_labelled else "rating")
     read = [log]
     friendships = None
     if friends is not None:
-        read.append(links := side_tables.read_friends(described(friends, encoding=encoding)))
+        read.append(links := side_tables.read_friends(described(friends, encoding=encoding), users.ids))
         made = (
             read_times(links, unit=time_unit, date_order=date_order, time_format=time_format)
             if "time" in links
@@ -138,16 +166,17 @@ def read_log(
         columns=tuple(filter(None, (table.columns_in_words() for table in read))),
         selection=tuple(step.step for step in steps[1:]),
     )
-    labels = log.labels() if "label" in log else None
     data = build(origin, users, item_ids, times, labels=labels, parts=parts, friendships=friendships)
 
     named = {role for role, choice in chosen.items() if choice is not None}.union(
         *(each.chosen for each in given.values())
     )
-    settled = {*named, *ignored, *(column_named(log, each) for each in where or {})}
-    alarms = [*log_warnings.about_ignored(log, data, settled), *log_warnings.about_values(data)]
-    for alarm in alarms:
-        warnings.warn(alarm, DataWarning, stacklevel=2)
+    settled = {*named, *ignored, *(log.column_named(each) for each in where or {})}
+    doubts = [*check_id_order(data, is_allowed=allow_id_order), *log_warnings.about_ignored(log, data, settled)]
+    odd_values = list(log_warnings.about_values(data))
+    for said in [*doubts, *(" ".join(filter(None, pair)) for pair in odd_values)]:
+        warnings.warn(said, DataWarning, stacklevel=2)
+    alarms = [*doubts, *(doubt for doubt, _ in odd_values)]
     data = replace(data, origin=data.origin.adding(warnings=alarms), columns=_kept_columns(log))
     if categories is not None:
         data = side_tables.add_categories(data, described(categories, encoding=encoding))
@@ -186,12 +215,33 @@ def _read_events(given: Described, roles: Mapping[str, Role]) -> InputTable:
 
     table = spread(read_table(given, roles, as_sequences), spaces=given.lists)
     if roles["rating"].required and "rating" not in table:
-        raise InputError(f"{table.name} has no ratings. Leave min_rating unset.")
+        raise InputError(f"{table.name} has no ratings. Leave min_rating and positive_from unset.")
     # A rating that no filter uses may be missing from some parts of a split.
     if "rating" in table and not roles["rating"].required:
         others = table.others.assign(**{table.named["rating"]: table.frame["rating"].array})
         table = replace(table, frame=table.frame.drop(columns="rating"), others=others)
     return replace(table, frame=table.frame.drop(columns="place", errors="ignore"))
+
+
+def _labels(log: InputTable, positive_from: float | None, role: str) -> Array | None:
+    """`role` has the numbers that `positive_from` is compared with."""
+    if positive_from is None:
+        remedy = "Use 1 for a click and 0 for none; or, to make labels from ratings, set positive_from."
+        return log.labels(remedy=remedy) if "label" in log else None
+    if isinstance(positive_from, bool) or not isinstance(positive_from, numbers.Real):
+        raise InputError(f"positive_from must be a number, not {positive_from!r}.")
+    if role not in log or (role == "rating" and "label" in log):
+        raise InputError("positive_from needs the column that it applies to. Name it, as in label='rating'.")
+    values = log.numbers(role)
+    labels = values >= positive_from
+    if labels.all() or not labels.any():
+        raise InputError(
+            f"positive_from={positive_from:g} gives every row the same label, since {log.named[role]!r} runs from "
+            f"{values.min():g} to {values.max():g}. Choose a value between them."
+        )
+    positive = share(int(labels.sum()), len(labels), "row")
+    log.notes.append(f"A row is positive if its {log.named[role]!r} is {positive_from:g} or more: {positive}.")
+    return labels
 
 
 def _positions(users: Array, parts: Array | None) -> Times:

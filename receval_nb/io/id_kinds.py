@@ -2,9 +2,6 @@
 
 import pandas as pd
 
-from receval_nb.common.errors import examples
-from receval_nb.common.words import listing
-
 #: What an id is not. The first pattern that fits names a value.
 _STRAYS = {
     "dates": r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[/.]\d\d?[/.]\d{4})([T ]\d\d?:.*)?",
@@ -16,21 +13,21 @@ _STRAYS = {
 _SAMPLE = 20_000
 
 
-def stray_ids(values: pd.Series) -> str:
-    """Name the values that are no ids, if they are over 1% of all. Decimals count only beside ids of another kind.
+def stray_ids(values: pd.Series) -> dict[str, str]:
+    """An example of each kind of value that is no id and is over 1% of all. Decimals count only beside other ids.
 
     >>> stray_ids(pd.Series(["i7", "2020-01-31", "12:30"]))
-    "dates, such as '2020-01-31' and clock times, such as '12:30'"
+    {'dates': '2020-01-31', 'clock times': '12:30'}
     >>> stray_ids(pd.Series(["i7", "12", "Up [2009]"]))
-    ''
+    {}
     """
     rest = values.iloc[:: -(-len(values) // _SAMPLE) or 1]
     total = len(rest)
-    found = []
+    found = {}
     for kind, pattern in _STRAYS.items():
         fits = rest.str.fullmatch(pattern)
         is_own_kind = kind == "decimal numbers" and rest.str.fullmatch(r"[\d.]+\.\d+").all()
         if fits.sum() > total / 100 and not is_own_kind:
-            found.append(f"{kind}, such as {examples(rest[fits].head(1))}")
+            found[kind] = rest[fits].iloc[0]
         rest = rest[~fits]
-    return listing(found) if found else ""
+    return found

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from receval_nb.common.errors import InputError
+from receval_nb.common.errors import InputError, examples
+from receval_nb.common.words import listing
 from receval_nb.io.columns import Role, candidates
 from receval_nb.io.delimited import find_header
-from receval_nb.io.formats import is_json
 from receval_nb.io.id_kinds import stray_ids
 from receval_nb.io.ids import TEXT
 from receval_nb.io.list_cells import PLACE
@@ -27,7 +27,7 @@ def are_sequences(text: TextFile, roles: Mapping[str, Role], given: Described) -
         return given.layout == "sequences"
     header = find_header(text, roles, given.sep)
     is_named = any(role.chosen is not None or candidates(header.cells, name, role) for name, role in roles.items())
-    if is_named or is_json(text) or (header.separator not in " \t" and len(header.cells) > 1):
+    if is_named or (header.separator not in " \t" and len(header.cells) > 1):
         return False
     cells = _lines(text).str.split()
     widths = cells.str.len()
@@ -56,8 +56,9 @@ def read_sequences(text: TextFile, *, is_asked_for: bool = False) -> InputTable:
     frame = pd.DataFrame({"user": cells.str[0], "item": cells.str[1:]}).explode("item").fillna("").astype(TEXT)
     if not is_asked_for and (strays := stray_ids(frame["item"]) or stray_ids(frame["user"])):
         raise InputError(
-            f"{text.file} has no header, and as lines of `user item item ...` its ids would include {strays}. If it is "
-            "a table, add a header that names its columns. If those are ids, set layout='sequences'."
+            f"{text.file} has no header, and as lines of `user item item ...` its ids would include "
+            f"{listing(strays)}, such as {examples(strays.values())}. If it is a table, add a header that names its "
+            "columns. If those are ids, set layout='sequences'."
         )
     note = f"{text.file.name} was read as lines of `user item item ...`."
     frame[PLACE] = frame.groupby("user").cumcount() + 1

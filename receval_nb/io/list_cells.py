@@ -1,18 +1,22 @@
 """Several items in a cell."""
 
+import ast
+import contextlib
+import itertools
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from receval_nb.io.columns import Role, candidates
+from receval_nb.io.json_lines import DECODER
 from receval_nb.io.table import InputTable
 
 #: The role of each item's place in its list, from 1.
 PLACE = "place"
-_ENTRY = r"""'([^']*)'|"([^"]*)"|([^\s,\[\]'"]+)"""
 _ID = r"[\w.-]*\d[\w.-]*"
 _SAMPLE = 10_000
 
@@ -42,19 +46,25 @@ def spread(table: InputTable, *, spaces: bool | None) -> InputTable:
     mark = "" if items is not None or spaces is False else _joining_mark(table)
     if mark:
         items = table.text("item").str.split(mark)
-    if items is None:
-        return table
-    lengths = items.map(len).to_numpy()
+    return table if items is None else one_row_each(table, "item", items, mark)
+
+
+def one_row_each(table: InputTable, role: str, lists: pd.Series, mark: str = "") -> InputTable:
+    """A row for each entry of a role's `lists`. `mark` is what joined them, if they were plain text."""
+    lengths = lists.map(len).to_numpy()
     rows = table.take(np.repeat(np.arange(len(table)), lengths))
-    columns = {"item": items}
-    for role in ("time", "score", "rank", "relevance", "label", "rating"):
-        if role in table and (own := _lists_beside(table, role, mark)) is not None:
-            remedy = "Give one for each item."
-            table.refuse(own.map(len) != lengths, role, f"the list of {role}s is not as long as that of items", remedy)
-            columns[role] = own
-    flat = {role: np.array([each for cell in cells for each in cell], dtype=object) for role, cells in columns.items()}
+    columns = {role: lists}
+    for other in ("time", "score", "rank", "relevance", "label", "rating"):
+        if other in table and (own := lists_beside(table, other, mark)) is not None:
+            problem = f"the list of {other}s is not as long as that of {role}s"
+            table.refuse(own.map(len) != lengths, other, problem, f"Give one for each {role}.")
+            columns[other] = own
+        elif other in ("score", "rank") and other in table and lengths.max() > 1:
+            remedy = f"Give one {other} for each item, or none; or, if the list is one item's code, set codes."
+            table.refuse(lengths > 1, role, f"a list of items has only one {other}", remedy)
+    flat = {name: np.fromiter(itertools.chain.from_iterable(cells), object) for name, cells in columns.items()}
     places = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths) + 1
-    note = f"{table.source.name}: each cell of {table.named.get('item', 'items')!r} was read as a list of items."
+    note = f"{table.source.name}: each cell of {table.named.get(role, role)!r} was read as a list of {role}s."
     return replace(rows, frame=rows.frame.assign(**flat, **{PLACE: places}), notes=[*table.notes, note])
 
 
@@ -76,10 +86,12 @@ def _joining_mark(table: InputTable) -> str:
     return ""
 
 
-def _lists_beside(table: InputTable, role: str, mark: str) -> pd.Series | None:
+def lists_beside(table: InputTable, role: str, mark: str = "") -> pd.Series | None:
+    """The scores, times or the like that go with lists of items; or None, if each cell has just one."""
     if mark and (cells := table.text(role)).str.contains(mark, regex=False).any():
         return cells.str.split(mark)
-    return entries(table, role, spaces=None if role != "score" else True)
+    is_spaced = role == "score" and table.frame[role].dtype.kind == "O" and table.text(role).str.contains(" ").any()
+    return entries(table, role, spaces=True if is_spaced else None)
 
 
 def entries(table: InputTable, role: str, *, spaces: bool | None) -> pd.Series | None:
@@ -91,14 +103,38 @@ def entries(table: InputTable, role: str, *, spaces: bool | None) -> pd.Series |
         return None
     sample = replace(table, frame=table.frame.head(_SAMPLE)).text(role)
     if (sample != "").any() and sample.str.fullmatch(r"(?s)(\[.*\])?").all() and spaces is not False:
-        text = table.text(role)
-        table.refuse(
-            text.str.contains(r"\s\.\.\.[\s,]"), role, "the list was cut short as it was printed", "Save it whole."
-        )
-        return text.map(lambda cell: ["".join(groups) for groups in re.findall(_ENTRY, cell)]).astype(object)
+        return printed_lists(table, role)
     if spaces is None:
         spaces = table.named.get(role, "").endswith("_seq") or _are_spaced_ids(sample)
     return table.text(role).str.split() if spaces else None
+
+
+def printed_lists(table: InputTable, role: str) -> pd.Series:
+    """Each cell's list, as JSON, Python or NumPy prints one. An entry may be a list or a record itself."""
+    text = table.text(role).str.replace(r"np\.\w+\(([^()]*)\)", r"\1", regex=True)
+    table.refuse(
+        text.str.contains(r"\s\.\.\.[\s,]"), role, "the list was cut short as it was printed", "Save it whole."
+    )
+    mark = "," if text.str.contains(",", regex=False).any() else None
+    lists = pd.Series([_parsed(cell, mark) for cell in text], index=text.index, dtype=object)
+    table.refuse(lists.isna(), role, "the cell is no list in JSON or Python", "Put quotes around its texts.")
+    return lists
+
+
+def _parsed(cell: str, mark: str | None) -> list[Any] | None:
+    if not re.search(r"""['"\[({]""", cell[1:-1]):
+        return [word for each in cell[1:-1].split(mark) if (word := each.strip())]
+    for parse in (DECODER.decode, _python_literal):
+        with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            value = parse(cell)
+            return list(value) if isinstance(value, list | tuple | set) else [value]
+    return None
+
+
+def _python_literal(cell: str) -> Any:
+    """NumPy parts texts by spaces alone, where Python would join them."""
+    text = r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(\s+(?=['"]))?"""
+    return ast.literal_eval(re.sub(text, lambda found: found[1] + "," * bool(found[2]), cell))
 
 
 def _are_spaced_ids(cells: pd.Series) -> bool:

@@ -217,8 +217,13 @@ def check_expansion(file: File, expanded: int, packed: int) -> None:
     if expanded > max(EXPANSION_ALLOWED_BYTES, MAX_EXPANSION * packed):
         raise InputError(
             f"{file} expands to more than {MAX_EXPANSION} times its size, which real logs do not. "
-            "If you trust it, unpack it yourself and give the unpacked file."
+            "If you trust it, unpack or load it yourself, and give the result."
         )
+
+
+def check_zip(file: File, raw: bytes) -> None:
+    """Check a workbook or an `.npz` before another library unpacks it. No member is read past its stated size."""
+    check_expansion(file, sum(each.file_size for each in zipfile.ZipFile(io.BytesIO(raw)).infolist()), len(raw))
 
 
 class _Disk(io.FileIO):

@@ -1,6 +1,7 @@
 """Columns that were read, and their conversion to ids and numbers with errors that say where."""
 
 import numbers
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from receval_nb.common.arrays import Array
-from receval_nb.common.errors import InputError, examples
+from receval_nb.common.errors import InputError, examples, require_choice
 from receval_nb.common.words import listing
-from receval_nb.io.columns import word_for
+from receval_nb.io.columns import key, word_for
 from receval_nb.io.ids import TEXT, Coded, arrow
 from receval_nb.io.sources import Source
 
@@ -54,8 +55,10 @@ class InputTable:
         whole = self.frame
         header = tuple(map(str, whole.columns))
         frame = pd.DataFrame({role: whole.iloc[:, i] for role, i in positions.items()}, index=whole.index, copy=False)
-        rest = {header[i] or str(i): whole.iloc[:, i] for i in range(len(header)) if i not in positions.values()}
-        others = pd.DataFrame(rest, index=whole.index, copy=False)
+        rest: dict[str, int] = {}
+        for i in (i for i in range(len(header)) if i not in positions.values()):
+            rest[f"{header[i]}.{i}" if header[i] in rest else header[i] or f"Unnamed: {i}"] = i
+        others = whole.iloc[:, list(rest.values())].set_axis(list(rest), axis="columns")
         return replace(
             self, frame=frame, header=header, others=others, named={r: header[i] for r, i in positions.items()}
         )
@@ -68,6 +71,23 @@ class InputTable:
     def other(self, name: str, role: str) -> "InputTable":
         """A table of one of the `others`, in this role."""
         return replace(self, frame=self.others[name].to_frame(role), notes=[], named={role: name})
+
+    def column_named(self, name: object) -> str:
+        """A column's name as the header has it."""
+        known = [*self.others, *self.named.values()]
+        found = next((each for each in known if key(each) == key(name)), str(name))
+        require_choice("A column", found, known)
+        return found
+
+    def leftovers(self) -> list[str]:
+        """The `others` that have no name of their own, and hold nothing or a frame's index, as pandas writes it."""
+        found = []
+        for name in self.others:
+            if re.fullmatch(r"Unnamed: .*|index|level_0|__index_level_0__", name):
+                cells = self.other(name, "other").text("other")
+                if (cells == "").all() or (cells.is_unique and cells.str.isdecimal().all()):
+                    found.append(name)
+        return found
 
     def columns_in_words(self) -> str:
         """Which column served as what, and which were ignored."""
@@ -192,10 +212,10 @@ class InputTable:
         self.refuse(~np.isfinite(values), role, problem, "Correct it, or remove the row.")
         return values
 
-    def labels(self, role: str = "label") -> Array:
+    def labels(self, role: str = "label", *, remedy: str = "Use 1 for a click and 0 for none.") -> Array:
         codes, values = Coded.of(self.text(role))
         labels = values.str.lower().map(LABELS).to_numpy(float)[codes]
-        self.refuse(np.isnan(labels), role, f"the {role} is not 0 or 1", "Use 1 for a click and 0 for none.")
+        self.refuse(np.isnan(labels), role, f"the {role} is not 0 or 1", remedy)
         if {"0", "1"} <= set(values):
             remedy = "Use 1 for a click and 0 for none, and remove rows whose label is unknown."
             self.refuse((values == "-1")[codes], role, f"the {role} is -1, beside both 0 and 1", remedy)
@@ -235,8 +255,8 @@ def _is_ascii(text: pd.Series) -> bool:
 def _as_text(value: object) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
-    if isinstance(value, np.ndarray):
-        return str(value.tolist())
+    if isinstance(value, np.ndarray | list | tuple):
+        return str([str(entry) for entry in value])
     if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral) and value % 1 == 0:
         return str(int(float(value)))
     return str(value)

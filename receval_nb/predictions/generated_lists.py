@@ -1,6 +1,5 @@
 """Lists as generative models write them: codes in place of items, repeats, and codes that name no item."""
 
-import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -9,20 +8,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from receval_nb.common.arrays import Array, pair_keys
+from receval_nb.common.arrays import Array
 from receval_nb.common.cautions import COUNTED, Caution
 from receval_nb.common.errors import InputError, examples, require_choice
 from receval_nb.common.words import count, share
+from receval_nb.io.json_tables import read_document
 from receval_nb.io.sources import single_file
 from receval_nb.io.table import InputTable
+from receval_nb.io.text import decode
+from receval_nb.predictions.repeats import (
+    REPEAT_REMEDY,
+    copies_of_whole_lists,
+    entries_of,
+    has_several_lists,
+    refuse_mixed_lists,
+)
 from receval_nb.predictions.truth import Truth
 
 #: The start of the made-up item that holds a place in a list and earns nothing.
 WASTED = "<wasted-"
-REPEAT_REMEDY = (
-    "Give each item once; tell seeds apart by their files or a seed column, and queries by a query column. To keep a "
-    "repeated item's first place, set duplicates='first'."
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,18 +45,15 @@ class ListRules:
 
     def apply(self, table: InputTable, truth: Truth) -> tuple[InputTable, list[Caution]]:
         """Return the table with items for its codes and with its wasted places marked, and the share of each fault."""
-        if self.items_of is None and self.duplicates == self.invalid == "refuse":
+        if self.items_of is None and self.duplicates == self.invalid == "refuse" and not has_several_lists(table):
             return table, []
         if truth.study.measures.task == "click":
             raise InputError("codes, duplicates and invalid are for ranked lists, and this truth has labels.")
-        asked = [table.coded(role).codes for role in ("user", "query") if role in table]
-        rows = pd.DataFrame({"query": pair_keys(asked[0], asked[-1], int(asked[-1].max()) + 1)})
-        rows["place"] = table.numbers("rank") if "rank" in table else -table.numbers("score")
-        rows["entry"] = table.ids("item").to_numpy(object)
-        if self.items_of is not None:
-            rows["entry"] = _joined(rows["entry"])
+        rows = entries_of(table)
+        rows["entry"] = table.ids("item").to_numpy(object) if self.items_of is None else _joined(rows["entry"])
+        refuse_mixed_lists(table, rows)
         facts = []
-        if self.duplicates == "first" and (copies := _copies_of_whole_lists(rows)).any():
+        if self.duplicates == "first" and (copies := copies_of_whole_lists(rows)).any():
             facts.append(f"{count(rows['query'][copies].nunique(), 'list')} came twice, and counted once.")
             table, rows = table.take(~copies), rows[~copies].reset_index(drop=True)
         is_repeat = rows.sort_values("place", kind="stable").duplicated(["query", "entry"]).sort_index().to_numpy()
@@ -102,33 +103,28 @@ class ListRules:
         return self if truth.items is None else replace(self, items_of=self.items_of[self.items_of.isin(truth.items)])
 
 
-def _copies_of_whole_lists(rows: pd.DataFrame) -> Array:
-    """Mark the second copy of a list, as distributed inference writes one to fill its last batch."""
-    has_twin = rows.duplicated(keep=False)
-    is_varied = rows.groupby("query")["entry"].transform("nunique") > 1
-    return (rows.duplicated() & has_twin.groupby(rows["query"]).transform("all") & is_varied).to_numpy()
-
-
 def _read_codes(given: Any) -> pd.Series:
     """`given` maps each item to its code, or to the code's tokens; or is a JSON file of such a mapping."""
     if isinstance(given, str | os.PathLike):
         file = single_file(given)
-        try:
-            given = json.loads(file.read())
-        except ValueError as error:
-            raise InputError(f"{file} must be JSON that maps each item to its code ({error}).") from None
+        given = read_document(decode(file, file.read(text=False), None))
     if not isinstance(given, Mapping | pd.Series) or not len(given):
         raise InputError(
             "codes must map each item to its code, like {'7': ['<a_1>', '<b_4>']}, or be such a JSON file."
         )
-    codes = [
-        " ".join(map(str, code)) if isinstance(code, list | tuple | np.ndarray) else str(code)
-        for _, code in given.items()
-    ]
-    return pd.Series([str(item) for item, _ in given.items()], index=_joined(pd.Series(codes)).to_numpy(object))
+    tokens = [list(code) if pd.api.types.is_list_like(code) else [code] for _, code in given.items()]
+    is_nested = any(pd.api.types.is_list_like(token) for code in tokens for token in code)
+    if is_nested or any(isinstance(code, Mapping) for _, code in given.items()):
+        raise InputError("A code must be text, a number or a flat list of tokens, and codes holds nested ones.")
+    codes = pd.Series([" ".join(map(str, code)) for code in tokens])
+    return pd.Series([str(item) for item, _ in given.items()], index=_joined(codes).to_numpy(object))
 
 
 def _joined(codes: pd.Series) -> pd.Series:
-    """Tokens in angle brackets need nothing between them, and any others are parted by one space."""
-    parted = codes.str.replace(r"[\s,]+", " ", regex=True)
+    """Tokens in angle brackets need nothing between them, and any others are parted by one space.
+
+    >>> _joined(pd.Series(["[1, 23]", "['<a_1>', '<b_2>']"])).tolist()
+    ['1 23', '<a_1><b_2>']
+    """
+    parted = codes.str.replace(r"""[\s,\[\]()'"]+""", " ", regex=True).str.strip()
     return parted.str.replace("> <", "><", regex=False).astype(object)

@@ -14,7 +14,8 @@ from receval_nb.common.errors import InputError, examples, raise_all
 from receval_nb.common.words import count, share
 from receval_nb.io.ids import Coded, places
 from receval_nb.io.table import InputTable
-from receval_nb.predictions.generated_lists import REPEAT_REMEDY, WASTED
+from receval_nb.predictions.generated_lists import WASTED
+from receval_nb.predictions.repeats import REPEAT_REMEDY, entries_of, refuse_mixed_lists
 from receval_nb.predictions.target_ranks import Lists, rank_lists
 from receval_nb.predictions.truth import Truth, query_keys
 from receval_nb.results.run import Clicks, Ranks
@@ -35,9 +36,7 @@ class MatchedRows:
         wanted += ["rank"] if by_position or not wanted else []
         numbers = {role: self._attempt(table.numbers, role) for role in wanted}
         rows = {role: coded or Coded.of(table.text(role)) for role, coded in ids.items()}
-        self._attempt(
-            table.refuse, _repeated(rows), list(rows)[-1], "the item comes twice for one query", REPEAT_REMEDY
-        )
+        self._attempt(self._refuse_repeats, rows, all(each is not None for each in numbers.values()))
         if all(ids.values()):
             self._attempt(self._match, rows)
         if by_position and numbers["rank"] is not None:
@@ -72,6 +71,14 @@ class MatchedRows:
         except InputError as error:
             self._faults.append(str(error))
             return None
+
+    def _refuse_repeats(self, rows: dict[str, Coded], has_numbers: bool) -> None:
+        if not (repeated := _repeated(rows)).any():
+            return
+        if has_numbers and not self._click:
+            refuse_mixed_lists(self.table, entries_of(self.table))
+        remedy = "Give each row once, or add a column that tells them apart." if self._click else REPEAT_REMEDY
+        self.table.refuse(repeated, list(rows)[-1], "the item comes twice for one query", remedy)
 
     def _match(self, rows: dict[str, Coded]) -> None:
         truth = self._truth
@@ -116,15 +123,13 @@ class MatchedRows:
     def _refuse_respelled(self, items: pd.Series) -> None:
         """No item in common may be a poor model on a tiny truth, but is far more often a mix-up of ids."""
         wanted = self._truth.answers["item"]
-        message = (
-            f"no item of {self.table.source.name} is in the truth. It has {examples(items.unique()[:3])}, and the "
-            f"truth {examples(wanted.unique()[:3])}."
-        )
+        fact = f"item of {self.table.source.name} is in the truth."
         advice = "Check that both write ids the same way."
         bare, bare_wanted = (ids.str.lower().str.replace(r"^0+|\.0+$", "", regex=True) for ids in (items, wanted))
         if bare.isin(bare_wanted).any() or min(items.nunique(), wanted.nunique()) >= 50:
-            raise InputError(f"{message[0].upper()}{message[1:]} {advice}")
-        self._warn(message, advice)
+            found = f"It has {examples(items.unique()[:3])}, and the truth {examples(wanted.unique()[:3])}."
+            raise InputError(f"No {fact} {found} {advice}")
+        self._warn(f"no {fact}", advice)
 
     def _match_queries(self, rows: dict[str, Coded]) -> Array:
         """Each row's query in the truth, or -1."""

@@ -9,21 +9,27 @@ import numpy as np
 from receval_nb.common.errors import InputError, examples, raise_all
 from receval_nb.io.columns import Role
 from receval_nb.io.formats import read_table
+from receval_nb.io.json_tables import KEYS
 from receval_nb.io.line_layouts import are_sequences, is_trec, read_sequences, read_trec
-from receval_nb.io.list_cells import PLACE
+from receval_nb.io.list_cells import PLACE, lists_beside
 from receval_nb.io.table import InputTable
 from receval_nb.io.table_spec import Described
 from receval_nb.io.text import TextFile
+from receval_nb.predictions.by_position import named_if_alone, read_bare_numbers
 from receval_nb.predictions.truth import Truth, with_items
 
 _RUN_LINE = r"\S+\s+(Q0|q0|0)\s+\S+\s+\d+\s+\S+\s+\S+"
 _OUR_QUERY = r"[0-9a-f]{10}-(test|validation)-\d+"
-_ROLES = {name: Role(required=False) for name in ("user", "query", "item", "listed", "score", "rank")}
+_ROLES = {name: Role(required=False) for name in ("user", "item", "query", "listed", "score", "rank")}
 _ROLES |= {name: Role(required=False, idle=True) for name in ("model", "seed")}
 
 
-def read_predictions(given: Described, truth: Truth) -> InputTable:
+def read_predictions(given: Described, truth: Truth, *, has_codes: bool) -> InputTable:
+    is_click = truth.study.measures.task == "click"
+
     def special(text: TextFile, roles: Mapping[str, Role], given: Described) -> InputTable | None:
+        if is_click and (scores := read_bare_numbers(text, "score")) is not None:
+            return scores
         if is_trec(text, _RUN_LINE, given):
             return _by_query(read_trec(text, {"user": 0, "item": 2, "score": 4}, 6), truth)
         if not are_sequences(text, roles, given):
@@ -31,22 +37,26 @@ def read_predictions(given: Described, truth: Truth) -> InputTable:
         table = read_sequences(text, is_asked_for=given.layout == "sequences")
         return _by_query(table.take((table.frame["item"] != "").to_numpy()), truth)
 
-    table = read_table(given, _ROLES, special)
+    table = named_if_alone(read_table(given, _ROLES, special), "score")
+    if table.named.get("user") == KEYS:
+        table = _by_query(table, truth)
     if "query" in table:  # a program may predict the validation queries too
         table = _without(table, f"{truth.study.fingerprint[:10]}-validation-")
-    is_click = truth.study.measures.task == "click"
     if not is_click and "score" in table and "item" not in table and "listed" not in table:  # as Kaggle's `prediction`
         frame = table.frame.rename(columns={"score": "listed"})
         if table.text("score").head(1000).str.contains(r"\S[\s,]+\S|\[").any():
             table = replace(table, frame=frame, named=table.named | {"listed": table.named["score"]})
-    has_order = "score" in table or "rank" in table
-    table = with_items(
-        table, given.lists if given.lists is not None or has_order or "item" not in table else _is_spaced(table)
-    )
-    if PLACE in table and "score" not in table and "rank" not in table:
-        table.frame = table.frame.rename(columns={PLACE: "rank"})
+    order = [role for role in ("score", "rank") if role in table]
+    # Beside a single score or rank, a list is one item's code.
+    if not (has_codes and "item" in table and order and lists_beside(table, order[0]) is None):
+        spaces = given.lists if given.lists is not None or order or "item" not in table else _is_spaced(table)
+        table = with_items(table, spaces)
+    if PLACE in table and not order:
+        table.frame = table.frame.assign(rank=table.frame[PLACE])
     one_row_each = is_click and "query" in table and len(truth.queries) == len(truth.answers)
     needs = [("user", "query"), ("score",) if is_click else ("score", "rank"), *([] if one_row_each else [("item",)])]
+    if truth.labelled_rows is not None:
+        needs = [("score",)]
     raise_all(
         [
             f"{table.name} has no {' or '.join(names)} column; its header is {examples(table.header, 12)}. Name it "
@@ -110,6 +120,6 @@ def _is_spaced(table: InputTable) -> bool | None:
 def _by_query(table: InputTable, truth: Truth) -> InputTable:
     """A line starts with a user's id or with a query's."""
     ids = table.frame["user"]
-    if truth.has_query_ids and (re.fullmatch(_OUR_QUERY, ids.iloc[0]) or ids.isin(truth.queries["query"]).any()):
+    if truth.has_query_ids and (re.fullmatch(_OUR_QUERY, str(ids.iloc[0])) or ids.isin(truth.queries["query"]).any()):
         return replace(table, frame=table.frame.rename(columns={"user": "query"}))
     return table

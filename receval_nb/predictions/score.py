@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -14,6 +13,7 @@ from receval_nb.common.versions import revision, versions
 from receval_nb.io.formats import Tabular
 from receval_nb.io.table import InputTable
 from receval_nb.io.table_spec import described, is_described
+from receval_nb.predictions.by_position import BY_POSITION, has_ids, with_ids
 from receval_nb.predictions.generated_lists import ListRules
 from receval_nb.predictions.matching import MatchedRows
 from receval_nb.predictions.prediction_files import read_predictions, runs_in
@@ -21,6 +21,7 @@ from receval_nb.predictions.truth import Truth, read_truth
 from receval_nb.protocols.next_item import SAMPLING_MISLEADS
 from receval_nb.protocols.split import Split
 from receval_nb.results import Results, Traits
+from receval_nb.results.cautions import of_run
 from receval_nb.results.run import Run, shallowest
 
 
@@ -43,29 +44,47 @@ def score(
     duplicates: str = "refuse",
     invalid: str = "refuse",
 ) -> Results:
-    """Score predictions that were made elsewhere. docs/predictions.md describes the files.
+    """Score predictions that were made elsewhere.
 
-    truth
+    docs/predictions.md describes the files.
+
+    Parameters
+    ----------
+    truth : Split, path or table
         An exported split's folder, a `Split`, or a table of `user, item`, with `label` for clicks.
-    predictions
-        For each model, a table of `user, item, score` (or `rank`), or a list of them, one per seed. Or one
-        table for all, with a `model` column. A `seed` column tells seeds apart.
-    cutoffs, metric, recipe, gauc_weights
-        As for the protocols. Unset, they are the split's, with cut-offs limited to what the lists support.
-    deterministic
-        The models that have no seed, so that their single file draws no caution.
-    complete
+    predictions : dict, path or table
+        For each model, a table of `user, item, score` (or `rank`), or a list of them, one for each seed. Or one
+        table for all, with a `model` column. A `seed` column tells seeds apart. Click scores without ids are matched
+        to the truth's rows by position.
+    cutoffs : list of int, optional
+        By default they are the split's, limited to what the lists support.
+    metric, recipe, gauc_weights : str, optional
+        As for the protocols. By default they are the split's.
+    deterministic : list of str
+        The models that have no seed, so that one file is enough for each.
+    complete : bool
         The lists were not cut at some k: the models recommend nothing beyond them.
-    ranks
-        A rank is a "position" in the whole ranking, from 1, or from 0 if any is 0; or it gives only an "order".
-    gains
-        In NDCG, every relevant item gains the same ("binary"), or its relevance ("graded").
-    sampled
-        The models ranked sampled candidates, not the catalogue. The report then says so.
-    codes
+    encoding : str, optional
+        The files' encoding, if it is not recognised.
+    simulated : bool
+        Marks every report of the results as simulated.
+    ranks : {"position", "order"}
+        A rank is a position in the whole ranking, from 1, or from 0 if any is 0; or it gives only an order.
+    gains : {"binary", "graded"}
+        In NDCG, every relevant item gains the same, or its relevance.
+    sampled : bool
+        The models ranked sampled candidates, and not the catalogue. The report then says so.
+    codes : dict or path, optional
         For lists of generated codes: a mapping, or a JSON file, from each item to its code. Items that share one tie.
-    duplicates, invalid
-        "first" keeps a repeated item's first place, and "miss" lets an unknown item hold its place and earn nothing.
+    duplicates : {"refuse", "first"}
+        "first" keeps a repeated item's first place.
+    invalid : {"refuse", "miss"}
+        "miss" lets an unknown item hold its place and earn nothing.
+
+    Returns
+    -------
+    Results
+        The outcome of each model under each seed, as an experiment gives it.
     """
     if isinstance(predictions, Mapping) and not predictions:
         raise InputError("Give predictions by model, like {'mine': ['seed0.csv', 'seed1.csv'], 'theirs': 'run.csv'}.")
@@ -78,7 +97,7 @@ def score(
     if gains == "graded" and "grade" not in answers.answers:
         raise InputError("gains='graded' needs a truth with a relevance column. Add one, or leave gains unset.")
     fixed = [deterministic] if isinstance(deterministic, str) else list(deterministic)
-    tables, faults = _tables(answers, by_model, encoding)
+    tables, faults = _tables(answers, by_model, encoding, has_codes=codes is not None)
     rules = ListRules.of(codes, duplicates, invalid).for_catalogue(answers)
     runs = _runs(answers, tables, faults, fixed, rules, ranks=ranks, complete=complete, graded=gains == "graded")
     read = [table for own in tables.values() for table in own.values()]
@@ -111,7 +130,7 @@ def score(
     results = results.measured(**{name: value for name, value in changes.items() if value is not None and value != ""})
     for model in results.models:
         results.values(model, results.metrics[-1])  # an unsupported cut-off is refused now, not at first use
-    for said in dict.fromkeys(f"{run.model}: {warning}" for run in runs for warning in run.warnings):
+    for said in dict.fromkeys(f"{run.model}: {warning}" for run in runs for warning in of_run(run)):
         warnings.warn(said, DataWarning, stacklevel=2)
     return results
 
@@ -119,7 +138,9 @@ def score(
 Tables = dict[str, dict[int, InputTable]]
 
 
-def _tables(truth: Truth, predictions: Mapping[Any, Any], encoding: str | None) -> tuple[Tables, list[str]]:
+def _tables(
+    truth: Truth, predictions: Mapping[Any, Any], encoding: str | None, *, has_codes: bool
+) -> tuple[Tables, list[str]]:
     """Each model's rows by seed, and the faults of the files that could not be read."""
     tables: Tables = {}
     faults = []
@@ -129,7 +150,9 @@ def _tables(truth: Truth, predictions: Mapping[Any, Any], encoding: str | None) 
             faults.append(f"Model {name!r} has 0 files. Give one per seed.")
         for file in files:
             try:
-                found = runs_in(read_predictions(described(file, encoding=encoding), truth), str(name))
+                found = runs_in(
+                    read_predictions(described(file, encoding=encoding), truth, has_codes=has_codes), str(name)
+                )
             except InputError as error:
                 faults += error.faults
                 continue
@@ -161,6 +184,8 @@ def _runs(
         for seed, table in sorted(by_seed.items()):
             try:
                 cleaned, counted = rules.apply(table, truth)
+                if truth.labelled_rows is not None and not has_ids(table, truth.labelled_rows):
+                    cleaned, counted = with_ids(table, truth.labelled_rows), [BY_POSITION]
                 read = MatchedRows(cleaned, truth, ranks=ranks)
             except InputError as error:
                 faults += error.faults
@@ -189,17 +214,16 @@ def _runs(
 
 def _parts_of_one_run(tables: list[InputTable]) -> list[Caution]:
     """Warn if the files that were given as seeds each cover other queries."""
-    if len({table.name for table in tables}) < 2:
+    if len({table.name for table in tables}) < 2 or not all("query" in table or "user" in table for table in tables):
         return []
     asked = [set(table.text("query" if "query" in table else "user").unique()) for table in tables]
     if len(set().union(*asked)) < 1.5 * max(map(len, asked)):
         return []
-    first = Path(tables[0].name)
     return [
         Caution(
             f"its {len(tables)} files cover different queries, so they look like parts of one run. As seeds, each "
             "misses the others' queries.",
-            f"To join them, give one pattern, such as '{first.parent.name}/*{first.suffix}', in place of the list; "
+            "To join them, give one pattern, such as '*.csv' in their folder, in place of the list; "
             "if a query comes in two parts, add duplicates='first'.",
             "data",
         )

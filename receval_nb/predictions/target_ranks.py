@@ -7,7 +7,7 @@ import pandas as pd
 
 from receval_nb.common.arrays import Array, changes, contains, pair_keys, ranges
 from receval_nb.common.cautions import COUNTED, Caution
-from receval_nb.common.words import count, share
+from receval_nb.common.words import count
 from receval_nb.io.ids import places
 from receval_nb.metrics.ranking_metrics import UNRANKED
 from receval_nb.predictions.truth import Truth, query_keys
@@ -79,10 +79,6 @@ def rank_lists(
     lists = lists.take(lists.query >= 0)
     written = np.bincount(lists.query, minlength=n_queries)
     warnings = []
-    if missing := int((written == 0).sum()):
-        warnings.append(
-            Caution(f"{share(missing, n_queries, 'query')} have no prediction, and count as misses.", "", "data")
-        )
     lists = lists.best_first()
     gaps = lists.gaps()
     reach = written
@@ -116,9 +112,9 @@ def rank_lists(
     partial = (written > 0) & (listed != candidates)
     if not complete and partial.any():
         longest = int(reach.max())
-        unanswered = truth.owners[row < 0]
+        missed = truth.owners[row < 0]
         # Hiding shortens a cut list, and an unlisted target could lie anywhere past what is left of it.
-        known_to = np.sort((listed + reach - written)[unanswered[reach[unanswered] == longest]])
+        known_to = np.sort((listed + reach - written)[missed[reach[missed] == longest]])
         depth = int(known_to[_harmless_misses(n_queries, int((row >= 0).sum())) :].min(initial=longest))
         if undecided := int((known_to < depth).sum()):
             fact = (
@@ -129,7 +125,8 @@ def rank_lists(
         if gaps is None and (short := int((partial & (written < min(longest, TOP_ITEMS))).sum())):
             fact = f"{count(short, 'list')} are shorter than the others; what they leave out counts as missed."
             warnings.append(Caution(fact, question="data"))
-    return Ranks(truth.owners, above, tied, candidates, top, depth), warnings
+    unanswered = None if written.all() else written == 0
+    return Ranks(truth.owners, above, tied, candidates, top, depth, unanswered=unanswered), warnings
 
 
 def _harmless_misses(n_queries: int, hits: int) -> int:

@@ -23,6 +23,7 @@ from receval_nb.io.table import LABELS, InputTable
 from receval_nb.io.table_spec import Described, described
 from receval_nb.io.text import TextFile
 from receval_nb.metrics.measures import Measures
+from receval_nb.predictions.by_position import named_if_alone, read_bare_numbers
 from receval_nb.protocols.export import MANIFEST, TEST_ANSWERS, held_out_tables, item_table, open_export
 from receval_nb.protocols.split import Split
 from receval_nb.protocols.study import Study
@@ -51,6 +52,8 @@ class Truth:
     spared: Array | None = None
     #: Queries that were left out for having no relevant item.
     skipped: frozenset[str] = frozenset()
+    #: A file of labels in its own order, for predictions without ids.
+    labelled_rows: InputTable | None = None
 
     @property
     def has_impressions(self) -> bool:
@@ -82,8 +85,10 @@ def read_truth(given: Split | Tabular, *, encoding: str | None = None) -> Truth:
         if path.parent.name == "answers" and (path.parent.parent / MANIFEST).exists():
             raise InputError(f"Give the export's folder, {path.parent.parent}, as the truth, so that its rules apply.")
     own = described(given, encoding=encoding)
-    roles = {name: Role(required=False) for name in ("user", "query", "item", "listed", "label", "relevance")}
-    table = with_items(read_table(own, roles, _special), own.lists)
+    roles = {name: Role(required=False) for name in ("user", "item", "query", "listed", "label", "relevance")}
+    table = with_items(named_if_alone(read_table(own, roles, _special), "label"), own.lists)
+    if "label" in table:
+        table = _with_row_ids(table)
     for names in (("user", "query"), ("item",)):
         if not any(name in table for name in names):
             raise InputError(
@@ -93,7 +98,16 @@ def read_truth(given: Split | Tabular, *, encoding: str | None = None) -> Truth:
     return _of_table(table)
 
 
+def _with_row_ids(table: InputTable) -> InputTable:
+    """Labelled rows need no ids: a row's number stands in for those that it lacks."""
+    missing = [] if "item" in table else ["item"]
+    missing += [] if "user" in table or "query" in table else ["user"]
+    return replace(table, frame=table.frame.assign(**dict.fromkeys(missing, np.arange(len(table)))))
+
+
 def _special(text: TextFile, roles: Mapping[str, Role], given: Described) -> InputTable | None:
+    if (labels := read_bare_numbers(text, "label")) is not None:
+        return labels
     if is_trec(text, _QRELS_LINE, given):
         return read_trec(text, {"user": 0, "item": 2, "relevance": 3}, 4)
     return read_sequences(text, is_asked_for=given.layout == "sequences") if are_sequences(text, roles, given) else None
@@ -164,7 +178,11 @@ def _of_table(table: InputTable) -> Truth:
         "test_users": users,
         "skipped_queries": len(skipped),
     }
-    if task == "click" and (one_class := int((rows["label"].groupby(user.codes).nunique() == 1).sum())):
+    measures = Measures(task=task, cutoffs=(10, 20) if task == "ranking" else ())
+    if task == "click" and users == len(rows) and "user" not in table.named:
+        measures = replace(measures, families=("auc", "logloss"))
+        notes.append("The truth names no users. So there is no gAUC, and intervals take each row as independent.")
+    elif task == "click" and (one_class := int((rows["label"].groupby(user.codes).nunique() == 1).sum())):
         facts["one_class_users"] = one_class
         notes.append(f"{share(one_class, users, 'test user')} have only one class, and so no AUC of their own.")
     read = tuple(filter(None, [table.columns_in_words()]))
@@ -180,13 +198,21 @@ def _of_table(table: InputTable) -> Truth:
             if task == "click"
             else "Lists are scored as given, with no item hidden. A query without predictions counts as a miss."
         ),
-        measures=Measures(task=task, cutoffs=(10, 20) if task == "ranking" else ()),
+        measures=measures,
         fingerprint=content_hash(
             *(part for name, column in rows.items() if name != "grade" for part in hashable(column))
         ),
         facts=facts,
     )
-    return Truth(study, queries, rows, np.cumsum(starts) - 1, has_query_ids="query" in table, skipped=skipped)
+    return Truth(
+        study,
+        queries,
+        rows,
+        np.cumsum(starts) - 1,
+        has_query_ids="query" in table,
+        skipped=skipped,
+        labelled_rows=table if task == "click" else None,
+    )
 
 
 def _grades(table: InputTable) -> Array:

@@ -11,6 +11,7 @@ from receval_nb.common.cautions import Caution
 from receval_nb.common.words import count, share
 from receval_nb.datasets.dataset import Dataset
 from receval_nb.datasets.graph import GRAPH_CHECK, NOISE, graph_overlap
+from receval_nb.datasets.id_order import rising_share
 from receval_nb.protocols.inputs import Queries, Train
 from receval_nb.protocols.shared_options import Protocol
 
@@ -160,12 +161,7 @@ def _sorted_ties(protocol: Protocol, data: Dataset) -> Check:
     tied = np.flatnonzero(~changes(data.users, data.times) & changes(data.items))
     if not len(tied):
         return Check(name, "clear", 0.0, "No two events of a user share a time.")
-    numbers = pd.to_numeric(data.item_ids, errors="coerce")
-    orders = [data.item_ids.argsort().argsort(), *([] if numbers.hasnans else [numbers.to_numpy()])]
-    rising = max(
-        (float(np.mean(ids[data.items[tied]] > ids[data.items[tied - 1]])) for ids in orders),
-        key=lambda x: abs(x - 0.5),
-    )
+    rising = rising_share(data.item_ids, data.items[tied - 1], data.items[tied])
     value = max(rising, 1 - rising)
     way = "rising" if rising >= 0.5 else "falling"
     found = (

@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from receval_nb.common.arrays import Array, Ragged, blocks
+from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.common.words import count, share
 from receval_nb.datasets.dataset import TEST, TRAIN, VALIDATION, Dataset
+from receval_nb.io.columns import is_usual
 from receval_nb.metrics.measures import Measures
 from receval_nb.protocols.audit import target_facts
 from receval_nb.protocols.held_out import HeldOut
@@ -95,7 +97,8 @@ class Click(Protocol):
         if not labelled:
             easy = "popularity alone scores well and " if self.sampling == "uniform" else ""
             notes.append(f"Negatives are sampled, so {easy}probabilities are not real click rates.")
-        origin = line.data.origin.adding(notes=notes)
+        is_assumed = not labelled and self.negatives is None
+        origin = line.data.origin.adding(notes=notes, warnings=_unused_ratings(data) if is_assumed else [])
         facts = _clicked_facts(train, test.queries, test.labels) | {
             **line.facts,
             "one_class_users": one_class,
@@ -204,6 +207,21 @@ class Click(Protocol):
         items = np.sort(np.column_stack([data.items[events], drawn]), axis=1).ravel()
         events = np.repeat(events, self.negatives + 1)
         return events, items, items == data.items[events]
+
+
+def _unused_ratings(data: Dataset) -> list[Caution]:
+    if data.columns is None:
+        return []
+    return [
+        Caution(
+            f"The column {name!r} gave no labels: every row counts as a click, however low its rating.",
+            f"To make low ratings the negatives, read the log with label={name!r} and positive_from, and without "
+            "min_rating. To sample negatives as here, set negatives=1.",
+            "data",
+        )
+        for name, column in data.columns.items()
+        if is_usual(name, "rating") and column.nunique() > 1
+    ]
 
 
 def _clicked_facts(train: Train, rows: Queries, clicked: Array) -> dict[str, float]:

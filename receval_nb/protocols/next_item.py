@@ -16,7 +16,8 @@ from receval_nb.metrics.measures import Measures, clean_cutoffs
 from receval_nb.protocols.audit import target_facts
 from receval_nb.protocols.held_out import HeldOut
 from receval_nb.protocols.inputs import Queries, Train
-from receval_nb.protocols.negatives import read_candidates, sample_negatives
+from receval_nb.protocols.negatives import sample_negatives
+from receval_nb.protocols.negatives_file import read_candidates
 from receval_nb.protocols.shared_options import USUAL_MINIMUM, Protocol
 from receval_nb.protocols.split import Split, assemble, training_data
 from receval_nb.protocols.timeline import Timeline, run_starts
@@ -27,7 +28,7 @@ _S3REC: dict[str, Any] = {
     "repeats": "spare",
     "context": 50,
     "cutoffs": (5, 10, 20),
-    "metric": "ndcg@10",
+    "metric": "ndcg@20",
 }
 #: Each was confirmed from its authors' code.
 NAMED: dict[str, dict[str, Any]] = {
@@ -153,7 +154,8 @@ class NextItem(Protocol):
         given = None
         if self.candidates is not None:
             asked = line.data.users[np.concatenate([each.start for each in spans.values()])]
-            given, sources = read_candidates(self.candidates, line.data, asked)
+            targets = line.data.users[spans[TEST].start][spans[TEST].owners], spans[TEST].flat
+            given, sources = read_candidates(self.candidates, line.data, asked, targets)
             origin = origin.adding(sources=sources)
         validation, test = (settled._held_out(line, train, spans[part], part, given) for part in (VALIDATION, TEST))
         if not len(test):

@@ -15,7 +15,8 @@ class Published(NamedTuple):
     source: str
 
 
-_S3REC = "Zhou et al., CIKM 2020"
+_S3REC = "the repository of Zhou et al. (CIKM 2020)"
+_BSAREC = "the training log in the repository of Shin et al. (AAAI 2024)"
 _GUSAK = "Gusak et al., RecSys 2025 (the best of a grid)"
 _BOARD = "RecBoard, a third party's benchmark"
 _KLENITSKIY = "Klenitskiy and Vasilev, RecSys 2023"
@@ -34,6 +35,7 @@ SCORES = {
         Published("bert4rec", "", 0.0730, 0.0406, _BOARD),
         Published("bert4rec", "", 0.0692, 0.0400, _GUSAK),
         Published("bert4rec", "", 0.0347, 0.0170, _S3REC),
+        Published("bsarec", "", 0.1008, 0.0611, _BSAREC),
         Published("hstu", "", 0.0945, 0.0543, _BOARD),
         Published("bpr", "", 0.0447, 0.0227, _BOARD),
     ],

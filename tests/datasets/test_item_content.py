@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import log, unfiltered
+from scipy import sparse
 
 import receval_nb as rv
 
@@ -94,3 +95,95 @@ def test_movielens_brings_its_genres_and_titles_and_keeps_its_fingerprint(tmp_pa
 def test_row_numbers_empty_columns_and_titles_are_no_features(text, tmp_path):
     (tmp_path / "f.csv").write_text(text)
     assert log(LOG, item_features=tmp_path / "f.csv").item_features.tolist() == [[1, 2], [3, 4.5], [0, 0]]
+
+
+CELLS = [
+    "Comedy, Drama",
+    "Comedy;Drama",
+    "Comedy; Drama; \\N",
+    "{'Comedy', 'Drama'}",
+    "{Comedy,Drama}",
+    "('Comedy', 'Drama')",
+    "[['Comedy'], ['Drama', 'Comedy']]",
+    '[{"id": 1, "name": "Comedy"}, {"id": 2, "name": "Drama"}]',
+    "[{'id': 1, 'name': 'Comedy'}, {'id': 2, 'name': 'Drama'}]",
+    "[np.str_('Comedy'), np.str_('Drama')]",
+    {"Comedy", "Drama"},
+    [["Comedy"], ("Drama", None)],
+    [{"id": 1, "name": "Comedy"}, {"id": 2, "name": "Drama"}],
+]
+
+
+@pytest.mark.parametrize("cell", CELLS, ids=str)
+def test_several_attributes_in_one_cell(cell, tmp_path):
+    frame = pd.DataFrame({"item": [1, 2, 3], "genres": [cell, "Comedy", "Drama"]})
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    for given in (frame, tmp_path / "a.csv", dict(frame.values)):
+        assert listed(log(LOG, attributes=given)) == [["Comedy", "Drama"], ["Comedy"], ["Drama"]]
+
+
+@pytest.mark.parametrize("nothing", ["\\N", "NULL", "nan", "N/A"])
+def test_a_placeholder_is_no_attribute_and_no_category(nothing):
+    frame = pd.DataFrame({"item": [1, 2, 3], "category": ["Comedy", nothing, None]})
+    data = log(LOG, attributes=frame, categories=frame)
+    assert listed(data) == [["Comedy"], [], []] and list(data.category_ids[data.categories]) == ["Comedy", "", ""]
+
+
+def test_a_comma_that_may_belong_to_a_name_is_refused_until_it_is_settled():
+    frame = pd.DataFrame({"item": [1, 2], "category": ["Shoes, Bags", "Toys"]})
+    with pytest.raises(rv.InputError, match="lists=True.*lists=False"):
+        log(LOG, attributes=frame)
+    assert listed(log(LOG, attributes=rv.columns(frame, lists=True)))[0] == ["Bags", "Shoes"]
+    assert listed(log(LOG, attributes=rv.columns(frame, lists=False)))[0] == ["Shoes, Bags"]
+    with pytest.raises(rv.InputError, match="without a name"):
+        log(LOG, attributes={1: [{"id": 7}]})
+
+
+def test_every_column_of_attributes_counts():
+    frame = pd.DataFrame({"item": [1, 2], "category": ["Tea", "Jam"], "brand": ["Tea, Inc.", None], "size": ["S", "L"]})
+    assert listed(log(LOG, attributes=frame)) == [["Tea", "brand: Tea, Inc."], ["Jam"], []]
+    assert listed(log(LOG, attributes=rv.columns(frame, attribute=["category", "size"])))[1] == ["Jam", "size: L"]
+    assert listed(log(LOG, attributes=rv.columns(frame, attribute="category")))[0] == ["Tea"]
+
+
+MATRIX = np.array([[3.0, 4.5], [1.0, 2.0]])
+BY_ITEM = {2: MATRIX[0], 1: MATRIX[1]}
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        BY_ITEM,
+        pd.Series(BY_ITEM),
+        ([2, 1], sparse.csr_matrix(MATRIX)),
+        pd.DataFrame(MATRIX, index=[40, 7]).assign(item=[2, 1]).reset_index(),
+    ],
+    ids=["dict", "series", "sparse", "index column"],
+)
+def test_features_as_python_holds_them(given):
+    assert log(LOG, item_features=given).item_features.tolist() == [[1, 2], [3, 4.5], [0, 0]]
+
+
+def test_features_in_a_tensor_that_needs_gradients():
+    torch = pytest.importorskip("torch")
+    weights = torch.nn.Parameter(torch.tensor(MATRIX, dtype=torch.bfloat16))
+    for given in ((torch.tensor([2, 1]), weights), {2: weights[0], 1: weights[1]}):
+        assert log(LOG, item_features=given).item_features.tolist() == [[1, 2], [3, 4.5], [0, 0]]
+
+
+def test_ids_in_a_column_called_index_are_not_taken_for_row_numbers():
+    frame = pd.DataFrame(MATRIX, index=[2, 1]).reset_index()
+    with pytest.raises(rv.InputError, match="item='index'"):
+        log(LOG, item_features=frame)
+    assert log(LOG, item_features=rv.columns(frame, item="index")).item_features.tolist() == [[1, 2], [3, 4.5], [0, 0]]
+
+
+def test_files_that_another_library_unpacks_keep_the_limit_on_expansion(tmp_path, monkeypatch):
+    monkeypatch.setattr("receval_nb.io.sources.EXPANSION_ALLOWED_BYTES", 1 << 20)
+    np.savez_compressed(tmp_path / "f.npz", ids=np.array(["1"]), features=np.zeros((1, 1 << 21)))
+    pd.DataFrame({"item": np.ones(3 << 20, np.int8)}).to_parquet(
+        tmp_path / "f.parquet", compression="zstd", row_group_size=1 << 22, use_dictionary=False
+    )
+    for name in ("f.npz", "f.parquet"):
+        with pytest.raises(rv.InputError, match="expands"):
+            log(LOG, item_features=tmp_path / name)

@@ -118,7 +118,7 @@ def test_an_ignored_column_that_tells_another_story_is_named_in_the_opening(save
     ("frame", "said"),
     [
         (pd.concat([CLEAN, CLEAN[:30].assign(user="\\N")]), "may stand for unknown users"),
-        (pd.concat([CLEAN, CLEAN.assign(user="0")]), "The user '0' has 320 of 640 events"),
+        (pd.concat([CLEAN, CLEAN.assign(user="0")]), "320 of 640 events.*'0'"),
         (pd.concat([CLEAN, CLEAN[:60].assign(item="NULL")]), "may stand for unknown items"),
         (
             CLEAN.assign(timestamp=SECONDS.where(SECONDS.index > 4, 0)),
@@ -358,7 +358,7 @@ def test_items_and_times_that_commas_join_are_lists(tmp_path):
 @pytest.mark.parametrize(
     ("lines", "seen"),
     [
-        ("1 7 2020-01-31\n2 8 2020-02-01 9\n", "dates, such as '2020-01-31'"),
+        ("1 7 2020-01-31\n2 8 2020-02-01 9\n", "dates.*'2020-01-31'"),
         ("1 7 12:30:00 4\n2 8 13:00:00\n", "clock times"),
         ("1 [7 8 9]\n2 [8 9]\n", "pieces of JSON"),
     ],

@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 
 from receval_nb.common.errors import InputError, require_choice
+from receval_nb.datasets.attributes import with_attributes
 from receval_nb.datasets.dataset import Dataset, Origin, build, with_categories
-from receval_nb.datasets.item_content import with_attributes
 from receval_nb.datasets.publishers import reczoo
 from receval_nb.io.big_csv import batches
 from receval_nb.io.columns import Role

@@ -1,18 +1,19 @@
 """Ciao: product ratings and a directed trust graph, in two releases with different user ids."""
 
 import io
+import math
 import re
 
 import numpy as np
 import pandas as pd
-from scipy.io import loadmat
+from scipy.io import loadmat, whosmat
 
 from receval_nb.common.arrays import Array
 from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError
 from receval_nb.datasets.dataset import Dataset, Friendships, Origin, build
 from receval_nb.io.ids import TEXT
-from receval_nb.io.sources import File, Folder
+from receval_nb.io.sources import File, Folder, check_expansion
 from receval_nb.io.text import decode
 from receval_nb.io.times import Times
 
@@ -64,6 +65,7 @@ def _matrix(file: File) -> Array:
     raw = file.read(text=not matlab)
     try:
         if matlab:
+            check_expansion(file, sum(8 * math.prod(shape) for _, shape, _ in whosmat(io.BytesIO(raw))), len(raw))
             (values,) = (value for name, value in loadmat(io.BytesIO(raw)).items() if not name.startswith("__"))
         else:
             values = np.loadtxt(io.StringIO(decode(file, raw, None).content.replace(",", " ")), ndmin=2)

@@ -6,8 +6,8 @@ import re
 from dataclasses import replace
 
 from receval_nb.common.errors import InputError
+from receval_nb.datasets.attributes import add_attributes
 from receval_nb.datasets.dataset import Dataset
-from receval_nb.datasets.item_content import add_attributes
 from receval_nb.datasets.logs import read_log
 from receval_nb.datasets.side_tables import add_titles
 from receval_nb.io.sources import File, Folder

@@ -16,7 +16,7 @@ from receval_nb.common.words import share
 from receval_nb.datasets.dataset import TEST, TRAIN, Dataset, Origin
 from receval_nb.io.big_csv import batches
 from receval_nb.io.ids import TEXT
-from receval_nb.io.sources import File, Folder
+from receval_nb.io.sources import File, Folder, check_expansion
 
 _VECTORS = "item_visual_emb_dim64.h5"
 
@@ -128,6 +128,7 @@ def _add_vectors(data: Dataset, file: File) -> Dataset:
     content = io.BytesIO(file.read(text=False))
     try:
         with h5py.File(content) as stored:
+            check_expansion(file, stored["key"].nbytes + stored["value"].nbytes, content.getbuffer().nbytes)
             keys = np.asarray(stored["key"]).astype(np.int64)
             values = stored["value"].astype(np.float32)[:]
         rows = pd.Index(keys).get_indexer(data.item_ids.astype(np.int64))
