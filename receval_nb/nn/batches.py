@@ -159,9 +159,12 @@ def cut_windows(train: Train, length: int, *, shifted: bool, newest_only: bool) 
     return Ragged(train.items, np.maximum(stop - length, np.repeat(users.start, counts)), stop)
 
 
-def cut_prefixes(train: Train, length: int) -> Ragged:
-    """For each event but a user's first, the window of at most `length` events before it."""
-    first = train.sequences.start[train.users]
+def cut_prefixes(train: Train, length: int, *, newest_only: bool) -> Ragged:
+    """For each event but a user's first, the window of at most `length` events before it.
+
+    With `newest_only`, a user's events are only the newest `length`.
+    """
+    first = train.sequences.tail(length if newest_only else None).start[train.users]
     targets = np.flatnonzero(np.arange(len(first)) > first)
     return Ragged(train.items, np.maximum(targets - length, first[targets]), targets)
 

@@ -1,22 +1,18 @@
 """Where a network runs: making it repeatable there, and ranking there so that a GPU does not wait for the CPU."""
 
-import functools
-import itertools
 import math
 import os
 import re
-import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
 import torch
-from filelock import FileLock, Timeout
 from torch import Tensor
 
 from receval_nb.common.arrays import Array, Ragged, blocks
+from receval_nb.common.cards import card_turn
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.nn.batches import as_tensor
 
@@ -37,25 +33,9 @@ def settled(name: str) -> torch.device:
     """On the machine that does the work. Under "auto", the processes of one machine take the cards in turn."""
     cards = torch.cuda.device_count() if torch.cuda.is_available() else 0
     if name == "auto":
-        name = f"cuda:{_turn()[0] % cards if cards > 1 else 0}" if cards else "cpu"
+        name = f"cuda:{card_turn() % cards if cards > 1 else 0}" if cards else "cpu"
     require_choice("On this machine, device", name, ["cpu", *["cuda"][:cards], *(f"cuda:{i}" for i in range(cards))])
     return torch.device(name)
-
-
-@functools.cache
-def _turn() -> tuple[int, object]:
-    """Return the lowest number that no other live process of this user holds, and the lock that holds it.
-
-    A worker that replaces another so gets its card, whichever pool or cluster it belongs to.
-    """
-    for number in itertools.count():
-        lock = FileLock(
-            Path(tempfile.gettempdir(), f"receval-{Path.home().name}-card-{number}.lock"), thread_local=False
-        )
-        with suppress(Timeout):
-            lock.acquire(timeout=0)
-            return number, lock
-    raise AssertionError
 
 
 def matmul_precision() -> list[str]:
@@ -78,19 +58,34 @@ def repeatable(device: torch.device, threads: int | None) -> Iterator[None]:
             lenient = torch.is_deterministic_algorithms_warn_only_enabled()
             undo.callback(torch.use_deterministic_algorithms, strict, warn_only=lenient)
             torch.use_deterministic_algorithms(True, warn_only=True)
-            for holder, name, value in _cudnn_settings():
-                undo.callback(setattr, holder, name, getattr(holder, name))
-                setattr(holder, name, value)
+            _make_cudnn_exact(undo)
         yield
 
 
-def _cudnn_settings() -> list[tuple[Any, str, object]]:
-    """cuDNN would otherwise pick kernels by their speed, and round a GRU's products to TF32."""
+def _make_cudnn_exact(undo: ExitStack) -> None:
+    """cuDNN would otherwise pick kernels by their speed, and round a GRU's products to TF32.
+
+    Since 2.9, torch has two kinds of switch for that, and reading the older one raises an error unless they agree.
+    """
     cudnn: Any = torch.backends.cudnn
-    settings: list[tuple[Any, str, object]] = [(cudnn, "deterministic", True), (cudnn, "benchmark", False)]
-    if not hasattr(torch.backends, "fp32_precision"):
-        return [*settings, (cudnn, "allow_tf32", False)]
-    return [*settings, (cudnn.conv, "fp32_precision", "ieee"), (cudnn.rnn, "fp32_precision", "ieee")]
+
+    def switch(holder: Any, name: str, value: object) -> None:
+        undo.callback(setattr, holder, name, getattr(holder, name))
+        setattr(holder, name, value)
+
+    switch(cudnn, "deterministic", True)
+    switch(cudnn, "benchmark", False)
+    newer = [cudnn.conv, cudnn.rnn] if hasattr(torch.backends, "fp32_precision") else []
+    for holder in newer:
+        switch(holder, "fp32_precision", "ieee")
+    try:
+        was_allowed = cudnn.allow_tf32
+    except RuntimeError:  # it disagrees with the newer ones, which are off now
+        was_allowed = True
+    undo.callback(setattr, cudnn, "allow_tf32", was_allowed)
+    cudnn.allow_tf32 = False
+    for holder in newer:  # the older switch has reset them
+        holder.fp32_precision = "ieee"
 
 
 @contextmanager

@@ -86,7 +86,7 @@ class _Padded(Network):
         self.items = embedding(train.n_items, options.width)
         self.dropout = Dropout(options.dropout)
         self.scale = options.width**0.5
-        self.length = options.length if options.windows == "prefixes" else None
+        self.length = options.length if options.trains_on_prefixes else None
 
     def forward(self, batch: Batch) -> Tensor:
         return self._vectors_and_losses(batch)[0]

@@ -64,7 +64,7 @@ class Ranker(NeuralModel):
         "patience": 10,
     }
 
-    windows: Literal["all", "newest", "prefixes"] = "all"
+    windows: Literal["all", "newest", "prefixes", "newest_prefixes"] = "all"
     loss: Any = "sampled_softmax"
     negatives: Count = 128
     steps: Count = 96
@@ -101,7 +101,7 @@ class Ranker(NeuralModel):
         network = self.network
         criterion = self.criterion(train, rng)
         windows = self._training_windows(train)
-        by_prefix = self.windows == "prefixes"
+        by_prefix = self.trains_on_prefixes
         if by_prefix:
             size = self.batch_size or int(np.clip(len(windows) / self.steps, *_PREFIXES))
         else:
@@ -154,6 +154,11 @@ class Ranker(NeuralModel):
         return ranked
 
     @property
+    def trains_on_prefixes(self) -> bool:
+        """Whether each prefix of a history is one example, of which only the last position is read."""
+        return self.windows in ("prefixes", "newest_prefixes")
+
+    @property
     def _has_own_loss(self) -> bool:
         return callable(self.loss) or (isinstance(self.loss, str) and ":" in self.loss)
 
@@ -164,13 +169,13 @@ class Ranker(NeuralModel):
         return network
 
     def _training_windows(self, train: Train) -> Ragged:
-        is_shifted, by_prefix = self.network.shifted, self.windows == "prefixes"
+        is_shifted, by_prefix = self.network.shifted, self.trains_on_prefixes
         if by_prefix and not is_shifted:
             raise InputError(
-                f"{self.label} does not predict the event after a window, so windows cannot be 'prefixes'."
+                f"{self.label} does not predict the event after a window, so windows cannot be {self.windows!r}."
             )
         if by_prefix:
-            windows = cut_prefixes(train, self._length)
+            windows = cut_prefixes(train, self._length, newest_only=self.windows == "newest_prefixes")
         else:
             windows = cut_windows(train, self._length, shifted=is_shifted, newest_only=self.windows == "newest")
         if not len(windows):

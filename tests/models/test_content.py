@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import evaluate, fit_one, log, unfiltered, value
+from helpers import evaluate, fit_one, log, names, unfiltered, value
 
 import receval_nb as rv
 
@@ -111,6 +111,23 @@ class Mean(torch.nn.Module):
 
     def forward(self, x, mask):
         return x + x.mean(self.axis, keepdim=True)
+
+
+def test_bsarec_s_paper_preset_trains_on_each_user_s_newest_events_alone(monkeypatch):
+    from receval_nb.models.neural.bsarec import BSARec
+
+    split = unfiltered(holdout="last").split(log("u: a b c d e f g h; v: b a c d"))  # the last two are held out
+    seen, of_windows = set(), rv.nn.Batch.of_windows
+
+    def noted(train, windows, device):
+        seen.update(
+            "".join(names(split, train.items[a : b + 1])) for a, b in zip(windows.start, windows.stop, strict=True)
+        )
+        return of_windows(train, windows, device)
+
+    monkeypatch.setattr(rv.nn.Batch, "of_windows", noted)
+    fit_one(split, BSARec(preset="paper", length=4, epochs=1))
+    assert seen == {"cd", "cde", "cdef", "ba"}  # each with its target last
 
 
 def test_bsarec_has_the_published_parameters_and_filter():

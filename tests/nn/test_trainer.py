@@ -131,6 +131,7 @@ def test_ranking_on_the_model_s_device_gives_the_host_s_ranks_and_ties(data, opt
 
 
 def test_the_device_is_settled_where_the_work_is_done_and_workers_take_the_cards_in_turn(monkeypatch, tmp_path):
+    from receval_nb.common import cards
     from receval_nb.models.lookup import make_model
 
     assert [make_model({"model": "sasrec", "device": name}, "ranking").device for name in ("auto", "cuda:3")] == [
@@ -140,13 +141,24 @@ def test_the_device_is_settled_where_the_work_is_done_and_workers_take_the_cards
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr("tempfile.gettempdir", lambda: str(tmp_path))
-    workers = [devices._turn.__wrapped__() for _ in range(3)]
+    workers = [cards._held_turn.__wrapped__() for _ in range(3)]
     assert [number for number, _ in workers] == [0, 1, 2]
     workers[1][1].release()  # that worker ends, and this one replaces it
-    monkeypatch.setattr(devices, "_turn", devices._turn.__wrapped__)
+    monkeypatch.setattr(cards, "_held_turn", cards._held_turn.__wrapped__)
     assert devices.settled("auto") == torch.device("cuda", 1)
     with pytest.raises(rv.InputError, match="On this machine, device cannot be 'cuda:3'"):
         devices.settled("cuda:3")
+
+
+@pytest.mark.parametrize("own", [{}, {"allow_tf32": False}])
+def test_cudnn_s_switches_can_be_read_in_a_repeatable_run_and_are_put_back(own, monkeypatch):
+    cudnn = torch.backends.cudnn
+    for name, value in own.items():
+        monkeypatch.setattr(cudnn, name, value)
+    before = cudnn.allow_tf32, cudnn.deterministic
+    with devices.repeatable(torch.device("cuda"), None):
+        assert (cudnn.allow_tf32, cudnn.deterministic) == (False, True)
+    assert (cudnn.allow_tf32, cudnn.deterministic) == before
 
 
 def test_an_ablation_and_a_grid_s_row_share_one_choice_of_settings(data):

@@ -39,12 +39,18 @@ class BSARec(Transformer):
         "epochs": 12,
         "validate_every": 2,
     }
-    PAPER: ClassVar[dict[str, Any]] = {"dropout": 0.5, "learning_rate": 5e-4, "batch_size": 256, "epochs": 200}
+    PAPER: ClassVar[dict[str, Any]] = {
+        "dropout": 0.5,
+        "learning_rate": 5e-4,
+        "batch_size": 256,
+        "epochs": 200,
+        "windows": "newest_prefixes",
+    }
     CHOICES: ClassVar[Sequence[Mapping[str, Any]]] = ()
     SEARCH: ClassVar[dict[str, Any]] = Ranker.SEARCH | {"alpha": [0.1, 0.3, 0.5, 0.7, 0.9], "c": [1, 3, 5, 7, 9]}
     reconstruction: ClassVar[bool] = True
 
-    windows: Literal["prefixes"] = "prefixes"
+    windows: Literal["prefixes", "newest_prefixes"] = "prefixes"
     alpha: Share = 0.7
     c: Count = 5
 
