@@ -33,7 +33,7 @@ def main() -> None:
         rv.Experiment(
             None, split, [rv.RecBole("SASRec", epochs=1, train_batch_size=256, **THEIRS)], seeds=[0], cache=cache
         ).run(strict=True)
-        (log,) = Path(cache).glob("logs/*")
+        (log,) = Path(cache).glob("logs/*-train.log")
         (theirs,) = map(float, re.findall(r"epoch 0 training.*?([\d.]+)s,", log.read_text(encoding="utf-8")))
     rows = [
         ["receval, the median of three", f"{ours:.1f}"],

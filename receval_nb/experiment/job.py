@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from receval_nb.common.cautions import Caution, records_of
 from receval_nb.common.versions import revision, versions
 from receval_nb.io.files import content_hash
-from receval_nb.models.outside.outside_model import OutsideModel
+from receval_nb.models.outside.outside_model import OutsideModel, Trained
+from receval_nb.models.outside.workspace import Workspace, shared_workspace
 from receval_nb.protocols.interface import is_deterministic
 from receval_nb.protocols.split import Split
 from receval_nb.results.run import Run, run_label
@@ -84,13 +85,20 @@ class Job:
         return Done(runs, used, unsent, fit.was_loaded, fit, seconds)
 
     def _do_outside(self, model: OutsideModel) -> Done:
-        """A program trains and predicts in one go, so it runs once for each split."""
-        runs: dict[str, Run | Exception] = {}
+        """A program trains once, and predicts for each split."""
         store = self.slot.entries.folder if self.slot else None
-        for split in self.tested:
+        with shared_workspace(store.parent if store else None) as workspace:
+            first = self.trained.first_fit if model.needs_first_fit else None
+            first_files = model.train(first, self.seed, {}, workspace) if first else {}
             started = time.monotonic()
+            trained = Trained(self.trained, self.seed, model.train(self.trained, self.seed, first_files, workspace))
+            return self._predict_outside(model, trained, workspace, time.monotonic() - started)
+
+    def _predict_outside(self, model: OutsideModel, trained: Trained, workspace: Workspace, seconds: float) -> Done:
+        runs: dict[str, Run | Exception] = {}
+        for split in self.tested:
             try:
-                run = model.run(split, self.seed, store.with_name("logs") if store and store.is_dir() else None)
+                run = model.run(trained, split, workspace)
             except Exception as error:  # the others still run
                 runs[split.fingerprint] = error
                 continue
@@ -100,7 +108,7 @@ class Job:
                 model=self.name,
                 seed=self.seed,
                 deterministic=model.deterministic,
-                seconds=time.monotonic() - started if model.can_run_again else None,
+                seconds=seconds if model.can_run_again else None,
                 provenance={**run.provenance, **hashes, "scoring_code": scoring_hash()},
             )
             if self.slot:

@@ -193,7 +193,10 @@ def _with_outside_model(entry: Any) -> Any:
         return entry
     ours = {name: entry[name] for name in ("seeds", "variant_of", "optional", "search") if name in entry}
     options = {name: value for name, value in entry.items() if name not in (kinds[0], *ours)}
-    return {"model": _OUTSIDE[kinds[0]](entry[kinds[0]], **options), **ours}
+    stated = entry[kinds[0]]
+    if kinds[0] == "command" and isinstance(stated, Mapping):
+        return {"model": Command(**{**stated, **options}), **ours}
+    return {"model": _OUTSIDE[kinds[0]](stated, **options), **ours}
 
 
 def make_model(entry: Any, task: str, neural: Mapping[str, Any] | None = None) -> Any:

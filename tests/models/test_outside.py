@@ -1,45 +1,57 @@
 """Programs and prediction files as members of an experiment."""
 
+import json
 import sys
+from pathlib import Path
 
+import cloudpickle
 import psutil
 import pytest
 from helpers import evaluate, value
 
 import receval_nb as rv
 
-#: It scores items by their training counts, times `sign`, for validation and test queries.
+#: It scores items by their training counts, times `sign`.
 SCRIPT = """
-import collections, csv, os, pathlib, subprocess, sys, time
-split, seed, out, sign, fault = pathlib.Path(sys.argv[1]), *sys.argv[2:]
-def rows(name): return list(csv.DictReader((split / name).open()))
-assert not list(split.parent.rglob("test.csv")) and "answers/test" not in (split / "split.json").read_text()
-with open("calls", "a") as calls: print(seed, file=calls)
-if fault == "crash": print("epoch 1"); sys.exit("The loss is NaN.")
-if fault == "hang":
-    child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(60)"])
-    print(child.pid, file=open("child", "w"), flush=True)
-    time.sleep(60)
-items = rows("items.csv")
-events = "refit.csv" if (split / "refit.csv").exists() else "train.csv"
-counts = collections.Counter(row["item"] for row in rows(events))
-if fault != "silent":
+import collections, csv, json, pathlib, subprocess, sys, time
+def rows(file): return list(csv.DictReader(open(file)))
+step, fault, model = sys.argv[1], sys.argv[2], pathlib.Path(sys.argv[3])
+if step == "train":
+    split, seed, sign = pathlib.Path(sys.argv[4]), *sys.argv[5:]
+    assert not list(split.parent.rglob("test*"))
+    with open("calls", "a") as calls: print(seed, file=calls)
+    if fault == "crash": print("epoch 1"); sys.exit("The loss is NaN.")
+    if fault == "hang":
+        child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(60)"])
+        print(child.pid, file=open("child", "w"), flush=True)
+        time.sleep(60)
+    events = "refit.csv" if (split / "refit.csv").exists() else "train.csv"
+    counts = collections.Counter(row["item"] for row in rows(split / events))
+    scores = {row["item"]: int(sign) * counts[row["item"]] for row in rows(split / "items.csv")}
+    (model / "scores.json").write_text(json.dumps(scores))
+elif fault != "silent":
+    queries, out = sys.argv[4:]
+    assert not list(model.parent.rglob("test.csv"))
     with open(out, "w") as file:
         print("query,item,score", file=file)
-        for query in rows("validation_queries.csv") + rows("test_queries.csv"):
+        for query in rows(queries):
             name = "0123456789" + query["query"][10:] if fault == "foreign" else query["query"]
-            for item in items:
-                print(name, item["item"], int(sign) * counts[item["item"]], sep=",", file=file)
+            for item, score in json.loads((model / "scores.json").read_text()).items():
+                print(name, item, score, sep=",", file=file)
 """
+STEPS = {
+    "train": [sys.executable, "-S", "code/main.py", "train", "{fault}", "{model}", "{split}", "{seed}", "{sign}"],
+    "predict": [sys.executable, "-S", "code/main.py", "predict", "{fault}", "{model}", "{queries}", "{out}"],
+}
 
 
 @pytest.fixture
 def command(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "code").mkdir()
-    (tmp_path / "code/train.py").write_text(SCRIPT)
-    words = [sys.executable, "code/train.py", "{split}", "{seed}", "{out}", "{sign}", "{fault}"]
-    return lambda **options: rv.Command(words, **{"name": "Theirs", "sign": 1, "fault": "none"} | options)
+    (tmp_path / "code/main.py").write_text(SCRIPT)
+    usual = {"name": "Theirs", "depends": "code", "sign": 1, "fault": "none"}
+    return lambda **options: rv.Command(**STEPS, **usual | options)
 
 
 def calls(tmp_path):
@@ -57,7 +69,7 @@ def test_a_command_scores_as_the_same_model_does_inside_and_runs_again_only_afte
     assert calls(tmp_path) == ["3", "4"] and list(report.checklist()["status"][1:3]) == ["not checked"] * 2
     (tmp_path / "code/layers.py").write_text("WIDTH = 8")
     experiment().run()
-    assert len(calls(tmp_path)) == 4 and len(list(tmp_path.glob("cache/logs/Theirs-*.log"))) == 2
+    assert len(calls(tmp_path)) == 4 and len(list(tmp_path.glob("cache/logs/Theirs-*-train.log"))) == 2
 
 
 @pytest.mark.parametrize(
@@ -82,7 +94,7 @@ def test_a_command_that_fails_says_why_and_takes_nothing_with_it(command, split,
 
 @pytest.mark.slow
 def test_a_command_is_tuned_and_checked_on_workers_as_a_batch_file_gives_it(command, data):
-    entry = {"command": command()._arguments, "name": "Theirs", "fault": "none", "search": {"sign": [-1, 1]}}
+    entry = {"command": STEPS, "name": "Theirs", "fault": "none", "search": {"sign": [-1, 1]}}
     protocols = {"all ranked": {"hide_seen": False}}
     experiment = rv.Experiment(
         data,
@@ -98,22 +110,43 @@ def test_a_command_is_tuned_and_checked_on_workers_as_a_batch_file_gives_it(comm
     assert experiment.robustness.summary().groupby("protocol")["value"].nunique().tolist() == [1, 1]
 
 
-def test_a_command_that_is_given_later_histories_is_a_concern(command, data):
-    experiment = rv.Experiment(data, rv.NextItem(holdout="time", targets="all"), ["markov", command()], seeds=[0])
-    assert experiment.report(shortcuts=False).checklist()["status"][4] == "concern"
+PREDICT = ["x", "{model}", "{queries}", "{out}"]
 
 
 @pytest.mark.parametrize(
-    ("arguments", "options", "words"),
+    ("steps", "options", "words"),
     [
-        ("python train.py", {}, "list of words"),
-        (["x", "{split}", "{out}"], {}, "all seeds would be one run"),
-        (["x", "{split}", "{seed}", "{out}"], {"rate": 1}, "no {rate}"),
+        (["python train.py", PREDICT], {}, "list of words"),
+        ([["x", "{split}", "{seed}", "{out}"]], {}, "two steps"),
+        ([["x", "{split}", "{model}"], PREDICT], {}, "all seeds would be one run"),
+        ([["x", "{split}", "{seed}", "{model}", "{queries}"], PREDICT], {}, "not given {queries}"),
+        ([["x", "{split}", "{seed}", "{model}"], PREDICT], {"rate": 1}, "no {rate}"),
+        ([["x", "{split}", "{seed}", "{model}", '{"a": {"b": 1}}'], PREDICT], {}, "single and doubled braces"),
     ],
 )
-def test_a_command_that_cannot_work_is_refused_at_once(arguments, options, words):
+def test_a_command_that_cannot_work_is_refused_at_once(steps, options, words):
     with pytest.raises(rv.InputError, match=words):
-        rv.Command(arguments, **options)
+        rv.Command(*steps, **options)
+
+
+def test_doubled_braces_stand_for_one_and_other_braces_are_kept(split, tmp_path):
+    noting = "import json, sys; json.dump(sys.argv[5:], open(sys.argv[1], 'w')); sys.exit(1)"
+    words = ["{{rate}}", '{{"rate": {rate}}}', '{"a": 1}', {"a": {"b": 1}}, "{text}"]
+    train = [sys.executable, "-c", noting, tmp_path / "{said}", "{split}", "{seed}", "{model}", *words]
+    with pytest.raises(rv.InputError, match="exit code 1"):
+        evaluate(split, [rv.Command(train, PREDICT, rate=0.5, text="{{seed}}")], seeds=[0])
+    said = json.loads((tmp_path / "{said}").read_text())
+    assert said == ["{rate}", '{"rate": 0.5}', '{"a": 1}', '{"a": {"b": 1}}', "{{seed}}"]
+
+
+@pytest.mark.parametrize("name", ["S3Rec", "RaCT", "DIEN", "KSR", "GRU4RecKG", "Random"])
+def test_a_model_of_recbole_s_that_cannot_work_is_refused_before_anything_trains(name):
+    with pytest.raises(rv.InputError, match=f"{name} cannot run"):
+        rv.RecBole(name)
+
+
+def test_recbole_travels_to_a_worker_without_the_path_of_its_script():
+    assert str(Path(rv.__file__).parent).encode() not in cloudpickle.dumps(rv.RecBole("BPR"))
 
 
 def test_prediction_files_have_their_own_seeds_and_are_named_where_they_cannot_take_part(data, split, tmp_path):

@@ -91,9 +91,10 @@ def test_the_tutorial_runs_from_top_to_bottom(tmp_path, monkeypatch):
 
 def test_a_training_script_enters_the_main_table(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    script, study = examples("other-code.md")
+    train, predict, study = examples("other-code.md")
     Path("their_code").mkdir()
-    Path("their_code/train.py").write_text(script)
+    Path("their_code/train.py").write_text(train)
+    Path("their_code/predict.py").write_text(predict)
     exec(study, {})
     assert re.search(r"Theirs & \S*0\.\d+", Path("reports/paper/tables/main.tex").read_text())
 

@@ -176,10 +176,10 @@ def test_no_worker_outlives_its_run(how, world, tmp_path):
 @pytest.mark.parametrize("jobs", [1, 2])
 def test_ctrl_c_ends_a_command_that_ignores_it_and_its_children(jobs, tmp_path):
     (tmp_path / "stubborn.py").write_text(STUBBORN)
-    command = [sys.executable, "stubborn.py", "{split}", "{seed}", "{out}"]
+    steps = [sys.executable, "stubborn.py", "{split}", "{seed}", "{model}"], ["true", "{model}", "{queries}", "{out}"]
     script = (
         "import receval_nb as rv; data = rv.read_log(rv.simulate(users=60, items=40).events); "
-        f"rv.Experiment(data, rv.NextItem(), [rv.Command({command})], executor={jobs}).run()"
+        f"rv.Experiment(data, rv.NextItem(), [rv.Command(*{steps})], executor={jobs}).run()"
     )
     run = subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, start_new_session=True)
     while len(list(tmp_path.glob("*.pid"))) < jobs:

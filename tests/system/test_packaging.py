@@ -33,7 +33,11 @@ class Mine(torch.nn.Module):
 
 events = rv.simulate(users=60, items=40).events
 data = rv.read_log(events, attributes={item: [item % 3, 3 + item % 4] for item in set(events["item"])})
-theirs = rv.Command([sys.executable, "theirs/train.py", "{split}", "{seed}", "{out}"], name="Theirs")
+theirs = rv.Command(
+    train=[sys.executable, "theirs/train.py", "{split}", "{seed}", "{model}"],
+    predict=[sys.executable, "theirs/predict.py", "{model}", "{queries}", "{out}"],
+    name="Theirs",
+)
 models = ["content_rules", rv.nn.NextItemModel(Mine, content=True, epochs=1, weight_decay=0.1), theirs]
 rv.across({"Shop": rv.Experiment(data, rv.NextItem(), models, seeds=[0], focus="Mine")}).save("reports/paper")
 """
@@ -75,6 +79,7 @@ def test_an_installed_kit_makes_a_study_whose_page_a_reviewer_can_follow(tmp_pat
     assert "format 1" in run(home / "bin/receval", "upgrade", ".", cwd=study)
     (study / "theirs").mkdir()
     (study / "theirs/train.py").write_text(examples("other-code.md")[0])
+    (study / "theirs/predict.py").write_text(examples("other-code.md")[1])
     (study / "paper.py").write_text(PAPER)
     run(home / "bin/python", "paper.py", cwd=study)
     table = (study / "reports/paper/tables/main.tex").read_text()

@@ -6,11 +6,14 @@ import re
 import subprocess
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 from helpers import evaluate, value
 
 import receval_nb as rv
 from receval_nb.experiment.choosing import validation_as_test
+from receval_nb.models.outside.recbole import FILES
 from receval_nb.report.labels import name_of
 
 HOME = Path(__file__).parents[2] / "envs/recbole"
@@ -28,10 +31,15 @@ print(json.dumps(dict(zip(users, items))))
 
 
 @pytest.fixture(scope="module")
-def movielens():
+def python():
     if not (HOME / "ready").exists():
         assert not os.environ.get("RECEVAL_REQUIRE_TOOLS"), "RecBole's environment is missing"
         pytest.skip("no RecBole: run `make recbole`")
+    return HOME / "bin/python"
+
+
+@pytest.fixture(scope="module")
+def movielens(python):
     return rv.load("movielens", next(HOME.glob("lib/*/site-packages/recbole/dataset_example/ml-100k")))
 
 
@@ -44,18 +52,59 @@ def test_all_test_targets_are_recbole_s(movielens, tmp_path):
     assert len(theirs) == 943 and dict(zip(ours["user"], ours["item"], strict=True)) == theirs
 
 
-def test_our_scores_equal_recbole_s_own_for_the_same_trained_model(movielens, tmp_path):
+@pytest.fixture(scope="module")
+def groups():
+    """Each of four groups of users chooses among 15 items of its own. Every third user arrives in the last period."""
+    rng = np.random.default_rng(0)
+    rows = [
+        (f"user {user:03}", f"{user % 4}-{item}", rng.uniform(0 if user % 3 else 0.9, 1) * 1e6)
+        for user in range(150)
+        for item in rng.choice(15, 10 if user % 3 else 2, replace=False)
+    ]
+    return rv.read_log(pd.DataFrame(rows, columns=["user", "item", "timestamp"]).astype({"timestamp": int}))
+
+
+def by_time(**options):
+    return rv.NextItem(holdout="time", test_share=0.2, targets="all", min_user_events=1, cutoffs=[3], **options)
+
+
+def test_bpr_finds_each_user_s_group_among_cold_users_and_keeps_its_given_name(python, groups):
+    split = by_time(refit=True, hide_seen=False, metric="ndcg@3").split(groups)
+    options = {"epochs": 10, "eval_step": 10, "learning_rate": 0.05, "train_batch_size": 128, "embedding_size": 4}
+    model = {"recbole": "BPR", "python": python, "name": "Quick", **options}
+    results = evaluate(split, [model], seeds=[0])
+    lists = results.top_items(3)
+    warm = lists[lists["user"].isin(split.events.query("part != 'test'")["user"])]
+    assert split.facts["cold_users"] > 20 and warm["user"].nunique() > 50
+    assert (warm["item"].str[0].astype(int) == warm["user"].str[-3:].astype(int) % 4).mean() > 0.95
+    assert name_of(results, "Quick") == "Quick (RecBole)"
+
+
+@pytest.mark.parametrize(
+    ("model", "protocol"), [("EASE", {"hide_seen": False}), ("STAMP", {"hide_seen": True, "context": 3})]
+)
+def test_recbole_validates_by_our_rules_and_its_own_metrics_equal_ours(python, groups, tmp_path, model, protocol):
     # RecBole is never given the test answers, so the two are compared on the validation queries.
-    split = validation_as_test(rv.NextItem.like("recbole").split(movielens))
-    model = rv.RecBole("STAMP", python=HOME / "bin/python", epochs=1, embedding_size=16, MAX_ITEM_LIST_LENGTH=5)
-    results = evaluate(split, [model], seeds=[0], cache=tmp_path)
-    theirs = json.loads(re.search(r"best validation scores: (.*)", next(tmp_path.glob("logs/*")).read_text())[1])
-    assert theirs["recall@10"] > 0.02
+    split = validation_as_test(by_time(refit=False, metric="ndcg@3", **protocol).split(groups))
+    results = evaluate(split, [rv.RecBole(model, python=python, epochs=1)], seeds=[0], cache=tmp_path)
+    log = next(tmp_path.glob("logs/*-train.log")).read_text()
+    theirs = json.loads(re.search(r"best validation scores: (.*)", log)[1])
+    assert theirs["recall@3"] > 0.01
     assert [value(results, name) for name in theirs] == pytest.approx(list(theirs.values()), abs=1e-7)
 
 
-def test_a_general_model_is_refitted_beats_chance_and_keeps_its_given_name(movielens):
-    model = {"recbole": "BPR", "python": HOME / "bin/python", "epochs": 2, "learning_rate": 0.01, "name": "Quick"}
-    results = evaluate(rv.NextItem(refit=True).split(movielens), ["random", model], seeds=[0])
-    assert value(results, "recall@10", "Quick") > 4 * value(results, "recall@10", "random")
-    assert name_of(results, "Quick") == "Quick (RecBole)"
+CONFIGURED = """
+import os, pathlib, runpy, sys, numpy
+vars(numpy).update(float_=numpy.float64, complex_=numpy.complex128, unicode_=numpy.str_)
+bridge, split = runpy.run_path(sys.argv.pop()), pathlib.Path(sys.argv.pop())
+bridge["take_card"](3)
+config = bridge["configure"](bridge["Export"](split), "SASRec", 0, {})
+print(os.environ["CUDA_VISIBLE_DEVICES"], config["MAX_ITEM_LIST_LENGTH"])
+"""
+
+
+def test_a_worker_keeps_its_own_card_and_histories_are_no_longer_than_the_context(python, groups, tmp_path):
+    folder = by_time(context=3, metric="ndcg@3").split(groups).export(tmp_path / "split")
+    words, environment = [python, "-c", CONFIGURED, folder, FILES / "bridge.py"], {"CUDA_VISIBLE_DEVICES": "4,6"}
+    done = subprocess.run(words, cwd=tmp_path, env=os.environ | environment, capture_output=True, text=True)
+    assert done.stdout.split() == ["6", "3"], done.stderr

@@ -3,11 +3,12 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
 
+from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.common.words import listing
 from receval_nb.io.files import content_hash
@@ -15,17 +16,31 @@ from receval_nb.io.formats import Tabular
 from receval_nb.io.ids import hashable
 from receval_nb.io.table_spec import described, files_of
 from receval_nb.models.outside.file_states import file_states
-from receval_nb.models.outside.outside_model import READING, OutsideModel
+from receval_nb.models.outside.outside_model import READING, OutsideModel, Trained
+from receval_nb.models.outside.workspace import Workspace
 from receval_nb.protocols.interface import ModelInfo
 from receval_nb.protocols.split import Split
 from receval_nb.results.run import Run
 
 
 class Predictions(OutsideModel):
-    """Predictions that were made from `split.export`, with a file for each seed, or a `seed` column.
+    """Files of predictions that were made from `split.export`, as a model of an experiment.
 
-    They answer the study's own split alone, so they take no part in tuning, periods, placebos or other protocols.
-    `complete`, `encoding`, `ranks`, `codes`, `duplicates` and `invalid` are as for `rv.score`.
+    They answer the study's own split alone, so they take no part in tuning, periods, placebos or other protocols. The
+    kit cannot check whether their model learned from the test queries.
+
+    Parameters
+    ----------
+    files : path, table, or a list of them
+        A file for each seed, or one with a `seed` column.
+    name : str
+        The model's name.
+    model_info : ModelInfo, optional
+        Its published name and citation.
+    deterministic : bool
+        Whether the model has no seed, so that one file is enough.
+    **reading
+        `complete`, `encoding`, `ranks`, `codes`, `duplicates` and `invalid`, as for `rv.score`.
     """
 
     can_run_again = False
@@ -68,8 +83,13 @@ class Predictions(OutsideModel):
         except InputError:  # its run raises it again, and fails alone
             return [0]
 
-    def run(self, split: Split, seed: int, logs: Path | None) -> Run:
-        return next(run for run in self._runs_on(split) if run.seed == seed)
+    def run(self, trained: Trained, split: Split, workspace: Workspace) -> Run:
+        run = next(run for run in self._runs_on(split) if run.seed == trained.seed)
+        if np.bincount(split.test.queries.users).max() > 1 and split.train.task == "ranking":
+            fact = "it was given all test queries at once, and a user's later history holds their earlier answer."
+            leak = Caution(fact, "Run it as an rv.Command, or use targets='last' or 'first'.", "leaks")
+            return replace(run, warnings=(*run.warnings, leak))
+        return run
 
     def _runs_on(self, split: Split) -> list[Run]:
         key = content_hash(split.fingerprint, split.study.measures.names, repr(self.cache_key()))

@@ -4,15 +4,11 @@ import os
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
-import numpy as np
-
-from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import DataWarning, InputError, examples
 from receval_nb.models.outside.file_states import file_states
+from receval_nb.models.outside.workspace import Files, Workspace
 from receval_nb.predictions.score import score
 from receval_nb.protocols.interface import ModelInfo
 from receval_nb.protocols.split import Split
@@ -20,6 +16,14 @@ from receval_nb.results.run import Run
 
 #: The options of `rv.score` that say how to read a model's lists.
 READING = ("complete", "encoding", "ranks", "codes", "duplicates", "invalid")
+
+
+class Trained(NamedTuple):
+    """What `train` was given, and what it returned."""
+
+    split: Split
+    seed: int
+    files: Files
 
 
 class OutsideModel(ABC):
@@ -34,9 +38,13 @@ class OutsideModel(ABC):
     options: Mapping[str, Any]
     _reading: Mapping[str, Any]
 
+    def train(self, split: Split, seed: int, first_fit: Files, workspace: Workspace) -> Files:
+        """Return the files of the trained model. `first_fit` has those of the fit before a refit, if it needs them."""
+        return {}
+
     @abstractmethod
-    def run(self, split: Split, seed: int, logs: Path | None) -> Run:
-        """Return its run on the split. `logs` is a folder for a program's output."""
+    def run(self, trained: Trained, split: Split, workspace: Workspace) -> Run:
+        """Return its run on the split's test queries."""
 
     @abstractmethod
     def cache_key(self) -> object: ...
@@ -44,6 +52,11 @@ class OutsideModel(ABC):
     @abstractmethod
     def with_options(self, options: Mapping[str, Any]) -> Self:
         """Return a copy with these options over its own."""
+
+    @property
+    def needs_first_fit(self) -> bool:
+        """Whether its refit reads what it saved in a fit without the validation part."""
+        return False
 
     def seeds_on(self, split: Split, asked: Sequence[int]) -> Sequence[int]:
         """Return the seeds that it runs under, given those of the experiment."""
@@ -57,10 +70,6 @@ class OutsideModel(ABC):
             results = score(split, {self.label: files}, cutoffs=cutoffs, **self._reading)
         if results.models != [self.label]:
             raise InputError(f"The predictions hold the models {examples(results.models)}. Take one of their names.")
-        if np.bincount(split.test.queries.users).max() > 1 and split.train.task == "ranking":
-            fact = "it was given all test queries at once, and a user's later history holds their earlier answer."
-            leak = Caution(fact, "Use targets='last' or 'first' to rule that out.", "leaks")
-            return [replace(run, warnings=(*run.warnings, leak)) for run in results.runs]
         return list(results.runs)
 
     def _reading_key(self) -> object:

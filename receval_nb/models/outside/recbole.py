@@ -1,31 +1,43 @@
 """`rv.RecBole`: one of RecBole's models, trained by RecBole in an environment of its own."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from receval_nb.common.cards import card_turn
 from receval_nb.common.errors import InputError
 from receval_nb.common.references import reference
-from receval_nb.io.files import PathLike, study_folder
+from receval_nb.io.files import PathLike, file_hash, study_folder
 from receval_nb.models.outside.command import Command
-from receval_nb.models.outside.file_states import executable
+from receval_nb.models.outside.file_states import executable, file_states, package_states
 from receval_nb.protocols.interface import ModelInfo
 from receval_nb.protocols.split import Split
-from receval_nb.results.run import Run
 
 FILES = Path(__file__).with_name("recbole_files")
+_CANNOT_WORK = {
+    "S3Rec": "it trains in stages, and RecBole runs only one",
+    "RaCT": "it trains in stages, and RecBole runs only one",
+    "DIEN": "it reads sampled histories, which RecBole makes only from a log that it splits itself",
+    "KSR": "it needs the vectors of a knowledge graph",
+    "GRU4RecKG": "it needs the vectors of a knowledge graph",
+    "Random": "it answers each query differently each time",
+}
 
 
 class RecBole(Command):
     """A sequential or general model of RecBole's, trained by RecBole's own trainer on the experiment's split.
 
-    model
+    Parameters
+    ----------
+    model : str
         Its name in RecBole, such as "SRGNN".
-    python
+    python : path
         An interpreter that has RecBole. `make recbole` builds the default one.
-    options
-        RecBole's own, such as `epochs=20`. `name`, `timeout` and `depends` are as for `rv.Command`.
+    name, timeout, depends
+        As for `rv.Command`. It is served from the cache without `depends`.
+    **options
+        RecBole's own, such as `epochs=20`.
     """
 
     def __init__(
@@ -35,30 +47,50 @@ class RecBole(Command):
         python: PathLike = "envs/recbole/bin/python",
         name: str = "",
         timeout: float | None = None,
-        depends: Any = (),
+        depends: Iterable[PathLike] | PathLike = (),
         **options: Any,
     ) -> None:
+        for known, why in _CANNOT_WORK.items():
+            if str(model).lower() == known.lower():
+                raise InputError(
+                    f"RecBole's {known} cannot run here, since {why}. Wrap a script of your own in rv.Command."
+                )
         info = ModelInfo(
             f"{name or model} (RecBole)",
             reference("zhao2021"),
             f"It is RecBole's implementation of {model}, trained by RecBole's own trainer.",
         )
-        arguments = [python, FILES / "train_and_predict.py", "{split}", "{seed}", "{out}", model]
-        super().__init__(arguments, name=name or model, model_info=info, timeout=timeout, depends=depends)
+        self._python = str(python)
+        start = ["{python}", "{bridge}"]
+        super().__init__(
+            [*start, "train", "{card}", "{split}", "{seed}", "{model}", "{first_fit}", model, "{options}"],
+            [*start, "predict", "{card}", "{model}", "{queries}", "{out}"],
+            name=name or model,
+            model_info=info,
+            timeout=timeout,
+            depends=depends,
+        )
         self.options = options
 
-    def run(self, split: Split, seed: int, logs: Path | None) -> Run:
+    def cache_key(self) -> object:
+        """Its model and options, the script that runs it, RecBole's source, and the other packages of its Python."""
+        packages = package_states(executable(self._python, study_folder()), source_of="recbole")
+        return self._steps, self.options, file_hash(FILES / "bridge.py"), packages, file_states(self._depends)
+
+    def _arguments(self, step: str, ours: Mapping[str, Any]) -> list[str]:
+        """The script's path and the card are those of the machine that does the work."""
+        here = {"python": self._python, "bridge": FILES / "bridge.py", "card": card_turn()}
+        return super()._arguments(step, {**ours, **here, "options": json.dumps(self.options)})
+
+    def _require_ready(self, split: Split) -> None:
         if split.train.task != "ranking":
             raise InputError(f"{self.label} ranks items. Use it with rv.NextItem.")
-        if not executable(self._arguments[0], study_folder()):
+        if not executable(self._python, study_folder()):
             raise InputError(
-                f"{self.label} needs a Python that has RecBole, and there is none at {self._arguments[0]}. Build one "
+                f"{self.label} needs a Python that has RecBole, and there is none at {self._python}. Build one "
                 "as docs/other-code.md shows, or give its path as python."
             )
-        return super().run(split, seed, logs)
-
-    def _filled(self, ours: Mapping[str, Any]) -> list[str]:
-        return [*super()._filled(ours), json.dumps(self.options)]
+        self._require_depends()
 
     def _require_placeholders(self) -> None:
         """Its options go to RecBole together, and fill none."""

@@ -1,0 +1,39 @@
+"""The check that a program answers a few queries alone as it does among all others."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from receval_nb.io.table_spec import described
+from receval_nb.predictions.prediction_files import read_predictions
+from receval_nb.predictions.truth import Truth, read_truth
+from receval_nb.protocols.split import Split
+
+#: As a share of the range of scores. Products round differently with the size of a batch.
+_ROUNDING = 0.01
+
+
+def are_same_answers(split: Split, asked: pd.DataFrame, alone: Path, among_all: Path, encoding: str | None) -> bool:
+    """Whether two files of predictions agree on the `asked` queries, but for rounding."""
+    truth = read_truth(split)
+    first, second = (_answers(file, truth, asked, encoding) for file in (alone, among_all))
+    if first.name != second.name or set(first.index.unique(0)) != set(second.index.unique(0)):
+        return False
+    both = pd.concat({"alone": first, "among all": second}, axis=1)
+    if split.train.task == "click":
+        lowest, highest = both.min(axis=None), both.max(axis=None)
+    else:
+        both = both.fillna(both.groupby(level=0).transform("min"))  # what a list lacks lies under its last item
+        lowest, highest = (both.groupby(level=0).transform(end).agg(end, axis=1) for end in ("min", "max"))
+    # Rounding can swap two neighbours in a list of ranks.
+    allowed = 1 if first.name == "rank" else _ROUNDING * (highest - lowest) + 1e-6 * abs(highest)
+    return bool(((both["alone"] - both["among all"]).abs() <= allowed).all())
+
+
+def _answers(file: Path, truth: Truth, asked: pd.DataFrame, encoding: str | None) -> pd.Series:
+    """Return the scores, or the negated ranks, by query and item."""
+    table = read_predictions(described(file, encoding=encoding), truth)
+    key, kind = "query" if "query" in table else "user", "score" if "score" in table else "rank"
+    rows = pd.DataFrame({key: table.text(key), "item": table.text("item") if "item" in table else ""})
+    rows[kind] = table.numbers(kind) * (1.0 if kind == "score" else -1.0)
+    return rows[rows[key].isin(asked[key])].groupby([key, "item"])[kind].max()
