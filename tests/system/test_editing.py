@@ -84,7 +84,7 @@ def lab(tmp_path, browser):
         env=os.environ | folders | {"JUPYTER_TOKEN": token, "IPYTHONDIR": str(home / "ipython")},
     )
     context = browser.new_context(viewport={"width": 1200, "height": 900})
-    context.set_default_timeout(180_000)
+    context.set_default_timeout(90_000)
     try:
         while not list(home.glob("runtime/jpserver-*-open.html")):
             assert server.poll() is None
@@ -140,4 +140,5 @@ def test_edits_give_the_new_score_and_the_link_opens_the_new_report(lab, tmp_pat
     lab.start(report, 'print("begun", flush=True)\nwhile True: experiment.report().sections')
     lab.cells.nth(report).locator(".jp-OutputArea").get_by_text("begun").wait_for()
     lab.page.locator('[data-command="notebook:interrupt-kernel"]').first.click()
-    assert len(lab.shown(report, before).strip().splitlines()) == 2
+    shown = lab.shown(report, before)
+    assert "Interrupted" in shown and len(shown.splitlines()) < 5

@@ -82,7 +82,8 @@ def _announce(page: Path, title: str, sections: Sequence[Section], *, simulated:
     """The executed notebook carries the whole page, for `receval render`."""
     address = quote(Path(os.path.relpath(page, get_ipython().starting_dir)).as_posix())
     # JupyterLab would take the click for its own viewer, which goes on showing an earlier report of the same name.
-    link = f'<a href="{address}" target="_blank" onclick="event.stopPropagation()">{html.escape(str(page))}</a>'
+    in_new_tab = 'target="_blank" onclick="event.stopImmediatePropagation()"'
+    link = f'<a href="{address}" {in_new_tab}>{html.escape(str(page))}</a>'
     said = "Saved {}, with its tables, figures and results.json."
     carried = {
         "title": title,
