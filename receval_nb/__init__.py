@@ -27,25 +27,22 @@ if TYPE_CHECKING:  # for editors and type checkers
     from receval_nb import report
     from receval_nb.experiment.experiment import Experiment
     from receval_nb.experiment.model_check import check_model
-    from receval_nb.experiment.single_steps import evaluate, fit, placebos, robustness, tune
     from receval_nb.models.outside.command import Command
     from receval_nb.models.outside.fixed_predictions import Predictions
     from receval_nb.models.outside.recbole import RecBole
     from receval_nb.notebook.start import start
-    from receval_nb.report import Report, verify
-    from receval_nb.report.across.paper import across
+    from receval_nb.report import Report, across, verify
 
 _ON_FIRST_USE = {
     "Experiment": "experiment.experiment",
     "check_model": "experiment.model_check",
-    **dict.fromkeys(("evaluate", "fit", "placebos", "robustness", "tune"), "experiment.single_steps"),
     "Command": "models.outside.command",
     "Predictions": "models.outside.fixed_predictions",
     "RecBole": "models.outside.recbole",
     "start": "notebook.start",
     "Report": "report",
     "verify": "report",
-    "across": "report.across.paper",
+    "across": "report",
 }
 
 __all__ = [
@@ -69,19 +66,14 @@ __all__ = [
     "across",
     "check_model",
     "columns",
-    "evaluate",
-    "fit",
     "load",
     "metrics",
-    "placebos",
     "read_log",
     "report",
-    "robustness",
     "score",
     "simulate",
     "start",
     "stats",
-    "tune",
     "verify",
     "write_standin",
 ]

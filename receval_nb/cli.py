@@ -17,8 +17,7 @@ from receval_nb.io.files import write_text
 from receval_nb.notebook.batch_plan import Kernel, plan
 from receval_nb.notebook.new_study import add_notebook, start_study
 from receval_nb.notebook.parameter_types import accepted, shipped_notebooks
-from receval_nb.report import reopen
-from receval_nb.report.across.paper import across
+from receval_nb.report import across, reopen
 from receval_nb.report.checklist_answers import line_of
 from receval_nb.report.saved import verification
 from receval_nb.report.saved.folder import INDEX, PAGE, stored_results

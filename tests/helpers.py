@@ -180,4 +180,15 @@ def fit_one(split, model, *, seed=0, neural=None):
     return experiment.model(experiment.names[0], seed=seed)
 
 
-tune, run_robustness, run_placebos = rv.tune, rv.robustness, rv.placebos
+def tune(split, models, **options):
+    return evaluate(split, models, seeds=[0], **options).tuning
+
+
+def run_robustness(data, split, models, *, only="all", **options):
+    (experiment := rv.Experiment(data, split, models, robustness=only, **options)).run(strict=True)
+    return experiment.robustness
+
+
+def run_placebos(split, models, *, only="all", kinds=None, **options):
+    (experiment := rv.Experiment(None, split, models, placebos=only, placebo_kinds=kinds, **options)).run(strict=True)
+    return experiment.placebos

@@ -1,4 +1,4 @@
-"""Choosing among settings on validation data: one way, for presets, tuning and the probes of shortcuts."""
+"""Choosing among settings on validation data: one way, for presets and for tuning."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -12,7 +12,6 @@ from receval_nb.metrics.definitions import direction
 from receval_nb.models.lookup import Contender
 from receval_nb.protocols.interface import Configurable
 from receval_nb.protocols.split import Split
-from receval_nb.results.run import is_named_after
 from receval_nb.results.tuning import Trial
 
 #: Makes a `Runner` from a split, its models and its seeds.
@@ -35,15 +34,13 @@ def validation_as_test(split: Split) -> Split:
     return replace(first, test=first.validation, study=replace(first.study, fingerprint=fingerprint))
 
 
-def try_on_validation(
-    split: Split, candidates: Mapping[str, Candidate], runner_for: RunnerFor, seed: int = CHOOSING_SEED
-) -> dict[str, Trial]:
+def try_on_validation(split: Split, candidates: Mapping[str, Candidate], runner_for: RunnerFor) -> dict[str, Trial]:
     """Fit each candidate under one seed, and return its score on validation data. The store keeps the fits."""
     blind = validation_as_test(split)
     runner = runner_for(
         blind,
         {name: each.contender._replace(seeds=None, cell=None) for name, each in candidates.items()},
-        [seed],
+        [CHOOSING_SEED],
         listed=False,
     )
     runner.run([condition := Condition("", blind, list(candidates))])
@@ -110,8 +107,7 @@ def _leader(name: str, undecided: Mapping[str, Contender]) -> str:
     own = undecided[name]
     for other, each in undecided.items():
         same_row = own.cell and each.cell and own.cell[0] == each.cell[0]
-        is_base = own.variant_of == other if own.variant_of else is_named_after(name, other)
-        if same_row or is_base:
+        if same_row or own.variant_of == other:
             return other
     return name
 

@@ -1,44 +1,61 @@
 """`Experiment`: data, protocol, models and seeds, stated in one call."""
 
+import importlib
 import sys
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
-import pandas as pd
-
+from receval_nb import checks
+from receval_nb.checks.check import Plan
 from receval_nb.common.cautions import Caution
-from receval_nb.common.errors import DataWarning, InputError, raise_all, require_choice, require_int
+from receval_nb.common.errors import (
+    DataWarning,
+    InputError,
+    closest,
+    raise_all,
+    require_choice,
+    require_int,
+    suggest,
+)
 from receval_nb.common.words import count, several
 from receval_nb.datasets.dataset import Dataset
-from receval_nb.experiment import choosing, other_splits, shortcuts
-from receval_nb.experiment.convergence import measure as measure_convergence
-from receval_nb.experiment.convergence import obstacle as convergence_obstacle
+from receval_nb.experiment import choosing
 from receval_nb.experiment.runner import Condition, Runner, checked_seeds
 from receval_nb.experiment.tuning import search as searched
 from receval_nb.experiment.workers import wanted_executor, with_one_thread
 from receval_nb.io.files import PathLike
-from receval_nb.models.lookup import Contender, is_fixed, listed, obstacle_of, resolve
+from receval_nb.models.lookup import Contender, is_built_in, is_fixed, listed, obstacle_of, resolve
 from receval_nb.protocols.click import Click
 from receval_nb.protocols.interface import Configurable, is_deterministic
 from receval_nb.protocols.next_item import NextItem
 from receval_nb.protocols.split import Split
-from receval_nb.report.across.paper import Paper, across
-from receval_nb.report.report import Report, warn_of_absent_focus
-from receval_nb.results import Margin, Placebos, Results, Robustness, Shortcuts, Tuning, cautions
-from receval_nb.results.controls import Convergence, OverTime
+from receval_nb.results import Margin, Results, Tuning, cautions
 from receval_nb.results.inspection import Inspection, inspect_user
-from receval_nb.results.run import Failure
+from receval_nb.results.outcomes import STRONG_BASELINES, Conditions
+from receval_nb.results.run import Failure, Run
 from receval_nb.stats.intervals import ENOUGH_SEEDS
 from receval_nb.stats.sensitivity import seeds_for
 from receval_nb.store.store import Store
 
+_FIXED = "its predictions were made for the study's own split alone"
+
+
+class _Tuned(NamedTuple):
+    """The models at the settings that validation chose on one split, and those whose every trial failed."""
+
+    runner: Runner
+    tuning: Tuning | None
+    failures: list[Failure]
+
 
 class Experiment:
-    """Nothing trains until it is needed, nothing trains twice, and the order of the calls changes no number.
+    """Train and compare models on one split.
 
+    Parameters
+    ----------
     data, protocol
         A `Dataset`, and `rv.NextItem()` or `rv.Click()`; or, in the protocol's place, a split that it made.
     models
@@ -49,7 +66,7 @@ class Experiment:
     seeds
         Each model runs under each. A deterministic model runs once.
     focus
-        The model that the report is about, or a column of a grid.
+        The model that the study is about, or a column of a grid.
     cache
         A folder that keeps fits and runs, so that running again does only what is missing.
     refresh
@@ -67,10 +84,19 @@ class Experiment:
     convergence
         The names of the networks that also train twice as long under one seed, to show whether they had finished.
     periods
-        The number of consecutive test periods in which the report repeats its comparison, as `over_time` does.
+        The number of consecutive test periods in which the study is repeated without later events.
     executor
         Spreads the runs: a number of local processes, a Dask scheduler's address, a Dask client, or any
         `concurrent.futures` executor of processes. Each run then gets one thread unless `neural` sets threads.
+    progress
+        Whether to show the runs as they finish.
+
+    Examples
+    --------
+    >>> import receval_nb as rv
+    >>> data = rv.read_log(rv.simulate().events)
+    >>> Experiment(data, rv.NextItem(), ["popularity", "markov"], progress=False).run().models
+    ['popularity', 'markov']
     """
 
     def __init__(
@@ -97,197 +123,280 @@ class Experiment:
     ) -> None:
         if not isinstance(protocol, NextItem | Click | Split):
             raise InputError(f"The protocol must be rv.NextItem() or rv.Click(), not {protocol!r:.60}.")
+        if search and not trials:
+            raise InputError("search has no effect without trials. Set trials, for example to 10.")
+        if isinstance(protocol, Split) and data is not None and (robustness or periods):
+            _require_split_of(data, protocol)
         self.data = data
+        #: The data under the protocol.
         self.split = protocol if isinstance(protocol, Split) else protocol.split(data)  # type: ignore[arg-type]
         self.seeds = checked_seeds(seeds)
         self.focus = focus
-        self._listed = self._drop_optional_models(listed(models))
-        self._search = search
-        if search and not trials:
-            raise InputError("search has no effect without trials. Set trials, for example to 10.")
+        possible = self._drop_optional_models(listed(models))
         #: The models' display names.
-        self.names = [each.name for each in self._listed]
+        self.names = [each.name for each in possible]
         refreshed = self._models_named(refresh, "A model to refresh")
-        self._listed = [each._replace(refresh=each.refresh or each.name in refreshed) for each in self._listed]
+        self._entries = [each._replace(refresh=each.refresh or each.name in refreshed) for each in possible]
         self._trials = require_int("trials", trials, 0)
-        self._executor = wanted_executor(executor)
-        self._neural = with_one_thread(neural, self._executor)
+        self._search = search
         self._progress = progress
-        self._checked = {"robustness": self._models_named(robustness), "placebos": self._models_named(placebos)}
-        self._lengthened = self._models_named(convergence)
-        self._convergence: Convergence | None = None
-        self._periods = require_int("periods", periods, 0)
-        self._by_period: dict[int, tuple[dict[str, Experiment], dict[str, str]]] = {}
+        executor = wanted_executor(executor)
+        self._neural = with_one_thread(neural, executor)
+        self._runner_for = partial(Runner, store=Store(cache) if cache else None, executor=executor, progress=progress)
+        named = {"robustness": robustness, "placebos": placebos, "convergence": convergence}
+        self._checked = {check: self._models_named(names) for check, names in named.items()}
         self._protocols = protocols
         self._placebo_kinds = placebo_kinds
-        self._contenders = {} if trials else resolve(self._listed, self.split.train.task, self._neural)
-        self._store = Store(cache) if cache else None
-        self._runner: Runner | None = None
-        self._tuning: Tuning | None = None
-        self._untunable: list[Failure] = []
+        # What cannot be is refused now, before any training.
+        self._periods = checks.periods.plan(data, self.split, periods) if require_int("periods", periods, 0) else None
+        made = {} if trials else resolve(self._entries, self.split.train.task, self._neural)
+        self._tuned: _Tuned | None = None
         self._results: Results | None = None
-        #: What `run` last gave, even if a model has changed since. A notebook refuses what was made from earlier ones.
-        self._latest: Results | None = None
-        if periods:
-            self._experiments_by_period(periods)  # what cannot be is refused before any training
-        if focus not in (each.cell[1] for each in self._listed if each.cell):
+        if focus not in (each.cell[1] for each in self._entries if each.cell):
             warn_of_absent_focus(focus, self.names)
         if progress:
-            self._advise_on_seeds()
+            self._advise_on_seeds(list(made.values()) or self._entries)
 
     def __repr__(self) -> str:
         models = several(self.names, "model")
         return f"<Experiment on {self.split.study.title}: {models}; {count(len(self.seeds), 'seed')}>"
 
     def run(self, *, strict: bool = False) -> Results:
-        """Train and score what is missing, for the scores and for every check.
+        """Tune, train and score the models as they now are, and run every check.
 
-        A model that fails is left out, with a warning, and the others go on. If all fail, or if `strict`, the first
-        error is raised once the other runs are stored.
+        Parameters
+        ----------
+        strict
+            Raise a model's error, once the other runs are stored. Otherwise the model is left out with a warning, and
+            the study makes no claim. If all models fail, the first error is always raised.
+
+        Returns
+        -------
+        Results
+            The scores, with the tuning and the checks.
         """
-        runner = self._current_runner()
-        runner.forget_doubtful_runs()
-        conditions = [
-            self._own_condition(runner),
-            *self._check_conditions(runner, "robustness"),
-            *self._check_conditions(runner, "placebos"),
-        ]
-        runner.run([*conditions, *self._validation_conditions(runner)])
-        failures = [*self._untunable, *runner.failures(conditions[:1])]
-        if strict or {failure.model for failure in failures} == set(self.names):
-            runner.raise_first_error()
-            raise_all([failure.reason for failure in failures])
-        self._results = self._warn_of_missed_settings(
-            runner.results(self.split, list(runner.contenders), failures), runner
-        )
-        self._latest = self._results
-        if lengthened := [name for name in self._lengthened if name in self._results.models]:
-            self._convergence = measure_convergence(runner, self._validation_split, lengthened, self._runner_for)
-        for period, experiment in self._experiments_by_period(self._periods)[0].items() if self._periods else ():
-            if self._progress and experiment._results is None:
-                print(period, file=sys.stderr)
-            experiment.run(strict=strict)
-        for warning in cautions.failed([*self._untunable, *runner.failures(conditions)], self._results.models):
+        self._results = None
+        self._tuned = tuned = self._tune(self.split, self._entries)
+        plans = self._plans(tuned.runner)
+        conditions = {
+            check: [Condition(name, split, self._able(check, tuned.runner)) for name, split in plan.splits.items()]
+            for check, plan in plans.items()
+        }
+        # One call does them all, so that one fit serves every condition that shares its training data.
+        results = self._score(tuned, [each for own in conditions.values() for each in own], strict=strict)
+        ran = {check: self._gather(check, plans[check], conditions[check], results) for check in plans}
+        if self._periods:
+            ran["periods"] = self._run_periods(self._periods, strict=strict)
+        unsuited = {
+            key: obstacle_of(Contender(key), self.split.train) for key in STRONG_BASELINES[self.split.train.task]
+        }
+        self._results = results.copy_with(checks=ran, unsuited={key: why for key, why in unsuited.items() if why})
+        for warning in cautions.failed(self._results.all_failures, results.models):
             warnings.warn(warning, DataWarning, stacklevel=2)
         return self._results
 
     @property
     def results(self) -> Results:
-        """What `run` last gave, unless a model has changed since."""
-        self._current_runner()
-        return self._results or self.run()
+        """What `run` last gave."""
+        if self._results is None:
+            raise InputError("This experiment has no results yet. Call its run() first.")
+        return self._results
 
     @property
     def tuning(self) -> Tuning | None:
-        """What the search tried and chose; None without `trials`."""
-        self._current_runner()
-        return self._tuning
+        """What the last run's search tried and chose; or None, if nothing was tuned."""
+        return self.results.tuning
 
     @property
-    def robustness(self) -> Robustness | None:
-        """The models named in `robustness`, under this protocol and under others that each change one choice."""
-        if not (results := self._results_of_check("robustness")):
-            return None
-        skipped = self._other_splits["robustness"].skipped | self._fixed_among(self._checked["robustness"])
-        return Robustness(results | other_splits.reweighted(results, self._protocols), skipped)
+    def robustness(self) -> checks.Robustness | None:
+        """The last run's models under other protocols, if `robustness` named any."""
+        return checks.Robustness.of(self.results)
 
     @property
-    def placebos(self) -> Placebos | None:
-        """The models named in `placebos`, with real inputs and with one signal destroyed."""
-        results = self._results_of_check("placebos")
-        if not results:
-            return None
-        return Placebos(results, self._other_splits["placebos"].skipped | self._fixed_among(self._checked["placebos"]))
+    def placebos(self) -> checks.Placebos | None:
+        """The last run's models with one signal destroyed, if `placebos` named any."""
+        return checks.Placebos.of(self.results)
 
     @property
-    def convergence(self) -> Convergence | None:
-        """The networks named in `convergence`, beside a run that is twice as long, on validation queries."""
-        return self._convergence if self._lengthened and self.results else None
+    def convergence(self) -> checks.Convergence | None:
+        """The last run's networks beside a training that is twice as long, if `convergence` named any."""
+        return checks.Convergence.of(self.results)
 
     @property
-    def periods(self) -> OverTime | None:
-        """The results under this protocol and in each of the `periods`."""
-        if not self._periods:
-            return None
-        experiments, skipped = self._experiments_by_period(self._periods)
-        by_period = {name: each.results for name, each in experiments.items()}
-        return OverTime({other_splits.OWN: self.results, **by_period}, skipped | self._fixed_among(self.names))
-
-    def over_time(self, n: int) -> Paper:
-        """The study in `n` consecutive test periods of `test_share` each, with refit, as `rv.across` gives it.
-
-        Each period tunes and trains on its own past, so no model sees a later event.
-        """
-        experiments, skipped = self._experiments_by_period(n)
-        for name, why in (skipped | self._fixed_among(self.names)).items():
-            warnings.warn(f"{name} is left out: {why}.", DataWarning, stacklevel=2)
-        return across(experiments, title=f"{self.split.study.title} in {count(len(experiments), 'period')}")
-
-    def shortcuts(self) -> pd.DataFrame:
-        """What each artefact of the split is worth to a counting model: shortcut, honest, exploiting, gain, low, high.
-
-        It trains none of the experiment's models. An artefact that the split cannot have gets no row.
-        """
-        return self._shortcuts.summary()
-
-    def under(self, **changes: Any) -> Results:
-        """All models under a protocol with these options changed, as for `Report.beside`."""
-        name = ", ".join(f"{option}={value}" for option, value in changes.items())
-        fixed = self._fixed_among(self.results.models)
-        models = [model for model in self.results.models if model not in fixed]
-        other = Condition(name, other_splits.changed_split(self.data, self.split, changes), models)
-        runner = self._current_runner()
-        runner.run([other])
-        left_out = [Failure(model, None, why, name) for model, why in fixed.items()]
-        return runner.results(other.split, other.models, [*left_out, *runner.failures([other])])
+    def periods(self) -> checks.Periods | None:
+        """The last run's models in each test period, if `periods` was set."""
+        return checks.Periods.of(self.results)
 
     def model(self, name: Any, *, seed: int | None = None) -> Any:
-        """A trained model: from the store, or else trained now. The default seed is the model's first.
+        """Give a trained model: from the store, or else trained now.
 
-        A model that is not in the experiment, such as `{"model": "din", "encoding": "cape"}`, is trained like one.
+        Parameters
+        ----------
+        name
+            One of the experiment's models; or another, such as `{"model": "din", "encoding": "cape"}`.
+        seed
+            By default, the model's first.
+
+        Returns
+        -------
+        object
+            The model. Changing it changes no score.
         """
-        runner = self._current_runner()
-        if not (isinstance(name, str) and name in self.names):
+        if isinstance(name, str) and name in self.names:
+            self._tuned = self._tuned or self._tune(self.split, self._entries)
+            runner = self._tuned.runner
+            require_choice("A model that could be tuned", name, list(runner.contenders))
+        else:
             try:
-                contenders = resolve([name], self.split.train.task, self._neural)
+                entries = resolve([name], self.split.train.task, self._neural)
             except InputError as error:
                 raise InputError(f"{error} This experiment has {several(self.names, 'model')}.") from None
-            runner = self._runner_of(contenders)
-            name = next(iter(contenders))
-        require_choice("A model that could be tuned", name, list(runner.contenders))
+            runner = self._runner_of(self.split, entries)
+            (name,) = entries
         return runner.fit(name, runner.seeds[name][0] if seed is None else require_int("seed", seed, 0))
 
     def inspect(self, user: object = None, *, seed: int | None = None, k: int = 10) -> Inspection:
-        """One user's history and target, and each model's top `k` and rank of the target; for clicks, their scores.
+        """Show one user as the models of the last run saw them. It runs the experiment if it has never run.
 
-        The default is the first test user, under each model's first seed.
+        Parameters
+        ----------
+        user, seed
+            By default, the first test user, under each model's first seed.
+        k
+            The length of each model's list.
+
+        Returns
+        -------
+        Inspection
+            The user's history and target, and each model's list and rank of the target; for clicks, their scores.
         """
-        return inspect_user(self.split, self.results, user, seed, k)
+        return inspect_user(self.split, self._results or self.run(), user, seed, k)
 
     def report(
-        self,
-        *,
-        baseline: str = "",
-        margin: Margin = None,
-        title: str = "",
-        command: str = "",
-        source: str = "",
-        shortcuts: bool = True,
-    ) -> Report:
-        """The report, with the verdict on `focus` and every check. The other arguments are those of `rv.Report`."""
-        results = self.results
-        report = Report(
-            results, self.split, baseline=baseline, margin=margin, title=title, command=command, source=source
-        )
-        if self.focus in (*results.models, *results.grid_columns):  # of any other, it has warned at the start
-            report.focus(self.focus)
-        report.robustness(self.robustness)
-        report.placebos(self.placebos)
-        report.tuning(self.tuning)
-        report.convergence(self.convergence)
-        report.periods(self.periods)
-        report.shortcuts(self._shortcuts if shortcuts else None)
-        return report
+        self, *, baseline: str = "", margin: Margin = None, title: str = "", command: str = "", source: str = ""
+    ) -> Any:
+        """Make the report on the last run. It runs the experiment if it has never run.
+
+        Parameters
+        ----------
+        baseline, margin, title, command, source
+            As for `rv.Report`.
+
+        Returns
+        -------
+        Report
+            Short for `rv.Report(results, experiment.split, ...)`.
+        """
+        make = importlib.import_module("receval_nb.report").Report  # reports lie above experiments
+        results = self._results or self.run()
+        return make(results, self.split, baseline=baseline, margin=margin, title=title, command=command, source=source)
+
+    def _tune(self, split: Split, entries: Sequence[Contender]) -> _Tuned:
+        if not self._trials:
+            return _Tuned(self._runner_of(split, resolve(entries, split.train.task, self._neural)), None, [])
+        chosen, tuning, failures = searched(split, entries, self._trials, self._runner_for, self._neural, self._search)
+        return _Tuned(self._runner_of(split, chosen), tuning, failures)
+
+    def _runner_of(self, split: Split, entries: Mapping[str, Contender]) -> Runner:
+        return self._runner_for(split, choosing.with_preset_choices(split, entries, self._runner_for), self.seeds)
+
+    def _score(self, tuned: _Tuned, others: Sequence[Condition], *, strict: bool, label: str = "") -> Results:
+        """Run the models on the split that they were tuned for and under the other conditions; return the former."""
+        runner = tuned.runner
+        own = Condition(label, runner.split, list(runner.contenders))
+        runner.run([own, *others])
+        untunable = [replace(failure, condition=label) for failure in tuned.failures]
+        results = self._results_under(runner, own, untunable)
+        if strict or not (results.models or label):
+            runner.raise_first_error()
+            raise_all([failure.reason for failure in results.failures])
+        return results.copy_with(runs=[self._labelled(run, runner) for run in results.runs], tuning=tuned.tuning)
+
+    def _results_under(self, runner: Runner, condition: Condition, earlier: Sequence[Failure]) -> Results:
+        """`earlier` are the failures that had already put a model out of the study."""
+        bases = {each.name: each.variant_of for each in self._entries}
+        failures = [*earlier, *runner.failures([condition])]
+        failures = [replace(failure, variant_of=bases.get(failure.model, "")) for failure in failures]
+        return runner.results(condition.split, condition.models, failures).copy_with(focus=self.focus)
+
+    def _labelled(self, run: Run, runner: Runner) -> Run:
+        """Mark a built-in model, and warn of a network that `neural` could not reach if it changed the others."""
+        model = runner.contenders[run.model].model
+        is_ours = type(model).__module__.startswith("receval_nb.models.") and not run.is_outside
+        shared = {name: value for name, value in self._neural.items() if name not in ("threads", "device")}
+        has_reached = any(isinstance(each.model, Configurable) for each in runner.contenders.values())
+        is_missed = not isinstance(model, Configurable) and bool(run.parameters or run.curve)
+        if is_missed and has_reached and shared not in ({}, {"preset": "standard"}):
+            said = f"it is not built on rv.nn, so the settings for all neural models ({', '.join(shared)}) missed it."
+            run = replace(run, warnings=(*run.warnings, Caution(said, question="tuning")))
+        return replace(run, is_built_in=is_ours)
+
+    def _plans(self, runner: Runner) -> dict[str, Plan]:
+        plans = {}
+        if self._checked["robustness"]:
+            plans["robustness"] = checks.robustness.plan(self.data, self.split, self._protocols)
+        if self._checked["placebos"]:
+            models = [runner.contenders[name].model for name in self._able("placebos", runner)]
+            uses_content = any(getattr(model, "content", False) is True for model in models)
+            plans["placebos"] = checks.placebos.plan(self.split, self._placebo_kinds, uses_content=uses_content)
+        if self._checked["convergence"]:
+            has_validation = len(self.split.for_choosing.validation)
+            splits = {"validation": choosing.validation_as_test(self.split)} if has_validation else {}
+            plans["convergence"] = Plan(splits, {})
+        return plans
+
+    def _obstacles(self, check: str, runner: Runner) -> dict[str, str]:
+        """Return why each of the models that were named for a check cannot take part, or nothing if it can."""
+        entries = {name: runner.contenders[name] for name in self._checked[check] if name in runner.contenders}
+        if check == "convergence":
+            return {name: checks.convergence.obstacle(self.split, each.model) for name, each in entries.items()}
+        return {name: _FIXED if is_fixed(each) else "" for name, each in entries.items()}
+
+    def _able(self, check: str, runner: Runner) -> list[str]:
+        return [name for name, obstacle in self._obstacles(check, runner).items() if not obstacle]
+
+    def _gather(self, check: str, plan: Plan, conditions: Sequence[Condition], own: Results) -> Conditions:
+        assert self._tuned
+        runner = self._tuned.runner
+        skipped = plan.skipped | {name: why for name, why in self._obstacles(check, runner).items() if why}
+        sound = [name for name in self._able(check, runner) if name in own.models]
+        earlier = [failure for failure in own.failures if failure.model in self._checked[check]]
+        results = {each.name: self._results_under(runner, each._replace(models=sound), earlier) for each in conditions}
+        if check == "convergence":
+            return self._train_longer(runner, results.get("validation"), skipped)
+        if check == "robustness" and self._protocols is None and self.split.train.task == "click":
+            results |= checks.robustness.reweighted(own.only(sound))
+        return Conditions(results if sound else {}, skipped)
+
+    def _train_longer(self, runner: Runner, seeds: Results | None, skipped: dict[str, str]) -> Conditions:
+        """`seeds` are the networks' results on validation queries."""
+        if seeds is None:
+            return Conditions({}, skipped)
+        validation = choosing.validation_as_test(self.split)
+        labels = {name: f"{name}, twice as long" for name in seeds.models}
+        entries = {
+            label: checks.convergence.doubled(runner.contenders[name], runner.seeds[name][0])
+            for name, label in labels.items()
+        }
+        longer = self._runner_for(validation, entries, [0], listed=False)
+        longer.run([condition := Condition("", validation, list(entries))])
+        found = self._results_under(longer, condition, [])
+        results = {
+            name: seeds.only([name]).copy_with(runs=[*seeds.of(name), *found.of(label)], failures=[], focus="")
+            for name, label in labels.items()
+            if label in found.models
+        }
+        failed = [name for name in self._able("convergence", runner) if name not in results]
+        return Conditions(results, skipped | dict.fromkeys(failed, "a run failed"))
+
+    def _run_periods(self, plan: Plan, *, strict: bool) -> Conditions:
+        entries = [each for each in self._entries if not is_fixed(each)]
+        results = {}
+        for name, split in plan.splits.items() if entries else ():
+            if self._progress:
+                print(name, file=sys.stderr)
+            results[name] = self._score(self._tune(split, entries), [], strict=strict, label=name)
+        return Conditions(results, plan.skipped | {each.name: _FIXED for each in self._entries if is_fixed(each)})
 
     def _models_named(self, names: Iterable[str] | str, role: str = "A model to check") -> list[str]:
         chosen = [names] if isinstance(names, str) else list(names)
@@ -296,64 +405,6 @@ class Experiment:
         for name in chosen:
             require_choice(role, name, self.names)
         return [name for name in self.names if name in chosen]
-
-    def _fixed_among(self, names: Iterable[str]) -> dict[str, str]:
-        """Return those that are fixed predictions, each with the reason why it cannot take part in a check."""
-        fixed = [each.name for each in self._listed if is_fixed(each) and each.name in names]
-        return dict.fromkeys(fixed, "its predictions were made for the study's own split alone")
-
-    def _current_runner(self) -> Runner:
-        """Return the runner; or a new one, if a model's code, settings or files have changed."""
-        if self._runner is None or not self._runner.is_current():
-            contenders: Mapping[str, Any] = self._contenders
-            if self._trials:
-                self._tuning, self._untunable = searched(
-                    self.split, self._listed, self._trials, 0, self._runner_for, self._neural, self._search
-                )
-                contenders = self._tuning.models
-            self._runner = self._runner_of(contenders)
-            self._results = None
-        return self._runner
-
-    @property
-    def _runner_for(self) -> choosing.RunnerFor:
-        return partial(Runner, store=self._store, executor=self._executor, progress=self._progress)
-
-    def _runner_of(self, contenders: Mapping[str, Contender]) -> Runner:
-        decided = choosing.with_preset_choices(self.split, contenders, self._runner_for)
-        return self._runner_for(self.split, decided, self.seeds)
-
-    def _experiments_by_period(self, n: int) -> tuple[dict[str, "Experiment"], dict[str, str]]:
-        """Return an experiment for each period, and the reason for each period that has none."""
-        if n not in self._by_period:
-            splits, skipped = other_splits.period_splits(self.data, self.split, n)
-            self._by_period[n] = {name: self._on_split(split) for name, split in splits.items()}, skipped
-        return self._by_period[n]
-
-    def _on_split(self, split: Split) -> "Experiment":
-        """Return an experiment with the same models, search and store on another split, without the checks."""
-        shared: dict[str, Any] = {
-            "seeds": self.seeds,
-            "neural": self._neural,
-            "trials": self._trials,
-            "search": self._search,
-        }
-        models = [each for each in self._listed if not is_fixed(each)]
-        other = Experiment(self.data, split, models, executor=self._executor or 1, progress=False, **shared)
-        other.focus = self.focus
-        other._store = self._store
-        other._progress = self._progress
-        return other
-
-    @cached_property
-    def _validation_split(self) -> Split:
-        return choosing.validation_as_test(self.split)
-
-    def _validation_conditions(self, runner: Runner) -> list[Condition]:
-        """The seeds that `convergence` needs on validation queries are scored while their fits are at hand."""
-        present = [name for name in self._lengthened if name in runner.contenders]
-        models = [name for name in present if not convergence_obstacle(self.split, runner.contenders[name].model)]
-        return [Condition("validation", self._validation_split, models)] if models else []
 
     def _drop_optional_models(self, given: list[Contender]) -> list[Contender]:
         """Leave out the optional models that the data does not allow, and refuse any other such before training."""
@@ -369,69 +420,29 @@ class Experiment:
                 raise InputError(obstacle)
         return possible
 
-    @cached_property
-    def _shortcuts(self) -> Shortcuts:
-        return shortcuts.measure(self.split, self._store)
-
-    def _advise_on_seeds(self) -> None:
-        made = self._contenders.values() or self._listed
+    def _advise_on_seeds(self, entries: Sequence[Contender]) -> None:
         counts = [
             len(self.seeds if each.seeds is None else checked_seeds(each.seeds))
-            for each in made
+            for each in entries
             if not is_deterministic(each.model) and not is_fixed(each)
         ]
         family = len(self.names) - 1
         if family and counts and min(counts) < seeds_for(family):
+            effect = "a random model gets no verdict" if min(counts) == 1 else "real differences may be missed"
             print(
-                f"With {count(min(counts), 'seed')} for {count(family, 'comparison')}, real differences may be missed. "
+                f"With {count(min(counts), 'seed')} for {count(family, 'comparison')}, {effect}. "
                 f"Use {10 if family > 10 else max(seeds_for(family), ENOUGH_SEEDS)} seeds or more.",
                 file=sys.stderr,
             )
 
-    def _warn_of_missed_settings(self, results: Results, runner: Runner) -> Results:
-        """Return the results with a warning on each network that `neural` could not reach, if it changed the others."""
-        shared = {name: value for name, value in self._neural.items() if name not in ("threads", "device")}
-        reached = [name for name, each in runner.contenders.items() if isinstance(each.model, Configurable)]
-        if not reached or shared in ({}, {"preset": "standard"}):
-            return results
-        said = f"it is not built on rv.nn, so the settings for all neural models ({', '.join(shared)}) missed it."
-        runs = [
-            replace(run, warnings=(*run.warnings, Caution(said, question="tuning")))
-            if run.model not in reached and (run.parameters or run.curve)
-            else run
-            for run in results.runs
-        ]
-        return results._copy_with(runs=runs)
 
-    @cached_property
-    def _other_splits(self) -> dict[str, other_splits.OtherSplits]:
-        others = dict.fromkeys(self._checked, other_splits.OtherSplits({}, {}))
-        if self._checked["robustness"]:
-            others["robustness"] = other_splits.other_protocols(self.data, self.split, self._protocols)
-        if self._checked["placebos"]:
-            made = self._current_runner().contenders
-            checked = [made[name].model for name in self._checked["placebos"] if name in made]
-            uses_content = any(getattr(model, "content", False) is True for model in checked)
-            others["placebos"] = other_splits.placebo_splits(self.split, self._placebo_kinds, uses_content=uses_content)
-        return others
+def _require_split_of(data: Dataset, split: Split) -> None:
+    if split.protocol.split(data).fingerprint != split.fingerprint:
+        raise InputError("The split was not made from this data. Pass the Dataset that was split.")
 
-    def _own_condition(self, runner: Runner) -> Condition:
-        return Condition("", self.split, list(runner.contenders))
 
-    def _check_conditions(self, runner: Runner, check: str) -> Sequence[Condition]:
-        models = [name for name in self._checked[check] if name in runner.contenders and not self._fixed_among([name])]
-        return [Condition(name, split, models) for name, split in self._other_splits[check].splits.items()]
-
-    def _results_of_check(self, check: str) -> dict[str, Results]:
-        """Return the results under each of a check's conditions; or nothing, if no model came through it."""
-        if not self._checked[check]:
-            return {}
-        models = [
-            name for name in self.results.models if name in self._checked[check] and not self._fixed_among([name])
-        ]
-        runner = self._runner
-        assert runner
-        conditions = [each._replace(models=models) for each in self._check_conditions(runner, check)]
-        failures = runner.failures(conditions)
-        splits = {other_splits.OWN: self.split, **self._other_splits[check].splits}
-        return {name: runner.results(split, models, failures) for name, split in splits.items()} if models else {}
+def warn_of_absent_focus(focus: str, names: Sequence[str]) -> None:
+    """A built-in model that is merely not run is no slip: the STEN notebooks always name `sten`."""
+    if focus and focus not in names and (closest(focus, names, 0.8) or not is_built_in(focus)):
+        said = f"There is no model {focus!r} to focus on, so the report has no verdict on it. {suggest(focus, names)}"
+        warnings.warn(said, DataWarning, stacklevel=3)

@@ -6,8 +6,15 @@ from typing import Any
 
 import pandas as pd
 
-from receval_nb.common.errors import InputError, require_choice, require_int
-from receval_nb.experiment.choosing import Candidate, RunnerFor, best_trial, preset_choices, try_on_validation
+from receval_nb.common.errors import InputError, require_choice
+from receval_nb.experiment.choosing import (
+    CHOOSING_SEED,
+    Candidate,
+    RunnerFor,
+    best_trial,
+    preset_choices,
+    try_on_validation,
+)
 from receval_nb.experiment.search_space import Setting, Space, require_optuna
 from receval_nb.metrics.definitions import direction
 from receval_nb.models.lookup import Contender, is_fixed, made, maker
@@ -22,20 +29,18 @@ def search(
     split: Split,
     given: Sequence[Contender],
     trials: int,
-    seed: int,
     runner_for: RunnerFor,
     neural: Mapping[str, Any] | None,
     everyone: str = "",
-) -> tuple[Tuning, list[Failure]]:
-    """Tune each model that has a search, and return the choices and the models whose every trial failed.
+) -> tuple[dict[str, Contender], Tuning, list[Failure]]:
+    """Tune each model that has a search, and return all models as chosen, the trials, and those that always failed.
 
     `everyone` is the search of the models that have none.
     """
     task = split.train.task
-    seed = require_int("seed", seed, 0)
     metric = split.study.measures.primary
-    heirs = _heirs(given)
-    asked = {each.name: None if each.name in heirs else _search_of(each, everyone) for each in given}
+    inherited = _inheriting(given)
+    asked = {each.name: None if each.name in inherited else _search_of(each, everyone) for each in given}
     given = [each._replace(model=_without_search(each.model)) for each in given]
     spaces: dict[str, Any] = {}
     for each in given:
@@ -46,7 +51,7 @@ def search(
         raise InputError(f"{fixed[0]} is a fixed set of predictions, and cannot be tuned. Remove its search.")
     _require_ready(split, given, spaces)
     require_optuna(trials)
-    samplers = {name: Space(name, space, seed) for name, space in spaces.items()}
+    samplers = {name: Space(name, space, CHOOSING_SEED) for name, space in spaces.items()}
     models = {each.name: each if each.name in spaces else made(each, task, neural) for each in given}
 
     def with_options(name: str, options: Mapping[str, Any]) -> Contender:
@@ -74,7 +79,7 @@ def search(
                     candidates[label] = Candidate(options, with_options(name, options))
                 except InputError as error:  # the model refuses these options, and the trial is spent
                     found[label] = Trial(options, math.nan, str(error))
-        found |= try_on_validation(split, candidates, runner_for, seed) if candidates else {}
+        found |= try_on_validation(split, candidates, runner_for) if candidates else {}
         for name in spaces:
             tried[name] += [found[label] for label in labels[name]]
 
@@ -101,15 +106,18 @@ def search(
             chosen[name] = best.options
             models[name] = with_options(name, best.options)
     for each in given:
-        if options := chosen.get(heirs.get(each.name, "")):
+        if options := chosen.get(inherited.get(each.name, "")):
             models[each.name] = made(each._replace(model=dict(options) | each.model), task, neural)
     table = pd.DataFrame(rows, columns=TRIAL_COLUMNS)
-    heirs = {name: model for name, model in heirs.items() if model in chosen}
+    inherited = {name: model for name, model in inherited.items() if model in chosen}
     defaults = {name: len(first[name]) for name in chosen}
-    return Tuning(models, spaces, chosen, table, trials, metric, split.fingerprint, heirs, defaults), failures
+    tuning = Tuning(
+        spaces=spaces, chosen=chosen, trials=table, budget=trials, metric=metric, inherited=inherited, defaults=defaults
+    )
+    return models, tuning, failures
 
 
-def _heirs(given: Sequence[Contender]) -> dict[str, str]:
+def _inheriting(given: Sequence[Contender]) -> dict[str, str]:
     """Each declared ablation without a search, and its model: it takes the values chosen for that one."""
     entries = {each.name: _without_search(each.model).get("model") for each in given}
     return {

@@ -25,7 +25,7 @@ from receval_nb.notebook.batch_plan import Entry, Kernel, Plan
 from receval_nb.notebook.notebook_parameters import NOTEBOOK_VARIABLE
 from receval_nb.notebook.render import render_notebook, require_finished
 from receval_nb.notebook.reproduce_command import public
-from receval_nb.report.across.paper import across
+from receval_nb.report import across
 from receval_nb.report.anonymise import scrub, scrub_notebook
 from receval_nb.report.page import render_entries, render_page
 from receval_nb.report.saved import folder

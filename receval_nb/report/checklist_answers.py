@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple
 
 from receval_nb.common.cautions import Question
 
+#: A question holds only if a check ran that could have failed.
 HOLDS, CONCERN, NOT_CHECKED = "holds", "concern", "not checked"
 QUESTIONS: dict[Question, str] = {
     "rivals": "Are the rivals strong?",
@@ -52,7 +53,7 @@ def line_of(row: Mapping[str, str]) -> str:
     return f"{row['question']} {row['status'].capitalize()}: {row['answer']} {row.get('advice', '')}".strip()
 
 
-def concern(sentences: Iterable[str]) -> Answer | None:
+def concern(sentences: Iterable[str], advice: str = "") -> Answer | None:
     """Return a concern of these sentences; or None, if there are none."""
     said = " ".join(dict.fromkeys(filter(None, sentences)))
-    return Answer(CONCERN, said) if said else None
+    return Answer(CONCERN, said, advice) if said else None

@@ -1,24 +1,24 @@
 """Which sections a report has, in which order, and in which other section each one stands."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, TypeVar
 
-from receval_nb.report.checklist.questions import checklist_of, question_sections
+from receval_nb.report.checklist.questions import question_section
+from receval_nb.report.finding import finding_section
 from receval_nb.report.labels import glossary
 from receval_nb.report.page import Rendered
 from receval_nb.report.request import Request
 from receval_nb.report.section import Section
 from receval_nb.report.sections import (
+    audit,
     curves,
     data,
-    finding,
     focus,
     grid,
-    leaks,
     methods,
     other_protocols,
-    periods,
     placebos,
     power,
     provenance,
@@ -26,21 +26,22 @@ from receval_nb.report.sections import (
     scores,
     slices,
     training,
+    tuning,
 )
 
 Placed = TypeVar("Placed", Section, Rendered)
 
 
 class Entry(NamedTuple):
-    """A section without a function is made from the others, or by users."""
+    """An entry without a function only holds a place: for the main table, or for users' own sections."""
 
-    make: Callable[[Request], Section | None] | None = None
+    make: Callable[[Request], Section | None] = lambda _: None
     under: str = ""
 
 
 #: By their ids, in the page's order.
 CONTENTS = {
-    "finding": Entry(),
+    "finding": Entry(finding_section),
     "main": Entry(),
     "grid": Entry(grid.grid_section),
     "focus": Entry(focus.focus_section),
@@ -51,53 +52,33 @@ CONTENTS = {
     "slices": Entry(slices.slices_section, "scores"),
     "parts": Entry(focus.parts_section),
     "placebos": Entry(placebos.placebo_section, "parts"),
-    "question_rivals": Entry(),
+    "question_rivals": Entry(partial(question_section, "rivals")),
     "models": Entry(published.models_section, "question_rivals"),
     "known_scores": Entry(published.known_scores_section, "question_rivals"),
     "published": Entry(published.published_section, "question_rivals"),
-    "question_tuning": Entry(),
-    "tuning": Entry(training.tuning_section, "question_tuning"),
-    "question_training": Entry(),
+    "question_tuning": Entry(partial(question_section, "tuning")),
+    "tuning": Entry(tuning.tuning_section, "question_tuning"),
+    "question_training": Entry(partial(question_section, "training")),
     "training": Entry(training.training_section, "question_training"),
-    "question_size": Entry(),
+    "question_size": Entry(partial(question_section, "size")),
     "power": Entry(power.power_section, "question_size"),
-    "question_leaks": Entry(),
-    "periods": Entry(periods.periods_section, "question_leaks"),
-    "shortcuts": Entry(leaks.shortcuts_section, "question_leaks"),
+    "question_leaks": Entry(partial(question_section, "leaks")),
+    "periods": Entry(other_protocols.periods_section, "question_leaks"),
     "robustness": Entry(other_protocols.robustness_section, "question_leaks"),
-    "alternative": Entry(other_protocols.alternative_section, "question_leaks"),
-    "question_data": Entry(),
-    "audit": Entry(leaks.audit_section, "question_data"),
+    "question_data": Entry(partial(question_section, "data")),
+    "audit": Entry(audit.audit_section, "question_data"),
     "data": Entry(
         lambda request: data.data_section(request.split or request.results.study, request.data_figures), "question_data"
     ),
     "notes": Entry(),
-    "methods": Entry(),
+    "methods": Entry(methods.methods_section),
     "departures": Entry(published.departures_section, "methods"),
     "provenance": Entry(provenance.provenance_section),
 }
 
 
-def make_section(request: Request, name: str, report: str = "") -> Section | None:
-    make = CONTENTS[name].make
-    section = make and make(request)
-    return section and stamped(section, request, report)
-
-
-def all_sections(request: Request, made: Sequence[Section | None] | None = None, report: str = "") -> list[Section]:
-    """Return the sections that are `made`, or else all, with the finding, questions and methods that sum them up."""
-    body = in_order(filter(None, [make_section(request, name) for name in CONTENTS] if made is None else made))
-    checklist = checklist_of(request)
-    summing_up = [
-        finding.finding_section(request, body, checklist),
-        *question_sections(request, checklist),
-        methods.methods_section(request, body),
-    ]
-    return in_order([*body, *(stamped(section, request, report) for section in summing_up)])
-
-
-def stamped(section: Section, request: Request, report: str) -> Section:
-    """Return the section with the marks of its study, its place on the page, and the id of its report."""
+def stamped(section: Section, request: Request) -> Section:
+    """Return the section with the marks of its study, and its place on the page."""
     study = request.results.study
     return replace(
         section,
@@ -105,7 +86,6 @@ def stamped(section: Section, request: Request, report: str) -> Section:
         knows_target_time=study.knows_target_time,
         glossary=glossary(request.results),
         under=CONTENTS.get(section.id, Entry()).under,
-        report=report,
     )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from receval_nb.common.words import listing, several
 from receval_nb.metrics.definitions import label
 from receval_nb.results import Results
-from receval_nb.results.run import Run, is_named_after
+from receval_nb.results.run import Run
 
 ENCODINGS = {"none": "no encoding", "naive": "learned position", "rope": "RoPE", "cope": "CoPE", "cape": "CAPE"}
 
@@ -50,7 +50,7 @@ _OPTIONS = {
 
 def _published(name: str, run: Run) -> str:
     """Return the name with the model's published one in the place of its key: "STEN (no time)" for "sten (no time)"."""
-    if run.info.name and run.key and (name == run.key or is_named_after(name, run.key)):
+    if run.info.name and run.key and re.match(rf"{re.escape(run.key)}($|[ (\[{{])", name):
         return f"{run.info.name} {name.removeprefix(run.key).strip()}".strip()
     return name
 

@@ -1,46 +1,55 @@
-"""`Report`: a list of sections on one set of results, to show one by one and to save together."""
+"""`Report`: an HTML report of one or several experiments."""
 
 import copy
-import functools
 import uuid
 import warnings
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
-from receval_nb.common.errors import DataWarning, InputError, closest, require_choice, suggest
+from receval_nb.common.errors import DataWarning, InputError, require_choice
 from receval_nb.common.words import listing
+from receval_nb.experiment.experiment import warn_of_absent_focus
 from receval_nb.io.files import PathLike, located
-from receval_nb.models.lookup import is_built_in
 from receval_nb.protocols.split import Split
-from receval_nb.report.contents import CONTENTS, all_sections, make_section, stamped
+from receval_nb.report.contents import CONTENTS, in_order, stamped
+from receval_nb.report.main_table import groups, option_curves
+from receval_nb.report.main_table.page import main_sections
+from receval_nb.report.main_table.studies import Studies
 from receval_nb.report.papers import cape, sten
-from receval_nb.report.request import Alternative, Request
-from receval_nb.report.saved import writing
-from receval_nb.report.saved.kept import kept_parts
-from receval_nb.report.saved.results_file import ResultsFile, stored_request
+from receval_nb.report.request import Request
+from receval_nb.report.saved import results_file, writing
+from receval_nb.report.saved.folder import INDEX, is_page
 from receval_nb.report.section import Section
 from receval_nb.report.sections.methods import methods_files
 from receval_nb.report.sections.user_sections import case_study, own_section
-from receval_nb.results import Focus, Placebos, Results, Robustness, Shortcuts, Tuning
-from receval_nb.results.controls import Convergence, OverTime
+from receval_nb.results import Margin, Results
+from receval_nb.results.comparisons import checked_margin
 from receval_nb.results.inspection import Inspection
-from receval_nb.results.run import is_named_after
 from receval_nb.results.slices import Key, own_column
+
+Metrics = str | Iterable[str] | None
 
 
 class Report:
-    """Each method but `save` returns a section, which displays in a notebook; or None, if it has nothing to show.
+    """An HTML report of one or several experiments. `rv.across` makes one of several.
 
-    The order of the calls does not matter, and a call that is made again replaces its section.
+    Most methods return a section, which displays in a notebook; or None, if it has nothing to show. Their order does
+    not matter, and a call that is made again replaces its section.
 
+    Parameters
+    ----------
+    results
+        What an experiment or `rv.score` gave. The report judges their focus, and shows their tuning and checks.
     split
-        Adds the figures on the data.
+        The split that they were made on. It adds the figures on the data.
     baseline, margin
         As for `Results.compare`. The default baseline is popularity, or else the first model. A column of a grid
         works too: the other columns are then compared with it.
+    title
+        By default, the data's name and the task.
     command
         The command that reproduces the report, if one does.
     source
@@ -53,31 +62,25 @@ class Report:
         split: Split | None = None,
         *,
         baseline: str = "",
-        margin: float | Mapping[str, float] | None = None,
+        margin: Margin = None,
         title: str = "",
         command: str = "",
         source: str = "",
     ) -> None:
         if split is not None and split.fingerprint != results.study.fingerprint:
             raise InputError("These results were not made on this split. Pass the split that was evaluated.")
-        column = baseline if _is_column(results, baseline) else ""
+        column = baseline if baseline in results.grid_columns and baseline not in results.models else ""
         if column or not baseline or (baseline not in results.models and baseline in _failed(results)):
             baseline = results.usual_baseline
+        require_choice("baseline", baseline, results.models)
         task = "click prediction" if results.study.measures.task == "click" else "next-item ranking"
-        self.results = results
-        self.baseline = baseline
         self.title = title or f"{results.study.title}: {task}"
-        self._request = Request(results, split, baseline, margin, command=command, source=source).with_grid(
-            reference=column
-        )
-        self._made: dict[str, Section | None] = {}
+        request = Request(results, split, baseline, checked_margin(margin, results.metrics), command, source)
+        self._is_main_table = False
         self._added: dict[str, Section] = {}
-        self._sections: list[Section] = []
         self._own_titles: list[str] = []
-        #: The titles of the sections that a notebook had added to the report that this one replaced.
-        self._expected: list[str] = []
         self._id = uuid.uuid4().hex
-        self._section("scores")  # a wrong baseline or margin is refused now
+        self._ask(request.judging(results.focus, column))
 
     def __repr__(self) -> str:
         return f"<Report on {self.title}: {', '.join(section.id for section in self.sections)}>"
@@ -86,19 +89,36 @@ class Report:
         return self.finding()._repr_mimebundle_(**options)
 
     @property
+    def results(self) -> Results:
+        """The results of a report on one dataset."""
+        return self._request.results
+
+    @property
+    def simulated(self) -> bool:
+        """Whether any of the data is simulated."""
+        return any(each.results.study.origin.simulated for each in self._studies.requests.values())
+
+    @property
     def sections(self) -> list[Section]:
         """All that `save` writes, in the page's order."""
-        if not self._sections:
-            made = {name: self._section(name) for name in CONTENTS} | self._added
-            self._sections = all_sections(self._request, list(made.values()), self._id)
-        return list(self._sections)
+        own = self._main_sections() if self._is_main_table else map(self._section, CONTENTS)
+        return in_order(filter(None, [*self._added.values(), *own]))
 
     def add(self, title: str | Section | Inspection | None, *content: Any) -> Section | None:
-        """Add a section of your own, from text, matplotlib or seaborn figures, and DataFrames.
+        """Add a section of your own.
 
-        A figure or frame may come with its caption, as `(frame, "A caption.")`. Text stays text: it is not HTML.
-        A section that is already made, such as one from `rv.report.sten`, is given by itself. What
-        `experiment.inspect` returns becomes a case study, with or without a title.
+        Parameters
+        ----------
+        title
+            Its title. What `experiment.inspect` returns becomes a case study, with or without a title. A section that
+            is already made, such as one from `rv.report.sten`, is given by itself.
+        *content
+            Text, matplotlib or seaborn figures, and DataFrames. A figure or frame may come with its caption, as
+            `(frame, "A caption.")`. Text stays text: it is not HTML.
+
+        Returns
+        -------
+        Section
         """
         if title is None:
             return None
@@ -113,228 +133,370 @@ class Report:
             if len(content) == 1 and isinstance(content[0], Inspection):
                 section = case_study(titles.index(title) + 1, title, content[0])
             else:
-                section = own_section(titles.index(title) + 1, title, content, self.results)
+                results = [each.results for each in self._studies.requests.values()]
+                section = own_section(titles.index(title) + 1, title, content, results)
             self._own_titles = titles
-        self._added[section.id] = stamped(section, self._request, self._id)
-        self._sections = []
+        marked = section if self._is_main_table else stamped(section, self._request)
+        self._added[section.id] = replace(marked, report=self._id)
         return self._added[section.id]
 
     def finding(self) -> Section:
-        """The answer in a sentence, a figure, and the checklist."""
-        return self.sections[0]
+        """Return the claim in a sentence, a figure, and the checklist."""
+        return self.conclusion() if self._is_main_table else self._required_section("finding")
+
+    def conclusion(self) -> Section:
+        """Return the section that says on which datasets the focus wins, loses or cannot be told apart."""
+        return self._main_sections()[0]
+
+    def main_table(self) -> Section:
+        """Return the table of models by datasets and metrics. Ranking and click studies each get one."""
+        return self._main_sections()[1]
 
     def checklist(self) -> pd.DataFrame:
-        """The six questions that a reviewer asks: question, status ("holds", "concern" or "not checked") and answer."""
-        return pd.DataFrame(self.finding().record["checklist"], columns=["question", "status", "answer"])
+        """Return the six questions that a reviewer asks: dataset, question, status and answer."""
+        rows = [{"dataset": name, **row} for name, each in self._studies.checklists.items() for row in each.rows]
+        return pd.DataFrame(rows, columns=["dataset", "question", "status", "answer"])
 
-    def parts(self) -> Section | None:
-        """What the focus's ablations and placebos say of its parts."""
-        return self._section("parts")
+    def claims(self) -> pd.DataFrame:
+        """Return the focus's verdict on each dataset: dataset, rival, metric, difference, low, high, p, verdict."""
+        return self._studies.claims.copy()
 
-    def scores(self) -> Section | None:
-        """Each model's score and interval, on every metric."""
-        return self._section("scores")
+    def table(self, metrics: Metrics = None) -> pd.DataFrame:
+        """Give all scores, as the main table has them.
 
-    def significance(self) -> Section | None:
-        """Each model against the baseline."""
-        return self._section("significance")
+        Parameters
+        ----------
+        metrics
+            By default, the main table's.
 
-    def curves(self) -> Section | None:
-        """Metrics against the cut-off; or for clicks, ROC and calibration."""
-        return self._section("curves")
+        Returns
+        -------
+        DataFrame
+            dataset, model, metric, value, sd, low, high, seeds, verdict. The focus's verdict is on its claim to beat
+            every rival. Any other model's is on it against the focus.
+        """
+        return (self._studies if metrics is None else self._studies.on_metrics(metrics)).scores.copy()
 
-    def data(self) -> Section | None:
-        """The data's size after each step, and its shape."""
-        return self._section("data")
+    def by(
+        self,
+        key: Key,
+        *,
+        models: Sequence[str] = (),
+        metric: str = "",
+        groups: int = 4,
+        edges: Sequence[float] | None = None,
+    ) -> pd.DataFrame:
+        """Score and compare in groups of queries, on each dataset.
 
-    def methods(self) -> Section:
-        """The protocol, the metrics and the test, in words."""
-        return next(section for section in self.sections if section.id == "methods")
+        Parameters
+        ----------
+        key, metric, groups, edges
+            As for `Results.by`.
+        models
+            By default, the focus and each dataset's two best.
 
-    def provenance(self) -> Section | None:
-        """The command, and the hashes and versions that the runs were made with."""
-        return self._section("provenance")
+        Returns
+        -------
+        DataFrame
+            dataset, and the columns of `Results.by`. Verdicts are on each model against the focus.
+        """
+        return self._studies.by(key, models, metric=metric, groups=groups, edges=edges)
 
-    def training(self) -> Section | None:
-        """Learning curves, if any model called `validate`."""
-        return self._section("training")
+    def slices(self, columns: Mapping[str, Key] | Key | None = None, **options: Any) -> Section | None:
+        """Add scores in groups of queries.
 
-    def audit(self) -> Section | None:
-        """The split's checks for leaks; nothing for predictions that came without their split."""
-        return self._section("audit")
+        Parameters
+        ----------
+        columns
+            One key, as for `by`, gives a section of its own with figures. On one dataset, a mapping from names to keys
+            adds those to the table of groups by history length, item popularity and friend count.
+        **options
+            For one key, the other arguments of `by`.
+
+        Returns
+        -------
+        Section
+        """
+        if columns is None or (isinstance(columns, Mapping) and not self._is_main_table and not options):
+            keys = {
+                str(name): key if isinstance(key, str) else own_column(key) for name, key in (columns or {}).items()
+            }
+            return self._change("slices", groupings=keys)
+        name = columns.replace("_", " ") if isinstance(columns, str) else str(getattr(columns, "name", None) or "group")
+        return self.add(groups.group_section(self._studies, name, self.by(columns, **options)))
+
+    def beyond_accuracy(self, k: int = 10) -> pd.DataFrame:
+        """Describe the lists on each dataset whose results have them.
+
+        Parameters
+        ----------
+        k
+            The length of the lists.
+
+        Returns
+        -------
+        DataFrame
+            dataset, and the columns of `Results.beyond_accuracy`.
+        """
+        return groups.list_measures(self._studies, k)
+
+    def options(self) -> pd.DataFrame:
+        """Return the primary score at each setting of a numeric option, from grids and from tuning."""
+        return option_curves.option_scores(self._studies)
 
     def focus(self, model: str, *, variants: Sequence[str] | None = None) -> Section | None:
-        """Add the verdict on one model against every rival, which then opens the report, and on its variants.
+        """Judge one model against every rival. Its verdict then opens the report.
 
-        By default, the variants are the models declared as `variant_of` it, and those whose name is its own followed
-        by a space or a bracket. A column of a grid works too. A model that did not run adds nothing.
+        Parameters
+        ----------
+        model
+            A model, or a column of a grid. One that did not run adds nothing.
+        variants
+            Declares these models, and no others, as `variant_of` it.
+
+        Returns
+        -------
+        Section
         """
         results = self.results
-        if _is_column(results, model):
-            return self.grid(reference=self._request.reference_column, focus=model)
-        if model not in results.models:
+        if model not in (*results.models, *results.grid_columns):
             warn_of_absent_focus(model, [*results.models, *_failed(results)])
             return None
-        for variant in variants or ():
-            require_choice("A variant", variant, results.models)
-        self._start_again(self._request.asking(focus=Focus.of(results, model, variants), analyses={}))
-        return self._section("focus")
+        if variants is not None:
+            for variant in variants:
+                require_choice("A variant", variant, [each for each in results.models if each != model])
+            results = results.with_variants(model, variants)
+        named = results.with_each(lambda own: own.copy_with(focus=model))
+        self._ask(replace(self._request, results=named).judging(model))
+        return self._section("focus" if model in results.models else "grid")
 
     def grid(self, *, reference: str = "", focus: str = "") -> Section | None:
-        """The grid, if the models hold one. Unless set, `reference` is "none" and `focus` the last column."""
-        if reference or focus:
-            self._start_again(self._request.with_grid(reference, focus, is_named=bool(focus)))
+        """Show the grid, if the models hold one.
+
+        Parameters
+        ----------
+        reference
+            The column that the others are compared with. The default is "none".
+        focus
+            The column to judge. The default is the last.
+
+        Returns
+        -------
+        Section
+        """
+        if focus and self.results.has_grid:
+            require_choice("The grid's column", focus, self.results.grid_columns)
+            self.focus(focus)
+        if reference:
+            self._ask(self._request.judging(focus, reference))
         return self._section("grid")
 
     def power(self, baseline: str = "") -> Section | None:
-        """What the tests could have seen. By default: the grid's, those of `focus`, or those with the baseline."""
-        return self._ask("power", power_baseline=baseline)
+        """Show what the tests could have found.
 
-    def slices(self, columns: Mapping[str, Key] | None = None) -> Section | None:
-        """Scores by history length, item popularity, friend count and your `columns`, as for `Results.by`."""
-        groupings = {
-            str(name): key if isinstance(key, str) else own_column(key) for name, key in (columns or {}).items()
-        }
-        return self._ask("slices", groupings=groupings)
+        Parameters
+        ----------
+        baseline
+            The model that the others are compared with. By default, the tests are those of the claim.
 
-    def robustness(self, study: Robustness | None) -> Section | None:
-        """Add the scores under other protocols. None adds nothing, here and for `placebos` and `tuning`."""
-        return self._ask("robustness", robustness=study) if study else None
-
-    def placebos(self, study: Placebos | None) -> Section | None:
-        """Add the drop under each placebo."""
-        return self._ask("placebos", placebos=study) if study else None
-
-    def shortcuts(self, study: Shortcuts | None) -> Section | None:
-        """Add what each artefact of the split is worth. `Experiment.report` does."""
-        return self._ask("shortcuts", shortcuts=study) if study else None
-
-    def convergence(self, study: Convergence | None) -> Section | None:
-        """Add to the section on training what a run twice as long gained."""
-        return self._ask("training", convergence=study) if study else None
-
-    def periods(self, study: OverTime | None) -> Section | None:
-        """Add the focus's lead in each of several test periods."""
-        return self._ask("periods", periods=study) if study else None
-
-    def tuning(self, study: Tuning | None) -> Section | None:
-        """Add the search, and what it chose."""
-        return self._ask("tuning", tuning=study) if study else None
-
-    def beside(self, other: Results, *, names: Sequence[str], text: str = "") -> Section | None:
-        """Add the same models' scores under another protocol. `names` labels this protocol and that one."""
-        expected = [model for model in self.results.models if model in other.models or model not in _failed(other)]
-        if other.models != expected or len(names) != 2:
-            raise InputError(
-                "beside needs results for the same models, and two names: this protocol's and the other's."
-            )
-        return self._ask("alternative", alternative=Alternative(other, names[0], names[1], text))
+        Returns
+        -------
+        Section
+        """
+        return self._change("power", power_baseline=baseline)
 
     def published(self, figures: Mapping[str, Mapping[str, float]], text: str) -> Section | None:
-        """Add published scores, as `{metric: {model: score}}`, beside ours. `text` says how far they compare."""
-        return self._ask("published", published=figures, published_text=text)
+        """Add published scores beside ours.
+
+        Parameters
+        ----------
+        figures
+            The scores, as `{metric: {model: score}}`.
+        text
+            How far they can be compared.
+
+        Returns
+        -------
+        Section
+        """
+        return self._change("published", published=figures, published_text=text)
 
     def departures(self, *statements: str) -> Section | None:
-        """Add how this experiment differs from the paper that it follows. Empty statements are skipped."""
-        return self._ask("departures", departures=list(filter(None, statements)))
+        """Add how this experiment differs from the paper that it follows.
+
+        Parameters
+        ----------
+        *statements
+            A sentence or more for each difference. Empty ones are skipped.
+
+        Returns
+        -------
+        Section
+        """
+        return self._change("departures", departures=list(filter(None, statements)))
 
     def explanation(self, model: Any, user: object) -> Section | None:
-        """Short for `add(rv.report.sten.explanation(model, split, user))`."""
+        """Add one of STEN's recommendations, explained.
+
+        Parameters
+        ----------
+        model, user
+            As for `rv.report.sten.explanation`.
+
+        Returns
+        -------
+        Section
+        """
         return self.add(sten.explanation(model, self._required_split(), user))
 
     def positions(self, models: Mapping[str, Any], user: object = "") -> Section | None:
-        """Short for `add(rv.report.cape.positions(models, split, user))`."""
+        """Add the positions that CoPE and CAPE give to one history.
+
+        Parameters
+        ----------
+        models, user
+            As for `rv.report.cape.positions`.
+
+        Returns
+        -------
+        Section
+        """
         return self.add(cape.positions(models, self._required_split(), user))
 
-    def save(self, out_dir: PathLike, *, ids: bool = True, compact: bool = False) -> None:
-        """Write the page, tables, figures, methods, outcomes and, last, `results.json`.
+    def parts(self) -> Section | None:
+        """Return what the focus's ablations and placebos say of its parts."""
+        return self._section("parts")
 
-        With `ids=False`, no file holds a user's or an item's id or title, and models' error messages are left out.
-        With `compact`, the outcomes lack the top lists and hold click probabilities to 16 bits, from which all numbers
-        then come.
-        An earlier report in the folder moves to `previous/`. Files that the kit did not write are never replaced.
+    def scores(self) -> Section | None:
+        """Return each model's score and interval, on every metric."""
+        return self._section("scores")
+
+    def significance(self) -> Section | None:
+        """Return each model's comparison with the baseline."""
+        return self._section("significance")
+
+    def curves(self) -> Section | None:
+        """Return the metrics against the cut-off; or for clicks, ROC and calibration."""
+        return self._section("curves")
+
+    def data(self) -> Section | None:
+        """Return the data's size after each step, and its shape."""
+        return self._section("data")
+
+    def audit(self) -> Section | None:
+        """Return the split's checks for leaks and artefacts."""
+        return self._section("audit")
+
+    def training(self) -> Section | None:
+        """Return the learning curves, and what a longer run gained."""
+        return self._section("training")
+
+    def tuning(self) -> Section | None:
+        """Return what the search tried and chose."""
+        return self._section("tuning")
+
+    def robustness(self) -> Section | None:
+        """Return the claim under other protocols."""
+        return self._section("robustness")
+
+    def placebos(self) -> Section | None:
+        """Return what each model loses under each placebo."""
+        return self._section("placebos")
+
+    def periods(self) -> Section | None:
+        """Return the claim in each test period, and in all together."""
+        return self._section("periods")
+
+    def methods(self) -> Section | None:
+        """Return the protocol, the metrics and the test, in words."""
+        return self._section("methods")
+
+    def provenance(self) -> Section | None:
+        """Return the command, and the hashes and versions that the runs were made with."""
+        return self._section("provenance")
+
+    def save(self, out_dir: PathLike, *, ids: bool = False, compact: bool = False) -> None:
+        """Write the page, tables, figures, methods, outcomes and `results.json`.
+
+        Parameters
+        ----------
+        out_dir
+            The folder. An earlier report in it moves to `previous/`, and no file of yours is replaced.
+        ids
+            Whether to keep users' and items' ids and titles, and models' error messages, which may quote them.
+        compact
+            Leave the top lists out, and hold click probabilities to 16 bits, from which all numbers then come.
         """
-        report = self if ids else self._without_ids()
-        if compact:
-            report = copy.copy(report)
-            report._start_again(report._request.with_results(functools.cache(Results.compact)))
-        sections = report.sections
-        stored = ResultsFile(report._request, sections)
-        texts = methods_files(report._request, sections)
-        record = stored.record | {"ids": bool(ids)}
-        writing.save(out_dir, self.title, sections, record, texts, partial(stored.write_outcomes, ids=ids))
-        if dropped := [title for title in self._expected if title not in self._added_titles()]:
-            said = (
-                f"The report was made again, and saved without {listing(map(repr, dropped))}. Run the cells that add "
-                "to the report, and save again."
+        self._require_apart(out_dir)
+        sent = copy.copy(self)
+        sent._ask_all(self._studies.with_each(lambda request: request.to_send(ids=ids, compact=compact)))
+        if not ids:
+            sent._added = {name: section.without_ids() for name, section in self._added.items()}
+        sections = sent.sections
+        if self._is_main_table:
+            record = results_file.main_table_record(sent._studies, sections)
+            writing.save(out_dir, self.title, sections, record | {"ids": bool(ids)}, {}, lambda _: [])
+        else:
+            request = sent._request
+            record = results_file.report_record(request, sections) | {"ids": bool(ids)}
+            texts = methods_files(request)
+            writing.save(
+                out_dir, self.title, sections, record, texts, lambda to: results_file.write_outcomes(request, to)
             )
+        if not ids and (cut := [each.title for each in self._added.values() if each.loses_content_without_ids]):
+            said = f"What may show ids was left out of {listing(map(repr, cut))}. To keep it, save with ids=True."
             warnings.warn(said, DataWarning, stacklevel=2)
-        self._expected = []
 
-    def _expect_sections_of(self, earlier: "Report") -> None:
-        self._expected = list(dict.fromkeys([*earlier._expected, *earlier._added_titles()]))
+    def _require_apart(self, out_dir: PathLike) -> None:
+        target = located(out_dir or ".").resolve()
+        compared = [each.folder.resolve() for each in self._studies.requests.values() if each.folder]
+        if self._is_main_table and any(
+            target == each or (target == each.parent and is_page(target / INDEX)) for each in compared
+        ):
+            raise InputError(f"{target} holds the reports that are compared. Save the comparison in another folder.")
 
-    def _added_titles(self) -> list[str]:
-        asked_for = (self._made.get(name) for name in ("published", "alternative", "departures"))
-        return [section.title for section in (*self._added.values(), *asked_for) if section]
+    @property
+    def _request(self) -> Request:
+        if len(self._studies.requests) > 1:
+            raise InputError("This report has several datasets, and that is about one. Ask that dataset's own report.")
+        return next(iter(self._studies.requests.values()))
 
-    def _without_ids(self) -> "Report":
-        other = copy.copy(self)
-        other._added = {name: section.without_ids() for name, section in self._added.items()}
-        other._sections = []
-        if (request := self._request.without_quoted_ids()) is not self._request:
-            other._start_again(request)
-        return other
+    def _ask(self, request: Request) -> None:
+        if self._is_main_table:
+            raise InputError("That would change one dataset's report. Make the change there, and call rv.across again.")
+        self._ask_all(Studies({request.results.study.origin.name: request}, request.subject))
+
+    def _ask_all(self, studies: Studies) -> None:
+        self._studies = studies
+        self._made: dict[str, Section | None] = {}
+        self._main: list[Section] = []
+
+    def _change(self, name: str, **changes: Any) -> Section | None:
+        """Change the request, and return the section that this bears on. If that fails, nothing is changed."""
+        request = replace(self._request, **changes)
+        CONTENTS[name].make(request)
+        self._ask(request)
+        return self._section(name)
 
     def _section(self, name: str) -> Section | None:
         if name not in self._made:
-            self._made[name] = make_section(self._request, name, self._id)
+            section = CONTENTS[name].make(self._request)
+            self._made[name] = section and replace(stamped(section, self._request), report=self._id)
         return self._made[name]
 
-    def _ask(self, name: str, **changes: Any) -> Section | None:
-        """Change the request, and make the one section that this bears on. If that fails, nothing is changed."""
-        request = self._request.asking(**changes)
-        self._made[name] = make_section(request, name, self._id)
-        self._made.pop("parts", None)  # it also speaks of the placebos
-        self._request = request
-        self._sections = []
-        return self._made[name]
+    def _required_section(self, name: str) -> Section:
+        section = self._section(name)
+        assert section
+        return section
 
-    def _start_again(self, request: Request) -> None:
-        self._request = request
-        self._made = {}
-        self._sections = []
+    def _main_sections(self) -> list[Section]:
+        self._main = self._main or [replace(section, report=self._id) for section in main_sections(self._studies)]
+        return self._main
 
     def _required_split(self) -> Split:
         if self._request.split is None:
             raise InputError("This section needs the split. Make the report with rv.Report(results, split).")
         return self._request.split
-
-
-def reopen(folder: PathLike) -> Report:
-    """The report in a folder, with today's test and wording, to change or to save elsewhere.
-
-    The figures on the data and the sections that a notebook added are taken over as they are.
-    """
-    request = stored_request(folder)
-    report = Report(request.results, baseline=request.baseline, margin=request.margin, title=request.title)
-    figures, sections = kept_parts(located(folder), CONTENTS)
-    report._start_again(request.asking(data_figures=figures))
-    for section in sections:
-        report.add(section)
-    return report
-
-
-def warn_of_absent_focus(focus: str, names: Sequence[str]) -> None:
-    """A built-in model that is merely not run is no slip: the STEN notebooks always name `sten`."""
-    is_near = closest(focus, names, 0.8) or any(is_named_after(name, focus) for name in names)
-    if focus and focus not in names and (is_near or not is_built_in(focus)):
-        said = f"There is no model {focus!r} to focus on, so the report has no verdict on it. {suggest(focus, names)}"
-        warnings.warn(said, DataWarning, stacklevel=3)
-
-
-def _is_column(results: Results, name: str) -> bool:
-    return name not in results.models and name in results.grid_columns
 
 
 def _failed(results: Results) -> list[str]:

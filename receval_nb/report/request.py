@@ -1,171 +1,151 @@
-"""`Request`: all that was asked of one report. Its sections are made from this alone, and it is stored with them."""
+"""`Request`: all that was asked of the report on one dataset, and the tables of numbers that follow from it."""
 
-import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from operator import attrgetter
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from pathlib import Path
 
 import pandas as pd
 
-from receval_nb.common.errors import InputError, require_choice
+from receval_nb.checks import Convergence, Periods, Placebos, Robustness
+from receval_nb.common.cautions import Caution, Question
+from receval_nb.common.errors import require_choice
+from receval_nb.metrics.definitions import direction
 from receval_nb.protocols.split import Split
+from receval_nb.report.anonymise import scrub
+from receval_nb.report.labels import name_of
 from receval_nb.report.section import Kept
-from receval_nb.results import Focus, Margin, Placebos, Results, Robustness, Shortcuts, Tuning
-from receval_nb.results.controls import Controls, Convergence, OverTime
-from receval_nb.results.run import WITHHELD, Failure
+from receval_nb.report.tables import decimals, number
+from receval_nb.results import Margin, Results, cautions, claims, comparisons, redaction
 
-#: All that a stored report can ask to have called.
-_METHODS = ["summary", "compare", "power", "by", "beyond_accuracy", "claim", "lead", "leads", "t_test"]
-_METHODS += ["grid.effects", "grid.against_best", "grid.gains", "grid.power", "grid.power_of_mean"]
-
-
-CHECKS = ("robustness", "placebos", "shortcuts", "convergence", "periods")
-
-
-class Analysis(NamedTuple):
-    """A call that gives a table of numbers. It is stored with its rows, so that `verify` can make it again."""
-
-    subject: Results | Controls
-    method: str
-    #: The subject's models that take part, or None for all.
-    only: list[str] | None
-    arguments: Mapping[str, Any]
-
-    def is_same(self, other: "Analysis") -> bool:
-        is_plain = not any(isinstance(value, pd.Series) for each in (self, other) for value in each.arguments.values())
-        return is_plain and self == other
-
-    def compute(self) -> pd.DataFrame:
-        require_choice("An analysis", self.method, _METHODS)
-        subject: Any = self.subject
-        return attrgetter(self.method)(subject if self.only is None else subject.only(self.only))(**self.arguments)
+#: The tables of numbers that `results.json` stores and `verify` computes again. Each is a property of `Request`.
+ANALYSES = (
+    "claim",
+    "lead_over_rivals",
+    "lead_over_variants",
+    "grid_effects",
+    "grid_best",
+    "grid_means",
+    "grid_other_means",
+    "grid_by_length",
+    "t_test",
+    "slices",
+    "beyond_accuracy",
+    "power",
+    "power_of_mean",
+    "robustness",
+    "robustness_claims",
+    "placebos",
+    "convergence",
+    "periods",
+)
+_NONE = pd.DataFrame()
 
 
-class Alternative(NamedTuple):
-    """The same models' results under another protocol, the names of this protocol and that one, and a remark."""
-
-    results: Results
-    own_name: str
-    name: str
-    text: str
-
-
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Request:
+    """Each table is empty where it does not apply."""
+
     results: Results
     split: Split | None = None
     baseline: str = ""
     margin: Margin = None
-    title: str = ""
     command: str = ""
     #: The address of the git repository that receval was installed from, if the study states it.
     source: str = ""
-    focus: Focus = field(default_factory=Focus)
+    #: The model that is judged, if any is.
+    focus: str = ""
     #: The column of a grid that is judged, and the one that the others are compared with. Both are "" without a grid.
-    focus_column: str = ""
-    reference_column: str = ""
-    #: Whether the judged column was named by the study, and so needs no correction.
-    is_column_named: bool = False
+    column: str = ""
+    reference: str = ""
     power_baseline: str = ""
-    #: The ways of grouping queries, beside the usual ones: each a trait's name, or a value for each user.
+    #: The ways of grouping queries, beside the usual ones: each a feature's name, or a value for each user or item.
     groupings: Mapping[str, str | pd.Series] = field(default_factory=dict)
-    robustness: Robustness | None = None
-    placebos: Placebos | None = None
-    shortcuts: Shortcuts | None = None
-    convergence: Convergence | None = None
-    periods: OverTime | None = None
-    tuning: Tuning | None = None
-    alternative: Alternative | None = None
     #: For each metric, the published score of each model; and how far they compare with ours.
     published: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     published_text: str = ""
     departures: Sequence[str] = ()
-    #: Without the split: the figures on the data, as an earlier page had them.
+    #: Of a saved report: its folder, and its figures on the data.
+    folder: Path | None = None
     data_figures: Sequence[Kept] = ()
-    #: Each analysis that a section has asked for, with its rows.
-    analyses: dict[str, tuple[Analysis, pd.DataFrame]] = field(default_factory=dict)
 
-    def asking(self, **changes: Any) -> "Request":
-        """Return a copy with these fields changed. It keeps what has been computed."""
-        changed = copy.copy(self)
-        if "results" in changes:
-            for computed in ("summary", "comparisons"):
-                vars(changed).pop(computed, None)
-        vars(changed).update({"analyses": dict(self.analyses)} | changes)
-        return changed
+    def judging(self, subject: str = "", reference: str = "") -> "Request":
+        """Return a copy that judges this model or column, if the results have it.
 
-    def without_quoted_ids(self) -> "Request":
-        """Return a copy without the messages and words that may quote ids; or the request itself, if it has none."""
-        request = self
-        if self.failures or self.results.without_quoted_ids() is not self.results:
-            request = self.with_results(Results.without_quoted_ids)
-        if self.tuning and (errors := self.tuning.trials["error"]).ne("").any():
-            trials = self.tuning.trials.assign(error=errors.where(errors == "", WITHHELD))
-            request = request.asking(tuning=replace(self.tuning, trials=trials))
-        return request
-
-    def with_grid(self, reference: str = "", focus: str = "", *, is_named: bool = False) -> "Request":
-        """Return a copy that judges a grid, if there is one: by default its last column, against "none"."""
-        columns = self.results.grid_columns
+        A grid is always judged: by default its last column, against "none".
+        """
+        results, columns = self.results, self.results.grid_columns
+        is_column = subject in columns and subject not in results.models
+        focus = subject if subject in results.models else "" if is_column else self.focus
+        column = subject if is_column else self.column
         if len(columns) < 2:
-            return self
-        for column in filter(None, (reference, focus)):
-            require_choice("The grid's column", column, columns)
-        others = [column for column in columns if column != focus]
-        reference = reference if reference in others else "none" if "none" in others else others[0]
-        focus = focus or [column for column in columns if column != reference][-1]
-        return self.asking(reference_column=reference, focus_column=focus, is_column_named=is_named, analyses={})
+            return replace(self, focus=focus)
+        if reference:
+            require_choice("The grid's column", reference, columns)
+        reference = reference or self.reference
+        if (is_column and reference == column) or not reference:
+            reference = results.grid.usual_reference(column)
+        if column in ("", reference):
+            column = [each for each in columns if each != reference][-1]
+        return replace(self, focus=focus, column=column, reference=reference)
 
-    def analyse(
-        self, name: str, method: str, *, of: Any = None, only: Sequence[str] | None = None, **arguments: Any
-    ) -> pd.DataFrame:
-        """Call a method of the results, of `only` some of their models, or `of` something else; and note the call."""
-        analysis = Analysis(self.results if of is None else of, method, None if only is None else list(only), arguments)
-        if name not in self.analyses or not analysis.is_same(self.analyses[name][0]):
-            self.analyses[name] = analysis, analysis.compute()
-        return self.analyses[name][1]
+    def to_send(self, *, ids: bool, compact: bool) -> "Request":
+        """Return a copy as it is saved: without this machine's paths and, unless they are wanted, without ids."""
+        results = redaction.rewritten(self.results.compact() if compact else self.results, scrub, scrub)
+        if ids:
+            return replace(self, results=results)
+        anonymous = results.without_ids()
+
+        def by_position(column: pd.Series) -> pd.Series:
+            of_items = column.index.name == "item"
+            known, positions = (
+                each.traits.popularity.index if of_items and each.traits else each.user_ids
+                for each in (results, anonymous)
+            )
+            return column.reindex(known).set_axis(positions).rename_axis("item" if of_items else "user")
+
+        groupings = {name: key if isinstance(key, str) else by_position(key) for name, key in self.groupings.items()}
+        return replace(self, results=anonymous, groupings=groupings)
 
     @property
-    def subject(self) -> dict[str, Any]:
-        """What is judged, as the arguments of `Results.lead`. It is empty if nothing was named."""
-        if self.focus.rivals:
-            return {"focus": self.focus.model, "rivals": list(self.focus.rivals)}
-        return {"focus": self.focus_column, "reference": self.reference_column} if self.reference_column else {}
+    def subject(self) -> str:
+        """The model or column that the claim is about; or nothing, if it is about whichever model leads."""
+        return self.focus or self.column
 
     @property
-    def lead(self) -> pd.Series | None:
-        """The comparison that decides the study, as `Results.lead` gives it; or None, if there is none."""
-        if len(self.results.models) < 2:
-            return None
-        named: dict[str, Any] = {"named": self.is_column_named} if "reference" in self.subject else {}
-        return self.analyse("lead", "lead", margin=self.margin, **self.subject, **named).iloc[0]
+    def is_column_named(self) -> bool:
+        return self.column == self.results.focus != ""
+
+    @cached_property
+    def deciding(self) -> pd.Series | None:
+        """The comparison that decides the claim, if there is one."""
+        return pd.Series(self.claim.to_dict("records")[0]) if len(self.claim) else None
 
     @property
     def sides(self) -> tuple[list[str], list[str]]:
-        """The models that are judged, and those that they are judged against. Ablations are neither."""
-        results, lead = self.results, self.lead
-        if lead is None:
-            return results.models, []
-        if self.focus.rivals:
-            return [self.focus.model], list(self.focus.rivals)
-        if not self.reference_column:
-            return [lead["model"]], [model for model in results.models if model != lead["model"]]
-        own, others = ([model for model, cell in results.cells.items() if cell[1] == column] for column in lead[:2])
-        return own, others
+        """The models on each side of the deciding comparison."""
+        if (row := self.deciding) is None:
+            return [self.focus] if self.focus else self.results.models, []
+        if self.column and not self.focus:
+            return self.results.grid.models_in(self.column), self.results.grid.models_in(self.reference)
+        return [row["model"]], [row["rival"]]
 
-    def with_results(self, change: Callable[[Results], Results]) -> "Request":
-        """Return a copy with this change made to all the results that it holds."""
-        changes: dict[str, Any] = {"results": change(self.results)}
-        for name in CHECKS:
-            if checked := getattr(self, name):
-                changes[name] = replace(
-                    checked, results={label: change(each) for label, each in checked.results.items()}
-                )
-        if self.alternative:
-            changes["alternative"] = self.alternative._replace(results=change(self.alternative.results))
-        return self.asking(**changes, analyses={})
+    @property
+    def winners_and_losers(self) -> tuple[list[str], list[str]]:
+        judged, against = self.sides
+        is_behind = self.deciding is not None and self.deciding["difference"] * direction(self.results.primary) < 0
+        return (against, judged) if is_behind else (judged, against)
+
+    @cached_property
+    def cautions(self) -> list[Caution]:
+        return cautions.warnings(self.results, partial(name_of, self.results))
+
+    def cautions_on(self, question: Question) -> list[Caution]:
+        return [caution for caution in self.cautions if caution.question == question]
+
+    def written(self, value: float, *, signed: bool = False) -> str:
+        """Write a value of the primary metric, with the decimals of the deciding comparison."""
+        return number(value, decimals(self.claim) if len(self.claim) else 4, signed=signed)
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -175,17 +155,126 @@ class Request:
     def comparisons(self) -> pd.DataFrame:
         return self.results.compare(self.baseline, margin=self.margin)
 
-    @property
-    def failures(self) -> list[Failure]:
-        """The runs that failed, under the study's own protocol or any other."""
-        checks = (self.robustness, self.placebos)
-        others = [each for checked in checks if checked for each in checked.results.values()]
-        others += [self.alternative.results] if self.alternative else []
-        found = [failure for each in (self.results, *others) for failure in each.failures]
-        for period, results in list(self.periods.results.items())[1:] if self.periods else ():
-            found += [replace(failure, condition=period) for failure in results.failures]
-        return list(dict.fromkeys(found))
+    def claim_on(self, metric: str) -> pd.DataFrame:
+        if not claims.can_claim(self.results, self.subject):
+            return _NONE
+        return claims.claim(self.results, self.subject, metric, reference=self._reference, margin=self.margin)
 
-    def require_same_split(self, fingerprint: str) -> None:
-        if fingerprint != self.results.study.fingerprint:
-            raise InputError("That was made on another split than this report's results. Use one split for both.")
+    @cached_property
+    def claim(self) -> pd.DataFrame:
+        return self.claim_on(self.results.primary)
+
+    @cached_property
+    def lead_over_rivals(self) -> pd.DataFrame:
+        return (
+            claims.against_rivals(self.results, self.focus, self.results.primary, self.margin) if self.focus else _NONE
+        )
+
+    @cached_property
+    def lead_over_variants(self) -> pd.DataFrame:
+        pairs = [(self.focus, variant) for variant in self.results.variants(self.focus)]
+        tests = comparisons.contrast(self.results, pairs, self.results.primary, self.margin)
+        return tests.rename(columns={"baseline": "rival"})
+
+    @cached_property
+    def grid_effects(self) -> pd.DataFrame:
+        return self.results.grid.effects(self.reference, margin=self.margin) if self.column else _NONE
+
+    @cached_property
+    def grid_best(self) -> pd.DataFrame:
+        return self.results.grid.against_best(self.column, margin=self.margin) if self.column else _NONE
+
+    @cached_property
+    def grid_means(self) -> pd.DataFrame:
+        return self.results.grid.gains(self.reference, margin=self.margin) if self.column else _NONE
+
+    @property
+    def other_reference(self) -> str:
+        """An encoding has two natural rivals: the plain learned position, and none at all."""
+        others = (each for each in ("none", "naive") if each not in (self.reference, self.column))
+        return next((each for each in others if each in self.results.grid_columns), "")
+
+    @cached_property
+    def grid_other_means(self) -> pd.DataFrame:
+        if not self.column or not self.other_reference:
+            return _NONE
+        # The study named one comparison, and this is a second. So no column is spared the correction.
+        return self.results.copy_with(focus="").grid.gains(self.other_reference, margin=self.margin)
+
+    @cached_property
+    def grid_by_length(self) -> pd.DataFrame:
+        if not self.column or self.results.traits is None:
+            return _NONE
+        return self.results.grid.gains(self.reference, by="history_length", margin=self.margin)
+
+    @cached_property
+    def t_test(self) -> pd.DataFrame:
+        """With a focus, its sign is the focus's lead, as everywhere."""
+        table = self.results.t_test(self.focus or self.baseline, self.results.primary)
+        if not self.focus:
+            return table
+        table = table.assign(t=-table["t"], difference=-table["difference"])
+        return table.rename(columns={"model": "rival", "baseline": "model"})
+
+    @cached_property
+    def slices(self) -> pd.DataFrame:
+        results = self.results
+        features = [] if results.traits is None else list(results.traits.queries)
+        if features and results.trait("cold_item").any():
+            features.append("cold_item")
+        keys = {name.replace("_", " "): name for name in features} | dict(self.groupings)
+        tables = [results.by(key, self.baseline, margin=self.margin).assign(by=name) for name, key in keys.items()]
+        return pd.concat(tables, ignore_index=True) if tables else _NONE
+
+    @cached_property
+    def beyond_accuracy(self) -> pd.DataFrame:
+        k = min(self.results.longest_list, 10)
+        return self.results.beyond_accuracy(k) if k and not self.results.study.sampled else _NONE
+
+    @cached_property
+    def power(self) -> pd.DataFrame:
+        results = self.results
+        if self.power_baseline or not self.subject:
+            return results.power(self.power_baseline or self.baseline, margin=self.margin)
+        if not self.focus:
+            return comparisons.power(results, self.grid_effects)
+        families = [(self.lead_over_rivals, False), (self.lead_over_variants, True)]
+        tables = [
+            comparisons.power(results, tests.rename(columns={"rival": "baseline"}), corrected=corrected)
+            for tests, corrected in families
+            if len(tests)
+        ]
+        return pd.concat(tables, ignore_index=True) if tables else _NONE
+
+    @cached_property
+    def power_of_mean(self) -> pd.DataFrame:
+        if not self.column or self.focus or self.power_baseline or len(self.results.grid.rows) < 2:
+            return _NONE
+        return self.results.grid.power_of_mean(self.column, self.reference, corrected=not self.is_column_named)
+
+    @cached_property
+    def robustness(self) -> pd.DataFrame:
+        check = Robustness.of(self.results)
+        return check.summary() if check and check.results else _NONE
+
+    @cached_property
+    def robustness_claims(self) -> pd.DataFrame:
+        check = Robustness.of(self.results)
+        return check.claims(self.subject, reference=self._reference, margin=self.margin) if check else _NONE
+
+    @cached_property
+    def placebos(self) -> pd.DataFrame:
+        return check.summary(margin=self.margin) if (check := Placebos.of(self.results)) else _NONE
+
+    @cached_property
+    def convergence(self) -> pd.DataFrame:
+        return (Convergence.of(self.results) or Convergence(self.results, {}, {})).summary(margin=self.margin)
+
+    @cached_property
+    def periods(self) -> pd.DataFrame:
+        check = Periods.of(self.results)
+        return check.summary(self.subject, reference=self._reference, margin=self.margin) if check else _NONE
+
+    @property
+    def _reference(self) -> str:
+        return "" if self.focus else self.reference

@@ -118,7 +118,7 @@ Block = str | Text | Table | Figure | Checklist | Kept
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Section:
-    """A titled list of blocks. It may also give the report a `claim` to open with, and a figure for that `opening`.
+    """A titled list of blocks.
 
     On the page it is folded away under its title and its `answer`, unless it has blocks to be `shown`.
     """
@@ -132,23 +132,16 @@ class Section:
     #: How many of the first blocks stand open. The rest are folded under the heading `more`.
     shown: int = 0
     more: str = ""
-    claim: str = ""
-    opening: Figure | None = None
-    #: For a section of a user's own: warnings for the first screen, and a clause that weakens the claim.
-    cautions: Sequence[str] = ()
-    caveat: str = ""
-    #: Release 2's name for what each leak is worth. Nothing fills it now: `Experiment.shortcuts` has the gains.
-    shortcuts: Mapping[str, float] = field(default_factory=dict)
     #: By each model's name, the id of its row in the table of models and its sentence. Tables link their names to it.
     glossary: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     #: The id of the section that it stands in on the page, if any.
     under: str = ""
-    #: Its paragraph in the methods, in pieces that may be `Cited`.
-    methods: Sequence[str] = ()
     #: Its entries in `results.json`.
     record: Mapping[str, Any] = field(default_factory=dict)
     #: The blocks to save in place of its own under `ids=False`, if those may show ids.
     blocks_without_ids: Sequence[Block] | None = None
+    #: Whether those lack more than the ids themselves, which the author is then told.
+    loses_content_without_ids: bool = False
     #: The report that it belongs to.
     report: str = ""
 
@@ -165,11 +158,6 @@ class Section:
     def rendered(self) -> Rendered:
         html = render_blocks(self.blocks, self.shown, self.more, self.glossary)
         return Rendered(self.id, self.title, html, self.answer, not self.shown, self.under)
-
-    @property
-    def part(self) -> Rendered:
-        """Release 1's name for `rendered`."""
-        return self.rendered
 
     def __repr__(self) -> str:
         lines = [self.title + (" (simulated data)" if self.simulated else "")]

@@ -51,8 +51,6 @@ class Table:
     groups: Sequence[tuple[str, int]] = ()
     #: Lines under the table.
     notes: Sequence[str] = ()
-    #: False for a table that is only written as files.
-    is_shown: bool = True
 
     @property
     def side_by_side(self) -> list["Table"]:
@@ -140,11 +138,13 @@ def difference_cell(row: Any, places: int, *, marked: bool = True) -> Cell:
 
 def verdict_cell(row: Any) -> Cell:
     remarks = ["negligible" if row.negligible else "", row.caution]
-    return Cell(row.verdict, "; ".join(filter(None, remarks)), row.verdict)
+    return Cell(
+        "no verdict" if row.verdict == "undefined" else row.verdict, "; ".join(filter(None, remarks)), row.verdict
+    )
 
 
 ABSENT = numeric("–")
-HOLM_P: Column = "Holm p", lambda row: numeric(p_value(row.p_adjusted))
+HOLM_P: Column = "p", lambda row: numeric(p_value(row.p_adjusted))
 
 
 def _not_a_formula(cell: object) -> object:
@@ -189,4 +189,4 @@ def p_value(p: float) -> str:
     >>> p_value(0.0002), p_value(0.04996), p_value(0.5)
     ('<0.001', '0.049', '0.500')
     """
-    return "<0.001" if p < 0.001 else number(min(p, 0.049) if p < 0.05 else p, 3)
+    return "–" if math.isnan(p) else "<0.001" if p < 0.001 else number(min(p, 0.049) if p < 0.05 else p, 3)

@@ -7,14 +7,20 @@ import numpy as np
 from receval_nb.common.cautions import COUNTED, Caution
 from receval_nb.common.words import count, listing, several, share
 from receval_nb.metrics.click_metrics import are_probabilities
-from receval_nb.results.outcomes import Outcomes
+from receval_nb.results.outcomes import ONE_SEED, Outcomes
 from receval_nb.results.run import Clicks, Failure, Ranks, Run
 from receval_nb.stats.intervals import ENOUGH_SEEDS
 
 ENOUGH_USERS = 30
 _SEEDS = {
-    "one seed": "ran with one seed, so the variation between seeds is unknown and intervals may be too narrow.",
-    "few seeds": f"ran with under {ENOUGH_SEEDS} seeds, so intervals are widened and real differences may be missed.",
+    ONE_SEED: (
+        "ran with one seed, which cannot show how trainings vary, and so gets no verdict.",
+        "Run more seeds, or declare a model without randomness as deterministic.",
+    ),
+    "few seeds": (
+        f"ran with under {ENOUGH_SEEDS} seeds, so intervals are wide and real differences may be missed.",
+        "",
+    ),
 }
 
 
@@ -38,9 +44,11 @@ def failed(failures: Sequence[Failure], shown: Sequence[str]) -> list[str]:
     return said
 
 
-def of_run(run: Run) -> list[Caution]:
+def of_run(run: Run, *, is_selection: bool = False) -> list[Caution]:
     """Return the cautions that a run was stored with, and the count of its missing predictions."""
     found = list(map(Caution.of, run.warnings))
+    if is_selection:  # these were counted when the run was made
+        found = [each.about("before the queries were selected") if each.question == "data" else each for each in found]
     if isinstance(run.outcome, Ranks) and (missing := run.outcome.unanswered) is not None and missing.any():
         fact = f"{share(int(missing.sum()), len(missing), 'query')} have no prediction, and count as misses."
         found.insert(0, Caution(fact, question="data"))
@@ -51,14 +59,18 @@ def warnings(results: Outcomes, named: Callable[[str], str] = str) -> list[Cauti
     """Return the cautions on the data, on each model's runs, and on the size of the study."""
     study = results.study
     found = list(map(Caution.of, study.origin.warnings))
+    if everyone := study.facts.get("selected_from"):
+        found.append(
+            Caution(f"These are the scores of {share(len(results.users), int(everyone), 'test query')} alone.")
+        )
     own: dict[Caution, dict[str, None]] = {}
     for run in results.runs:
-        for warning in of_run(run):
+        for warning in of_run(run, is_selection=bool(everyone)):
             own.setdefault(warning, {})[named(run.model)] = None
     found += [caution.about(several(models, "model")) for caution, models in own.items()]
-    for caution, text in _SEEDS.items():
+    for caution, (fact, advice) in _SEEDS.items():
         if models := [named(model) for model in results.models if results.caution(model) == caution]:
-            found.append(Caution(f"{several(models, 'model')} {text}", question="size"))
+            found.append(Caution(f"{several(models, 'model')} {fact}", advice, "size"))
     if study.measures.task == "click":
         found += _on_clicks(results, named)
     if study.measures.recipe == "spec":

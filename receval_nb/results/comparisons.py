@@ -1,8 +1,8 @@
-"""Families of comparisons, each with Holm's correction over its members; and the claim to beat every rival."""
+"""Families of comparisons, each with Holm's correction over its members."""
 
-import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import astuple
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,86 +10,80 @@ import pandas as pd
 
 from receval_nb import stats
 from receval_nb.common.arrays import Array
-from receval_nb.common.errors import InputError
-from receval_nb.metrics.definitions import direction, record
-from receval_nb.metrics.measures import Measures
-from receval_nb.results.outcomes import Outcomes
-from receval_nb.stats.verdicts import ALPHA
+from receval_nb.common.errors import InputError, require_choice
+from receval_nb.metrics.definitions import canonical, direction, record
+from receval_nb.results.outcomes import ONE_SEED, Outcomes
 
 REPEATS_ONLY = "rests on repeats"
 LEFT_OUT = "variation between seeds, and the number of comparisons"
 _TESTED = ["difference", "low", "high", "p", "p_adjusted", "verdict", "negligible", "margin"]
 
-LEAD = ["model", "rival", "metric", "difference", "low", "high", "p", "verdict", "negligible", "margin", "caution"]
 Margin = float | Mapping[str, float] | None
 
 
-class Focus(NamedTuple):
-    """The model that a study is about, its ablations, and its rivals: all other models. It is empty without one."""
-
-    model: str = ""
-    variants: tuple[str, ...] = ()
-    rivals: tuple[str, ...] = ()
-
-    @classmethod
-    def of(cls, results: Outcomes, model: str, variants: Sequence[str] | None = None) -> "Focus":
-        if model not in results.models:
-            return cls()
-        own = tuple(results.variants(model) if variants is None else variants)
-        return cls(model, own, tuple(other for other in results.models if other not in (model, *own)))
-
-
 class Pair(NamedTuple):
-    """Two seeds-by-users arrays, the difference between them that does not matter, and whether they share seeds."""
+    """Two seeds-by-users arrays, and how they are compared."""
 
     values: Array
     base: Array
+    #: The difference between them that does not matter.
     margin: float
     paired: bool = False
+    #: False where the noise cannot be known: with one seed of a random model, or in a tiny group of users.
+    is_testable: bool = True
 
 
-def judged(results: Outcomes, pairs: Sequence[Pair], metric: str) -> pd.DataFrame:
-    """A row per pair. One whose metric is undefined says so, and is not counted in the family."""
-    defined = [i for i, pair in enumerate(pairs) if not np.isnan(pair.values.sum() + pair.base.sum())]
-    family = [results.rule.compare(pairs[i].values, pairs[i].base, paired=pairs[i].paired) for i in defined]
-    verdicts = stats.judge(family, margin=[pairs[i].margin for i in defined], higher_is_better=direction(metric) > 0)
-    rows: list[list[Any]] = [[*[math.nan] * 5, "undefined", False, pair.margin] for pair in pairs]
-    for i, test, verdict in zip(defined, family, verdicts, strict=True):
-        rows[i][:-1] = (
-            test.difference,
-            test.low,
-            test.high,
-            test.p,
-            verdict.p_adjusted,
-            verdict.verdict,
-            verdict.negligible,
-        )
+def judged(pairs: Sequence[Pair], metric: str) -> pd.DataFrame:
+    """Return a row for each pair. One that cannot be tested has the verdict "undefined", and is not in the family."""
+    differences = [pair.values.mean() - pair.base.mean() for pair in pairs]
+    tested = [i for i, pair in enumerate(pairs) if pair.is_testable and not np.isnan(differences[i])]
+    family = [stats.compare(pairs[i].values, pairs[i].base, paired=pairs[i].paired) for i in tested]
+    verdicts = stats.judge(family, margin=[pairs[i].margin for i in tested], higher_is_better=direction(metric) > 0)
+    rows: list[list[Any]] = [
+        [difference, *[math.nan] * 4, "undefined", False, pair.margin]
+        for difference, pair in zip(differences, pairs, strict=True)
+    ]
+    for i, test, (verdict, adjusted, negligible) in zip(tested, family, map(astuple, verdicts), strict=True):
+        rows[i][:-1] = test.difference, test.low, test.high, test.p, adjusted, verdict, negligible
     return pd.DataFrame(rows, columns=_TESTED)
 
 
-def with_margin(values: Array, base: Array, measures: Measures, metric: str, margin: Margin) -> Pair:
-    """Without a margin, the metric's own is taken."""
-    if isinstance(margin, Mapping):
-        for name in margin:
-            measures.parse(name)
+def checked_margin(margin: Margin, metrics: Iterable[str]) -> Margin:
+    """Return the margin under the metrics' usual spelling. One that would never apply is refused."""
+    for given in margin.values() if isinstance(margin, Mapping) else [0 if margin is None else margin]:
+        if isinstance(given, bool) or not isinstance(given, int | float) or not 0 <= given < math.inf:
+            raise InputError(f"margin must be a number of at least 0, not {given!r}.")
+    if not isinstance(margin, Mapping):
+        return margin
+    by_metric = {canonical(str(metric)): given for metric, given in margin.items()}
+    if len(by_metric) < len(margin):
+        raise InputError(f"margin names one metric twice, in {list(margin)}. Give each metric one margin.")
+    for metric in by_metric:
+        require_choice("A margin's metric, which must be one that is reported,", metric, list(dict.fromkeys(metrics)))
+    return by_metric
+
+
+def margin_for(metric: str, base: Array, margin: Margin) -> float:
+    """Return the margin that was given for this metric, or else the metric's usual one."""
     given = margin.get(metric) if isinstance(margin, Mapping) else margin
-    if given is None:
-        usual = record(metric)
-        return Pair(values, base, usual.margin * float(base.mean()) if usual.relative else usual.margin)
-    if isinstance(given, bool) or not isinstance(given, int | float) or not 0 <= given < math.inf:
-        raise InputError(f"margin must be a number of at least 0, not {given!r}.")
-    return Pair(values, base, float(given))
+    usual = record(metric)
+    return float(given) if given is not None else usual.margin * float(base.mean()) if usual.relative else usual.margin
+
+
+def has_seeds(results: Outcomes, models: Iterable[str]) -> bool:
+    """Whether each of the models is deterministic, or has seeds enough to show how its trainings vary."""
+    return all(results.caution(model) != ONE_SEED for model in models)
 
 
 def pair_of(results: Outcomes, model: str, baseline: str, metric: str, margin: Margin) -> Pair:
     values, base = results.values(model, metric), results.values(baseline, metric)
-    pair = with_margin(values, base, results.study.measures, metric, margin)
-    return pair._replace(paired=results.share_seeds(model, baseline))
+    paired = results.share_seeds(model, baseline)
+    return Pair(values, base, margin_for(metric, base, margin), paired, has_seeds(results, (model, baseline)))
 
 
 def contrast(results: Outcomes, names: Sequence[tuple[str, str]], metric: str, margin: Margin) -> pd.DataFrame:
-    """Each (model, baseline) on one metric, with the cautions that apply."""
-    tests = judged(results, [pair_of(results, a, b, metric, margin) for a, b in names], metric)
+    """Compare each (model, baseline) on one metric, and give the cautions that apply."""
+    tests = judged([pair_of(results, a, b, metric, margin) for a, b in names], metric)
     table = pd.DataFrame(names, columns=["model", "baseline"]).assign(metric=metric).join(tests)
     cautions = [[results.caution(a), results.caution(b)] for a, b in names]
     if results.without_repeats is not None and names:
@@ -118,65 +112,24 @@ def power(results: Outcomes, family: pd.DataFrame, *, corrected: bool = True) ->
     table = family[family["verdict"] != "undefined"]
     rows = []
     for row in table.itertuples():
-        values, base, margin, paired = pair_of(results, row.model, row.baseline, row.metric, row.margin)
-        found = results.rule.power(values, base, margin=margin, family=len(table) if corrected else 1, paired=paired)
-        known = "one seed" not in (results.caution(row.model), results.caution(row.baseline))
-        needed = found.seeds_needed if known and row.verdict == "inconclusive" else math.nan
-        rows.append([found.detectable, found.seed_share if known else math.nan, needed])
+        pair = pair_of(results, row.model, row.baseline, row.metric, row.margin)
+        size = len(table) if corrected else 1
+        found = stats.power(pair.values, pair.base, margin=pair.margin, family=size, paired=pair.paired)
+        rows.append(
+            [found.detectable, found.seed_share, found.seeds_needed if row.verdict == "inconclusive" else math.nan]
+        )
     kept = table[["model", "baseline", "metric", "difference", "verdict"]].reset_index(drop=True)
     return kept.join(pd.DataFrame(rows, columns=["detectable", "seed_share", "seeds_needed"], dtype=float))
 
 
-def claim(results: Outcomes, focus: str, rivals: Sequence[str], metric: str, margin: Margin) -> pd.DataFrame:
-    if not rivals or focus in rivals:
-        raise InputError(f"A claim for {focus} needs at least one other model as its rival. Add one.")
-    row = deciding(contrast(results, [(focus, rival) for rival in rivals], metric, margin), metric)
-    cautions = list(dict.fromkeys(filter(None, map(results.caution, (focus, row["rival"].item())))))
-    if (rest := results.without_repeats) is not None and row["verdict"].item() in ("better", "worse"):
-        again = deciding(contrast(rest, [(focus, rival) for rival in rivals], metric, margin), metric)
-        if again["verdict"].item() != row["verdict"].item():
-            cautions.insert(0, REPEATS_ONLY)
-    return row.assign(caution="; ".join(cautions))
-
-
-def in_order_of_score(results: Outcomes) -> list[str]:
-    """Return the models, from the best on the primary metric."""
-    sign = direction(results.primary)
-    scores = {model: sign * results.values(model, results.primary).mean() for model in results.models}
+def in_order_of_score(results: Outcomes, metric: str = "") -> list[str]:
+    """Return the models from the best, by default on the primary metric."""
+    metric = metric or results.primary
+    scores = {model: direction(metric) * results.values(model, metric).mean() for model in results.models}
     return list(pd.Series(scores).sort_values(ascending=False, kind="stable").index)
 
 
-def leader(results: Outcomes, margin: Margin) -> pd.DataFrame:
-    """Test the best model against the second. Any pair could have been those two, so p counts all pairs."""
-    if len(results.models) < 2:
-        raise InputError("A lead needs at least two models. Add one.")
-    pairs = list(itertools.combinations(in_order_of_score(results), 2))
-    row = contrast(results, pairs[:1], results.primary, margin).rename(columns={"baseline": "rival"})
-    pair = pair_of(results, *pairs[0], results.primary, margin)
-    if row["verdict"].item() == "undefined":
-        return row
-    test = results.rule.compare(pair.values, pair.base, paired=pair.paired)
-    (verdict, *_) = stats.judge(
-        [test] * len(pairs), margin=pair.margin, higher_is_better=direction(results.primary) > 0
-    )
-    return row.assign(p=verdict.p_adjusted, verdict=verdict.verdict, negligible=verdict.negligible)
-
-
-def deciding(tests: pd.DataFrame, metric: str) -> pd.DataFrame:
-    """Of one model's tests against its rivals, the one that decides the claim, with the claim's p and verdict.
-
-    Beating all needs each single test to reject, and so no correction (Berger, 1982). Losing to any one does need it.
-    """
-    lead = tests["difference"] * direction(metric)
-    by_lead = tests.loc[lead.sort_values(kind="stable", na_position="first").index]
-    losses = by_lead[by_lead["verdict"] == "worse"]
-    if (lead > 0).all() and tests["p"].notna().all():
-        row = by_lead.loc[[by_lead["p"].idxmax()]].copy()
-        if row["p"].item() < ALPHA:
-            row = row.assign(verdict="better", negligible=bool((lead < tests["margin"]).any()))
-    elif len(losses):
-        row = losses.head(1).assign(p=losses["p_adjusted"])
-    else:
-        row = by_lead.head(1).assign(p=by_lead["p_adjusted"])
-    row = row.assign(rivals=len(tests), is_best=row.index == by_lead.index[0])
-    return row.drop(columns="p_adjusted").rename(columns={"baseline": "rival"}).reset_index(drop=True)
+def settled(results: Outcomes, metric: str, margin: Margin) -> tuple[str, Margin]:
+    """Return a call's metric, by default the primary one, and its checked margin."""
+    metric = canonical(metric or results.primary)
+    return metric, checked_margin(margin, [*results.metrics, metric])

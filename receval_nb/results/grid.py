@@ -1,56 +1,98 @@
 """`Grid`: the comparisons within a grid of models, such as backbones by position encodings."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from receval_nb import stats
 from receval_nb.common.arrays import Array
-from receval_nb.common.errors import require_choice
+from receval_nb.common.errors import InputError, require_choice
 from receval_nb.metrics.definitions import direction
-from receval_nb.results.comparisons import Margin, contrast, judged, power, with_margin
+from receval_nb.results.cautions import ENOUGH_USERS
+from receval_nb.results.comparisons import Margin, Pair, contrast, has_seeds, judged, margin_for, power, settled
 from receval_nb.results.outcomes import Outcomes
 from receval_nb.results.run import GridCell
-from receval_nb.results.slices import Key, split_up, testable
+from receval_nb.results.slices import Key, split_up
 
 EVERYONE = "all"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Grid:
-    """Each method's comparisons are one family for Holm's correction. The metric is the primary one unless set."""
+    """The comparisons within a grid. Those of one call are one family for Holm's correction."""
 
     results: Outcomes
     #: The model in each cell.
     models: Mapping[GridCell, str]
+
+    @classmethod
+    def of(cls, results: Outcomes) -> "Grid":
+        if not results.grid_columns:
+            raise InputError("These results hold no whole grid. List one among the models: see docs/click-models.md.")
+        return cls(results, {cell: model for model, cell in results.cells.items()})
 
     def __repr__(self) -> str:
         return f"<Grid: {', '.join(self.rows)} by {', '.join(self.columns)}>"
 
     @property
     def rows(self) -> list[str]:
+        """The rows' names, such as the backbones."""
         return list(dict.fromkeys(row for row, _ in self.models))
 
     @property
     def columns(self) -> list[str]:
+        """The columns' names, such as the encodings."""
         return list(dict.fromkeys(column for _, column in self.models))
 
+    def models_in(self, column: str) -> list[str]:
+        return [self.models[row, column] for row in self.rows]
+
+    def usual_reference(self, column: str = "") -> str:
+        """Return the column that this one is compared with, unless another is chosen."""
+        others = [each for each in self.columns if each != column]
+        return "none" if "none" in others else others[0]
+
     def effects(self, reference: str = "none", metric: str = "", *, margin: Margin = None) -> pd.DataFrame:
-        """Each cell against the `reference` column of its own row: row, column, and the columns of `compare`."""
+        """Compare each cell with one column of its own row.
+
+        Parameters
+        ----------
+        reference
+            The column to compare with.
+        metric, margin
+            By default, the primary metric and its usual margin.
+
+        Returns
+        -------
+        DataFrame
+            row, column, and the columns of `Results.compare`.
+        """
         cells = self._cells_outside(reference)
         names = [(self.models[cell], self.models[cell[0], reference]) for cell in cells]
         return self._compare_cells(cells, names, metric, margin)
 
     def against_best(self, column: str = "cape", metric: str = "", *, margin: Margin = None) -> pd.DataFrame:
-        """In each row, `column` against the best other one, which the result names as its column.
+        """In each row, compare one column with the best of the others.
 
         The best is picked on test scores, so the correction covers every rival in every row.
+
+        Parameters
+        ----------
+        column, metric, margin
+            The column to judge; and the rest as for `effects`.
+
+        Returns
+        -------
+        DataFrame
+            As `effects`, with the best other column under `column`.
         """
         cells = self._cells_outside(column)
         names = [(self.models[cell[0], column], self.models[cell]) for cell in cells]
         table = self._compare_cells(cells, names, metric, margin)
-        lead = table["difference"] * direction((metric or self.results.primary).lower())
+        lead = table["difference"] * table["metric"].map(direction)
         return table.loc[lead.sort_values(kind="stable").index].drop_duplicates("row").sort_index(ignore_index=True)
 
     def gains(
@@ -60,44 +102,80 @@ class Grid:
         *,
         by: Key | None = None,
         groups: int = 4,
-        named: str = "",
         margin: Margin = None,
     ) -> pd.DataFrame:
-        """Each column against `reference`, averaged over the rows: for all queries, or in groups as for `by`.
+        """Compare each column with one other, on the mean over the rows.
 
-        The column that was `named` before the run is a single test, without a correction.
+        For all queries together, the column that the study named as its focus is one test, without a correction.
+
+        Parameters
+        ----------
+        reference, metric, margin
+            As for `effects`.
+        by, groups
+            Compare within groups of queries, as `Results.by` makes them.
+
+        Returns
+        -------
+        DataFrame
+            group, users, column, metric, and the test as `Results.compare` gives it.
         """
         columns = list(dict.fromkeys(column for _, column in self._cells_outside(reference)))
-        metric = (metric or self.results.primary).lower()
+        metric, margin = settled(self.results, metric, margin)
         labels = []
         pairs = []
         for group, part in ({EVERYONE: self.results} if by is None else split_up(self.results, by, groups)).items():
-            base = self._mean_over_rows(part, reference, metric)
             for column in columns:
                 labels.append((group, len(part.user_ids), column, metric))
-                values = testable(part, self._mean_over_rows(part, column, metric))
-                pair = with_margin(values, base, part.study.measures, metric, margin)
-                pairs.append(pair._replace(paired=self._share_seeds(column, reference)))
+                pairs.append(self._pair(part, column, reference, metric, margin))
         table = pd.DataFrame(labels, columns=["group", "users", "column", "metric"])
-        families = table.groupby(table["column"] == named).indices.values()
-        tests = [judged(self.results, [pairs[row] for row in rows], metric).set_axis(rows) for rows in families]
-        return table.join(pd.concat(tests))
+        families = table.groupby((table["column"] == self.results.focus) & (by is None)).indices.values()
+        return table.join(pd.concat([judged([pairs[row] for row in rows], metric).set_axis(rows) for rows in families]))
 
     def power(self, reference: str = "none", metric: str = "", *, margin: Margin = None) -> pd.DataFrame:
-        """As `Results.power`, for the comparisons of `effects`."""
+        """Say what the comparisons of `effects` could have seen.
+
+        Parameters
+        ----------
+        reference, metric, margin
+            As for `effects`.
+
+        Returns
+        -------
+        DataFrame
+            As `Results.power`.
+        """
         return power(self.results, self.effects(reference, metric, margin=margin))
 
     def power_of_mean(self, column: str, reference: str = "none", *, corrected: bool = True) -> pd.DataFrame:
-        """The `detectable` mean gain of a column on the primary metric. Unless `corrected`, it was named beforehand."""
-        results = self.results
-        values, base = (self._mean_over_rows(results, each, results.primary) for each in (column, reference))
-        family = len(self.columns) - 1 if corrected else 1
-        paired = self._share_seeds(column, reference)
-        found = results.rule.power(testable(results, values), base, margin=0.0, family=family, paired=paired)
-        return pd.DataFrame({"column": [column], "detectable": [found.detectable]})
+        """Say how large a column's mean gain on the primary metric must be, to be found four times in five.
 
-    def _share_seeds(self, first: str, second: str) -> bool:
-        return all(self.results.share_seeds(self.models[row, first], self.models[row, second]) for row in self.rows)
+        Parameters
+        ----------
+        column, reference
+            The two columns.
+        corrected
+            False for a column that was named beforehand.
+
+        Returns
+        -------
+        DataFrame
+            One row: column, detectable.
+        """
+        pair = self._pair(self.results, column, reference, self.results.primary, 0.0)
+        detectable = math.nan
+        if pair.is_testable and not np.isnan(pair.values.sum() + pair.base.sum()):
+            family = len(self.columns) - 1 if corrected else 1
+            detectable = stats.power(pair.values, pair.base, family=family, paired=pair.paired).detectable
+        return pd.DataFrame({"column": [column], "detectable": [detectable]})
+
+    def _pair(self, part: Outcomes, column: str, reference: str, metric: str, margin: Margin) -> Pair:
+        values, base = (self._mean_over_rows(part, each, metric) for each in (column, reference))
+        own, others = self.models_in(column), self.models_in(reference)
+        is_testable = len(part.user_ids) >= ENOUGH_USERS and has_seeds(part, [*own, *others])
+        return Pair(
+            values, base, margin_for(metric, base, margin), all(map(part.share_seeds, own, others)), is_testable
+        )
 
     def _cells_outside(self, column: str) -> list[GridCell]:
         require_choice("The grid's column", column, self.columns)
@@ -106,11 +184,11 @@ class Grid:
     def _compare_cells(
         self, cells: list[GridCell], names: list[tuple[str, str]], metric: str, margin: Margin
     ) -> pd.DataFrame:
-        table = contrast(self.results, names, (metric or self.results.primary).lower(), margin)
+        table = contrast(self.results, names, *settled(self.results, metric, margin))
         return pd.DataFrame(cells, columns=["row", "column"]).join(table)
 
     def _mean_over_rows(self, part: Outcomes, column: str, metric: str) -> Array:
         """Seed by seed. A row without seeds counts for each, and seeds that another row lacks are left out."""
-        values = [part.values(self.models[row, column], metric) for row in self.rows]
+        values = [part.values(model, metric) for model in self.models_in(column)]
         seeds = min((len(each) for each in values if len(each) > 1), default=1)
         return np.mean(np.broadcast_arrays(*(each[:seeds] for each in values)), axis=0)

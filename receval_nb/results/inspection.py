@@ -1,4 +1,4 @@
-"""One user's test queries, as each model saw them."""
+"""`Inspection`: one user's test queries, as each model saw them."""
 
 import html
 from dataclasses import dataclass
@@ -15,10 +15,14 @@ from receval_nb.results.results import Results
 from receval_nb.results.run import TOP_ITEMS, Clicks, Ranks, Run
 
 _SHOWN = 10
+#: Between the items of a list. Titles hold commas.
+_NEXT_ITEM = " • "
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Inspection:
+    """One user's history and target, and what each model made of them."""
+
     user: str
     #: What the models were given, oldest first: item, and any time, category and title.
     history: pd.DataFrame
@@ -34,7 +38,8 @@ class Inspection:
 
     def _repr_html_(self) -> str:
         parts = (
-            f"<p>{html.escape(title)}</p>{frame.to_html(index=False)}" for title, frame in self.shown_frames().items()
+            f"<p>{html.escape(title)}</p>{frame.to_html(index=False)}".replace(_NEXT_ITEM, "<br>")
+            for title, frame in self.shown_frames().items()
         )
         return f'<div class="mathjax_ignore">{"".join(parts)}</div>'
 
@@ -50,7 +55,7 @@ class Inspection:
                 history: self.history.tail(_SHOWN),
                 f"Each model's score, for {count(len(rows), 'test row')}": rows.head(2 * _SHOWN),
             }
-        lists = self.models.assign(top=self.models.get("titles", self.models["top"]).map(", ".join))
+        lists = self.models.assign(top=self.models.get("titles", self.models["top"]).map(_NEXT_ITEM.join))
         lists = lists.drop(columns="titles", errors="ignore")
         return {
             history: self.history.tail(_SHOWN),

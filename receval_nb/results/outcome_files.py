@@ -4,7 +4,7 @@ import io
 import json
 from dataclasses import asdict, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -13,17 +13,19 @@ import pyarrow.parquet as pq
 
 from receval_nb.common.cautions import Caution, records_of
 from receval_nb.common.errors import InputError
-from receval_nb.io.files import FAULTS, content_hash, file_hash, read_json, write_json
+from receval_nb.io.files import FAULTS, content_hash, file_hash, inside, read_json, write_json
 from receval_nb.io.ids import TEXT
 from receval_nb.protocols.interface import ModelInfo
 from receval_nb.protocols.study import Study
-from receval_nb.results import migration
-from receval_nb.results.outcomes import Outcomes
+from receval_nb.results.outcomes import Conditions, Outcomes
 from receval_nb.results.query_features import Traits
 from receval_nb.results.run import Clicks, Failure, Ranks, Run
-from receval_nb.results.tuning import Trial
+from receval_nb.results.tuning import Trial, Tuning
+from receval_nb.upgrade import reports as earlier
 
-FORMAT = 3
+Opened = TypeVar("Opened", bound=Outcomes)
+
+FORMAT = 4
 MANIFEST = "outcomes.json"
 #: Where a report's folder keeps the outcomes of its own results.
 OF_REPORT = "outcomes/main"
@@ -48,6 +50,7 @@ _LABELS = (
     "preset",
     "reconstruction",
     "searchable",
+    "is_built_in",
     "is_outside",
     "diversity",
     "variant_of",
@@ -55,8 +58,21 @@ _LABELS = (
 )
 
 
-def write_results(results: Outcomes, folder: Path) -> list[str]:
-    """Write the outcomes, and return the files' names."""
+def write_results(results: Outcomes, report: Path) -> list[str]:
+    """Write the outcomes into a report's folder, each check's beside the study's own. Return the files' names."""
+    places: dict[str, Outcomes] = {}
+    checks = {}
+    for name, check in results.checks.items():
+        own = {label: f"other_{len(places) + number}" for number, label in enumerate(check.results, 1)}
+        places |= {place: check.results[label] for label, place in own.items()}
+        checks[name] = check._replace(results=own)._asdict()
+    names = [f"{OF_REPORT}/{name}" for name in _write(results, report / OF_REPORT, checks)]
+    for place, other in places.items():
+        names += [f"outcomes/{place}/{name}" for name in _write(other, report / "outcomes" / place, {})]
+    return names
+
+
+def _write(results: Outcomes, folder: Path, checks: dict[str, Any]) -> list[str]:
     folder.mkdir(parents=True, exist_ok=True)
     queries = pd.DataFrame({"user": results.user_ids[results.users], "user_number": results.users})
     tables = {"queries.parquet": queries if results.spared is None else queries.assign(spared=results.spared)}
@@ -74,9 +90,12 @@ def write_results(results: Outcomes, folder: Path) -> list[str]:
         (folder / name).write_bytes(run_bytes(run))
     manifest = {
         "format": FORMAT,
-        "test": results.test,
         "study": results.study.to_dict(),
         "cells": dict(results.cells),
+        "focus": results.focus,
+        "tuning": results.tuning and results.tuning.record,
+        "checks": checks,
+        "unsuited": results.unsuited,
         "failures": [asdict(failure) for failure in results.failures],
         "runs": {name: _labels(run) for name, run in runs.items()},
         "hashes": {name: file_hash(folder / name) for name in [*tables, *runs]},
@@ -90,33 +109,47 @@ def _labels(run: Run) -> dict[str, Any]:
     return {label: getattr(run, label) for label in _LABELS} | records
 
 
-def _labelled_run(content: bytes, labels: dict[str, Any], checked: bool) -> Run:
+def _labelled_run(content: bytes, labels: dict[str, Any], stored_format: int, checked: bool) -> Run:
+    run = read_run(content, "", checked=checked)
     records: dict[str, Any] = {
         "info": ModelInfo(**labels["info"]),
         "tried": tuple(Trial(**trial) for trial in labels["tried"]),
+        "warnings": earlier.run_warnings(run.warnings, labels, stored_format),
     }
-    return replace(read_run(content, "", checked=checked), **labels | records)
+    return replace(run, **labels | records)
 
 
-def read_results(folder: Path, *, checked: bool = True) -> dict[str, Any]:
-    """The arguments of `Results`. If `checked`, a file that was changed is refused."""
+def read_results(kind: type[Opened], folder: Path, *, checked: bool = True) -> Opened:
+    """Open a folder of outcomes, with those of its checks. If `checked`, a file that was changed is refused."""
+    try:
+        manifest = _manifest(folder, checked)
+        checks = {}
+        for name, check in manifest["checks"].items():
+            places = {label: inside(folder.parent, place) for label, place in check["results"].items()}
+            opened = {
+                label: kind(**_arguments(place, _manifest(place, checked), checked)) for label, place in places.items()
+            }
+            checks[name] = Conditions(**check | {"results": opened})
+        return kind(**_arguments(folder, manifest, checked), checks=checks)
+    except InputError:
+        raise
+    except FAULTS as error:
+        raise InputError(f"The outcomes in {folder} are damaged ({error}). Run the report's command again.") from None
+
+
+def _manifest(folder: Path, checked: bool) -> dict[str, Any]:
     if not (folder / MANIFEST).is_file():
         raise InputError(
             f"{folder} holds no stored outcomes. They lie in a report's folder, under outcomes/, unless it was "
             "published without them. Run the report's command again to make them."
         )
-    try:
-        manifest = read_json(folder / MANIFEST)
-        if manifest["format"] > FORMAT:
-            raise InputError(f"{folder} was written by a newer receval. Upgrade to read it.")
-        for name, expected in manifest["hashes"].items():
-            if Path(name).name != name or (checked and file_hash(folder / name) != expected):
-                raise ValueError(f"{name} was changed")
-        return _arguments(folder, migration.current_outcomes(manifest), checked)
-    except InputError:
-        raise
-    except FAULTS as error:
-        raise InputError(f"The outcomes in {folder} are damaged ({error}). Run the report's command again.") from None
+    manifest = read_json(folder / MANIFEST)
+    if manifest["format"] > FORMAT:
+        raise InputError(f"{folder} was written by a newer receval. Upgrade to read it.")
+    for name, expected in manifest["hashes"].items():
+        if Path(name).name != name or (checked and file_hash(folder / name) != expected):
+            raise ValueError(f"{name} was changed")
+    return earlier.current_outcomes(manifest, folder)
 
 
 def _arguments(folder: Path, manifest: dict[str, Any], checked: bool) -> dict[str, Any]:
@@ -133,18 +166,21 @@ def _arguments(folder: Path, manifest: dict[str, Any], checked: bool) -> dict[st
         traits = Traits(table("traits.parquet"), items["training_events"], titles, targets)
     users = queries["user_number"].to_numpy()
     runs = [
-        _labelled_run((folder / Path(name).name).read_bytes(), labels, checked)
+        _labelled_run((folder / Path(name).name).read_bytes(), labels, manifest["format"], checked)
         for name, labels in manifest["runs"].items()
     ]
     return {
         "study": Study.from_dict(manifest["study"]),
         "users": users,
         "user_ids": pd.Index(queries["user"].iloc[np.unique(users, return_index=True)[1]]).rename(None),
-        "runs": migration.current_runs(runs, folder, manifest["format"]),
-        "failures": [Failure(**failure) for failure in manifest.get("failures", [])],
+        "runs": runs,
+        "failures": [Failure(**failure) for failure in manifest["failures"]],
         "spared": queries["spared"].to_numpy() if "spared" in queries else None,
         "traits": traits,
         "cells": {model: tuple(cell) for model, cell in manifest["cells"].items()},
+        "focus": manifest["focus"],
+        "tuning": manifest["tuning"] and Tuning.from_record(manifest["tuning"]),
+        "unsuited": manifest["unsuited"],
     }
 
 

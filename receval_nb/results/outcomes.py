@@ -1,31 +1,44 @@
 """`Outcomes`: the runs, and each user's value of a metric. The analyses build on it, and `Results` offers them."""
 
+import inspect
 import math
-from collections.abc import Iterable, Mapping, Sequence, Sized
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from receval_nb import stats
 from receval_nb.common.arrays import Array
+from receval_nb.common.cautions import SAME_SEEDS, Caution
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.common.words import listing
-from receval_nb.io.files import content_hash
-from receval_nb.io.ids import TEXT
 from receval_nb.metrics.definitions import canonical, record
 from receval_nb.protocols.study import Study
-from receval_nb.results.id_mask import IdMask, anonymous_run
+from receval_nb.results.id_mask import IdMask
 from receval_nb.results.query_features import Traits
-from receval_nb.results.run import TOP_ITEMS, Failure, GridCell, Ranks, Run, is_named_after, renumbered, shallowest
-from receval_nb.stats import format_1, format_2
-from receval_nb.stats.intervals import ENOUGH_SEEDS, VERSION, Comparison
-from receval_nb.stats.noise import checked
+from receval_nb.results.run import TOP_ITEMS, Failure, GridCell, Ranks, Run, renumbered, shallowest
+from receval_nb.results.tuning import Tuning
+from receval_nb.stats.intervals import ENOUGH_SEEDS
 
+ONE_SEED = "one seed"
+#: For each task, the built-in models that a study needs among its rivals, since they are cheap and hard to beat.
+STRONG_BASELINES = {"ranking": ("sequential_rules", "ease"), "click": ("logistic",)}
 Metrics = str | Iterable[str] | None
+
+
+class Conditions(NamedTuple):
+    """What one check ran: the same models under other protocols, with placebo inputs, in periods or for longer."""
+
+    #: The `Results` under each condition.
+    results: Mapping[str, Any]
+    #: Why each other condition could not be tried.
+    skipped: Mapping[str, str]
+    #: Whether a user has one id under all conditions.
+    shares_user_ids: bool = True
 
 
 class Outcomes:
@@ -36,7 +49,8 @@ class Outcomes:
     `spared` marks the queries whose target repeats a seen item while the other seen items were hidden.
     `cells` gives the row and column of each model that is part of a grid.
     `failures` are the runs that raised an error. Their models have no runs here.
-    `test` is the version of the statistical test. Only `verify` asks for an earlier one.
+    `focus` is the model, or the column of a grid, that was named before the run.
+    `unsuited` says, of each strong baseline that the data does not allow, why not.
     """
 
     def __init__(
@@ -50,7 +64,10 @@ class Outcomes:
         traits: Traits | None = None,
         cells: Mapping[str, GridCell] | None = None,
         failures: Sequence[Failure] = (),
-        test: int = VERSION,
+        focus: str = "",
+        tuning: Tuning | None = None,
+        checks: Mapping[str, Conditions] | None = None,
+        unsuited: Mapping[str, str] | None = None,
     ) -> None:
         if strangers := sorted({run.model for run in runs if run.fingerprint != study.fingerprint}):
             raise InputError(
@@ -68,19 +85,25 @@ class Outcomes:
         self.traits = traits
         self.cells = {model: cell for model, cell in (cells or {}).items() if model in self.models}
         self.failures = tuple(failures)
-        self.test = test
+        self.focus = focus
+        self.tuning = tuning
+        self.checks = dict(checks or {})
+        self.unsuited = dict(unsuited or {})
         self._values: dict[tuple[str, str], Array] = {}
 
     @property
     def models(self) -> list[str]:
+        """The names of the models that have scores."""
         return list(dict.fromkeys(run.model for run in self.runs))
 
     @property
     def metrics(self) -> list[str]:
+        """The metrics that are reported unless others are asked for."""
         return self.study.measures.names
 
     @property
     def primary(self) -> str:
+        """The metric that decides the claim."""
         return self.study.measures.primary
 
     @property
@@ -98,49 +121,68 @@ class Outcomes:
         """The largest cut-off that all runs can answer, or None for any."""
         return shallowest(self.runs)
 
-    @cached_property
-    def outcome_hash(self) -> str:
-        """Differs between two results if any run's ranks or scores do."""
-        outcomes = [run.outcome.above if isinstance(run.outcome, Ranks) else run.outcome.scores for run in self.runs]
-        return content_hash(self.models, *outcomes)
+    @property
+    def grid_columns(self) -> list[str]:
+        """The columns of the grid, if the results hold a whole one."""
+        rows, columns = (list(dict.fromkeys(cell[axis] for cell in self.cells.values())) for axis in (0, 1))
+        return columns if len(rows) * len(columns) == len(self.cells) else []
 
     def of(self, model: str) -> list[Run]:
-        """A model's runs, one for each seed."""
-        require_choice("The model", model, self.models)
-        return [run for run in self.runs if run.model == model]
+        """Give a model's runs.
+
+        Parameters
+        ----------
+        model
+            Its name.
+
+        Returns
+        -------
+        list of Run
+            One for each seed.
+        """
+        if not (runs := [run for run in self.runs if run.model == model]):
+            require_choice("The model", model, self.models)
+        return runs
 
     def variants(self, model: str) -> list[str]:
-        """A model's ablations: those declared with `variant_of`, named like "sten (no time)", or cells of its grid."""
+        """Return a model's ablations: those that were declared with `variant_of`."""
+        return list(dict.fromkeys(run.model for run in self.runs if run.variant_of == model != ""))
 
-        def is_variant(run: Run) -> bool:
-            if run.variant_of:
-                return run.variant_of == model
-            return is_named_after(run.model, model) or (run.model in self.cells and run.key == model)
+    def rivals(self, model: str) -> list[str]:
+        """Return all other models but its ablations."""
+        own = [model, *self.variants(model)]
+        return [other for other in self.models if other not in own]
 
-        return list(dict.fromkeys(run.model for run in self.runs if is_variant(run)))
+    def with_variants(self, model: str, variants: Sequence[str]) -> Self:
+        """Return a copy in which these models, and no others, are the ablations of this one."""
+
+        def declared(run: Run) -> Run:
+            other = "" if run.variant_of == model else run.variant_of
+            return replace(run, variant_of=model if run.model in variants else other)
+
+        return self.with_each(lambda own: own.copy_with(runs=list(map(declared, own.runs))))
 
     def share_seeds(self, first: str, second: str) -> bool:
         """Whether the design pairs two models' seeds: they are cells of a grid, or one network and its ablations."""
-        if [run.seed for run in self.of(first)] != [run.seed for run in self.of(second)]:
+        one, other = self.of(first), self.of(second)
+        if [run.seed for run in one] != [run.seed for run in other]:
             return False
-        declared = self.of(first)[0].variant_of
-        if declared and declared == self.of(second)[0].variant_of:
-            return True
-        networks = ([model, *self.variants(model)] for model in self.models)
-        return any(first in group and second in group for group in (self.cells, *networks))
-
-    def interval(self, values: ArrayLike) -> Comparison:
-        """As `rv.stats.interval`."""
-        own = checked("values", values)
-        return self.rule.compare(own, np.zeros(own.shape[1]))
-
-    @property
-    def rule(self) -> Any:
-        """The module whose `compare` and `power` make the tests."""
-        return {1: format_1, 2: format_2}.get(self.test, stats)
+        is_one_network = bool({first, one[0].variant_of} & {second, other[0].variant_of} - {""})
+        return is_one_network or (first in self.cells and second in self.cells)
 
     def values(self, model: str, metric: str) -> Array:
-        """The seeds-by-users array whose mean is the score, as `rv.stats.compare` takes it."""
+        """Give the values behind a score, as `rv.stats.compare` takes them.
+
+        Parameters
+        ----------
+        model, metric
+            Their names. Any cut-off works.
+
+        Returns
+        -------
+        array
+            A row for each seed and a column for each user. Its mean is the score.
+        """
         metric = canonical(metric)
         measures = self.study.measures
         if (model, metric) not in self._values:
@@ -158,9 +200,17 @@ class Outcomes:
         return self._values[model, metric]
 
     def summary(self, metrics: Metrics = None) -> pd.DataFrame:
-        """Each model's score and 95% interval: model, metric, value, low, high, seeds. Any cut-off works.
+        """Give each model's score, with its 95% interval over users and seeds.
 
-        An undefined metric is NaN, and `warnings` says why.
+        Parameters
+        ----------
+        metrics
+            One or several, at any cut-off. By default, the protocol's.
+
+        Returns
+        -------
+        DataFrame
+            model, metric, value, low, high, seeds. An undefined metric is NaN, and `warnings` says why.
         """
         rows = []
         for model in self.models:
@@ -168,13 +218,24 @@ class Outcomes:
                 values = self.values(model, metric)
                 score = [math.nan] * 3
                 if not np.isnan(values).any():
-                    own = self.interval(values)
+                    own = stats.interval(values)
                     score = np.clip([own.difference, own.low, own.high], *record(metric).bounds).tolist()
                 rows.append([model, metric, *score, len(values)])
         return pd.DataFrame(rows, columns=["model", "metric", "value", "low", "high", "seeds"])
 
     def trait(self, name: str) -> pd.Series:
-        """A value for each query, such as its "history_length"."""
+        """Give one feature of the test queries.
+
+        Parameters
+        ----------
+        name
+            "history_length", "item_popularity", "cold_item" or, where they apply, "friend_count" or "cold_user".
+
+        Returns
+        -------
+        Series
+            A value for each query.
+        """
         if self.traits is None:
             raise InputError("These predictions came without their split. Group by a Series indexed by user id.")
         queries = self.traits.queries
@@ -183,49 +244,62 @@ class Outcomes:
         return queries[name]
 
     def caution(self, model: str) -> str:
-        """Either "one seed", "few seeds", or nothing."""
+        """Return "one seed", "few seeds", or nothing. Copies of one file are one seed."""
         runs = self.of(model)
-        if runs[0].deterministic or len(runs) >= ENOUGH_SEEDS:
+        if runs[0].deterministic:
             return ""
-        return "one seed" if len(runs) == 1 else "few seeds"
+        if len(runs) == 1 or all(any(Caution.of(each).kind == SAME_SEEDS for each in run.warnings) for run in runs):
+            return ONE_SEED
+        return "few seeds" if len(runs) < ENOUGH_SEEDS else ""
 
     def only(self, models: Iterable[str]) -> Self:
-        """The runs of some models. Holm's correction then covers these alone."""
-        fewer = self._copy_with(runs=[run for model in models for run in self.of(model)])
+        """Keep some of the models. Holm's correction then covers these alone.
+
+        Parameters
+        ----------
+        models
+            Their names.
+
+        Returns
+        -------
+        Results
+            Their runs, without the checks.
+        """
+        fewer = self.copy_with(runs=[run for model in models for run in self.of(model)], checks={})
         fewer._values = {key: values for key, values in self._values.items() if key[0] in fewer.models}
         return fewer
 
     def where(self, queries: Array) -> Self:
-        """The same runs on the queries that are marked True."""
+        """Keep some of the test queries.
+
+        Parameters
+        ----------
+        queries
+            True or False for each query, such as `results.trait("history_length") > 5`.
+
+        Returns
+        -------
+        Results
+            The same runs on the queries that are marked True, without the checks.
+        """
         if np.shape(queries) != self.users.shape or np.asarray(queries).dtype != bool or not np.any(queries):
             raise InputError(f"Give True or False for each of the {len(self.users):,} queries, with at least one True.")
         kept = np.asarray(queries)
-        return self._copy_with(
+        facts = {"selected_from": len(kept), **self.study.facts}
+        facts |= {"test_queries": int(kept.sum()), "test_users": len(np.unique(self.users[kept]))}
+        return self.copy_with(
+            study=self.study if kept.all() else replace(self.study, facts=facts),
             users=self.users[kept],
             runs=[replace(run, outcome=run.outcome.only(kept), diversity=None) for run in self.runs],
             spared=None if self.spared is None else self.spared[kept],
             traits=self.traits and self.traits.only(kept),
+            checks={},
         )
 
     def compact(self) -> Self:
-        """The same runs in far less room: without their top lists, and with click scores in 16 bits."""
-        return self._copy_with(runs=[replace(run, outcome=run.outcome.compact()) for run in self.runs])
-
-    def without_ids(self) -> Self:
-        """The same runs, with users and items called by their positions, as "#0", and without titles or quoted ids."""
-        traits = self.traits and replace(
-            self.traits, popularity=self.traits.popularity.set_axis(_positions(self.traits.popularity)), titles=None
-        )
-        return self.without_quoted_ids()._copy_with(user_ids=_positions(self.user_ids), traits=traits)
-
-    def without_quoted_ids(self) -> Self:
-        """The same runs, without the ids that a model's errors, warnings or settings may quote."""
-        runs = [anonymous_run(run, self.id_mask) for run in self.runs]
-        failures = [failure.without_message() for failure in self.failures]
-        return (
-            self
-            if [*runs, *failures] == [*self.runs, *self.failures]
-            else self._copy_with(runs=runs, failures=failures)
+        """Return the same runs in far less room: without their top lists, and with click scores in 16 bits."""
+        return self.with_each(
+            lambda own: own.copy_with(runs=[replace(run, outcome=run.outcome.compact()) for run in own.runs])
         )
 
     @cached_property
@@ -234,10 +308,24 @@ class Outcomes:
         return IdMask(self.user_ids, *([self.traits.popularity.index] if self.traits else []))
 
     def measured(self, **changes: object) -> Self:
-        """The same runs under other `cutoffs`, `primary`, `families` of metrics, `recipe` or `gauc_weights`."""
+        """Measure the same runs in another way.
+
+        Parameters
+        ----------
+        **changes
+            Other `cutoffs`, `primary`, `families` of metrics, `recipe` or `gauc_weights`.
+
+        Returns
+        -------
+        Results
+            The runs and their checks, with those measures.
+        """
+        return self.with_each(lambda own: own._measured(changes))
+
+    def _measured(self, changes: Mapping[str, Any]) -> Self:
         for name in changes:
             require_choice("A measure", name, ("cutoffs", "primary", "families", "recipe", "gauc_weights"))
-        options: dict[str, Any] = ({"primary": ""} if "cutoffs" in changes else {}) | changes
+        options: dict[str, Any] = ({"primary": ""} if "cutoffs" in changes else {}) | dict(changes)
         measures = replace(self.study.measures, **options)
         stated = {
             "cutoffs": measures.cutoffs,
@@ -246,16 +334,28 @@ class Outcomes:
             "gauc_weights": measures.gauc_weights,
         }
         protocol = {name: stated.get(name, value) for name, value in self.study.protocol.items()}
-        return self._copy_with(study=replace(self.study, measures=measures, protocol=protocol))
+        return self.copy_with(study=replace(self.study, measures=measures, protocol=protocol))
 
     @cached_property
     def without_repeats(self) -> Self | None:
         """The same runs without the queries whose repeated target was spared; None if there are no such queries."""
         return None if self.spared is None or self.spared.all() or not self.spared.any() else self.where(~self.spared)
 
-    def _copy_with(self, **changes: Any) -> Self:
-        names = ("study", "users", "user_ids", "runs", "spared", "traits", "cells", "failures", "test")
-        return type(self)(**{name: getattr(self, name) for name in names} | changes)
+    def copy_with(self, **changes: Any) -> Self:
+        """Return a copy with other arguments."""
+        other = type(self)(**{name: getattr(self, name) for name in _ARGUMENTS} | changes)
+        outcomes = ([(run.model, id(run.outcome)) for run in each.runs] for each in (self, other))
+        if other.study.measures == self.study.measures and "users" not in changes and operator.eq(*outcomes):
+            other._values = self._values
+        return other
+
+    def with_each(self, change: Callable[[Any], Any]) -> Self:
+        """Return a copy with one change made to these results, and to those of every check."""
+        checks = {
+            name: check._replace(results={label: change(each) for label, each in check.results.items()})
+            for name, check in self.checks.items()
+        }
+        return change(self).copy_with(checks=checks)
 
     def _metrics_asked(self, metrics: Metrics) -> list[str]:
         if metrics is None:
@@ -263,5 +363,4 @@ class Outcomes:
         return [canonical(metric) for metric in ([metrics] if isinstance(metrics, str) else metrics)]
 
 
-def _positions(values: Sized) -> pd.Index:
-    return "#" + pd.RangeIndex(len(values)).astype(TEXT)
+_ARGUMENTS = list(inspect.signature(Outcomes).parameters)

@@ -10,101 +10,135 @@ import pandas as pd
 from receval_nb.common.errors import FailedRunsError, InputError, require_choice
 from receval_nb.common.words import listing
 from receval_nb.io.files import PathLike, located
-from receval_nb.results import cautions, comparisons, outcome_files, slices, top_lists
-from receval_nb.results.comparisons import Margin
+from receval_nb.results import cautions, claims, comparisons, outcome_files, redaction, slices, top_lists
+from receval_nb.results.comparisons import Margin, checked_margin, settled
 from receval_nb.results.grid import Grid
 from receval_nb.results.outcomes import Metrics, Outcomes
 from receval_nb.results.run import Failure, Run
 
 
 class Results(Outcomes):
-    """The runs of some models on one split, and the tidy frames computed from them."""
+    """The scores of some models on one split, with their tuning and checks. No method changes them."""
 
     @classmethod
     def load(cls, folder: PathLike) -> "Results":
-        """Reopen the results in a report's folder, without the data or the models. Verdicts use today's test."""
+        """Open the results of a saved report, without the data or the models.
+
+        Parameters
+        ----------
+        folder
+            The report's folder, of any release.
+
+        Returns
+        -------
+        Results
+            Its runs, tuning and checks. Verdicts use today's test.
+        """
         path = located(folder)
-        return cls(
-            **outcome_files.read_results(
-                path / outcome_files.OF_REPORT if (path / outcome_files.OF_REPORT).is_dir() else path
-            )
-        )
+        own = path / outcome_files.OF_REPORT
+        return outcome_files.read_results(cls, own if own.is_dir() else path)
 
     @property
     def has_grid(self) -> bool:
-        rows, columns = ({cell[axis] for cell in self.cells.values()} for axis in (0, 1))
-        return len(rows) * len(columns) == len(self.cells) > 0
-
-    @property
-    def grid_columns(self) -> list[str]:
-        """The columns of the grid, if the results hold a whole one."""
-        return self.grid.columns if self.has_grid else []
+        """Whether the results hold a whole grid."""
+        return bool(self.grid_columns)
 
     @property
     def grid(self) -> Grid:
-        if not self.has_grid:
-            raise InputError("These results hold no whole grid. List one among the models: see docs/click-models.md.")
-        return Grid(self, {cell: model for model, cell in self.cells.items()})
+        """The comparisons within the grid."""
+        return Grid.of(self)
 
     def compare(self, baseline: str, metrics: Metrics = None, *, margin: Margin = None) -> pd.DataFrame:
-        """Every other model against the baseline, with Holm's correction within each metric.
+        """Compare every other model with one, with Holm's correction within each metric.
 
-        `margin` is the largest difference that does not matter, in the metric's own units: one number, or
-        one per metric. The default is 0.001 for click metrics and 1% of the baseline's score for ranking.
-        `caution` names too few seeds, and a verdict that falls when the spared, repeated targets are left out.
+        Parameters
+        ----------
+        baseline
+            The model to compare with.
+        metrics
+            One or several. By default, the protocol's.
+        margin
+            The largest difference that does not matter, in the metric's units: one number, or a mapping by metric.
+            The default is 0.001 for click metrics, and 1% of the baseline's score for ranking.
+
+        Returns
+        -------
+        DataFrame
+            model, baseline, metric, difference, low, high, p, p_adjusted, verdict, negligible, margin, caution.
+            A random model with one seed has the verdict "undefined".
         """
         require_choice("baseline", baseline, self.models)
+        asked = self._metrics_asked(metrics)
+        margin = checked_margin(margin, [*self.metrics, *asked])
         names = [(model, baseline) for model in self.models if model != baseline]
-        families = [comparisons.contrast(self, names, metric, margin) for metric in self._metrics_asked(metrics)]
-        return pd.concat(families, ignore_index=True)
+        return pd.concat([comparisons.contrast(self, names, metric, margin) for metric in asked], ignore_index=True)
 
     def claim(
-        self, focus: str, metric: str = "", *, rivals: Sequence[str] | None = None, margin: Margin = None
-    ) -> pd.DataFrame:
-        """Is `focus` better than every rival? One row: the rival that decides it, the focus's lead, p and the verdict.
-
-        Name the focus before the run. If it leads all rivals, p is the largest of the single tests' and needs no
-        correction; otherwise it is Holm's. By default, the rivals are all models but its variants.
-        """
-        require_choice("focus", focus, self.models)
-        if rivals is None:
-            rivals = comparisons.Focus.of(self, focus).rivals
-        return comparisons.claim(self, focus, rivals, (metric or self.primary).lower(), margin)
-
-    def lead(
         self,
         focus: str = "",
+        metric: str = "",
         *,
         rivals: Sequence[str] | None = None,
         reference: str = "",
-        named: bool = True,
         margin: Margin = None,
     ) -> pd.DataFrame:
-        """The comparison that decides a study, in one row: model, rival, metric, difference, low, high, p, verdict.
+        """Test the study's claim: is the focus better than every rival?
 
-        For a model, it is its `claim`. For a grid's column, it is the mean gain over the `reference` column, which is
-        corrected over all columns unless it was `named` before the run. Without a
-        focus, it is the leader against the runner-up, corrected over all pairs since both were picked on test scores.
+        Parameters
+        ----------
+        focus
+            A model, or a column of a grid. By default, the one that the experiment named. Without any, the best model
+            is tested against the second, with a correction for all pairs.
+        metric, margin
+            By default, the primary metric and its usual margin.
+        rivals
+            By default, all other models but the focus's ablations.
+        reference
+            For a column, the column that it is compared with on the mean over the rows. The default is "none".
+
+        Returns
+        -------
+        DataFrame
+            One row: model, the rival that decides, metric, difference, low, high, p, verdict, negligible, margin,
+            caution, the number of rivals, and whether that rival is_best. The verdict is "undefined" if a rival
+            failed, or if a random model in the deciding comparison has one seed.
         """
-        if reference:
-            gains = self.grid.gains(reference, named=focus if named else "", margin=margin)
-            row = gains[gains["column"] == focus].assign(model=focus, rival=reference, caution="")
-            row = row.assign(p=row["p_adjusted"])
-        else:
-            row = self.claim(focus, rivals=rivals, margin=margin) if focus else comparisons.leader(self, margin)
-        return row[comparisons.LEAD].reset_index(drop=True)
+        metric, margin = settled(self, metric, margin)
+        named = self.focus if self.focus in (*self.models, *self.grid_columns) else ""
+        return claims.claim(self, focus or named, metric, rivals=rivals, reference=reference, margin=margin)
 
     def t_test(self, baseline: str = "", metrics: Metrics = None) -> pd.DataFrame:
-        """The customary paired t-test over users, on each user's mean over seeds. It says what it `leaves_out`."""
+        """Make the customary paired t-test over users, on their means over seeds. No verdict rests on it.
+
+        Parameters
+        ----------
+        baseline, metrics
+            As for `compare`. The default baseline is popularity, or else the first model.
+
+        Returns
+        -------
+        DataFrame
+            model, baseline, metric, difference, t, p, and what the test leaves_out.
+        """
         return comparisons.t_tests(self, baseline or self.usual_baseline, self._metrics_asked(metrics))
 
     def power(
         self, baseline: str = "", metric: str = "", *, margin: Margin = None, corrected: bool = True
     ) -> pd.DataFrame:
-        """What each comparison could have seen: detectable, seed_share and seeds_needed, as in `rv.stats.Power`.
+        """Say what each comparison with the baseline could have seen.
 
-        `seeds_needed` is NaN where the verdict is settled; it and `seed_share` are NaN after a single seed.
-        Unless `corrected`, it is for the single tests of a `claim`.
+        Parameters
+        ----------
+        baseline, metric, margin
+            As for `compare`. By default, popularity and the primary metric.
+        corrected
+            False for the single tests of a `claim`.
+
+        Returns
+        -------
+        DataFrame
+            For each comparison that has a verdict: detectable, seed_share and seeds_needed, as in `rv.stats.Power`.
+            `seeds_needed` is NaN where the verdict is settled.
         """
         family = self.compare(baseline or self.usual_baseline, metric or self.primary, margin=margin)
         return comparisons.power(self, family, corrected=corrected)
@@ -119,28 +153,69 @@ class Results(Outcomes):
         edges: Sequence[float] | None = None,
         margin: Margin = None,
     ) -> pd.DataFrame:
-        """Scores and verdicts in groups of queries, with Holm's correction over all groups and models.
+        """Score and compare in groups of queries, with Holm's correction over all groups and models.
 
-        `key` is "history_length", "item_popularity", "friend_count", "cold_user", "cold_item", or a Series indexed by
-        user id. A Series whose index is named "item" groups by the target. Numbers are cut into at most `groups`
-        ranges, or at the `edges`. In a group of under 30 users, the verdict is undefined.
+        Parameters
+        ----------
+        key
+            A name that `trait` takes, or a Series indexed by user id. A Series whose index is named "item" groups by
+            the target.
+        baseline, metric, margin
+            As for `compare`. By default, popularity and the primary metric.
+        groups, edges
+            Numbers are cut into at most this many ranges, or at these values.
+
+        Returns
+        -------
+        DataFrame
+            A row for each group and model, with its score and its test. A group of under 30 users gets no verdict.
         """
-        cuts = groups if edges is None else edges
-        return slices.by(self, key, baseline or self.usual_baseline, (metric or self.primary).lower(), cuts, margin)
+        metric, margin = settled(self, metric, margin)
+        return slices.by(self, key, baseline or self.usual_baseline, metric, groups if edges is None else edges, margin)
 
     def beyond_accuracy(self, k: int = 10) -> pd.DataFrame:
-        """What the top k hold: model, metric, value, low, high.
+        """Describe the lists by coverage, novelty, popularity bias, Gini and, with content and k = 10, diversity.
 
-        The metrics are coverage, novelty, popularity_bias and gini; and, at k = 10 and with content, diversity.
+        Parameters
+        ----------
+        k
+            The length of the lists, up to 20.
+
+        Returns
+        -------
+        DataFrame
+            model, metric, value, low, high.
         """
         return top_lists.beyond_accuracy(self, k)
 
     def top_items(self, k: int = 10) -> pd.DataFrame:
-        """Each run's lists, under the original ids: model, seed, query, user, rank, item. Ties fall in any order."""
+        """Give each run's lists, under the original ids. Ties fall in any order.
+
+        Parameters
+        ----------
+        k
+            The length of the lists, up to 20.
+
+        Returns
+        -------
+        DataFrame
+            model, seed, query, user, rank, item.
+        """
         return top_lists.top_items(self, k)
 
     def per_user(self, metrics: Metrics = None) -> pd.DataFrame:
-        """`values` under the original ids: model, seed, user, and a column for each metric."""
+        """Give each run's value for each user, under the original ids.
+
+        Parameters
+        ----------
+        metrics
+            One or several. By default, the protocol's.
+
+        Returns
+        -------
+        DataFrame
+            model, seed, user, and a column for each metric.
+        """
         return pd.concat(
             [
                 pd.DataFrame(
@@ -153,26 +228,45 @@ class Results(Outcomes):
             ignore_index=True,
         )
 
+    def without_ids(self) -> "Results":
+        """Return the results with users and items called "#0", "#1" and so on, and without titles or quoted ids."""
+        return redaction.without_ids(self)
+
+    @property
+    def all_failures(self) -> list[Failure]:
+        """The runs that raised an error, under the study's own protocol or in any check."""
+        others = [each for check in self.checks.values() for each in check.results.values()]
+        return list(dict.fromkeys(failure for each in (self, *others) for failure in each.failures))
+
     @property
     def warnings(self) -> list[str]:
         """What a reader must know before trusting the numbers."""
-        return [*cautions.failed(self.failures, self.models), *cautions.warnings(self)]
+        return [*cautions.failed(self.all_failures, self.models), *cautions.warnings(self)]
 
     def merge(self, other: "Results") -> "Results":
-        """These runs together with more models, or more seeds of a model, from the same split."""
-        if other.study.fingerprint == self.study.fingerprint and not self.user_ids[self.users].equals(
-            other.user_ids[other.users]
-        ):
+        """Add more models, or more seeds of a model.
+
+        Parameters
+        ----------
+        other
+            Results on the same split.
+
+        Returns
+        -------
+        Results
+            The runs of both, with the focus, tuning and checks of these, or else of the other.
+        """
+        if other.study.fingerprint == self.study.fingerprint and not _same_queries(self, other):
             raise InputError("The two results cover different queries. Merge them first, and then choose the queries.")
-        traits = self.traits or other.traits
         runs = _joined(self.runs, other.runs)
         failures = _unresolved([*self.failures, *other.failures], runs)
-        return self._copy_with(runs=runs, cells=self.cells or other.cells, traits=traits, failures=failures)
+        either = {name: getattr(self, name) or getattr(other, name) for name in ("traits", "cells", "focus", "tuning")}
+        return self.copy_with(runs=runs, failures=failures, checks=other.checks | self.checks, **either)
 
     def require_complete(self) -> None:
         """Raise an error that names each run that failed, if any did. A notebook ends with it."""
-        if self.failures:
-            raise FailedRunsError(*map(str, self.failures))
+        if failures := self.all_failures:
+            raise FailedRunsError(*map(str, failures))
 
     def __repr__(self) -> str:
         return "\n".join([f"Results on {self.study.title}", self._score_table().to_string(), *self._remarks()])
@@ -194,6 +288,13 @@ class Results(Outcomes):
     def _score_table(self) -> pd.DataFrame:
         scores = self.summary().pivot(index="model", columns="metric", values="value")
         return scores.loc[self.models, self.metrics].round(4).rename_axis(index=None, columns=None)
+
+
+def _same_queries(first: Results, second: Results) -> bool:
+    """Whole results on one split have the same queries, even if one was saved without ids."""
+    if not any("selected_from" in each.study.facts for each in (first, second)):
+        return np.array_equal(first.users, second.users)
+    return first.user_ids[first.users].equals(second.user_ids[second.users])
 
 
 def _joined(first: Sequence[Run], second: Sequence[Run]) -> list[Run]:
@@ -221,7 +322,7 @@ def _unresolved(failures: Sequence[Failure], runs: Sequence[Run]) -> list[Failur
 
 
 def _same_model(first: Run, second: Run) -> bool:
-    """Format 1 kept only a description."""
+    """A run without hashes, such as one from a file, is known by its description."""
     if "settings" in first.provenance and "settings" in second.provenance:
         return all(first.provenance[part] == second.provenance[part] for part in ("code", "settings"))
     return first.description == second.description

@@ -1,6 +1,5 @@
-"""`Run`: what one model and seed made of each test query. Every reported number derives from runs."""
+"""`Run`: the ranks or scores of one model under one seed. Every reported number derives from runs."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -97,7 +96,7 @@ class Clicks(_Outcome):
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Run:
-    """One model under one seed, scored on one split."""
+    """The ranks or scores of one model under one seed, on one split."""
 
     model: str
     seed: int
@@ -121,6 +120,8 @@ class Run:
     reconstruction: bool = False
     #: Whether the model has a default search, and so options that are worth tuning.
     searchable: bool = False
+    #: Whether it is one of the kit's own models, whose training the kit knows.
+    is_built_in: bool = False
     #: Whether it was trained outside the kit, which then knows neither its tuning nor its training.
     is_outside: bool = False
     #: How unlike in content the items of its top-10 lists are, where items have content.
@@ -159,14 +160,13 @@ class Failure:
     condition: str = ""
     #: The name of the error's type.
     kind: str = field(default="", compare=False)
+    #: The model that the failed one is an ablation of. A failed rival ends a claim, and a failed ablation does not.
+    variant_of: str = field(default="", compare=False)
 
     @property
     def record(self) -> dict[str, Any]:
         """As `results.json` has it."""
         return {"model": self.model, "seed": self.seed, "reason": self.reason, "condition": self.condition}
-
-    def without_message(self) -> "Failure":
-        return replace(self, reason=f"{self.kind or 'An error'} was raised; {WITHHELD}")
 
     def __str__(self) -> str:
         run = self.model if self.seed is None else f"{self.model}, seed {self.seed},"
@@ -186,8 +186,3 @@ def renumbered(users: Array) -> Array:
 def shallowest(runs: Iterable[Run]) -> int | None:
     depths = [run.outcome.depth for run in runs if isinstance(run.outcome, Ranks)]
     return min((depth for depth in depths if depth is not None), default=None)
-
-
-def is_named_after(name: str, model: str) -> bool:
-    """Whether this name marks an ablation of the model, as "sten (no time)" does."""
-    return bool(re.match(rf"{re.escape(model)}[ (\[{{]", name))

@@ -30,20 +30,15 @@ def by(results: Outcomes, key: Key, baseline: str, metric: str, groups: Groups, 
         scores.append(part.summary(metric).assign(group=name, users=len(part.user_ids), baseline=baseline))
         for model in (model for model in part.models if model != baseline):
             pair = pair_of(part, model, baseline, metric, margin)
-            pairs.append(pair._replace(values=testable(part, pair.values)))
+            pairs.append(pair._replace(is_testable=pair.is_testable and len(part.user_ids) >= ENOUGH_USERS))
     table = pd.concat(scores, ignore_index=True)
-    tests = judged(results, pairs, metric).set_axis(table.index[table["model"] != baseline])
+    tests = judged(pairs, metric).set_axis(table.index[table["model"] != baseline])
     table = table[["group", "users", "model", "metric", "value", "low", "high", "baseline"]].join(
         tests.drop(columns=["negligible", "margin"]).rename(
             columns={"low": "difference_low", "high": "difference_high"}
         )
     )
     return table.assign(verdict=table["verdict"].astype(object).fillna("baseline").astype(TEXT))
-
-
-def testable(part: Outcomes, values: Array) -> Array:
-    """NaN in a group too small for a verdict, where a few equal values would pass for certainty."""
-    return values if len(part.user_ids) >= ENOUGH_USERS else values * np.nan
 
 
 def split_up(results: Outcomes, key: Key, groups: Groups) -> dict[str, Outcomes]:

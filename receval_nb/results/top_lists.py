@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from receval_nb import stats
 from receval_nb.common.arrays import Array, count_matrix, distinct
 from receval_nb.common.errors import InputError, require_int
 from receval_nb.metrics.click_metrics import ratio_by_user
@@ -45,12 +46,9 @@ def beyond_accuracy(results: Outcomes, k: int) -> pd.DataFrame:
         covered = np.mean([len(distinct(listed[listed >= 0])) for listed in lists]) / len(counts)
         rows.append([model, f"coverage@{k}", covered, math.nan, math.nan])
         for name, values in by_item.items():
-            own = results.interval([_mean_by_user(listed, values, results.users) for listed in lists])
+            own = stats.interval([_mean_by_user(listed, values, results.users) for listed in lists])
             rows.append([model, f"{name}@{k}", *np.clip([own.difference, own.low, own.high], 0, values.max())])
-        if results.test > 2:  # earlier reports are verified against the rows that they had
-            rows.append(
-                [model, f"gini@{k}", np.mean([_gini(listed, len(counts)) for listed in lists]), math.nan, math.nan]
-            )
+        rows.append([model, f"gini@{k}", np.mean([_gini(each, len(counts)) for each in lists]), math.nan, math.nan])
         if k == DIVERSITY_AT and None not in (known := [run.diversity for run in results.of(model)]):
             rows.append([model, f"diversity@{k}", np.mean(np.array(known)), math.nan, math.nan])
     return pd.DataFrame(rows, columns=["model", "metric", "value", "low", "high"])

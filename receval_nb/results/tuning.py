@@ -1,10 +1,13 @@
 """What was tried on validation data, and what was chosen."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import pandas as pd
+
+from receval_nb.io.files import plain
 
 #: This many trials are spread evenly over a space. Later ones are guided by the scores, and need Optuna.
 SPREAD_TRIALS = 16
@@ -19,25 +22,47 @@ class Trial(NamedTuple):
     error: str = ""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Tuning:
-    """The trials of a search, and the models that it chose."""
+    """The trials of a search, and the values that it chose."""
 
-    #: All models, the tuned ones at their chosen values. Pass it to `rv.evaluate`.
-    models: Mapping[str, Any]
-    #: The ranges searched, and the values chosen, for each tuned model.
+    #: The ranges searched, for each tuned model.
     spaces: Mapping[str, Mapping[str, Any]]
+    #: The values chosen, for each tuned model.
     chosen: Mapping[str, Mapping[str, Any]]
     #: A row per trial: model, trial, options, validation, and the error if it failed.
     trials: pd.DataFrame
+    #: The number of trials that each tuned model was given.
     budget: int
     metric: str
-    #: Of the split whose validation part was used.
-    fingerprint: str
     #: The ablations that took another model's chosen values, each with that model.
-    heirs: Mapping[str, str] = field(default_factory=dict)
+    inherited: Mapping[str, str] = field(default_factory=dict)
     #: How many of each model's first trials were its own defaults. They come on top of the `budget`.
     defaults: Mapping[str, int] = field(default_factory=dict)
+
+    @classmethod
+    def from_record(cls, stored: Mapping[str, Any]) -> "Tuning":
+        """The inverse of `record`."""
+        return cls(
+            spaces=stored["searched"],
+            chosen=stored["chosen"],
+            trials=pd.DataFrame(stored["rows"], columns=TRIAL_COLUMNS).astype({"validation": float}),
+            budget=stored["trials"],
+            metric=stored["metric"],
+            inherited=stored["heirs"],
+            defaults=stored["defaults"],
+        )
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """As a report stores it. An option that JSON cannot hold, such as a class, becomes its name."""
+        stored: dict[str, Any] = {
+            "searched": self.spaces,
+            "chosen": self.chosen,
+            "rows": self.trials.to_dict("records"),
+        }
+        stored |= {"trials": self.budget, "metric": self.metric, "heirs": self.inherited, "defaults": self.defaults}
+        return json.loads(json.dumps(plain(stored), default=lambda value: getattr(value, "__name__", str(value))))
 
     def settings(self, model: str) -> list[Mapping[str, Any]]:
         """The distinct settings of a model that were tried and gave a score."""
@@ -52,7 +77,7 @@ class Tuning:
 
     def drawn(self, model: str) -> int:
         """How many settings a model tried beside its defaults. An ablation counts its model's."""
-        model = self.heirs.get(model, model)
+        model = self.inherited.get(model, model)
         return max(len(self.settings(model)) - self.defaults.get(model, 0), 0)
 
     def __repr__(self) -> str:

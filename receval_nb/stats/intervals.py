@@ -12,8 +12,8 @@ from scipy.special import stdtr, stdtridf, stdtrit
 from receval_nb.stats.noise import Noise, SeedNoise, checked
 
 ENOUGH_SEEDS = 5
-#: Stored with results. Versions 1 and 2 are in `format_1` and `format_2`.
-VERSION = 3
+#: Stored with a report, so that `verify` knows whether its p-values are this test's. Raise it with any change to them.
+VERSION = 4
 _LEAST_P = 1e-100
 
 
@@ -32,7 +32,7 @@ class Spread:
         # Seeds can tie on a count of hits by chance. Their noise then stays in the users' part.
         noise = replace(noise, seeded=tuple(each for each in noise.seeded if each.between > 1e-12 * each.counted))
         parts = [(noise.lasting, noise.users - 1), *((each.between, each.seeds - 1) for each in noise.seeded)]
-        floor = noise.by_users if noise.has_floor and noise.seeded else 0.0, noise.users - 1
+        floor = noise.by_users if noise.seeded else 0.0, noise.users - 1
         return cls(tuple(part for part in parts if part[0] > 0), 1 / noise.users if noise.sparse else 0.0, floor)
 
     @property
@@ -95,13 +95,27 @@ def compare(a: ArrayLike, b: ArrayLike, *, paired: bool = False) -> Comparison:
     t-test. Set `paired` if the design gives both models the same seeds, row by row; never choose it by the result.
     Where most users show no difference, it is assumed that one user can differ by 1, as with the kit's metrics.
 
+    Parameters
+    ----------
+    a, b
+        Each model's value for each seed and user, as `Results.values` gives them.
+    paired
+        Whether row i of both comes from the same seed.
+
+    Returns
+    -------
+    Comparison
+        The difference, its 95% interval and its two-sided p.
+
+    Examples
+    --------
     >>> result = compare([1, 1, 1, 0], [0, 1, 0, 0])  # differences 1, 0, 1, 0: t = sqrt(3)
     >>> result.difference, result.df, round(result.p, 4)
     (0.5, 3.0, 0.1817)
     >>> round(compare([0] * 100, [0] * 100).high, 3)  # the rule of three
     0.03
     """
-    return comparison_of(Noise.of(a, b, paired=paired))
+    return _comparison_of(Noise.of(a, b, paired=paired))
 
 
 def compare_one_more(run: ArrayLike, seeds: ArrayLike) -> Comparison:
@@ -109,10 +123,10 @@ def compare_one_more(run: ArrayLike, seeds: ArrayLike) -> Comparison:
     noise = Noise.of(run, seeds)
     # The mean of S seeds varies by 1/S of what one seed does, so the difference by S + 1 times what the mean does.
     both = [SeedNoise(seeds, between * (seeds + 1), counted * (seeds + 1)) for seeds, between, counted in noise.seeded]
-    return comparison_of(replace(noise, seeded=tuple(both)))
+    return _comparison_of(replace(noise, seeded=tuple(both)))
 
 
-def comparison_of(noise: Noise) -> Comparison:
+def _comparison_of(noise: Noise) -> Comparison:
     difference = noise.difference
     few = any(each.seeds < ENOUGH_SEEDS for each in noise.seeded)
     if noise.users < 2:
@@ -132,7 +146,18 @@ def comparison_of(noise: Noise) -> Comparison:
 
 
 def interval(values: ArrayLike) -> Comparison:
-    """One model's own score and interval: its difference from zero."""
+    """Give one model's own score and interval.
+
+    Parameters
+    ----------
+    values
+        Its value for each seed and user.
+
+    Returns
+    -------
+    Comparison
+        The score, as its `difference` from zero, and its 95% interval.
+    """
     own = checked("values", values)
     return compare(own, np.zeros(own.shape[1]))
 

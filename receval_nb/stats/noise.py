@@ -31,8 +31,6 @@ class Noise:
     seeded: tuple[SeedNoise, ...]
     #: Whether most users give the same difference, as with rare hits. A few that were not sampled may then decide it.
     sparse: bool
-    #: Whether an interval is kept as wide as the paired t-test's. Version 2 of the test did not do that.
-    has_floor: bool = True
 
     @classmethod
     def of(cls, a: ArrayLike, b: ArrayLike, *, paired: bool = False) -> "Noise":

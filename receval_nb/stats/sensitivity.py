@@ -2,7 +2,6 @@
 
 import functools
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,42 +19,44 @@ POWER = 0.8
 _MOST_SEEDS = 1 << 20
 _POINTS = 400
 
-#: From the noise, a level, whether the test is two-sided, and the power wanted, to the distance that it needs.
-Distance = Callable[[Noise, float, bool, float], float]
-
 
 @dataclass(frozen=True)
 class Power:
-    """
-    detectable
-        The smallest true difference that the test finds in 80% of studies like this one.
-    seed_share
-        The share of the difference's variance that more seeds would remove. The rest is the users'.
-    seeds_needed
-        The seeds, for each model that has any, with which the observed difference would be shown in 80% of
-        studies to differ from zero, or to lie within the margin. Infinite if no number would do.
-    """
+    """What a comparison could have seen."""
 
+    #: The smallest true difference that the test finds in 80% of studies like this one.
     detectable: float
+    #: The share of the difference's variance that more seeds would remove. The rest is the users'.
     seed_share: float
+    #: The seeds, for each model that has any, with which the observed difference would be shown in 80% of studies to
+    #: differ from zero, or to lie within the margin. Infinite if no number would do.
     seeds_needed: float
 
 
 def power(a: ArrayLike, b: ArrayLike, *, margin: float = 0.0, family: int = 1, paired: bool = False) -> Power:
-    """For the arrays that `compare` takes. In a `family` of comparisons, Holm's strictest step is assumed.
+    """Estimate what a comparison could have detected, and how many seeds would settle it.
 
+    Parameters
+    ----------
+    a, b, paired
+        As for `compare`.
+    margin
+        The largest difference that does not matter.
+    family
+        The number of comparisons that are corrected together. Holm's strictest step is assumed.
+
+    Returns
+    -------
+    Power
+
+    Examples
+    --------
     >>> found = power([1, -1] * 5000, [0] * 10_000)  # a standard error of 0.01, times 1.96 + 0.84
     >>> round(found.detectable, 3), found.seed_share, found.seeds_needed
     (0.028, 0.0, inf)
     """
-    return power_of(Noise.of(a, b, paired=paired), margin, family)
-
-
-def power_of(noise: Noise, margin: float, family: int) -> Power:
-    return power_by(_distance, noise, Spread.of(noise).variance, margin, family)
-
-
-def power_by(distance: Distance, noise: Noise, variance: float, margin: float, family: int) -> Power:
+    noise = Noise.of(a, b, paired=paired)
+    variance = Spread.of(noise).variance
     alpha = ALPHA / require_int("family", family, 1)
     if noise.users < 2:
         return Power(math.nan, math.nan, math.nan)
@@ -63,10 +64,10 @@ def power_by(distance: Distance, noise: Noise, variance: float, margin: float, f
 
     def settles(seeds: int) -> bool:
         later = _with_seeds(noise, seeds)
-        if gap >= distance(later, alpha, True, POWER):
+        if gap >= _distance(later, alpha, True, POWER):
             return True
         # Near zero, either of the two one-sided tests can fail, so each must pass nine times in ten.
-        return margin - gap >= distance(later, alpha, False, (1 + POWER) / 2)
+        return margin - gap >= _distance(later, alpha, False, (1 + POWER) / 2)
 
     least = max([ENOUGH_SEEDS, *(each.seeds for each in noise.seeded)])
     most = _MOST_SEEDS
@@ -75,7 +76,7 @@ def power_by(distance: Distance, noise: Noise, variance: float, margin: float, f
         middle = (least + most) // 2
         least, most = (least, middle) if settles(middle) else (middle + 1, most)
     share = max(1 - noise.lasting / variance, 0.0) if variance else 0.0
-    return Power(distance(noise, alpha, True, POWER), share, least if possible else math.inf)
+    return Power(_distance(noise, alpha, True, POWER), share, least if possible else math.inf)
 
 
 def seeds_for(family: int) -> int:
@@ -88,7 +89,7 @@ def seeds_for(family: int) -> int:
     return next(seeds for seeds in range(2, 100) if stdtrit(seeds - 1, tail) / ndtri(tail) < 2)
 
 
-def shrinkage(df: float) -> float:
+def _shrinkage(df: float) -> float:
     """The root of an estimated variance is too small on average: by 6% if it rests on five seeds alone."""
     return float(poch(df / 2, 0.5) / math.sqrt(df / 2))
 
@@ -108,7 +109,7 @@ def _distance(noise: Noise, alpha: float, two_sided: bool, wanted: float) -> flo
     error = math.sqrt(spread.variance)
     most = reaches.max() + 5 * error
     needed = brentq(lambda truth: ndtr((truth - reaches) / error).mean() - wanted, 0, most, xtol=1e-10 * most)
-    return float(needed / shrinkage(squares.sum() ** 2 / (squares**2 / dfs).sum()))
+    return float(needed / _shrinkage(squares.sum() ** 2 / (squares**2 / dfs).sum()))
 
 
 @functools.lru_cache(maxsize=1024)

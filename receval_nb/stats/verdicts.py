@@ -22,8 +22,20 @@ class Verdict:
 
 
 def holm(p: ArrayLike) -> Array:
-    """Holm's adjusted p-values. NaN stays NaN and is not counted in the family.
+    """Correct p-values for their number, by Holm's method.
 
+    Parameters
+    ----------
+    p
+        The p-values of one family. NaN stays NaN and is not counted.
+
+    Returns
+    -------
+    array
+        The adjusted p-values, in the same order.
+
+    Examples
+    --------
     >>> holm([0.01, 0.04, 0.03]).round(2).tolist()
     [0.03, 0.06, 0.06]
     """
@@ -37,7 +49,19 @@ def holm(p: ArrayLike) -> Array:
 def judge(family: Sequence[Comparison], *, margin: ArrayLike, higher_is_better: bool = True) -> list[Verdict]:
     """Call each comparison better, worse, equivalent or inconclusive, with Holm's correction over all.
 
-    `margin` is one number, or one for each comparison.
+    Parameters
+    ----------
+    family
+        What `compare` gave for each pair.
+    margin
+        The largest difference that does not matter: one number, or one for each comparison.
+    higher_is_better
+        False for a loss.
+
+    Returns
+    -------
+    list of Verdict
+        One for each comparison.
     """
     margins = np.broadcast_to(margin, len(family)).tolist()
     different = holm([comparison.p for comparison in family])

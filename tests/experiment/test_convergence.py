@@ -21,5 +21,5 @@ def test_a_network_that_was_stopped_early_gains_and_one_that_has_converged_does_
     }
     models = [network, "markov"]
     experiment = rv.Experiment(data, rv.NextItem(), models, seeds=[0, 1, 2], focus="net", convergence="all")
-    assert experiment.report(shortcuts=False).checklist()["status"][2] == status
+    assert experiment.report().checklist()["status"][2] == status
     assert "not built on rv.nn" in experiment.convergence.skipped["markov"]

@@ -1,6 +1,5 @@
 """`Experiment`, the report's sections, and what exploring shows."""
 
-import itertools
 import json
 from pathlib import Path
 
@@ -29,33 +28,31 @@ class Fussy(Random):
         super().fit(train, seed={0: 0, 2: 2}[seed], validate=validate)
 
 
-def test_one_fit_serves_the_scores_and_every_check_in_any_order(data, capsys):
-    calls = {
-        "run": lambda experiment: experiment.run().summary(),
-        "model": lambda experiment: pd.DataFrame(experiment.model("Counted").score(experiment.split.test.queries)),
-        "checks": lambda experiment: pd.concat([experiment.placebos.summary(), experiment.robustness.summary()]),
-    }
+def test_one_fit_serves_the_scores_and_every_check_and_no_property_trains(data, capsys):
     checks = {"protocols": {"shown": {"hide_seen": False}}, "placebo_kinds": ["order", "gaps"]}
-    answers = []
-    for order in itertools.permutations(calls):
-        experiment = rv.Experiment(
-            data, rv.NextItem(), ["popularity", Counted()], robustness="all", placebos="all", **checks
-        )
-        answers.append({name: calls[name](experiment) for name in order})
-        experiment.inspect(), experiment.under(negatives=20), experiment.run()
-        assert capsys.readouterr().out.count("fitted") == 1
-    assert all(answer[name].equals(answers[0][name]) for answer in answers for name in calls)
-    assert answers[0]["run"].equals(
+    experiment = rv.Experiment(
+        data, rv.NextItem(), ["popularity", Counted()], robustness="all", placebos="all", **checks
+    )
+    for name in ("results", "tuning", "robustness", "placebos", "convergence", "periods"):
+        with pytest.raises(rv.InputError, match=r"run\(\) first"):
+            getattr(experiment, name)
+    assert "fitted" not in capsys.readouterr().out
+
+    results = experiment.run()
+    experiment.model("Counted"), experiment.inspect(), experiment.report().sections
+    assert capsys.readouterr().out.count("fitted") == 1
+    assert results.summary().equals(
         evaluate(experiment.split, {"popularity": "popularity", "Counted": "markov"}).summary()
     )
+    assert (len(experiment.placebos.summary()), len(experiment.robustness.summary())) == (4, 4)
 
 
-def test_an_experiment_notices_that_its_model_has_changed():
+def test_each_run_takes_the_models_as_they_then_are():
     model = Fixed({"c": 1})
     experiment = rv.Experiment(log("u: a b c; v: d"), unfiltered(cutoffs=[1]), [model])
     assert experiment.run().summary()["value"][0] == 1
     model.scores = {"d": 1}
-    assert experiment.report().results.summary()["value"][0] == 0
+    assert experiment.run().summary()["value"][0] == experiment.report().results.summary()["value"][0] == 0
 
 
 def test_the_report_has_the_focus_the_checks_and_the_tuning(data):
@@ -81,6 +78,14 @@ def test_inspect_shows_the_history_the_target_and_each_model_s_list():
         rv.Experiment(data, unfiltered(), models).inspect("w")
 
 
+def test_inspect_keeps_titles_with_commas_apart():
+    titles = pd.DataFrame({"item": list("abcde"), "title": [f"{name}, The" for name in "abcde"]})
+    seen = rv.Experiment(log("u: a b c; v: d e", items=titles), unfiltered(), [Fixed({"c": 2, "d": 1})]).inspect(
+        "u", k=2
+    )
+    assert "c, The<br>d, The" in seen._repr_html_() and "c, The • d, The" in repr(seen)
+
+
 def test_inspect_gives_each_click_row_s_score(data):
     experiment = rv.Experiment(data, rv.Click(), {ODD: "constant", "popularity": "popularity"})
     seen = experiment.inspect(7)
@@ -98,7 +103,7 @@ def test_a_split_gives_its_events_with_their_part():
     ]
 
 
-def test_a_name_that_only_starts_like_the_focus_is_a_rival(split):
+def test_only_variant_of_makes_an_ablation(split):
     models = [
         {"model": "popularity", "name": "m"},
         "markov",
@@ -108,10 +113,10 @@ def test_a_name_that_only_starts_like_the_focus_is_a_rival(split):
         {"model": "svd", "name": "m too", "variant_of": "markov"},
     ]
     report = rv.Report(evaluate(split, models, seeds=[0]))
-    rivals, variants = report.focus("m").blocks[1], report.parts().blocks[2]
-    lead = repr(report.finding())
-    assert "m is worse than its best rival, Markov" in lead and list(rivals.frame["model"]) == ["markov", "m too"]
-    assert set(variants.frame["model"]) == {"m (noise)", "m without sense", "flat"}
+    rivals, variants = report.focus("m").blocks[0].frame, report.parts().blocks[1].frame
+    assert set(rivals["rival"]) == {"markov", "m (noise)", "m without sense", "m too"} and list(variants["rival"]) == [
+        "flat"
+    ]
     with pytest.raises(rv.InputError, match="variant_of of svd cannot be 'markof'. Did you mean 'markov'"):
         evaluate(split, ["markov", {"model": "svd", "variant_of": "markof"}])
 
@@ -178,7 +183,7 @@ def test_a_failing_model_stops_no_other_and_gets_no_verdict(data, tmp_path):
     with pytest.warns(rv.DataWarning, match=said):
         report = experiment.report(baseline="Fussy")
     assert report.results.models == ["popularity", "markov"] and report.finding().blocks[0].lines == [said]
-    report.save(tmp_path)
+    report.save(tmp_path, ids=True)
     assert rv.verify(tmp_path) and rv.Results.load(tmp_path).warnings[0] == said
     with pytest.raises(rv.InputError, match="Fussy, seed 1, failed"):
         report.results.require_complete()
@@ -194,19 +199,20 @@ def test_a_model_that_fails_under_one_check_keeps_its_score(data):
     experiment = rv.Experiment(data, rv.NextItem(), ["popularity", Wide()], robustness="all", protocols=protocols)
     with pytest.warns(rv.DataWarning, match="failed under sampled"):
         report = experiment.report()
-    assert "Wide" in report.results.models and set(experiment.robustness.summary()["model"]) == {"popularity"}
+    assert "Wide" in report.results.models and experiment.robustness.results["sampled"].models == ["popularity"]
     assert "It is left out of that check." in report.finding().blocks[0].lines[0]
 
 
-def test_evaluate_raises_after_storing_the_rest(split, tmp_path):
+def test_a_strict_run_raises_after_storing_the_rest(split, tmp_path):
     with pytest.raises(KeyError) as caught:
         evaluate(split, [Fussy(), "markov"], seeds=[0, 1, 2], cache=tmp_path)
     assert "'Fussy', under seed 1" in caught.value.__notes__[0]
     assert all(run.cached for run in evaluate(split, [Fussy(), "markov"], seeds=[0, 2], cache=tmp_path).runs)
 
 
-def test_today_s_seeds_join_yesterday_s(split, tmp_path):
-    rv.Report(evaluate(split, ["popularity", "svd"], seeds=[0, 1])).save(tmp_path)
+@pytest.mark.parametrize("ids", [True, False])
+def test_today_s_seeds_join_yesterday_s(split, tmp_path, ids):
+    rv.Report(evaluate(split, ["popularity", "svd"], seeds=[0, 1])).save(tmp_path, ids=ids)
     yesterday = rv.Results.load(tmp_path)
     merged = yesterday.merge(evaluate(split, ["popularity", "svd"], seeds=[2, 1]))
     assert merged.summary().equals(evaluate(split, ["popularity", "svd"], seeds=[0, 1, 2]).summary())

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from helpers import evaluate, tune
 
@@ -16,6 +17,9 @@ class Dial(Markov):
     def __init__(self, sign):
         self.sign = sign
 
+    def cache_key(self):
+        return self.sign
+
     def fit(self, train, *, seed, validate):
         print("fitted")
         if self.sign == "broken":
@@ -27,19 +31,19 @@ class Dial(Markov):
 
 
 def test_each_model_gets_one_budget_and_the_report_gives_it(split, tmp_path):
-    tuning = tune(split, ["popularity", "item_knn", SVD, DIAL], trials=10)
+    results = evaluate(split, ["popularity", "item_knn", SVD, DIAL], trials=10, seeds=[0])
+    tuning = results.tuning
     assert tuning.trials.groupby("model").size().to_dict() == {"svd": 10, "Dial": 4}  # it has no more settings
     assert tuning.chosen["Dial"] == {"sign": 1} and "It diverged." in set(tuning.trials["error"])
-    results = evaluate(split, tuning.models, seeds=[0])
     assert f"factors={tuning.chosen['svd']['factors']}" in results.of("svd")[0].description
-    (report := rv.Report(results)).tuning(tuning)
-    report.save(tmp_path)
+    rv.Report(results).save(tmp_path)
     page = (tmp_path / "report.html").read_text()
     assert all(words in page for words in ("tried 10 settings", "sign: -1, 0, 1", "sign=1", "ItemKNN ran untuned"))
 
 
-def test_the_test_part_is_never_touched(split):
-    assert tune(replace(split, test=None), [SVD], trials=3).trials.equals(tune(split, [SVD], trials=3).trials)
+def test_the_test_part_changes_no_trial(split):
+    other = replace(split, test=split.test.select(np.arange(40)))
+    assert tune(other, [SVD], trials=3).trials.equals(tune(split, [SVD], trials=3).trials)
 
 
 def test_a_search_resumes_from_the_cache(split, tmp_path, capsys):
@@ -83,9 +87,9 @@ def test_a_declared_ablation_takes_the_values_chosen_for_its_model_and_keeps_its
     other = {"model": "item_knn", "variant_of": "sequential_rules"}
     experiment = rv.Experiment(None, split, [rules, forward, other], trials=2, search="default", progress=False)
 
-    assert set(experiment.tuning.trials["model"]) == {"sequential_rules", "item_knn"}
+    assert set(experiment.run().tuning.trials["model"]) == {"sequential_rules", "item_knn"}
     assert (experiment.model("forward").reach, experiment.model("forward").backward) == (2, 0.0)
-    report = experiment.report(shortcuts=False)
+    report = experiment.report()
     report.save(tmp_path)
     assert "ran untuned" not in repr(report.finding()) + repr(rv.report.reopen(tmp_path).finding())
     assert rv.verify(tmp_path).startswith("Verified")
@@ -113,8 +117,8 @@ def test_a_preset_s_candidates_come_on_top_and_one_trial_leaves_a_network_untune
     pytest.importorskip("torch")
     tiny = {"epochs": 1, "width": 8}
     experiment = rv.Experiment(None, split, ["markov", "sten"], seeds=[0], trials=1, search="default", neural=tiny)
-    tuning = experiment.tuning
+    tuning = experiment.run().tuning
     assert (len(tuning.settings("sten")), tuning.drawn("sten")) == (3, 1)
     assert {"friend_events", "process_weight"} <= set(tuning.spaces["sten"])
-    report = experiment.report(shortcuts=False)
-    assert "all but untuned" in report.checklist()["answer"][1] and "Markov ran untuned" not in repr(report.sections)
+    report = experiment.report()
+    assert report.checklist()["status"][1] != "holds" and "Markov ran untuned" not in repr(report.sections)

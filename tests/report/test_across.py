@@ -34,7 +34,7 @@ def scored(hits, **options):
 def by_hand():
     mine = [98, 99, 100, 101, 102]
     return {
-        "Won": scored({"mine": mine, "a": [50], "b": [20], "mine (lite)": [60]}),
+        "Won": scored({"mine": mine, "a": [50], "b": [20], "mine (lite)": [60]}).with_variants("mine", ["mine (lite)"]),
         "Lost": scored({"mine": mine, "a": [160], "b": [20]}),
         "Open": scored({"mine": mine, "a": [101]}, simulated=True),
     }
@@ -62,10 +62,8 @@ def test_the_main_table_marks_the_best_the_second_the_gain_and_what_is_missing(b
         and r"mine (lite) & \underline{0.300}$\downarrow$" in (tmp_path / "tables/ablations.tex").read_text()
     )
     stored = json.loads((tmp_path / "results.json").read_text())
-    assert stored["finding"] == (
-        "mine beats every rival on Won; it loses on Lost (to a); it cannot be told from its best rival on Open "
-        "(simulated). That says nothing about other datasets."
-    )
+    assert [row["verdict"] for row in stored["across"]["claims"]] == ["better", "worse", "inconclusive"]
+    assert "Lost (to a)" in stored["finding"] and "Open (simulated)" in stored["finding"]
     assert "Missing: mine (lite) on Lost; b and mine (lite) on Open" in stored["warnings"][0]
     assert list(pd.read_csv(tmp_path / "tables/main.csv").groupby("dataset")["simulated"].all()) == [False, True, False]
     assert "by hash" in rv.verify(tmp_path)
@@ -84,7 +82,7 @@ def three(tmp_path_factory):
     for seed, name in enumerate(("Amazon Beauty", "Ciao", "Yelp 2019")):
         data = rv.read_log(rv.simulate(seed=seed).events[["user", "item", "timestamp"]], name=name)
         protocol = rv.NextItem(negatives=20 if seed == 2 else None)
-        rv.Experiment(data, protocol, models, focus="svd").report(shortcuts=False).save(folder / str(seed))
+        rv.Experiment(data, protocol, models, focus="svd").report().save(folder / str(seed))
     done = CliRunner().invoke(main, ["compare", *map(str, sorted(folder.iterdir())), "--out", str(folder / "paper")])
     assert done.exit_code == 0, done.output
     return folder
@@ -121,7 +119,7 @@ def test_a_score_is_drawn_against_an_option_from_a_grid_and_from_tuning(data, sp
     grid = evaluate(split, [{"model": "svd", "grid": {"factors": [2, 8, 32]}}], seeds=[0])
     searched = {"model": "svd", "search": {"factors": {"low": 2, "high": 30}}}
     tuned = rv.Experiment(data, split.protocol, ["popularity", searched], seeds=[0], trials=4)
-    tuned.report(shortcuts=False).save(tmp_path)
+    tuned.report().save(tmp_path)
     paper = rv.across({"Grid": grid, "Tuned": tmp_path})
     table = paper.options()
     tested = table[table["part"] == "test"]
@@ -141,13 +139,13 @@ def test_format_1_folders_are_compared(tmp_path):
     assert {"main.tex", "main_click.tex"} < {path.name for path in (tmp_path / "tables").iterdir()}
 
 
-@pytest.mark.parametrize("name", ["focus", "ranking", "grid", "click"])
+@pytest.mark.parametrize("name", ["ranking", "grid", "click"])
 def test_format_1_folders_are_drawn_again(name, tmp_path):
-    done = CliRunner().invoke(main, ["redraw", str(RELEASED / name), "--out", str(tmp_path), "--no-ids"])
+    done = CliRunner().invoke(main, ["redraw", str(RELEASED / name), "--out", str(tmp_path)])
     assert done.exit_code == 0, done.output
     old, new = (json.loads((folder / "results.json").read_text()) for folder in (RELEASED / name, tmp_path))
     assert [row["value"] for row in new["summary"]] == pytest.approx([row["value"] for row in old["summary"]])
-    assert set(old["analyses"]) <= set(new["analyses"]) and "the tables and the finding" in rv.verify(tmp_path)
+    assert "and comparisons" in rv.verify(tmp_path)
 
 
 def test_outcomes_without_ids_hold_none_and_verify(tmp_path):
@@ -155,7 +153,11 @@ def test_outcomes_without_ids_hold_none_and_verify(tmp_path):
     events = events.assign(user="secret" + events["user"], item="secret" + events["item"])
     titles = pd.DataFrame({"item": events["item"].unique()}).assign(title="secret title")
     experiment = rv.Experiment(
-        rv.read_log(events, items=titles), rv.NextItem(), ["popularity", "markov"], robustness=["all"]
+        rv.read_log(events, items=titles),
+        rv.NextItem(),
+        ["popularity", "markov"],
+        robustness=["all"],
+        protocols={"shown": {"hide_seen": False}},
     )
     report = experiment.report()
     report.slices({"parity": pd.Series({user: len(user) % 2 for user in events["user"]})})
@@ -180,3 +182,13 @@ def test_bad_input_names_its_remedy(by_hand, tmp_path):
     for words, call in cases.items():
         with pytest.raises(rv.InputError, match=words):
             call()
+
+
+def test_one_dataset_s_report_and_a_main_table_have_the_same_methods(by_hand):
+    one, several = rv.Report(by_hand["Won"]), rv.across(by_hand, focus="mine")
+    one.focus("mine")
+    assert one.claims().iloc[0][1:].equals(several.claims().iloc[0][1:])
+    assert one.table().iloc[:, 1:].equals(several.table().query("dataset == 'Won'").iloc[:, 1:])
+    assert several.add("Mine", "A sentence.") in several.sections
+    with pytest.raises(rv.InputError, match="several datasets"):
+        several.scores()

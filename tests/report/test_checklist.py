@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
-from helpers import compiled, evaluate
+from helpers import Fixed, compiled, evaluate
 
 import receval_nb as rv
+from receval_nb.models.counting import Markov
+from receval_nb.models.linear import EASE
 from receval_nb.results import published_scores
 
 RIVALS, TUNING, TRAINING, SIZE, LEAKS, DATA = range(6)
@@ -22,48 +24,128 @@ def frame():
     return pd.DataFrame({"user": users, "item": (users + steps) % 97, "timestamp": np.arange(4000)})
 
 
-def concerns(*, models=(), focus="markov", simulated=False, protocol=None, **options):
-    field = models or ["popularity", "markov", "ease"]
-    data = rv.read_log(frame(), simulated=simulated)
-    protocol = protocol or rv.NextItem(holdout="time", refit=True, cutoffs=[1])
-    table = rv.Experiment(data, protocol, field, focus=focus, **options).report(shortcuts=False).checklist()
-    return set(table.index[table["status"] == "concern"])
+STRONG = [{"model": name, "search": "default"} for name in ("sequential_rules", "ease")]
+SOUND = {"holdout": "time", "refit": True, "targets": "all", "ties": "group", "cutoffs": [1], "hide_seen": False}
 
 
-def test_a_sound_study_has_no_concern():
-    assert concerns() == set()
+class Own(Markov):
+    pass
+
+
+class Stated(Markov):
+    model_info = rv.ModelInfo("Mine", "@misc{mine, title = {Mine}}")
+
+
+def statuses(models, focus, *, simulated=False, protocol=SOUND, events=None, **options):
+    data = rv.read_log(frame() if events is None else events, simulated=simulated)
+    experiment = rv.Experiment(data, rv.NextItem(**protocol), models, focus=focus, progress=False, **options)
+    return list(experiment.report().checklist()["status"])
 
 
 @pytest.mark.parametrize(
-    ("question", "fault"),
+    ("models", "trials", "status"),
     [
-        (RIVALS, {"models": ["popularity", "markov"]}),
-        (
-            TUNING,
-            {
-                "models": ["ease", {"model": "sequential_rules", "search": {"reach": [1, 2]}}],
-                "focus": "sequential_rules",
-                "trials": 2,
-            },
-        ),
-        (SIZE, {"models": ["markov", "ease", "random"], "seeds": [0]}),
-        (DATA, {"simulated": True}),
+        (["popularity", "markov"], 0, "concern"),
+        (["popularity", "ease", "sequential_rules"], 0, "concern"),
+        (["popularity", *STRONG], 2, "concern"),
+        (["popularity", STRONG[0]], 8, "concern"),
+        (["popularity", STRONG[0], {"model": "ease", "most_items": 10, "optional": True}], 8, "concern"),
     ],
 )
-def test_a_planted_fault_is_a_concern(question, fault):
-    assert concerns(**fault) == {question}
+def test_the_rivals_are_strong_only_with_both_baselines_tuned(models, trials, status):
+    assert statuses(models, "popularity", trials=trials)[RIVALS] == status
 
 
-def test_a_network_that_its_limit_stopped_is_a_concern():
+def test_a_baseline_that_the_data_does_not_allow_is_not_missed(monkeypatch):
+    monkeypatch.setattr(EASE, "obstacle", lambda self, train: "It has too many items.")
+    assert statuses(["popularity", STRONG[0]], "popularity", trials=8)[RIVALS] == "holds"
+
+
+def test_a_network_needs_a_network_among_its_rivals():
     pytest.importorskip("torch")
-    assert concerns(models=["markov", "ease", {"model": "bpr", "preset": "small", "epochs": 1}], seeds=[0, 1]) == {
-        TRAINING
-    }
+    options = {"trials": 8, "seeds": [0, 1], "neural": {"preset": "small", "epochs": 1, "width": 4}}
+    alone, paired = (statuses([*STRONG, *networks], "bpr", **options) for networks in (["bpr"], ["bpr", "fpmc"]))
+    assert (alone[RIVALS], paired[RIVALS]) == ("concern", "holds")
+    assert alone[TRAINING] == "concern"  # its limit of one epoch stopped it
+
+
+@pytest.mark.parametrize(
+    ("winner", "loser", "trials", "status"),
+    [
+        ("markov", "popularity", 0, "holds"),
+        ("markov", "recent_popularity", 0, "not checked"),
+        ("markov", {"model": "recent_popularity", "search": "default"}, 3, "not checked"),
+        ("markov", {"model": "recent_popularity", "search": "default"}, 8, "holds"),
+        (STRONG[0], {"model": "recent_popularity", "search": "default"}, 8, "holds"),
+        (STRONG[0], {"model": "recent_popularity", "search": {"half_life": [0.1, 0.2]}}, 8, "concern"),
+        (STRONG[0], Fixed({}), 8, "concern"),
+    ],
+)
+def test_tuning_is_judged_by_the_loser_s_trials(winner, loser, trials, status):
+    assert statuses({"winner": winner, "loser": loser}, "loser", trials=trials)[TUNING] == status
+
+
+@pytest.mark.parametrize(("model", "status"), [("markov", "holds"), (Own(), "not checked"), (Stated(), "not checked")])
+def test_training_holds_only_for_a_built_in_model_without_epochs(model, status):
+    assert statuses({"m": model, "popularity": "popularity"}, "m")[TRAINING] == status
+
+
+def test_the_size_is_a_concern_without_a_clear_verdict_or_with_few_users():
+    assert statuses({"a": "popularity", "b": "recent_popularity"}, "a")[SIZE] == "concern"
+    assert (
+        statuses(
+            ["markov", "popularity"],
+            "markov",
+            events=frame().query("user < 25"),
+            protocol=SOUND | {"min_item_events": 1},
+        )[SIZE]
+        == "concern"
+    )
+    assert statuses(["markov", "svd"], "markov", seeds=[0])[SIZE] == "not checked"
+
+
+@pytest.mark.parametrize(
+    "change", [{"holdout": "last", "refit": False, "targets": "auto"}, {"query_time": "target"}, {"filter_on": "all"}]
+)
+def test_an_open_leak_is_a_concern(change):
+    assert statuses(["markov", "popularity"], "markov", protocol=SOUND | change)[LEAKS] == "concern"
+
+
+class Peeks(Fixed):
+    """It scores the items of the next 100 events in training, which only a leaky split holds."""
+
+    def __init__(self):
+        pass
+
+    def fit(self, train, *, seed, validate):
+        self.train = train
+
+    def score(self, queries):
+        after = self.train.times - queries.times[:, None]
+        return ((after > 0) & (after < 100)) @ np.eye(queries.n_items)[self.train.items]
+
+
+def test_periods_confirm_an_honest_verdict_and_rule_out_one_that_a_leak_made():
+    leaky = {"holdout": "last", "hide_seen": False, "cutoffs": [1]}
+    # Each user makes six choices in a burst, and then takes the item of the day, which others choose soon after.
+    rows = [(user, f"{(user + n) % 50}", 10 * user + n) for user in range(600) for n in range(5)]
+    rows += [(user, f"day{user % 40}", 10 * user + 5) for user in range(600)]
+    rows += [(f"later{user}", f"day{user % 40}", 10 * user + 6 + n) for user in range(600) for n in range(2)]
+    events = pd.DataFrame(rows, columns=["user", "item", "timestamp"]).astype({"user": str})
+    protocol = leaky | {"min_user_events": 1, "min_item_events": 1, "cutoffs": [10]}
+    found = statuses({"peeks": Peeks(), "flat": Fixed({})}, "peeks", protocol=protocol, periods=2, events=events)
+    assert found[LEAKS] == "concern"
+
+
+def test_the_data_is_a_concern_if_it_is_simulated_or_most_targets_tie():
+    assert statuses(["markov", "popularity"], "markov", simulated=True)[DATA] == "concern"
+    tied = frame().assign(timestamp=lambda events: events["user"])
+    assert statuses(["markov", "popularity"], "markov", events=tied, protocol={"holdout": "last"})[DATA] == "concern"
 
 
 def test_without_a_focus_the_leader_s_test_counts_all_pairs(split):
     results = evaluate(split, ["popularity", "markov", "item_knn", "ease"])
-    lead = results.lead().iloc[0]
+    lead = results.claim().iloc[0]
     single = results.only([lead["model"], lead["rival"]]).compare(lead["rival"], "recall@10")["p"].item()
     assert lead["p"] == pytest.approx(min(6 * single, 1))
 
@@ -78,7 +160,7 @@ def test_a_rival_well_under_its_published_score_is_a_concern(split, monkeypatch)
             protocol={**split.study.protocol, "ties": "file"},
         ),
     )
-    results = evaluate(real, ["markov", "ease", "popularity"])
+    results = evaluate(real, ["markov", *STRONG, "popularity"], trials=8)
     own = [results.values("popularity", metric).mean() for metric in ("recall@10", "ndcg@10")]
     for factor, status in ((1.1, "holds"), (1.12, "concern")):
         scores = [published_scores.Published("popularity", "", *(factor * score for score in own), "A paper")]
@@ -93,7 +175,7 @@ def test_published_figures_are_found_under_any_spelling_and_none_is_dropped(smal
 
 
 def test_the_author_decides_how_the_tables_look(split):
-    results = evaluate(split, ["popularity", "markov", "random"], seeds=[0])
+    results = evaluate(split, ["popularity", "markov", "svd"], seeds=[0])
     paper = rv.across(
         {"A": results},
         focus="markov",
@@ -110,7 +192,7 @@ def test_the_author_decides_how_the_tables_look(split):
         and "HR@10" in latex
         and "Shop" in latex
     )
-    assert re.search(r"Random & 0\.\d\d \\\\", body) and "downarrow" in body  # one seed earns no mark
+    assert re.search(r"SVD & \S*0\.\d\d}? \\\\", body) and "downarrow" in body  # one seed earns no mark
     groups = paper.slices("history_length", edges=[12], models=["markov", "popularity"])
     assert list(groups.blocks[0].frame["group"].unique()) == ["under 12", "12 or more"] and groups in paper.sections
     assert "gini@10" in set(paper.beyond_accuracy()["metric"])
@@ -129,7 +211,7 @@ def test_a_case_study_obeys_ids_and_a_redrawn_page_keeps_what_outcomes_cannot_gi
         )
     )
     experiment = rv.Experiment(data, rv.NextItem(), ["popularity", "markov"])
-    report = experiment.report(shortcuts=False)
+    report = experiment.report()
     assert "person" in report.add(experiment.inspect()).rendered.html
     report.save(tmp_path / "first", ids=False)
     rv.report.reopen(tmp_path / "first").save(tmp_path / "again", ids=False, compact=True)
@@ -137,7 +219,4 @@ def test_a_case_study_obeys_ids_and_a_redrawn_page_keeps_what_outcomes_cannot_gi
         page = BeautifulSoup((tmp_path / name / "report.html").read_text(), "html.parser")
         assert "What each model made of one user" in page.text and not re.search(r"(person|thing)\d", page.text)
         assert len(page.select("#data img")) == 3 and (tmp_path / name / "figures/long_tail.pdf").exists()
-    assert (
-        "the tables and the finding" in rv.verify(tmp_path / "again")
-        and not rv.Results.load(tmp_path / "again").longest_list
-    )
+    assert "and comparisons" in rv.verify(tmp_path / "again") and not rv.Results.load(tmp_path / "again").longest_list

@@ -44,9 +44,9 @@ def test_a_model_s_warning_is_whole_and_only_the_kit_s_advice_is_hidden(saved):
     items = BeautifulSoup((saved / "report.html").read_text(), "html.parser").select("#finding li, #finding dd")
     assert f"<li>EASE: {UNSTABLE}</li>" in map(str, items)
     hidden = [advice.get_text().strip() for item in items for advice in item.select(".advice")]
-    assert hidden == ["Keep some with where={'action': [...]}, or all with ignore=['action']."]
     reopened = rv.Results.load(saved).warnings[0]
-    assert (reopened.question, reopened.advice) == ("data", hidden[0]) and reopened.endswith(hidden[0])
+    assert reopened.question == "data" and "where=" in reopened.advice
+    assert any(reopened.advice in each for each in hidden)
 
 
 def test_only_what_a_model_states_is_cited_and_a_variant_is_called_one(saved):
@@ -61,7 +61,7 @@ def test_only_what_a_model_states_is_cited_and_a_variant_is_called_one(saved):
 
 
 def test_a_class_that_only_has_a_built_in_s_name_is_not_cited_in_an_old_format_either():
-    from receval_nb.results.migration import _model_labels
+    from receval_nb.upgrade.reports import _model_labels
 
     assert _model_labels("EASE(alpha=2)")["info"]["citation"] == ""
     assert "steck2019" in _model_labels("EASE(penalty=300.0, recency=1.0, most_items=30000)")["info"]["citation"]

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from helpers import compiled, evaluate, run_placebos, run_robustness
+from helpers import compiled
 
 import receval_nb as rv
 from receval_nb.report.latex import escape_latex, unprintable
@@ -26,9 +26,8 @@ def folder(data, split, tmp_path_factory):
         "random": "random",
         "svd": "svd",
     }
-    report = rv.Report(evaluate(split, models), split, baseline="knn", margin=0.05)
-    report.robustness(run_robustness(data, split, models, only=[ODD, "popularity"]))
-    report.placebos(run_placebos(split, models, only=[ODD]))
+    checks = {"robustness": [ODD, "popularity"], "placebos": [ODD], "periods": 1}
+    report = rv.Experiment(data, split, models, **checks).report(baseline="knn", margin=0.05)
     report.save(folder := tmp_path_factory.mktemp("latex"))
     return folder
 

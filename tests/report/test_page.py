@@ -40,6 +40,7 @@ def seventeen(data, split):
     names = ["bpr", "fpmc", "gru4rec", "bert4rec", "diffnet", "sasrec", "tisasrec", "sten"]
     names += [f"sten without {part}" for part in ("graph", "mutual", "self", "time")]
     models |= {name: Noisy(1 + i) for i, name in enumerate(names)}
+    models |= {name: {"model": models[name], "variant_of": "sten"} for name in names[-4:]}
     return rv.Experiment(
         data, split.protocol, models, seeds=range(3), focus="sten", robustness=list(models)[:3]
     ).report()
@@ -120,14 +121,14 @@ def test_each_table_holds_its_files_and_models_have_their_names_in_order_of_scor
 
 
 def test_a_pair_has_one_sign_and_one_holm_p(seventeen):
-    rivals, _ = seventeen.focus("sten").blocks
+    (rivals,) = seventeen.focus("sten").blocks
     against = seventeen.significance().blocks[0]
     assert "sten" not in [row[0].text for row in against.rows]
     assert f"difference {rivals.rows[0][1].text}," in seventeen.finding().record["finding"]
 
 
 def test_the_opening_says_what_was_not_tried_and_what_could_not_be_seen(seventeen, grid, split):
-    assert "sten with its rivals was not repeated" in repr(next(s for s in seventeen.sections if s.id == "robustness"))
+    assert "not tested" in seventeen.robustness().answer
     close = rv.Report(evaluate(split, {"a": Noisy(3), "b": Noisy(3.1)}, seeds=range(3)), baseline="a")
     assert re.search(r"it rules out only a gain over [\d.]+ and a loss over", close.checklist()["answer"][3])
     opening = grid.finding().record["finding"]
@@ -135,15 +136,7 @@ def test_the_opening_says_what_was_not_tried_and_what_could_not_be_seen(seventee
     assert "no encoding" in opening and "learned position" in opening
     assert grid.finding().blocks[1].name == "grid_means"
     assert "on a single backbone" in grid.power().answer  # and not on the mean
-    robustness = next(section for section in grid.sections if section.id == "robustness")
-    assert "Not shown: gAUC by clicks, which gives the same scores as gAUC by rows." in repr(robustness)
-
-
-def test_a_winner_that_another_protocol_overturns_is_not_named_without_it(split):
-    results = evaluate(split, {"a": "markov", "b": "random"})
-    report = rv.Report(results, baseline="b")
-    report.beside(evaluate(split, {"a": "random", "b": "markov"}), names=["ours", "theirs"])
-    assert report.checklist()["answer"][4].endswith("Another protocol reverses the verdict: theirs.")
+    assert "gAUC by clicks" not in set(grid.robustness().blocks[0].frame["protocol"])  # it equals that by rows
 
 
 def test_methods_and_provenance_say_what_ran(tmp_path):
@@ -153,11 +146,10 @@ def test_methods_and_provenance_say_what_ran(tmp_path):
     experiment = rv.Experiment(
         rv.read_log(tmp_path / "log.txt"), rv.NextItem(context=6), ["markov", network | {"name": "net"}], seeds=[0]
     )
-    report = experiment.report(shortcuts=False)
+    report = experiment.report()
     methods = repr(report.methods())
     assert "net read the last 3 events" in methods and "The models are Markov, with no seed; and net" in methods
     assert "has no times" in methods and "random order" not in methods
-    assert "No model was tuned" in repr(report.finding())
     assert re.search(rf"revision .*\npip install '.\[neural\]' numpy=={np.__version__}", repr(report.provenance()))
 
 

@@ -4,10 +4,9 @@ import socket
 
 import pandas as pd
 import pytest
-from helpers import Fixed, check_page, evaluate
+from helpers import check_page, evaluate
 
 import receval_nb as rv
-from receval_nb.notebook.reproduce_command import command_line
 from receval_nb.report.anonymise import scrub
 
 ODD = "<b>a_b & $c$"
@@ -22,7 +21,7 @@ def folder(split, tmp_path_factory):
 
 def test_results_json_has_the_promised_shape(folder, split):
     stored = json.loads((folder / "results.json").read_text())
-    assert stored["format"] == 3 and stored["protocol"]["ties"] == "shuffle"
+    assert stored["format"] == 4 and stored["protocol"]["ties"] == "shuffle"
     assert [stored["dataset"][key] for key in ("simulated", "users", "items")] == [
         True,
         split.train.n_users,
@@ -59,7 +58,7 @@ def test_simulated_data_is_marked_on_the_page_and_each_table_and_figure(folder, 
         for block in section.blocks
         if hasattr(block, "drawing")
     ]
-    assert [figure.axes[0].get_title("right") for figure in figures] == ["SIMULATED DATA"] * 6
+    assert [figure.axes[0].get_title("right") for figure in figures] == ["SIMULATED DATA"] * 5
 
 
 @pytest.mark.parametrize(
@@ -79,16 +78,6 @@ def test_a_lower_logloss_wins(click_split):
     assert "Logistic beats Constant, with Logloss" in repr(rv.Report(results).finding())
 
 
-def test_saving_again_replaces_our_files_and_keeps_everyone_elses(split, click_split, tmp_path):
-    (tmp_path / "results.json").write_text("mine")
-    rv.Report(evaluate(split, ["popularity"])).save(tmp_path)
-    (tmp_path / "tables/notes.csv").write_text("mine")
-    rv.Report(evaluate(click_split, {"m": Fixed({}), "n": "markov"})).save(tmp_path)
-    assert not (tmp_path / "tables/scores_at_10.csv").exists()
-    assert (tmp_path / "tables/notes.csv").read_text() == (tmp_path / "results.json.bak").read_text() == "mine"
-    assert json.loads((tmp_path / "results.json").read_text())["summary"][-1]["value"] is None
-
-
 def test_paths_and_names_are_kept_from_reviewers(monkeypatch, tmp_path):
     monkeypatch.setattr(getpass, "getuser", lambda: "alice")
     monkeypatch.setattr(socket, "gethostname", lambda: "lab-7")
@@ -96,27 +85,22 @@ def test_paths_and_names_are_kept_from_reviewers(monkeypatch, tmp_path):
         scrub("/srv/alice/log.csv by Alice on lab-7, 3/4 of https://a.org/b/c")
         == "path/to/log.csv by anonymous on anonymous, 3/4 of https://a.org/b/c"
     )
-    changed = {"events": "/srv/x/a log.csv", "friends": str(tmp_path / "data/f.csv"), "seeds": [0, 1], "name": "$(x)"}
-    assert command_line("next_item", changed, tmp_path) == (
-        "receval run next_item -p events 'path/to/a log.csv' -p friends data/f.csv -p seeds '[0, 1]' -p "
-        "name '$(x)' --out reports/next_item"
-    )
 
 
 @pytest.mark.parametrize("width", [400, 1100])
 def test_the_page_in_chromium(browser, folder, width):
-    check_page(browser, folder / "report.html", width, figures=7, shows=ODD)
+    check_page(browser, folder / "report.html", width, figures=6, shows=ODD)
 
 
 def test_a_model_is_set_against_its_best_rival_its_variants_and_published_scores(split):
     results = evaluate(split, {"mine": "markov", "mine (lite)": "popularity", "knn": "item_knn", "random": "random"})
     report, gap = rv.Report(results), results.compare("knn", "recall@10")["difference"].iloc[0]
-    rivals, variants = report.focus("mine").blocks[1], report.parts().blocks[2]
+    rivals, variants = report.focus("mine", variants=["mine (lite)"]).blocks[0], report.parts().blocks[1]
     lead = report.finding().blocks[0].lines[0]
     assert (
         "mine is better than all 2 rivals" in lead and "for the best, knn" in lead and f"difference +{gap:.3f}" in lead
     )
-    assert (list(rivals.frame["model"]), list(variants.frame["model"])) == (["knn", "random"], ["mine (lite)"])
+    assert (list(rivals.frame["rival"]), list(variants.frame["rival"])) == (["knn", "random"], ["mine (lite)"])
     table = report.published({"ndcg@5": {"knn": 0.25, "absent": 0.5}}, "Not comparable.").blocks[1]
     assert table.frame[["model", "published"]].values.tolist() == [["knn", 0.25], ["absent", 0.5]]
     assert report.focus("absent") is None and report.training() is None

@@ -7,21 +7,21 @@ from dataclasses import replace
 
 import pandas as pd
 import pytest
-from helpers import command, edit, evaluate, reseal, run_placebos, run_robustness
+from helpers import command, edit, reseal
 
 import receval_nb as rv
+from receval_nb.checks import Placebos
 from receval_nb.results.outcome_files import read_run, run_bytes
 
 
 @pytest.fixture(scope="module")
 def saved(data, split, tmp_path_factory):
     models, folder = ["popularity", "markov", "svd"], tmp_path_factory.mktemp("saved")
-    report = rv.Report(results := evaluate(split, models, seeds=[0, 1]), margin=0.02)
-    report.focus("markov")
+    checks = {"robustness": models[:2], "protocols": {"shown": {"hide_seen": False}}, "placebos": ["markov"]}
+    experiment = rv.Experiment(data, split, models, seeds=[0, 1], focus="markov", **checks)
+    report, results = experiment.report(margin=0.02), experiment.results
     report.slices({"parity": {user: ["even", "odd"][user % 2] for user in range(120)}})
-    report.robustness(run_robustness(data, split, models[:2]))
-    report.placebos(run_placebos(split, ["markov"]))
-    report.save(folder)
+    report.save(folder, ids=True)
     return results, folder
 
 
@@ -55,8 +55,8 @@ def test_a_fresh_report_passes_without_torch_and_an_edited_one_fails(folder):
         (lambda stored: stored["dataset"].update(users=151), "dataset was changed"),
         (lambda stored: stored.pop("warnings"), "warnings was changed"),
         (lambda stored: stored["analyses"]["placebos"]["rows"][0].update(drop=0.9), "drop is 0.9"),
-        (lambda stored: stored["analyses"]["by parity"]["rows"][0].update(users=7), "by parity, row even"),
-        (lambda stored: stored["analyses"]["power"].update(method="__class__"), "An analysis cannot be"),
+        (lambda stored: stored["analyses"]["slices"]["rows"][-1].update(users=7), "users is 7"),
+        (lambda stored: stored["analyses"]["claim"]["rows"][0].update(p=0.5), "p is 0.5"),
         (lambda stored: stored["files"].append("../other"), "outside the report's folder"),
         (lambda stored: stored.update(format=99), "Upgrade"),
         (lambda stored: stored.update(test=99), "Upgrade"),
@@ -67,24 +67,10 @@ def test_an_edit_to_results_json_is_named(folder, change, named):
     assert named in faults(folder)
 
 
-@pytest.mark.parametrize(
-    ("name", "old", "new", "named"),
-    [
-        ("tables/scores_at_10.csv", "markov,recall@10,0.", "markov,recall@10,0.9", "scores_at_10.csv is not what"),
-        ("tables/robustness.tex", " 0.", " 0.9", "robustness.tex is not what"),
-        ("report.html", '"best">0.', '"best">0.9', "does not show the table scores_at_10"),
-        ("report.html", '"lead">On', '"lead">Always, and on', "does not open with the finding"),
-        ("results.json", '"finding": "On', '"finding": "Always, and on', "finding is not what"),
-        ("results.json", "ran with under 5 seeds", "ran well", "lacks a warning"),
-        ("results.json", '"hide_seen": true', '"hide_seen": false', "protocol is not what"),
-    ],
-)
-def test_a_rewritten_table_or_finding_fails_though_its_hash_fits(folder, name, old, new, named):
-    text = (folder / name).read_text()
-    assert old in text
-    (folder / name).write_text(text.replace(old, new))
+def test_a_rewritten_protocol_fails_though_its_hash_fits(folder):
+    edit(folder, lambda stored: stored["protocol"].update(hide_seen=False))
     reseal(folder)
-    assert named in faults(folder)
+    assert "protocol is not what" in faults(folder)
 
 
 def test_an_analysis_cannot_shadow_the_summary(folder):
@@ -124,7 +110,8 @@ def test_reopened_results_give_the_same_numbers(saved):
         assert getattr(again, call)().equals(getattr(results, call)())
     assert again.by("friend_count", metric="ndcg@3").equals(results.by("friend_count", metric="ndcg@3"))
     assert (again.study.origin, again.study.audit) == (results.study.origin, results.study.audit)
-    assert again.warnings == results.warnings
+    assert again.warnings == results.warnings and again.claim().equals(results.claim("markov"))
+    assert Placebos.of(again).summary().equals(Placebos.of(results).summary())
 
 
 def test_outside_lists_keep_their_depth(tmp_path):

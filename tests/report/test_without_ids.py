@@ -1,11 +1,11 @@
-"""With `ids=False`, no file that the kit wrote into the folder holds an id."""
+"""Unless `ids=True`, no file that the kit wrote into the folder holds an id."""
 
 import base64
 import re
 
 import pandas as pd
 import pytest
-from helpers import Fixed, command
+from helpers import Fixed
 from matplotlib.figure import Figure
 
 import receval_nb as rv
@@ -38,7 +38,7 @@ def holding_ids(folder):
     return [path.relative_to(folder) for path in folder.rglob("*") if path.is_file() and MARK in text_of(path)]
 
 
-def test_errors_warnings_own_sections_and_an_earlier_report_bring_no_id(marked, tmp_path, capsys):
+def test_errors_warnings_and_own_sections_bring_no_id(marked, tmp_path):
     class Warns(Fixed):
         def fit(self, train, *, seed, validate):
             super().fit(train, seed=seed, validate=validate)
@@ -47,29 +47,42 @@ def test_errors_warnings_own_sections_and_an_earlier_report_bring_no_id(marked, 
     exec(BROKEN, namespace := {"__name__": "__main__"})
     experiment = rv.Experiment(rv.read_log(marked), rv.NextItem(), [Warns({}), namespace["Broken"]()], seeds=[0])
     with pytest.warns(rv.DataWarning, match="Broken"):
-        report = experiment.report(shortcuts=False)
+        report = experiment.report()
     axes = Figure().subplots()
     axes.bar(marked["item"][:2], [1, 2])
     report.add("Mine", f"Look at {marked['user'][0]}.", marked.head(), axes)
-    report.save(folder := tmp_path / "report")
+    report.save(folder := tmp_path / "report", ids=True)
     assert len(holding_ids(folder)) > 4
-    report.save(folder, ids=False)
+    with pytest.warns(rv.DataWarning, match="left out of 'Mine'"):
+        report.save(folder := tmp_path / "sent")
     assert holding_ids(folder) == [] and rv.verify(folder)
     page = (folder / "report.html").read_text()
     assert "KeyError was raised" in page and "User [id] has odd events." in page and "A figure is left out" in page
-    kept = tmp_path / "previous/report/previous"
-    assert rv.verify(kept) and str(kept) in capsys.readouterr().err
 
 
-@pytest.mark.slow
-def test_neither_the_executed_notebook_nor_a_failed_run_leaves_an_id(marked, tmp_path):
-    marked.to_csv(tmp_path / "log.csv", index=False)
-    (tmp_path / "mine.py").write_text(BROKEN)
-    for models, ids in (("mine:Broken", "true"), ("popularity,mine:Broken", "false"), ("mine:Broken", "false")):
-        options = ["-p", "events", "log.csv", "-p", "seeds", "0", "-p", "models", models, "-p", "ids", ids]
-        done = command("receval", "run", "next_item", *options, "--out", "out", cwd=tmp_path)
-        assert MARK in done.stderr and bool(holding_ids(tmp_path / "out")) == (ids == "true")
-    assert (tmp_path / "out/previous/next_item.ipynb").is_file()
+@pytest.mark.filterwarnings("ignore::receval_nb.DataWarning")
+def test_by_default_no_file_of_a_report_or_a_main_table_holds_an_id_or_a_path(marked, tmp_path):
+    class Careless(Fixed):
+        def fit(self, train, *, seed, validate):
+            super().fit(train, seed=seed, validate=validate)
+            self.warnings = [f"User {train.user_ids[0]} is missing from /{MARK}/folder/users.csv."]
+
+    exec(BROKEN, namespace := {"__name__": "__main__"})
+    (path := tmp_path / MARK / "log.csv").parent.mkdir()
+    marked.to_csv(path, index=False)
+    searched = {"model": "recent_popularity", "search": {"half_life": [0.1, f"/{MARK}/a/b"]}}
+    models = ["markov", Careless({}), namespace["Broken"](), searched]
+    checks = {"trials": 2, "periods": 2, "placebos": ["markov"]}
+    experiment = rv.Experiment(rv.read_log(path), rv.NextItem(), models, focus="markov", **checks)
+    report = experiment.report()
+    report.add(experiment.inspect())
+    report.slices({"parity": pd.Series({user: len(user) % 2 for user in marked["user"]})})
+    report.save(tmp_path / "out/one")
+    rv.across({"A": experiment}).save(tmp_path / "out/paper")
+
+    assert holding_ids(tmp_path / "out") == [] and rv.verify(tmp_path / "out/one")
+    again = rv.report.reopen(tmp_path / "out/one").periods().blocks[0].frame
+    assert again[["users", "difference"]].equals(report.periods().blocks[0].frame[["users", "difference"]])
 
 
 @pytest.mark.parametrize(

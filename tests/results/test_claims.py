@@ -69,7 +69,7 @@ def test_seeds_are_paired_by_the_design_alone():
         return results_of({"a": strong, name: weak}, **design).compare("a", "recall@10")["verdict"].item()
 
     assert verdict("b") == "inconclusive"
-    assert verdict("b", b="a") == verdict("a (less)") == "worse"
+    assert verdict("b", b="a") == "worse" != verdict("a (less)")
     assert verdict("b", cells={"a": ("r", "cape"), "b": ("r", "none")}) == "worse"
     grid = results_of({"a": strong, "b": weak}, cells={"a": ("r", "cape"), "b": ("r", "none")}).grid
     assert grid.gains()["verdict"].item() == grid.effects()["verdict"].item() == "better"

@@ -16,7 +16,7 @@ def test_compact_click_scores_give_nearly_the_same_numbers_and_stay_as_they_are(
     results = evaluate(click_split, ["logistic"])
     small = results.compact()
     assert small.summary()["value"].tolist() == pytest.approx(results.summary()["value"].tolist(), abs=1e-3)
-    assert small.compact().outcome_hash == small.outcome_hash != results.outcome_hash
+    assert small.compact().summary().equals(small.summary()) and not small.summary().equals(results.summary())
 
 
 def test_compact_click_scores_keep_eleven_binary_digits_of_the_distance_to_either_end():

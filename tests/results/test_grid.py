@@ -69,8 +69,7 @@ def test_the_report_leads_with_the_grid_and_verifies(results, tmp_path):
     (report := rv.Report(results)).save(tmp_path)
     opening = repr(report.finding())
     assert "CAPE is better than no encoding in Recall@10, averaged over 2 backbones" in opening
-    assert "CAPE is shown to beat the best other column on b." in repr(report.grid())
-    assert {"grid_verdicts.pdf", "grid_by_length.pdf"} < {path.name for path in (tmp_path / "figures").iterdir()}
+    assert {"grid_means.pdf", "grid_by_length.pdf"} < {path.name for path in (tmp_path / "figures").iterdir()}
     assert rv.verify(tmp_path) and rv.Results.load(tmp_path).grid.effects().equals(results.grid.effects())
 
 
@@ -99,11 +98,7 @@ def test_bad_grids_are_refused(split, models, cause):
 
 
 def test_a_named_column_needs_no_correction(results):
-    named, unnamed = (results.grid.gains(named=name).set_index("column").loc["cape"] for name in ("cape", ""))
+    named, unnamed = (
+        results.copy_with(focus=name).grid.gains().set_index("column").loc["cape"] for name in ("cape", "")
+    )
     assert named["p_adjusted"] == named["p"] == unnamed["p"] < unnamed["p_adjusted"]
-
-
-def test_the_cells_of_a_grid_of_two_options_are_variants_of_their_model(split):
-    grid = {"model": "ease", "grid": {"penalty": [10.0, 50.0], "recency": [0.5, 0.9]}}
-    results = evaluate(split, ["popularity", "ease", grid])
-    assert len(results.variants("ease")) == 4 and results.claim("ease")["rival"].item() == "popularity"

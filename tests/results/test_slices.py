@@ -101,7 +101,7 @@ def test_a_series_of_items_groups_by_the_target_and_one_that_could_be_either_is_
         results.by(pd.Series(1, index=range(160)))
     (report := rv.Report(results)).slices({"head": popular.rename_axis("item")})
     report.save(tmp_path, ids=False)
-    assert "the tables and the finding" in rv.verify(tmp_path)
+    assert "and comparisons" in rv.verify(tmp_path)
 
 
 def test_edges_and_cold_items_by_hand():

@@ -41,7 +41,20 @@ _PUBLISHED_AUC = {
 
 
 def published(results: Results, dataset: str) -> Section | None:
-    """The paper's AUC on "amazon_electronics" or "kuaivideo", beside that of the grid's cells that ran."""
+    """Set the AUC of CAPE's paper beside that of the grid's cells that ran.
+
+    Parameters
+    ----------
+    results
+        The study's.
+    dataset
+        "amazon_electronics" or "kuaivideo".
+
+    Returns
+    -------
+    Section
+        For `Report.add`.
+    """
     require_choice("The dataset", dataset, list(_PUBLISHED_AUC))
     auc = {
         f"{backbone} + {encoding}": score
@@ -56,7 +69,22 @@ def published(results: Results, dataset: str) -> Section | None:
 
 
 def positions(models: Mapping[str, Any], split: Split, user: object = "") -> Section:
-    """The positions that trained DIN models give to a history: a user's, or one of a dozen items."""
+    """Draw the positions that trained DIN models give to one history.
+
+    Parameters
+    ----------
+    models
+        For each encoding's name, a trained DIN from `experiment.model`.
+    split
+        The experiment's.
+    user
+        The id of a test user. By default, the history is one of about a dozen items.
+
+    Returns
+    -------
+    Section
+        For `Report.add`.
+    """
     train, queries = split.train, split.test.queries
     if split.test.labels is None or not all(hasattr(model, "positions") for model in models.values()):
         raise InputError(
@@ -66,7 +94,9 @@ def positions(models: Mapping[str, Any], split: Split, user: object = "") -> Sec
     if user not in ("", None):
         rows = rows[train.user_ids[queries.users[rows]] == str(user)]
     if not len(rows):
-        raise InputError(f"User {user!r} has no clicked test row with a history. Choose another, or leave it empty.")
+        raise InputError(
+            f"User {str(user)!r} has no clicked test row with a history. Choose another, or leave it empty."
+        )
     # Chosen by length alone, so that no one picks a flattering case.
     query = queries.take(rows[[np.abs(queries.lengths[rows] - 12).argmin()]])
     with canvas((5.6, 2.8), simulated=split.data.simulated) as (figure, axes):

@@ -41,7 +41,20 @@ _PUBLISHED = {
 
 
 def published(results: Results, dataset: str) -> Section | None:
-    """The paper's scores on "ciao", "delicious" or "yelp", beside those of its models that ran."""
+    """Set the scores of STEN's paper beside those of its models that ran.
+
+    Parameters
+    ----------
+    results
+        The study's.
+    dataset
+        "ciao", "delicious" or "yelp".
+
+    Returns
+    -------
+    Section
+        For `Report.add`.
+    """
     require_choice("The dataset", dataset, list(_PUBLISHED))
     figures = {metric: dict(zip(_MODELS, scores, strict=True)) for metric, scores in _PUBLISHED[dataset].items()}
     text = (
@@ -52,14 +65,27 @@ def published(results: Results, dataset: str) -> Section | None:
 
 
 def explanation(model: Any, split: Split, user: object) -> Section:
-    """Which friends' events weighed on one user's recommendation, by a trained `sten`."""
+    """Show which friends' events weighed on one user's recommendation.
+
+    Parameters
+    ----------
+    model, split
+        A trained `sten`, from `experiment.model`, and the experiment's split.
+    user
+        The id of a test user.
+
+    Returns
+    -------
+    Section
+        For `Report.add`.
+    """
     train, queries = split.train, split.test.queries
     if not hasattr(model, "explain"):
         raise InputError(f"{type(model).__name__} gives no explanations. Pass experiment.model('sten').")
     rows = np.flatnonzero(train.user_ids[queries.users] == str(user))
     if not len(rows):
         raise InputError(
-            f"User {user!r} has no test query. Choose one that has, such as {train.user_ids[queries.users[0]]!r}."
+            f"User {str(user)!r} has no test query. Choose one that has, such as {train.user_ids[queries.users[0]]!r}."
         )
     query = queries.take(rows[:1])
     events = model.explain(query).sort_values("weight", ascending=False)

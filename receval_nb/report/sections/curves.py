@@ -21,7 +21,7 @@ _MOST_LINES = 6
 def curves_section(request: Request) -> Section:
     results = request.results
     ordered = in_order_of_score(results)
-    wanted = {request.baseline, request.focus.model, *ordered[:_MOST_LINES]}
+    wanted = {request.baseline, request.focus, *ordered[:_MOST_LINES]}
     shown = [model for model in ordered if model in wanted]
     said = []
     if len(shown) < len(results.models):

@@ -19,7 +19,17 @@ from receval_nb.report.tables import Column, count_column, tabulate
 
 
 def data_section(split: Split | Study, figures: Sequence[Block] = ()) -> Section:
-    """The data's size after each step, and its shape. Given only a `Study`, it has only the `figures` given."""
+    """Describe the data before anything trains: its size after each step, and its shape.
+
+    Parameters
+    ----------
+    split
+        The split. A saved report has only its description, and passes its stored `figures`.
+
+    Returns
+    -------
+    Section
+    """
     study = split.study if isinstance(split, Split) else split
     origin, facts = study.origin, study.facts
     columns: list[Column] = [("Step", lambda row: row.step), *map(count_column, ("users", "items", "events"))]

@@ -11,20 +11,21 @@ from receval_nb.report.labels import column_name, name_of, names_of, reconstruct
 from receval_nb.report.latex import escape_latex
 from receval_nb.report.request import Request
 from receval_nb.report.section import Cited, Section
+from receval_nb.report.sections.tuning import tuning_in_words
 from receval_nb.results import Results
 
 #: Pieces of text, some of which may be `Cited`.
 Paragraph = Sequence[str]
 
 
-def methods_section(request: Request, body: Sequence[Section]) -> Section:
-    paragraphs = [[_protocol(request.results)], *_paragraphs(request, body)]
+def methods_section(request: Request) -> Section:
+    paragraphs = [[_protocol(request.results)], *_paragraphs(request)]
     return Section("methods", "Methods", ["".join(paragraph) for paragraph in paragraphs])
 
 
-def methods_files(request: Request, sections: Sequence[Section]) -> dict[str, str]:
+def methods_files(request: Request) -> dict[str, str]:
     results = request.results
-    paragraphs = [list(_opening(results)), [_protocol(results), *_sources(results)], *_paragraphs(request, sections)]
+    paragraphs = [list(_opening(results)), [_protocol(results), *_sources(results)], *_paragraphs(request)]
     cited: dict[str, str] = {}
 
     def in_latex(piece: str) -> str:
@@ -36,10 +37,10 @@ def methods_files(request: Request, sections: Sequence[Section]) -> dict[str, st
     return {"methods/methods.tex": text + "\n", "methods/references.bib": "\n\n".join(cited.values()) + "\n"}
 
 
-def _paragraphs(request: Request, sections: Sequence[Section]) -> list[Paragraph]:
+def _paragraphs(request: Request) -> list[Paragraph]:
     results = request.results
     own = [[_seeds_and_lengths(results)], list(_what_models_are(results)), list(_statistics(request))]
-    return list(filter(None, [*own, *(section.methods for section in sections)]))
+    return list(filter(None, [*own, *([paragraph] for paragraph in tuning_in_words(results))]))
 
 
 def _opening(results: Results) -> Iterator[str]:
@@ -109,16 +110,20 @@ def _statistics(request: Request) -> Iterator[str]:
     yield (
         ": the variances over users and over each model's seeds are each weighted by their own quantile of Student's "
         "t. Seeds are paired within a grid, and between a network and its ablations. Where few users differ, an "
-        "interval reaches at least 3 over the number of users, and none is narrower than the paired t-test's. "
+        "interval reaches at least 3 over the number of users, and none is narrower than the paired t-test's. A random "
+        "model with one seed gets no verdict. "
     )
     baseline = name_of(results, request.baseline)
-    yield Cited(f"Each model is compared with {baseline}, with Holm's correction", reference("holm1979"))
+    compared = f"Each {'other ' * bool(request.focus)}model is compared with {baseline}"
+    if request.focus:
+        compared = f"{name_of(results, request.focus)} is compared with each rival. {compared}"
+    yield Cited(f"{compared}, with Holm's correction", reference("holm1979"))
     yield " over the models on each metric. A model is better or worse if the adjusted p is under 0.05, and "
     yield Cited("equivalent if two one-sided tests", reference("schuirmann1987"))
     yield f", adjusted the same way, put the difference within {usual if request.margin is None else request.margin}."
-    if request.reference_column:
+    if request.column and not request.focus:
         yield (
-            f" The primary claim compares one column of the grid with {column_name(results, request.reference_column)}"
+            f" The primary claim compares one column of the grid with {column_name(results, request.reference)}"
             ", on the mean over the rows"
         )
         yield (
@@ -126,9 +131,9 @@ def _statistics(request: Request) -> Iterator[str]:
             if request.is_column_named
             else ", with Holm's correction over the columns."
         )
-    elif not request.focus.rivals and len(results.models) > 2:
+    elif not request.focus and len(results.models) > 2:
         yield " No model was named beforehand, so the test of the best against the second is corrected for all pairs."
-    if request.focus.rivals:
-        yield f" The primary claim, that {name_of(results, request.focus.model)} is better than every rival, "
+    if request.focus:
+        yield f" The primary claim, that {name_of(results, request.focus)} is better than every rival, "
         yield Cited("holds only if each single test rejects", reference("berger1982"))
         yield ", so it needs no correction; its p is the largest of theirs."

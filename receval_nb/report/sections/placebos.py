@@ -1,7 +1,5 @@
 """The section on placebos: what each model loses when one signal in its input is destroyed."""
 
-from collections.abc import Sequence
-
 from receval_nb.report.labels import metric_name, name_of, names_of, reconstructions
 from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Section
@@ -20,14 +18,14 @@ from receval_nb.report.tables import (
 )
 
 
-def placebo_findings(request: Request, models: Sequence[str]) -> list[str]:
-    """Return a sentence on each placebo that these models took."""
-    if not (placebos := request.placebos):
+def placebo_findings(request: Request, model: str) -> list[str]:
+    """Return a sentence on each placebo that this model took."""
+    results, table = request.results, request.placebos
+    if table.empty:
         return []
-    table = request.analyse("placebos", "summary", of=placebos, margin=request.margin)
-    metric, places = metric_name(placebos.own, placebos.own.primary), decimals(table)
+    metric, places = metric_name(results, results.primary), decimals(table)
     said = []
-    for row in table[table["model"].isin(models)].itertuples():
+    for row in table[(table["model"] == model) & (table["verdict"] != "undefined")].itertuples():
         if not row.changed:
             effect = "scores the same, so it does not use that"
         elif row.verdict in ("better", "worse"):
@@ -39,11 +37,12 @@ def placebo_findings(request: Request, models: Sequence[str]) -> list[str]:
 
 
 def placebo_section(request: Request) -> Section | None:
-    if not (placebos := request.placebos):
+    own, table = request.results, request.placebos
+    if (check := own.checks.get("placebos")) is None:
         return None
-    own = placebos.own
-    request.require_same_split(own.study.fingerprint)
-    table = request.analyse("placebos", "summary", of=placebos, margin=request.margin)
+    title = "Which inputs do the models use?"
+    if table.empty:
+        return Section("placebos", title, [untried(check.skipped)])
     name = metric_name(own, own.primary)
     places = decimals(table)
     columns: list[Column] = [
@@ -55,7 +54,7 @@ def placebo_section(request: Request) -> Section | None:
         ("The model is then", lambda row: verdict_cell(row) if row.changed else "no change"),
     ]
     sentences = []
-    for placebo, part in table.groupby("placebo", sort=False):
+    for placebo, part in table[table["verdict"] != "undefined"].groupby("placebo", sort=False):
         hurt = list(part.loc[part["verdict"] == "worse", "model"])
         drop = f"a drop is shown for {names_of(own, hurt)}" if hurt else "no drop is shown"
         sentences.append(f"With {placebo}, {drop}.")
@@ -63,8 +62,8 @@ def placebo_section(request: Request) -> Section | None:
         f"The drop in {name} when one signal in a model's input is destroyed, with its 95% interval. Worse means that "
         "the model relied on it. Order and gaps are shuffled in the test "
         "histories of the trained model. Content is swapped and friends are rewired before "
-        "training, and each user keeps their number of links." + reconstructions(own, own.models)
+        "training, and each user keeps their number of links." + reconstructions(own, table["model"])
     )
     shown = tabulate("placebos", caption, columns, table, table.assign(difference=table["drop"]))
-    blocks: list[Block] = [shown, untried(placebos.skipped)]
-    return Section("placebos", "Which inputs do the models use?", blocks, answer=" ".join(sentences))
+    blocks: list[Block] = [shown, untried(check.skipped)]
+    return Section("placebos", title, blocks, answer=" ".join(sentences))

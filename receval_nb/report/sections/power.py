@@ -1,7 +1,6 @@
 """The section on what the study could have seen."""
 
 import math
-from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -14,32 +13,16 @@ from receval_nb.report.sections.scores import model_column
 from receval_nb.report.tables import Column, decimals, number, numeric, tabulate
 
 
-def _power_table(request: Request) -> pd.DataFrame:
-    analyse = partial(request.analyse, margin=request.margin)
-    focus = request.focus
-    if request.reference_column and not request.power_baseline:
-        return analyse("power", "grid.power", reference=request.reference_column)
-    if (focus.rivals or focus.variants) and not request.power_baseline:
-        families = [("power", focus.rivals, False), ("power of ablations", focus.variants, True)]
-        tables = [
-            analyse(name, "power", only=[focus.model, *others], baseline=focus.model, corrected=corrected)
-            for name, others, corrected in families
-            if others
-        ]
-        return pd.concat(tables, ignore_index=True)
-    return analyse("power", "power", baseline=request.power_baseline or request.baseline)
-
-
 def power_section(request: Request) -> Section | None:
     results = request.results
-    table = _power_table(request)
-    if not table["detectable"].notna().any():
+    table = request.power
+    if table.empty or not table["detectable"].notna().any():
         return None
     name = metric_name(results, results.primary)
     places = decimals(pd.DataFrame({"low": 0, "high": table["detectable"]}))
     open_ones = table[table["seeds_needed"].notna()]
     # A grid's claim is a mean over its rows, and this table is about its cells.
-    is_averaged = request.reference_column and not request.power_baseline and len(results.grid.rows) > 1
+    is_averaged = len(request.power_of_mean)
     scope = f" on a single {row_word(results)}" if is_averaged else ""
     limits = " to ".join(dict.fromkeys(number(end, places) for end in table["detectable"].agg(["min", "max"])))
     answer = f"To be found four times in five, a true difference in {name}{scope} must reach {limits}"
@@ -59,7 +42,7 @@ def power_section(request: Request) -> Section | None:
         ("Detectable", lambda row: numeric(number(row.detectable, places))),
         (
             "Variance from seeds",
-            lambda row: numeric("unknown" if math.isnan(row.seed_share) else f"{row.seed_share:.0%}"),
+            lambda row: numeric(f"{row.seed_share:.0%}"),
         ),
         ("Seeds needed", lambda row: numeric(_seeds_needed(row))),
     ]
@@ -73,13 +56,7 @@ def power_section(request: Request) -> Section | None:
 
 
 def _sentence_on_the_mean(request: Request, places: int) -> str:
-    detectable = request.analyse(
-        "power of the mean",
-        "grid.power_of_mean",
-        column=request.focus_column,
-        reference=request.reference_column,
-        corrected=not request.is_column_named,
-    )["detectable"].item()
+    detectable = request.power_of_mean["detectable"].item()
     if math.isnan(detectable):
         return ""
     rows = count(len(request.results.grid.rows), row_word(request.results))
@@ -88,5 +65,5 @@ def _sentence_on_the_mean(request: Request, places: int) -> str:
 
 def _seeds_needed(row: Any) -> str:
     if math.isnan(row.seeds_needed):
-        return "unknown" if row.verdict == "inconclusive" else "settled"
+        return "settled"
     return "no number" if math.isinf(row.seeds_needed) else f"{row.seeds_needed:,.0f}"

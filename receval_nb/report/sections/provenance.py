@@ -112,7 +112,7 @@ def _setting_up(request: Request, noted: Mapping[str, Any]) -> list[Block]:
     origin = results.study.origin
     needs = {
         "neural": "torch" in versions,
-        "tune": bool(request.tuning and request.tuning.budget > SPREAD_TRIALS),
+        "tune": bool(results.tuning and results.tuning.budget > SPREAD_TRIALS),
         "demo": origin.publisher == DEMO,
     }
     extras = f"[{','.join(name for name in needs if needs[name])}]" if any(needs.values()) else ""

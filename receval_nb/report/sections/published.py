@@ -55,7 +55,7 @@ def beside_published(request: Request) -> pd.DataFrame:
     scores = matching_scores(results.study)[1] if (results.depth or 10) >= 10 else []
     rows = []
     for model in results.models:
-        if (own := scores_for(results.of(model)[0], scores)) and model not in request.focus.variants:
+        if (own := scores_for(results.of(model)[0], scores)) and model not in results.variants(request.focus):
             sources = "; ".join(dict.fromkeys(each.source for each in own))
             by_metric = {"ndcg@10": [each.ndcg_at_10 for each in own], "recall@10": [each.recall_at_10 for each in own]}
             for metric, figures in by_metric.items():

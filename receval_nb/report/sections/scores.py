@@ -9,10 +9,9 @@ import pandas as pd
 
 from receval_nb.common.words import count, listing
 from receval_nb.metrics.definitions import direction, label
-from receval_nb.report.labels import metric_name, name_of, reconstructions, titled
-from receval_nb.report.plotting import GREY, interval_plot, look
+from receval_nb.report.labels import metric_name, name_of, reconstructions
 from receval_nb.report.request import Request
-from receval_nb.report.section import Block, Figure, Section
+from receval_nb.report.section import Block, Section
 from receval_nb.report.tables import (
     ABSENT,
     HOLM_P,
@@ -35,7 +34,7 @@ from receval_nb.results import REPEATS_ONLY, Results
 from receval_nb.results.comparisons import LEFT_OUT, in_order_of_score
 from receval_nb.stats.verdicts import ALPHA
 
-HOLM = "Holm p is the p-value corrected for the number of comparisons."
+HOLM = "p has Holm's correction for the number of comparisons."
 
 
 def score_cells(summary: pd.DataFrame, metric: str, places: int | None = None) -> dict[str, Cell]:
@@ -73,11 +72,6 @@ def difference_table(results: Results, name: str, caption: str, tests: pd.DataFr
     return tabulate(name, caption + unadjusted(rows) + reconstructions(results, models), columns, rows)
 
 
-def with_earlier_file(shown: Table, name: str, tests: pd.DataFrame) -> list[Block]:
-    """Add the file that programs read under this name. It has each model minus the focus, and is not on the page."""
-    return [shown, replace(shown, name=name, frame=tests, is_shown=False)]
-
-
 def standing(verdict: str) -> str:
     words = {"better": "better than", "worse": "worse than", "equivalent": "equivalent to"}
     return words.get(verdict, "not clearly different from")
@@ -90,21 +84,6 @@ def difference_in_words(row: pd.Series, places: int, *, holm: bool = True) -> st
         p = p.replace("<", "< ") if "<" in p else f"= {p}"
         words += f", 95% interval {interval}, p {p}{' after correcting for multiple tests' if holm else ''}"
     return words
-
-
-def may_be_marked(results: Results, *models: str) -> bool:
-    """A random model with one seed gets no mark of significance, as its variation is unknown."""
-    return all(results.caution(model) != "one seed" for model in models if model in results.models)
-
-
-def turned(tests: pd.DataFrame) -> pd.DataFrame:
-    """The same comparisons, as the baseline minus each model, which becomes the `rival`."""
-    return tests.rename(columns={"model": "rival", "baseline": "model"}).assign(
-        difference=0 - tests["difference"],
-        low=0 - tests["high"],
-        high=0 - tests["low"],
-        verdict=tests["verdict"].replace({"better": "worse", "worse": "better"}),
-    )
 
 
 def unadjusted(tests: pd.DataFrame) -> str:
@@ -125,7 +104,7 @@ def scores_section(request: Request) -> Section:
         groups.setdefault(metric.partition("@")[2], []).append(metric)
     tables = [_score_table(request, k, metrics) for k, metrics in groups.items()]
     answer = f"{name_of(results, in_order_of_score(results)[0])} has the best {metric_name(results, results.primary)}."
-    if request.reference_column:
+    if request.column:
         return Section(
             "scores", "Scores", tables, answer=f"Of all {count(len(results.models), 'model')}, on every metric."
         )
@@ -137,9 +116,7 @@ def _score_table(request: Request, k: str, metrics: Sequence[str]) -> Table:
     verdicts = {
         (row.model, row.metric): row.verdict
         for row in comparisons.itertuples()
-        if REPEATS_ONLY not in row.caution
-        and not _is_in_verdict(request, row)
-        and may_be_marked(results, row.model, row.baseline)
+        if REPEATS_ONLY not in row.caution and not _is_in_verdict(request, row)
     }
 
     def scores_on(metric: str) -> Column:
@@ -165,7 +142,7 @@ def _score_table(request: Request, k: str, metrics: Sequence[str]) -> Table:
 def _is_in_verdict(request: Request, comparison: Any) -> bool:
     """Whether the verdict on the focus has this comparison."""
     is_primary = comparison.metric == request.results.primary
-    return is_primary and request.focus.model in (comparison.model, comparison.baseline)
+    return is_primary and request.focus in (comparison.model, comparison.baseline)
 
 
 def significance_section(request: Request) -> Section:
@@ -189,15 +166,10 @@ def significance_section(request: Request) -> Section:
             "inconclusive, that neither "
             "a difference nor equivalence was shown."
         )
-        blocks += [
-            difference_table(results, "significance", caption, primary),
-            _difference_plot(results, primary, baseline),
-        ]
+        blocks.append(difference_table(results, "significance", caption, primary))
     if any(elsewhere):
-        blocks.append(
-            f"On the primary metric, {name_of(results, request.focus.model)} has its own verdict, under its name."
-        )
-    tally = primary["verdict"].value_counts()
+        blocks.append(f"On the primary metric, {name_of(results, request.focus)} has its own verdict, under its name.")
+    tally = primary["verdict"].replace("undefined", "without a verdict").value_counts()
     return Section(
         "significance",
         title,
@@ -225,15 +197,9 @@ def _verdict_table(results: Results, shown: pd.DataFrame, comparisons: pd.DataFr
 
 def t_test_section(request: Request) -> Section | None:
     results = request.results
-    if len(results.models) < 2:
+    focus, table = request.focus, request.t_test
+    if table.empty:
         return None
-    focus = request.focus.model
-    table = request.analyse("t_test", "t_test", baseline=focus or request.baseline, metrics=results.primary)
-    frame = table
-    if focus:
-        frame = table.rename(columns={"model": "rival", "baseline": "model"}).assign(
-            t=-table["t"], difference=-table["difference"]
-        )
     columns: list[Column] = [
         ("Against", lambda row: name_of(results, row.rival)) if focus else model_column(results),
         ("t", lambda row: numeric(number(row.t, 2, signed=True))),
@@ -245,31 +211,7 @@ def t_test_section(request: Request) -> Section | None:
         f"{f'{against} minus each model' if focus else f'each model minus {against}'}. "
         f"It leaves out {LEFT_OUT}, so it may claim too much, and no verdict here rests on it."
     )
-    rows = frame.sort_values("t", ascending=(direction(results.primary) < 0) != bool(focus), kind="stable")
-    shown = tabulate("t_test_of_leads" if focus else "t_test", caption, columns, frame, rows)
+    rows = table.sort_values("t", ascending=(direction(results.primary) < 0) != bool(focus), kind="stable")
+    shown = tabulate("t_test_of_leads" if focus else "t_test", caption, columns, table, rows)
     answer = f"It would find {(table['p'] < ALPHA).sum()} of {count(len(table), 'difference')} significant."
-    return Section(
-        "t_test", "The customary t-test", with_earlier_file(shown, "t_test", table) if focus else [shown], answer=answer
-    )
-
-
-def _difference_plot(results: Results, tests: pd.DataFrame, baseline: str) -> Figure:
-    rows = tests.sort_values("difference", ascending=direction(results.primary) < 0, kind="stable")
-    names = [titled(results, model) for model in rows["model"]]
-    figure, axes = interval_plot(
-        rows.assign(name=names, value=rows["difference"], look=[look(results, model) for model in rows["model"]]),
-        f"Difference in {metric_name(results, results.primary)} from the baseline",
-        simulated=results.study.origin.simulated,
-        of_differences=True,
-        step=0.28 if max(map(len, names)) <= 30 else 0.45,
-        name_width=30,
-    )
-    margin = rows["margin"].iloc[0]
-    if has_band := margin > 0.005 * axes.dataLim.width:
-        axes.axvspan(-margin, margin, color=GREY, alpha=0.18, linewidth=0)
-    side = "right" if direction(results.primary) > 0 else "left"
-    caption = (
-        f"Differences from {baseline}, with 95% intervals; {side} of the line is better. Filled marks are "
-        f"significant after correction.{' The grey band is the margin of equivalence.' if has_band else ''}"
-    )
-    return Figure("differences", figure, caption)
+    return Section("t_test", "The customary t-test", [shown], answer=answer)

@@ -6,11 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from receval_nb.common.words import count, listing
+from receval_nb.common.words import count
 from receval_nb.report.labels import group_name, metric_name, name_of, reconstructions
 from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Section
-from receval_nb.report.sections.scores import marks_explained, may_be_marked, model_column
+from receval_nb.report.sections.scores import marks_explained, model_column
 from receval_nb.report.tables import Cell, Column, Table, decimals, looked_up, numeric, score_cell, tabulate
 from receval_nb.results import Results
 from receval_nb.results.comparisons import in_order_of_score
@@ -27,29 +27,13 @@ LIST_METRICS = {
 
 
 def slices_section(request: Request) -> Section | None:
-    results, baseline = request.results, request.baseline
-    traits = [] if results.traits is None else list(results.traits.queries)
-    if traits and results.trait("cold_item").any():
-        traits.append("cold_item")
-    keys = {name.replace("_", " "): name for name in traits} | dict(request.groupings)
-    blocks: list[Block] = []
-    if keys:
-        frames = [
-            request.analyse(f"by {name}", "by", key=key, baseline=baseline, margin=request.margin).assign(by=name)
-            for name, key in keys.items()
-        ]
-        blocks += _group_blocks(results, pd.concat(frames, ignore_index=True), baseline, request.focus.model)
-    if results.longest_list and not results.study.sampled:
-        k = min(results.longest_list, 10)
-        blocks.append(_list_table(results, request.analyse("beyond_accuracy", "beyond_accuracy", k=k), k))
-    if request.reference_column:  # the grid's own section has its gains by history length
-        blocks = [block for block in blocks if not isinstance(block, str)]
-    answer = next((block for block in blocks if isinstance(block, str)), "")
-    tables = [block for block in blocks if not isinstance(block, str)]
-    return Section("slices", "For whom?", tables, answer=answer) if blocks else None
+    results, groups, lists = request.results, request.slices, request.beyond_accuracy
+    blocks: list[Block] = [_group_table(results, groups, request.baseline, request.focus)] if len(groups) else []
+    blocks += [_list_table(results, lists)] if len(lists) else []
+    return Section("slices", "For whom?", blocks) if blocks else None
 
 
-def _group_blocks(results: Results, table: pd.DataFrame, baseline: str, focus: str) -> list[Block]:
+def _group_table(results: Results, table: pd.DataFrame, baseline: str, focus: str) -> Table:
     models = list(dict.fromkeys([baseline, focus or baseline, *in_order_of_score(results)[:_MODELS_SHOWN]]))
     places = decimals(table)
 
@@ -60,7 +44,7 @@ def _group_blocks(results: Results, table: pd.DataFrame, baseline: str, focus: s
     def scores_of(model: str) -> Column:
         return name_of(results, model), lambda part: replace(
             score_cell(part.loc[model], places),
-            verdict=part.at[model, "verdict"] * may_be_marked(results, model, baseline),
+            verdict=part.at[model, "verdict"],
         )
 
     caption = f"{metric_name(results, results.primary)} in each group, with 95% intervals."
@@ -75,23 +59,10 @@ def _group_blocks(results: Results, table: pd.DataFrame, baseline: str, focus: s
         caption += " An item's popularity is its number of training events."
     parts = [part.set_index("model") for _, part in table.groupby(["by", "group"], sort=False)]
     caption += reconstructions(results, models)
-    shown = tabulate("slices", caption, [("Group", group), *map(scores_of, models)], table, parts)
-    return [*_wins_and_losses(results, table, baseline, focus), shown]
+    return tabulate("slices", caption, [("Group", group), *map(scores_of, models)], table, parts)
 
 
-def _wins_and_losses(results: Results, table: pd.DataFrame, baseline: str, focus: str) -> list[str]:
-    others = [model for model in in_order_of_score(results) if model != baseline]
-    if not others:
-        return []
-    best = focus if focus in others else others[0]
-    own = table[table["model"] == best]
-    losing = [f"{row.by} {group_name(row.group)}" for row in own[own["verdict"] == "worse"].itertuples()]
-    wins = int((own["verdict"] == "better").sum())
-    said = f"{name_of(results, best)} beats {name_of(results, baseline)} in {wins} of {count(len(own), 'group')}"
-    return [said + (f", and loses for {listing(losing)}." if losing else ", and loses in none.")]
-
-
-def _list_table(results: Results, table: pd.DataFrame, k: int) -> Table:
+def _list_table(results: Results, table: pd.DataFrame) -> Table:
     def column(metric: str, rows: pd.DataFrame) -> Column:
         heading, written = LIST_METRICS[metric.partition("@")[0]]
         return heading, looked_up({row.model: list_cell(row, written) for row in rows.itertuples()})
@@ -100,10 +71,7 @@ def _list_table(results: Results, table: pd.DataFrame, k: int) -> Table:
         model_column(results),
         *(column(str(metric), rows) for metric, rows in table.groupby("metric", sort=False)),
     ]
-    caption = (
-        f"What the top-{k} lists hold, with 95% intervals. "
-        f"{list_terms(table)}{reconstructions(results, results.models)}"
-    )
+    caption = f"{list_terms(table)} Intervals are 95%.{reconstructions(results, results.models)}"
     return tabulate("beyond_accuracy", caption, columns, table, in_order_of_score(results))
 
 
@@ -115,10 +83,10 @@ def list_cell(row: Any, written: str) -> Cell:
 
 def list_terms(table: pd.DataFrame) -> str:
     said = (
-        "Coverage is the share of the catalogue in any list. Novelty is the mean of −log2 of an item's share "
-        "of training "
-        "events. Popularity bias is the share of listed items that are among the most popular tenth. Gini is 0 if all "
-        "items are listed equally often, and near 1 if a few fill all lists. "
+        f"What the top-{table['metric'].iloc[0].partition('@')[2]} lists hold. "
+        "Coverage is the share of the catalogue in any list. Novelty is the mean of −log2 of an item's share of "
+        "training events. Popularity bias is the share of listed items that are among the most popular tenth. "
+        "Gini is 0 if all items are listed equally often, and near 1 if a few fill all lists. "
     )
     if table["metric"].str.startswith("diversity").any():
         said += "Diversity is one minus the mean cosine of the content of two items in a list. "

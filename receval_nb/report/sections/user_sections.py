@@ -15,21 +15,20 @@ from receval_nb.report.anonymise import scrub
 from receval_nb.report.section import Block, Section, Snapshot
 from receval_nb.report.tables import ABSENT, Cell, Table, numeric
 from receval_nb.results import Results
-from receval_nb.results.id_mask import HIDDEN, IdMask
+from receval_nb.results.id_mask import HIDDEN, ID_COLUMNS, IdMask
 from receval_nb.results.inspection import Inspection
 
 _MOST_ROWS = 200
-_ID_COLUMNS = ("user", "item", "friend", "target", "title")
 _LEFT_OUT = "A figure is left out here, since it shows users' or items' ids."
 
 
-def own_section(number: int, title: str, content: Sequence[Any], results: Results) -> Section:
+def own_section(number: int, title: str, content: Sequence[Any], results: Sequence[Results]) -> Section:
     if not isinstance(title, str) or not title.strip() or not content:
         raise InputError('Give a title and something to show, like report.add("My analysis", "A sentence.", figure).')
     slug = "_".join(["own", str(number), *re.findall("[a-z0-9]+", title.lower())])[:60]
     blocks: list[Block] = []
-    simulated = results.study.origin.simulated
-    mask = results.id_mask
+    simulated = any(each.study.origin.simulated for each in results)
+    mask = IdMask(*(ids for each in results for ids in each.id_mask.indexes))
     anonymous: list[Block] = []
     for place, entry in enumerate(content, 1):
         captioned = isinstance(entry, tuple) and len(entry) == 2 and isinstance(entry[1], str)
@@ -50,7 +49,14 @@ def own_section(number: int, title: str, content: Sequence[Any], results: Result
                 f"A report cannot show a {type(shown).__name__}. Give text, a matplotlib or seaborn figure, or a "
                 "DataFrame; or a figure or frame with its caption, as (frame, 'A caption.')."
             )
-    return Section(slug, scrub(title), blocks, blocks_without_ids=anonymous)
+    return Section(
+        slug,
+        scrub(title),
+        blocks,
+        simulated,
+        blocks_without_ids=anonymous,
+        loses_content_without_ids=_LEFT_OUT in anonymous,
+    )
 
 
 def case_study(number: int, title: str, case: Inspection) -> Section:
@@ -72,7 +78,7 @@ def _table(name: str, given: pd.DataFrame, caption: str, mask: IdMask | None = N
     frame = given.reset_index(drop=numbered, allow_duplicates=True)
     if mask:
         frame = frame.map(mask).rename(columns=mask)
-        frame = frame.assign(**{name: HIDDEN for name in _ID_COLUMNS if name in frame})
+        frame = frame.assign(**{name: HIDDEN for name in ID_COLUMNS if name in frame})
     levels = [column if isinstance(column, tuple) else (column,) for column in frame.columns]
     header = [scrub(" ".join(map(str, column)).strip()) for column in levels]
     rows = [list(map(_cell, row)) for row in frame.head(_MOST_ROWS).itertuples(index=False)]

@@ -1,11 +1,12 @@
-"""Formats 1 and 2, brought up to date as they are read.
+"""Reports of formats 1 to 3, brought up to date as they are read.
 
-They kept as text what later formats keep as data, so this is the one place where code reads the kit's own prose.
+They kept as text or as names what is now kept as data, so this is the one place where code reads the kit's own prose.
 """
 
 import json
 import re
-from dataclasses import asdict, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,6 @@ from receval_nb.datasets.catalog import DEMO, PUBLISHERS
 from receval_nb.io.files import FAULTS, inside, read_json
 from receval_nb.io.ids import TEXT
 from receval_nb.protocols.interface import ModelInfo
-from receval_nb.results.run import Run
 
 _ADVICE = r" (?<=\. )(?=(?:Add|Check|Compare|Keep|Set|If it does|If that is right|If they are not|To use them)\b)"
 #: Each built-in class of those formats: its key, its published name, and its references.
@@ -89,10 +89,76 @@ _SEARCHABLE = {"sequential_rules", "session_knn", "ease", "item_knn", "svd", "re
 _ENCODINGS = {"rope": "su2021", "cope": "golovneva2024", "cape": "yuan2025"}
 
 
-def current_outcomes(manifest: dict[str, Any]) -> dict[str, Any]:
-    """Return an `outcomes.json` in the current format. It keeps its format number."""
-    if manifest["format"] > 2:
+#: The sections of earlier pages that are not kept as they were, since today's page draws them under another id.
+REDRAWN_SECTIONS = ("alternative",)
+#: The sections of earlier pages that the kit cannot draw from the outcomes, and that hold no ids.
+SECTIONS_WITHOUT_IDS = ("shortcuts", "positions")
+_LATER_BUILT_IN = {"content_rules", "bsarec"}
+
+
+def current_outcomes(manifest: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Return the `outcomes.json` of this folder in the current format. It keeps its format number."""
+    if manifest["format"] > 3:
         return manifest
+    try:
+        report = current_report(read_json(folder.parents[1] / "results.json"))
+    except (*FAULTS, IndexError):  # outcomes that were copied out of their report
+        report = {"focus": {"model": "", "variants": []}, "grid": {}, "analyses": {}, "provenance": {}}
+    if manifest["format"] < 3:
+        _add_labels(manifest)
+    manifest.setdefault("failures", [])
+    _declare_variants(manifest, **report["focus"])
+    for labels in manifest["runs"].values():
+        is_ours = labels["key"] in {*_SUMMARIES, *_LATER_BUILT_IN} and not labels["is_outside"]
+        labels["is_built_in"] = is_ours and bool(labels["info"]["name"])
+        if manifest["format"] == 1 and report["provenance"]:
+            labels["provenance"] = {
+                key: report["provenance"][key] for key in ("versions", "scoring_code", "model_code")
+            }
+    is_main = folder.name == "main"
+    return manifest | {
+        "focus": report["focus"]["model"] or (report["grid"]["focus"] if report["grid"].get("named") else ""),
+        "tuning": _tuning(report, folder.parents[1]) if is_main and "tuning" in report else None,
+        "checks": _checks(report) if is_main else {},
+        "unsuited": {},
+    }
+
+
+def _declare_variants(manifest: dict[str, Any], model: str, variants: Sequence[str]) -> None:
+    """A name made an ablation, as did a place in the model's grid. The focus's own are as its report listed them."""
+    names = [labels["model"] for labels in manifest["runs"].values()]
+    for labels in [*manifest["runs"].values(), *manifest["failures"]]:
+        name = labels["model"]
+        bases = [base for base in names if re.match(rf"{re.escape(base)}[ (\[{{]", name)]
+        bases += [base for base in names if name in manifest["cells"] and labels.get("key") == base]
+        if name in variants:
+            labels["variant_of"] = model
+        else:
+            declared = [labels["variant_of"]] if labels.get("variant_of") else bases
+            labels["variant_of"] = next((base for base in declared if base != model or name not in names), "")
+
+
+def _checks(report: Mapping[str, Any]) -> dict[str, Any]:
+    """Each check's outcomes were named by a stored call, beside the study's own."""
+    checks: dict[str, Any] = {}
+    for name in ("robustness", "placebos", "convergence", "periods"):
+        if name in report["analyses"] or f"untried_{name}" in report:
+            (places,) = report["analyses"][name]["of"].values() if name in report["analyses"] else [{}]
+            others = list(places.items())[name != "convergence" :]
+            checks[name] = {
+                "results": {label: Path(place).name for label, place in others},
+                "skipped": report.get(f"untried_{name}", {}),
+                "shares_user_ids": report.get("ids", True),
+            }
+    if "alternative" in report:
+        place = Path(report["analyses"]["alternative_summary"]["of"]["outcomes"]).name
+        checks.setdefault("robustness", {"results": {}, "skipped": {}})["results"][report["alternative"]["name"]] = (
+            place
+        )
+    return checks
+
+
+def _add_labels(manifest: dict[str, Any]) -> None:
     origin = manifest["study"]["origin"]
     publisher = next((name for name, each in PUBLISHERS.items() if each.credit == origin["credit"]), "")
     is_demo = publisher == "movielens" and not any(source.get("md5") for source in origin["sources"])
@@ -100,7 +166,6 @@ def current_outcomes(manifest: dict[str, Any]) -> dict[str, Any]:
     origin["warnings"] = [_caution(warning).record for warning in origin["warnings"]]
     for labels in manifest["runs"].values():
         labels |= _model_labels(labels["description"])
-    return manifest
 
 
 def _caution(warning: str) -> Caution:
@@ -122,53 +187,54 @@ def _model_labels(description: str) -> dict[str, Any]:
     return labels | {"is_outside": not description.endswith(")")}  # then it is a file's name
 
 
-def current_runs(runs: list[Run], folder: Path, stored_format: int) -> list[Run]:
-    """Return the runs with the trainer's warning as a caution, and with the provenance that format 1 kept apart."""
+def run_warnings(warnings: tuple[str, ...], labels: Mapping[str, Any], stored_format: int) -> tuple[str, ...]:
+    """Return a run's warnings as cautions. Under a falling rate, "still improving" was a guess from the curve."""
     if stored_format > 2:
-        return runs
-    runs = [replace(run, warnings=tuple(_training_caution(each, run) for each in run.warnings)) for run in runs]
-    if stored_format == 2:
-        return runs
-    try:
-        stored = read_json(folder.parents[1] / "results.json")["provenance"]
-        known = {key: stored[key] for key in ("versions", "scoring_code", "model_code")}
-    except (*FAULTS, IndexError):
-        return runs
-    return [replace(run, provenance=known) for run in runs]
+        return warnings
+    kind = "" if labels["settings"].get("anneal") == "True" else AT_LIMIT
+    return tuple(
+        Caution(str(each), question="training", kind=kind) if "while still improving" in each else Caution(str(each))
+        for each in warnings
+    )
 
 
-def _training_caution(warning: str, run: Run) -> Caution:
-    """Under a falling rate, "still improving" was a guess from the curve's shape."""
-    if "while still improving" not in warning:
-        return Caution(str(warning))
-    return Caution(str(warning), question="training", kind="" if run.settings.get("anneal") == "True" else AT_LIMIT)
-
-
-def current_request(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """Return a `results.json` with what was asked of the report, which was not all stored as such."""
-    if stored["format"] > 2:
+def current_report(stored: dict[str, Any]) -> dict[str, Any]:
+    """Return a `results.json` with all that was asked of the report, which was not always stored as such."""
+    if stored["format"] > 3:
         return stored
     analyses = stored["analyses"]
 
-    def argument(analysis: str, name: str) -> str:
+    def argument(analysis: str, name: str) -> Any:
         return analyses[analysis]["arguments"][name] if analysis in analyses else ""
 
-    asked = {
-        "focus": {
+    keys = {name.removeprefix("by "): argument(name, "key") for name in analyses if name.startswith("by ")}
+    remark = stored.get("alternative", {}).get("text")
+    asked: dict[str, Any] = {
+        "groupings": {name: key for name, key in keys.items() if name in stored.get("groupings", keys)},
+        "departures": [*stored.get("departures", ()), *([remark] if remark else [])],
+        "margin": _usable_margin(stored),
+    }
+    if stored["format"] < 3:
+        asked["focus"] = {
             "model": argument("rivals", "baseline") or argument("ablations", "baseline"),
             "variants": analyses["ablations"]["only"][1:] if "ablations" in analyses else [],
-        },
-        "grid": {"reference": argument("grid_effects", "reference"), "focus": argument("grid_best", "column")},
-        "groupings": [name.removeprefix("by ") for name in analyses if name.startswith("by ")],
-    }
-    if "alternative" in stored:
-        asked["alternative"] = {"own_name": "this protocol", "text": ""} | stored["alternative"]
-    if "tuning" in stored:
-        asked["tuning"] = {"heirs": {}, "rows": _trials(stored, folder)} | stored["tuning"]
-    return stored | asked
+        }
+        asked["grid"] = {"reference": argument("grid_effects", "reference"), "focus": argument("grid_best", "column")}
+    return {"power_baseline": "", "published": {}, "published_text": ""} | stored | asked
 
 
-def _trials(stored: dict[str, Any], folder: Path) -> list[dict[str, Any]]:
+def _usable_margin(stored: Mapping[str, Any]) -> Any:
+    """A margin counted only under the exact name of a reported metric."""
+    margin, reported = stored["margin"], {row["metric"] for row in stored["summary"]}
+    return {name: margin[name] for name in margin if name in reported} if isinstance(margin, dict) else margin
+
+
+def _tuning(report: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    rows = {} if "rows" in report["tuning"] else {"rows": _trials(report, folder)}
+    return {"heirs": {}, "defaults": {}} | rows | report["tuning"]
+
+
+def _trials(stored: Mapping[str, Any], folder: Path) -> list[dict[str, Any]]:
     file = next((name for name in stored["files"] if re.fullmatch(r"tables/tuning(\.receval\d*)?\.csv", name)), "")
     table = pd.read_csv(
         inside(folder, file), dtype={"model": TEXT}, keep_default_na=False, na_values={"validation": ""}

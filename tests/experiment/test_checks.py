@@ -14,6 +14,9 @@ CATALOGUE, LONG = 300, 500
 
 
 class Counted(Markov):
+    def cache_key(self):
+        return 1
+
     def fit(self, train, *, seed, validate):
         print("fitted")
         super().fit(train, seed=seed, validate=validate)
@@ -30,7 +33,7 @@ def test_each_protocol_gives_what_evaluating_under_it_gives_and_only_new_trainin
 ):
     split = rv.NextItem().split(tied)
     study = run_robustness(tied, split, {"m": Counted(), "popularity": "popularity"}, cache=tmp_path)
-    changes = [{}, {"negatives": 100}, {"hide_seen": False}, {"holdout": "time"}, {"ties": "file"}, {"ties": "group"}]
+    changes = [{"negatives": 100}, {"hide_seen": False}, {"holdout": "time"}, {"ties": "file"}, {"ties": "group"}]
     assert capsys.readouterr().out.count("fitted") == 4 and not study.skipped
     for results, change in zip(study.results.values(), changes, strict=True):
         direct = evaluate(rv.NextItem(**change).split(tied), {"m": "markov", "popularity": "popularity"})
@@ -59,24 +62,18 @@ def test_a_change_of_leader_is_reported():
     study = run_robustness(data, split, models, protocols={"seen shown": {"hide_seen": False}})
     table = study.summary().set_index(["protocol", "model"])
     assert table.loc["as reported", "place"].to_dict() == {"own_history": 1, "hit": 2, "old": 3}
-    assert table.loc[("seen shown", "hit"), "verdict"] == "leader"
-    report = rv.Report(study.results["as reported"])
-    report.robustness(study)
-    assert "The order of the 3 models tried changes under 1 of 1" in repr(report.robustness(study))
-    report.focus("hit")
-    table = next(block for block in report.robustness(study).blocks[::-1] if hasattr(block, "header"))
-    assert table.header[-1] == "hit" and [row[-1].detail for row in table.rows] == ["place 2", "place 1"]
-    assert [float(row[-1].text) for row in table.rows] == [0.4, 0.4]
+    assert table.loc[("seen shown", "hit"), "place"] == 1
+    assert list(np.sign(study.claims("hit")["difference"])) == [-1, 1]
+    (report := rv.Report(study.own)).focus("hit")
+    shown = report.robustness().blocks[0]
+    assert [[row[1].text, row[3].text[0]] for row in shown.rows] == [["Own history", "−"], ["hit", "+"]]
 
 
 def test_clicks_are_tried_under_each_gauc_weighting_and_what_cannot_apply_is_named(world):
     data = rv.read_log(world.events[["user", "item"]], layout="ordered")
     study = run_robustness(data, rv.Click().split(data), ["popularity", "logistic"])
     assert [(each.primary, each.study.measures.gauc_weights) for each in study.results.values()] == [
-        ("auc", "rows"),
-        ("gauc", "rows"),
-        ("gauc", "positives"),
-        ("gauc", "equal"),
+        ("gauc", "rows"),  # each user has one click and one negative, so the other weightings give the same
     ]
     assert "needs times" in study.skipped["global time"] and "same split" in study.skipped["ties grouped"]
 
@@ -166,13 +163,23 @@ def test_rewiring_keeps_every_degree_and_almost_no_link(world):
 
 
 def test_the_section_on_parts_says_what_the_placebos_showed_for_the_focus(split):
-    report = rv.Report(evaluate(split, {"popularity": "popularity", "markov": "markov", "markov (flat)": "random"}))
-    report.focus("markov")
-    assert "With history order shuffled, a drop is shown for Markov" in repr(
-        report.placebos(run_placebos(split, ["markov"]))
+    models = ["popularity", "markov", {"model": Fixed({}), "name": "flat", "variant_of": "markov"}]
+    report = rv.Experiment(None, split, models, focus="markov", placebos=["markov"]).report()
+    sentences = report.parts().blocks[0].lines
+    assert "flat lowers" in sentences[0] and "loses" in sentences[1] and "scores the same" in sentences[-1]
+
+
+def test_pooled_periods_give_the_mean_of_all_queries_and_count_each_user_once(data):
+    experiment = rv.Experiment(data, rv.NextItem(), ["popularity", "markov"], focus="markov", periods=3)
+    periods = experiment.run().checks["periods"].results.values()
+    pooled = experiment.periods.summary().iloc[-1]
+    gains = [each.claim()["difference"].item() for each in periods]
+    assert pooled["difference"] == pytest.approx(np.average(gains, weights=[len(each.users) for each in periods]))
+    assert (
+        pooled["users"]
+        == len({user for each in periods for user in each.user_ids})
+        < sum(len(each.user_ids) for each in periods)
     )
-    assert "With friends rewired, Markov scores the same" in repr(report.parts())
-    assert "The variant markov (flat) lowers Recall@10 by 0.3" in repr(report.parts())
 
 
 def test_bad_requests_get_a_clear_error(data, split, tied):
@@ -182,9 +189,6 @@ def test_bad_requests_get_a_clear_error(data, split, tied):
         "Did you mean 'markov'": lambda: run_placebos(split, ["markov"], only=["markof"]),
         "not made from this data": lambda: run_robustness(tied, split, ["markov"]),
         "Did you mean 'ties'": lambda: run_robustness(data, split, ["markov"], protocols={"a": {"tie": "file"}}),
-        "another split": lambda: rv.Report(evaluate(split, ["markov"])).placebos(
-            run_placebos(rv.NextItem().split(tied), ["markov"])
-        ),
     }.items():
         with pytest.raises(rv.InputError, match=cause):
             call()

@@ -1,26 +1,30 @@
 """A score against one option: test scores along a grid's axis, and validation scores from tuning."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import pandas as pd
 
-from receval_nb.report.across.studies import OneDataset
 from receval_nb.report.labels import column_name, metric_name, name_of, option_of
+from receval_nb.report.main_table.studies import Studies
 from receval_nb.report.plotting import SMALL, canvas, column_look, name_columns, name_lines, style
 from receval_nb.report.section import Figure
+from receval_nb.results import Results
 
 _COLUMNS = ["dataset", "part", "series", "option", "setting", "metric", "value", "low", "high"]
 
 
-def option_scores(studies: Mapping[str, OneDataset], focus: str) -> pd.DataFrame:
-    rows = [[name, *row] for name, each in studies.items() for row in (*_of_grid(each), *_of_tuning(each, focus))]
+def option_scores(studies: Studies) -> pd.DataFrame:
+    rows = [
+        [name, *row]
+        for name, each in studies.results.items()
+        for row in (*_of_grid(each), *_of_tuning(each, studies.focus))
+    ]
     table = pd.DataFrame(rows, columns=_COLUMNS)
     return table[table.groupby(_COLUMNS[:4])["setting"].transform("nunique") > 1].reset_index(drop=True)
 
 
-def _of_grid(study: OneDataset) -> Iterator[list[object]]:
-    results = study.results
+def _of_grid(results: Results) -> Iterator[list[object]]:
     for model, cell in results.cells.items():
         score = results.only([model]).summary(results.primary).iloc[0]
         for label, series in (cell, cell[::-1]):
@@ -29,9 +33,9 @@ def _of_grid(study: OneDataset) -> Iterator[list[object]]:
                 yield ["test", series, option, float(setting), *score[["metric", "value", "low", "high"]]]
 
 
-def _of_tuning(study: OneDataset, focus: str) -> Iterator[list[object]]:
+def _of_tuning(results: Results, focus: str) -> Iterator[list[object]]:
     """Yield the trials of the focus if it was tuned, and else those of every tuned model."""
-    if not (tuning := study.request.tuning):
+    if not (tuning := results.tuning):
         return
     trials = tuning.trials
     for trial in (trials[trials["model"] == focus] if focus in tuning.chosen else trials).itertuples():
@@ -40,31 +44,27 @@ def _of_tuning(study: OneDataset, focus: str) -> Iterator[list[object]]:
                 yield ["validation", trial.model, option, setting, tuning.metric, trial.validation, math.nan, math.nan]
 
 
-def option_figures(studies: Mapping[str, OneDataset], table: pd.DataFrame) -> list[Figure]:
-    parts = table.groupby(["dataset", "part", "option"], sort=False)
-    return [_figure(number, studies[key[0]], rows) for number, (key, rows) in enumerate(parts, 1)]
+def option_figures(studies: Studies) -> list[Figure]:
+    parts = option_scores(studies).groupby(["dataset", "part", "option"], sort=False)
+    return [_figure(number, studies.results[key[0]], rows) for number, (key, rows) in enumerate(parts, 1)]
 
 
-def _figure(number: int, study: OneDataset, rows: pd.DataFrame) -> Figure:
+def _figure(number: int, results: Results, rows: pd.DataFrame) -> Figure:
     first = rows.iloc[0]
     is_test = first["part"] == "test"
-    name = metric_name(study.results, first["metric"])
-    with canvas(SMALL, simulated=study.results.study.origin.simulated) as (figure, axes):
+    name = metric_name(results, first["metric"])
+    with canvas(SMALL, simulated=results.study.origin.simulated) as (figure, axes):
         lines = {}
         settings = sorted(rows["setting"].unique())
         if is_test:  # a grid's values are the author's steps, whatever their sizes
             rows = rows.assign(setting=rows["setting"].map(settings.index))
             name_columns(axes, [f"{setting:g}" for setting in settings])
         for place, (series, own) in enumerate(rows.sort_values("setting").groupby("series", sort=False)):
-            look = (
-                column_look(str(series), study.results.grid_columns)
-                if series in study.results.grid_columns
-                else style(place)
-            )
+            look = column_look(str(series), results.grid_columns) if series in results.grid_columns else style(place)
             if not is_test:
                 look["linestyle"] = ""
             axes.vlines(own["setting"], own["low"], own["high"], color=look["color"], linewidth=1.2)
-            shown = (column_name if is_test else name_of)(study.results, str(series))
+            shown = (column_name if is_test else name_of)(results, str(series))
             (lines[shown],) = axes.plot(own["setting"], own["value"], markersize=5, **look)
         if not is_test and 0 < 16 * rows["setting"].min() <= rows["setting"].max():
             axes.set_xscale("log")

@@ -1,0 +1,96 @@
+"""The study again in consecutive test periods, where no model sees a later event; and their pooled comparison."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from receval_nb.checks.check import Check, Plan, cause_of, claims_under
+from receval_nb.common.arrays import Array
+from receval_nb.common.errors import InputError
+from receval_nb.datasets.dataset import Dataset
+from receval_nb.protocols.split import Split
+from receval_nb.results import Margin, Results
+
+POOLED = "All periods, pooled"
+
+
+class Periods(Check):
+    """The same models in consecutive test periods, each tuned and trained on its own past."""
+
+    NAME = "periods"
+
+    def summary(self, focus: str = "", *, reference: str = "", margin: Margin = None) -> pd.DataFrame:
+        """Test the study's claim in each period, and in all together with each user as one unit.
+
+        Parameters
+        ----------
+        focus, reference, margin
+            As for `Results.claim`. Without any focus, the study's best model is judged.
+
+        Returns
+        -------
+        DataFrame
+            condition, users, and the columns of `Results.claim`. The first row is the study's own, and the last is
+            the pooled one. A period of under 30 users gets no verdict.
+        """
+        conditions = dict(self.results)
+        if conditions and self.own.checks[self.NAME].shares_user_ids:
+            conditions[POOLED] = _Pooled(list(self.results.values()))
+        return claims_under(self.own, conditions, focus, reference, margin)
+
+
+class _Pooled(Results):
+    """Several periods as one set of results, as far as a claim needs them."""
+
+    def __init__(self, periods: Sequence[Results]) -> None:
+        first = periods[0]
+        runs = [run for run in first.runs if all(run.model in each.models for each in periods)]
+        failures = [failure for each in periods for failure in each.failures]
+        super().__init__(
+            first.study, first.users, first.user_ids, runs, cells=first.cells, failures=failures, focus=first.focus
+        )
+        self.user_ids = first.user_ids.append([each.user_ids for each in periods]).unique()
+        self._periods = periods
+
+    def values(self, model: str, metric: str) -> Array:
+        return pooled_values(
+            [each.values(model, metric) for each in self._periods],
+            [self.user_ids.get_indexer(each.user_ids) for each in self._periods],
+            [len(each.users) for each in self._periods],
+        )
+
+
+def pooled_values(values: Sequence[Array], users: Sequence[Array], weights: Sequence[float]) -> Array:
+    """Return one seeds-by-users array, whose mean is the weighted mean of the periods' scores.
+
+    A user's value is that mean plus the user's influence on it, summed over the periods that have them. So a user who
+    recurs counts once in the variance, and a difference between the periods' levels does not count at all. `users`
+    has, for each period, the number of each column's user.
+
+    >>> pooled_values([np.array([[1.0, 0]]), np.array([[1.0, 1]])], [np.array([0, 1]), np.array([1, 2])], [1, 1])
+    array([[1.125, 0.375, 0.75 ]])
+    """
+    everyone = 1 + max(int(each.max()) for each in users)
+    pooled = np.zeros((max(map(len, values)), everyone))
+    for own, places, weight in zip(values, users, np.divide(weights, sum(weights)), strict=True):
+        score = own.mean(axis=1, keepdims=True)
+        pooled += weight * score
+        pooled[:, places] += weight * (own - score) * everyone / len(places)
+    return pooled
+
+
+def plan(data: Dataset | None, split: Split, n: int) -> Plan:
+    """Split the data for `n` consecutive test periods. A period that cannot be tested is skipped, with its reason."""
+    if data is None:
+        raise InputError("Periods need the data. Give the experiment the Dataset that was split.")
+    periods = Plan({}, {})
+    for number, protocol in enumerate(split.protocol._over_time(data, n), 1):
+        name = f"Period {number} (from {str(protocol.test_from).partition(' ')[0]})"
+        try:
+            periods.splits[name] = protocol.split(data)
+        except InputError as error:
+            periods.skipped[name] = cause_of(error)
+    if not periods.splits:
+        raise InputError(*(f"{name} cannot be tested: {why}." for name, why in periods.skipped.items()))
+    return periods

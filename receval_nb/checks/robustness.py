@@ -1,0 +1,121 @@
+"""The same models under other protocols."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+import pandas as pd
+
+from receval_nb.checks.check import OWN, Check, Plan, cause_of, claims_under
+from receval_nb.common.errors import InputError, require_choice
+from receval_nb.datasets.dataset import Dataset
+from receval_nb.metrics.definitions import direction
+from receval_nb.protocols.next_item import NextItem
+from receval_nb.protocols.shared_options import TIME_OPTIONS
+from receval_nb.protocols.split import Split
+from receval_nb.results import Margin, Results
+
+Protocols = Mapping[str, Mapping[str, Any]] | None
+
+_SAMPLED = 100
+_WEIGHTS = {"rows": "gAUC by rows", "positives": "gAUC by clicks", "equal": "unweighted gAUC"}
+
+
+class Robustness(Check):
+    """The same models under other protocols."""
+
+    NAME = "robustness"
+
+    def summary(self) -> pd.DataFrame:
+        """Give each model's primary score and place under each protocol.
+
+        Returns
+        -------
+        DataFrame
+            protocol, model, metric, value, low, high, seeds, place.
+        """
+        tried = [model for model in self.own.models if any(model in each.models for each in self.results.values())]
+        tables = []
+        for name, results in {OWN: self.own.only(tried or self.own.models), **self.results}.items():
+            table = results.summary(results.primary)
+            places = (-direction(results.primary) * table["value"]).rank(method="min", na_option="bottom")
+            tables.append(table.assign(place=places.astype(int), protocol=name))
+        table = pd.concat(tables, ignore_index=True)
+        return table[["protocol", *table.columns[:-1]]]
+
+    def claims(self, focus: str = "", *, reference: str = "", margin: Margin = None) -> pd.DataFrame:
+        """Test the study's claim under each protocol, among the models that ran under it.
+
+        Parameters
+        ----------
+        focus, reference, margin
+            As for `Results.claim`. Without any focus, the study's best model is judged.
+
+        Returns
+        -------
+        DataFrame
+            condition, users, and the columns of `Results.claim`. The first row is the study's own.
+        """
+        return claims_under(self.own, self.results, focus, reference, margin)
+
+
+def plan(data: Dataset | None, split: Split, protocols: Protocols) -> Plan:
+    """Split the data under each of the `protocols`, or else under the usual ones that it allows."""
+    if data is None:
+        raise InputError("Another protocol needs the data. Give the experiment the Dataset that was split.")
+    if protocols is not None:
+        if OWN in protocols or not all(isinstance(changes, Mapping) for changes in protocols.values()):
+            raise InputError(
+                f"Give each protocol a name other than {OWN!r} and its changes: {{'late': {{'holdout': 'time'}}}}."
+            )
+        return Plan({name: _changed(data, split, changes) for name, changes in protocols.items()}, {})
+    others = Plan({}, {})
+    for name, changes in _usual_protocols(split).items():
+        try:
+            other = _changed(data, split, changes)
+        except InputError as error:
+            others.skipped[name] = cause_of(error)
+            continue
+        if other.fingerprint == split.fingerprint:
+            others.skipped[name] = "it gives the same split"
+        else:
+            others.splits[name] = other
+    return others
+
+
+def reweighted(results: Results) -> dict[str, Results]:
+    """Return click results under each weighting of gAUC that gives other scores. That needs no other split."""
+    by_scores: dict[tuple[float, ...], tuple[str, Results]] = {}
+    for weights, name in _WEIGHTS.items():
+        other = results.measured(primary="gauc", gauc_weights=weights)
+        scores = tuple(round(other.values(model, "gauc").mean(), 12) for model in other.models)
+        by_scores.setdefault(scores, (name, other))
+    return dict(by_scores.values())
+
+
+def _changed(data: Dataset, split: Split, changes: Mapping[str, Any]) -> Split:
+    for option in changes:
+        require_choice("A protocol's option", option, [field.name for field in fields(split.protocol)])
+    return split.protocol.but(**changes).split(data)
+
+
+def _usual_protocols(split: Split) -> dict[str, dict[str, Any]]:
+    protocol = split.protocol
+    others = dict[str, dict[str, Any]]()
+    if isinstance(protocol, NextItem):
+        if split.study.sampled:
+            others["full ranking"] = {"negatives": None, "candidates": None, "sampling": "uniform"}
+        else:
+            others[f"{_SAMPLED} sampled negatives"] = {"negatives": _SAMPLED}
+        others["seen items shown" if protocol.hide_seen else "seen items hidden"] = {
+            "hide_seen": not protocol.hide_seen
+        }
+    if protocol.holdout == "time":
+        others["leave one out"] = {"holdout": "last", "test_share": 0, "validation_share": 0} | dict.fromkeys(
+            TIME_OPTIONS
+        )
+    else:
+        shares = {name: getattr(protocol, name) or 0.1 for name in ("test_share", "validation_share")}
+        others["global time"] = {"holdout": "time", **shares}
+    names = {"shuffle": "ties shuffled", "file": "ties in file order", "group": "ties grouped"}
+    return others | {name: {"ties": ties} for ties, name in names.items() if ties != protocol.ties}

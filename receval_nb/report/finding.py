@@ -1,0 +1,146 @@
+"""The report's opening: the claim in a sentence, one figure, and the checklist."""
+
+import pandas as pd
+
+from receval_nb.common.words import count, listing
+from receval_nb.metrics import definitions
+from receval_nb.report.checklist.questions import checklist_of
+from receval_nb.report.labels import (
+    column_name,
+    is_of_encodings,
+    metric_name,
+    name_of,
+    names_of,
+    reconstructions,
+    row_word,
+    titled,
+)
+from receval_nb.report.plotting import emphasis, interval_plot
+from receval_nb.report.request import Request
+from receval_nb.report.section import Block, Figure, Section, Text
+from receval_nb.report.sections.audit import scores_without_repeats
+from receval_nb.report.sections.grid import gain_plot
+from receval_nb.report.sections.scores import difference_in_words, score_cells, standing
+from receval_nb.report.tables import decimals
+from receval_nb.results import cautions
+from receval_nb.results.claims import RIVAL_FAILED, failed_rivals
+from receval_nb.results.comparisons import REPEATS_ONLY, in_order_of_score
+from receval_nb.results.outcomes import ONE_SEED
+
+_LONGEST = 44
+
+
+def finding_section(request: Request) -> Section:
+    results = request.results
+    checklist = checklist_of(request)
+    lead = f"On {results.study.title}, {_claim_in_words(request)}"
+    failed = cautions.failed(results.all_failures, results.models)
+    beside_checklist = [caution for caution in request.cautions if not caution.question]
+    figure = gain_plot(request) if request.column and not request.focus else _overview(request)
+    blocks: list[Block] = [Text("failures", failed)] if failed else []
+    blocks += [Text("lead", [lead]), figure, checklist, Text("warnings", beside_checklist)]
+    record = {
+        "finding": lead,
+        "checklist": checklist.rows,
+        "caveats": list(checklist.concerns.values()),
+        "warnings": list(dict.fromkeys([*failed, *request.cautions, *filter(None, [scores_without_repeats(results)])])),
+        "own_warnings": [*failed, *beside_checklist],
+        "failures": [failure.record for failure in results.all_failures],
+    }
+    return Section("finding", "Finding", blocks, shown=len(blocks), record=record)
+
+
+def _claim_in_words(request: Request) -> str:
+    results, claim = request.results, request.deciding
+    if claim is None or claim["verdict"] == "undefined":
+        model = request.focus or in_order_of_score(results)[0]
+        cell = score_cells(request.summary, results.primary)[model]
+        interval = f" (95% interval {cell.detail})" if cell.detail else ""
+        score = f"{name_of(results, model)} has {metric_name(results, results.primary)} {cell.text}{interval}."
+        return score if claim is None else f"{score} There is no claim, since {_obstacle(request, claim)}."
+    said = _on_column(request, claim) if request.column and not request.focus else _on_model(request, claim)
+    return said + (" That verdict rests on repeated targets." if REPEATS_ONLY in claim["caution"] else "")
+
+
+def _obstacle(request: Request, claim: pd.Series) -> str:
+    results = request.results
+    if claim["caution"] == RIVAL_FAILED:
+        return f"{listing(failed_rivals(results, request.focus))} failed"
+    if single := [model for side in request.sides for model in side if results.caution(model) == ONE_SEED]:
+        return f"{names_of(results, single)} ran with one seed"
+    return "the comparison cannot be tested on these users"
+
+
+def _on_model(request: Request, claim: pd.Series) -> str:
+    results = request.results
+    cells = score_cells(request.summary, results.primary)
+    scores = (
+        f"{metric_name(results, results.primary)} {cells[claim['model']].text} against {cells[claim['rival']].text}"
+    )
+    who, rival = titled(results, claim["model"]), name_of(results, claim["rival"])
+    has_many = claim["rivals"] > 1
+    is_behind = claim["difference"] * definitions.direction(results.primary) <= 0
+    gap = difference_in_words(claim, decimals(request.claim), holm=has_many and (is_behind or not request.focus))
+    slight = ", though by a negligible amount" if claim["negligible"] else ""
+    if not request.focus:
+        rival = "the runner-up, " * has_many + rival
+        if claim["verdict"] == "better":
+            return f"{who} beats {rival}{slight}, with {scores} ({gap})."
+        return f"{who} scores best, but is {standing(claim['verdict'])} {rival}, with {scores} ({gap})."
+    if claim["verdict"] == "better" and has_many:
+        which = "the best" if claim["is_best"] else "the least clearly beaten"
+        return f"{who} is better than all {claim['rivals']} rivals{slight}, with {scores} for {which}, {rival} ({gap})."
+    which = "its best rival" if claim["is_best"] else "one rival"
+    return f"{who} is {standing(claim['verdict'])} {which}, {rival}{slight}, with {scores} ({gap})."
+
+
+def _on_column(request: Request, claim: pd.Series) -> str:
+    results = request.results
+    places, rows = decimals(request.grid_effects), len(results.grid.rows)
+    who = "the position encoding " * is_of_encodings(results) + column_name(results, request.column)
+    averaged = f", averaged over {count(rows, row_word(results))}" if rows > 1 else ""
+    said = (
+        f"{who} is {standing(claim['verdict'])} {column_name(results, request.reference)} in "
+        f"{metric_name(results, results.primary)}{averaged} "
+        f"({difference_in_words(claim, places, holm=not request.is_column_named)})."
+    )
+    if len(others := request.grid_other_means):
+        second = others[others["column"] == request.column].iloc[0]
+        other = column_name(results, request.other_reference)
+        if second["verdict"] != "undefined":
+            said += f" It is {standing(second['verdict'])} {other} ({difference_in_words(second, places)})."
+    return said
+
+
+def _overview(request: Request) -> Figure:
+    """Draw all scores. The models that are judged have the colour."""
+    results = request.results
+    models = in_order_of_score(results)
+    judged = request.sides[0]
+    rows = request.summary[request.summary["metric"] == results.primary].set_index("model").loc[models]
+    name = metric_name(results, results.primary)
+    figure, axes = interval_plot(
+        rows.assign(
+            name=[_shortened(name_of(results, model)) for model in models],
+            look=[emphasis(model in judged) for model in models],
+        ),
+        name,
+        simulated=results.study.origin.simulated,
+        of_differences=False,
+        step=0.22 if len(models) <= 30 else 0.16,
+        name_width=_LONGEST,
+    )
+    for tick, model in zip(axes.get_yticklabels(), models, strict=True):
+        tick.set_fontweight("bold" if model in judged else "normal")
+    meaning = definitions.meaning(results.primary)
+    has_seeds = not all(run.deterministic for run in results.runs)
+    caption = (
+        f"{name}{f' is {meaning}' if meaning else ''}. Lines are 95% intervals over "
+        f"{count(len(results.user_ids), 'test user')}{' and over seeds, which are repeated trainings' * has_seeds}."
+    )
+    return Figure("overview", figure, caption + reconstructions(results, results.models))
+
+
+def _shortened(name: str) -> str:
+    """Return the name without its middle, if it is too long for one line."""
+    return name if len(name) <= _LONGEST else f"{name[: _LONGEST - 13]}…{name[-12:]}"

@@ -1,0 +1,43 @@
+"""The sections of the page on several datasets."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import pandas as pd
+
+from receval_nb.report.labels import what_it_is
+from receval_nb.report.main_table import conclusion, groups, option_curves, paper_tables
+from receval_nb.report.main_table.studies import Studies
+from receval_nb.report.section import Block, Section
+from receval_nb.report.tables import Cell, Table
+
+
+def main_sections(studies: Studies) -> list[Section]:
+    """Return the conclusion, the main table, and the folded sections after them."""
+    first, *others = studies.by_task()
+    by_task = {"": first} | {f"_{next(iter(each.results.values())).study.measures.task}": each for each in others}
+    mains = [
+        replace(paper_tables.main_table(f"main{ending}", each), notes=conclusion.concern_notes(each))
+        for ending, each in by_task.items()
+    ]
+    parts: dict[str, Sequence[Block | None]] = {
+        "Ablations": [paper_tables.ablation_table(f"ablations{ending}", each) for ending, each in by_task.items()],
+        "Datasets": [paper_tables.dataset_table(studies), paper_tables.protocol_table(studies)],
+        "Beyond accuracy": [groups.list_table(studies, groups.list_measures(studies, 10))],
+        "Cost of training": [paper_tables.cost_table(studies)],
+        "Scores against an option": option_curves.option_figures(studies),
+    }
+    made = [conclusion.conclusion_section(studies), Section("main", "Main table", mains, shown=len(mains))]
+    for title, blocks in parts.items():
+        if present := list(filter(None, blocks)):
+            made.append(Section(title.lower().replace(" ", "_"), title, present))
+    about = {
+        shown: next(what_it_is(each, model) for each in studies.results.values() if model in each.models)
+        for model, shown in studies.names.items()
+    }
+    glossary = {name: (f"model-{number}", sentence) for number, (name, sentence) in enumerate(about.items())}
+    rows = [[Cell(name, anchor=anchor), Cell(sentence)] for name, (anchor, sentence) in glossary.items()]
+    frame = pd.DataFrame(about.items(), columns=["model", "summary"])
+    models = Table("what_models_are", "The models.", ["Model", "What it is"], rows, frame)
+    made.append(Section("what_models_are", "What the models are", [models]))
+    return [replace(section, glossary=glossary) for section in made]

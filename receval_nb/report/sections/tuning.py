@@ -1,0 +1,108 @@
+"""The section on the search for the models' settings."""
+
+import json
+from typing import Any
+
+from receval_nb.common.words import count, listing
+from receval_nb.metrics.definitions import direction
+from receval_nb.report.labels import metric_name, names_of, option_in_words
+from receval_nb.report.request import Request
+from receval_nb.report.section import Section, Text
+from receval_nb.report.sections.scores import model_column
+from receval_nb.report.tables import Cell, Column, number, numeric, tabulate
+from receval_nb.results import Results
+
+
+def _preset_choices(results: Results) -> list[str]:
+    """Say which of its preset's settings each network took. Models that share a choice share the sentence."""
+    sharing: dict[str, list[str]] = {}
+    for model in results.models:
+        if choice := results.of(model)[0].choice:
+            sharing.setdefault(choice, []).append(model)
+    sentences = []
+    for choice, models in sharing.items():
+        scored = [trial for trial in results.of(models[0])[0].tried if not trial.error]
+        scored.sort(key=lambda trial: -direction(results.primary) * trial.validation)
+        settings = [
+            f"{listing(f'{option_in_words(name)} {_short(value)}' for name, value in trial.options.items())} "
+            f"({trial.validation:.4f})"
+            for trial in scored
+        ]
+        over = f" over {', and over '.join(settings[1:])}" * (len(settings) > 1)
+        metric = metric_name(results, results.primary)
+        # Earlier releases stored the sentence alone.
+        sentences.append(
+            f"For {names_of(results, models)}, validation {metric} chose {settings[0]}{over}." if scored else choice
+        )
+    return sentences
+
+
+def tuning_in_words(results: Results) -> list[str]:
+    """Say what was tried on validation data: a paragraph on the presets' choices, and one on the search."""
+    said = []
+    if tuning := results.tuning:
+        by_size: dict[int, list[str]] = {}
+        for model in tuning.chosen:
+            by_size.setdefault(len(tuning.settings(model)), []).append(model)
+        tried = [f"{names_of(results, models)} tried {count(size, 'setting')}" for size, models in by_size.items()]
+        said.append(f"On validation data alone, {'; '.join(tried)}.")
+        if any(tuning.defaults.values()):
+            said.append("Those include a model's defaults.")
+        if tuning.inherited:
+            said.append(f"An ablation takes the values chosen for its model: {names_of(results, tuning.inherited)}.")
+    return list(filter(None, map(" ".join, (_preset_choices(results), said))))
+
+
+def tuning_section(request: Request) -> Section | None:
+    results, title = request.results, "What was tried"
+    if not (tuning := results.tuning):
+        return Section("tuning", title, said) if (said := tuning_in_words(results)) else None
+    trials = tuning.trials
+
+    def trial_count(row: Any) -> Cell:
+        errors = trials.loc[trials["model"] == row.model, "error"]
+        failed = int((errors != "").sum())
+        return numeric(str(len(tuning.settings(row.model))), f"and {failed} failed" if failed else "")
+
+    def varied(row: Any) -> str:
+        tried = tuning.settings(row.model)
+        ranges = [
+            _range(option, [each[option] for each in tried if option in each]) for option in tuning.varied(row.model)
+        ]
+        return "; ".join(ranges) or "nothing"
+
+    columns: list[Column] = [
+        model_column(results),
+        ("What varied", varied),
+        ("Chosen", lambda row: ", ".join(map(_setting, row.options.items())) or "its defaults"),
+        ("Settings tried", trial_count),
+        (
+            f"Validation {metric_name(results, tuning.metric)}",
+            lambda row: numeric(number(row.validation, 4), f"trial {row.trial}"),
+        ),
+    ]
+    best = trials[[row.options == tuning.chosen[row.model] for row in trials.itertuples()]].drop_duplicates("model")
+    frame = trials.assign(options=[json.dumps(each, default=str) for each in trials["options"]])
+    table = tabulate("tuning", "The search, and what it chose.", columns, frame, best)
+    tuned = [*tuning.chosen, *tuning.inherited]
+    untuned = [model for model in results.models if results.of(model)[0].searchable and model not in tuned]
+    remarks = [f"{names_of(results, untuned)} ran untuned, against models that were tuned."] if untuned else []
+    return Section("tuning", title, [*tuning_in_words(results), table, Text("list", remarks)])
+
+
+def _range(option: str, values: list[Any]) -> str:
+    """Name the values that an option took: all of a few, and the ends of many numbers."""
+    distinct = list({repr(value): value for value in values}.values())
+    if all(isinstance(value, int | float) for value in distinct):
+        distinct.sort()
+        if len(distinct) > 4:
+            return f"{option}: {_short(distinct[0])} to {_short(distinct[-1])}"
+    return f"{option}: {', '.join(map(_short, distinct))}"
+
+
+def _setting(chosen: tuple[str, Any]) -> str:
+    return f"{chosen[0]}={_short(chosen[1])}"
+
+
+def _short(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value)

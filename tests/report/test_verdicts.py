@@ -1,0 +1,146 @@
+"""Who is a rival, when there is a claim, and that one comparison has one verdict everywhere."""
+
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import Fixed, evaluate
+from scipy.stats import ttest_rel
+
+import receval_nb as rv
+
+USERS = 200
+TRUTH = pd.DataFrame({"user": range(USERS), "item": "right"})
+
+
+class TooLarge(Fixed):
+    def fit(self, train, *, seed, validate):
+        raise MemoryError
+
+
+def hitting(n):
+    """Lists of one item, which the first `n` users get right."""
+    return TRUTH.assign(item=np.where(np.arange(USERS) < n, "right", "wrong"), rank=1)
+
+
+def scored(lists, deterministic=None):
+    fixed = list(lists) if deterministic is None else deterministic
+    return rv.score(TRUTH, lists, cutoffs=[1], deterministic=fixed)
+
+
+def main_row(report, name):
+    return next(line for line in report.main_table().blocks[0].latex().splitlines() if line.startswith(name))
+
+
+def test_a_model_that_is_named_like_the_focus_is_its_rival():
+    results = scored({"EASE": hitting(100), "EASE (tuned)": hitting(150), "other": hitting(20)})
+    assert results.claim("EASE")[["rival", "verdict"]].values.tolist() == [["EASE (tuned)", "worse"]]
+    assert rv.across({"A": results}, focus="EASE").claims()["verdict"].item() == "worse"
+
+
+def test_a_cell_of_the_focus_s_own_grid_is_its_rival(split):
+    results = evaluate(split, ["popularity", "ease", {"model": "ease", "grid": {"recency": [0.4, 0.5]}}])
+    assert results.claim("ease")["rivals"].item() == 3
+
+
+@pytest.mark.filterwarnings("ignore:.*failed")
+@pytest.mark.parametrize(("variant_of", "verdict"), [("", "undefined"), ("markov", "better")])
+def test_a_failed_rival_ends_the_claim_and_a_failed_ablation_does_not(split, variant_of, verdict, tmp_path):
+    models = ["popularity", "markov", {"model": TooLarge({}), "name": "huge", "variant_of": variant_of}]
+    rv.Experiment(None, split, models, focus="markov").report().save(tmp_path)
+    paper = rv.across({"A": tmp_path})
+
+    assert rv.Results.load(tmp_path).claim("markov")["verdict"].item() == paper.claims()["verdict"].item() == verdict
+    assert ("*" in main_row(paper, "Markov")) == ("%" in main_row(paper, "Gain")) == (verdict == "better")
+    assert ("no claim" in json.loads((tmp_path / "results.json").read_text())["finding"]) == (verdict == "undefined")
+
+
+@pytest.mark.parametrize("seeds", [[hitting(150)], [hitting(150)] * 2], ids=["one file", "one file twice"])
+@pytest.mark.filterwarnings("ignore:.*not two seeds")
+def test_one_seed_of_a_random_model_gets_no_verdict_anywhere(seeds):
+    results = scored({"mine": seeds, "base": hitting(50)}, deterministic=["base"])
+    halves = pd.Series(np.arange(USERS) % 2)
+    by_group = results.by(halves, "base").query("model == 'mine'")
+    for table in (results.compare("base"), results.claim("mine"), results.claim("base"), by_group):
+        assert set(table["verdict"]) == {"undefined"} and table["p"].isna().all()
+        assert list(table["difference"].abs()) == pytest.approx([0.5] * len(table))
+    assert "p <" not in repr(rv.Report(results).finding())
+
+
+def test_a_rival_with_one_seed_leaves_a_win_open_and_a_loss_standing():
+    results = scored({"mine": hitting(100), "weak": hitting(80), "once": hitting(10)}, deterministic=["mine", "weak"])
+    assert results.claim("mine")[["rival", "verdict"]].values.tolist() == [["once", "undefined"]]
+    assert results.claim("weak")[["rival", "verdict"]].values.tolist() == [["mine", "worse"]]
+
+
+class Skilled(Fixed):
+    """It knows the answer for a share of the users, which depends on the encoding."""
+
+    def __init__(self, encoding):
+        self.known = {"none": 0, "rope": 3, "cape": 8}[encoding]
+
+    def fit(self, train, *, seed, validate):
+        self.right = train.item_ids.get_loc("right")
+
+    def score(self, queries):
+        scores = np.zeros((len(queries), queries.n_items))
+        scores[:, self.right] = np.where(queries.users < self.known, 1, -1)
+        return scores
+
+
+@pytest.mark.parametrize(("focus", "family"), [("", 2), ("cape", 1)])
+def test_a_column_has_one_p_in_its_report_and_in_the_main_table(focus, family, tmp_path):
+    events = pd.DataFrame([(user, item) for user in range(USERS) for item in (*"abcd", "right")])
+    data = rv.read_log(events.set_axis(["user", "item"], axis=1).assign(timestamp=range(len(events))))
+    grid = {"model": "test_verdicts:Skilled", "grid": {"encoding": ["none", "rope", "cape"]}}
+    protocol = rv.NextItem(holdout="last", hide_seen=False, cutoffs=[1])
+    rv.Experiment(data, protocol, [grid], focus=focus).report().save(tmp_path)
+    single = ttest_rel((np.arange(USERS) < 8) * 1, np.zeros(USERS)).pvalue
+
+    on_page = re.search(r"p = ([\d.]+)", json.loads((tmp_path / "results.json").read_text())["finding"])[1]
+    assert float(on_page) == round(family * single, 3)
+    for options in ({}, {"focus": "cape"}):
+        assert rv.across({"A": tmp_path}, **options).claims()["p"].item() == pytest.approx(family * single)
+
+
+def test_where_the_focus_beats_every_rival_no_table_calls_one_inconclusive():
+    def lists(start, stop):
+        return TRUTH.assign(
+            item=np.where((np.arange(USERS) >= start) & (np.arange(USERS) < stop), "right", "no"), rank=1
+        )
+
+    results = scored({"mine": lists(0, 100)} | {f"r{n}": lists(20 + n, 108 + n) for n in range(4)})
+    (report := rv.Report(results)).focus("mine")
+    assert set(results.compare("mine", "recall@1")["verdict"]) == {"inconclusive"}  # after Holm's correction
+    assert set(report.focus("mine").blocks[0].frame["verdict"]) == {"better"}
+    assert list(report.table("recall@1")["verdict"]) == ["better", *["worse"] * 4]
+
+
+@pytest.mark.parametrize(("key", "metric"), [("NDCG@1", "ndcg@1"), ("hr@1", "hit@1"), ("hit@1", "HR@1")])
+def test_a_margin_counts_under_any_spelling_of_its_metric(key, metric):
+    results = scored({"a": hitting(100), "b": hitting(101)})
+    for table in (results.compare("a", metric, margin={key: 0.5}), results.claim("a", metric, margin={key: 0.5})):
+        assert table[["margin", "verdict"]].values.tolist() == [[0.5, "equivalent"]]
+
+
+@pytest.mark.parametrize("margin", [{"hr@10": 0.5}, {"ndcg@1": 0.1, "NDCG@1": 0.2}, {"mrr@1": -1}])
+def test_a_margin_that_could_not_count_is_refused(margin):
+    results = scored({"a": hitting(100), "b": hitting(101)})
+    for call in (lambda: rv.Report(results, margin=margin), lambda: results.claim("a", margin=margin)):
+        with pytest.raises(rv.InputError, match="margin"):
+            call()
+
+
+@pytest.mark.filterwarnings("ignore:.*no prediction")
+def test_after_a_selection_the_finding_counts_the_missing_predictions_of_its_own_users():
+    results = scored({"a": hitting(100)[:150], "b": hitting(50)})
+    number = results.user_ids[results.users].astype(int)
+
+    def warnings_of(kept):
+        return " ".join(rv.Report(results.where(np.asarray(kept))).finding().record["warnings"])
+
+    assert "50 of 200 queries" in " ".join(results.warnings)
+    assert "10 of 160 queries" in warnings_of(number < 160) and "50 of 200" not in warnings_of(number < 160)
+    assert "no prediction" not in warnings_of(number < 100) and "100 of 200 test queries" in warnings_of(number < 100)
