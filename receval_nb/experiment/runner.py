@@ -22,7 +22,6 @@ from receval_nb.models.outside.outside_model import OutsideModel
 from receval_nb.protocols.interface import Configurable, info_of, is_deterministic
 from receval_nb.protocols.item_vectors import content_vectors
 from receval_nb.protocols.split import Split
-from receval_nb.report.anonymise import scrub
 from receval_nb.results import Results, Traits
 from receval_nb.results.run import Failure, Run
 from receval_nb.results.top_lists import diversity
@@ -292,7 +291,7 @@ def _training_of(split: Split) -> tuple[str, str]:
 def reason(error: Exception) -> str:
     """An error in one line, fit for a report."""
     said = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-    return scrub(" ".join(said.split()))[:900]
+    return " ".join(said.split())[:900]
 
 
 def _plain_settings(model: Any) -> dict[str, Any]:
