@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from receval_nb import stats
+from receval_nb.checks.periods import pooled_values
 from receval_nb.common.arrays import Array
 from receval_nb.metrics.click_metrics import auc_by_user
 
@@ -109,3 +110,28 @@ def detection_rate(study: Callable[[float], tuple[Array, Array]], family: int, t
     """How often the difference that `power` calls detectable is detected."""
     smallest = float(np.mean([stats.power(*study(0), family=family).detectable for _ in range(200)]))
     return float(np.mean([stats.compare(*study(smallest)).p < 0.05 / family for _ in range(trials)]))
+
+
+def pooled_false_claims(trials: int, seeds: int, recurring: float, users: int = 300) -> tuple[float, float]:
+    """The share of false claims over three periods: pooled by user, and if each period's users counted as new.
+
+    The periods' hit rates are about 10%, 30% and 50%, and their sizes differ. A user is in a period with the chance
+    `recurring`, and keeps a taste for one of the two models throughout. The second model has no seed.
+    """
+    rng = np.random.default_rng([seeds, int(recurring * 100)])
+    claims = []
+    for _ in range(trials):
+        tastes = rng.normal(0, 1, (2, users))
+        luck = rng.normal(0, 0.05, (seeds, 1)) * (seeds > 1)
+        present, values = [], ([], [])
+        for level, reach in ((-1.5, 1.0), (-0.6, 0.6), (0.0, 0.8)):
+            present.append(own := np.flatnonzero(rng.random(users) < recurring * reach))
+            for model, shift in enumerate((luck, np.zeros((1, 1)))):
+                noise = rng.normal(0, 0.5, (len(shift), len(own)))
+                values[model].append((level + tastes[model, own] + shift + noise > 0).astype(float))
+        everyone = np.unique(np.concatenate(present))
+        numbers = [np.searchsorted(everyone, own) for own in present]
+        pooled = stats.compare(*(pooled_values(each, numbers, list(map(len, present))) for each in values))
+        claims.append([pooled.p < 0.05, stats.compare(*map(np.hstack, values)).p < 0.05])
+    by_user, as_new = np.mean(claims, axis=0)
+    return float(by_user), float(as_new)

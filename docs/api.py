@@ -12,9 +12,9 @@ from types import FunctionType
 from typing import Any
 
 import receval_nb as rv
+from receval_nb import checks
 from receval_nb.notebook.notebook_parameters import Parameters
-from receval_nb.report.across.paper import Paper
-from receval_nb.results import Placebos, Robustness, Tuning
+from receval_nb.results import Tuning
 from receval_nb.results.grid import Grid
 
 PAGE = Path(__file__).with_suffix(".md")
@@ -24,12 +24,25 @@ OPENING = """# API reference
 [concepts](concepts.md) explains the words.
 """
 MODULES = {"rv": rv, "rv.nn": rv.nn, "rv.metrics": rv.metrics, "rv.stats": rv.stats, "rv.report": rv.report}
-RETURNED = [Grid, Paper, Parameters, Placebos, Robustness, Tuning]
+RETURNED = [checks.Convergence, Grid, Parameters, checks.Periods, checks.Placebos, checks.Robustness, Tuning]
+#: What the page shows is a promise. Of these classes, the other members are the kit's own.
+SHOWN = {
+    "Results": "models metrics primary has_grid grid warnings load summary compare claim t_test power by "
+    "beyond_accuracy top_items per_user values trait of only where measured merge require_complete",
+    "Run": "model seed outcome settings curve losses seconds parameters warnings",
+    "Grid": "rows columns models effects against_best gains power power_of_mean",
+    "Tuning": "spaces chosen trials",
+    **dict.fromkeys(("Convergence", "Periods", "Placebos", "Robustness"), "results skipped summary claims"),
+}
+
+
+def _parts() -> dict[str, dict[str, Any]]:
+    parts = {title: dict(_exported(title, module)) for title, module in MODULES.items()}
+    return parts | {"What the calls return": {kind.__name__: kind for kind in RETURNED}}
 
 
 def page() -> str:
-    parts = {title: dict(_exported(title, module)) for title, module in MODULES.items()}
-    parts["What the calls return"] = {kind.__name__: kind for kind in RETURNED}
+    parts = _parts()
     lines = [OPENING]
     for title, things in parts.items():
         links = ", ".join(f"[{name.removeprefix(f'{title}.')}](#{name.replace('.', '').lower()})" for name in things)
@@ -72,7 +85,20 @@ def _entry(name: str, thing: Any) -> Iterator[str]:
         yield from members
 
 
-def _members(kind: type) -> list[str]:
+def shown_functions() -> dict[str, Any]:
+    """Each function, constructor and method on the page, with the object that holds its docstring."""
+    things = {name: thing for part in _parts().values() for name, thing in part.items()}
+    methods = {
+        f"{name}.{member}": inspect.unwrap(inspect.getattr_static(kind, member))
+        for name, kind in things.items()
+        if inspect.isclass(kind)
+        for member in _shown_members(kind)
+        if isinstance(inspect.getattr_static(kind, member, None), FunctionType | classmethod)
+    }
+    return {name: thing for name, thing in things.items() if inspect.isfunction(thing)} | methods
+
+
+def _shown_members(kind: type) -> dict[str, tuple[str, str]]:
     """Its public members, with those of its bases that have no entry of their own."""
     found = {}
     for base in filter(_is_ours, reversed(kind.__mro__)):
@@ -80,7 +106,13 @@ def _members(kind: type) -> list[str]:
             found = {}
         else:
             found |= _fields(base) | _methods(base)
-    public = [each for name, each in found.items() if not name.startswith("_") and not name.isupper()]
+    if kind.__name__ in SHOWN:
+        return {name: found[name] for name in SHOWN[kind.__name__].split() if name in found}
+    return {name: each for name, each in found.items() if not name.startswith("_") and not name.isupper()}
+
+
+def _members(kind: type) -> list[str]:
+    public = _shown_members(kind).values()
     lines = [f"- {head}: {textwrap.indent(text, '  ').lstrip()}" for head, text in public if text]
     if bare := [head for head, text in public if not text]:
         lines.insert(0, f"- {', '.join(bare)}")
@@ -122,14 +154,17 @@ def _arguments(function: Any) -> str:
 
 
 def _markdown(thing: Any) -> str:
-    """The docstring, with its examples as code and its arguments as a list."""
+    """The docstring, with its examples as code, and its arguments and result as a list."""
     paragraphs = []
     for paragraph in inspect.cleandoc(thing.__doc__ or "").split("\n\n"):
-        if paragraph.startswith(">>>"):
-            paragraph = f"```pycon\n{paragraph}\n```"
-        elif re.match(r"[\w, ]+\n    \S", paragraph):
-            paragraph = re.sub(r"^(\w[\w, ]*)\n    ", r"- **\1**: ", paragraph, flags=re.MULTILINE)
-        paragraphs.append(paragraph)
+        heading, body = re.fullmatch(r"(?:([\w ]+)\n-+\n)?(.*)", paragraph, re.DOTALL).groups()
+        if body.startswith(">>>"):
+            body = f"```pycon\n{body}\n```"
+        elif heading in ("Returns", "Yields"):
+            body = f"{heading} " + re.sub(r"\n +", " ", body.replace("\n    ", ": ", 1))
+        elif heading or re.match(r"[\w, *]+\n    \S", body):
+            body = re.sub(r"\n +", " ", re.sub(r"^(\S.*)\n    ", r"- `\1`: ", body, flags=re.MULTILINE))
+        paragraphs.append(body)
     return "\n\n".join(paragraphs)
 
 

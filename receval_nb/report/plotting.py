@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import findfont, get_font, get_font_names
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
+from matplotlib.ticker import NullLocator
 
 from receval_nb.report.labels import ENCODINGS
 from receval_nb.results import Results
@@ -125,6 +126,13 @@ def interval_plot(
         name_rows(axes, list(rows["name"]), name_width)
         axes.set_xlabel(label)
     return figure, axes
+
+
+def on_log_scale(axes: Axes, *names: str) -> None:
+    """Make the axes "x" or "y" logarithmic, with plain numbers. Minor ticks and powers are slow to draw."""
+    for name in names:
+        axes.set(**{f"{name}scale": "log"})
+        getattr(axes, f"{name}axis").set(major_formatter="{x:,.10g}", minor_locator=NullLocator())
 
 
 def undrawable(text: str) -> set[str]:

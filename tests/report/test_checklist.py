@@ -218,5 +218,5 @@ def test_a_case_study_obeys_ids_and_a_redrawn_page_keeps_what_outcomes_cannot_gi
     for name in ("first", "again"):
         page = BeautifulSoup((tmp_path / name / "report.html").read_text(), "html.parser")
         assert "What each model made of one user" in page.text and not re.search(r"(person|thing)\d", page.text)
-        assert len(page.select("#data img")) == 3 and (tmp_path / name / "figures/long_tail.pdf").exists()
+        assert len(page.select("#data img")) == 2 and (tmp_path / name / "figures/long_tail.pdf").exists()
     assert "and comparisons" in rv.verify(tmp_path / "again") and not rv.Results.load(tmp_path / "again").longest_list

@@ -41,7 +41,7 @@ def test_scores_carry_the_best_value_and_verdict_marks(folder):
 
 def test_figures_are_one_column_wide(folder):
     widths = [re.search(rb"MediaBox \[ 0 0 ([\d.]+)", path.read_bytes())[1] for path in folder.glob("figures/*.pdf")]
-    assert len(widths) > 5 and {round(float(width) / 72, 2) for width in widths} == {3.33}
+    assert len(widths) > 4 and {round(float(width) / 72, 2) for width in widths} == {3.33}
 
 
 def test_tables_figures_and_methods_compile_and_fit_a_two_column_paper(folder):

@@ -58,7 +58,7 @@ def test_simulated_data_is_marked_on_the_page_and_each_table_and_figure(folder, 
         for block in section.blocks
         if hasattr(block, "drawing")
     ]
-    assert [figure.axes[0].get_title("right") for figure in figures] == ["SIMULATED DATA"] * 5
+    assert [figure.axes[0].get_title("right") for figure in figures] == ["SIMULATED DATA"] * 4
 
 
 @pytest.mark.parametrize(
@@ -89,7 +89,7 @@ def test_paths_and_names_are_kept_from_reviewers(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("width", [400, 1100])
 def test_the_page_in_chromium(browser, folder, width):
-    check_page(browser, folder / "report.html", width, figures=6, shows=ODD)
+    check_page(browser, folder / "report.html", width, figures=5, shows=ODD)
 
 
 def test_a_model_is_set_against_its_best_rival_its_variants_and_published_scores(split):

@@ -40,3 +40,8 @@ def test_equivalence_is_shown_when_true_and_seldom_otherwise(from_seeds):
 def test_three_seeds_find_an_effect_of_four_standard_errors():
     study = partial(studies.normal_study, np.random.default_rng(0), 3, 0.1, 0.2, 4)
     assert studies.verdict_rate(study, "better", 0, TRIALS) >= 0.75
+
+
+def test_pooled_periods_keep_their_error_rate_where_counting_users_again_does_not():
+    by_user, as_new = studies.pooled_false_claims(TRIALS, seeds=1, recurring=1.0)
+    assert by_user <= 0.065 and as_new > 0.12

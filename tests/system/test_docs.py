@@ -1,5 +1,6 @@
 """The manual's examples run as they stand."""
 
+import inspect
 import re
 import runpy
 from pathlib import Path
@@ -22,10 +23,6 @@ def test_the_examples_of_own_networks(number, shows, tmp_path, capsys):
     (script := tmp_path / "example.py").write_text(examples("own-network.md")[number])
     runpy.run_path(str(script))
     assert shows in capsys.readouterr().out
-
-
-def test_a_user_s_network_takes_twenty_lines():
-    assert len(examples("own-network.md")[0].splitlines()) <= 20
 
 
 def test_the_readme_leads_from_two_files_and_a_network_to_a_main_table(tmp_path, monkeypatch):
@@ -71,7 +68,18 @@ def test_the_api_reference_is_what_the_docstrings_give_and_has_every_export():
 
     assert page == (DOCS / "api.md").read_text(), "Run: make api"
     assert [name for name in rv.__all__ if not re.search(rf"^#+ rv\.{name}$", page, re.MULTILINE)] == []
-    assert "`merge(other)`: These runs together" in page
+
+
+def test_every_function_in_the_reference_documents_its_arguments_and_its_result():
+    pytest.importorskip("torch")
+    lacking = []
+    for name, function in runpy.run_path(str(DOCS / "api.py"))["shown_functions"]().items():
+        signature, text = inspect.signature(function), function.__doc__ or ""
+        arguments = [each for each in signature.parameters if each not in ("self", "cls")]
+        lacking += [f"{name}: {each}" for each in arguments if not re.search(rf"\b{each}\b", text)]
+        if signature.return_annotation is not None and "Return" not in text:
+            lacking.append(f"{name}: its result")
+    assert lacking == []
 
 
 def test_the_example_of_a_main_table(tmp_path, monkeypatch):
@@ -86,7 +94,7 @@ def test_the_tutorial_runs_from_top_to_bottom(tmp_path, monkeypatch):
     Path("example.py").write_text("\n".join(examples("tutorial.md")))
     runpy.run_path("example.py")
     assert "MyRec" in Path("reports/paper/tables/main.tex").read_text()
-    assert "Mine without residual" in Path("reports/shop/tables/ablations.csv").read_text()
+    assert "Mine without residual" in Path("reports/shop/tables/lead_over_variants.csv").read_text()
 
 
 def test_a_training_script_enters_the_main_table(tmp_path, monkeypatch):

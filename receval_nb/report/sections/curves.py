@@ -6,7 +6,7 @@ import pandas as pd
 from receval_nb.metrics.click_metrics import are_probabilities
 from receval_nb.metrics.definitions import label
 from receval_nb.report.labels import metric_name, name_of
-from receval_nb.report.plotting import GREY, SMALL, canvas, look, name_lines
+from receval_nb.report.plotting import GREY, SMALL, canvas, look, name_lines, on_log_scale
 from receval_nb.report.request import Request
 from receval_nb.report.section import Figure, Section
 from receval_nb.results import Results
@@ -42,6 +42,7 @@ def _against_k(results: Results, shown: list[str], family: str) -> Figure:
     ks = sorted(k for k in {*_CUTOFFS, *results.study.measures.cutoffs} if k <= (results.depth or k))
     scores = results.only(shown).summary([f"{family}@{k}" for k in ks])
     with canvas(SMALL, simulated=results.study.origin.simulated) as (figure, axes):
+        on_log_scale(axes, "x")
         lines = []
         for model in shown:
             rows = scores[scores["model"] == model]
@@ -49,14 +50,12 @@ def _against_k(results: Results, shown: list[str], family: str) -> Figure:
             axes.fill_between(ks, rows["low"], rows["high"], color=own["color"], alpha=0.13, linewidth=0)
             lines += axes.plot(ks, rows["value"], markersize=3.5, linewidth=1.3, **own)
         axes.set(
-            xscale="log",
             xlabel="Cut-off k",
             ylabel=metric_name(results, f"{family}@k"),
             ylim=(0, None),
         )
         ticks = [k for k in ks if k not in (3, 30)]
         axes.set_xticks(ticks, map(str, ticks))
-        axes.minorticks_off()
         name_lines(figure, lines, [name_of(results, model) for model in shown])
     caption = (
         f"{label(family)} against k, with 95% bands. Where lines cross, the order of models depends on the cut-off."

@@ -13,7 +13,7 @@ from receval_nb.io.times import PER_SECOND
 from receval_nb.protocols.split import Split
 from receval_nb.protocols.study import Study
 from receval_nb.report.anonymise import scrub
-from receval_nb.report.plotting import GREY, SMALL, canvas
+from receval_nb.report.plotting import GREY, SMALL, canvas, on_log_scale
 from receval_nb.report.section import Block, Figure, Section, Text
 from receval_nb.report.tables import Column, count_column, tabulate
 
@@ -42,24 +42,11 @@ def data_section(split: Split | Study, figures: Sequence[Block] = ()) -> Section
         *figures,
     ]
     if isinstance(split, Split):
-        blocks += [_activity(split), _long_tail(split)]
+        blocks += [_long_tail(split)]
         blocks += [] if split.data.time_unit == "position" else [_time(split)]
     size = origin.steps[-1]
     answer = f"{count(size.users, 'user')}, {count(size.items, 'item')}, {count(size.events, 'event')}."
     return Section("data", "Data", blocks, origin.simulated, answer=answer)
-
-
-def _activity(split: Split) -> Figure:
-    per_user = np.bincount(split.data.users)
-    sizes, users = np.unique(per_user, return_counts=True)
-    with canvas(SMALL, simulated=split.data.simulated) as (figure, axes):
-        axes.ecdf(sizes[sizes > 0], users[sizes > 0], complementary=True, color=GREY)
-        axes.set(xscale="log", xlabel="Events", ylabel="Share of users with more")
-    caption = (
-        f"Activity after filtering. The median user has {np.median(per_user):,.10g} events, and the most "
-        f"active {per_user.max():,}."
-    )
-    return Figure("activity", figure, caption, small=True)
 
 
 def _long_tail(split: Split) -> Figure:
@@ -67,10 +54,15 @@ def _long_tail(split: Split) -> Figure:
     per_item = per_item[per_item > 0]
     ranks = np.unique(np.geomspace(1, len(per_item), 600).round().astype(np.int64))
     with canvas(SMALL, simulated=split.data.simulated) as (figure, axes):
-        axes.loglog(ranks, per_item[ranks - 1], color=GREY)
+        on_log_scale(axes, "x", "y")
+        axes.plot(ranks, per_item[ranks - 1], color=GREY)
         axes.set(xlabel="Item, by rank in popularity", ylabel="Events")
     head = per_item[: math.ceil(len(per_item) / 10)].sum() / per_item.sum()
-    caption = f"The long tail. The most popular tenth of the items has {head:.0%} of the events."
+    per_user = np.bincount(split.data.users)
+    caption = (
+        f"The long tail. The most popular tenth of the items has {head:.0%} of the events. The median user has "
+        f"{np.median(per_user[per_user > 0]):,.10g} events, and the most active {per_user.max():,}."
+    )
     return Figure("long_tail", figure, caption, small=True)
 
 
