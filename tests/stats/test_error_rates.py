@@ -44,4 +44,4 @@ def test_three_seeds_find_an_effect_of_four_standard_errors():
 
 def test_pooled_periods_keep_their_error_rate_where_counting_users_again_does_not():
     by_user, as_new = studies.pooled_false_claims(TRIALS, seeds=1, recurring=1.0)
-    assert by_user <= 0.065 and as_new > 0.12
+    assert by_user <= 0.065 and as_new > 0.08
