@@ -7,7 +7,6 @@ parameters:
   name: Amazon Beauty
   focus: cape
   baseline: naive
-  ids: false
   compact: true
   seeds: [0, 1, 2, 3, 4]
   neural: {threads: 1}

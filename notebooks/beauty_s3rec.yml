@@ -9,8 +9,8 @@ runs:
       attributes: ../data/beauty/Beauty_item2attributes.json
       name: Amazon Beauty
       like: s3rec
+      metric: ndcg@10
       focus: sasrec
-      ids: false
       compact: true
       seeds: [0, 1, 2]
       neural: {threads: 1}

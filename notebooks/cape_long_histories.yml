@@ -14,7 +14,6 @@ runs:
       metric: ndcg@200
       focus: cape
       baseline: naive
-      ids: false
       compact: true
       seeds: [0, 1, 2, 3, 4]
       neural: {threads: 1}

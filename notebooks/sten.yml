@@ -5,7 +5,6 @@
 title: A reconstruction of STEN against its rivals
 parameters:
   focus: sten
-  ids: false
   compact: true
   seeds: [0, 1, 2, 3, 4]
   neural: {threads: 1}

@@ -1,5 +1,5 @@
 # What do counting models reach on Ciao if they know when the target happens? receval run notebooks/target_time.yml
-# No model is judged. The figure to read is the shortcut "other users' future": popularity on both sides of that time.
+# No model is judged. The score to read is that of recent_popularity, which counts the events just before that time.
 title: Counting models on Ciao, told the target's time
 runs:
   - notebook: ciao
@@ -8,4 +8,3 @@ runs:
       query_time: target
       models: [popularity, recent_popularity, ease]
       focus: ""
-      ids: false

@@ -5,7 +5,6 @@ title: SASRec against counting, with and without later events in training
 parameters:
   metric: ndcg@10
   focus: sasrec
-  ids: false
   compact: true
   seeds: [0, 1, 2]
   periods: 3

@@ -91,7 +91,7 @@ def _where_the_report_is(entry: Entry) -> str:
 
 def _status(entry: Entry) -> Status:
     if (failure := folder.failure_in(entry.folder)) is not None:
-        return Status(entry.name, "failed", failure)
+        return Status(entry.name, "not run" if failure == _UNFINISHED else "failed", failure)
     if stored := folder.stored_results(entry.folder):
         state = "incomplete" if stored.get("failures") else "finished"
         warnings, checklist = stored.get("own_warnings", stored["warnings"]), stored.get("checklist", ())

@@ -18,8 +18,9 @@ from receval_nb.protocols.next_item import NextItem
 #: The options of `rv.read_log`.
 READING: dict[str, Any] = {
     **dict.fromkeys(f"{role}_column" for role in ("user", "item", "time", "label", "part", "rating")),
-    **dict.fromkeys(("min_rating", "where")),
+    **dict.fromkeys(("min_rating", "positive_from", "where")),
     "ignore": [],
+    "allow_id_order": False,
     **dict.fromkeys(("layout", "time_unit", "date_order"), "auto"),
     **dict.fromkeys(("friends", "categories", "items_file", "attributes", "item_features"), ""),
     **dict.fromkeys(("encoding", "sep", "time_format"), ""),

@@ -1,10 +1,12 @@
 """What `rv.start` makes of a kernel's variables, as cells are edited and run again."""
 
+import inspect
+
 import papermill
 import pytest
 
 import receval_nb as rv
-from receval_nb.notebook.parameter_types import code_cells, declared, shipped_notebooks
+from receval_nb.notebook.parameter_types import accepted, code_cells, declared, shipped_notebooks
 from receval_nb.notebook.reproduce_command import command_line
 
 NOTEBOOKS = shipped_notebooks()
@@ -104,3 +106,11 @@ def test_a_misspelling_in_the_cell_draws_a_warning():
 def test_each_report_needs_one_name_of_its_own(names):
     with pytest.raises(rv.InputError, match="one name"):
         rv.start("compare", {"reports": ["x", "y"], "names": names}).reports()
+
+
+def test_every_option_of_read_log_and_score_can_be_set_by_name():
+    def options(function):
+        return set(inspect.signature(function).parameters)
+
+    reading = {name.removesuffix("_column").removesuffix("_file") for name in accepted(NOTEBOOKS["next_item"])}
+    assert options(rv.read_log) <= reading and options(rv.score) <= set(accepted(NOTEBOOKS["predictions"]))

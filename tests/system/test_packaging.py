@@ -56,8 +56,9 @@ def new_environment(home):
     return home
 
 
-def test_an_installed_kit_makes_a_study_whose_page_a_reviewer_can_follow(tmp_path):
+def test_an_installed_kit_makes_a_study_whose_page_a_reviewer_can_follow(tmp_path, monkeypatch):
     """pip builds the wheel on its way."""
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     source, home = tmp_path / "source", tmp_path / "env"
     for name in ("receval_nb", "notebooks"):
         shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__", ".*"))
