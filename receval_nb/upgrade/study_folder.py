@@ -37,7 +37,7 @@ CHANGES = (
 LOST = (
     (1, "Intervals and p-values follow today's test."),
     (2, "Tuning tries other settings, and the `standard` preset suits itself to dense data."),
-    (3, "The probes for shortcuts are gone, and only `variant_of` makes a model an ablation."),
+    (3, "The probes for shortcuts are gone, and one seed of a random model gets no verdict."),
 )
 _START = r"""rv\.start\(\s*["'](\w+)["'],\s*globals\(\)(?:,\s*format=(\d+))?"""
 
@@ -69,6 +69,8 @@ def upgrade_study(folder: Path, templates: Mapping[str, Template]) -> Iterator[s
         text = batch.read_text(encoding="utf-8", errors="replace")
         if re.search(r"^[^#\n]*\bother_ties:", text, re.MULTILINE):
             yield f"In {batch}, replace other_ties: RULE by robustness: [all] and protocols: {{other: {{ties: RULE}}}}."
+        if re.search(r"^[^#\n]*\bmodels:", text, re.MULTILINE):
+            yield f"In {batch}, give `variant_of` to each ablation of the focus. Without it, a model is a rival."
         if re.search(rf"^[^#\n]*(notebook:|-) +({'|'.join(templates)})\s*([,}}#]|$)", text, re.MULTILINE):
             yield f"{batch} runs one of the kit's own notebooks, which has today's defaults. CHANGELOG.md lists them."
 
@@ -85,6 +87,7 @@ def _upgrade(path: Path, notebook: dict[str, Any], template: Template, old_forma
     values, statements = _parameters(path, notebook)
     said = [f"{path} was of format {old_format}. The original is kept as {original.name}."]
     said += _replace_retired(values)
+    said += _declare_ablations(values.get("models"), values.get("focus", template.defaults.get("focus", "")))
     said += _keep_numbers(values, template.defaults, old_format)
     said += [f"No option keeps this: {loss}" for last_format, loss in LOST if old_format <= last_format]
 
@@ -133,6 +136,22 @@ def _replace_retired(values: dict[str, Any]) -> list[str]:
         values["robustness"] = ["all"]
         said.append("other_ties is now one of the protocols under robustness.")
     return said
+
+
+def _declare_ablations(models: Any, focus: str) -> Iterator[str]:
+    """Add `variant_of` to each model that was the focus's ablation by its name, as `sten(time=False)` was."""
+    for key, entry in (
+        models.items() if isinstance(models, dict) else enumerate(models if isinstance(models, list) else [])
+    ):
+        entry = {"model": entry} if isinstance(entry, str) else entry
+        if not focus or not isinstance(entry, dict) or "variant_of" in entry:
+            continue
+        options = set(entry) - {"model", "seeds", "search", "optional"}
+        default_name = f"{str(entry.get('model')).rpartition(':')[2]}{'(...)' if options else ''}"
+        name = key if isinstance(key, str) else str(entry.get("name", default_name))
+        if "grid" not in entry and re.match(rf"{re.escape(focus)}[ (\[{{]", name):
+            models[key] = entry | {"variant_of": focus}
+            yield f"A name no longer makes an ablation, so {name} now has variant_of={focus!r}."
 
 
 def _parameters(path: Path, notebook: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:

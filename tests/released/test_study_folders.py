@@ -1,6 +1,7 @@
 """The study folders of each release upgrade, and then give the scores that they gave."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -60,6 +61,17 @@ def test_a_user_s_own_parameters_are_carried_and_their_cells_are_listed(tmp_path
     assert (values["negatives"], values["metric"], values["robustness"]) == (99, "ndcg@10", ["all"])
     assert list(values["protocols"].values()) == [{"ties": "group"}]
     assert code_cells(path)[1:] == code_cells(shipped_notebooks()["next_item"])[1:]
+
+
+def test_a_model_that_was_an_ablation_by_its_name_stays_one(tmp_path):
+    folder = shutil.copytree(FORMATS / "1/ciao_study", tmp_path / "study")
+    rivals = ["sten", {"model": "svd", "name": "stencil"}, {"model": "sasrec", "width": 8}]
+    ablations = [{"model": "sten", "time": False}, {"model": "sten", "graph": False, "name": "sten alone"}]
+    notebook = nbformat.read(path := folder / "notebooks/study.ipynb", 4)
+    notebook.cells[1].source = re.sub("(?m)^models = .*", f"models = {rivals + ablations}", notebook.cells[1].source)
+    nbformat.write(notebook, path)
+    upgraded(folder)
+    assert declared(path)["models"] == rivals + [each | {"variant_of": "sten"} for each in ablations]
 
 
 @pytest.mark.slow
