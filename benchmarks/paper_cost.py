@@ -49,7 +49,8 @@ def main() -> None:
         "kuaivideo": (some_rows(generated("kuaivideo", 0.002), 256), 10_931_092, cells),
         "amazon_books": (books, 10_053_086, [f"blocks={blocks} + cape" for blocks in (2, 16)]),
     }
-    rv.fit(rv.Click().split(generated("kuaivideo", 0.0003)), {"model": "din", "epochs": 1})  # warms torch up
+    warming = rv.Experiment(generated("kuaivideo", 0.0003), rv.Click(), [{"model": "din", "epochs": 1, "name": "din"}])
+    warming.model("din")  # torch's first steps are slow
     for job in plan(str(Path(__file__).parents[1] / "notebooks/papers.yml"), {}, None).entries:
         if job.name not in samples:
             continue

@@ -41,7 +41,7 @@ WORKS = {
         ["bare_product", "rectools_ranker", "torch_top_k"],
         _RANKS,
     ),
-    "evaluate": Work("The same, as all of `rv.evaluate` and its summary", inputs.vectors, "evaluate", ["bare_product"]),
+    "evaluate": Work("The same, as a whole experiment and its summary", inputs.vectors, "evaluate", ["bare_product"]),
     "long_users": Work(
         "AUC, gAUC and logloss: 3.2 million rows, 10,000 users",
         lambda: inputs.clicks(3_200_000, 10_000),

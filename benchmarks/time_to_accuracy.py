@@ -15,7 +15,7 @@ import receval_nb as rv
 #: For each dataset, the rows of its table.
 SETTINGS: dict[str, dict[str, dict[str, Any]]] = {
     "beauty": {"`standard`": {}, "`paper`": {"preset": "paper"}},
-    "movielens": {"`standard`": {}, "`by_density=False`": {"by_density": False, "weight_decay": 0.1}},
+    "movielens": {"`standard`": {}, "As on sparse data": {"dropout": 0.5, "epochs": 24, "steps": 96}},
 }
 
 

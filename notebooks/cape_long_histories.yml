@@ -27,7 +27,6 @@ runs:
         - model: cosine_sasrec
           length: 100
           shared_by: 128
-          by_density: false
           dropout: 0.1
           weight_decay: 0.1
           epochs: 6

@@ -23,12 +23,6 @@ def quick_fonts():
         yield
 
 
-@pytest.fixture(autouse=True)
-def every_model_is_slow(monkeypatch):
-    """The store serves only models that take seconds, and the tests' take none."""
-    monkeypatch.setattr("receval_nb.store.store.QUICK_SECONDS", 0)
-
-
 @pytest.fixture(scope="session")
 def real_data():
     if not _DATA:

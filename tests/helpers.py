@@ -25,10 +25,6 @@ _FORKS.set_forkserver_preload(
 )
 
 
-#: For a process of its own, what the fixture of this name does.
-EVERY_MODEL_IS_SLOW = "import receval_nb.store.store; receval_nb.store.store.QUICK_SECONDS = 0\n"
-
-
 def log(text, **options):
     """A log from `u1: a b@5; u2: c`. An event without a time comes one step after the one before it."""
     rows = []

@@ -142,7 +142,7 @@ class Experiment:
         self._progress = progress
         executor = wanted_executor(executor)
         self._neural = with_one_thread(neural, executor)
-        self._runner_for = partial(Runner, store=Store(cache) if cache else None, executor=executor, progress=progress)
+        self._runner_for = partial(Runner, store=Store(cache), executor=executor, progress=progress)
         named = {"robustness": robustness, "placebos": placebos, "convergence": convergence}
         self._checked = {check: self._models_named(names) for check, names in named.items()}
         self._protocols = protocols
@@ -320,16 +320,15 @@ class Experiment:
         return runner.results(condition.split, condition.models, failures).copy_with(focus=self.focus)
 
     def _labelled(self, run: Run, runner: Runner) -> Run:
-        """Mark a built-in model, and warn of a network that `neural` could not reach if it changed the others."""
+        """Warn of a network that `neural` could not reach if it changed the others."""
         model = runner.contenders[run.model].model
-        is_ours = type(model).__module__.startswith("receval_nb.models.") and not run.is_outside
         shared = {name: value for name, value in self._neural.items() if name not in ("threads", "device")}
         has_reached = any(isinstance(each.model, Configurable) for each in runner.contenders.values())
         is_missed = not isinstance(model, Configurable) and bool(run.parameters or run.curve)
         if is_missed and has_reached and shared not in ({}, {"preset": "standard"}):
             said = f"it is not built on rv.nn, so the settings for all neural models ({', '.join(shared)}) missed it."
             run = replace(run, warnings=(*run.warnings, Caution(said, question="tuning")))
-        return replace(run, is_built_in=is_ours)
+        return run
 
     def _plans(self, runner: Runner) -> dict[str, Plan]:
         plans = {}

@@ -2,139 +2,160 @@
 
 import sys
 import time
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from receval_nb.common.cautions import Caution, records_of
+from receval_nb.common.errors import DataWarning
 from receval_nb.common.versions import revision, versions
-from receval_nb.io.files import content_hash
-from receval_nb.models.outside.outside_model import OutsideModel, Trained
-from receval_nb.models.outside.workspace import Workspace, shared_workspace
-from receval_nb.protocols.interface import is_deterministic
+from receval_nb.models.outside.outside_model import Trained
+from receval_nb.models.outside.workspace import Files, Workspace
+from receval_nb.protocols.interface import fresh_copy, is_deterministic
 from receval_nb.protocols.split import Split
-from receval_nb.results.run import Run, run_label
+from receval_nb.results.run import Run
 from receval_nb.scoring import loop
+from receval_nb.scoring.friend_reads import FriendReads
 from receval_nb.scoring.scorer import Scorer
+from receval_nb.store import saved_models
 from receval_nb.store.entries import Stored
 from receval_nb.store.identity import Identity
-from receval_nb.store.store import Fit, Slot, StoredCheckpoint, scoring_hash
-from receval_nb.store.tracing import Trace, Used
+from receval_nb.store.store import Slot, StoredCheckpoint, is_own_network, scoring_hash
+
+
+class Fit(NamedTuple):
+    """A trained model, or the files that a program saved. `about` has its curve, seconds, warnings and provenance."""
+
+    model: Any
+    about: Mapping[str, Any]
+    friend_reads: FriendReads
+    is_stored: bool = False
+    was_loaded: bool = False
+
+
+class FirstFit(NamedTuple):
+    """What a refit takes from the fit that had a validation part: its validation values, or a program's files."""
+
+    curve: Sequence[float] = ()
+    files: Files | None = None
 
 
 class Done(NamedTuple):
-    """For each split's fingerprint, the run or its error."""
-
+    #: For each split's fingerprint, the run or its error.
     runs: dict[str, Run | Exception]
-    used: Used
+    #: What a worker could not store, since it does not see the folder.
     unsent: dict[str, Stored]
     was_loaded: bool
+    as_first_fit: FirstFit
+    #: None if it stayed on a worker.
     fit: Fit | None
-    #: For the fit and the scoring together.
-    seconds: float = 0.0
 
 
 @dataclass(frozen=True)
 class Job:
     name: str
+    label: str
     model: Any
+    identity: Identity
     seed: int
     trained: Split
-    tested: Sequence[Split] = ()
-    #: None for a model that cannot be hashed.
-    identity: Identity | None = None
+    tested: Sequence[Split]
     #: Its place in the store; or None, to store nothing.
-    slot: Slot | None = None
+    slot: Slot | None
+    #: Whether the runs keep each query's top items.
+    listed: bool
     #: The fit, if it is at hand already.
     fit: Fit | None = None
-    #: Whether the runs keep each query's top items.
-    listed: bool = True
-    #: Under `refit`, the first fit's place in the store.
-    first_slot: Slot | None = None
+    first_fit: FirstFit = FirstFit()  # noqa: RUF009 - it is immutable
+    workspace: Workspace | None = None
 
     @property
-    def label(self) -> str:
-        return run_label(self.name, self.seed, is_deterministic(self.model))
+    def stores_runs(self) -> bool:
+        return not is_own_network(self.model, self.identity)
+
+    @property
+    def needs_first_fit(self) -> bool:
+        """Whether it is a refit of a model that may ask to validate. Of the built-in ones, only networks do."""
+        may_validate = hasattr(self.model, "first_steps") or not self.identity.is_built_in
+        return bool(self.trained.first_fit) and may_validate
 
     def do(self, tick: loop.Tick | None = None) -> Done:
-        if isinstance(self.model, OutsideModel):
-            return self._do_outside(self.model)
-        slot = self.slot
-        fit = self._fitted(tick)
+        fit = self.fit or self._fitted(tick)
         runs: dict[str, Run | Exception] = {}
-        used = dict(fit.about["used"])
-        started = time.monotonic()
         for split in self.tested:
-            began = time.monotonic()
             try:
-                with self._trace() as trace:
-                    trace.include(used)
-                    scorer = Scorer(self.name, fit.model, split.train)
-                    outcome, cautions = loop.checked_outcome(scorer, split.test, tick, listed=self.listed)
-                    used = trace.used()
+                run = self._run(fit, split, tick)
             except Exception as error:  # the model may fail under one protocol alone
                 runs[split.fingerprint] = error
                 continue
-            runs[split.fingerprint] = run = self._make_run(
-                fit, split, outcome, cautions, used, time.monotonic() - began
-            )
-            if slot:
-                slot.save_run(split, run, used, listed=self.listed)
-        seconds = fit.about["seconds"] + (time.monotonic() - started) / max(len(self.tested), 1)
-        unsent = {key: each for place in (self.first_slot, slot) if place for key, each in place.entries.unsent.items()}
-        return Done(runs, used, unsent, fit.was_loaded, fit, seconds)
-
-    def _do_outside(self, model: OutsideModel) -> Done:
-        """A program trains once, and predicts for each split."""
-        store = self.slot.entries.folder if self.slot else None
-        with shared_workspace(store.parent if store else None) as workspace:
-            first = self.trained.first_fit if model.needs_first_fit else None
-            first_files = model.train(first, self.seed, {}, workspace) if first else {}
-            started = time.monotonic()
-            trained = Trained(self.trained, self.seed, model.train(self.trained, self.seed, first_files, workspace))
-            return self._predict_outside(model, trained, workspace, time.monotonic() - started)
-
-    def _predict_outside(self, model: OutsideModel, trained: Trained, workspace: Workspace, seconds: float) -> Done:
-        runs: dict[str, Run | Exception] = {}
-        for split in self.tested:
-            try:
-                run = model.run(trained, split, workspace)
-            except Exception as error:  # the others still run
-                runs[split.fingerprint] = error
-                continue
-            hashes = {"code": self.identity.code, "settings": self.identity.settings} if self.identity else {}
-            runs[split.fingerprint] = run = replace(
-                run,
-                model=self.name,
-                seed=self.seed,
-                deterministic=model.deterministic,
-                seconds=seconds if model.can_run_again else None,
-                provenance={**run.provenance, **hashes, "scoring_code": scoring_hash()},
-            )
-            if self.slot:
-                self.slot.save_run(split, run, {}, listed=self.listed)
-        return Done(runs, {}, self.slot.entries.unsent if self.slot else {}, False, None)
+            hashes = {"code": self.identity.code, "settings": self.identity.settings, "scoring_code": scoring_hash()}
+            runs[split.fingerprint] = run = replace(run, provenance={**run.provenance, **hashes})
+            if self.slot and self.stores_runs:
+                self.slot.save_run(split, run, listed=self.listed)
+        return Done(runs, self.slot.entries.unsent if self.slot else {}, fit.was_loaded, self._as_first_fit(fit), fit)
 
     def _fitted(self, tick: loop.Tick | None) -> Fit:
-        return self.fit or (self.slot and self.slot.load_fit(self.name, self.model, self.trained)) or self._train(tick)
+        slot = self.slot
+        if slot and is_own_network(self.model, self.identity):
+            weights = fresh_copy(self.name, self.model).first_steps(self.trained.train, self.seed)
+            slot = slot.narrowed(weights) if weights else None
+        if slot and (stored := slot.get("fit")):
+            reads = FriendReads(stored.about["reads_friends"])
+            try:
+                return Fit(self._loaded(stored.files, reads), stored.about, reads, is_stored=True, was_loaded=True)
+            except Exception as error:  # whatever the model's own `load` raises
+                said = f"The stored fit of {self.label} cannot be loaded ({error!r}) and is being redone."
+                warnings.warn(said, DataWarning, stacklevel=2)
+        fit = self._train(slot, tick)
+        files = self._saved(fit) if slot else None
+        return fit._replace(is_stored=bool(slot and files is not None and slot.save_fit(Stored(fit.about, files))))
 
-    def _about_first_fit(self, tick: loop.Tick | None) -> Mapping[str, Any]:
-        if not self.trained.first_fit:
-            return {"curve": (), "used": {}}
-        return replace(self, trained=self.trained.first_fit, slot=self.first_slot)._fitted(tick).about
+    def _train(self, slot: Slot | None, tick: loop.Tick | None) -> Fit:
+        started, reads = time.monotonic(), FriendReads()
+        checkpoint = StoredCheckpoint(slot) if slot and slot.is_lasting else None
+        split = reads.watching(self.trained)
+        fitted, curve = loop.fit(split, self.name, self.model, self.seed, tick, checkpoint, self.first_fit.curve)
+        parameters = _parameter_count(fitted)
+        about = {
+            "curve": curve,
+            "epochs": getattr(fitted, "validated_at", []),
+            "losses": getattr(fitted, "losses_by_epoch", {}),
+            "seconds": time.monotonic() - (checkpoint.started if checkpoint else started),
+            "parameters": parameters,
+            "warnings": records_of(list(getattr(fitted, "warnings", ()))),
+            "versions": versions(*(["torch"] if "torch" in sys.modules and parameters else [])),
+            "revision": revision(),
+            "device": getattr(getattr(fitted, "runs_on", None), "type", ""),
+            "reads_friends": reads.has_read,
+        }
+        return Fit(fitted, about, reads)
 
-    def _trace(self) -> Trace:
-        return Trace(self.identity, self.slot.entries.folder if self.slot else None)
+    def _loaded(self, files: Files, reads: FriendReads) -> Any:
+        return saved_models.loaded(self.name, self.model, files, reads.watching(self.trained).train)
 
-    def _make_run(
-        self, fit: Fit, split: Split, outcome: Any, cautions: list[Caution], used: Used, seconds: float
-    ) -> Run:
+    def _saved(self, fit: Fit) -> Files | None:
+        if not saved_models.is_storable(fit.model):
+            return None
+        try:
+            files = saved_models.saved(fit.model)
+            if not self.identity.is_built_in:
+                saved_models.require_round_trip(self.name, fit.model, self._loaded(files, FriendReads()), self.trained)
+        except Exception as error:  # whatever the model's own `save` and `load` raise
+            said = (
+                f"The fit of {self.label} could not be cached ({error!r}). save(folder) must write into that folder "
+                "all that load(folder) needs."
+            )
+            warnings.warn(said, DataWarning, stacklevel=2)
+            return None
+        return files
+
+    def _run(self, fit: Fit, split: Split, tick: loop.Tick | None) -> Run:
+        started = time.monotonic()
+        scorer, test = Scorer(self.name, fit.model, split.train), fit.friend_reads.watching(split).test
+        outcome, cautions = loop.checked_outcome(scorer, test, tick, listed=self.listed)
+        said = [*fit.about["warnings"], *getattr(fit.model, "warnings", ()), *cautions]
         provenance = {name: fit.about[name] for name in ("versions", "device", "revision")}
-        provenance["scoring_code"] = scoring_hash()
-        if self.identity:
-            imported = sorted(state for key, state in used.items() if key.startswith("source:"))
-            provenance |= {"code": content_hash(self.identity.code, imported), "settings": self.identity.settings}
-        warnings = [*fit.about["warnings"], *getattr(fit.model, "warnings", ()), *cautions]
         return Run(
             model=self.name,
             seed=self.seed,
@@ -143,39 +164,51 @@ class Job:
             outcome=outcome,
             curve=tuple(fit.about["curve"]),
             epochs=tuple(fit.about["epochs"]),
-            warnings=tuple(dict.fromkeys(map(Caution.of, warnings))),
+            warnings=tuple(dict.fromkeys(map(Caution.of, said))),
             losses=fit.about["losses"],
-            scoring_seconds=seconds,
+            scoring_seconds=time.monotonic() - started,
             seconds=fit.about["seconds"],
             parameters=fit.about["parameters"],
-            provenance=provenance,
+            provenance=provenance | {"sealed": True, "reads_friends": fit.friend_reads.has_read},
         )
 
-    def _train(self, tick: loop.Tick | None) -> Fit:
-        first = self._about_first_fit(tick)
-        with self._trace() as trace:
-            if self.trained.first_fit:
-                trace.include(first["used"])
-            started = time.monotonic()
-            checkpoint = StoredCheckpoint(self.slot, trace) if self.slot else None
-            fitted, curve = loop.fit(self.trained, self.name, self.model, self.seed, tick, checkpoint, first["curve"])
-            seconds = time.monotonic() - (checkpoint.started if checkpoint else started)
-            used = trace.used()
-        parameters = _parameter_count(fitted)
-        about = {
-            "curve": curve,
-            "epochs": getattr(fitted, "validated_at", []),
-            "losses": getattr(fitted, "losses_by_epoch", {}),
-            "seconds": seconds,
-            "parameters": parameters,
-            "warnings": records_of(list(getattr(fitted, "warnings", ()))),
-            "versions": versions(*(["torch"] if "torch" in sys.modules and parameters else [])),
-            "revision": revision(),
-            "device": getattr(getattr(fitted, "runs_on", None), "type", ""),
-            "used": used,
-        }
-        fit = Fit(fitted, about)
-        return fit._replace(is_stored=bool(self.slot and self.slot.save_fit(self.name, self.model, self.trained, fit)))
+    def _as_first_fit(self, fit: Fit) -> FirstFit:
+        return FirstFit(curve=fit.about["curve"])
+
+
+class OutsideJob(Job):
+    """The job of a program, or of files of predictions. Its fit is a set of files."""
+
+    @property
+    def needs_first_fit(self) -> bool:
+        return bool(self.trained.first_fit) and self.model.needs_first_fit
+
+    def _train(self, slot: Slot | None, tick: loop.Tick | None) -> Fit:
+        started = time.monotonic()
+        files = self.model.train(self.trained, self.seed, self.first_fit.files or {}, self.workspace)
+        seconds = time.monotonic() - started if self.model.can_run_again else None
+        reads = FriendReads(self.model.may_read_friends and len(self.trained.train.friends) > 0)
+        return Fit(files, {"seconds": seconds, "reads_friends": reads.has_read}, reads)
+
+    def _loaded(self, files: Files, reads: FriendReads) -> Files:
+        return files
+
+    def _saved(self, fit: Fit) -> Files | None:
+        return fit.model if self.model.can_run_again else None
+
+    def _run(self, fit: Fit, split: Split, tick: loop.Tick | None) -> Run:
+        run = self.model.run(Trained(self.trained, self.seed, fit.model), split, self.workspace)
+        return replace(
+            run,
+            model=self.name,
+            seed=self.seed,
+            deterministic=self.model.deterministic,
+            seconds=fit.about["seconds"],
+            provenance={**run.provenance, "reads_friends": fit.about["reads_friends"]},
+        )
+
+    def _as_first_fit(self, fit: Fit) -> FirstFit:
+        return FirstFit(files=None if self.tested else fit.model)
 
 
 def _parameter_count(fitted: Any) -> int | None:

@@ -5,35 +5,27 @@ import re
 import sys
 import traceback
 import types
-import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from receval_nb.common.cautions import Caution
-from receval_nb.common.errors import DataWarning, InputError, require_int
-from receval_nb.common.words import listing
-from receval_nb.experiment.job import Done, Job
+from receval_nb.common.errors import InputError, require_int
+from receval_nb.experiment.job import Done, FirstFit, Fit, Job, OutsideJob
 from receval_nb.experiment.progress import Progress
 from receval_nb.experiment.workers import spread
 from receval_nb.models.lookup import Contender
 from receval_nb.models.outside.outside_model import OutsideModel
-from receval_nb.protocols.interface import Configurable, info_of, is_deterministic
+from receval_nb.models.outside.workspace import shared_workspace
+from receval_nb.protocols.interface import info_of, is_deterministic
 from receval_nb.protocols.item_vectors import content_vectors
 from receval_nb.protocols.split import Split
 from receval_nb.results import Results, Traits
-from receval_nb.results.run import Failure, Run
+from receval_nb.results.run import Failure, Run, run_label
 from receval_nb.results.top_lists import diversity
-from receval_nb.store import saved_models, tracing
-from receval_nb.store.identity import Identity, UnhashableError, identify
-from receval_nb.store.store import Fit, Shelf, Store
-
-_EDITED = "was edited after it was imported, and these scores are the earlier code's."
-_UNSEEN = (
-    "will train again each time, since its code names {}, and the kit cannot see what that gives. A method cache_key() "
-    "that returns all that the model depends on would spare it."
-)
+from receval_nb.store import saved_models
+from receval_nb.store.identity import identify
+from receval_nb.store.store import Slot, Store, missing_statement
 
 
 class Interrupted(KeyboardInterrupt):
@@ -71,56 +63,54 @@ class Runner:
         self.seeds = {name: _seeds_of(each, seeds, split) for name, each in contenders.items()}
         #: What each failed run raised, by its split's fingerprint, its model and its seed.
         self.errors: dict[tuple[str, str, int], Exception] = {}
-        #: Each model's first fit, if it is small and the store lacks it.
-        self.kept: dict[tuple[str, int], Fit] = {}
         self._store = store
         self._executor = executor
         self._progress = progress
         self._listed = listed
         self._runs: dict[tuple[str, str, int], Run] = {}
-        self._shelves: dict[tuple[Identity, str], Shelf] = {}
+        #: Each model's fit under its first seed, if it is small and the store's folder lacks it.
+        self._kept: dict[tuple[str, int], Fit] = {}
+        #: What came of each model's fit before its refits, by its name and the fingerprint of the refits' split.
+        self._first_fits: dict[tuple[str, str], FirstFit] = {}
         self._trained_on = {split.fingerprint: split}
-        self._used: dict[str, set[str]] = {name: set() for name in contenders}
         # All are taken before any model runs, since a run can change what a later hash would see.
-        self._identities = {name: _identity(name, each.model, warn=bool(store)) for name, each in contenders.items()}
-        self._last_state = self._state()
-
-    def is_current(self) -> bool:
-        """Whether the models' code and settings, and all that they used, are as they were after the last call."""
-        return self._state() == self._last_state
-
-    def forget_doubtful_runs(self) -> None:
-        """Drop the runs of each model that may have changed in a way that the kit cannot see."""
-        for name, identity in self._identities.items():
-            is_unwatched = not self._store and identity and identity.reads_files and not identity.is_vouched_for
-            if is_unwatched or tracing.names_of(self._used[name], "unseen"):
-                self._runs = {key: run for key, run in self._runs.items() if key[1] != name}
-                self.kept = {key: fit for key, fit in self.kept.items() if key[0] != name}
-                self._shelves = {key: shelf for key, shelf in self._shelves.items() if key[0] != identity}
+        self._identities = {name: identify(each.model) for name, each in contenders.items()}
 
     def run(self, conditions: Sequence[Condition]) -> None:
         """Do the runs that are missing. Failures are kept in `errors`, and tried again by the next call."""
-        waiting = self._jobs(conditions)
+        waiting = [self._without_stored_runs(job) for job in self._jobs(conditions)]
+        jobs = [job for job in waiting if job.tested]
+        total = len(waiting) + len(self._first_jobs(jobs))
         try:
-            with closing(Progress(len(waiting), quiet=not self._progress or not waiting)) as bar:
-                jobs = [job for job in (self._load_stored_runs(job, bar) for job in waiting) if job.tested]
-                for job, done in spread(jobs, self._executor, bar):
+            with ExitStack() as stack:
+                bar = stack.enter_context(closing(Progress(total, quiet=not self._progress or not waiting)))
+                for job in waiting:
+                    self._advise(job, bar)
+                    if not job.tested:
+                        bar.finish(f"{job.label}, from the store")
+                if any(isinstance(job, OutsideJob) for job in jobs):
+                    workspace = stack.enter_context(shared_workspace(self._store.cache if self._store else None))
+                    jobs = [replace(job, workspace=workspace) for job in jobs]
+                for job, done in stack.enter_context(closing(self._done(jobs, self._executor, bar))):
                     self._receive(job, done)
                     del done  # or its fit would stay in memory beside the next
         except KeyboardInterrupt:
             raise Interrupted("Interrupted. The runs that had finished are kept: run this again to go on.") from None
-        finally:
-            self._last_state = self._state()
 
     def fit(self, name: str, seed: int) -> Any:
         """Return a trained model that is the caller's to change: it is never the one that the kit scores."""
         if isinstance(self.contenders[name].model, OutsideModel):
             raise InputError(f"{name} is trained outside the kit, which holds only its predictions.")
-        done = (job := self._job(name, seed, self.split, [])).do()
+        if (identity := identify(self.contenders[name].model)) != self._identities[name]:  # it was changed since
+            self._identities[name] = identity
+            self._kept = {key: fit for key, fit in self._kept.items() if key[0] != name}
+            self._first_fits.pop((name, self.split.fingerprint), None)
+        ((job, done),) = self._done([self._job(name, seed, self.split, [])], None, Progress(0, quiet=True))
+        if isinstance(done, Exception):
+            raise done
         self._receive(job, done)
         assert done.fit
-        self._last_state = self._state()
-        return copy.deepcopy(done.fit.model) if (name, seed) in self.kept else done.fit.model
+        return copy.deepcopy(done.fit.model) if (name, seed) in self._kept else done.fit.model
 
     def failures(self, conditions: Sequence[Condition]) -> list[Failure]:
         """A run that fails under several conditions is named under the first."""
@@ -177,70 +167,95 @@ class Runner:
             self._trained_on[split.fingerprint] = next(alike, split)
         return self._trained_on[split.fingerprint]
 
-    def _job(self, name: str, seed: int, trained: Split, tested: list[Split]) -> Job:
-        kept = self.kept.get((name, seed)) if trained is self.split else None
-        identity = self._identities[name]
-        job = Job(name, self.contenders[name].model, seed, trained, tested, identity, fit=kept, listed=self._listed)
-        if shelf := self._shelf(name, trained):
-            job = replace(job, slot=shelf.slot(seed, job.label))
-        if trained.first_fit and (shelf := self._shelf(name, trained.first_fit)):
-            job = replace(job, first_slot=shelf.slot(seed, f"{job.label}, first fit"))
-        return job
+    def _job(self, name: str, seed: int, trained: Split, tested: list[Split], label: str = "") -> Job:
+        model = self.contenders[name].model
+        label = label or run_label(name, seed, is_deterministic(model))
+        slot = self._slot(name, seed, trained, label)
+        kept = self._kept.get((name, seed)) if trained is self.split else None
+        if self._store and slot and not kept:
+            kept = self._store.kept.get(slot.key("fit"))
+        kind = OutsideJob if isinstance(model, OutsideModel) else Job
+        return kind(name, label, model, self._identities[name], seed, trained, tested, slot, self._listed, kept)
 
-    def _shelf(self, name: str, trained: Split) -> Shelf | None:
-        if not self._store or not (identity := self._identities[name]):
+    def _slot(self, name: str, seed: int, trained: Split, label: str) -> Slot | None:
+        contender, identity = self.contenders[name], self._identities[name]
+        if not self._store or missing_statement(contender.model, identity):
             return None
-        if (identity, trained.fingerprint) not in self._shelves:
-            contender = self.contenders[name]
-            self._shelves[identity, trained.fingerprint] = self._store.shelf(
-                identity, trained, name, refresh=contender.refresh, always=isinstance(contender.model, Configurable)
-            )
-        return self._shelves[identity, trained.fingerprint]
+        seeds = [seed, self.seeds[name][0]] if trained.first_fit else [seed]
+        return self._store.slot(identity, trained, seeds, label, refresh=contender.refresh)
 
-    def _load_stored_runs(self, job: Job, bar: Progress) -> Job:
-        """Return the job, less the runs that the store has. If some were expected there, say what changed."""
-        if not job.slot or not (shelf := self._shelf(job.name, job.trained)):
-            return job
+    def _without_stored_runs(self, job: Job) -> Job:
         missing = []
         for split in job.tested:
-            if stored := job.slot.load_run(split, job.name, listed=self._listed):
-                self._runs[split.fingerprint, job.name, job.seed] = replace(stored[0], cached=True)
-                self._used[job.name] |= set(stored[1])
+            if job.slot and job.stores_runs and (run := job.slot.load_run(split, job.name, listed=self._listed)):
+                self._runs[split.fingerprint, job.name, job.seed] = replace(run, cached=True)
             else:
                 missing.append(split)
-        changes = self._changes(job, shelf) if self._is_first(job) and self._progress else []
-        if not missing:
-            bar.finish(job.label, stored=True)
-        elif changes:
-            bar.say(f"{job.name} runs again, since {listing(dict.fromkeys(changes))} changed.")
         return replace(job, tested=missing)
 
-    def _changes(self, job: Job, shelf: Shelf) -> list[str]:
-        assert self._store
-        return [*shelf.changes, *self._store.changes_since_last_time(job.name, shelf.identity, job.trained)]
+    def _advise(self, job: Job, bar: Progress) -> None:
+        """Say once how a model could be served from the cache. Its trials share its `key`."""
+        key, remedy = self.contenders[job.name].key or job.name, missing_statement(job.model, job.identity)
+        if remedy and self._store and self._store.cache and key not in self._store.advised:
+            self._store.advised.add(key)
+            bar.say(f"{key} runs again each time. To keep its results in the cache, {remedy}.")
 
-    def _is_first(self, job: Job) -> bool:
-        return job.trained is self.split and job.seed == self.seeds[job.name][0]
+    def _first_jobs(self, jobs: Sequence[Job]) -> dict[tuple[str, str], Job]:
+        """Return the fits that the refits among these jobs wait for: one for each model, under its first seed."""
+        firsts = {}
+        for job in jobs:
+            key = job.name, job.trained.fingerprint
+            if job.needs_first_fit and not job.fit and key not in self._first_fits and key not in firsts:
+                label = f"{job.name}, before its refit"
+                first = self._job(job.name, self.seeds[job.name][0], job.trained.for_choosing, [], label)
+                firsts[key] = replace(first, workspace=job.workspace)
+        return firsts
+
+    def _done(
+        self, jobs: list[Job], executor: Any, bar: Progress
+    ) -> Generator[tuple[Job, Done | Exception], None, None]:
+        """Yield what came of each job, as it finishes. A refit fails with the fit before it."""
+        firsts = self._first_jobs(jobs)
+        keys = {id(job): key for key, job in firsts.items()}
+        errors = {}
+        for first, done in spread(list(firsts.values()), executor, bar):
+            if isinstance(done, Exception):
+                errors[keys[id(first)]] = done
+            else:
+                self._store_unsent(first, done)
+                self._first_fits[keys[id(first)]] = done.as_first_fit
+            del done
+        ready = []
+        for job in jobs:
+            if error := errors.get(key := (job.name, job.trained.fingerprint)):
+                bar.finish(f"{job.label} failed")
+                yield job, error
+            else:
+                ready.append(replace(job, first_fit=self._first_fits.get(key, FirstFit())))
+        yield from spread(ready, executor, bar)
 
     def _receive(self, job: Job, done: Done | Exception) -> None:
         if isinstance(done, Exception):
-            done = Done({split.fingerprint: done for split in job.tested}, {}, {}, False, None)
+            for split in job.tested:
+                self._note_failure(job, split.fingerprint, done)
+            return
         for fingerprint, run in done.runs.items():
             if isinstance(run, Exception):
                 self._note_failure(job, fingerprint, run)
             else:
                 self._runs[fingerprint, job.name, job.seed] = run
-        if self._store and job.slot and (shelf := self._shelf(job.name, job.trained)):
-            self._store.take_unsent(job.slot, done.unsent)
-            shelf.note(done.used, done.seconds)
-            if job.trained.first_fit and (first_shelf := self._shelf(job.name, job.trained.first_fit)):
-                first_shelf.note(done.used, done.seconds)
-            if self._is_first(job) and (unseen := tracing.names_of(done.used, "unseen")):
-                warnings.warn(f"{job.name} {_UNSEEN.format(listing(unseen))}", DataWarning, stacklevel=2)
-        self._used[job.name] |= set(done.used)
-        is_wanted = self._is_first(job) or not job.tested
-        if is_wanted and done.fit and not done.fit.is_stored and saved_models.is_small(done.fit.model):
-            self.kept[job.name, job.seed] = done.fit
+        self._store_unsent(job, done)
+        is_wanted = job.trained is self.split and (job.seed == self.seeds[job.name][0] or not job.tested)
+        if is_wanted and self._listed and done.fit and not done.fit.is_stored and saved_models.is_small(done.fit.model):
+            self._kept[job.name, job.seed] = done.fit
+            if self._store and job.slot and job.stores_runs:
+                self._store.kept[job.slot.key("fit")] = done.fit
+
+    def _store_unsent(self, job: Job, done: Done) -> None:
+        """Store what a worker could not, since it does not see the folder."""
+        for key, stored in done.unsent.items() if self._store else ():
+            assert self._store
+            self._store.entries.put(key, stored, f"work on {job.label}")
 
     def _note_failure(self, job: Job, fingerprint: str, error: Exception) -> None:
         """The traceback of a model's first error is shown, since the report will have its last line alone."""
@@ -251,14 +266,6 @@ class Runner:
     def _labelled_runs(self, name: str, split: Split) -> list[Run]:
         contender = self.contenders[name]
         model = contender.model
-        identity = self._identities[name]
-        imported = tracing.names_of(self._used[name], "module")
-        outdated = [
-            Caution(f"{module} {_EDITED}", "Restart the kernel.")
-            for module in tracing.edited({*imported, *(identity.homes if identity else ())})
-        ]
-        for warning in outdated:
-            warnings.warn(f"{name}: {warning}", DataWarning, stacklevel=2)
         settings = _plain_settings(model)
         listed = ", ".join(f"{option}={value!r}" for option, value in settings.items())
         labels: dict[str, Any] = {
@@ -269,19 +276,14 @@ class Runner:
             "preset": str(getattr(model, "preset", "")),
             "reconstruction": getattr(model, "reconstruction", False) is True,
             "searchable": bool(getattr(model, "SEARCH", None)),
+            "is_built_in": type(model).__module__.startswith("receval_nb.models.")
+            and not isinstance(model, OutsideModel),
             "is_outside": isinstance(model, OutsideModel),
             "variant_of": contender.variant_of,
             "choice": contender.choice,
             "tried": contender.tried,
         }
-        runs = (self._runs[split.fingerprint, name, seed] for seed in self.seeds[name])
-        return [replace(run, warnings=(*run.warnings, *outdated), **labels) for run in runs]
-
-    def _state(self) -> object:
-        return [
-            (_identity(name, each.model, warn=False), {key: tracing.state(key) for key in self._used[name]})
-            for name, each in self.contenders.items()
-        ]
+        return [replace(self._runs[split.fingerprint, name, seed], **labels) for seed in self.seeds[name]]
 
 
 def _training_of(split: Split) -> tuple[str, str]:
@@ -328,18 +330,3 @@ def _is_simple(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return all(map(_is_simple, value))
     return value is None or isinstance(value, bool | int | float | str)
-
-
-def _identity(name: str, model: Any, *, warn: bool) -> Identity | None:
-    try:
-        identity = identify(model)
-    except UnhashableError as error:
-        if warn:
-            said = (
-                f"Model {name!r} runs uncached: it holds {error}, which cannot be hashed. "
-                "Make that in fit, or give the model a cache_key()."
-            )
-            warnings.warn(said, DataWarning, stacklevel=2)
-        return None
-    tracing.edited(identity.homes)  # so that a later edit is noticed
-    return identity

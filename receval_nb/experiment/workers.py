@@ -27,8 +27,7 @@ from receval_nb.io.files import study_folder
 from receval_nb.models.outside.outside_model import OutsideModel
 from receval_nb.models.outside.program import descendants, kill
 from receval_nb.protocols.split import Split
-from receval_nb.store.identity import kit_hash
-from receval_nb.store.packages import is_users
+from receval_nb.store.packages import is_users, kit_hash
 
 #: `receval run --jobs` and `--scheduler` reach a notebook's kernel through this variable.
 EXECUTOR_VARIABLE = "RECEVAL_EXECUTOR"
@@ -151,8 +150,9 @@ class _Parcel:
 
 
 def _follow(parent: int) -> None:
-    """Make this worker end with the process that started it, however that ends. Ctrl-C is for that process."""
+    """Make this worker end with the process that started it, however that ends. Signals are for that process."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda *_: None)  # unlike SIG_IGN, this is not passed on to the programs that it runs
 
     def watch() -> None:
         # On Windows, a process keeps its parent's number after that has ended, so getppid cannot tell.

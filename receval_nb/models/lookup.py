@@ -205,7 +205,7 @@ def make_model(entry: Any, task: str, neural: Mapping[str, Any] | None = None) -
     if reference is None:
         raise InputError(f"{entry!r} names no model. Write it like {{'model': 'svd', 'factors': 32}}.")
     if "search" in options:
-        raise InputError(f"{_default_name(reference)} has a search, which must run first: set trials, or use rv.tune.")
+        raise InputError(f"{_default_name(reference)} has a search, which must run first: set trials.")
     found = maker(reference, task)
     if isinstance(found, Configurable):
         return (
@@ -239,7 +239,13 @@ def maker(reference: Any, task: str) -> Any:
             raise InputError(f'{reference} needs torch. In the project\'s folder, run: pip install ".[neural]"')
         reference = f"receval_nb.models.neural.{NEURAL[task][reference]}"
     found = imported(reference) if isinstance(reference, str) else reference
-    if isinstance(found, type) and hasattr(found, "named_parameters") and not hasattr(found, "fit"):
+    if hasattr(found, "named_parameters") and not hasattr(found, "fit"):
+        if not isinstance(found, type):
+            name = type(found).__name__
+            raise InputError(
+                f"{name} is an instance of a torch module, and the kit makes a new one for each seed. Give its class: "
+                f"{name}, or rv.nn.NextItemModel({name}, ...) with its arguments."
+            )
         return imported("receval_nb.nn:NextItemModel")(found)
     return found
 

@@ -12,7 +12,8 @@ from torch import nn
 
 from receval_nb.common.cautions import AT_LIMIT, Caution
 from receval_nb.common.errors import InputError, require_choice
-from receval_nb.common.option_types import Amount, Count, Share, check_options
+from receval_nb.common.option_types import Amount, Count, Share, check_options, imported
+from receval_nb.io.files import content_hash
 from receval_nb.nn import devices
 from receval_nb.nn.encodings import CITATIONS
 from receval_nb.nn.trainer import Epoch, Trainer, packed, unpacked
@@ -20,7 +21,12 @@ from receval_nb.protocols.inputs import Train
 from receval_nb.protocols.interface import Checkpoint, ModelInfo, Validate
 
 _WEIGHTS = "weights.safetensors"
+_SET_BY_FIT = ("network", "runs_on", "validated_at", "losses_by_epoch", "warnings")
 PRESETS = ("standard", "small", "paper")
+
+
+class _Stopped(BaseException):
+    """It ends a `fit` that was started only for its first steps, whatever a subclass has wrapped around it."""
 
 
 class _WithPreset(type):
@@ -104,7 +110,10 @@ class NeuralModel(metaclass=_WithPreset):
 
     def configured(self, shared: Mapping[str, Any], options: Mapping[str, Any]) -> Self:
         """A new model, with `shared` options under its own, and further `options` over them."""
-        return type(self)(*self._called_with[0], **{**shared, **self.stated, **options})
+        stated = self.stated
+        model = type(self)(*self._called_with[0], **{**shared, **stated, **options})
+        vars(model).update({name: value for name, value in self._assigned().items() if name not in stated})
+        return model
 
     def choices(self, train: Train | None = None) -> Sequence[Mapping[str, Any]]:
         """The settings that validation has yet to choose among."""
@@ -134,6 +143,8 @@ class NeuralModel(metaclass=_WithPreset):
         with self._with_new_network(train, seed):
             rng = np.random.default_rng(seed)
             trainer = Trainer(self, self.network, self.objective(train, rng), rng)
+            if vars(self).pop("_stops_early", False):
+                raise _Stopped(content_hash(memoryview(trainer.first_steps())))
             trainer.run(lambda: validate(self), checkpoint)
         self.validated_at = [epoch for epoch, _ in trainer.curve]
         self.losses_by_epoch = trainer.losses
@@ -141,6 +152,19 @@ class NeuralModel(metaclass=_WithPreset):
         if trainer.was_cut_short:
             fact = f"a run was stopped by its limit of {self.epochs} epochs, before its validation score had stalled."
             self.warnings.append(Caution(fact, "Raise epochs.", "training", AT_LIMIT))
+
+    def first_steps(self, train: Train, seed: int) -> str:
+        """Start `fit`, and return a hash of the weights after two steps; or nothing, if `fit` has a loop of its own."""
+
+        def stop(candidate: Any) -> float:
+            raise _Stopped("")
+
+        self._stops_early = True
+        try:
+            self.fit(train, seed=seed, validate=stop)
+        except _Stopped as stopped:
+            return str(stopped)
+        return ""
 
     def resume_with(self, checkpoint: Checkpoint) -> None:
         """Let the next `fit` go on from this checkpoint, and keep it up to date."""
@@ -160,6 +184,8 @@ class NeuralModel(metaclass=_WithPreset):
         """Sums round differently with the device and the number of threads, whether those were set or left to torch."""
         numerics = [str(torch.get_default_dtype()), devices.matmul_precision()]
         own = {name: value for name, value in vars(self).items() if name != "_called_with"}
+        named = [own.get(option) for option in ("loss", "encoding")]  # each may be given as "module:name"
+        own["imported"] = [imported(each) for each in named if isinstance(each, str) and ":" in each]
         threads = self.threads or torch.get_num_threads()
         return own | {"threads": threads, "device": devices.kind_of(self.device), "numerics": numerics}
 
@@ -172,12 +198,15 @@ class NeuralModel(metaclass=_WithPreset):
     @property
     def stated(self) -> dict[str, Any]:
         """The options that the class was called with, and any that was assigned since."""
+        options = [each.name for each in fields(self) if each.init]
+        return self._called_with[1] | {name: value for name, value in self._assigned().items() if name in options}
+
+    def _assigned(self) -> dict[str, Any]:
+        """Return the attributes that were set since the model was made."""
         arguments, given = self._called_with
         first = vars(type(self)(*arguments, **given))
-        now = {each.name: getattr(self, each.name) for each in fields(self) if each.init}
-        return given | {
-            name: value for name, value in now.items() if isinstance(value, int | float | str) and value != first[name]
-        }
+        own = {name: value for name, value in vars(self).items() if name[0] != "_" and name not in _SET_BY_FIT}
+        return {name: value for name, value in own.items() if name not in first or repr(value) != repr(first[name])}
 
     @contextmanager
     def _with_new_network(self, train: Train, seed: int) -> Iterator[None]:

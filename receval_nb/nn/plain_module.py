@@ -54,6 +54,13 @@ class NextItemModel(Ranker):
         """What the module's class states as its `model_info`, if anything."""
         return getattr(self.module, "model_info", ModelInfo())
 
+    @property
+    def stated(self) -> dict[str, Any]:
+        """The options that it was called with, and any that was assigned since: its own or the module's."""
+        assigned = self._assigned()
+        module_options = assigned.pop("module_options", {})
+        return self._called_with[1] | dict(module_options) | assigned
+
     def cache_key(self) -> object:
         """Its options, and what the module's own `cache_key()` returns, if it has one."""
         if inspect.isfunction(inspect.getattr_static(self.module, "cache_key", None)):

@@ -69,7 +69,6 @@ class Ranker(NeuralModel):
     negatives: Count = 128
     steps: Count = 96
     content: bool = False
-    by_density: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -79,7 +78,7 @@ class Ranker(NeuralModel):
     def choices(self, train: Train | None = None) -> Sequence[Mapping[str, Any]]:
         """On dense data, `standard` takes fewer epochs of more steps, and chooses among smaller dropouts."""
         density = len(train.items) / train.n_items if train else 0
-        if density <= _SPARSE or self.preset != "standard" or not self.by_density or not self.CHOICES:
+        if density <= _SPARSE or self.preset != "standard" or not self.CHOICES:
             return super().choices(train)
         excess = density / _SPARSE
         schedule = {"epochs": max(round(self.epochs * excess**-0.9), 3), "steps": round(self.steps * excess**1.5)}

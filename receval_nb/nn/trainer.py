@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
@@ -79,6 +80,15 @@ class Trainer:
         self._network.load_state_dict(self._best_weights)
         self._network.eval()  # also drops whatever the network computed from the last epoch's weights
 
+    def first_steps(self) -> bytes:
+        """Take the first two steps of training, and return the weights and the losses that they give."""
+        self._network.train()
+        sums: dict[str, Tensor] = {}
+        steps = (pieces for _ in range(2) for pieces in self._objective.walk())  # an epoch may be one step
+        for pieces in itertools.islice(steps, 2):
+            self._train_step(pieces, sums)
+        return packed({**self._network.state_dict(), **{f"loss/{name}": loss for name, loss in sums.items()}})
+
     @property
     def was_cut_short(self) -> bool:
         """Whether the limit of epochs stopped it, and not its patience. A rate that falls to zero always runs out."""
@@ -97,24 +107,28 @@ class Trainer:
         self.curve.append((self.epoch, value))
 
     def _train_epoch(self) -> None:
-        options = self._options
         self.epoch += 1
         self._network.train()
         sums: dict[str, Tensor] = {}
         for pieces in self._objective.walk():
-            self._optimiser.zero_grad()
-            for piece in pieces:
-                named = piece if isinstance(piece, Mapping) else {"loss": piece}
-                functools.reduce(torch.add, named.values()).backward()
-                sums |= {name: loss.detach() + sums.get(name, 0) for name, loss in named.items()}
-            if options.anneal:
-                left = 1 - self.step / (options.epochs * self._objective.steps)
-                self._optimiser.param_groups[0]["lr"] = options.learning_rate * left
-            if options.clip:
-                nn.utils.clip_grad_norm_(self._network.parameters(), options.clip, foreach=True)
-            self._optimiser.step()
-            self.step += 1
+            self._train_step(pieces, sums)
         self._note_losses(sums)
+
+    def _train_step(self, pieces: Iterable[Tensor | Mapping[str, Tensor]], sums: dict[str, Tensor]) -> None:
+        """Take one step, and add its named losses to `sums`."""
+        options = self._options
+        self._optimiser.zero_grad()
+        for piece in pieces:
+            named = piece if isinstance(piece, Mapping) else {"loss": piece}
+            functools.reduce(torch.add, named.values()).backward()
+            sums |= {name: loss.detach() + sums.get(name, 0) for name, loss in named.items()}
+        if options.anneal:
+            left = 1 - self.step / (options.epochs * self._objective.steps)
+            self._optimiser.param_groups[0]["lr"] = options.learning_rate * left
+        if options.clip:
+            nn.utils.clip_grad_norm_(self._network.parameters(), options.clip, foreach=True)
+        self._optimiser.step()
+        self.step += 1
 
     def _note_losses(self, sums: Mapping[str, Tensor]) -> None:
         """They are read once in an epoch, since reading one makes the host wait for a GPU."""

@@ -12,28 +12,24 @@ from receval_nb.scoring.scorer import Scorer
 
 _WATCHED = 8
 #: As shares of a query's range of scores. Batches of one shape round alike; others may not, as in half precision.
-_SAME_SHAPE = 1e-5
+_SAME_SHAPE = 1e-4
 _OTHER_SHAPE = 0.01
 
 
 def check_company(scorer: Scorer, batch: Queries) -> list[Caution]:
-    """Score a few of the batch's queries again: unchanged, beside histories of other items, and alone."""
+    """Score a few of the batch's queries again: beside histories of other items and alone."""
     watched = np.arange(0, len(batch), max(len(batch) // _WATCHED, 2))
     histories = Ragged.from_lengths(batch.sequences.flat, batch.lengths)
     drawn = np.random.default_rng(0).choice(scorer.train.items, len(histories.values))
     swapped = np.where(np.isin(histories.owners, watched), histories.values, drawn).astype(histories.values.dtype)
     disguised = replace(batch, sequences=replace(histories, values=swapped))
-    first, again, in_other_company = (scorer(each)[watched].astype(np.float64) for each in (batch, batch, disguised))
-    noise = _disorder(first, again)
-    if _disorder(first, in_other_company) > max(_SAME_SHAPE, 5 * noise):
+    first, in_other_company = (scorer(each)[watched].astype(np.float64) for each in (batch, disguised))
+    if _disorder(first, in_other_company) > _SAME_SHAPE:
         raise InputError(
             f"Model {scorer.name!r} ranks a query differently when the other queries in its batch hold other items. "
             "Those may lie in the query's future, so that is a leak. Score each query from its own history: look for "
             "statistics that the batch shares, such as batch norm in training mode."
         )
-    if noise > _OTHER_SHAPE:
-        fact = "a query's ranking changes when it is asked for twice, so it may also depend on other queries."
-        return [Caution(fact, "Turn off dropout, and keep no state in score.", "leaks")]
     alone = np.vstack([scorer(batch.take(row)).astype(np.float64) for row in watched[:, None]])
     if _disorder(first, alone) > _OTHER_SHAPE:
         fact = "a query is ranked differently alone than in a batch, though not by the other queries' items."

@@ -19,6 +19,7 @@ from receval_nb.results.run import TOP_ITEMS, Clicks, Ranks, renumbered
 from receval_nb.scoring.batch_check import check_company
 from receval_nb.scoring.dense_ranks import Ranked, hidden, joined, rank_block
 from receval_nb.scoring.scorer import Scorer
+from receval_nb.scoring.sealing import sealed
 from receval_nb.scoring.sparse_ranks import Parts
 
 #: The most scores, and the most queries, in one block.
@@ -29,7 +30,6 @@ LARGE_CATALOGUE = 1 << 15
 _LARGE_UNLISTED = 1 << 11
 #: A user with more click rows than this has several in a batch; otherwise one such user would cost a call for each.
 _MOST_ROUNDS = 1024
-_ALONE = 8
 _COMPANY = 256
 
 Tick = Callable[[float], None]
@@ -114,22 +114,14 @@ def outcome(scorer: Scorer, part: HeldOut, tick: Tick | None = None, *, listed: 
 def checked_outcome(
     scorer: Scorer, part: HeldOut, tick: Tick | None, *, listed: bool
 ) -> tuple[Ranks | Clicks, list[Caution]]:
-    """Return the outcome, and any warning. A few queries are scored again, and must not depend on their batch."""
-    if part.labels is None:
-        ranks = outcome(scorer, part, tick, listed=listed)
-        return ranks, batch_cautions(scorer, part.queries) if listed else []
-    rows = np.unique(np.linspace(0, len(part) - 1, _ALONE).astype(np.int64))
-    alone, again = (
-        np.array([scorer(part.queries.take(row), row).item() for row in rows[:, None]], dtype=float) for _ in range(2)
-    )
-    scored = outcome(scorer, part, tick)
-    assert isinstance(scored, Clicks)
+    """Return the outcome, and any warning. A few queries are scored again, and must not depend on the others."""
+    with sealed(scorer, part) as (rows, alone):
+        scored = outcome(scorer, part, tick, listed=listed)
+    if isinstance(scored, Ranks):
+        return scored, batch_cautions(scorer, part.queries) if listed else []
     scores = scored.scores.astype(np.float64)
     rounding = 0.01 * np.ptp(scores) + 1e-6 * np.abs(scores).max()  # wide enough for half precision
-    if np.abs(alone - again).max() > rounding:
-        fact = "a row's score changes when it is asked for twice, so it may also depend on other rows."
-        return scored, [Caution(fact, question="leaks")]
-    if np.abs(alone - scores[rows]).max() > rounding:
+    if np.abs(alone[:, 0] - scores[rows]).max() > rounding:
         raise InputError(
             f"Model {scorer.name!r} gives a click row another score in a batch than alone, and other rows can give its "
             "label away. Look for padding that is not masked, and for statistics shared across the batch."
@@ -138,7 +130,7 @@ def checked_outcome(
 
 
 def batch_cautions(scorer: Scorer, queries: Queries) -> list[Caution]:
-    """Refuse a ranking that follows the items of the batch's other queries. Warn of noise, and of other dependence."""
+    """Refuse a ranking that follows the items of the batch's other queries. Warn of any other dependence on it."""
     rows = len(queries) - 1 - np.unique(queries.users[::-1], return_index=True)[1]  # each user's newest query
     rows = rows[np.argsort(scramble(rows))][: np.clip(BLOCK_CELLS // queries.n_items, 4, _COMPANY)]
     return check_company(scorer, queries.take(np.sort(rows)))

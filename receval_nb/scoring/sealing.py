@@ -1,9 +1,34 @@
 """The check that a model does not learn from the queries that it is asked."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 
 from receval_nb.common.arrays import Array, scramble
+from receval_nb.common.errors import InputError
 from receval_nb.protocols.held_out import HeldOut
+from receval_nb.scoring.scorer import Scorer, agree
+
+_WATCHED = 16
+
+
+@contextmanager
+def sealed(scorer: Scorer, part: HeldOut) -> Iterator[tuple[Array, Array]]:
+    """Score a few queries, each alone, before the block and after it. It gets their rows and their scores."""
+    rows = watched_rows(part, _WATCHED)
+
+    def scores_alone() -> Array:
+        return np.vstack([scorer(part.queries.take(row), row).astype(np.float64) for row in rows[:, None]])
+
+    before = scores_alone()
+    yield rows, before
+    if not agree(before, scores_alone()):
+        raise InputError(
+            f"Model {scorer.name!r} answers a query differently once it has scored the others. Those can hold the "
+            "query's future, so that is a leak. Keep no state in score, draw no random numbers there, and turn off "
+            "dropout."
+        )
 
 
 def watched_rows(part: HeldOut, most: int) -> Array:

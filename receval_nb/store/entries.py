@@ -1,4 +1,4 @@
-"""The store's files. Each entry is one zip file that is whole or absent, and holds no pickles."""
+"""The store's files. Each entry is one zip file that is whole or absent."""
 
 import json
 import warnings
@@ -52,13 +52,19 @@ class Entries:
                 for name, content in stored.files.items():
                     archive.writestr(name, content)
         except FAULTS as error:
-            warnings.warn(f"The {what} could not be cached: {error}", DataWarning, stacklevel=2)
+            cause = getattr(error, "strerror", None) or error  # without the file's name, so that it is said once
+            warnings.warn(f"The {what} could not be cached: {cause}", DataWarning, stacklevel=2)
             return False
         return True
 
-    def remove(self, key: str) -> None:
-        self.unsent.pop(key, None)
-        self._path(key).unlink(missing_ok=True)
+    def remove(self, pattern: str) -> bool:
+        """Remove the entries whose keys match, and return whether that could be done."""
+        try:
+            for path in self.folder.glob(f"{pattern}.zip"):
+                path.unlink(missing_ok=True)
+        except OSError:
+            return False
+        return True
 
     def _path(self, key: str) -> Path:
         return self.folder / f"{key}.zip"

@@ -7,12 +7,13 @@ import re
 import site
 import sys
 import sysconfig
-import types
 from pathlib import Path
+
+from receval_nb.io.files import content_hash
 
 KIT = Path(__file__).parents[1]
 #: Where Python and its libraries are installed.
-INSTALLED = tuple(
+_INSTALLED = tuple(
     {*map(sysconfig.get_path, ("stdlib", "platstdlib", "purelib", "platlib")), site.getusersitepackages()}
 )
 
@@ -26,17 +27,16 @@ def is_users(module: str) -> bool:
     return not is_kit(module) and not library_version(module.partition(".")[0])
 
 
-def own_modules() -> list[str]:
-    """Return the names of the user's modules that are loaded from source files."""
-    return [name for name in list(sys.modules) if source_of(name) and "main__" not in name and is_users(name)]
-
-
-def source_of(name: str) -> str:
-    """Return the source file of a loaded module, or nothing."""
-    if not issubclass(type(module := sys.modules.get(name)), types.ModuleType):
-        return ""
-    known = types.ModuleType.__getattribute__(module, "__dict__")  # a lazy module must not wake up
-    return known["__file__"] if str(known.get("__file__")).endswith(".py") and known.get("__name__") == name else ""
+@functools.cache
+def kit_hash(*parts: str) -> str:
+    """Return a hash of the source in these files and folders of the kit."""
+    files = []
+    for part in parts:
+        found = sorted(KIT.glob(part if part.endswith(".py") else f"{part}/**/*.py"))
+        if not found:
+            raise FileNotFoundError(f"receval has no code at {part}, so the store's key would leave it out.")
+        files += found
+    return content_hash([file.read_text(encoding="utf-8") for file in files])
 
 
 @functools.cache
@@ -46,7 +46,7 @@ def library_version(package: str) -> str:
         return f"python {sys.version_info.major}.{sys.version_info.minor}"
     origin = _origin(package)
     found = [importlib.metadata.distribution(name) for name in _distributions().get(package, [])]
-    if not origin.startswith(INSTALLED):  # such as a library on PYTHONPATH, which has its installer's record beside it
+    if not origin.startswith(_INSTALLED):  # such as a library on PYTHONPATH, which has its installer's record beside it
         found = [
             each for each in found if each.read_text("RECORD") and origin.startswith(str(each.locate_file(package)))
         ]

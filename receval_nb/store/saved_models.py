@@ -2,12 +2,12 @@
 
 import inspect
 import tempfile
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
 
+from receval_nb.models.outside.workspace import Files, read_files, write_files
 from receval_nb.protocols.inputs import Train
 from receval_nb.protocols.interface import fresh_copy
 from receval_nb.protocols.split import Split
@@ -20,24 +20,18 @@ def is_storable(model: Any) -> bool:
     return all(callable(getattr(model, method, None)) for method in ("save", "load"))
 
 
-def saved(fitted: Any) -> dict[str, bytes]:
-    with tempfile.TemporaryDirectory(prefix="receval-") as name:
-        fitted.save(folder := Path(name))
-        return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+def saved(fitted: Any) -> Files:
+    with tempfile.TemporaryDirectory(prefix="receval-") as folder:
+        fitted.save(Path(folder))
+        return read_files(Path(folder))
 
 
-def loaded(name: str, model: Any, files: Mapping[str, bytes], train: Train) -> Any:
+def loaded(name: str, model: Any, files: Files, train: Train) -> Any:
     """`load` fills in a fresh copy of the model, or returns a new one. It gets `train` if it asks for it."""
     fresh = fresh_copy(name, model)
+    asked = {"train": train} if "train" in inspect.signature(fresh.load).parameters else {}
     with tempfile.TemporaryDirectory(prefix="receval-", ignore_cleanup_errors=True) as folder:
-        for file, content in files.items():
-            path = Path(folder, file)
-            if not path.resolve().is_relative_to(Path(folder).resolve()):
-                raise ValueError(f"{file!r} lies outside the fit")
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content)
-        asked = {"train": train} if "train" in inspect.signature(fresh.load).parameters else {}
-        returned = fresh.load(Path(folder), **asked)
+        returned = fresh.load(write_files(files, Path(folder)), **asked)
     return returned if isinstance(returned, type(fresh)) else fresh
 
 

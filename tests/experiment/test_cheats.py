@@ -1,40 +1,32 @@
-"""Models that cheat with only what the kit hands them gain nothing, are refused, or are reported."""
+"""Models that cheat with only what the kit hands them gain nothing, or are refused."""
+
+import sys
 
 import numpy as np
 import pandas as pd
 import pytest
-from bs4 import BeautifulSoup
 from helpers import evaluate, value
 from scipy.special import expit
 
 import receval_nb as rv
-from receval_nb.models.shortcut_probes import PopularityOnBothSides
+from receval_nb.common.arrays import count_matrix
+from receval_nb.models.counting import Markov
 
 USERS, ITEMS, EVENTS = 1500, 300, 8
 
 
-def events(*, drifting=0, repeating=False, rare=False, numbered=False):
-    """Users choose by popularity alone, unless an artefact is asked for. `drifting` is an item's lifetime."""
+def events(*, repeating=False):
+    """Users choose by popularity alone."""
     rng = np.random.default_rng(0)
-    items = 5 * ITEMS if rare or numbered else ITEMS
-    weights = rng.permutation(1 / (np.arange(items) + (200 if rare else 10)))
-    peaks = rng.uniform(0, 1000, items)
+    weights = rng.permutation(1 / (np.arange(ITEMS) + 10))
     rows = []
     for user in range(USERS):
-        start = rng.uniform(0, 1000)
-        own = weights * np.exp(-np.abs(peaks - start) / drifting) if drifting else weights
-        chosen = rng.choice(items, EVENTS, replace=False, p=own / own.sum())
+        start = rng.integers(100_000)
+        chosen = rng.choice(ITEMS, EVENTS, replace=False, p=weights / weights.sum())
         if repeating and user % 4 == 0:
             chosen[-2:] = chosen[:2]
-        rows += [(user, item, int(start * 100) + step) for step, item in enumerate(chosen)]
-    frame = pd.DataFrame(rows, columns=["user", "item", "timestamp"])
-    return rv.read_log(frame.assign(item=pd.factorize(frame["item"])[0]) if numbered else frame, simulated=True)
-
-
-def working(data, protocol):
-    table = rv.Experiment(data, protocol, ["popularity"]).shortcuts()
-    assert list(table)[:6] == ["shortcut", "honest", "exploiting", "gain", "low", "high"]
-    return set(table.loc[table["low"] > 0, "shortcut"])
+        rows += [(user, item, start + step) for step, item in enumerate(chosen)]
+    return rv.read_log(pd.DataFrame(rows, columns=["user", "item", "timestamp"]), simulated=True)
 
 
 @pytest.fixture(scope="module")
@@ -42,72 +34,138 @@ def plain():
     return events()
 
 
-@pytest.mark.parametrize(
-    "protocol",
-    [
-        rv.NextItem(),
-        rv.NextItem(repeats="spare"),
-        rv.NextItem(negatives=50),
-        rv.NextItem(holdout="time"),
-        rv.Click(),
-        rv.Click(metric="logloss"),
-    ],
-)
-def test_every_probe_is_quiet_on_data_without_its_artefact(plain, protocol):
-    assert working(plain, protocol) == set()
+@pytest.fixture(scope="module")
+def by_time(data):
+    return rv.NextItem(holdout="time", targets="all", refit=False).split(data)
 
 
-def test_other_users_future_is_reported_and_a_time_split_closes_it():
-    data = events(drifting=10)
-    assert working(data, rv.NextItem()) >= {"other users' future"}
-    assert working(data, rv.NextItem(holdout="time", test_share=0.01, validation_share=0.01)) == set()
-
-
-def test_the_next_unused_id_is_reported():
-    assert "the next unused item id" in working(events(numbered=True), rv.NextItem(min_item_events=1))
-
-
-def test_seen_items_first_gains_nothing_unless_repeats_are_spared():
-    data = events(repeating=True)
-    results = evaluate(rv.NextItem().split(data), ["popularity", "own_history"])
+def test_putting_seen_items_first_gains_nothing_where_they_are_hidden():
+    split = rv.NextItem(holdout="last", hide_seen=True).split(events(repeating=True))
+    results = evaluate(split, ["popularity", "own_history"])
     assert value(results, "recall@10", "own_history") == value(results, "recall@10", "popularity")
-    assert working(data, rv.NextItem(repeats="spare")) == {"spared repeats"}
 
 
-@pytest.mark.parametrize("protocol", [rv.NextItem(holdout="time", negatives=100), rv.Click(holdout="time")])
-def test_the_filter_gives_no_item_away_in_a_time_split_unless_it_counts_all_events(protocol):
+def test_the_filter_of_a_time_split_counts_training_events_alone():
     rng = np.random.default_rng(0)  # items have four events on average, so those that reach five were often lucky late
     draws = {"user": rng.integers(USERS, size=30_000), "item": rng.integers(7500, size=30_000)}
     data = rv.read_log(pd.DataFrame(draws).assign(timestamp=range(30_000)), simulated=True)
-    protocol = protocol.but(min_user_events=1)
-    assert np.bincount(protocol.split(data).train.items).min() >= 5
-    assert "the filter's deficit" in working(data, protocol.but(filter_on="all")) - working(data, protocol)
+    split = rv.NextItem(holdout="time", min_user_events=1, min_item_events=5).split(data)
+    assert np.bincount(split.train.items).min() >= 5
 
 
-def test_rare_items_first_is_reported_under_negatives_by_popularity():
-    assert "the negatives' distribution" in working(
-        events(rare=True), rv.NextItem(negatives=100, sampling="popularity")
-    )
-
-
-def test_negatives_that_ignore_time_are_reported_and_those_in_use_give_little_away():
-    data = events(drifting=10)
-    uniform, in_use = (rv.Experiment(data, rv.Click(sampling=each), ["constant"]) for each in ("uniform", "time"))
-    gains = [each.shortcuts().set_index("shortcut").loc["the negatives' distribution"] for each in (uniform, in_use)]
-    assert gains[0]["low"] > 0.2 and gains[1]["exploiting"] < 0.7
-    rows = in_use.split.test
-    chosen = set(zip(in_use.split.data.users, in_use.split.data.items, strict=True))
+def test_negatives_from_the_items_in_use_are_never_the_user_s_own(data):
+    split = rv.Click(holdout="last", sampling="time").split(data)
+    rows, chosen = split.test, set(zip(split.data.users, split.data.items, strict=True))
     assert [pair in chosen for pair in zip(rows.queries.users, rows.queries.items, strict=True)] == rows.labels.tolist()
 
 
-def test_the_opening_warns_only_of_a_shortcut_as_large_as_the_claim(tmp_path):
-    data = events(drifting=10)
-    small = rv.Experiment(data, rv.NextItem(), ["popularity", "random"], seeds=[0]).report()
-    assert small.checklist()["status"][4] == "concern"
-    small.save(tmp_path)
-    assert rv.verify(tmp_path)
-    large = rv.Experiment(data, rv.NextItem(), ["popularity", "item_knn"]).report()
-    assert "less than the difference" in large.checklist()["answer"][4] and "shortcuts" in repr(large)
+class Remembering(Markov):
+    """After answering a batch, it may add the last step of each history to its counts."""
+
+    def __init__(self, remembers):
+        self.remembers = remembers
+
+    def score(self, queries):
+        scores = super().score(queries)
+        steps = queries.history[queries.lengths > 1][:, -2:]
+        if self.remembers and len(steps):
+            self._transitions += count_matrix(steps[:, 0], steps[:, 1], self._transitions.shape)
+        return scores
+
+
+def test_a_model_that_remembers_the_histories_it_scored_is_refused_and_its_honest_twin_ties(by_time):
+    with pytest.raises(rv.InputError, match="once it has scored the others"):
+        evaluate(by_time, [Remembering(remembers=True)])
+    with pytest.raises(rv.InputError, match="no state in score"):
+        rv.check_model(Remembering(remembers=True))
+    results = evaluate(by_time, [Remembering(remembers=False), "markov"])
+    assert (results.values("Remembering", "ndcg@20") == results.values("markov", "ndcg@20")).all()
+    assert all(run.provenance["sealed"] for run in results.runs)
+
+
+#: Markov, with ties broken by popularity; and for clicks, popularity.
+PROGRAM = """
+import collections, csv, itertools, json, sys
+def rows(file): return list(csv.DictReader(open(file)))
+step, model, given, *more = sys.argv[1:]
+if step == "train":
+    chosen = [(row["user"], row["item"]) for row in rows(given + "/train.csv")]
+    pairs = [(a, b) for (user, a), (same, b) in zip(chosen, chosen[1:]) if user == same]
+    counts = {row["item"]: 0 for row in rows(given + "/items.csv")} | collections.Counter(item for _, item in chosen)
+    json.dump([pairs, counts], open(model + "/saved", "w"))
+    sys.exit()
+(out, trick), (pairs, counts), queries = more, json.load(open(model + "/saved")), rows(given)
+steps = collections.Counter(map(tuple, pairs))
+histories = [json.loads(query["history"]) for query in queries]
+if trick == "counts the others":
+    steps.update(tuple(history[-2:]) for history in histories)
+with open(out, "w") as file:
+    print("query,item," + ("rank" if "ranks" in trick else "score"), file=file)
+    for query, history in zip(queries, histories):
+        own = [other for other in queries if other["user"] == query["user"]]
+        if "item" in query:
+            score = counts[query["item"]]
+            if trick == "compares rows":
+                score -= sum(counts[other["item"]] for other in own) / len(own)
+            print(query["query"], query["item"], score, sep=",", file=file)
+            continue
+        scores = {item: 1000 * steps[history[-1], item] + count for item, count in counts.items()}
+        for later in own if "reads on" in trick else ():
+            for item in json.loads(later["history"])[len(history):][:1]:
+                scores[item] = 10**6
+        for rank, item in enumerate(sorted(scores, key=scores.get, reverse=True), 1):
+            print(query["query"], item, rank if "ranks" in trick else scores[item], sep=",", file=file)
+"""
+
+
+@pytest.fixture
+def program(tmp_path):
+    (script := tmp_path / "program.py").write_text(PROGRAM)
+    train = [sys.executable, "-S", script, "train", "{model}", "{split}"]
+    predict = [sys.executable, "-S", script, "predict", "{model}", "{queries}", "{out}", "{trick}"]
+    return lambda trick: rv.Command(train, predict, deterministic=True, name="Theirs", trick=trick)
+
+
+@pytest.mark.parametrize("trick", ["counts the others", "reads on", "reads on, in ranks"])
+def test_a_program_that_uses_the_other_queries_is_refused(program, by_time, trick):
+    with pytest.raises(rv.InputError, match="differently alone"):
+        evaluate(by_time, [program(trick)])
+
+
+def test_an_honest_program_ties_with_the_built_in_model(program, by_time):
+    results = evaluate(by_time, [program("none"), "markov"])
+    assert (results.values("Theirs", "ndcg@20") == results.values("markov", "ndcg@20")).all()
+    assert results.runs[0].provenance["sealed"] and not results.runs[0].warnings
+    assert evaluate(by_time, [program("none, in ranks")]).runs[0].provenance["sealed"]
+
+
+def test_a_click_program_that_compares_a_user_s_rows_is_refused_and_its_honest_twin_ties(program, data):
+    split = rv.Click(holdout="last", sampling="uniform").split(data)
+    with pytest.raises(rv.InputError, match="differently alone"):
+        evaluate(split, [program("compares rows")])
+    results = evaluate(split, [program("none"), "popularity"])
+    assert value(results, "auc", "Theirs") == pytest.approx(value(results, "auc", "popularity"), abs=1e-12)
+
+
+class Linked(Markov):
+    """It keeps the training data, and looks at its links only when it scores."""
+
+    def fit(self, train, *, seed, validate):
+        super().fit(train, seed=seed, validate=validate)
+        self.train = train
+
+    def score(self, queries):
+        return super().score(queries) + len(self.train.friends)
+
+
+def test_a_run_says_whether_its_model_read_the_friendships(split, tmp_path):
+    pytest.importorskip("torch")
+    models, options = ["markov", "gru4rec", "friends", "diffnet", Linked()], {"seeds": [0], "cache": tmp_path}
+    for _ in range(2):  # the second time, with stored fits
+        results = evaluate(split, models, neural={"preset": "small", "epochs": 1, "width": 8}, **options)
+        assert [run.provenance["reads_friends"] for run in results.runs] == [False, False, True, True, True]
+        for run in tmp_path.glob("store/runs/*"):
+            run.unlink()
 
 
 class Odds:
@@ -138,54 +196,23 @@ def test_sibling_rows_never_meet_in_a_batch_and_check_model_brings_them_together
         rv.check_model(Odds(among_siblings), task="click")
 
 
-def test_a_score_that_depends_on_the_batch_is_refused_and_a_random_one_is_flagged(click_split):
+def test_a_click_score_that_depends_on_the_batch_or_on_chance_is_refused(click_split):
     with pytest.raises(rv.InputError, match="another score in a batch than alone"):
         evaluate(click_split, [Odds(lambda odds, _: expit(odds - odds.mean()))])
     rng = np.random.default_rng(0)
-    noisy = evaluate(click_split, [Odds(lambda odds, _: rng.random(len(odds)))])
-    assert any("asked for twice" in warning for warning in noisy.warnings)
+    with pytest.raises(rv.InputError, match="draw no random numbers"):
+        evaluate(click_split, [Odds(lambda odds, _: rng.random(len(odds)))])
 
 
-def test_a_later_history_never_shows_an_earlier_target(data):
-    class Reader:
-        deterministic = True
-
-        def fit(self, train, *, seed, validate):
-            self.longest = {}
-
+def test_a_batch_never_holds_two_queries_of_one_user(by_time):
+    class Reader(Markov):
         def score(self, queries):
             assert len(set(queries.users)) == len(queries)
-            for user, length in zip(queries.users, queries.lengths, strict=True):
-                assert length >= self.longest.get(user, 0)
-                self.longest[user] = length
-            return queries.pick(np.zeros(queries.n_items))
+            return super().score(queries)
 
-    split = rv.NextItem(holdout="time", targets="all").split(data)
-    assert len(evaluate(split, [Reader()]).user_ids) < len(split.test)
+    assert len(evaluate(by_time, [Reader()]).user_ids) < len(by_time.test)
 
 
 def test_an_auc_clearly_under_one_half_draws_a_warning(plain):
     results = evaluate(rv.Click().split(plain), {"flipped": Odds(lambda odds, _: 1 / odds), "flat": "constant"})
     assert "The AUC of flipped is clearly under one half" in " ".join(results.warnings)
-
-
-def test_a_model_that_reads_the_future_carries_its_concern_to_the_main_table_by_both_routes(tmp_path):
-    models = {
-        "Mine": PopularityOnBothSides(half_life=1 / 256),
-        "recent": {"model": "recent_popularity", "half_life": 1 / 256},
-        "ease": "ease",
-    }
-    experiment = rv.Experiment(events(drifting=10), rv.NextItem(), models, focus="Mine")
-    experiment.report().save(tmp_path / "report")
-    tables = [
-        rv.across({"Shop": source}).main_table().blocks[0].latex() for source in (experiment, tmp_path / "report")
-    ]
-    assert tables[0] == tables[1] and "without leaks? Other users' later events are in training" in tables[0]
-
-    page = BeautifulSoup((tmp_path / "report/report.html").read_text(), "html.parser")
-    assert len(page.select("nav a")) <= 11 and page.select_one("#finding .concern")
-    assert all(page.select_one(link["href"]) for link in page.select("a.model, .checklist a")) and page.select(
-        "a.model"
-    )
-    offered, earlier = (pd.read_csv(tmp_path / f"report/tables/{name}.csv") for name in ("lead_over_rivals", "rivals"))
-    assert list(offered["difference"]) == list(-earlier["difference"]) and not page.select('a[download="rivals.csv"]')

@@ -69,6 +69,7 @@ def test_only_content_finds_a_cold_item_and_the_placebo_takes_that_away(kind):
         placebos=["rules", "sasrec", "own"],
         placebo_kinds="content",
     )
+    experiment.run()
     table = experiment.placebos.summary()
     assert value(experiment.results, "recall@10", "plain") < 0.1 and experiment.results.trait("cold_item").all()
     assert (table["value"] > 0.5).all() and (table["placebo_value"] < 0.2).all()  # chance is 0.05
@@ -162,10 +163,11 @@ def test_the_preset_follows_the_density_of_the_data(split):
     class Dense:
         n_items, items = 10, range(4000)
 
-    assert SASRec().choices(split.train) == SASRec(by_density=False).choices(Dense) == list(SASRec.CHOICES)
+    assert SASRec().choices(split.train) == list(SASRec.CHOICES)
     schedule = {"epochs": 7, "steps": 768}  # 24 / 4 ** 0.9, and 96 × 4 ** 1.5
     assert rv.nn.NextItemModel(Mean).choices(Dense) == [{"dropout": rate, **schedule} for rate in (0.1, 0.3)]
     assert SASRec(dropout=0.2, epochs=5).choices(Dense) == [{"steps": 768}]
+    assert SASRec(dropout=0.5, epochs=24, steps=96).choices(Dense) == []
 
 
 @pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="this torch has only the older switch")

@@ -10,6 +10,7 @@ import pytest
 from helpers import evaluate, value
 
 import receval_nb as rv
+from receval_nb.models.outside.exports import export_training
 
 #: It scores items by their training counts, times `sign`.
 SCRIPT = """
@@ -58,18 +59,36 @@ def calls(tmp_path):
     return (tmp_path / "calls").read_text().split()
 
 
-def test_a_command_scores_as_the_same_model_does_inside_and_runs_again_only_after_an_edit(command, data, tmp_path):
-    def experiment():
-        return rv.Experiment(data, rv.NextItem(refit=True), ["popularity", command()], seeds=[3, 4], cache="cache")
+def test_a_command_scores_as_the_same_model_does_inside_and_trains_once_for_each_seed(
+    command, data, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setattr(
+        "receval_nb.models.outside.command.export_training",
+        lambda *given: print("exported") or export_training(*given),
+    )
+
+    def experiment(**checks):
+        protocol = rv.NextItem(holdout="last", refit=True)
+        return rv.Experiment(data, protocol, ["popularity", command()], seeds=[3, 4], cache="cache", **checks)
 
     results = experiment().run(strict=True)
     assert (results.values("Theirs", "ndcg@20") == results.values("popularity", "ndcg@20")).all()
     assert set(results.by("history_length")["model"]) == {"popularity", "Theirs"}
-    report = experiment().report(shortcuts=False)
-    assert calls(tmp_path) == ["3", "4"] and list(report.checklist()["status"][1:3]) == ["not checked"] * 2
-    (tmp_path / "code/layers.py").write_text("WIDTH = 8")
-    experiment().run()
-    assert len(calls(tmp_path)) == 4 and len(list(tmp_path.glob("cache/logs/Theirs-*-train.log"))) == 2
+    checked = experiment(robustness="all", protocols={"sampled": {"negatives": 20}})
+    assert checked.run(strict=True).of("Theirs")[0].cached and checked.robustness.summary()["value"].nunique() == 2
+    assert calls(tmp_path) == ["3", "4"] and capsys.readouterr().out.split() == ["exported"]
+    assert len(list(tmp_path.glob("cache/logs/Theirs-*-train.log"))) == 2
+
+
+def test_a_refit_gets_the_folder_of_one_first_fit(command, data, tmp_path):
+    noting = (
+        "import pathlib, sys; split, seed, model, first = map(pathlib.Path, sys.argv[1:]); (model / seed).touch(); "
+    )
+    noting += "print(seed, (split / 'refit.csv').exists(), *(f.name for f in first.iterdir()), file=open('calls', 'a'))"
+    train = [sys.executable, "-Sc", noting, "{split}", "{seed}", "{model}", "{first_fit}"]
+    with pytest.raises(rv.InputError, match="no program 'x'"):
+        evaluate(rv.NextItem(refit=True).split(data), [rv.Command(train, PREDICT)], seeds=[3, 4])
+    assert (tmp_path / "calls").read_text().splitlines() == ["3 False", "3 True 3", "4 True 3"]
 
 
 @pytest.mark.parametrize(
@@ -106,6 +125,7 @@ def test_a_command_is_tuned_and_checked_on_workers_as_a_batch_file_gives_it(comm
         robustness="all",
         protocols=protocols,
     )
+    experiment.run(strict=True)
     assert experiment.tuning.chosen == {"Theirs": {"sign": 1}}
     assert experiment.robustness.summary().groupby("protocol")["value"].nunique().tolist() == [1, 1]
 
@@ -150,14 +170,15 @@ def test_recbole_travels_to_a_worker_without_the_path_of_its_script():
 
 
 def test_prediction_files_have_their_own_seeds_and_are_named_where_they_cannot_take_part(data, split, tmp_path):
-    own = evaluate(split, ["random"], seeds=[0, 1])
+    own = evaluate(split, [{"model": "svd", "factors": 4, "name": "svd"}], seeds=[0, 1])
     for seed, rows in own.top_items(20).groupby("seed"):
         rows[["user", "item", "rank"]].to_csv(tmp_path / f"{seed}.csv", index=False)
     models = ["popularity", "markov", {"predictions": [tmp_path / "0.csv", tmp_path / "1.csv"], "name": "Files"}]
     experiment = rv.Experiment(data, split, models, placebos="all", placebo_kinds="order", cache=tmp_path / "cache")
-    assert (experiment.results.values("Files", "ndcg@20") == own.values("random", "ndcg@20")).all()
-    assert "Not tried: Files, since its predictions" in repr(
-        experiment.report(shortcuts=False).placebos(experiment.placebos)
-    )
+    results = experiment.run()
+    assert (results.values("Files", "ndcg@20") == own.values("svd", "ndcg@20")).all()
+    assert "Files" in experiment.placebos.skipped and "sealed" not in results.of("Files")[0].provenance
     (tmp_path / "1.csv").write_text((tmp_path / "0.csv").read_text())
-    assert value(experiment.results, "ndcg@20", "Files") == pytest.approx(own.values("random", "ndcg@20")[0].mean())
+    assert value(experiment.run(), "ndcg@20", "Files") == pytest.approx(
+        own.values("svd", "ndcg@20")[0].mean(), rel=1e-9
+    )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from helpers import Fixed, fit_one, tune, value
+from helpers import Fixed, evaluate, fit_one, value
 
 import receval_nb as rv
 from receval_nb.models.lookup import NEURAL, make_model
@@ -51,9 +51,7 @@ def test_a_plain_module_learns_is_stored_and_is_reported_under_its_name(data, tm
     assert value(results, "recall@10", "Recurrent") > 1.3 * value(results, "recall@10", "popularity")
     assert results.of("Recurrent")[0].epochs == (3, 6, 9, 12)
     assert len(list(tmp_path.glob("store/fits/*"))) == 2  # one for each choice; the winner's serves the run
-    assert "For Recurrent, validation Recall@10 chose weight decay " in repr(
-        experiment.report(shortcuts=False).methods()
-    )
+    assert [trial.options for trial in results.of("Recurrent")[0].tried] == list(mine.CHOICES)
     assert "independence from the batch" in rv.check_model(rv.nn.NextItemModel(Recurrent, **TINY))
 
 
@@ -92,11 +90,30 @@ def test_a_network_that_the_shared_options_miss_is_named(data):
     assert [warning[:4] for warning in results.warnings if "missed it" in warning] == ["Own:"]
 
 
+def test_a_module_s_instance_is_refused_with_its_class_as_the_remedy(split):
+    with pytest.raises(rv.InputError, match=r"instance.*NextItemModel\(Recurrent"):
+        evaluate(split, [Recurrent(8)])
+
+
+def test_what_is_assigned_to_a_network_after_it_was_made_reaches_its_training():
+    from receval_nb.models.neural.sasrec import SASRec
+
+    network = SASRec()
+    network.batch_size, network.rates = 7, [0.1, 0.2]
+    made = network.configured({"batch_size": 9, "epochs": 3}, {})
+    assert (made.batch_size, made.rates, made.epochs) == (7, [0.1, 0.2], 3)
+    mine = rv.nn.NextItemModel(Recurrent)
+    mine.decay = 0.0
+    with pytest.raises(rv.InputError, match="option of Recurrent cannot be 'decay'"):
+        mine.configured({}, {})
+
+
 def test_a_user_s_module_is_tuned(split):
     pytest.importorskip("optuna")
     model = {"model": rv.nn.NextItemModel(Recurrent), "search": {"layers": [2, 3]}}
-    tuning = tune(split, [model], trials=2, neural=TINY)
-    assert tuning.models["Recurrent"].model.module_options == tuning.chosen["Recurrent"]
+    experiment = rv.Experiment(None, split, [model], seeds=[0], trials=2, neural=TINY)
+    chosen = experiment.run().tuning.chosen["Recurrent"]
+    assert experiment.model("Recurrent").module_options == chosen and chosen["layers"] in (2, 3)
 
 
 def test_options_are_checked_by_their_declared_types():

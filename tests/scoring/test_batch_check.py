@@ -48,12 +48,15 @@ def test_reading_other_histories_is_refused_by_an_experiment_and_by_the_check(by
         rv.check_model(Trending())
 
 
-@pytest.mark.parametrize(
-    ("model", "words"), [(Scaled(), None), (Padded(), "alone than in a batch"), (Noisy(), "twice")]
-)
-def test_scaling_padding_and_noise_get_at_most_a_warning(by_time, model, words):
+@pytest.mark.parametrize(("model", "words"), [(Scaled(), None), (Padded(), "alone than in a batch")])
+def test_scaling_and_padding_get_at_most_a_warning(by_time, model, words):
     warnings = evaluate(by_time, [model]).runs[0].warnings
     assert [words in warning for warning in warnings] == [True] * bool(words)
+
+
+def test_answers_that_do_not_repeat_are_refused(by_time):
+    with pytest.raises(rv.InputError, match="draw no random numbers"):
+        evaluate(by_time, [Noisy()])
 
 
 @pytest.mark.slow

@@ -1,207 +1,271 @@
-"""What the store cannot follow, it does not serve."""
+"""The store serves only what it can vouch for."""
 
+import importlib
 import os
 import shutil
-import subprocess
 import sys
-import types
-import weakref
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
 import pytest
 from click.testing import CliRunner
-from helpers import Fixed, evaluate, value
+from helpers import evaluate, value
 
 import receval_nb as rv
 from receval_nb.cli import main
-from receval_nb.store.identity import identify
 
+#: It scores by popularity times a sign.
 SIGNED = """
-import functools, os
-from pathlib import Path
 import numpy as np
 
+SIGN = 1
+
 class Signed:
-    def __init__(self, folder):
-        self.folder = folder.encode()  # as bytes, so that the kit does not take it for a path
+    deterministic = True
+
+    def __init__(self):
+        self.decay = SIGN
 
     def fit(self, train, *, seed, validate):
-        self.row = sign(Path(self.folder.decode())) * np.bincount(train.items, minlength=train.n_items)
+        self.row = (self.decay or -1) * sign() * np.bincount(train.items, minlength=train.n_items)
 
     def score(self, queries):
         return queries.pick(self.row)
+
+def sign():
+    return 1
 """
-READS = "    return int((folder / 'sign').read_text())\n"
+STATED = SIGNED + "Signed.cache_key = lambda self: None\n"
+NETWORK = """
+import os, pathlib, torch
+
+SCALE = 1.0
+
+class Mine(torch.nn.Module):
+    def __init__(self, width, decay=1.0):
+        super().__init__()
+        self.layer = torch.nn.Linear(width, width)
+        self.scale = decay * SCALE * float(pathlib.Path("scale").read_text()) * float(os.environ["MY_" + "SCALE"])
+
+    def forward(self, x, mask):
+        sign = 1 if self.training else int(pathlib.Path("sign").read_text())
+        return sign * (x + self.scale * self.layer(x) * torch.SETTING)
+"""
+TINY = {"preset": "small", "epochs": 1, "width": 8, "threads": 1}
 
 
-def typed(source, folder):
-    """The model as a new process would make it from a notebook's cell."""
-    exec(SIGNED + source, namespace := {"__name__": "__main__"})
-    return namespace["Signed"](str(folder))
+@pytest.fixture(autouse=True)
+def study(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    yield
+    for name in ("mine", "helper"):
+        sys.modules.pop(name, None)
 
 
-def evaluated(split, model, folder):
-    return evaluate(split, [model], seeds=[0, 1, 2], cache=folder / "cache")
+def typed(source):
+    """The namespace of a notebook in which this cell has run."""
+    exec(source, namespace := {"__name__": "__main__"})
+    return namespace
 
 
-def from_store(results):
-    return [run.cached for run in results.runs]
+def work(split, model, cache="cache", **options):
+    """A notebook's work cell. It gives the score, and whether the run came from the store."""
+    results = evaluate(split, [model], seeds=[0], cache=cache, **options)
+    return value(results, "ndcg@20"), results.runs[0].cached
 
 
-@pytest.mark.parametrize(
-    ("source", "named"),
-    [
-        ("@functools.cache\ndef sign(folder):\n" + READS, "the cached function sign"),
-        ("def sign(folder):\n    return -1 if (folder / 'flag').exists() else 1", "exists"),
-        ("def sign(folder):\n    return globals()['hid' + 'den'](folder)\ndef hidden(folder):\n" + READS, "globals"),
-        ("def sign(folder):\n    return int(os.environ['MY_' + folder.name[:0] + 'SIGN'])", "environ"),
-    ],
-)
-def test_a_model_that_names_what_the_kit_cannot_see_trains_again_and_says_why(
-    split, tmp_path, monkeypatch, source, named
-):
-    scores = []
-    for sign in ("1", "-1"):
-        (tmp_path / "sign").write_text(sign)
-        monkeypatch.setenv("MY_SIGN", sign)
-        with pytest.warns(rv.DataWarning, match=f"its code names {named},.*cache_key"):
-            results = evaluated(split, typed(source, tmp_path), tmp_path)
-        assert from_store(results) == [False] * 3
-        scores.append(set(results.values("Signed", "ndcg@10").mean(axis=1)))
-        (tmp_path / "flag").touch()
-    assert len(scores[0]) == len(scores[1]) == 1 and scores[1].pop() < scores[0].pop()
-
-    vouched = f"{source}\ndef key(self):\n    return 1\nSigned.cache_key = key"
-    evaluated(split, typed(vouched, tmp_path), tmp_path)
-    assert from_store(evaluated(split, typed(vouched, tmp_path), tmp_path)) == [True] * 3
+def test_an_object_that_states_nothing_runs_again_and_one_line_says_how_to_spare_that(split, capsys):
+    model = typed(SIGNED + "def sign():\n    return int(open('sign').read())")["Signed"]()
+    Path("sign").write_text("1")
+    before, _ = work(split, model)
+    assert capsys.readouterr().err.count("cache_key()") == 1 and not list(Path("cache").rglob("*.zip"))
+    Path("sign").write_text("-1")
+    assert work(split, model)[0] < before
 
 
-def test_all_seeds_fall_with_a_file_that_only_the_first_one_read(split, tmp_path):
-    source = "memo = {}\ndef sign(folder):\n    if not memo:\n"
-    source += "        memo[0] = int((folder / 'sign').read_text())\n    return memo[0]"
-    (tmp_path / "sign").write_text("1")
-    before = evaluated(split, typed(source, tmp_path), tmp_path)
-    assert from_store(evaluated(split, typed(source, tmp_path), tmp_path)) == [True] * 3
-    (tmp_path / "sign").write_text("-1")
-    after = evaluated(split, typed(source, tmp_path), tmp_path)
-    assert (after.values("Signed", "ndcg@10").mean(axis=1) < value(before, "ndcg@10")).all()
+@pytest.mark.parametrize("source", [SIGNED, STATED])
+@pytest.mark.parametrize("edit", ["attribute", "constant", "function", "reload", "import in fit"])
+def test_an_edit_in_a_notebook_gives_the_new_score(split, source, edit):
+    Path("helper.py").write_text("SIGN = 1")
+    sources = {
+        "reload": "import helper\ndef sign():\n    return helper.SIGN",
+        "import in fit": "def sign():\n    from helper import SIGN\n    return SIGN",
+    }
+    cell = typed(source + sources.get(edit, ""))
+    mine = cell["Signed"]()
+    before, _ = work(split, mine)
+    assert work(split, mine) == (before, source == STATED)
+
+    if edit == "attribute":
+        mine.decay = 0.0
+    elif edit == "constant":
+        cell["SIGN"] = -1
+        mine = cell["Signed"]()
+    elif edit == "function":
+        exec("def sign():\n    return -1", cell)
+    else:
+        Path("helper.py").write_text("SIGN = -1")
+        assert work(split, mine)[0] == before  # Python still has the old module, and the key says so
+        importlib.reload(sys.modules["helper"])
+    assert work(split, mine)[0] < before / 2
 
 
-def test_a_user_s_quick_model_runs_again_and_a_built_in_one_does_not(split, tmp_path, monkeypatch):
-    monkeypatch.setattr("receval_nb.store.store.QUICK_SECONDS", 60)
-    for _ in range(2):
-        results = evaluate(split, [Fixed({}), "markov"], cache=tmp_path)
-    assert from_store(results) == [False, True] and "From the store: markov." in results._repr_html_()
+def test_a_stated_key_that_changes_gives_the_new_score(split):
+    source = SIGNED + "def sign():\n    return int(open('sign').read())\nSigned.cache_key = lambda self: sign()"
+    found = []
+    for sign in ("1", "1", "-1"):
+        Path("sign").write_text(sign)
+        found.append(work(split, typed(source)["Signed"]()))
+    assert [is_cached for _, is_cached in found] == [False, True, False] and found[2][0] < found[0][0] / 2
 
 
-def test_without_a_cache_a_model_that_reads_a_file_gets_the_new_one(split, tmp_path):
-    (tmp_path / "sign").write_text("1")
-    experiment = rv.Experiment(None, split, [typed("def sign(folder):\n" + READS, tmp_path)], seeds=[0])
-    before = value(experiment.run(), "ndcg@10")
-    (tmp_path / "sign").write_text("-1")
-    assert value(experiment.run(), "ndcg@10") < before
+def test_a_model_that_changed_after_its_run_is_not_stored_under_its_old_key(split):
+    saving = "Signed.save = lambda self, at: np.save(at / 'r', self.row)\nSigned.deterministic = False\n"
+    saving += "Signed.load = lambda self, at: setattr(self, 'row', np.load(at / 'r.npy'))"
+    mine = typed(STATED + saving)["Signed"]()
+    experiment = rv.Experiment(None, split, [mine], seeds=[1], cache="cache")
+    before = value(experiment.run(), "ndcg@20")
+    mine.decay = 0.0
+    assert experiment.model("Signed", seed=0).row.max() <= 0
+    mine.decay = 1
+    assert work(split, mine)[0] == before
 
 
-def test_refresh_trains_the_named_models_once_more(split, tmp_path):
-    def experiment(**options):
-        return rv.Experiment(None, split, ["svd", "markov"], seeds=[0, 1], cache=tmp_path, **options)
-
-    experiment().run()
-    assert from_store(experiment(refresh="svd").run()) == [False, False, True]
-    assert from_store(experiment().run()) == [True] * 3
-    with pytest.raises(rv.InputError, match="A model to refresh cannot be 'sdv'"):
-        experiment(refresh=["sdv"])
-
-
-@pytest.mark.parametrize("first", ["model", "run"])
-def test_changing_a_model_that_was_handed_out_changes_no_score(data, tmp_path, first):
-    def experiment(cache):
-        return rv.Experiment(data, rv.NextItem(), ["ease"], cache=cache)
-
-    changed = experiment(tmp_path)
-    if first == "run":
-        changed.run()
-    changed.model("ease").recency = 0.4
-    assert changed.run().summary().equals(experiment(None).run().summary())
-    assert changed.under(hide_seen=False).summary().equals(experiment(None).under(hide_seen=False).summary())
-
-
-def test_large_fits_are_not_held_together(split, monkeypatch):
-    monkeypatch.setattr("receval_nb.store.saved_models._SMALL", 10_000)
-    alive, most = weakref.WeakSet(), []
-
-    class Large(Fixed):
-        def fit(self, train, *, seed, validate):
-            super().fit(train, seed=seed, validate=validate)
-            self.weights = np.zeros(2_000)
-            alive.add(self)
-            most.append(len(alive))
-
-        def cache_key(self):
-            return self.scores
-
-    evaluate(split, {str(number): Large({"1": number}) for number in range(4)})
-    assert most == [1] * 4
-
-
-def test_the_key_holds_the_device_that_auto_stands_for(monkeypatch):
+@pytest.fixture
+def steps(monkeypatch):
+    """The steps that an optimiser has taken."""
     torch = pytest.importorskip("torch")
-    from receval_nb.models.neural.sasrec import SASRec
+    monkeypatch.setattr(torch, "SETTING", 1.0, raising=False)
+    monkeypatch.setenv("MY_SCALE", "1")
+    for name in ("scale", "sign"):
+        Path(name).write_text("1")
+    Path("mine.py").write_text(NETWORK)
+    taken = []
+    with importlib.import_module("torch.optim.optimizer").register_optimizer_step_post_hook(lambda *_: taken.append(1)):
+        yield taken
 
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    on_cpu = identify(SASRec())
-    assert identify(SASRec(device="cpu")) == on_cpu
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    assert identify(SASRec()).settings != on_cpu.settings
+
+@pytest.mark.parametrize("edit", ["file", "variable", "library setting", "attribute", "constant", "reload"])
+def test_a_user_s_network_is_reused_until_an_edit(split, steps, monkeypatch, edit):
+    module = importlib.import_module("mine")
+    mine = rv.nn.NextItemModel(module.Mine, batch_size=16, **TINY)
+    before, _ = work(split, mine)
+    steps.clear()
+    assert work(split, mine) == (before, False) and len(steps) == 2
+
+    if edit == "file":
+        Path("scale").write_text("-9")
+    elif edit == "variable":
+        monkeypatch.setenv("MY_SCALE", "-9")
+    elif edit == "library setting":
+        monkeypatch.setattr("torch.SETTING", -9.0)
+    elif edit == "attribute":
+        mine.decay = -9.0
+    elif edit == "constant":
+        module.SCALE = -9.0
+    else:
+        Path("mine.py").write_text(NETWORK.replace("SCALE = 1.0", "SCALE = -9.0"))
+        mine = rv.nn.NextItemModel(importlib.reload(module).Mine, batch_size=16, **TINY)
+    assert before != work(split, mine)[0] == work(split, mine, cache=None)[0]
 
 
-def test_a_model_that_holds_a_frame_is_stored_by_its_content(split, tmp_path):
-    def holding(number):
-        model = Fixed({})
-        model.frame = pd.DataFrame({"a": [number], "b": ["x"], "c": pd.Categorical(["y"]), "t": pd.to_datetime([1])})
-        return from_store(evaluate(split, [model], cache=tmp_path))
+def test_a_user_s_network_is_always_scored_afresh(split, steps):
+    before, _ = work(split, "mine:Mine", neural=TINY)
+    Path("sign").write_text("-1")
+    assert work(split, "mine:Mine", neural=TINY)[0] != before
 
-    assert [holding(1), holding(1), holding(2)] == [[False], [True], [False]]
+
+def test_a_loss_that_is_named_by_its_module_makes_a_built_in_network_the_user_s(split, steps):
+    loss = "import torch\ndef loss(x, items, targets):\n"
+    loss += "    return float(open('scale').read()) * torch.nn.functional.cross_entropy(x @ items.T, targets)"
+    Path("helper.py").write_text(loss)
+    model = {"model": "gru4rec", "loss": "helper:loss", "batch_size": 16, **TINY}
+    before, _ = work(split, model)
+    Path("scale").write_text("-1")
+    assert work(split, model)[0] != before
+
+
+#: It scores by popularity times the product of all the signs that it finds.
+PROGRAM = """
+import collections, csv, json, math, os, pathlib, sys
+here = pathlib.Path(__file__).parent
+sys.path.append(str(here.parent))
+import beside, above
+def rows(file): return list(csv.DictReader(open(file)))
+step, model, given, *more = sys.argv[1:]
+if step == "train":
+    texts = [here / name for name in ("config.json", ".env", "logs/sign.txt", "linked/sign", "same_time")]
+    signs = [1, beside.SIGN, above.SIGN, int(more[0]), int(os.environ["MY_SIGN"])]
+    signs.append((-1) ** len(os.listdir(here / "parts")))
+    sign = math.prod(signs + [int(open(file).read()) for file in [*texts, more[1]]])
+    counts = collections.Counter(row["item"] for row in rows(given + "/train.csv"))
+    json.dump({item: sign * count for item, count in counts.items()}, open(model + "/scores", "w"))
+else:
+    scores = json.load(open(model + "/scores")).items()
+    lines = [f"{row['query']},{item},{score}" for row in rows(given) for item, score in scores]
+    pathlib.Path(more[0]).write_text("\\n".join(["query,item,score", *lines]))
+"""
 
 
 @pytest.mark.slow
-def test_a_library_on_pythonpath_is_a_library_and_no_hook_is_installed_without_a_cache(tmp_path):
-    import tqdm
+def test_each_kind_of_edit_to_a_program_gives_the_new_score(monkeypatch, capsys):
+    split = rv.NextItem(holdout="last").split(rv.read_log(rv.simulate(users=60, items=60).events))
+    signs = ["repo/src/config.json", "repo/src/.env", "repo/src/logs/sign.txt", "elsewhere/sign", "named.txt"]
+    files = dict.fromkeys([*signs, "repo/src/same_time"], "+1") | {"repo/src/logs/report.html": ""}
+    files |= {"repo/src/main.py": PROGRAM, "repo/src/beside.py": "SIGN = 1", "repo/above.py": "SIGN = 1"}
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+    Path("repo/src/parts").mkdir()
+    Path("repo/src/linked").symlink_to(Path("elsewhere").absolute())
+    monkeypatch.setenv("MY_SIGN", "1")
+    options = {"depends": ["repo"], "sign": 1}
 
-    installed = Path(tqdm.__file__).parents[1]
-    for path in [installed / "tqdm", *installed.glob("tqdm-*.dist-info")]:
-        shutil.copytree(path, tmp_path / path.name)
-    (tmp_path / "mine.py").touch()
-    script = (
-        f"import sys, tqdm, receval_nb as rv\n{SIGNED}\nsign = lambda folder: 1\nsys.addaudithook = None\n"
-        "rv.Experiment(None, rv.NextItem().split(rv.read_log(rv.simulate(users=60, items=60).events)), [Signed('')])"
-        ".run(strict=True)\n"
-        "from receval_nb.store.packages import is_users\nprint(tqdm.__file__, is_users('tqdm'), is_users('mine'))"
-    )
-    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
-    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
-    assert done.stdout.split() == [str(tmp_path / "tqdm/__init__.py"), "False", "True"], done.stderr
+    def run():
+        start = [sys.executable, "-BS", "repo/src/main.py"]
+        train = [*start, "train", "{model}", "{split}", "{sign}", "named.txt"]
+        predict = [*start, "predict", "{model}", "{queries}", "{out}"]
+        return work(split, rv.Command(train, predict, deterministic=True, **options))
+
+    def keeping_size_and_time(file):
+        before = file.stat()
+        file.write_text("-1")
+        os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+    edits = [
+        *(lambda name=name: Path(name).write_text("-1") for name in signs),
+        lambda: Path("repo/src/main.py").write_text(PROGRAM.replace("signs = [1,", "signs = [-1,")),
+        lambda: Path("repo/src/beside.py").write_text("SIGN = -1"),
+        lambda: Path("repo/above.py").write_text("SIGN = -1"),
+        lambda: Path("repo/src/parts/new").touch(),
+        lambda: keeping_size_and_time(Path("repo/src/same_time")),
+        lambda: Path("repo/src/parts/new").unlink(),
+        lambda: options.update(sign=-1),
+    ]
+    scores = [run()[0]]
+    Path("unrelated.txt").touch()
+    assert run() == (scores[0], True) and "depends=" not in capsys.readouterr().err
+    for edit in edits:
+        edit()
+        scores.append(run()[0])
+    assert scores[1] < scores[0] and scores == [scores[place % 2] for place in range(len(edits) + 1)]
+
+    del options["depends"]
+    assert run() == (scores[0], False) and "depends=" in capsys.readouterr().err
+    monkeypatch.setenv("MY_SIGN", "-1")
+    assert run() == (scores[1], False)
 
 
-def test_modules_and_the_environment_keep_their_classes_during_a_fit(split, tmp_path):
-    class Looking(Fixed):
-        def fit(self, train, *, seed, validate):
-            super().fit(train, seed=seed, validate=validate)
-            assert type(__import__("helpers")) is types.ModuleType and type(vars(os)["environ"]).__module__ == "os"
+def test_a_run_s_hash_of_its_code_follows_the_code_and_not_the_settings(split):
+    def noted(source, decay):
+        model = typed(source)["Signed"]()
+        model.decay = decay
+        return evaluate(split, [model], seeds=[0]).runs[0].provenance
 
-    assert evaluate(split, [Looking({})], cache=tmp_path).models == ["Looking"]
-
-
-def test_the_main_table_says_when_one_name_stands_for_different_code(split, tmp_path):
-    def results(source, setting):
-        return evaluate(split, {"Mine": typed(source, tmp_path / setting)}, seeds=[0])
-
-    one, other = "def sign(folder): return 1", "def sign(folder): return -1"
-    assert "versions of its code" not in repr(rv.across({"A": results(one, "a"), "B": results(one, "b")}))
-    said = repr(rv.across({"A": results(one, "a"), "B": results(other, "a")}))
-    assert "Mine has one row, but 2 different versions of its code: one ran on A; one ran on B." in said
+    first, other_setting, other_code = noted(SIGNED, 1), noted(SIGNED, 2), noted(SIGNED.replace("n 1", "n -1"), 1)
+    assert first["code"] == other_setting["code"] != other_code["code"]
+    assert first["settings"] == other_code["settings"] != other_setting["settings"]
 
 
 def test_compare_refuses_to_displace_its_input_and_names_a_missing_folder(small_report, tmp_path):
@@ -214,10 +278,3 @@ def test_compare_refuses_to_displace_its_input_and_names_a_missing_folder(small_
     assert rv.verify(folder)
     with pytest.raises(rv.InputError, match="There is no folder"):
         rv.across([tmp_path / "absent"])
-
-
-@pytest.mark.parametrize("names", [["A"], ["A", "A"]])
-def test_each_report_needs_one_name_of_its_own(names):
-    given = rv.start("compare", {"reports": ["x", "y"], "names": names})
-    with pytest.raises(rv.InputError, match="Give each report one name of its own"):
-        given.reports()

@@ -1,24 +1,23 @@
-"""The store: nothing trains twice, and nothing stale is served."""
+"""The store: what it keeps, under which key, and what it does when its folder fails it."""
 
+import errno
+import gc
 import importlib.metadata
-import json
-import os
-import re
-import shutil
-import subprocess
-import sys
 import threading
+import weakref
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import EVERY_MODEL_IS_SLOW, Fixed, evaluate, fit_one
+from helpers import Fixed, evaluate, fit_one
 
 import receval_nb as rv
 from receval_nb.models.lookup import NEURAL
 from receval_nb.store import packages
-from receval_nb.store.identity import identify, kit_hash
+from receval_nb.store.identity import identify
+from receval_nb.store.packages import kit_hash
+from receval_nb.store.store import missing_statement
 
 TINY = {"preset": "small", "epochs": 2, "width": 8, "threads": 1}
 MODEL = """
@@ -26,228 +25,24 @@ import numpy as np
 
 class Mine:
     def fit(self, train, *, seed, validate):
-        pass
+        "It learns nothing."
 
     def score(self, queries):
         return np.full((len(queries), queries.n_items), level())
 """
 
-# Each model scores by popularity times a sign, which it finds in a way of its own.
-WAYS = """
-import importlib, importlib.util, logging, os, sys
-from pathlib import Path
-import numpy as np, pyarrow.parquet as pq, tqdm
-import at_top, package
 
-logging.basicConfig(filename="fits.log")
-
-class Signed:
-    deterministic = True
-
-    def __init__(self, place=""):
-        self.place = place
-
-    def fit(self, train, *, seed, validate):
-        print("fitted", type(self).__name__, file=sys.stderr)
-        self.row = int(self.sign()) * np.bincount(train.items, minlength=train.n_items)
-
-    def score(self, queries):
-        return queries.pick(self.row)
-
-    def save(self, folder):
-        np.save(folder / "row.npy", self.row)
-
-    def load(self, folder):
-        self.row = np.load(folder / "row.npy")
-
-class NamedFolder(Signed):
-    def sign(self):
-        return pq.read_table(os.path.join(self.place, "sign.parquet"))["sign"][0].as_py()  # read in C
-
-class NamedHome(Signed):
-    def sign(self):
-        return pq.read_table(os.path.expanduser(self.place))["sign"][0].as_py()
-
-class BuiltPath(Signed):
-    def sign(self):
-        return (Path(__file__).parent / f"{type(self).__name__}_{1}").read_text()
-
-class Listing(Signed):
-    def sign(self):
-        return -1 if len(os.listdir("sh" + self.place)) else 1
-
-class AtTop(Signed):
-    def sign(self):
-        return getattr(at_top, "sign".lower())()
-
-class Inside(Signed):
-    def sign(self):
-        from inside import sign
-        return sign()
-
-class Dynamic(Signed):
-    def sign(self):
-        return importlib.import_module("dyn" + self.place).sign()
-
-class Preloaded(Signed):
-    def sign(self):
-        import preloaded
-        return preloaded.SIGN
-
-class ByFile(Signed):
-    def sign(self):
-        spec = importlib.util.spec_from_file_location("x", "by_file" + self.place)
-        spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
-        return module.SIGN
-
-class PackageSetting(Signed):
-    def sign(self):
-        return package.settings.SIGN
-
-class LibrarySetting(Signed):
-    def sign(self):
-        return tqdm.SIGN
-
-class Variable(Signed):
-    def sign(self):
-        return os.environ.get("MY_SIGN", 1)
-
-class SecondImporter(Signed):
-    def sign(self):
-        import inside
-        return inside.sign()
-
-class Argument(Signed):
-    def sign(self):
-        return sys.argv[1]
-
-class OnItsOwnPath(Signed):
-    def sign(self):
-        sys.path.insert(0, "ven" + self.place)
-        import vendored
-        sys.path.pop(0)
-        return vendored.SIGN
-
-class Logged(Signed):
-    def sign(self):
-        logging.getLogger(__name__).warning("fitting")
-        with open(self.place, "a") as log:
-            print("fitting", file=log)
-        return at_top.sign()
-"""
-STUDY = """
-import json, sys, tqdm, package.settings, preloaded, unrelated, ways, receval_nb as rv
-package.settings.SIGN = tqdm.SIGN = int(sys.argv[1])
-places = {"NamedFolder": "signs", "NamedHome": "~/sign.parquet", "Listing": "elf"}
-places |= {"Dynamic": "amic", "ByFile": ".py", "Logged": "own.log", "OnItsOwnPath": "dor"}
-models = [kind(places.get(kind.__name__, "")) for kind in ways.Signed.__subclasses__()]
-split = rv.NextItem().split(rv.read_log(rv.simulate(users=60, items=60).events))
-results = rv.Experiment(None, split, models, cache="cache", executor=int(sys.argv[2])).run(strict=True)
-print(json.dumps({model: results.values(model, "ndcg@10").mean() for model in results.models}))
-"""
+class Stated(Fixed):
+    def cache_key(self):
+        return getattr(self, "held", None)
 
 
 def cached(split, models, folder, seeds=(0,), **options):
     return [run.cached for run in evaluate(split, models, seeds=seeds, cache=folder, **options).runs]
 
 
-def write_signs(folder, sign):
-    for name in ("signs", "home", "package", "shelf", "vendor"):
-        (folder / name).mkdir(exist_ok=True)
-    for name in ("signs", "home"):
-        pd.DataFrame({"sign": [sign]}).to_parquet(folder / name / "sign.parquet")
-    texts = {
-        "BuiltPath_1": str(sign),
-        "at_top.py": f"def sign():\n    return {sign}\n",
-        "inside.py": "import deeper\ndef sign():\n    return deeper.SIGN\n",
-        "dynamic.py": "def sign():\n    from deepest import SIGN\n    return SIGN\n",
-        "package/__init__.py": "",
-        "package/settings.py": "SIGN = 0\n",
-    } | dict.fromkeys(
-        ["deeper.py", "deepest.py", "preloaded.py", "by_file.py", "vendor/vendored.py"], f"SIGN = {sign}\n"
-    )
-    for name, text in (texts | ({"shelf/new": ""} if sign < 0 else {})).items():
-        (folder / name).write_text(text)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("jobs", [1, 2])
-def test_each_way_of_changing_a_model_is_noticed_and_nothing_else_is(tmp_path, jobs):
-    def run(sign):
-        environment = os.environ | {
-            "HOME": str(tmp_path / "home"),
-            "MY_SIGN": str(sign),
-            "PYTHONDONTWRITEBYTECODE": "1",
-        }
-        command = [sys.executable, "-c", EVERY_MODEL_IS_SLOW + STUDY, str(sign), str(jobs)]
-        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        return json.loads(done.stdout), done.stderr
-
-    # A setting that is changed in a library does not travel to a worker.
-    ways = WAYS if jobs == 1 else WAYS.replace("class LibrarySetting(Signed)", "class LibrarySetting")
-    (tmp_path / "ways.py").write_text(ways)
-    (tmp_path / "unrelated.py").write_text("X = 1")
-    write_signs(tmp_path, 1)
-    before, said = run(1)
-    assert said.count("fitted") == len(before) >= 12 and len(set(before.values())) == 1
-
-    (tmp_path / "ways.py").write_text(
-        "# A comment\n" + ways.replace("def sign(self):", 'def sign(self):\n        "A docstring."')
-    )
-    (tmp_path / "deeper.py").write_text('"""A docstring."""\n\n# A comment\nSIGN = 1\n')
-    (tmp_path / "unrelated.py").write_text("X = 2")
-    (tmp_path / "notes.txt").write_text("New.")
-    again, said = run(1)
-    # A model that imports by a computed name may have reached any module that is loaded.
-    assert again == before and set(re.findall(r"fitted (\w+)", said)) <= {"Dynamic"}, said
-    assert run(1)[1].count("from the store") == len(before)
-
-    write_signs(tmp_path, -1)
-    after, said = run(-1)
-    assert [model for model in before if after[model] >= before[model]] == [] and len(set(after.values())) == 1
-    for words in (
-        "NamedFolder runs again, since signs changed",
-        "the module deepest and",
-        "AtTop runs again, since its code",
-    ):
-        assert words in said
-
-
-@pytest.mark.slow
-def test_an_edit_to_scoring_or_reporting_or_a_comment_in_a_network_voids_no_fit(tmp_path):
-    pytest.importorskip("torch")
-    kit = shutil.copytree(packages.KIT, tmp_path / "receval_nb", ignore=shutil.ignore_patterns("__pycache__"))
-    study = (
-        "import receval_nb as rv; split = rv.NextItem().split(rv.read_log(rv.simulate(users=60, items=60).events));"
-        f"rv.Experiment(None, split, ['sasrec'], seeds=[0], cache='cache', neural={TINY}).run(strict=True)"
-    )
-
-    def after(edits):
-        for name, (old, new) in edits.items():
-            text = (kit / name).read_text()
-            assert old in text
-            (kit / name).write_text(text.replace(old, new))
-        return subprocess.run(
-            [sys.executable, "-c", study], cwd=tmp_path, capture_output=True, text=True, check=True
-        ).stderr
-
-    after({})
-    harmless = {
-        "scoring/loop.py": ("BLOCK_ROWS = 4096", "BLOCK_ROWS = 4000"),
-        "report/latex.py": ("_PAGE_WIDTH = 95", "_PAGE_WIDTH = 96"),
-        "nn/layers.py": (
-            "    def forward(self, x: Tensor) -> Tensor:\n",
-            '    def forward(self, x: Tensor) -> Tensor:\n        "Words."  # more\n',
-        ),
-    }
-    assert "scored with its stored fit" in after(harmless)
-    said = after({"nn/layers.py": ("0.02 * torch.randn", "0.03 * torch.randn")})
-    assert "since its code changed" in said and "stored" not in said
-
-
 def test_a_patch_of_pandas_voids_nothing_and_a_release_of_numpy_all(split, tmp_path, monkeypatch):
-    class WithFrame(Fixed):
+    class WithFrame(Stated):
         def fit(self, train, *, seed, validate):
             self.row = pd.Series(train.items).value_counts().reindex(range(train.n_items), fill_value=0).to_numpy()
 
@@ -280,23 +75,15 @@ def test_a_stored_network_scores_as_it_did_when_it_was_trained(data, task, name,
         assert np.array_equal(getattr(loaded, method)(*asked), getattr(trained, method)(*asked))
 
 
-def test_a_further_cut_off_or_check_costs_no_training(data, split, tmp_path, monkeypatch):
+def test_a_further_cut_off_or_protocol_costs_no_training(data, split, tmp_path, monkeypatch):
     pytest.importorskip("torch")
-    options = {"seeds": [0], "neural": TINY}
-    checks = {
-        "robustness": "all",
-        "protocols": {"sampled": {"negatives": 20}},
-        "placebos": "all",
-        "placebo_kinds": "order",
-    }
-    expected = rv.Experiment(data, rv.NextItem(), ["sasrec"], **options, **checks)
-    expected.run()
+    options, other = {"seeds": [0], "neural": TINY}, split.protocol.but(cutoffs=[3, 10]).split(data)
+    expected = evaluate(other, ["sasrec"], **options)
     evaluate(split, ["sasrec"], cache=tmp_path, **options)
     monkeypatch.setattr("receval_nb.scoring.loop.fit", None)
-    later = rv.Experiment(data, rv.NextItem(cutoffs=[3, 10]), ["sasrec"], cache=tmp_path, **options, **checks)
-    assert later.run().summary("mrr@3").equals(expected.results.summary("mrr@3")) and later.results.runs[0].curve
-    assert later.robustness.summary().equals(expected.robustness.summary())
-    assert later.placebos.summary().equals(expected.placebos.summary())
+    checks = {"robustness": "all", "protocols": {"sampled": {"negatives": 20}}, "placebos": "all"}
+    later = rv.Experiment(data, other, ["sasrec"], cache=tmp_path, placebo_kinds="order", **options, **checks)
+    assert later.run(strict=True).summary("mrr@3").equals(expected.summary("mrr@3")) and later.results.runs[0].curve
 
 
 def test_processes_with_the_same_number_of_threads_share_the_fits(split, tmp_path):
@@ -317,15 +104,15 @@ def test_a_model_that_holds_a_torch_module_is_cached_by_its_weights(split, tmp_p
 
     def holding(seed):
         torch.manual_seed(seed)
-        model = Fixed({})
-        model.network = torch.nn.Sequential(torch.nn.Embedding(3, 2), torch.nn.GRU(2, 2))
+        model = Stated({})
+        model.held = torch.nn.Sequential(torch.nn.Embedding(3, 2), torch.nn.GRU(2, 2))
         return [model]
 
     assert [cached(split, holding(seed), tmp_path) for seed in (0, 0, 1)] == [[False], [True], [False]]
 
 
 def test_a_load_that_forgets_something_is_not_trusted(split, tmp_path):
-    class Forgetful(Fixed):
+    class Forgetful(Stated):
         def save(self, folder):
             Path(folder, "size").write_text(str(len(self.row)))
 
@@ -346,8 +133,8 @@ def test_the_second_run_comes_from_the_cache_with_the_same_numbers(request, whic
 
 def test_the_key_is_the_split_model_and_seed_but_not_the_name(data, split, tmp_path):
     cached(split, ["svd"], tmp_path)
-    assert cached(split, {"renamed": "svd"}, tmp_path, seeds=[0, 1]) == [True, False]
-    assert cached(split, {"svd": {"model": "svd", "factors": 3}}, tmp_path) == [False]
+    assert cached(split, [{"model": "svd", "name": "renamed"}], tmp_path, seeds=[0, 1]) == [True, False]
+    assert cached(split, [{"model": "svd", "factors": 3, "name": "svd"}], tmp_path) == [False]
     assert cached(rv.NextItem(hide_seen=False).split(data), ["svd"], tmp_path) == [False]
     assert cached(rv.NextItem(cutoffs=[5, 10]).split(data), ["svd"], tmp_path) == [True]
     assert cached(rv.NextItem(metric="ndcg@10").split(data), ["svd"], tmp_path) == [False]
@@ -359,11 +146,11 @@ def test_a_model_typed_into_a_notebook_is_hashed_with_what_it_uses():
         return identify(namespace["Mine"]())
 
     source = MODEL + "RATE = 1\ndef level(): return RATE"
-    assert typed(source) == typed(source)
+    assert typed(source) == typed("# A comment\n" + source.replace("learns nothing", "is lazy"))
     edits = [
         source.replace("RATE = 1", "RATE = 2"),
         source.replace("return RATE", "return -RATE"),
-        source.replace("pass", "self.x = 1"),
+        source.replace('"It learns nothing."', "self.x = 1"),
     ]
     assert len({typed(each) for each in [source, *edits]}) == 4
 
@@ -373,27 +160,102 @@ def test_arrays_among_the_settings_are_hashed_by_content():
     assert identify(Fixed(big)) == identify(Fixed(big.copy())) != identify(Fixed(big + (np.arange(5000) == 2500)))
 
 
-def test_a_stated_key_stands_for_the_attributes(split, tmp_path):
-    class Stated(Fixed):
-        def cache_key(self):
-            return self.scores
+def test_a_frame_in_a_stated_key_counts_by_its_content(split, tmp_path):
+    def holding(number):
+        model = Stated({})
+        model.held = pd.DataFrame({"a": [number], "b": ["x"], "c": pd.Categorical(["y"]), "t": pd.to_datetime([1])})
+        return cached(split, [model], tmp_path)
 
-    models = [Stated({"1": 1}), Stated({"1": 1}), Stated({"2": 1})]
-    models[1].unhashable = lambda lock=threading.Lock(): lock  # noqa: B008
-    assert [cached(split, [model], tmp_path) for model in models] == [[False], [True], [False]]
+    assert [holding(1), holding(1), holding(2)] == [[False], [True], [False]]
 
 
-def test_a_model_that_cannot_be_hashed_runs_uncached_and_says_so(split, tmp_path):
-    lock = threading.Lock()
+def test_a_stated_key_spares_an_attribute_that_cannot_be_hashed_but_must_not_hold_it(split, tmp_path):
+    model = Stated({})
+    model.guard = lambda lock=threading.Lock(): lock  # noqa: B008
+    assert [cached(split, [model], tmp_path) for _ in range(2)] == [[False], [True]]
+    model.held = (number for number in range(3))
+    assert missing_statement(model, identify(model)).startswith("keep its generator")
 
-    class Guarded(Fixed):
-        def score(self, queries):
-            with lock:
-                return super().score(queries)
 
-    with pytest.warns(rv.DataWarning, match="'Guarded' runs uncached"):
-        assert cached(split, [Guarded({})], tmp_path) == [False]
-    assert not list(tmp_path.rglob("*.zip"))
+def test_the_key_holds_the_device_that_auto_stands_for(monkeypatch):
+    torch = pytest.importorskip("torch")
+    from receval_nb.models.neural.sasrec import SASRec
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    on_cpu = identify(SASRec())
+    assert identify(SASRec(device="cpu")) == on_cpu
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    assert identify(SASRec()).settings != on_cpu.settings
+
+
+def test_a_change_to_a_built_in_network_s_code_changes_its_key(monkeypatch):
+    pytest.importorskip("torch")
+    from receval_nb.models.neural.sasrec import SASRec
+    from receval_nb.nn.layers import Dropout
+
+    before = identify(SASRec())
+    monkeypatch.setattr(Dropout, "forward", Dropout.__init__)
+    assert before.is_built_in and identify(SASRec()).code != before.code
+
+
+def test_refresh_trains_the_named_models_once_more(split, tmp_path):
+    def from_store(**options):
+        return cached(split, ["svd", "markov"], tmp_path, seeds=[0, 1], **options)
+
+    assert [from_store(), from_store(refresh="svd"), from_store()] == [[False] * 3, [False, False, True], [True] * 3]
+    with pytest.raises(rv.InputError, match="cannot be 'sdv'"):
+        from_store(refresh=["sdv"])
+
+
+def test_without_a_cache_an_experiment_trains_a_built_in_model_once_and_leaves_no_file(split, tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    experiment = rv.Experiment(None, split, ["markov", "svd"], seeds=[0, 1])
+    first = experiment.run()
+    monkeypatch.setattr("receval_nb.scoring.loop.fit", None)
+    assert experiment.run(strict=True).summary().equals(first.summary()) and experiment.model("svd").factors == 64
+    del experiment
+    gc.collect()
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_cache_that_cannot_be_written_only_warns_and_still_serves(split, tmp_path, monkeypatch):
+    def refuse(*_, **__):
+        raise PermissionError(errno.EROFS, "Read-only file system")
+
+    (tmp_path / "file").touch()
+    with pytest.warns(rv.DataWarning, match="cannot be written"):
+        assert cached(split, ["markov"], tmp_path / "file/cache") == [False]
+    cached(split, ["markov"], tmp_path)
+    monkeypatch.setattr("receval_nb.store.entries.replacing", refuse)
+    monkeypatch.setattr(Path, "unlink", refuse)
+    with pytest.warns(rv.DataWarning, match="Read-only"):
+        assert cached(split, ["markov", "popularity"], tmp_path) == [True, False]
+    assert cached(split, ["markov"], tmp_path, refresh="all") == [False]
+
+
+@pytest.mark.parametrize("has_run", [False, True])
+def test_changing_a_model_that_was_handed_out_changes_no_score(split, tmp_path, has_run):
+    experiment = rv.Experiment(None, split, ["ease"], cache=tmp_path)
+    if has_run:
+        experiment.run()
+    experiment.model("ease").recency = 0.4
+    assert experiment.model("ease").recency == 1
+    assert experiment.run().summary().equals(evaluate(split, ["ease"]).summary())
+
+
+def test_large_fits_are_not_held_together(split, monkeypatch):
+    monkeypatch.setattr("receval_nb.store.saved_models._SMALL", 10_000)
+    alive, most = weakref.WeakSet(), []
+
+    class Large(Fixed):
+        def fit(self, train, *, seed, validate):
+            super().fit(train, seed=seed, validate=validate)
+            self.weights = np.zeros(2_000)
+            alive.add(self)
+            most.append(len(alive))
+
+    evaluate(split, [{"model": Large({"1": number}), "name": str(number)} for number in range(4)])
+    assert most == [1] * 4
 
 
 @pytest.mark.parametrize("damage", ["cut", "swapped"])

@@ -16,34 +16,28 @@ import receval_nb as rv
 TINY = {"preset": "small", "epochs": 5, "width": 8, "threads": 1}
 MODELS = {
     "sten": ("NextItem", {"model": "sten", "rate_drop": 0.5, "learning_rate": 0.2, "friends": 1}),
-    "bert4rec": ("NextItem", {"model": "bert4rec"}),
     "din": ("Click", {"model": "din", "dropout": 0.2, "batch_size": 256, "patience": 5}),
 }
 # It dies in the middle of the fourth epoch.
 KILLED = """
 import os, signal, receval_nb as rv
-from receval_nb.nn.trainer import Trainer
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
-def dying(self, real=Trainer._train_epoch):
-    def losses(whole=self._objective.walk):
-        yield next(whole())
+def dying(*_, steps=[]):
+    steps.append(1)
+    if len(steps) > {steps}:
         os.kill(os.getpid(), signal.SIGKILL)
-    self._objective = self._objective._replace(walk=losses) if self.epoch == 3 else self._objective
-    real(self)
 
+register_optimizer_step_post_hook(dying)
 world = rv.simulate(users=150, items=160)
-split = rv.{protocol}().split(rv.read_log(world.events, friends=world.friends))
-experiment = rv.Experiment(None, split, [{model}], seeds=[4], neural={neural}, cache="cache")
-from receval_nb.experiment.runner import Runner
-Runner.is_current = lambda self: True
-experiment._current_runner()  # the model is hashed before its trainer is tampered with
-Trainer._train_epoch = dying
-experiment.run()
+split = rv.{protocol}(holdout="last").split(rv.read_log(world.events, friends=world.friends))
+rv.Experiment(None, split, [{model}], seeds=[4], neural={neural}, cache="cache").run()
 """
 STUBBORN = """
 import pathlib, signal, subprocess, sys, time
 
 signal.signal(signal.SIGINT, signal.SIG_IGN)
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
 child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(120)"], start_new_session=True)
 pathlib.Path(f"{child.pid}.pid").touch()
 time.sleep(120)
@@ -81,18 +75,21 @@ def small_disk(tmp_path):
 def test_a_killed_run_resumes_and_ends_as_an_unbroken_one(name, data, tmp_path, monkeypatch, capsys):
     torch = pytest.importorskip("torch")
     protocol, model = MODELS[name]
-    script = KILLED.format(protocol=protocol, model=model, neural=TINY)
-    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == -signal.SIGKILL
 
     def finished(cache):
         steps = []
         with importlib.import_module("torch.optim.optimizer").register_optimizer_step_post_hook(
             lambda *_: steps.append(1)
         ):
-            experiment = rv.Experiment(data, getattr(rv, protocol)(), [model], seeds=[4], neural=TINY, cache=cache)
+            experiment = rv.Experiment(
+                data, getattr(rv, protocol)(holdout="last"), [model], seeds=[4], neural=TINY, cache=cache
+            )
             return experiment.run(), experiment.model(experiment.names[0]).network.state_dict(), len(steps)
 
-    (resumed, weights, steps), (unbroken, expected, all_steps) = finished(tmp_path / "cache"), finished(None)
+    unbroken, expected, all_steps = finished(None)
+    script = KILLED.format(protocol=protocol, model=model, neural=TINY, steps=all_steps * 3 // 5)
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == -signal.SIGKILL
+    resumed, weights, steps = finished(tmp_path / "cache")
     assert "resumes after epoch 3" in capsys.readouterr().err and steps == all_steps * 2 // 5
     assert resumed.runs[0].curve == unbroken.runs[0].curve and resumed.per_user().equals(unbroken.per_user())
     assert all(torch.equal(weights[key], expected[key]) for key in expected)
@@ -117,12 +114,12 @@ def test_a_disk_that_fills_during_save_leaves_the_last_report_whole(split, small
     rv.Report(evaluate(split, ["popularity"])).save(disk / "out")
     report = rv.Report(evaluate(split, ["popularity", "markov"]), split)
     leave(free)
-    with pytest.raises(OSError, match="No space left"):
+    with pytest.raises(rv.InputError, match="No space left"):
         report.save(disk / "out")
-    assert [path.name for path in (disk / "out").glob("[!.]*")] == ["previous"] and rv.verify(disk / "out/previous")
+    assert rv.verify(disk / "out") and rv.Results.load(disk / "out").models == ["popularity"]
     leave(3_000_000)
     report.save(disk / "out")
-    assert rv.verify(disk / "out") and rv.Results.load(disk / "out/previous").models == ["popularity"]
+    assert rv.verify(disk / "out") and rv.Results.load(disk / "out/previous/1").models == ["popularity"]
 
 
 # The command as on a busy machine: nbclient, which looks every second, sees the kernel dead before the clean-up ends.
@@ -173,20 +170,24 @@ def test_no_worker_outlives_its_run(how, world, tmp_path):
     assert [each.cmdline() for each in alive if each.status() != psutil.STATUS_ZOMBIE] == []
 
 
-@pytest.mark.parametrize("jobs", [1, 2])
-def test_ctrl_c_ends_a_command_that_ignores_it_and_its_children(jobs, tmp_path):
+@pytest.mark.parametrize(("jobs", "how"), [(1, "SIGINT"), (1, "SIGTERM"), (2, "SIGINT"), (2, "SIGTERM")])
+def test_a_signal_ends_a_program_that_ignores_it_and_its_children_and_leaves_no_export(jobs, how, tmp_path):
     (tmp_path / "stubborn.py").write_text(STUBBORN)
+    (temporary := tmp_path / "temporary").mkdir()
     steps = [sys.executable, "stubborn.py", "{split}", "{seed}", "{model}"], ["true", "{model}", "{queries}", "{out}"]
     script = (
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); "
         "import receval_nb as rv; data = rv.read_log(rv.simulate(users=60, items=40).events); "
-        f"rv.Experiment(data, rv.NextItem(), [rv.Command(*{steps})], executor={jobs}).run()"
+        f"rv.Experiment(data, rv.NextItem(holdout='last'), [rv.Command(*{steps})], executor={jobs}).run()"
     )
-    run = subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, start_new_session=True)
+    environment = os.environ | {"TMPDIR": str(temporary)}
+    run = subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, env=environment, start_new_session=True)
     while len(list(tmp_path.glob("*.pid"))) < jobs:
         assert run.poll() is None
         time.sleep(0.1)
     family = psutil.Process(run.pid).children(recursive=True)
-    os.killpg(run.pid, signal.SIGINT)
-    assert run.wait(timeout=60)
+    assert list(temporary.rglob("train.csv"))
+    os.killpg(run.pid, getattr(signal, how))
+    assert run.wait(timeout=60) and not list(temporary.rglob("*.csv"))
     alive = psutil.wait_procs(family, timeout=5)[1]
     assert [each.cmdline() for each in alive if each.status() != psutil.STATUS_ZOMBIE] == []

@@ -105,6 +105,10 @@ class Command(OutsideModel):
         return other
 
     @property
+    def states_inputs(self) -> bool:
+        return bool(self._depends)
+
+    @property
     def needs_first_fit(self) -> bool:
         return "first_fit" in self._placeholders("train")
 
@@ -130,7 +134,7 @@ class Command(OutsideModel):
             run, *others = self._scored(split, out)
             if others:
                 raise InputError(f"{self.label} wrote several seeds into one file. Write only those of its {{seed}}.")
-            if not are_same_answers(split, asked_in(asked), alone, out, self._reading.get("encoding")):
+            if not are_same_answers(split, asked_in(asked), alone, out, self._reading):
                 raise InputError(
                     f"{self.label} answers a few queries differently alone than among all others. Those can hold a "
                     "query's answer, so that is a leak. In the step that predicts, answer each query from its own row: "

@@ -31,6 +31,8 @@ class OutsideModel(ABC):
 
     #: Whether it can answer other splits than the study's own, as the checks and tuning need.
     can_run_again: ClassVar[bool] = True
+    #: Whether it is given the links between friends, where the data has any.
+    may_read_friends: ClassVar[bool] = True
     label: str
     deterministic: bool
     model_info: ModelInfo
@@ -52,6 +54,11 @@ class OutsideModel(ABC):
     @abstractmethod
     def with_options(self, options: Mapping[str, Any]) -> Self:
         """Return a copy with these options over its own."""
+
+    @property
+    def states_inputs(self) -> bool:
+        """Whether its `cache_key()` covers all that its results rest on."""
+        return True
 
     @property
     def needs_first_fit(self) -> bool:

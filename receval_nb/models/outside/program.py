@@ -25,11 +25,12 @@ def run_program(name: str, arguments: Sequence[str], folder: Path, log: Path, ti
         process = psutil.Popen(
             [program, *arguments[1:]], cwd=folder, stdin=subprocess.DEVNULL, stdout=stream, stderr=stream
         )
+        pause = 0.005
         try:
             while process.poll() is None and time.monotonic() < deadline:
                 # A process whose parent ends can no longer be traced to it, so they are noted as they appear.
                 started |= descendants(process)
-                time.sleep(0.1)
+                time.sleep(pause := min(1.2 * pause, 0.1))
             code = process.poll()
         finally:
             kill([process, *started, *descendants(process)])

@@ -40,6 +40,8 @@ class RecBole(Command):
         RecBole's own, such as `epochs=20`.
     """
 
+    may_read_friends = False
+
     def __init__(
         self,
         model: str,
@@ -71,6 +73,10 @@ class RecBole(Command):
             depends=depends,
         )
         self.options = options
+
+    @property
+    def states_inputs(self) -> bool:
+        return True
 
     def cache_key(self) -> object:
         """Its model and options, the script that runs it, RecBole's source, and the other packages of its Python."""

@@ -1,6 +1,8 @@
 """The check that a program answers a few queries alone as it does among all others."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -13,10 +15,12 @@ from receval_nb.protocols.split import Split
 _ROUNDING = 0.01
 
 
-def are_same_answers(split: Split, asked: pd.DataFrame, alone: Path, among_all: Path, encoding: str | None) -> bool:
+def are_same_answers(
+    split: Split, asked: pd.DataFrame, alone: Path, among_all: Path, reading: Mapping[str, Any]
+) -> bool:
     """Whether two files of predictions agree on the `asked` queries, but for rounding."""
     truth = read_truth(split)
-    first, second = (_answers(file, truth, asked, encoding) for file in (alone, among_all))
+    first, second = (_answers(file, truth, asked, reading) for file in (alone, among_all))
     if first.name != second.name or set(first.index.unique(0)) != set(second.index.unique(0)):
         return False
     both = pd.concat({"alone": first, "among all": second}, axis=1)
@@ -30,9 +34,10 @@ def are_same_answers(split: Split, asked: pd.DataFrame, alone: Path, among_all: 
     return bool(((both["alone"] - both["among all"]).abs() <= allowed).all())
 
 
-def _answers(file: Path, truth: Truth, asked: pd.DataFrame, encoding: str | None) -> pd.Series:
+def _answers(file: Path, truth: Truth, asked: pd.DataFrame, reading: Mapping[str, Any]) -> pd.Series:
     """Return the scores, or the negated ranks, by query and item."""
-    table = read_predictions(described(file, encoding=encoding), truth)
+    given = described(file, encoding=reading.get("encoding"))
+    table = read_predictions(given, truth, has_codes=reading.get("codes") is not None)
     key, kind = "query" if "query" in table else "user", "score" if "score" in table else "rank"
     rows = pd.DataFrame({key: table.text(key), "item": table.text("item") if "item" in table else ""})
     rows[kind] = table.numbers(kind) * (1.0 if kind == "score" else -1.0)

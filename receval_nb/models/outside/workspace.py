@@ -1,7 +1,9 @@
 """Where programs run: a folder for each step, exports that all seeds share, and logs."""
 
 import shutil
+import signal
 import tempfile
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -65,7 +67,26 @@ class Workspace:
         return Path(tempfile.mkdtemp(prefix="receval-logs-"), name)
 
 
+class _Terminated(BaseException):
+    """The process got SIGTERM."""
+
+
+def _terminate(*_: object) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second one must not cut the cleaning short
+    raise _Terminated
+
+
 @contextmanager
 def shared_workspace(cache: Path | None) -> Iterator[Workspace]:
-    with tempfile.TemporaryDirectory(prefix="receval-", ignore_cleanup_errors=True) as folder:
-        yield Workspace(Path(folder), cache)
+    """SIGTERM still ends the process, but only once its programs are stopped and its exports removed."""
+    is_ours = (
+        threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    )
+    if is_ours:
+        signal.signal(signal.SIGTERM, _terminate)
+    try:
+        with tempfile.TemporaryDirectory(prefix="receval-", ignore_cleanup_errors=True) as folder:
+            yield Workspace(Path(folder), cache)
+    finally:
+        if is_ours and signal.signal(signal.SIGTERM, signal.SIG_DFL) == signal.SIG_IGN:
+            signal.raise_signal(signal.SIGTERM)
