@@ -10,6 +10,7 @@ from receval_nb.common.arrays import Array
 from receval_nb.common.errors import InputError
 from receval_nb.datasets.dataset import Dataset
 from receval_nb.protocols.split import Split
+from receval_nb.protocols.time_periods import period_protocols
 from receval_nb.results import Margin, Results
 
 POOLED = "All periods, pooled"
@@ -85,7 +86,7 @@ def plan(data: Dataset | None, split: Split, n: int) -> Plan:
     if data is None:
         raise InputError("Periods need the data. Give the experiment the Dataset that was split.")
     periods = Plan({}, {})
-    for number, protocol in enumerate(split.protocol._over_time(data, n), 1):
+    for number, protocol in enumerate(period_protocols(split.protocol, data, n), 1):
         name = f"Period {number} (from {str(protocol.test_from).partition(' ')[0]})"
         try:
             periods.splits[name] = protocol.split(data)

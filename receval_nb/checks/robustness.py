@@ -11,8 +11,8 @@ from receval_nb.common.errors import InputError, require_choice
 from receval_nb.datasets.dataset import Dataset
 from receval_nb.metrics.definitions import direction
 from receval_nb.protocols.next_item import NextItem
-from receval_nb.protocols.shared_options import TIME_OPTIONS
 from receval_nb.protocols.split import Split
+from receval_nb.protocols.time_split import TIME_OPTIONS
 from receval_nb.results import Margin, Results
 
 Protocols = Mapping[str, Mapping[str, Any]] | None

@@ -1,8 +1,14 @@
 """The error for bad input, and the checks that raise it."""
 
 import difflib
-import numbers
+import functools
 from collections.abc import Iterable, Sequence
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+import numpy as np
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+
+_RULES = {"int_type": "Give a whole number.", "float_type": "Give a number.", "bool_type": "Give True or False."}
 
 
 class InputError(ValueError):
@@ -65,20 +71,40 @@ def require_choice(name: str, value: object, choices: Sequence[str]) -> None:
         raise InputError(f"{name} cannot be {value!r}. {suggest(value, choices)}")
 
 
+@functools.cache
+def adapter_for(hint: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(hint, config=ConfigDict(strict=True, allow_inf_nan=False))
+
+
+def checked(name: str, value: Any, hint: Any) -> Any:
+    """Return the value, with NumPy's numbers as Python's, if it is of the type. Text is never taken for a number.
+
+    >>> checked("epochs", np.int64(3), int | None)
+    3
+    """
+    value = value.item() if isinstance(value, np.generic) else value
+    try:
+        adapter_for(hint).validate_python(value)
+    except ValidationError as error:
+        literals = [each for each in (hint, *get_args(hint)) if get_origin(each) is Literal]
+        fault = error.errors()[0]
+        rule = _RULES.get(fault["type"], f"{fault['msg']}.")
+        remedy = suggest(value, map(str, get_args(literals[0]))) if literals else rule
+        raise InputError(f"{name} cannot be {value!r}. {remedy}") from None
+    return value
+
+
 def require_int(name: str, value: object, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-    return int(value)
+    return checked(name, value, _at_least(least))
 
 
-def require_share(name: str, value: object) -> None:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 1:
-        raise InputError(f"{name} must be a number from 0 to 1, not {value!r}.")
+@functools.cache
+def _at_least(least: int) -> Any:
+    return Annotated[int, Field(ge=least)]
 
 
 def require_flag(name: str, value: object) -> None:
-    if not isinstance(value, bool):
-        raise InputError(f"{name} must be True or False, not {value!r}.")
+    checked(name, value, bool)
 
 
 def raise_all(faults: Sequence[str]) -> None:

@@ -19,9 +19,9 @@ from receval_nb.io.columns import Role, is_usual
 from receval_nb.io.files import FAULTS, PathLike, content_hash
 from receval_nb.io.formats import read_table
 from receval_nb.io.list_cells import entries
-from receval_nb.io.sources import check_zip, single_file
+from receval_nb.io.sources import check_zip
 from receval_nb.io.table import InputTable
-from receval_nb.io.table_spec import described, is_described
+from receval_nb.io.table_spec import described, is_described, single_file
 
 #: Features are held as a dense matrix, so a sparse one may have this many cells at most.
 _MOST_CELLS = 500_000_000

@@ -1,6 +1,5 @@
 """Changing a log's rows as it is read: keeping some by their values, and adding those that a history column lists."""
 
-import numbers
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from receval_nb.common.arrays import Array
-from receval_nb.common.errors import InputError, examples
+from receval_nb.common.errors import InputError, checked, examples
 from receval_nb.common.words import count, listing
 from receval_nb.datasets.dataset import Step
 from receval_nb.io.columns import is_usual
@@ -33,8 +32,7 @@ def selected(log: InputTable, min_rating: float | None, where: Mapping[str, Any]
         kept = f"among {count(len(values), 'given id')}" if _holds_ids(log, name) else " or ".join(map(str, values))
         steps.append(Step.of(f"Rows whose {name} is {kept}", users[rows], items[rows]))
     if min_rating is not None:
-        if isinstance(min_rating, bool) or not isinstance(min_rating, numbers.Real):
-            raise InputError(f"min_rating must be a number, not {min_rating!r}.")
+        checked("min_rating", min_rating, float)
         rows = rows[log.take(rows).numbers("rating") >= min_rating]
         steps.append(Step.of(f"Rows rated {min_rating:g} or more", users[rows], items[rows]))
     if not len(rows):

@@ -1,7 +1,6 @@
 """A user's own log."""
 
 import contextlib
-import numbers
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from receval_nb.common.arrays import Array
-from receval_nb.common.errors import DataWarning, InputError, require_choice, require_flag
+from receval_nb.common.errors import DataWarning, InputError, checked, require_choice, require_flag
 from receval_nb.common.words import share
 from receval_nb.datasets import log_warnings, side_tables
 from receval_nb.datasets.attributes import add_attributes
@@ -228,8 +227,7 @@ def _labels(log: InputTable, positive_from: float | None, role: str) -> Array | 
     if positive_from is None:
         remedy = "Use 1 for a click and 0 for none; or, to make labels from ratings, set positive_from."
         return log.labels(remedy=remedy) if "label" in log else None
-    if isinstance(positive_from, bool) or not isinstance(positive_from, numbers.Real):
-        raise InputError(f"positive_from must be a number, not {positive_from!r}.")
+    checked("positive_from", positive_from, float)
     if role not in log or (role == "rating" and "label" in log):
         raise InputError("positive_from needs the column that it applies to. Name it, as in label='rating'.")
     values = log.numbers(role)

@@ -4,7 +4,6 @@ import hashlib
 import json
 import math
 import os
-import sys
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -86,13 +85,7 @@ def study_folder() -> Path:
 
 
 def located(given: PathLike) -> Path:
-    """The absolute path. In a notebook, `data/ciao` is the study's folder of that name, in whichever cell it stands."""
-    path = Path(given).expanduser()
-    in_notebook = "IPython" in sys.modules and sys.modules["IPython"].get_ipython() is not None
-    if not in_notebook or path.is_absolute() or path.exists() or path.parts[0] == "..":
-        return path.absolute()
-    in_study = path.parts[0] in ("data", "reports") or (study_folder() / path.parts[0]).exists()
-    return study_folder() / path if in_study else path.absolute()
+    return Path(given).expanduser().absolute()
 
 
 def inside(folder: Path, name: str) -> Path:

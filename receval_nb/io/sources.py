@@ -5,7 +5,6 @@ import gzip
 import hashlib
 import io
 import lzma
-import os
 import re
 import shutil
 import tarfile
@@ -106,11 +105,12 @@ class File:
         return [File(self.path, (*self.inside, name)) for name in sorted(names) if _visible(name)]
 
     @contextmanager
-    def _descend(self) -> Iterator[tuple[IO[bytes], "_Disk"]]:
+    def _descend(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+        """Open the file through its archives, and give it with the file on disk."""
         try:
             with ExitStack() as stack:
-                disk = _Disk(self.path)
-                stream: Any = stack.enter_context(io.BufferedReader(disk))
+                disk = stack.enter_context(self.path.open("rb"))
+                stream: Any = disk
                 for name in self.inside:
                     archive: Any = stack.enter_context(self._archive(stream, disk))
                     if isinstance(archive, tarfile.TarFile):
@@ -127,7 +127,7 @@ class File:
                 f"{self} cannot be read ({error}). If it is damaged or incomplete, download or copy it again."
             ) from None
 
-    def _archive(self, stream: Any, disk: "_Disk") -> zipfile.ZipFile | tarfile.TarFile:
+    def _archive(self, stream: Any, disk: IO[bytes]) -> zipfile.ZipFile | tarfile.TarFile:
         if stream.peek(2)[:2] == b"PK":
             return zipfile.ZipFile(stream)
         meter = _Meter(_decompressed(stream), self, disk, text=False, hashed=False)
@@ -189,17 +189,6 @@ class Folder:
         return Folder(self.path.parent, remedy=self.remedy, deep=False) if single else self
 
 
-def single_file(path: PathLike) -> File:
-    """The file at a path, or the only data file in that folder or archive."""
-    if not isinstance(path, str | os.PathLike) or not str(path):
-        raise InputError(f"Expected the path of a file or a DataFrame, not {path!r:.60}.")
-    folder = Folder(path)
-    given = File(folder.path)
-    if folder.path.is_file() and not _ARCHIVE.fullmatch(given.name):
-        return given
-    return folder.need(r"(?!readme|licen[cs]e).*", "A data file")
-
-
 def is_archive(name: str) -> bool:
     return bool(_ARCHIVE.fullmatch(name))
 
@@ -226,21 +215,10 @@ def check_zip(file: File, raw: bytes) -> None:
     check_expansion(file, sum(each.file_size for each in zipfile.ZipFile(io.BytesIO(raw)).infolist()), len(raw))
 
 
-class _Disk(io.FileIO):
-    """Counts the bytes that come off the disk."""
-
-    taken = 0
-
-    def readinto(self, buffer: Any) -> int:
-        size = super().readinto(buffer) or 0
-        self.taken += size
-        return size
-
-
 class _Meter(io.RawIOBase):
     """Passes a stream through, hashing it and enforcing the limits."""
 
-    def __init__(self, stream: IO[bytes], file: File, disk: _Disk, *, text: bool, hashed: bool) -> None:
+    def __init__(self, stream: IO[bytes], file: File, disk: IO[bytes], *, text: bool, hashed: bool) -> None:
         self._stream, self._file, self._disk, self._text = stream, file, disk, text
         self.digests = [hashlib.sha256(), hashlib.md5(usedforsecurity=False)] if hashed else []
         self.size = self._line = 0
@@ -248,13 +226,10 @@ class _Meter(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
-    def readall(self) -> bytes:
-        return b"".join(iter(lambda: self.read(_CHUNK), b""))
-
     def readinto(self, buffer: Any) -> int:
         chunk = self._stream.read(min(len(buffer), _CHUNK))
         self.size += len(chunk)
-        check_expansion(self._file, self.size, self._disk.taken)
+        check_expansion(self._file, self.size, self._disk.tell())
         if self._text:
             end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r"))
             self._line = self._line + len(chunk) if end < 0 else len(chunk) - end - 1

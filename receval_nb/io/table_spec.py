@@ -48,16 +48,30 @@ def columns(
     lists: bool | None = None,
     **chosen: Choice,
 ) -> Described:
-    """Any table, with its columns named or given by position from 0: `rv.columns("trust.txt", user=0, friend=1)`.
+    """Say how to read a table, where its content does not tell.
 
-    It can stand wherever a table can. In a batch file, write `{path: trust.txt, user: 0, friend: 1}`.
+    The result can stand wherever a table can, as in `friends=rv.columns("trust.txt", user=0, friend=1)`. In a batch
+    file, write `{path: trust.txt, user: 0, friend: 1}`.
 
-    sep, encoding, sheet
-        The separator (" " for any run of spaces), the encoding, and a workbook's sheet.
-    layout
-        "table"; "sequences", for lines of `user item item ...`; or "trec".
-    lists
-        Whether spaces in a cell of items part several items.
+    Parameters
+    ----------
+    source : path or table
+        A file, a list or pattern of files, or a frame.
+    sep, encoding : str, optional
+        The separator, with " " for any run of spaces, and the encoding.
+    sheet : str or int, optional
+        The sheet of a workbook.
+    layout : {"auto", "table", "sequences", "trec"}
+        "sequences" are lines of `user item item ...`.
+    lists : bool, optional
+        Whether spaces in a cell part several items; for attributes, also commas and semicolons.
+    **chosen : str or int
+        For each role, such as `user` or `score`, its column's name or its position from 0.
+
+    Returns
+    -------
+    Described
+        The source with these options. Nothing is read yet.
     """
     require_choice("layout", layout, LAYOUTS)
     return Described(source, chosen, {"\\t": "\t", "tab": "\t"}.get(sep or "", sep), encoding, sheet, layout, lists)
@@ -97,6 +111,13 @@ def files_of(given: Any) -> list[File]:
     if len(found) > 1 and all(file.matches(_PART) for file in found):
         return _in_order(found)
     return [folder.need(data, "A data file")]
+
+
+def single_file(given: Any) -> File:
+    first, *others = files_of(given)
+    if others:
+        raise InputError(f"{given} names several files. Give the path of one.")
+    return first
 
 
 def _matches(pattern: Path) -> list[Path]:

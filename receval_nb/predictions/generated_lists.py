@@ -13,8 +13,8 @@ from receval_nb.common.cautions import COUNTED, Caution
 from receval_nb.common.errors import InputError, examples, require_choice
 from receval_nb.common.words import count, share
 from receval_nb.io.json_tables import read_document
-from receval_nb.io.sources import single_file
 from receval_nb.io.table import InputTable
+from receval_nb.io.table_spec import single_file
 from receval_nb.io.text import decode
 from receval_nb.predictions.repeats import (
     REPEAT_REMEDY,

@@ -1,6 +1,5 @@
 """The answers that outside predictions are scored against: a plain file, or a split of ours."""
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,7 +15,7 @@ from receval_nb.datasets.dataset import Origin, Step
 from receval_nb.io.columns import Role
 from receval_nb.io.files import content_hash, located
 from receval_nb.io.formats import Tabular, read_table
-from receval_nb.io.ids import TEXT, hashable, places
+from receval_nb.io.ids import hashable, places
 from receval_nb.io.line_layouts import are_sequences, is_trec, read_sequences, read_trec
 from receval_nb.io.list_cells import PLACE, spread
 from receval_nb.io.table import LABELS, InputTable
@@ -24,7 +23,14 @@ from receval_nb.io.table_spec import Described, described
 from receval_nb.io.text import TextFile
 from receval_nb.metrics.measures import Measures
 from receval_nb.predictions.by_position import named_if_alone, read_bare_numbers
-from receval_nb.protocols.export import MANIFEST, TEST_ANSWERS, held_out_tables, item_table, open_export
+from receval_nb.protocols.export import (
+    MANIFEST,
+    TEST_ANSWERS,
+    held_out_tables,
+    item_table,
+    open_export,
+    read_test_tables,
+)
 from receval_nb.protocols.split import Split
 from receval_nb.protocols.study import Study
 
@@ -72,16 +78,7 @@ def read_truth(given: Split | Tabular, *, encoding: str | None = None) -> Truth:
             study = open_export(folder)
             if not (folder / TEST_ANSWERS).exists():
                 raise InputError(f"{folder} was exported without its test answers. Give the split itself as the truth.")
-            files = [
-                file for pattern in ("test_*.csv", "items.csv", "answers/test.csv") for file in folder.glob(pattern)
-            ]
-            ours = re.compile(r"test_(queries|seen|candidates)\.csv|items\.csv|test\.csv")
-            tables = {
-                file.relative_to(folder).as_posix(): pd.read_csv(file, dtype=TEXT, na_filter=False)
-                for file in files
-                if ours.fullmatch(file.name)
-            }
-            return _of_split(study, tables)
+            return _of_split(study, read_test_tables(folder))
         if path.parent.name == "answers" and (path.parent.parent / MANIFEST).exists():
             raise InputError(f"Give the export's folder, {path.parent.parent}, as the truth, so that its rules apply.")
     own = described(given, encoding=encoding)

@@ -25,11 +25,13 @@ _FUTURE = "training events later than test events"
 _SORTED_TIES = "ties that follow item-id order"
 _SHARED_ROWS = "rows shared between parts"
 _BACKWARDS = "held-out events before their input"
-_LATE_LINKS = "friendships undated or made after the query"
+LATE_LINKS = "friendships undated or made after the query"
 REPEATS = "targets already in the history"
 COLD_TARGETS = "cold targets"
+COLD_USERS = "cold users"
+TIED_TARGETS = "targets tied in time with the input"
 #: The checks that are about leaks. The others are about the data.
-_LEAKS = (_FUTURE, _SORTED_TIES, _SHARED_ROWS, _BACKWARDS, _LATE_LINKS)
+_LEAKS = (_FUTURE, _SORTED_TIES, _SHARED_ROWS, _BACKWARDS, LATE_LINKS)
 
 
 class Check(NamedTuple):
@@ -135,7 +137,7 @@ def _repeats(protocol: Any, facts: Mapping[str, float]) -> Check:
 
 
 def _tied(protocol: Protocol, data: Dataset, facts: Mapping[str, float]) -> Check:
-    name = "targets tied in time with the input"
+    name = TIED_TARGETS
     if data.time_unit == "position" or "tied_targets" not in facts:
         return _skipped(name, "The histories have no times, so ties cannot be seen.")
     value, some = _of_targets(facts, "tied_targets")
@@ -176,7 +178,7 @@ def _cold_users(facts: Mapping[str, float]) -> Check:
     cold, users = int(facts["cold_users"]), int(facts["test_users"])
     found = f"{share(cold, users, 'test user')} have no training event."
     advice = "Models that know users by id alone cannot serve them. See the scores by cold user."
-    return _check("cold users", cold / users, found, advice, serious=cold / users >= MANY)
+    return _check(COLD_USERS, cold / users, found, advice, serious=cold / users >= MANY)
 
 
 def _cold(facts: Mapping[str, float]) -> Check:
@@ -210,7 +212,7 @@ def _supplied_parts(data: Dataset) -> list[Check]:
 
 
 def _late_links(train: Train, queries: Queries) -> Check:
-    name = _LATE_LINKS
+    name = LATE_LINKS
     edges = train.friend_index.edges
     if not len(edges.users):
         return _skipped(name, _NO_GRAPH)

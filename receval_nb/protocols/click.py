@@ -1,12 +1,14 @@
 """The click protocol: give each (history, item) row the probability of a click."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from receval_nb.common.arrays import Array, Ragged, blocks
 from receval_nb.common.cautions import Caution
-from receval_nb.common.errors import InputError, require_choice
+from receval_nb.common.errors import InputError
+from receval_nb.common.option_types import Count
 from receval_nb.common.words import count, share
 from receval_nb.datasets.dataset import TEST, TRAIN, VALIDATION, Dataset
 from receval_nb.io.columns import is_usual
@@ -41,14 +43,10 @@ class Click(Protocol):
         The primary metric; gAUC by "rows", "positives" or "equal"; and "paper" or "spec" definitions.
     """
 
-    context: int | None = 100
+    holdout: Literal["auto", "last", "share", "time", "given"] = "auto"
+    context: Count | None = 100
     gauc_weights: str = "rows"
-    sampling: str = "uniform"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_choice("holdout", self.holdout, ("auto", "last", "share", "time", "given"))
-        require_choice("sampling", self.sampling, ("uniform", "time"))
+    sampling: Literal["uniform", "time"] = "uniform"
 
     def measures(self) -> Measures:
         """The metrics, and their definitions."""
@@ -142,7 +140,7 @@ class Click(Protocol):
             ),
             "share": f"The last {self.test_share * 100:g}% of each user's distinct times, and at least one, are the "
             f"test part. Validation takes {carved}.",
-            "time": self._describe_time_split(keeps_new_items=as_they_are),
+            "time": self._time_split.describe(keeps_new_items=as_they_are),
             "given": (
                 f"The split was supplied with the data. If it has no validation part, that takes {carved}; the "
                 "test part is never used for it."

@@ -9,12 +9,15 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import csv
 
 from receval_nb.common.arrays import Ragged
 from receval_nb.common.errors import InputError, raise_all
 from receval_nb.datasets.dataset import Dataset
 from receval_nb.io.files import content_hash, file_hash, read_json, write_json
 from receval_nb.io.ids import TEXT
+from receval_nb.io.sources import MAX_LINE_BYTES
 from receval_nb.protocols.held_out import HeldOut
 from receval_nb.protocols.inputs import Queries, Train
 from receval_nb.protocols.study import Study
@@ -92,6 +95,19 @@ def open_export(folder: Path) -> Study:
         ]
     )
     return Study.from_dict(manifest["study"])
+
+
+def read_test_tables(folder: Path) -> Tables:
+    """The files that scoring needs, as text and without their histories."""
+    names = ("items.csv", "test_queries.csv", "test_seen.csv", "test_candidates.csv", TEST_ANSWERS)
+    types = dict.fromkeys(("query", "user", "item", "label", "spared"), pa.large_string())
+    options = csv.ConvertOptions(column_types=types, include_columns=list(types), include_missing_columns=True)
+    reading, parsing = csv.ReadOptions(block_size=MAX_LINE_BYTES), csv.ParseOptions(newlines_in_values=True)
+    return {
+        name: csv.read_csv(folder / name, reading, parsing, options).to_pandas().dropna(axis=1, how="all").astype(TEXT)
+        for name in names
+        if (folder / name).exists()
+    }
 
 
 def held_out_tables(name: str, part: HeldOut, train: Train, fingerprint: str, *, inputs: bool = True) -> Tables:

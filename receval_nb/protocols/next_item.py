@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from receval_nb.common.arrays import Array, Ragged, changes, ranges
 from receval_nb.common.cautions import Caution
-from receval_nb.common.errors import InputError, require_choice, require_flag
+from receval_nb.common.errors import InputError, require_choice
 from receval_nb.common.words import count, share
 from receval_nb.datasets.dataset import TEST, VALIDATION, Dataset, Origin
 from receval_nb.io.columns import is_usual
@@ -94,23 +94,18 @@ class NextItem(Protocol):
         For shuffling ties and drawing negatives. It is not a model's seed.
     """
 
+    holdout: Literal["auto", "last", "time", "given"] = "auto"
     hide_seen: bool = True
-    sampling: str = "uniform"
+    sampling: Literal["uniform", "popularity"] = "uniform"
     cutoffs: Sequence[int] = (10, 20)
-    repeats: str = "drop"
-    targets: str = "auto"
-    query_time: str = "last"
+    repeats: Literal["drop", "spare"] = "drop"
+    targets: Literal["auto", "last", "first", "all", "together"] = "auto"
+    query_time: Literal["last", "target"] = "last"
     candidates: Any = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "cutoffs", clean_cutoffs(self.cutoffs))
         super().__post_init__()
-        require_choice("holdout", self.holdout, ("auto", "last", "time", "given"))
-        require_choice("sampling", self.sampling, ("uniform", "popularity"))
-        require_flag("hide_seen", self.hide_seen)
-        require_choice("repeats", self.repeats, ("drop", "spare"))
-        require_choice("targets", self.targets, ("auto", "last", "first", "all", "together"))
-        require_choice("query_time", self.query_time, ("last", "target"))
         if isinstance(self.candidates, str) and not self.candidates:
             object.__setattr__(self, "candidates", None)
         if self.candidates is not None and self.negatives:
@@ -176,7 +171,7 @@ class NextItem(Protocol):
         chosen = ("together" if self.holdout == "given" else "last") if self.targets == "auto" else self.targets
         asked = f"{queries[chosen]}, and all their earlier events are the input."
         if self._by_time:
-            holdout = f"{self._describe_time_split()} {asked}"
+            holdout = f"{self._time_split.describe()} {asked}"
             holdout += "" if self.refit else " Models train on the events before both periods."
         elif self.holdout == "given":
             new = f" A user with no earlier event predicts their last {event}." if self.targets == "auto" else ""

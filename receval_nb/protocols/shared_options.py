@@ -1,64 +1,53 @@
 """The options that both protocols share: their checks, and their part of the methods paragraph."""
 
 import html
-import itertools
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
+from pydantic import NonNegativeInt
 
 from receval_nb.common.arrays import Array
 from receval_nb.common.cautions import Caution
-from receval_nb.common.errors import InputError, require_choice, require_flag, require_int, require_share
+from receval_nb.common.errors import InputError
+from receval_nb.common.option_types import Count, Share, check_options
 from receval_nb.datasets.dataset import TRAIN, VALIDATION, Dataset
 from receval_nb.metrics.measures import Measures
-from receval_nb.protocols.periods import Periods, as_option, clean_gap, clean_time, last_share
+from receval_nb.protocols.time_split import TIME_OPTIONS, TimeSplit, clean_gap, clean_time
 from receval_nb.protocols.timeline import Timeline, arrange, assign_parts
 
 USUAL_MINIMUM = 5
-#: The options that only a time split has.
-TIME_OPTIONS = ("test_from", "test_until", "gap")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Protocol(ABC):
     """docs/method.md explains each option. None and "auto" are settled when the data is split."""
 
-    min_user_events: int | None = None
-    min_item_events: int | None = None
-    filtering: str = "stable"
-    ties: str = "shuffle"
+    min_user_events: NonNegativeInt | None = None
+    min_item_events: NonNegativeInt | None = None
+    filtering: Literal["stable", "once"] = "stable"
+    ties: Literal["shuffle", "file", "group"] = "shuffle"
     holdout: str = "auto"
-    test_share: float = 0.1
-    validation_share: float = 0.1
+    test_share: Share = 0.1
+    validation_share: Share = 0.1
     test_from: Any = None
     test_until: Any = None
     gap: Any = None
     refit: bool = False
     float32_times: bool = False
-    filter_on: str = "training"
-    context: int | None = None
-    negatives: int | None = None
-    seed: int = 0
+    filter_on: Literal["training", "all"] = "training"
+    context: Count | None = None
+    negatives: Count | None = None
+    seed: NonNegativeInt = 0
     metric: str = ""
     recipe: str = "paper"
 
     def __post_init__(self) -> None:
-        require_choice("filtering", self.filtering, ("stable", "once"))
-        require_choice("ties", self.ties, ("shuffle", "file", "group"))
-        require_choice("filter_on", self.filter_on, ("training", "all"))
-        require_flag("refit", self.refit)
-        require_flag("float32_times", self.float32_times)
+        check_options(self)
         for name in ("test_from", "test_until"):
             object.__setattr__(self, name, clean_time(getattr(self, name), name))
         object.__setattr__(self, "gap", clean_gap(self.gap))
-        for name, least in (("min_user_events", 0), ("min_item_events", 0), ("context", 1), ("negatives", 1)):
-            if getattr(self, name) is not None:
-                object.__setattr__(self, name, require_int(name, getattr(self, name), least))
-        object.__setattr__(self, "seed", require_int("seed", self.seed, 0))
-        require_share("test_share", self.test_share)
-        require_share("validation_share", self.validation_share)
         if self.test_share + self.validation_share >= 1:
             raise InputError("test_share and validation_share leave nothing to train on. Lower them.")
         self.measures()
@@ -121,43 +110,18 @@ class Protocol(ABC):
                 raise InputError(f"{name} has no effect with holdout={holdout!r}. Leave it, or choose another holdout.")
         return replace(self, holdout=holdout, min_user_events=users, min_item_events=items)
 
-    def _over_time(self, data: Dataset, n: int) -> list[Self]:
-        """Return the protocols of `n` consecutive test periods, oldest first. This protocol must be a split's."""
-        share = self.test_share or Protocol.test_share
-        if data.time_unit == "position":
-            raise InputError("Periods need times, and this data has only each user's order. Leave them out.")
-        if self.holdout == "given":
-            raise InputError(f"{data.name} comes already split, so it cannot be cut into periods. Leave them out.")
-        if n * share >= 1:
-            raise InputError(
-                f"{n} periods of {share:.0%} leave nothing to train on. Ask for fewer, or lower test_share."
-            )
-        validation = self.validation_share or Protocol.validation_share
-        timed = self.but(holdout="time", refit=True, test_from=None, test_share=share, validation_share=validation)
-        unfiltered = {"min_user_events": 1, "min_item_events": 1, "filter_on": "all"}
-        counted = timed if self.filter_on == "all" else timed.but(**unfiltered)
-        is_labelled = self.measures().task == "click" and self.negatives is None
-        clock = np.sort(counted._arrange(data, labelled=is_labelled).data.times)
-        starts = [as_option(last_share(clock, back * share), data.time_unit) for back in range(n, 0, -1)]
-        spans = itertools.pairwise([*starts, self.test_until])
-        return [timed.but(test_share=0, test_from=start, test_until=end) for start, end in spans]
-
     def _parts(self, line: Timeline, *, by_shares: bool) -> tuple[Array, Array]:
         """Return each event's part; and the same as the tested fit sees them, which a refit's training takes in."""
         test, validation = (self.test_share, self.validation_share) if by_shares else (0, 0)
         parts = assign_parts(line, self.holdout, test_share=test, validation_share=validation)
         return parts, np.where((parts == VALIDATION) & self.refit, TRAIN, parts)
 
+    @property
+    def _time_split(self) -> TimeSplit:
+        shares = self.test_share, self.validation_share
+        return TimeSplit(*shares, self.test_from, self.test_until, self.gap, self.filter_on, self.refit)
+
     def _arrange(self, data: Dataset, *, labelled: bool) -> Timeline:
-        periods = Periods(
-            self.test_share,
-            self.validation_share,
-            self.test_from,
-            self.test_until,
-            self.gap,
-            self.filter_on,
-            self.refit,
-        )
         return arrange(
             data,
             min_user=self.min_user_events or 1,
@@ -167,7 +131,7 @@ class Protocol(ABC):
             seed=self.seed,
             float32_times=self.float32_times,
             labelled=labelled,
-            periods=periods if self.holdout == "time" else None,
+            time_split=self._time_split if self.holdout == "time" else None,
         )
 
     def _generator(self, part: int) -> np.random.Generator:
@@ -204,24 +168,6 @@ class Protocol(ABC):
         ties = "The data has no times; its own order is kept." if timeless else f"Events that share a time {rule}."
         rounded = "Times are rounded to float32, as RecBole holds them. " * self.float32_times
         return f"Rows that repeat a user, item and time are dropped. {self._describe_filter()} {rounded}{ties}"
-
-    def _describe_time_split(self, *, keeps_new_items: bool = False) -> str:
-        validation = f"{self.validation_share * 100:g}%"
-        periods = f"the last {self.test_share * 100:g}% of events are the test period, and the {validation} before them"
-        if self.test_from is not None:
-            periods = f"events from {self.test_from} on are the test period, and the last {validation} of those before"
-        said = f"The data is cut at two global times: {periods} the validation period."
-        if self.test_until is not None:
-            said = f"Events from {self.test_until} on are left out. {said}"
-        if self.gap:
-            length = self.gap if isinstance(self.gap, str) else f"{self.gap:,} units of the data's time"
-            said += (
-                f" A gap of {length} lies between validation and test. Its events are not trained on, but stay in "
-                "the histories."
-            )
-        if self._filters_training and not keeps_new_items:
-            said += " The catalogue is that of the training period, and later events on other items are left out."
-        return said
 
     def _describe_refit(self) -> list[str]:
         said = (

@@ -26,9 +26,9 @@ from receval_nb.protocols.export import (
 from receval_nb.protocols.friends import FriendIndex
 from receval_nb.protocols.held_out import HeldOut
 from receval_nb.protocols.inputs import Queries, Train
-from receval_nb.protocols.periods import duration_in_words
 from receval_nb.protocols.shared_options import Protocol
 from receval_nb.protocols.study import Study
+from receval_nb.protocols.time_split import duration_in_words
 from receval_nb.protocols.timeline import Timeline
 
 #: A study records these only if they are set, so that its protocol equals that of a study stored before they existed.

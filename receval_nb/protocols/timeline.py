@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from receval_nb.common.arrays import Array, changes, distinct, pair_keys, scramble
+from receval_nb.common.arrays import Array, changes, pair_keys, scramble
 from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError
-from receval_nb.datasets.dataset import GAP, TEST, TRAIN, VALIDATION, Dataset, Step
+from receval_nb.datasets.dataset import TEST, TRAIN, VALIDATION, Dataset, Step
 from receval_nb.datasets.graph import Edges
-from receval_nb.protocols.periods import Cuts, Periods
+from receval_nb.protocols.time_split import Cuts, TimeSplit, events_on_known_items
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +77,7 @@ def arrange(
     seed: int,
     float32_times: bool,
     labelled: bool,
-    periods: Periods | None,
+    time_split: TimeSplit | None,
 ) -> Timeline:
     """Filter and order. Unless `labelled`, rows that are not clicks and rows that repeat are dropped."""
     steps = list(data.origin.steps)
@@ -97,15 +97,15 @@ def arrange(
         rows = counted(rows[~repeated], "Without repeated rows")
     if float32_times:
         data = replace(data, times=data.times.astype(np.float32).astype(np.int64))
-    if periods and not (kept := periods.are_before_the_end(data.times[rows], data.time_unit)).all():
-        rows = counted(rows[kept], f"Before {periods.test_until}")
+    if time_split and not (kept := time_split.are_before_the_end(data.times[rows], data.time_unit)).all():
+        rows = counted(rows[kept], f"Before {time_split.test_until}")
     filtered = min_user > 1 or min_item > 1
     cuts = None
     later = rows[:0]
     # Labelled rows on new items are real rows, so unless they are filtered, none is left out.
-    if periods and periods.filter_on == "training" and (filtered or not labelled) and len(rows):
-        cuts = periods.cuts(data.times[rows], data.time_unit)
-        is_later = data.times[rows] >= periods.end_of_training(cuts)
+    if time_split and time_split.filter_on == "training" and (filtered or not labelled) and len(rows):
+        cuts = time_split.cuts(data.times[rows], data.time_unit)
+        is_later = data.times[rows] >= time_split.end_of_training(cuts)
         later = rows[is_later]
         rows = counted(rows[~is_later], "The training period")
     if filtered:
@@ -115,14 +115,12 @@ def arrange(
     if not len(rows):
         sizes = "; ".join(f"{step.step}: {step.events:,}" for step in steps)
         raise InputError(Caution(f"No events are left ({sizes}).", "Lower min_user_events or min_item_events."))
-    facts = {}
+    facts: dict[str, float] = {}
     if len(later):
-        known = np.isin(data.items[later], data.items[rows])
-        cold = len(distinct(data.items[later[~known]]))
-        facts = {"held_out_events": len(later), "cold_item_events": int((~known).sum()), "cold_items": cold}
-        rows = counted(np.concatenate([rows, later[known]]), "With the later events on those items")
-    elif periods and not cuts:
-        cuts = periods.cuts(data.times[rows], data.time_unit)
+        later, facts = events_on_known_items(data.items, rows, later)
+        rows = counted(np.concatenate([rows, later]), "With the later events on those items")
+    elif time_split and not cuts:
+        cuts = time_split.cuts(data.times[rows], data.time_unit)
 
     if ties == "file":
         tiebreak = rows.astype(np.uint64)
@@ -206,8 +204,7 @@ def assign_parts(line: Timeline, holdout: str, *, test_share: float, validation_
     """Each event's part. Within a user, parts never go backwards."""
     data = line.data
     if line.cuts is not None:
-        in_order_of_time = np.array([TRAIN, VALIDATION, GAP, TEST], dtype=np.int8)
-        return in_order_of_time[np.searchsorted(line.cuts, data.times, side="right")]
+        return line.cuts.parts(data.times)
     if holdout == "given":
         assert data.parts is not None
         parts = data.parts.copy()

@@ -132,7 +132,6 @@ def test_values_that_are_not_plausible_are_flagged(saved, frame, said):
 
 
 TEXT = CLEAN.to_csv(index=False)
-ACCENTED = TEXT.replace("u1,", "zoë,").encode()
 
 
 @pytest.mark.parametrize(
@@ -162,11 +161,6 @@ ACCENTED = TEXT.replace("u1,", "zoë,").encode()
         (TEXT.partition("\n")[2], "position from 0", {"user": 0, "item": 1, "time": 2}),
         (CLEAN.sort_values("timestamp")[["user", "item"]], "layout='ordered'", {"layout": "ordered"}),
         (CLEAN.assign(uid="x"), "several columns that could be the user", {"user": "user"}),
-        (
-            TEXT.replace("u1,", "Ã©,").encode("cp1252") + b"\xe9,i1,1614585600\n",
-            "line 322: a byte is not UTF-8.*option encoding",
-            {"encoding": "cp1252"},
-        ),
     ],
 )
 def test_following_a_refusal_s_advice_gives_the_right_number(saved, content, said, advice):
@@ -175,15 +169,19 @@ def test_following_a_refusal_s_advice_gives_the_right_number(saved, content, sai
     assert is_right(rv.read_log(saved(content), **advice))
 
 
-def test_what_has_lost_its_digits_or_a_byte_is_refused_until_it_is_exported_again(saved):
+def test_what_has_lost_its_digits_is_refused_until_it_is_exported_again(saved):
     for broken, said in (
         (CLEAN.astype({"timestamp": "float32"}), "32-bit float"),
         (saved(TEXT.replace("i7,", "4.611686018427388e+18,")), "passed through a float"),
-        (saved(ACCENTED.replace(b"timestamp\n", b"timestamp\n\xff"), "byte.csv"), "line 2: a byte is not UTF-8"),
     ):
         with pytest.raises(rv.InputError, match=said):
             rv.read_log(broken)
-    assert is_right(rv.read_log(CLEAN.astype({"timestamp": "float64"}))) and is_right(rv.read_log(saved(ACCENTED)))
+    assert is_right(rv.read_log(CLEAN.astype({"timestamp": "float64"})))
+
+
+def test_an_encoding_that_was_guessed_is_named_and_can_be_set(saved):
+    path = saved(TEXT.replace("u1,", "Юля,").encode("cp1251"))
+    assert "encoding" in rv.read_log(path).origin.notes[0] and "Юля" in rv.read_log(path, encoding="cp1251").user_ids
 
 
 @pytest.mark.parametrize(
@@ -316,7 +314,7 @@ def test_ratings_are_kept_and_filters_show_in_the_table_and_the_methods(saved):
     data = rv.read_log(saved(frame), min_rating=4, where={"Kind": "buy"}, items=titles)
     assert is_right(data) and data.columns.drop_duplicates().to_dict("records") == [{"kind": "buy", "stars": 4.5}]
     experiment = rv.Experiment(data, rv.NextItem(), ["markov"])
-    report = experiment.report(shortcuts=False)
+    report = experiment.report()
     assert report.data().blocks[0].frame["events"].tolist()[:3] == [960, 640, 320]
     assert "Only rows whose Kind is buy are kept. Only rows rated 4 or more are kept." in repr(report.methods())
     seen = experiment.inspect("u0")

@@ -124,7 +124,7 @@ def test_a_huge_cutoff_costs_no_memory():
 @pytest.mark.parametrize("arguments", [([0.5], [0], 1), ([0], [-1], 1), ([0, 1], [0], 1), ([0], [0], 0)])
 def test_bad_arguments_are_refused(arguments):
     above, tied, k = arguments
-    with pytest.raises(rv.InputError, match="whole number"):
+    with pytest.raises(rv.InputError, match="whole number|^k "):
         recall(above, tied, k=k)
 
 

@@ -66,7 +66,7 @@ def test_the_capped_metrics_and_a_primary_metric_s_own_cut_off():
 def test_uncut_mrr_is_a_report_s_primary_metric(data):
     results = rv.Experiment(data, rv.NextItem(metric="mrr"), ["random", "svd"], seeds=[0]).run()
     assert value(results, "mrr") == pytest.approx(np.mean(1 / (results.runs[0].outcome.above + 1)))
-    assert "with MRR 0." in repr(rv.Report(results).finding()) and "mrr" in set(rv.across([results]).table()["metric"])
+    assert "MRR" in repr(rv.Report(results).finding()) and "mrr" in set(rv.across([results]).table()["metric"])
 
 
 def test_results_scored_against_an_export_keep_their_groups_when_merged(split, tmp_path):

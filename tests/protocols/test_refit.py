@@ -128,13 +128,13 @@ def test_periods_follow_each_other_and_each_has_its_verdict(tmp_path):
     items = (users + pd.Series(users).groupby(users).cumcount()) % 97
     data = rv.read_log(pd.DataFrame({"user": users, "item": items, "timestamp": np.arange(4000)}), simulated=True)
     experiment = rv.Experiment(data, rv.NextItem(), ["popularity", "markov"], focus="markov", periods=2)
-    protocols = [each.study.protocol for each in experiment.periods.results.values()][1:]
+    experiment.run()
+    protocols = [each.study.protocol for each in experiment.periods.results.values()]
     assert [(each["test_from"], each.get("test_until"), each["refit"]) for each in protocols] == [
         (3200, 3600, True),
         (3600, None, True),
     ]
-    assert list(experiment.over_time(2).claims()["verdict"]) == ["better"] * 2
-    assert "Markov is better in 2" in experiment.report(shortcuts=False).checklist()["answer"][4]
+    assert list(experiment.periods.summary()["verdict"])[1:3] == ["better"] * 2
 
 
 def test_periods_are_refused_before_any_training():

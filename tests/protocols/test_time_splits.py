@@ -43,8 +43,9 @@ def test_a_time_split_filters_its_training_period_alone_and_counts_what_is_cold(
     assert list(split.train.item_ids) == ["a", "b", "c", "d"] and np.bincount(split.train.items).min() == 2
     assert asked(split) == ["u: a b c > d", "w: c d a > b", "x: a b > c"]
     assert [split.facts[name] for name in ("cold_items", "cold_item_events", "cold_users")] == [2, 3, 1]
-    opening = repr(rv.Report(results := evaluate(split, ["popularity"])).finding())
-    assert "1 of 3 test users (33.3%) have no training event" in opening and "3 of 11 held-out events" in opening
+    shares = split.audit().set_index("check")["share"]
+    assert [shares["cold users"], shares["cold targets"]] == [1 / 3, 3 / 11]
+    results = evaluate(split, ["popularity"])
     assert results.by("cold_user").set_index("group")["users"].to_dict() == {"False": 2, "True": 1}
     assert "n" in rv.NextItem(**BY_DATE, filter_on="all").split(log(PERIODS)).train.item_ids
 

@@ -18,8 +18,9 @@ from receval_nb.io.columns import Role
 from receval_nb.io.files import PathLike
 from receval_nb.io.formats import stream_json
 from receval_nb.io.ids import TEXT
-from receval_nb.io.sources import File, Folder, single_file
+from receval_nb.io.sources import File, Folder
 from receval_nb.io.table import InputTable
+from receval_nb.io.table_spec import single_file
 from receval_nb.io.times import read_times
 
 _REVIEWS = r"(?!meta).*\.(csv|json|jsonl)"

@@ -1,12 +1,14 @@
 """The Yelp Open Dataset, streamed: only ids, dates and friend lists are kept."""
 
 import math
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
 from receval_nb.common.cautions import Caution
-from receval_nb.common.errors import InputError, require_share
+from receval_nb.common.errors import InputError, checked
 from receval_nb.common.words import count
 from receval_nb.datasets.dataset import Dataset, Friendships, Origin, Step, build
 from receval_nb.io.columns import Role
@@ -22,9 +24,7 @@ def read(folder: Folder, *, earliest: float = 0.1) -> Dataset:
 
     Reviews at the very time of the cut are all kept, so that the order of the file does not matter.
     """
-    require_share("earliest", earliest)
-    if earliest == 0:
-        raise InputError("earliest=0 keeps no review. Use 0.1, as STEN did, or 1 for all.")
+    checked("earliest", earliest, Annotated[float, Field(gt=0, le=1)])
     reviews = folder.need(r"(yelp_academic_dataset_)?review\.json", "yelp_academic_dataset_review.json")
     people = folder.around().need(r"(yelp_academic_dataset_)?user\.json", "yelp_academic_dataset_user.json")
     table = stream_json(reviews, {"user": Role("user_id"), "item": Role("business_id"), "time": Role("date")})

@@ -8,7 +8,7 @@ from receval_nb.checks.periods import POOLED
 from receval_nb.common.cautions import COUNTED, Caution
 from receval_nb.common.words import count
 from receval_nb.metrics.definitions import direction
-from receval_nb.protocols.audit import COLD_TARGETS, REPEATS
+from receval_nb.protocols.audit import COLD_TARGETS, COLD_USERS, LATE_LINKS, REPEATS, TIED_TARGETS
 from receval_nb.report.checklist_answers import CONCERN, HOLDS, NOT_CHECKED, Answer, concern
 from receval_nb.report.labels import metric_name, names_of, side_name
 from receval_nb.report.request import Request
@@ -16,9 +16,6 @@ from receval_nb.report.sections.scores import standing
 from receval_nb.report.tables import decimals, span
 from receval_nb.results import Results, cautions
 
-COLD_USERS = "cold users"
-TIED_TARGETS = "targets tied in time with the input"
-LATE_LINKS = "friendships undated or made after the query"
 #: From this share on, targets that tie with their input, or that lie outside the catalogue, are a concern.
 _MOST = 0.5
 

@@ -1,4 +1,4 @@
-"""The times at which a time split cuts the data."""
+"""The global time split: its options, the times at which it cuts the data, and its description."""
 
 import contextlib
 import datetime
@@ -10,15 +10,18 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from receval_nb.common.arrays import Array
+from receval_nb.common.arrays import Array, distinct
 from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError
 from receval_nb.common.words import count
+from receval_nb.datasets.dataset import GAP, TEST, TRAIN, VALIDATION
 from receval_nb.io.times import PER_SECOND
 
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 #: ISO text in UTC, a duration such as "30min", or a number in the data's own unit.
 Time = str | int | None
+#: The options that only a time split has.
+TIME_OPTIONS = ("test_from", "test_until", "gap")
 
 
 class Cuts(NamedTuple):
@@ -28,9 +31,15 @@ class Cuts(NamedTuple):
     gap: int
     test: int
 
+    def parts(self, times: Array) -> Array:
+        """Return the part of the split that each time lies in."""
+        return np.array([TRAIN, VALIDATION, GAP, TEST], dtype=np.int8)[np.searchsorted(self, times, side="right")]
+
 
 @dataclass(frozen=True)
-class Periods:
+class TimeSplit:
+    """A protocol's options that say where the data is cut."""
+
     test_share: float
     validation_share: float
     test_from: Time
@@ -73,6 +82,25 @@ class Periods:
     def end_of_training(self, cuts: Cuts) -> int:
         return cuts.gap if self.is_refit else cuts.validation
 
+    def describe(self, *, keeps_new_items: bool = False) -> str:
+        """Return its sentences of the methods paragraph."""
+        validation = f"{self.validation_share * 100:g}%"
+        periods = f"the last {self.test_share * 100:g}% of events are the test period, and the {validation} before them"
+        if self.test_from is not None:
+            periods = f"events from {self.test_from} on are the test period, and the last {validation} of those before"
+        said = f"The data is cut at two global times: {periods} the validation period."
+        if self.test_until is not None:
+            said = f"Events from {self.test_until} on are left out. {said}"
+        if self.gap:
+            length = self.gap if isinstance(self.gap, str) else f"{self.gap:,} units of the data's time"
+            said += (
+                f" A gap of {length} lies between validation and test. Its events are not trained on, but stay in "
+                "the histories."
+            )
+        if self.filter_on == "training" and not keeps_new_items:
+            said += " The catalogue is that of the training period, and later events on other items are left out."
+        return said
+
     def _start_of_test(self, clock: Array, unit: str) -> int:
         assert self.test_from is not None
         time = _in_unit("test_from", self.test_from, unit)
@@ -88,6 +116,13 @@ class Periods:
             return self.gap or 0
         _require_real_times("gap", self.gap, "a duration", unit)
         return -(-pd.Timedelta(self.gap).value * PER_SECOND[unit] // 10**9)
+
+
+def events_on_known_items(items: Array, training: Array, later: Array) -> tuple[Array, dict[str, float]]:
+    """Return the `later` rows whose items the `training` rows have, and the counts of what that leaves out."""
+    known = np.isin(items[later], items[training])
+    cold = len(distinct(items[later[~known]]))
+    return later[known], {"held_out_events": len(later), "cold_item_events": int((~known).sum()), "cold_items": cold}
 
 
 def _in_unit(option: str, time: str | int, unit: str) -> int:

@@ -1,0 +1,30 @@
+"""Several time splits, whose test periods follow each other."""
+
+import itertools
+
+import numpy as np
+
+from receval_nb.common.errors import InputError
+from receval_nb.datasets.dataset import Dataset
+from receval_nb.protocols.shared_options import Protocol
+from receval_nb.protocols.time_split import as_option, last_share
+
+
+def period_protocols(protocol: Protocol, data: Dataset, n: int) -> list[Protocol]:
+    """Return the protocols of `n` consecutive test periods, oldest first. `protocol` must be a split's."""
+    share = protocol.test_share or Protocol.test_share
+    if data.time_unit == "position":
+        raise InputError("Periods need times, and this data has only each user's order. Leave them out.")
+    if protocol.holdout == "given":
+        raise InputError(f"{data.name} comes already split, so it cannot be cut into periods. Leave them out.")
+    if n * share >= 1:
+        raise InputError(f"{n} periods of {share:.0%} leave nothing to train on. Ask for fewer, or lower test_share.")
+    validation = protocol.validation_share or Protocol.validation_share
+    timed = protocol.but(holdout="time", refit=True, test_from=None, test_share=share, validation_share=validation)
+    unfiltered = {"min_user_events": 1, "min_item_events": 1, "filter_on": "all"}
+    counted = timed if protocol.filter_on == "all" else timed.but(**unfiltered)
+    is_labelled = protocol.measures().task == "click" and protocol.negatives is None
+    clock = np.sort(counted._arrange(data, labelled=is_labelled).data.times)
+    starts = [as_option(last_share(clock, back * share), data.time_unit) for back in range(n, 0, -1)]
+    spans = itertools.pairwise([*starts, protocol.test_until])
+    return [timed.but(test_share=0, test_from=start, test_until=end) for start, end in spans]
