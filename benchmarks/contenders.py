@@ -44,7 +44,7 @@ def _split(given: Arrays) -> Any:
     user, step = np.indices(events.shape)
     ids = {name: np.char.zfill(codes.ravel().astype(str), 6) for name, codes in (("user", user), ("item", events))}
     log = rv.read_log(pd.DataFrame(ids | {"timestamp": step.ravel()}))
-    return rv.NextItem(min_user_events=1, min_item_events=1).split(log)
+    return rv.NextItem(holdout="last", min_user_events=1, min_item_events=1).split(log)
 
 
 def ranks(given: Arrays) -> Timed:

@@ -40,11 +40,11 @@ def main() -> None:
     parser.add_argument("beauty", type=Path)
     given, rows = parser.parse_args(), []
     beauty = rv.read_log(given.beauty / "Beauty.txt", categories=given.beauty / "Beauty_item2attributes.json")
-    books = rv.NextItem(filtering="once", context=50).split(generated("amazon_books", 0.001)).train
+    books = rv.NextItem(holdout="last", filtering="once", context=50).split(generated("amazon_books", 0.001)).train
     cells = [f"{backbone} + cape" for backbone in BACKBONES]
     # For each: the sample, the training rows or events of the real data, and the models to time.
     samples = {
-        "ciao": (rv.NextItem().split(rv.load("ciao", given.ciao)).train, None, ["sasrec", "sten"]),
+        "ciao": (rv.NextItem(holdout="last").split(rv.load("ciao", given.ciao)).train, None, ["sasrec", "sten"]),
         "amazon_electronics": (some_rows(beauty, 4096), 2_608_764, cells),
         "kuaivideo": (some_rows(generated("kuaivideo", 0.002), 256), 10_931_092, cells),
         "amazon_books": (books, 10_053_086, [f"blocks={blocks} + cape" for blocks in (2, 16)]),

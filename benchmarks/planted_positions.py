@@ -35,7 +35,7 @@ def counting_log(users: int = 2000) -> rv.Dataset:
 
 def main() -> None:
     grid = {"model": "sasrec", "grid": {"encoding": ENCODINGS}, **NETWORK, "epochs": 9, "steps": 96}
-    protocol = rv.NextItem(hide_seen=False, cutoffs=[1])
+    protocol = rv.NextItem(holdout="last", hide_seen=False, cutoffs=[1])
     results = rv.Experiment(counting_log(), protocol, [grid], neural={"threads": 1}).run()
     scores = results.summary("recall@1").set_index("model")["value"]
     effects = {

@@ -27,7 +27,7 @@ THEIRS = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("log", type=Path)
-    split = rv.NextItem(ties="file").split(rv.read_log(parser.parse_args().log))
+    split = rv.NextItem(holdout="last", ties="file").split(rv.read_log(parser.parse_args().log))
     ours = our_epoch(split, loss="cross_entropy", windows="all", threads=1)
     with tempfile.TemporaryDirectory() as cache:
         rv.Experiment(

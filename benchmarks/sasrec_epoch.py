@@ -51,7 +51,7 @@ def main() -> None:
     parser.add_argument("log", type=Path)
     parser.add_argument("--rectools", type=Path, required=True, help="the Python of an environment that has RecTools")
     arguments = parser.parse_args()
-    split = rv.NextItem(ties="file").split(rv.read_log(arguments.log))
+    split = rv.NextItem(holdout="last", ties="file").split(rv.read_log(arguments.log))
     ours = our_epoch(split)
     with tempfile.TemporaryDirectory() as folder:
         peer = [arguments.rectools.absolute(), Path(__file__).with_name("rectools_epoch.py").absolute()]

@@ -51,7 +51,7 @@ def study(name: str, folder: Path, cache: Path) -> Steps:
     data = step(steps, "Read, and fill the cache", lambda: rv.load(name, folder, cache=cache))
     if name == "yelp":
         return steps
-    protocol = rv.Click() if name == "kuaivideo" else rv.NextItem(filtering="once", context=50)
+    protocol = rv.Click() if name == "kuaivideo" else rv.NextItem(holdout="last", filtering="once", context=50)
     split = step(steps, "Split", lambda: protocol.split(data))
     for model in ["popularity"] if name == "kuaivideo" else ["popularity", "markov"]:
         step(

@@ -25,7 +25,7 @@ def main() -> None:
     parser.add_argument("path", type=Path)
     arguments = parser.parse_args()
     data = rv.read_log(arguments.path) if arguments.dataset == "beauty" else rv.load("movielens", arguments.path)
-    split = rv.NextItem(ties="file", metric="ndcg@10").split(data)
+    split = rv.NextItem(holdout="last", ties="file", metric="ndcg@10").split(data)
     rows = []
     seconds = []
     for name, options in SETTINGS[arguments.dataset].items():

@@ -10,6 +10,7 @@ runs:
       name: Amazon Beauty
       like: s3rec
       metric: ndcg@10
+      trials: 0
       focus: sasrec
       compact: true
       seeds: [0, 1, 2]

@@ -8,6 +8,8 @@ runs:
     parameters:
       dataset: movielens
       events: ../data/movielens_1m
+      holdout: last
+      trials: 0
       filtering: once
       context: 100
       cutoffs: [5, 10, 50, 200]

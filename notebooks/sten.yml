@@ -54,6 +54,7 @@ runs:
       events: ../data/delicious_sessions/events.csv
       friends: ../data/delicious_sessions/friends.csv
       name: Delicious
+      holdout: last
       ties: group
       hide_seen: false
       trials: 5

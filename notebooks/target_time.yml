@@ -6,5 +6,6 @@ runs:
     parameters:
       data_dir: ../data/ciao
       query_time: target
+      trials: 0
       models: [popularity, recent_popularity, ease]
       focus: ""

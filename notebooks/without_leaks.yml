@@ -3,6 +3,8 @@
 # and again in each of three periods with refit. Tied times are shuffled, and all models have their defaults.
 title: SASRec against counting, with and without later events in training
 parameters:
+  holdout: last
+  trials: 0
   metric: ndcg@10
   focus: sasrec
   compact: true

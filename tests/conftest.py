@@ -43,12 +43,12 @@ def data(world):
 
 @pytest.fixture(scope="session")
 def split(data):
-    return rv.NextItem().split(data)
+    return rv.NextItem(holdout="last").split(data)
 
 
 @pytest.fixture(scope="session")
 def click_split(data):
-    return rv.Click().split(data)
+    return rv.Click(holdout="last").split(data)
 
 
 @pytest.fixture(scope="session")

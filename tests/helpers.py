@@ -39,7 +39,9 @@ def log(text, **options):
 
 
 def unfiltered(**options):
-    return rv.NextItem(min_user_events=1, min_item_events=1, **options)
+    """Leave-one-out without a filter, as small logs that are worked by hand need it."""
+    is_other = any(name in options for name in ("holdout", "test_from", "test_until", "gap"))
+    return rv.NextItem(min_user_events=1, min_item_events=1, **({} if is_other else {"holdout": "last"}), **options)
 
 
 def names(split, items):
@@ -167,12 +169,12 @@ def reseal(folder):
 
 
 def evaluate(split, models, **options):
-    """The results of the models on a split. A model's error is raised."""
-    return rv.Experiment(None, split, models, **options).run(strict=True)
+    """The results of the models on a split. A model's error is raised, and nothing is tuned unless it is asked for."""
+    return rv.Experiment(None, split, models, **{"trials": 0} | options).run(strict=True)
 
 
 def fit_one(split, model, *, seed=0, neural=None):
-    experiment = rv.Experiment(None, split, [model], neural=neural, executor=1)
+    experiment = rv.Experiment(None, split, [model], neural=neural, executor=1, trials=0)
     return experiment.model(experiment.names[0], seed=seed)
 
 
@@ -181,10 +183,12 @@ def tune(split, models, **options):
 
 
 def run_robustness(data, split, models, *, only="all", **options):
-    (experiment := rv.Experiment(data, split, models, robustness=only, **options)).run(strict=True)
+    (experiment := rv.Experiment(data, split, models, robustness=only, trials=0, **options)).run(strict=True)
     return experiment.robustness
 
 
 def run_placebos(split, models, *, only="all", kinds=None, **options):
-    (experiment := rv.Experiment(None, split, models, placebos=only, placebo_kinds=kinds, **options)).run(strict=True)
+    (experiment := rv.Experiment(None, split, models, placebos=only, placebo_kinds=kinds, trials=0, **options)).run(
+        strict=True
+    )
     return experiment.placebos

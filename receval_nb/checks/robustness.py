@@ -96,7 +96,9 @@ def reweighted(results: Results) -> dict[str, Results]:
 def _changed(data: Dataset, split: Split, changes: Mapping[str, Any]) -> Split:
     for option in changes:
         require_choice("A protocol's option", option, [field.name for field in fields(split.protocol)])
-    return split.protocol.but(**changes).split(data)
+    # Another holdout brings its own defaults, but the rule on seen items stays.
+    kept = {"hide_seen": split.protocol.hide_seen} if isinstance(split.protocol, NextItem) else {}
+    return (split.stated or split.protocol).but(**kept | dict(changes)).split(data)
 
 
 def _usual_protocols(split: Split) -> dict[str, dict[str, Any]]:
@@ -105,15 +107,15 @@ def _usual_protocols(split: Split) -> dict[str, dict[str, Any]]:
     if isinstance(protocol, NextItem):
         if split.study.sampled:
             others["full ranking"] = {"negatives": None, "candidates": None, "sampling": "uniform"}
+            others["full ranking"]["holdout"] = protocol.holdout
         else:
             others[f"{_SAMPLED} sampled negatives"] = {"negatives": _SAMPLED}
         others["seen items shown" if protocol.hide_seen else "seen items hidden"] = {
             "hide_seen": not protocol.hide_seen
         }
     if protocol.holdout == "time":
-        others["leave one out"] = {"holdout": "last", "test_share": 0, "validation_share": 0} | dict.fromkeys(
-            TIME_OPTIONS
-        )
+        unset = dict.fromkeys(TIME_OPTIONS)
+        others["leave one out"] = {"holdout": "last", "test_share": 0, "validation_share": 0, **unset}
     else:
         shares = {name: getattr(protocol, name) or 0.1 for name in ("test_share", "validation_share")}
         others["global time"] = {"holdout": "time", **shares}

@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
+from receval_nb.common.arrays import Array
 from receval_nb.common.words import listing
 from receval_nb.experiment.runner import Condition, Runner
-from receval_nb.io.files import content_hash
 from receval_nb.metrics.definitions import direction
 from receval_nb.models.lookup import Contender
 from receval_nb.protocols.interface import Configurable
@@ -27,32 +26,29 @@ class Candidate(NamedTuple):
     contender: Contender
 
 
-def validation_as_test(split: Split) -> Split:
-    """Return the first fit's split with its validation part in the test part's place, so that nothing sees the test."""
-    first = split.for_choosing
-    fingerprint = content_hash(first.fingerprint, "validation", first.validation.queries.users)
-    return replace(first, test=first.validation, study=replace(first.study, fingerprint=fingerprint))
+class Scored(NamedTuple):
+    """A trial, and each user's value in it; or None, if it failed."""
+
+    trial: Trial
+    by_user: Array | None = None
 
 
-def try_on_validation(split: Split, candidates: Mapping[str, Candidate], runner_for: RunnerFor) -> dict[str, Trial]:
-    """Fit each candidate under one seed, and return its score on validation data. The store keeps the fits."""
-    blind = validation_as_test(split)
-    runner = runner_for(
-        blind,
-        {name: each.contender._replace(seeds=None, cell=None) for name, each in candidates.items()},
-        [CHOOSING_SEED],
-        listed=False,
-    )
-    runner.run([condition := Condition("", blind, list(candidates))])
+def try_on_validation(split: Split, candidates: Mapping[str, Candidate], runner_for: RunnerFor) -> dict[str, Scored]:
+    """Fit each candidate under one seed, and score it on a split's validation queries. The store keeps the fits."""
+    assert split.study.stage == "validation"
+    entries = {name: each.contender._replace(seeds=None, cell=None) for name, each in candidates.items()}
+    runner = runner_for(split, entries, [CHOOSING_SEED], listed=False)
+    runner.run([condition := Condition("", split, list(candidates))])
     failures = runner.failures([condition])
-    results = runner.results(blind, list(candidates), failures)
+    results = runner.results(split, list(candidates), failures)
     errors = {failure.model: failure.reason for failure in failures}
-    trials = {}
+    scored = {}
     for name, candidate in candidates.items():
-        score = math.nan if name in errors else float(results.values(name, results.primary).mean())
+        by_user = None if name in errors else results.values(name, results.primary)[0]
+        score = math.nan if by_user is None else float(by_user.mean())
         error = errors.get(name, f"{results.primary} is undefined." if math.isnan(score) else "")
-        trials[name] = Trial(candidate.options, score, error)
-    return trials
+        scored[name] = Scored(Trial(candidate.options, score, error), None if error else by_user)
+    return scored
 
 
 def best_trial(trials: Sequence[Trial], split: Split) -> Trial:
@@ -82,10 +78,10 @@ def with_preset_choices(
         for leader in leaders.values()
     }
     all_candidates = {label: each for own in candidates.values() if len(own) > 1 for label, each in own.items()}
-    trials = try_on_validation(split, all_candidates, runner_for) if all_candidates else {}
+    trials = try_on_validation(split.for_validation, all_candidates, runner_for) if all_candidates else {}
     decided = dict(contenders)
     for name, leader in leaders.items():
-        tried = tuple(trials[label] for label in candidates[leader] if label in trials)
+        tried = tuple(trials[label].trial for label in candidates[leader] if label in trials)
         first = next(iter(candidates[leader].values()))
         best = best_trial(tried, split) if tried else Trial(first.options, math.nan)
         model = undecided[name].model

@@ -22,9 +22,8 @@ from receval_nb.common.errors import (
 )
 from receval_nb.common.words import count, several
 from receval_nb.datasets.dataset import Dataset
-from receval_nb.experiment import choosing
+from receval_nb.experiment import choosing, tuning
 from receval_nb.experiment.runner import Condition, Runner, checked_seeds
-from receval_nb.experiment.tuning import search as searched
 from receval_nb.experiment.workers import wanted_executor, with_one_thread
 from receval_nb.io.files import PathLike
 from receval_nb.models.lookup import Contender, is_built_in, is_fixed, listed, obstacle_of, resolve
@@ -36,6 +35,7 @@ from receval_nb.results import Margin, Results, Tuning, cautions
 from receval_nb.results.inspection import Inspection, inspect_user
 from receval_nb.results.outcomes import STRONG_BASELINES, Conditions
 from receval_nb.results.run import Failure, Run
+from receval_nb.results.tuning import DEFAULT_TRIALS
 from receval_nb.stats.intervals import ENOUGH_SEEDS
 from receval_nb.stats.sensitivity import seeds_for
 from receval_nb.store.store import Store
@@ -62,7 +62,7 @@ class Experiment:
         A list, or a mapping from display name to model. A model is an object, a built-in name,
         "package.module:Class", or a mapping such as `{"model": "svd", "factors": 32}`, which may also
         have a "name", "seeds" of its own, and the model that it is a "variant_of". If it is "optional", data
-        that does not allow it leaves it out, with a note.
+        that does not allow it leaves it out, with a note. "ease" is optional, unless it says otherwise.
     seeds
         Each model runs under each. A deterministic model runs once.
     focus
@@ -74,8 +74,9 @@ class Experiment:
     neural
         Options for all models built on `rv.nn`, such as `{"preset": "paper"}`. A model's own come first.
     trials, search
-        The trials for each model that has a "search", on validation data alone. `search="default"` gives every
-        built-in model, and every model on `rv.nn`, its own search space.
+        The trials for each model that has a "search", on validation data alone. The built-in cheap baselines have one,
+        over the options that you left open. `search="default"` gives one to every model on `rv.nn` too, and
+        `search="none"` takes theirs away. `trials=0` tunes nothing.
     robustness, placebos
         The names of the models to run under other protocols, and with placebo inputs; or "all".
     protocols, placebo_kinds
@@ -109,7 +110,7 @@ class Experiment:
         focus: str = "",
         cache: PathLike | None = None,
         neural: Mapping[str, Any] | None = None,
-        trials: int = 0,
+        trials: int = DEFAULT_TRIALS,
         search: str = "",
         robustness: Iterable[str] | str = (),
         placebos: Iterable[str] | str = (),
@@ -123,7 +124,7 @@ class Experiment:
     ) -> None:
         if not isinstance(protocol, NextItem | Click | Split):
             raise InputError(f"The protocol must be rv.NextItem() or rv.Click(), not {protocol!r:.60}.")
-        if search and not trials:
+        if search not in ("", "none") and not trials:
             raise InputError("search has no effect without trials. Set trials, for example to 10.")
         if isinstance(protocol, Split) and data is not None and (robustness or periods):
             _require_split_of(data, protocol)
@@ -149,13 +150,15 @@ class Experiment:
         self._placebo_kinds = placebo_kinds
         # What cannot be is refused now, before any training.
         self._periods = checks.periods.plan(data, self.split, periods) if require_int("periods", periods, 0) else None
-        made = {} if trials else resolve(self._entries, self.split.train.task, self._neural)
+        searched = [each.name for each in self._entries if trials and isinstance(tuning.own_search(each), Mapping)]
+        plain = [tuning.without_search(each) if trials else each for each in self._entries]
+        made = resolve(plain, self.split.train.task, self._neural, unfinished=searched)
         self._tuned: _Tuned | None = None
         self._results: Results | None = None
         if focus not in (each.cell[1] for each in self._entries if each.cell):
             warn_of_absent_focus(focus, self.names)
         if progress:
-            self._advise_on_seeds(list(made.values()) or self._entries)
+            self._advise_on_seeds(list(made.values()))
 
     def __repr__(self) -> str:
         models = several(self.names, "model")
@@ -294,8 +297,8 @@ class Experiment:
     def _tune(self, split: Split, entries: Sequence[Contender]) -> _Tuned:
         if not self._trials:
             return _Tuned(self._runner_of(split, resolve(entries, split.train.task, self._neural)), None, [])
-        chosen, tuning, failures = searched(split, entries, self._trials, self._runner_for, self._neural, self._search)
-        return _Tuned(self._runner_of(split, chosen), tuning, failures)
+        found = tuning.search(split, entries, self._trials, self._runner_for, self._neural, self._search)
+        return _Tuned(self._runner_of(split, found[0]), *found[1:])
 
     def _runner_of(self, split: Split, entries: Mapping[str, Contender]) -> Runner:
         return self._runner_for(split, choosing.with_preset_choices(split, entries, self._runner_for), self.seeds)
@@ -340,7 +343,7 @@ class Experiment:
             plans["placebos"] = checks.placebos.plan(self.split, self._placebo_kinds, uses_content=uses_content)
         if self._checked["convergence"]:
             has_validation = len(self.split.for_choosing.validation)
-            splits = {"validation": choosing.validation_as_test(self.split)} if has_validation else {}
+            splits = {"validation": self.split.for_validation} if has_validation else {}
             plans["convergence"] = Plan(splits, {})
         return plans
 
@@ -371,7 +374,7 @@ class Experiment:
         """`seeds` are the networks' results on validation queries."""
         if seeds is None:
             return Conditions({}, skipped)
-        validation = choosing.validation_as_test(self.split)
+        validation = self.split.for_validation
         labels = {name: f"{name}, twice as long" for name in seeds.models}
         entries = {
             label: checks.convergence.doubled(runner.contenders[name], runner.seeds[name][0])
@@ -411,9 +414,9 @@ class Experiment:
         for each in given:
             if not (obstacle := obstacle_of(each, self.split.train)):
                 possible.append(each)
-            elif each.optional:
+            elif each.optional and each.name != self.focus:
                 origin = self.split.study.origin.adding(notes=[f"{each.name} was left out. {obstacle}"])
-                self.split = replace(self.split, study=replace(self.split.study, origin=origin))
+                self.split = self.split.with_origin(origin)
                 print(origin.notes[-1], file=sys.stderr)
             else:
                 raise InputError(obstacle)

@@ -12,7 +12,7 @@ from receval_nb.common.errors import DataWarning
 from receval_nb.common.versions import revision, versions
 from receval_nb.models.outside.outside_model import Trained
 from receval_nb.models.outside.workspace import Files, Workspace
-from receval_nb.protocols.interface import fresh_copy, is_deterministic
+from receval_nb.protocols.interface import fresh_copy, is_deterministic, with_scoring_options
 from receval_nb.protocols.split import Split
 from receval_nb.results.run import Run
 from receval_nb.scoring import loop
@@ -41,9 +41,17 @@ class FirstFit(NamedTuple):
     files: Files | None = None
 
 
+class Scoring(NamedTuple):
+    """One of the models that a fit serves. They differ only in `options` that act in scoring."""
+
+    name: str
+    options: Mapping[str, Any]
+    identity: Identity
+
+
 class Done(NamedTuple):
-    #: For each split's fingerprint, the run or its error.
-    runs: dict[str, Run | Exception]
+    #: For each tested split, the run or its error.
+    runs: list[Run | Exception]
     #: What a worker could not store, since it does not see the folder.
     unsent: dict[str, Stored]
     was_loaded: bool
@@ -60,7 +68,9 @@ class Job:
     identity: Identity
     seed: int
     trained: Split
+    #: The splits to score, and for each the model that scores it.
     tested: Sequence[Split]
+    scorings: Sequence[Scoring]
     #: Its place in the store; or None, to store nothing.
     slot: Slot | None
     #: Whether the runs keep each query's top items.
@@ -82,17 +92,18 @@ class Job:
 
     def do(self, tick: loop.Tick | None = None) -> Done:
         fit = self.fit or self._fitted(tick)
-        runs: dict[str, Run | Exception] = {}
-        for split in self.tested:
+        runs: list[Run | Exception] = []
+        for split, scoring in zip(self.tested, self.scorings, strict=True):
             try:
-                run = self._run(fit, split, tick)
+                run = self._run(fit._replace(model=with_scoring_options(fit.model, scoring.options)), split, tick)
             except Exception as error:  # the model may fail under one protocol alone
-                runs[split.fingerprint] = error
+                runs.append(error)
                 continue
-            hashes = {"code": self.identity.code, "settings": self.identity.settings, "scoring_code": scoring_hash()}
-            runs[split.fingerprint] = run = replace(run, provenance={**run.provenance, **hashes})
+            identity = scoring.identity
+            hashes = {"code": identity.code, "settings": identity.settings, "scoring_code": scoring_hash()}
+            runs.append(run := replace(run, model=scoring.name, provenance={**run.provenance, **hashes}))
             if self.slot and self.stores_runs:
-                self.slot.save_run(split, run, listed=self.listed)
+                self.slot.save_run(split, identity, run, listed=self.listed)
         return Done(runs, self.slot.entries.unsent if self.slot else {}, fit.was_loaded, self._as_first_fit(fit), fit)
 
     def _fitted(self, tick: loop.Tick | None) -> Fit:

@@ -64,5 +64,4 @@ def _small_split(task: str) -> Split:
     categories = pd.DataFrame({"item": range(world.n_items)}).assign(category=lambda frame: frame["item"] % GENRES)
     data = read_log(world.events, friends=world.friends, categories=categories, simulated=True)
     # Under a time split, other queries' histories hold events from after the training period.
-    ranking = NextItem(holdout="time", validation_share=0.3, min_user_events=1)
-    return (Click() if task == "click" else ranking).split(data)
+    return (Click if task == "click" else NextItem)(validation_share=0.3, min_user_events=1).split(data)

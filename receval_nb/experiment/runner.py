@@ -11,20 +11,20 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from receval_nb.common.errors import InputError, require_int
-from receval_nb.experiment.job import Done, FirstFit, Fit, Job, OutsideJob
+from receval_nb.experiment.job import Done, FirstFit, Fit, Job, OutsideJob, Scoring
 from receval_nb.experiment.progress import Progress
 from receval_nb.experiment.workers import spread
 from receval_nb.models.lookup import Contender
 from receval_nb.models.outside.outside_model import OutsideModel
 from receval_nb.models.outside.workspace import shared_workspace
-from receval_nb.protocols.interface import info_of, is_deterministic
+from receval_nb.protocols.interface import info_of, is_deterministic, scoring_options, with_scoring_options
 from receval_nb.protocols.item_vectors import content_vectors
 from receval_nb.protocols.split import Split
 from receval_nb.results import Results, Traits
 from receval_nb.results.run import Failure, Run, run_label
 from receval_nb.results.top_lists import diversity
 from receval_nb.store import saved_models
-from receval_nb.store.identity import identify
+from receval_nb.store.identity import Identity, identify
 from receval_nb.store.store import Slot, Store, missing_statement
 
 
@@ -74,7 +74,10 @@ class Runner:
         self._first_fits: dict[tuple[str, str], FirstFit] = {}
         self._trained_on = {split.fingerprint: split}
         # All are taken before any model runs, since a run can change what a later hash would see.
-        self._identities = {name: identify(each.model) for name, each in contenders.items()}
+        self._scorings: dict[str, Scoring] = {}
+        self._fit_identities: dict[str, Identity] = {}
+        for name in contenders:
+            self._identify(name)
 
     def run(self, conditions: Sequence[Condition]) -> None:
         """Do the runs that are missing. Failures are kept in `errors`, and tried again by the next call."""
@@ -101,16 +104,19 @@ class Runner:
         """Return a trained model that is the caller's to change: it is never the one that the kit scores."""
         if isinstance(self.contenders[name].model, OutsideModel):
             raise InputError(f"{name} is trained outside the kit, which holds only its predictions.")
-        if (identity := identify(self.contenders[name].model)) != self._identities[name]:  # it was changed since
-            self._identities[name] = identity
+        if identify(self.contenders[name].model) != self._scorings[name].identity:  # it was changed since
+            self._identify(name)
             self._kept = {key: fit for key, fit in self._kept.items() if key[0] != name}
             self._first_fits.pop((name, self.split.fingerprint), None)
-        ((job, done),) = self._done([self._job(name, seed, self.split, [])], None, Progress(0, quiet=True))
+        ((job, done),) = self._done(
+            [self._job(self._trainer_of(name), seed, self.split)], None, Progress(0, quiet=True)
+        )
         if isinstance(done, Exception):
             raise done
         self._receive(job, done)
         assert done.fit
-        return copy.deepcopy(done.fit.model) if (name, seed) in self._kept else done.fit.model
+        fitted = copy.deepcopy(done.fit.model) if (job.name, seed) in self._kept else done.fit.model
+        return with_scoring_options(fitted, self._scorings[name].options)
 
     def failures(self, conditions: Sequence[Condition]) -> list[Failure]:
         """A run that fails under several conditions is named under the first."""
@@ -148,17 +154,36 @@ class Runner:
     def _with_seeds(self, models: Sequence[str]) -> list[tuple[str, int]]:
         return [(name, seed) for name in models for seed in self.seeds[name]]
 
+    def _identify(self, name: str) -> None:
+        model = self.contenders[name].model
+        self._scorings[name] = scoring = Scoring(name, scoring_options(model), identify(model))
+        self._fit_identities[name] = identify(with_scoring_options(model)) if scoring.options else scoring.identity
+
+    def _trainer_of(self, name: str) -> str:
+        """Return the first model whose fits are this one's too, since the two differ only in how they score."""
+
+        def training(each: str) -> tuple[object, ...]:
+            return self._fit_identities[each], self.seeds[each][0], self.contenders[each].refresh
+
+        if not self._scorings[name].options or self._fit_identities[name].unhashable:
+            return name
+        return next(other for other in self.contenders if training(other) == training(name))
+
     def _jobs(self, conditions: Sequence[Condition]) -> list[Job]:
-        tested: dict[tuple[str, str, int], dict[str, Split]] = {}
+        tested: dict[tuple[str, str, int], dict[tuple[str, str], Split]] = {}
         for _, split, models in conditions:
             trained = self._split_to_train_on(split).fingerprint
             for name, seed in self._with_seeds(models):
                 self.errors.pop((split.fingerprint, name, seed), None)
                 if (split.fingerprint, name, seed) not in self._runs:
-                    tested.setdefault((trained, name, seed), {})[split.fingerprint] = split
+                    tested.setdefault((trained, self._trainer_of(name), seed), {})[name, split.fingerprint] = split
         return [
-            self._job(name, seed, self._trained_on[trained], list(splits.values()))
-            for (trained, name, seed), splits in tested.items()
+            replace(
+                self._job(trainer, seed, self._trained_on[trained]),
+                tested=list(splits.values()),
+                scorings=[self._scorings[name] for name, _ in splits],
+            )
+            for (trained, trainer, seed), splits in tested.items()
         ]
 
     def _split_to_train_on(self, split: Split) -> Split:
@@ -167,18 +192,19 @@ class Runner:
             self._trained_on[split.fingerprint] = next(alike, split)
         return self._trained_on[split.fingerprint]
 
-    def _job(self, name: str, seed: int, trained: Split, tested: list[Split], label: str = "") -> Job:
-        model = self.contenders[name].model
+    def _job(self, name: str, seed: int, trained: Split, label: str = "") -> Job:
+        """Return a job that only trains."""
+        model = with_scoring_options(self.contenders[name].model)
         label = label or run_label(name, seed, is_deterministic(model))
         slot = self._slot(name, seed, trained, label)
         kept = self._kept.get((name, seed)) if trained is self.split else None
         if self._store and slot and not kept:
             kept = self._store.kept.get(slot.key("fit"))
         kind = OutsideJob if isinstance(model, OutsideModel) else Job
-        return kind(name, label, model, self._identities[name], seed, trained, tested, slot, self._listed, kept)
+        return kind(name, label, model, self._fit_identities[name], seed, trained, [], [], slot, self._listed, kept)
 
     def _slot(self, name: str, seed: int, trained: Split, label: str) -> Slot | None:
-        contender, identity = self.contenders[name], self._identities[name]
+        contender, identity = self.contenders[name], self._fit_identities[name]
         if not self._store or missing_statement(contender.model, identity):
             return None
         seeds = [seed, self.seeds[name][0]] if trained.first_fit else [seed]
@@ -186,12 +212,13 @@ class Runner:
 
     def _without_stored_runs(self, job: Job) -> Job:
         missing = []
-        for split in job.tested:
-            if job.slot and job.stores_runs and (run := job.slot.load_run(split, job.name, listed=self._listed)):
-                self._runs[split.fingerprint, job.name, job.seed] = replace(run, cached=True)
+        for split, scoring in zip(job.tested, job.scorings, strict=True):
+            slot = job.slot if job.stores_runs else None
+            if slot and (run := slot.load_run(split, scoring.identity, scoring.name, listed=self._listed)):
+                self._runs[split.fingerprint, scoring.name, job.seed] = replace(run, cached=True)
             else:
-                missing.append(split)
-        return replace(job, tested=missing)
+                missing.append((split, scoring))
+        return replace(job, tested=[split for split, _ in missing], scorings=[scoring for _, scoring in missing])
 
     def _advise(self, job: Job, bar: Progress) -> None:
         """Say once how a model could be served from the cache. Its trials share its `key`."""
@@ -207,7 +234,7 @@ class Runner:
             key = job.name, job.trained.fingerprint
             if job.needs_first_fit and not job.fit and key not in self._first_fits and key not in firsts:
                 label = f"{job.name}, before its refit"
-                first = self._job(job.name, self.seeds[job.name][0], job.trained.for_choosing, [], label)
+                first = self._job(job.name, self.seeds[job.name][0], job.trained.for_choosing, label)
                 firsts[key] = replace(first, workspace=job.workspace)
         return firsts
 
@@ -235,15 +262,14 @@ class Runner:
         yield from spread(ready, executor, bar)
 
     def _receive(self, job: Job, done: Done | Exception) -> None:
-        if isinstance(done, Exception):
-            for split in job.tested:
-                self._note_failure(job, split.fingerprint, done)
-            return
-        for fingerprint, run in done.runs.items():
+        runs = [done] * len(job.tested) if isinstance(done, Exception) else done.runs
+        for split, scoring, run in zip(job.tested, job.scorings, runs, strict=True):
             if isinstance(run, Exception):
-                self._note_failure(job, fingerprint, run)
+                self._note_failure((split.fingerprint, scoring.name, job.seed), run)
             else:
-                self._runs[fingerprint, job.name, job.seed] = run
+                self._runs[split.fingerprint, scoring.name, job.seed] = run
+        if isinstance(done, Exception):
+            return
         self._store_unsent(job, done)
         is_wanted = job.trained is self.split and (job.seed == self.seeds[job.name][0] or not job.tested)
         if is_wanted and self._listed and done.fit and not done.fit.is_stored and saved_models.is_small(done.fit.model):
@@ -257,11 +283,11 @@ class Runner:
             assert self._store
             self._store.entries.put(key, stored, f"work on {job.label}")
 
-    def _note_failure(self, job: Job, fingerprint: str, error: Exception) -> None:
+    def _note_failure(self, run: tuple[str, str, int], error: Exception) -> None:
         """The traceback of a model's first error is shown, since the report will have its last line alone."""
-        if self._progress and not isinstance(error, InputError) and all(name != job.name for _, name, _ in self.errors):
+        if self._progress and not isinstance(error, InputError) and all(name != run[1] for _, name, _ in self.errors):
             traceback.print_exception(error, file=sys.stderr)
-        self.errors[fingerprint, job.name, job.seed] = error
+        self.errors[run] = error
 
     def _labelled_runs(self, name: str, split: Split) -> list[Run]:
         contender = self.contenders[name]

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from receval_nb.common.errors import InputError, require_choice
@@ -11,18 +13,64 @@ from receval_nb.experiment.choosing import (
     CHOOSING_SEED,
     Candidate,
     RunnerFor,
+    Scored,
     best_trial,
     preset_choices,
     try_on_validation,
 )
 from receval_nb.experiment.search_space import Setting, Space, require_optuna
 from receval_nb.metrics.definitions import direction
-from receval_nb.models.lookup import Contender, is_fixed, made, maker
+from receval_nb.models.lookup import BUILT_IN, Contender, is_fixed, made, maker
 from receval_nb.protocols.interface import Configurable
 from receval_nb.protocols.split import Split
 from receval_nb.results import Tuning
 from receval_nb.results.run import Failure
 from receval_nb.results.tuning import TRIAL_COLUMNS, Trial
+
+#: A cheap baseline's trials are scored on this many validation users at most.
+_MOST_USERS = 5000
+
+
+@dataclass
+class _Search:
+    """One model's search, and its trials so far."""
+
+    entry: Contender
+    ranges: Mapping[str, Any]
+    is_default: bool
+    #: Whether it is a cheap baseline's default search, which keeps the defaults unless a setting clearly gains.
+    is_cheap: bool
+    #: A default search first tries the model as it comes, so tuning cannot lose to it on validation.
+    starts: list[Setting] = field(default_factory=list)
+    tried: list[Scored] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.space = Space(self.entry.name, self.ranges, CHOOSING_SEED)
+
+    @property
+    def trials(self) -> list[Trial]:
+        return [each.trial for each in self.tried]
+
+    def next_round(self, budget: int, split: Split) -> list[Setting]:
+        waiting = self.starts[len(self.tried) :]
+        if len(waiting) > 1:
+            return waiting
+        # What the preset chooses beside the search, such as its batches, stays as validation preferred it.
+        firsts = self.trials[: len(self.starts)]
+        base = dict(best_trial(firsts, split).options if firsts else waiting[0] if waiting else {})
+        sign = direction(split.study.measures.primary)
+        scores = [sign * trial.validation for trial in self.trials[len(self.starts) :]]
+        known = [{option: each.get(option) for option in self.ranges} for each in self.starts]
+        return [*waiting, *(base | setting for setting in self.space.draw(budget, scores, known))]
+
+    def choice(self, split: Split) -> Trial:
+        best, default = best_trial(self.trials, split), self.tried[0]
+        values = next(each.by_user for each in self.tried if each.trial is best)
+        if not self.is_cheap or values is None or default.by_user is None:
+            return best
+        gains = (values - default.by_user) * direction(split.study.measures.primary)
+        is_clear = len(gains) > 1 and gains.mean() > gains.std(ddof=1) / np.sqrt(len(gains))
+        return best if is_clear else default.trial
 
 
 def search(
@@ -32,128 +80,123 @@ def search(
     runner_for: RunnerFor,
     neural: Mapping[str, Any] | None,
     everyone: str = "",
-) -> tuple[dict[str, Contender], Tuning, list[Failure]]:
+) -> tuple[dict[str, Contender], Tuning | None, list[Failure]]:
     """Tune each model that has a search, and return all models as chosen, the trials, and those that always failed.
 
-    `everyone` is the search of the models that have none.
+    `everyone` is the search of the models that have none. Without it, cheap baselines get their default one.
     """
     task = split.train.task
-    metric = split.study.measures.primary
     inherited = _inheriting(given)
-    asked = {each.name: None if each.name in inherited else _search_of(each, everyone) for each in given}
-    given = [each._replace(model=_without_search(each.model)) for each in given]
-    spaces: dict[str, Any] = {}
-    for each in given:
-        space = _default_space(each, task) if asked[each.name] == "default" else asked[each.name]
-        if space or asked[each.name] not in (None, "default"):
-            spaces[each.name] = space
-    if fixed := [each.name for each in given if each.name in spaces and is_fixed(each)]:
-        raise InputError(f"{fixed[0]} is a fixed set of predictions, and cannot be tuned. Remove its search.")
-    _require_ready(split, given, spaces)
+    searches = {
+        each.name: found for each in given if each.name not in inherited and (found := _search(each, everyone, split))
+    }
+    given = [without_search(each) for each in given]
+    models = {each.name: each if each.name in searches else made(each, task, neural) for each in given}
+    if not searches:
+        return models, None, []
     require_optuna(trials)
-    samplers = {name: Space(name, space, CHOOSING_SEED) for name, space in spaces.items()}
-    models = {each.name: each if each.name in spaces else made(each, task, neural) for each in given}
 
     def with_options(name: str, options: Mapping[str, Any]) -> Contender:
         return made(models[name]._replace(model=models[name].model | dict(options)), task, neural)
 
-    def starts(name: str) -> list[Setting]:
-        """A default search first tries the model as it comes, so tuning cannot lose to it on validation."""
-        if asked[name] != "default":
-            return []
+    for name in (name for name, each in searches.items() if each.is_default):
         model = with_options(name, {}).model
-        own = {option: getattr(model, option) for option in spaces[name] if hasattr(model, option)}
-        return [own | dict(choice) for choice in preset_choices(model, split) or [{}]]
+        own = {option: getattr(model, option) for option in searches[name].ranges if hasattr(model, option)}
+        searches[name].starts = [own | dict(choice) for choice in preset_choices(model, split) or [{}]]
 
-    tried: dict[str, list[Trial]] = {name: [] for name in spaces}
-
-    def attempt(settings: Mapping[str, Sequence[Setting]]) -> None:
+    def attempt(settings: Mapping[str, Sequence[Setting]], asked: Split) -> None:
         """Try these settings of all models side by side."""
         labels = {
-            name: [f"{name}, trial {len(tried[name]) + 1 + n}" for n in range(len(settings[name]))] for name in spaces
+            (name, f"{name}, trial {number}"): options
+            for name, own in settings.items()
+            for number, options in enumerate(own, len(searches[name].tried) + 1)
         }
         candidates, found = {}, {}
-        for name in spaces:
-            for label, options in zip(labels[name], settings[name], strict=True):
-                try:
-                    candidates[label] = Candidate(options, with_options(name, options))
-                except InputError as error:  # the model refuses these options, and the trial is spent
-                    found[label] = Trial(options, math.nan, str(error))
-        found |= try_on_validation(split, candidates, runner_for) if candidates else {}
-        for name in spaces:
-            tried[name] += [found[label] for label in labels[name]]
+        for (name, label), options in labels.items():
+            try:
+                candidates[label] = Candidate(options, with_options(name, options))
+            except InputError as error:  # the model refuses these options, and the trial is spent
+                found[label] = Scored(Trial(options, math.nan, str(error)))
+        found |= try_on_validation(asked, candidates, runner_for) if candidates else {}
+        for name, label in labels:
+            searches[name].tried.append(found[label])
 
-    first = {name: starts(name) for name in spaces}
-    attempt(first)
-    # What the preset chooses beside the search, such as its batches, stays as validation preferred it.
-    bases = {name: dict(best_trial(tried[name], split).options) if tried[name] else {} for name in spaces}
-
-    def next_round(name: str) -> list[Setting]:
-        scores = [trial.validation * direction(metric) for trial in tried[name][len(first[name]) :]]
-        known = [{option: each.get(option) for option in spaces[name]} for each in first[name]]
-        return [bases[name] | setting for setting in samplers[name].draw(trials, scores, known)]
-
-    while any((settings := {name: next_round(name) for name in spaces}).values()):
-        attempt(settings)
+    sample = split.for_validation.of_some_users(_MOST_USERS)
+    for is_cheap, asked in ((True, sample), (False, split.for_validation)):
+        group = {name: each for name, each in searches.items() if each.is_cheap == is_cheap}
+        while any((settings := {name: each.next_round(trials, split) for name, each in group.items()}).values()):
+            attempt(settings, asked)
 
     rows, chosen, failures = [], {}, []
-    for name in spaces:
-        if (best := best_trial(tried[name], split)).error:
+    for name, each in searches.items():
+        if (best := each.choice(split)).error:
             failures.append(Failure(name, None, f"Every trial of {name} failed. The first said: {best.error}"))
             del models[name]
         else:
-            rows += [(name, number, *trial) for number, trial in enumerate(tried[name], 1)]
+            rows += [(name, number, *trial) for number, trial in enumerate(each.trials, 1)]
             chosen[name] = best.options
             models[name] = with_options(name, best.options)
-    for each in given:
-        if options := chosen.get(inherited.get(each.name, "")):
-            models[each.name] = made(each._replace(model=dict(options) | each.model), task, neural)
-    table = pd.DataFrame(rows, columns=TRIAL_COLUMNS)
-    inherited = {name: model for name, model in inherited.items() if model in chosen}
-    defaults = {name: len(first[name]) for name in chosen}
+    for entry in given:
+        if options := chosen.get(inherited.get(entry.name, "")):
+            models[entry.name] = made(entry._replace(model=dict(options) | entry.model), task, neural)
     tuning = Tuning(
-        spaces=spaces, chosen=chosen, trials=table, budget=trials, metric=metric, inherited=inherited, defaults=defaults
+        spaces={name: each.ranges for name, each in searches.items()},
+        chosen=chosen,
+        trials=pd.DataFrame(rows, columns=TRIAL_COLUMNS),
+        budget=trials,
+        metric=split.study.measures.primary,
+        inherited={name: model for name, model in inherited.items() if model in chosen},
+        defaults={name: len(searches[name].starts) for name in chosen},
+        cheap=[name for name in chosen if searches[name].is_cheap],
+        sampled_users=0 if sample is split.for_validation else _MOST_USERS,
     )
     return models, tuning, failures
 
 
+def without_search(entry: Contender) -> Contender:
+    stated = entry.model if isinstance(entry.model, Mapping) else {"model": entry.model}
+    return entry._replace(model={option: value for option, value in stated.items() if option != "search"})
+
+
+def own_search(entry: Contender) -> Any:
+    return entry.model.get("search") if isinstance(entry.model, Mapping) else None
+
+
 def _inheriting(given: Sequence[Contender]) -> dict[str, str]:
     """Each declared ablation without a search, and its model: it takes the values chosen for that one."""
-    entries = {each.name: _without_search(each.model).get("model") for each in given}
+    models = {each.name: without_search(each).model.get("model") for each in given}
     return {
         each.name: each.variant_of
         for each in given
-        if each.variant_of in entries and entries[each.name] == entries[each.variant_of] and not _search_of(each, "")
+        if each.variant_of in models and models[each.name] == models[each.variant_of] and not own_search(each)
     }
 
 
-def _search_of(contender: Contender, everyone: str) -> Any:
-    require_choice("search", everyone or "default", ["default"])
-    own = contender.model.get("search") if isinstance(contender.model, Mapping) else None
-    return own if own is not None else everyone or None
+def _search(entry: Contender, everyone: str, split: Split) -> _Search | None:
+    asked = everyone if own_search(entry) is None else own_search(entry)
+    plain = without_search(entry)
+    is_baseline = isinstance(reference := plain.model.get("model"), str) and reference in BUILT_IN[split.train.task]
+    can_validate = len(split.for_choosing.validation) > 0
+    # A grid's cells must differ in its axes alone.
+    if asked == "" and is_baseline and can_validate and not entry.cell:
+        asked = "default"
+    if isinstance(asked, str):
+        require_choice("search", asked or "none", ["default", "none"])
+    ranges: Any = _default_ranges(plain, split.train.task) if asked == "default" else asked
+    if asked in ("", "none") or (asked == "default" and not ranges):
+        return None
+    if is_fixed(plain):
+        raise InputError(f"{entry.name} is a fixed set of predictions, and cannot be tuned. Remove its search.")
+    if not can_validate:
+        raise InputError("This split has no validation queries to tune on. Choose another holdout or filter.")
+    return _Search(plain, ranges, asked == "default", asked == "default" and is_baseline)
 
 
-def _without_search(entry: Any) -> dict[str, Any]:
-    stated = entry if isinstance(entry, Mapping) else {"model": entry}
-    return {option: value for option, value in stated.items() if option != "search"}
-
-
-def _default_space(contender: Contender, task: str) -> dict[str, Any]:
+def _default_ranges(entry: Contender, task: str) -> dict[str, Any]:
     """The model's `SEARCH`, less the options that stand beside it. One that is made already takes no options."""
-    reference = contender.model.get("model")
+    reference = entry.model.get("model")
     found = maker(reference, task)
     if not isinstance(reference, str) and not isinstance(found, Configurable):
         return {}
-    fixed = [*contender.model, *(() if isinstance(found, type) else getattr(found, "stated", ()))]
+    fixed = [*entry.model, *(() if isinstance(found, type) else getattr(found, "stated", ()))]
     return {option: space for option, space in getattr(found, "SEARCH", {}).items() if option not in fixed}
-
-
-def _require_ready(split: Split, given: Sequence[Contender], spaces: Mapping[str, Any]) -> None:
-    if not len(split.for_choosing.validation):
-        raise InputError("This split has no validation queries to tune on. Choose another holdout or filter.")
-    if not spaces:
-        raise InputError(
-            "No model has a search. Set search to 'default', or add one: {model: svd, search: {factors: [16, 32]}}."
-        )
-    if len({each.name for each in given}) < len(given):
-        raise InputError("Two models have one name. Give each model a name of its own.")

@@ -136,7 +136,7 @@ def _completed(jobs: list[Job], pool: Any) -> Iterator[tuple[Job, Any]]:
 
 def _without_data(split: Split) -> Split:
     first_fit = split.first_fit and _without_data(split.first_fit)
-    return replace(split, data=None, first_fit=first_fit)  # type: ignore[arg-type]
+    return replace(split, data=None, line=None, first_fit=first_fit)  # type: ignore[arg-type]
 
 
 class _Parcel:

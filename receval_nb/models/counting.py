@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 
-from receval_nb.common.arrays import Array, count_matrix, scramble
+from receval_nb.common.arrays import Array, count_matrix
 from receval_nb.common.errors import InputError
 from receval_nb.common.option_types import Amount, Count, Positive, check_options
 from receval_nb.common.references import reference
@@ -20,18 +20,19 @@ LONGEST = 2000
 
 @dataclass
 class Random:
-    """Uniform random scores: the level of chance."""
+    """The level of chance. All items tie, and a tie earns a metric's mean over all orders."""
 
-    model_info = ModelInfo("Random", summary="It scores items at random.")
+    model_info = ModelInfo("Random", summary="Its score is the expected one of a random order of the items.")
+    deterministic = True
 
     def fit(self, train: Train, *, seed: int, validate: Validate) -> None:
-        self._seed = seed
+        pass
 
     def score(self, queries: Queries) -> Array:
-        # A hash rather than a generator, so that a query's scores do not depend on its batch.
-        query = scramble(self._seed, queries.users, queries.times, queries.lengths)
-        items = np.arange(queries.n_items) if queries.candidates is None else queries.candidates
-        return (scramble(query[:, None] + items.astype(np.uint64)) >> np.uint64(11)).astype(np.int64) / 2**53
+        return queries.pick(self.score_parts(queries)[0])
+
+    def score_parts(self, queries: Queries) -> tuple[Array, sparse.csr_array]:
+        return np.full(queries.n_items, 0.5), sparse.csr_array((len(queries), queries.n_items))
 
 
 @dataclass
@@ -155,6 +156,8 @@ class SequentialRules(Votes):
         "damping": {"low": 0.0, "high": 0.5},
         "fading": {"low": 0.0, "high": 2.0},
     }
+
+    SCORING_OPTIONS = ("fading",)
 
     reach: Count = 20
     backward: Amount = 0.25

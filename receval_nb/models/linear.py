@@ -26,10 +26,9 @@ class EASE:
     The weights are an items-by-items matrix, so a catalogue of more than `most_items` is refused.
     """
 
-    SEARCH: ClassVar[dict[str, Any]] = {
-        "penalty": {"low": 10.0, "high": 3000.0, "log": True},
-        "recency": [1.0, 0.9, 0.8, 0.6, 0.4],
-    }
+    #: Each penalty costs a fit, and a recency costs none.
+    SEARCH: ClassVar[dict[str, Any]] = {"penalty": [50.0, 300.0, 1500.0], "recency": [1.0, 0.9, 0.8, 0.6, 0.4]}
+    SCORING_OPTIONS = ("recency",)
 
     penalty: Positive = 300.0
     recency: Positive = 1.0

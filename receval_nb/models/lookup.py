@@ -3,7 +3,7 @@
 import importlib.util
 import inspect
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from receval_nb.common.errors import InputError, raise_all, require_choice, suggest
@@ -95,13 +95,16 @@ class Contender(NamedTuple):
     refresh: bool = False
 
 
-def resolve(models: Any, task: str, neural: Mapping[str, Any] | None = None) -> dict[str, Contender]:
+def resolve(
+    models: Any, task: str, neural: Mapping[str, Any] | None = None, *, unfinished: Collection[str] = ()
+) -> dict[str, Contender]:
     """Models by their display names.
 
     `models` is a list, or a mapping from display name to model. Each model is an object, a built-in name,
     "package.module:Class", or a mapping with one of those under "model", and beside it options,
     a "name", "seeds", "variant_of" and "optional". A list may also hold one grid.
-    `neural` holds options for all models built on `rv.nn`; a model's own come first.
+    `neural` holds options for all models built on `rv.nn`; a model's own come first. The `unfinished` ones are not
+    made, since a search has yet to give them options.
 
     >>> list(resolve(["markov", {"model": "svd", "factors": 8}, {"model": "svd", "name": "wide"}], "ranking"))
     ['markov', 'svd(factors=8)', 'wide']
@@ -120,7 +123,7 @@ def resolve(models: Any, task: str, neural: Mapping[str, Any] | None = None) -> 
                 require_choice(
                     f"The variant_of of {each.name}", each.variant_of, [name for name in names if name != each.name]
                 )
-            resolved[each.name] = made(each, task, neural)
+            resolved[each.name] = each if each.name in unfinished else made(each, task, neural)
         except InputError as error:
             faults += error.faults
     raise_all(list(dict.fromkeys(faults)))
@@ -175,14 +178,15 @@ def _contender(entry: Any, cell: GridCell | None) -> Contender:
     if isinstance(entry, Contender):
         return entry
     entry = _with_outside_model(entry)
-    beside = entry if isinstance(entry, Mapping) else {}
+    beside = entry if isinstance(entry, Mapping) else {"model": entry}
+    may_not_fit = isinstance(beside.get("model"), str) and beside["model"] == "ease"  # in memory
     return Contender(
         entry,
         beside.get("seeds"),
         cell,
         beside.get("variant_of", ""),
         _default_name(entry),
-        beside.get("optional") is True,
+        beside.get("optional", may_not_fit and not cell) is True,
     )
 
 

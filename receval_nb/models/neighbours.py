@@ -71,6 +71,8 @@ class SessionKNN(Votes):
         "length": [3, 5, 10, 20, 40],
     }
 
+    SCORING_OPTIONS = ("neighbours", "length")
+
     neighbours: Count = 200
     length: Count = 10
     sample: Count = 1000

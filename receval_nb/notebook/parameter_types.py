@@ -14,6 +14,7 @@ from receval_nb.common.errors import InputError
 from receval_nb.io.files import plain, read_json
 from receval_nb.protocols.click import Click
 from receval_nb.protocols.next_item import NextItem
+from receval_nb.results.tuning import DEFAULT_TRIALS
 
 #: The options of `rv.read_log`.
 READING: dict[str, Any] = {
@@ -33,7 +34,8 @@ EXPERIMENT: dict[str, Any] = {
     "neural": {},
     "protocols": {},
     "search": "",
-    **dict.fromkeys(("trials", "periods"), 0),
+    "trials": DEFAULT_TRIALS,
+    "periods": 0,
     **{name: [] for name in ("refresh", "robustness", "placebos", "convergence")},
 }
 #: The options of `rv.score`.

@@ -19,6 +19,8 @@ from receval_nb.protocols.shared_options import Protocol
 _NOTABLE = 0.01
 #: From this share on, some faults become warnings.
 MANY = 0.05
+#: Past this share, what is usual in a log is the rule, and so a concern.
+MOST = 0.5
 _NO_TIMES = "The data has no times, only each user's order."
 _NO_GRAPH = "There is no friend graph."
 _FUTURE = "training events later than test events"
@@ -83,7 +85,7 @@ def audit(protocol: Protocol, data: Dataset, train: Train, queries: Queries, fac
         _cold(facts),
         _cold_users(facts),
         *_supplied_parts(data),
-        _late_links(train, queries),
+        _late_links(protocol, train, queries),
         _graph(train),
     ]
 
@@ -113,7 +115,7 @@ def _future(facts: Mapping[str, float]) -> Check:
         name,
         value,
         found,
-        "Models learn from the future. Check that the result holds with holdout='time'.",
+        "Models learn from the future. Set periods=3 to see whether the result holds without it.",
         flagged=value > 0,
     )
 
@@ -177,8 +179,7 @@ def _sorted_ties(protocol: Protocol, data: Dataset) -> Check:
 def _cold_users(facts: Mapping[str, float]) -> Check:
     cold, users = int(facts["cold_users"]), int(facts["test_users"])
     found = f"{share(cold, users, 'test user')} have no training event."
-    advice = "Models that know users by id alone cannot serve them. See the scores by cold user."
-    return _check(COLD_USERS, cold / users, found, advice, serious=cold / users >= MANY)
+    return Check(COLD_USERS, "clear", cold / users, found)
 
 
 def _cold(facts: Mapping[str, float]) -> Check:
@@ -189,7 +190,7 @@ def _cold(facts: Mapping[str, float]) -> Check:
             "training period's catalogue, and are left out."
         )
         advice = "The scores say nothing about new or rare items."
-        return _check(COLD_TARGETS, events / held_out, found, advice, serious=events / held_out >= MANY)
+        return _check(COLD_TARGETS, events / held_out, found, advice, serious=events / held_out > MOST)
     value, some = _of_targets(facts, "cold_targets")
     advice = "Models that know items by id alone cannot find them. See the scores by item popularity."
     return _check(COLD_TARGETS, value, f"{some} never occur in training.", advice)
@@ -211,7 +212,7 @@ def _supplied_parts(data: Dataset) -> list[Check]:
     return [_check(*each, flagged=each[1] > 0, serious=True) for each in zip(names, shares, found, advice, strict=True)]
 
 
-def _late_links(train: Train, queries: Queries) -> Check:
+def _late_links(protocol: Protocol, train: Train, queries: Queries) -> Check:
     name = LATE_LINKS
     edges = train.friend_index.edges
     if not len(edges.users):
@@ -219,6 +220,8 @@ def _late_links(train: Train, queries: Queries) -> Check:
     if edges.times is None:
         advice = "Any of them may postdate a query. Add dates, or read a gain from friends as an upper bound."
         return _check(name, 1.0, f"The {count(len(edges.users), 'friend link')} have no dates.", advice)
+    if protocol.holdout == "time":
+        return Check(name, "clear", 0.0, "Links that were made after the training period are left out.")
     first = np.full(train.n_users, np.iinfo(np.int64).max)
     np.minimum.at(first, queries.users, queries.times)
     late = int((edges.times > first[edges.users]).sum())

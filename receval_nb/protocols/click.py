@@ -1,7 +1,7 @@
 """The click protocol: give each (history, item) row the probability of a click."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError
 from receval_nb.common.option_types import Count
 from receval_nb.common.words import count, share
-from receval_nb.datasets.dataset import TEST, TRAIN, VALIDATION, Dataset
+from receval_nb.datasets.dataset import PARTS, TRAIN, VALIDATION, Dataset
 from receval_nb.io.columns import is_usual
 from receval_nb.metrics.measures import Measures
 from receval_nb.protocols.audit import target_facts
@@ -24,18 +24,26 @@ from receval_nb.protocols.timeline import Timeline, run_starts
 
 @dataclass(frozen=True, kw_only=True)
 class Click(Protocol):
-    """Every choice that moves a click score. Print it for the methods paragraph.
+    """The click protocol: every choice that moves a click score. Print it for the methods paragraph.
 
+    By default, nothing that a model sees happened at or after the moment that it predicts.
+
+    Parameters
+    ----------
+    holdout, test_share, validation_share
+        A global "time" split, which is the default for a log with times; each user's "last" events; the last "share"
+        of each user's rows, which is the default for labelled rows without times; or the split "given". Where a given
+        split has no validation part, the last `validation_share` of each user's training rows becomes one.
     negatives
         For a log without labels: how many negatives each event gets, 1 if unset. Labelled rows
         are used as they are; setting it then replaces their negatives with sampled ones.
     sampling
-        Negatives are "uniform" over the catalogue; or by "time", the items of other events near the row's time.
-    holdout, test_share, validation_share
-        Each user's "last" events (the default for a log), the last "share" of each user's rows (the
-        default for labelled rows), a global "time" split, or the split "given". Where a given split has
-        no validation part, the last `validation_share` of each user's training rows becomes one.
-    min_user_events, min_item_events, filtering, ties, test_from, test_until, gap, refit, filter_on, seed
+        Negatives are by "time", the items of other events near the row's time, which a time split implies; or
+        "uniform" over the catalogue.
+    targets
+        A held-out row's history has "all" earlier events, which a time split implies. Or a part's rows are asked
+        "together", and their histories stop where it starts.
+    min_user_events, min_item_events, filtering, ties, test_from, test_until, gap, refit, filter_on, float32_times, seed
         As for `NextItem`. Labelled rows are not filtered unless asked, and their ties are always grouped.
     context
         The most events of history that a model sees: the newest ones.
@@ -44,19 +52,31 @@ class Click(Protocol):
     """
 
     holdout: Literal["auto", "last", "share", "time", "given"] = "auto"
+    targets: Literal["auto", "all", "together"] = "auto"
     context: Count | None = 100
     gauc_weights: str = "rows"
-    sampling: Literal["uniform", "time"] = "uniform"
+    sampling: Literal["auto", "uniform", "time"] = "auto"
 
     def measures(self) -> Measures:
-        """The metrics, and their definitions."""
+        """Return the metrics, and their definitions."""
         return Measures(task="click", primary=self.metric, recipe=self.recipe, gauc_weights=self.gauc_weights)
 
     def split(self, data: Dataset) -> Split:
-        """Filter, order and split the data."""
+        """Filter, order and split the data.
+
+        Parameters
+        ----------
+        data
+            What `rv.read_log` or `rv.load` gave.
+
+        Returns
+        -------
+        Split
+            The training events, and the queries for validation and for the test.
+        """
         labelled = getattr(data, "labels", None) is not None and self.negatives is None
         if labelled:
-            settled = self._with_defaults(data, holdout="share", minimum=1).but(ties="group")
+            settled = self._with_defaults(data, holdout="share", minimum=1).but(ties="group", sampling="uniform")
         else:
             settled = self._with_defaults(data, holdout="last", minimum=USUAL_MINIMUM).but(
                 negatives=self.negatives or 1
@@ -69,50 +89,55 @@ class Click(Protocol):
             )
         if self.sampling == "time" and data.time_unit == "position":
             raise InputError("sampling='time' needs times, and this data has only each user's order. Leave it unset.")
-        line = settled._arrange(data, labelled=labelled)
-        parts, fitted = settled._parts(line, by_shares=settled.holdout != "last")
+        split = settled._split(data, labelled=labelled)
+        if not labelled and self.negatives is None:
+            split = split.with_origin(split.study.origin.adding(warnings=_unused_ratings(data)))
+        return replace(split, stated=self)
+
+    def _under(self, holdout: str) -> Self:
+        usual = "time" if holdout == "time" else "uniform"
+        return super()._under(holdout).but(sampling=usual if self.sampling == "auto" else self.sampling)
+
+    def _ask(self, line: Timeline, part: int, first_fit: Split | None = None) -> Split:
+        parts, fitted = self._parts(line, by_shares=self.holdout != "last")
         train = training_data(line.data, fitted, task="click", context=self.context)
-        rows, validation, test = (
-            settled._labelled_rows(line, fitted, train, part) for part in (TRAIN, VALIDATION, TEST)
-        )
-        assert rows.labels is not None and test.labels is not None
-        for name, labels in (("training", rows.labels), ("test", test.labels)):
+        held_out = {each: self._labelled_rows(line, fitted, train, each) for each in (TRAIN, VALIDATION, part)}
+        rows, asked, stage = held_out.pop(TRAIN), held_out[part], PARTS[part]
+        assert rows.labels is not None and asked.labels is not None
+        for name, labels in (("training", rows.labels), (stage, asked.labels)):
             if labels.all() or not labels.any():
                 raise InputError(
                     f"The {name} part has {count(len(labels), 'row')} and {count(int(labels.sum()), 'click')}, but "
-                    f"needs both clicks and non-clicks. {line.lost_to_catalogue}Check the labels and times; "
-                    "if every row is a click, set negatives=1."
+                    "needs both clicks and non-clicks. Check the labels and times; if every row is a click, set "
+                    f"negatives=1.{line.advice_on_size}"
                 )
-        users = test.queries.users
-        shown, clicks = np.bincount(users), np.bincount(users, test.labels)
+        users = asked.queries.users
+        shown, clicks = np.bincount(users), np.bincount(users, asked.labels)
         one_class, tested = (int(((shown > 0) & ((clicks == 0) | (clicks == shown))).sum()), int((shown > 0).sum()))
-        notes = [f"{share(int(clicks.sum()), len(test), 'test row')} are clicks."]
+        notes = [f"{share(int(clicks.sum()), len(asked), f'{stage} row')} are clicks."]
         if one_class:
             fate = "gAUC leaves them out" if self.recipe == "paper" else "their AUC is undefined"
-            notes.append(f"{share(one_class, tested, 'test user')} have only one class; {fate}.")
+            notes.append(f"{share(one_class, tested, f'{stage} user')} have only one class; {fate}.")
         if tested < train.n_users:
-            notes.append(f"{share(train.n_users - tested, train.n_users, 'user')} have no test row.")
-        if not labelled:
+            notes.append(f"{share(train.n_users - tested, train.n_users, 'user')} have no {stage} row.")
+        if self.negatives:
             easy = "popularity alone scores well and " if self.sampling == "uniform" else ""
             notes.append(f"Negatives are sampled, so {easy}probabilities are not real click rates.")
-        is_assumed = not labelled and self.negatives is None
-        origin = line.data.origin.adding(notes=notes, warnings=_unused_ratings(data) if is_assumed else [])
-        facts = _clicked_facts(train, test.queries, test.labels) | {
+        facts = _clicked_facts(train, asked.queries, asked.labels) | {
             **line.facts,
             "one_class_users": one_class,
             "training_rows": len(rows),
-            "validation_rows": len(validation),
+            "validation_rows": len(held_out[VALIDATION]),
         }
         train = replace(train, rows=rows.queries, labels=rows.labels)
-        first_fit = self.but(refit=False).split(data) if self.refit else None
-        return assemble(settled, line, train, validation, test, first_fit, parts=parts, origin=origin, facts=facts)
+        origin = line.data.origin.adding(notes=notes)
+        return assemble(self, line, train, held_out, first_fit, parts=parts, origin=origin, facts=facts)
 
     def _design(self, *, timeless: bool) -> str:
-        pool = "uniformly from the items that the user never chooses"
+        never = "has not chosen by the end of its part" if self.holdout == "time" else "never chooses"
+        pool = f"uniformly from the items that its user {never}"
         if self.sampling == "time":
-            pool = (
-                "from other users' events of the same part near its time, among the items that its user never chooses"
-            )
+            pool = f"from other users' events of the same part near its time, among the items that its user {never}"
         sampled = (
             f"{self._describe_order(timeless=timeless)} Each event that has an earlier one is a positive row. "
             f"It gets {count(self.negatives or 1, 'negative row')} with the same history, drawn "
@@ -124,7 +149,7 @@ class Click(Protocol):
         )
         if self.negatives:
             rows = sampled
-        elif self.holdout == "auto":
+        elif self.min_user_events is None:  # no data has settled the protocol yet
             rows = f"Labelled rows are used as they are. A log without labels is prepared as follows. {sampled}"
         validation = f"{self.validation_share * 100:g}%"
         carved = (
@@ -145,20 +170,20 @@ class Click(Protocol):
                 f"The split was supplied with the data. If it has no validation part, that takes {carved}; the "
                 "test part is never used for it."
             ),
-        }.get(
-            "time" if self._by_time else self.holdout,
-            "Each user's latest rows are the test part, and those before them the validation part.",
-        )
+        }[self.holdout]
+        if self.targets == "all":
+            holdout += " A row's history has the user's strictly earlier events."
         context = [f"A model is offered the last {self.context} items of a history at most."] if self.context else []
         return " ".join([rows, holdout, *self._describe_refit(), *context])
 
     def _labelled_rows(self, line: Timeline, parts: Array, train: Train, part: int) -> HeldOut:
         data = line.data
-        # A held-out row's history stops where its part starts, so it gives away no other row's label.
-        known_until = run_starts(line.moment) if part == TRAIN else run_starts(data.users, parts)
+        known_until = (
+            run_starts(line.moment) if part == TRAIN or self.targets == "all" else run_starts(data.users, parts)
+        )
         if self.negatives:
             events = np.flatnonzero((parts == part) & (known_until > line.user_start))
-            events, items, labels = self._with_negatives(data, events, part)
+            events, items, labels = self._with_negatives(data, events, parts, part)
         else:
             assert data.labels is not None
             events = np.flatnonzero(parts == part)
@@ -190,10 +215,12 @@ class Click(Protocol):
         )
         return HeldOut(queries, labels=labels)
 
-    def _with_negatives(self, data: Dataset, events: Array, part: int) -> tuple[Array, Array, Array]:
+    def _with_negatives(self, data: Dataset, events: Array, parts: Array, part: int) -> tuple[Array, Array, Array]:
         """For each row: the event that it stems from, its item and its label."""
         assert self.negatives
-        own = Ragged.from_pairs(data.users, data.items, len(data.user_ids))
+        # Under a time split, an item that is never a user's negative in training would give a later choice away.
+        known = data.times <= data.times[parts == part].max(initial=data.times.min()) if self.holdout == "time" else ...
+        own = Ragged.from_pairs(data.users[known], data.items[known], len(data.user_ids))
         users = data.users[events]
         rng = self._generator(part)
         if self.sampling == "time":

@@ -21,6 +21,7 @@ class Model(Protocol):
     A model that sets `deterministic = True` runs once, whatever the seeds.
     One that offers `save(folder)` and `load(folder)` is stored, and never trained twice.
     One that has a `model_info` is named and cited by it.
+    `SCORING_OPTIONS` names the attributes that `fit` does not read, so that one fit serves all their values.
     """
 
     def fit(self, train: Train, *, seed: int, validate: Validate) -> object:
@@ -102,6 +103,26 @@ def fresh_copy(name: str, model: Any) -> Any:
         raise InputError(
             f"Model {name!r} cannot be copied for each seed ({error}). Open files and connections in fit, not before."
         ) from None
+
+
+def scoring_options(model: Any) -> dict[str, Any]:
+    """Return the values of the options that act only in scoring."""
+    names = getattr(model, "SCORING_OPTIONS", ())
+    if missing := [name for name in names if not hasattr(type(model), name)]:
+        raise InputError(
+            f"{type(model).__name__} has no default for its scoring option {missing[0]}. Set it in the class."
+        )
+    return {name: getattr(model, name) for name in names}
+
+
+def with_scoring_options(model: Any, values: Mapping[str, Any] | None = None) -> Any:
+    """Return the model with these values, or else with its class's. It shares all else with the original."""
+    values = {name: getattr(type(model), name) for name in scoring_options(model)} if values is None else values
+    if not values:
+        return model
+    other = copy.copy(model)
+    vars(other).update(values)
+    return other
 
 
 def info_of(model: Any) -> ModelInfo:

@@ -59,7 +59,7 @@ def negatives_in_use(
     """
     order = np.lexsort((rng.random(len(times)), times))
     place = np.argsort(order)
-    width = int(own.values.max(initial=0)) + 1
+    width = int(max(own.values.max(initial=0), items.max(initial=0))) + 1
     forbidden = pair_keys(own.owners, own.flat, width)
     drawn = np.zeros((len(users), count), dtype=np.int32)
     rows = np.arange(len(users))
@@ -81,5 +81,5 @@ def negatives_in_use(
         missing = missing[unfinished]
     raise InputError(
         f"With sampling='time', a part has too few items in use to draw {count} that its user never chooses. "
-        "Ask for fewer negatives, or for sampling='uniform'."
+        "Ask for fewer negatives or for sampling='uniform'; or, if the log is small, set holdout='last'."
     )

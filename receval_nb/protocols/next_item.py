@@ -10,7 +10,7 @@ from receval_nb.common.arrays import Array, Ragged, changes, ranges
 from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.common.words import count, share
-from receval_nb.datasets.dataset import TEST, VALIDATION, Dataset, Origin
+from receval_nb.datasets.dataset import PARTS, TEST, TRAIN, VALIDATION, Dataset, Origin
 from receval_nb.io.columns import is_usual
 from receval_nb.metrics.measures import Measures, clean_cutoffs
 from receval_nb.protocols.audit import target_facts
@@ -23,7 +23,11 @@ from receval_nb.protocols.split import Split, assemble, training_data
 from receval_nb.protocols.timeline import Timeline, run_starts
 
 SAMPLING_MISLEADS = "They are far higher than full-ranking scores, and can put models in another order."
+#: Under a time split, seen items are shown if this share of the training events repeat an item, or more.
+_MANY_REPEATS = 0.05
 _S3REC: dict[str, Any] = {
+    "holdout": "last",
+    "hide_seen": True,
     "ties": "file",
     "repeats": "spare",
     "context": 50,
@@ -35,6 +39,7 @@ NAMED: dict[str, dict[str, Any]] = {
     "s3rec": _S3REC,
     "bsarec": _S3REC,
     "recbole": {
+        "holdout": "last",
         "min_user_events": 1,
         "min_item_events": 1,
         "ties": "file",
@@ -45,6 +50,9 @@ NAMED: dict[str, dict[str, Any]] = {
     },
     "time_to_split": {
         "holdout": "time",
+        "refit": False,
+        "targets": "last",
+        "hide_seen": True,
         "filter_on": "all",
         "validation_share": 0.09,
         "ties": "file",
@@ -61,41 +69,49 @@ _TIME_TOLD = Caution(
 
 @dataclass(frozen=True, kw_only=True)
 class NextItem(Protocol):
-    """Every choice that moves a next-item score. Print it for the methods paragraph.
+    """The next-item protocol: every choice that moves a ranking score. Print it for the methods paragraph.
 
+    By default, nothing that a model sees happened at or after the moment that it predicts.
+
+    Parameters
+    ----------
+    holdout, test_share, validation_share
+        A global "time" split by the two shares, each user's "last" events, or the split "given". The default is
+        "time" for a log with times, and "last" for one without.
     min_user_events, min_item_events, filtering
         5 and 5 if unset (1 and 1 for a supplied split), applied until "stable" or "once".
     ties
-        Events that share a time: "shuffle" them, keep their "file" order, or "group" them.
-    holdout, test_share, validation_share
-        Each user's "last" events, a global "time" split by the two shares, or the split "given".
+        Events that share a time: "group" them, which a time split implies; "shuffle" them; or keep the "file" order.
     test_from, filter_on
         A time split may start its test period at a date. Its filter counts the "training" period alone, or "all".
     test_until, gap
         It may leave out the events from a later date on, and keep a time such as "30min" before the test untrained.
     refit
-        After validation, fit each model afresh on training and validation events together, and test that fit.
+        After validation, train afresh on training and validation events together. A time split implies it.
     targets
-        Which of a user's held-out events are queries: the "last", the "first", "all" in turn, or all "together" as
-        one. Unset, it is "last"; in a supplied split it is "together", for the users who have earlier events.
+        Which of a user's held-out events are queries: "all" in turn, which a time split implies; the "last"; the
+        "first"; or all "together" as one, as in a supplied split.
     hide_seen, repeats
-        Leave the user's earlier items out of the ranking. Then "drop" a target that repeats one, or "spare" it.
+        Leave the user's earlier items out of the ranking. Then "drop" a target that repeats one, or "spare" it. They
+        are hidden by default, except under a time split where 5% or more of the training events are repeats.
     query_time
         A query's time is that of the user's "last" known event, or that of the "target".
     negatives, sampling
         Rank among this many "uniform" or "popularity" negatives rather than among all items.
     candidates
-        Or among those of a published file, with lines of `user item item ...`, for validation too.
+        Or among those of a published file, with lines of `user item item ...`. It implies `holdout="last"`.
     context
         The most events of history that a model sees. Hiding uses the whole history.
     cutoffs, metric, recipe
         The cut-offs to report, the primary metric, and "paper" or "spec" definitions.
+    float32_times
+        Round the times as RecBole holds them.
     seed
         For shuffling ties and drawing negatives. It is not a model's seed.
     """
 
     holdout: Literal["auto", "last", "time", "given"] = "auto"
-    hide_seen: bool = True
+    hide_seen: bool | None = None
     sampling: Literal["uniform", "popularity"] = "uniform"
     cutoffs: Sequence[int] = (10, 20)
     repeats: Literal["drop", "spare"] = "drop"
@@ -115,19 +131,40 @@ class NextItem(Protocol):
 
     @classmethod
     def like(cls, name: str, **changes: Any) -> Self:
-        """The protocol of a paper or a library, with any `changes`: "s3rec", "bsarec", "recbole" or "time_to_split".
+        """Give the protocol of a paper or a library. docs/method.md has each one's source, and what still differs.
 
-        docs/method.md gives each one's options and source, and what still differs.
+        Parameters
+        ----------
+        name
+            "s3rec", "bsarec", "recbole" or "time_to_split".
+        **changes
+            Options that replace its own.
+
+        Returns
+        -------
+        NextItem
+            The protocol.
         """
         require_choice("like", name, list(NAMED))
         return cls(**NAMED[name] | changes)
 
     def measures(self) -> Measures:
-        """The metrics, and their definitions."""
+        """Return the metrics, and their definitions."""
         return Measures(task="ranking", cutoffs=tuple(self.cutoffs), primary=self.metric, recipe=self.recipe)
 
     def split(self, data: Dataset) -> Split:
-        """Filter, order and split the data."""
+        """Filter, order and split the data.
+
+        Parameters
+        ----------
+        data
+            What `rv.read_log` or `rv.load` gave.
+
+        Returns
+        -------
+        Split
+            The training events, and the queries for validation and for the test.
+        """
         settled = self._with_defaults(data, holdout="last", minimum=USUAL_MINIMUM)
         if data.history is not None:
             raise InputError(f"{data.name} holds labelled rows with their own histories. Use rv.Click for it.")
@@ -135,30 +172,53 @@ class NextItem(Protocol):
             raise InputError(
                 "query_time='target' needs times, and this data has only each user's order. Leave it unset."
             )
-        line = settled._arrange(data, labelled=False)
-        parts, fitted = settled._parts(line, by_shares=False)
+        return replace(settled._split(data, labelled=False), stated=self)
+
+    def _suits_a_time_split(self, data: Dataset) -> bool:
+        """A published file of negatives has a line for each user, which was made for their last event."""
+        return super()._suits_a_time_split(data) and self.candidates is None
+
+    def _ask(self, line: Timeline, part: int, first_fit: Split | None = None) -> Split:
+        parts, fitted = self._parts(line, by_shares=False)
+        settled, reason = self._with_rule_on_seen_items(line, parts, first_fit)
         train = training_data(line.data, fitted, task="ranking", context=self.context)
         train = replace(train, query_time=self.query_time)
-        spans = {part: settled._target_spans(line, fitted, part) for part in (VALIDATION, TEST)}
-        if not len(spans[TEST]):
+        spans = {each: self._target_spans(line, fitted, each) for each in (VALIDATION, part)}
+        if not len(spans[part]):
             raise InputError(
-                "No user has both a test event and an earlier one to predict it from. "
-                f"{line.lost_to_catalogue}Check the user column and the times, or choose another holdout or tie rule."
+                f"No user has both a {PARTS[part]} event and an earlier one to predict it from. Check the user column "
+                f"and the times, or choose another holdout or tie rule.{line.advice_on_size}"
             )
         origin = line.data.origin
         given = None
         if self.candidates is not None:
             asked = line.data.users[np.concatenate([each.start for each in spans.values()])]
-            targets = line.data.users[spans[TEST].start][spans[TEST].owners], spans[TEST].flat
+            last = self._target_spans(line, fitted, TEST)
+            targets = line.data.users[last.start][last.owners], last.flat
             given, sources = read_candidates(self.candidates, line.data, asked, targets)
             origin = origin.adding(sources=sources)
-        validation, test = (settled._held_out(line, train, spans[part], part, given) for part in (VALIDATION, TEST))
-        if not len(test):
-            raise InputError("Every test target repeats an item that is hidden as seen. Set hide_seen to False.")
-        facts = _facts(line, parts, train, spans[TEST]) | {"dropped_queries": len(spans[TEST]) - len(test)}
-        origin = settled._with_remarks(origin, facts, line, is_joined=spans[TEST].lengths.max() > 1)
-        first_fit = self.but(refit=False).split(data) if self.refit else None
-        return assemble(settled, line, train, validation, test, first_fit, parts=parts, origin=origin, facts=facts)
+        held_out = {each: settled._held_out(line, train, spans[each], each, given) for each in spans}
+        if not len(held_out[part]):
+            raise InputError(
+                f"Every {PARTS[part]} target repeats an item that is hidden as seen. Set hide_seen to False."
+                f"{line.advice_on_size}"
+            )
+        facts = _facts(line, parts == part, train, spans[part])
+        facts["dropped_queries"] = len(spans[part]) - len(held_out[part])
+        origin = settled._with_remarks(origin, facts, line, PARTS[part], is_joined=spans[part].lengths.max() > 1)
+        return assemble(settled, line, train, held_out, first_fit, parts=parts, origin=origin, facts=facts, why=reason)
+
+    def _with_rule_on_seen_items(self, line: Timeline, parts: Array, first_fit: Split | None) -> tuple[Self, str]:
+        """Return the protocol with `hide_seen` decided by the training period's repeats, and a sentence on why."""
+        if self.hide_seen is not None:
+            return self, ""
+        if first_fit:
+            assert first_fit.line and first_fit.parts is not None
+            line, parts = first_fit.line, first_fit.parts
+        repeats = (line.first_choice < np.arange(len(parts)))[parts == TRAIN].mean()
+        is_hidden = bool(repeats < _MANY_REPEATS)
+        reason = f"Seen items are {'hidden' if is_hidden else 'shown'} since {repeats:.1%} of the training events"
+        return self.but(hide_seen=is_hidden), f"{reason} repeat an item; they are shown from {_MANY_REPEATS:.0%} on."
 
     def _design(self, *, timeless: bool) -> str:
         event = "group of events" if self.ties == "group" else "event"
@@ -170,7 +230,7 @@ class NextItem(Protocol):
         }
         chosen = ("together" if self.holdout == "given" else "last") if self.targets == "auto" else self.targets
         asked = f"{queries[chosen]}, and all their earlier events are the input."
-        if self._by_time:
+        if self.holdout == "time":
             holdout = f"{self._time_split.describe()} {asked}"
             holdout += "" if self.refit else " Models train on the events before both periods."
         elif self.holdout == "given":
@@ -187,6 +247,10 @@ class NextItem(Protocol):
         if self.query_time == "target":
             holdout += " Models are told the time of the target, and see friends' training events from before it."
         ranking = f"All items are ranked, {'except' if self.hide_seen else 'including'} those the user chose earlier."
+        if self.hide_seen is None:
+            ranking = (
+                f"All items are ranked. Seen ones are hidden, unless {_MANY_REPEATS:.0%} of the events are repeats."
+            )
         if self.negatives:
             how = "uniformly" if self.sampling == "uniform" else "in proportion to training popularity"
             pool = "the user had not chosen" if self.hide_seen else "that are not targets"
@@ -219,7 +283,7 @@ class NextItem(Protocol):
 
     def _held_out(self, line: Timeline, train: Train, spans: Ragged, part: int, given: Ragged | None) -> HeldOut:
         data = line.data
-        drops = self.hide_seen and self.repeats == "drop"
+        drops = bool(self.hide_seen) and self.repeats == "drop"
         if drops:
             spans = spans.select(np.bincount(spans.owners, ~_repeats(line, spans), len(spans)) > 0)
         repeated = _repeats(line, spans)
@@ -255,19 +319,21 @@ class NextItem(Protocol):
         )
         return HeldOut(_among(queries, targets, drawn), targets, spared=spared)
 
-    def _with_remarks(self, origin: Origin, facts: dict[str, float], line: Timeline, *, is_joined: bool) -> Origin:
+    def _with_remarks(
+        self, origin: Origin, facts: dict[str, float], line: Timeline, stage: str, *, is_joined: bool
+    ) -> Origin:
         notes: list[str] = []
         alarms: list[str] = []
 
         if facts["skipped_users"]:
             skipped = share(int(facts["skipped_users"]), len(line.data.user_ids), "user")
-            notes.append(f"{skipped} have no test query: they have no test event, or nothing before it.")
+            notes.append(f"{skipped} have no {stage} query: they have no {stage} event, or nothing before it.")
         if facts["dropped_queries"]:
             notes.append(
-                f"Left out for having only repeated targets: {count(int(facts['dropped_queries']), 'test query')}."
+                f"Left out for having only repeated targets: {count(int(facts['dropped_queries']), f'{stage} query')}."
             )
         if facts["unasked_test_events"] and self.holdout == "given":
-            unscored = count(int(facts["unasked_test_events"]), "supplied test event")
+            unscored = count(int(facts["unasked_test_events"]), f"supplied {stage} event")
             alarms.append(
                 Caution(f"{unscored} could not be scored, because the user has no earlier event.", "", "data")
             )
@@ -297,7 +363,7 @@ def _repeats(line: Timeline, spans: Ragged) -> Array:
     return line.first_choice[ranges(spans.start, spans.stop)] < spans.start[spans.owners]
 
 
-def _facts(line: Timeline, parts: Array, train: Train, spans: Ragged) -> dict[str, float]:
+def _facts(line: Timeline, held_out: Array, train: Train, spans: Ragged) -> dict[str, float]:
     data = line.data
     events = ranges(spans.start, spans.stop)
     tied = data.times[events] == data.times[spans.start[spans.owners] - 1]
@@ -305,6 +371,6 @@ def _facts(line: Timeline, parts: Array, train: Train, spans: Ragged) -> dict[st
     return target_facts(train, spans.flat, data.times[events], _repeats(line, spans), tied) | {
         **line.facts,
         "skipped_users": int((~asked).sum()),
-        "unscored_test_events": int((parts == TEST).sum()) - len(events),
-        "unasked_test_events": int((~asked[data.users[parts == TEST]]).sum()),
+        "unscored_test_events": int(held_out.sum()) - len(events),
+        "unasked_test_events": int((~asked[data.users[held_out]]).sum()),
     }

@@ -12,12 +12,15 @@ from receval_nb.common.arrays import Array
 from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError
 from receval_nb.common.option_types import Count, Share, check_options
-from receval_nb.datasets.dataset import TRAIN, VALIDATION, Dataset
+from receval_nb.datasets.dataset import TEST, TRAIN, VALIDATION, Dataset
 from receval_nb.metrics.measures import Measures
 from receval_nb.protocols.time_split import TIME_OPTIONS, TimeSplit, clean_gap, clean_time
 from receval_nb.protocols.timeline import Timeline, arrange, assign_parts
 
 USUAL_MINIMUM = 5
+#: What a time split implies, and what any other holdout does, for the options that were left open.
+_BY_TIME = {"ties": "group", "refit": True, "targets": "all"}
+_OTHERWISE = {"ties": "shuffle", "refit": False, "hide_seen": True}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,14 +30,15 @@ class Protocol(ABC):
     min_user_events: NonNegativeInt | None = None
     min_item_events: NonNegativeInt | None = None
     filtering: Literal["stable", "once"] = "stable"
-    ties: Literal["shuffle", "file", "group"] = "shuffle"
+    ties: Literal["auto", "shuffle", "file", "group"] = "auto"
     holdout: str = "auto"
+    targets: str = "auto"
     test_share: Share = 0.1
     validation_share: Share = 0.1
     test_from: Any = None
     test_until: Any = None
     gap: Any = None
-    refit: bool = False
+    refit: bool | None = None
     float32_times: bool = False
     filter_on: Literal["training", "all"] = "training"
     context: Count | None = None
@@ -59,12 +63,20 @@ class Protocol(ABC):
     def split(self, data: Dataset) -> Any: ...
 
     @abstractmethod
+    def _ask(self, line: Timeline, part: int, first_fit: Any = None) -> Any:
+        """Return the split whose `test` holds this part's queries."""
+
+    @abstractmethod
     def _design(self, *, timeless: bool) -> str:
         """The methods paragraph up to the metrics. `timeless` data has neither times nor ties."""
 
     def describe(self) -> str:
-        """The methods paragraph."""
-        return f"{self._design(timeless=False)} {self.measures().describe()}"
+        """Return the methods paragraph."""
+        is_open = self.holdout == "auto"
+        design = self._under("time" if is_open else self.holdout)._design(timeless=False)
+        if is_open and not self._time_options:
+            design += " That is for a log with times. One without them is split within each user."
+        return f"{design} {self.measures().describe()}"
 
     def __str__(self) -> str:
         return self.describe()
@@ -73,11 +85,36 @@ class Protocol(ABC):
         return f"<p>{html.escape(self.describe())}</p>"
 
     def but(self, **changes: Any) -> Self:
-        """A copy with some options changed."""
+        """Change some options.
+
+        Parameters
+        ----------
+        **changes
+            The options and their new values.
+
+        Returns
+        -------
+        NextItem or Click
+            A copy with those values.
+        """
         return replace(self, **changes)
 
+    def _under(self, holdout: str) -> Self:
+        """Return the protocol with this holdout, and with what that implies for the options that were left open."""
+        implied = _BY_TIME if holdout == "time" else _OTHERWISE
+        settled: dict[str, Any] = {name: implied[name] for name in implied if getattr(self, name, "") in (None, "auto")}
+        return replace(self, holdout=holdout, **settled)
+
+    def _split(self, data: Dataset, *, labelled: bool) -> Any:
+        """Split the data under these settled options. A refit's first fit gets nothing of a test period."""
+        first_fit = None
+        if self.refit:
+            first = self.but(refit=False)
+            first_fit = first._ask(first._arrange(data, labelled=labelled, without_test=True), VALIDATION)
+        return self._ask(self._arrange(data, labelled=labelled), TEST, first_fit)
+
     def _with_defaults(self, data: Dataset, *, holdout: str, minimum: int) -> Self:
-        """Fill in what was left open, with the defaults that suit unsplit data of this kind."""
+        """Fill in what was left open. `holdout` is the default for unsplit data without times."""
         if not isinstance(data, Dataset):
             raise InputError(f"A protocol splits a Dataset, not a {type(data).__name__}. Use rv.read_log first.")
         if self.holdout == "given" and data.parts is None:
@@ -93,7 +130,7 @@ class Protocol(ABC):
             raise InputError(f"{data.name} comes with its histories and cannot be filtered. Leave the minimums unset.")
         if self.holdout != "auto":
             holdout = self.holdout
-        elif self._time_options and data.parts is None:
+        elif data.parts is None and (self._time_options or self._suits_a_time_split(data)):
             holdout = "time"
         if self._time_options and holdout != "time":
             option = self._time_options[0]
@@ -108,20 +145,23 @@ class Protocol(ABC):
         for name in idle:
             if getattr(self, name) not in (0, getattr(Protocol, name)):
                 raise InputError(f"{name} has no effect with holdout={holdout!r}. Leave it, or choose another holdout.")
-        return replace(self, holdout=holdout, min_user_events=users, min_item_events=items)
+        return self._under(holdout).but(min_user_events=users, min_item_events=items)
+
+    def _suits_a_time_split(self, data: Dataset) -> bool:
+        return data.time_unit != "position"
 
     def _parts(self, line: Timeline, *, by_shares: bool) -> tuple[Array, Array]:
         """Return each event's part; and the same as the tested fit sees them, which a refit's training takes in."""
         test, validation = (self.test_share, self.validation_share) if by_shares else (0, 0)
         parts = assign_parts(line, self.holdout, test_share=test, validation_share=validation)
-        return parts, np.where((parts == VALIDATION) & self.refit, TRAIN, parts)
+        return parts, np.where((parts == VALIDATION) & bool(self.refit), TRAIN, parts)
 
     @property
     def _time_split(self) -> TimeSplit:
         shares = self.test_share, self.validation_share
-        return TimeSplit(*shares, self.test_from, self.test_until, self.gap, self.filter_on, self.refit)
+        return TimeSplit(*shares, self.test_from, self.test_until, self.gap, self.filter_on, bool(self.refit))
 
-    def _arrange(self, data: Dataset, *, labelled: bool) -> Timeline:
+    def _arrange(self, data: Dataset, *, labelled: bool, without_test: bool = False) -> Timeline:
         return arrange(
             data,
             min_user=self.min_user_events or 1,
@@ -132,6 +172,7 @@ class Protocol(ABC):
             float32_times=self.float32_times,
             labelled=labelled,
             time_split=self._time_split if self.holdout == "time" else None,
+            without_test=without_test,
         )
 
     def _generator(self, part: int) -> np.random.Generator:
@@ -152,18 +193,14 @@ class Protocol(ABC):
         return [name for name in TIME_OPTIONS if getattr(self, name) is not None]
 
     @property
-    def _by_time(self) -> bool:
-        return self.holdout == "time" or bool(self._time_options)
-
-    @property
     def _filters_training(self) -> bool:
-        return self._by_time and self.filter_on == "training"
+        return self.holdout == "time" and self.filter_on == "training"
 
     def _describe_order(self, *, timeless: bool) -> str:
         rule = {
             "shuffle": f"are put in a random order (seed {self.seed}) that depends on neither row order nor id order",
             "file": "keep the order of the file",
-            "group": "stay on one side of the split and are predicted together",
+            "group": "have no known order, so they are predicted together, from strictly earlier events",
         }[self.ties]
         ties = "The data has no times; its own order is kept." if timeless else f"Events that share a time {rule}."
         rounded = "Times are rounded to float32, as RecBole holds them. " * self.float32_times
@@ -171,7 +208,8 @@ class Protocol(ABC):
 
     def _describe_refit(self) -> list[str]:
         said = (
-            "Each model is fitted twice. The first fit trains on the training part, and the validation part chooses "
-            "its settings and its last epoch. The second starts afresh on both parts with those choices, and is tested."
+            "A first fit trains on the training part, and the validation part chooses the settings and the last epoch. "
+            "So that no model is out of date, each seed then trains afresh on both parts with those choices, and is "
+            "tested."
         )
         return [said] if self.refit else []

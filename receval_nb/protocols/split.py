@@ -1,5 +1,6 @@
 """`Split`: training data, held-out queries with their answers, and a fingerprint of them all."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -8,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from receval_nb.common.arrays import Array, Ragged
+from receval_nb.common.arrays import Array, Ragged, distinct, scramble
 from receval_nb.common.cautions import Caution
-from receval_nb.datasets.dataset import TRAIN, Dataset, Origin
+from receval_nb.datasets.dataset import PARTS, TRAIN, VALIDATION, Dataset, Origin
 from receval_nb.datasets.graph import Edges
 from receval_nb.io.files import PathLike, content_hash, located
 from receval_nb.protocols.audit import Audit, audit, caution_of
@@ -50,11 +51,32 @@ class Split:
     parts: Array | None = None
     #: Under `refit`, the split of the first fit. It has the validation part, which `train` has here taken in.
     first_fit: "Split | None" = None
+    #: The protocol as it was given, before the data settled what it left open.
+    stated: Protocol | None = None
+    line: Timeline | None = None
 
     @property
     def for_choosing(self) -> "Split":
         """The split on whose validation part settings are chosen: the first fit's under `refit`, and else this one."""
         return self.first_fit or self
+
+    @cached_property
+    def for_validation(self) -> "Split":
+        """That split, with its validation queries in the test's place. It holds no test query."""
+        assert self.line
+        return self.first_fit or self.protocol._ask(replace(self.line), VALIDATION)
+
+    def of_some_users(self, most: int) -> "Split":
+        """Return the split with the test queries of a fixed sample of users; or itself, if it has no more."""
+        users = self.test.queries.users
+        if len(everyone := distinct(users)) <= most:
+            return self
+        rows = np.flatnonzero(np.isin(users, everyone[np.argsort(scramble(everyone))[:most]]))
+        study = replace(self.study, fingerprint=content_hash(self.fingerprint, rows))
+        return replace(self, test=self.test.select(rows), study=study)
+
+    def with_origin(self, origin: Origin) -> "Split":
+        return replace(self, data=replace(self.data, origin=origin), study=replace(self.study, origin=origin))
 
     @property
     def events(self) -> pd.DataFrame:
@@ -71,13 +93,23 @@ class Split:
         return dict(self.study.facts)
 
     def audit(self) -> pd.DataFrame:
-        """Checks for leaks and artefacts: check, status, share, found, advice. docs/checks.md explains them."""
+        """Return the checks for leaks and artefacts: check, status, share, found, advice. See docs/checks.md."""
         return Audit(self.study.audit)
 
     def export(self, folder: PathLike, *, test_answers: bool = True) -> Path:
         """Write the split for another framework. docs/predictions.md describes the files.
 
-        Without `test_answers`, a program cannot read them, and `rv.score` needs the split itself.
+        Parameters
+        ----------
+        folder
+            A new or empty folder.
+        test_answers
+            Without them, a program cannot read them, and `rv.score` needs the split itself.
+
+        Returns
+        -------
+        Path
+            The folder.
         """
         tables = partial(self._tables, test_answers=test_answers)
         return export_split(located(folder), self.study, tables, attribute_table(self.data), test_answers=test_answers)
@@ -138,15 +170,17 @@ def assemble(
     protocol: Protocol,
     line: Timeline,
     train: Train,
-    validation: HeldOut,
-    test: HeldOut,
+    held_out: Mapping[int, HeldOut],
     first_fit: Split | None,
     *,
     parts: Array,
     origin: Origin,
     facts: dict[str, float],
+    why: str = "",
 ) -> Split:
+    """`held_out` has the validation part, and the test part unless the validation queries are the ones to ask."""
     data = line.data
+    validation, test = held_out[VALIDATION], held_out[max(held_out)]
     content = [*_training_content(train), *_query_content(validation.queries), *_query_content(test.queries)]
     content += [*_answer_content(validation), *_answer_content(test)]
     content += [first_fit.fingerprint] if first_fit else []
@@ -162,8 +196,11 @@ def assemble(
     options = {
         name: value for name, value in options.items() if name not in _LATER_OPTIONS or value not in (None, False)
     }
+    if train.task == "click" and protocol.targets != "all":
+        del options["targets"]
     design = protocol._design(timeless=data.time_unit == "position" and not has_ties)
-    if line.cuts and not protocol.refit:
+    design += f" {why}" if why else ""
+    if line.cuts and not protocol.refit and test is not validation:
         age = duration_in_words(line.cuts.test - int(train.times.max()), data.time_unit)
         design += f" Models are not refitted, so their newest training event is {age} old when the test period starts."
     if options.get("candidates") is not None:  # its path is no business of a report's
@@ -176,8 +213,10 @@ def assemble(
         measures=protocol.measures(),
         fingerprint=content_hash(*content),
         facts=facts,
+        stage=PARTS[max(held_out)],
     )
-    return Split(protocol, replace(data, origin=origin), train, validation, test, study, parts, first_fit)
+    data = replace(data, origin=origin)
+    return Split(protocol, data, train, validation, test, study, parts, first_fit, protocol, replace(line))
 
 
 def _training_content(train: Train) -> list[Any]:

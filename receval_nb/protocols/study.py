@@ -21,6 +21,8 @@ class Study:
     facts: Mapping[str, float]
     #: The rows of `Split.audit`. Predictions that came without their split have none.
     audit: tuple[Mapping[str, Any], ...] = ()
+    #: Whose queries are scored: those of the "test", or of "validation".
+    stage: str = "test"
 
     def __repr__(self) -> str:
         return f"<Study of {self.title} under {self.protocol['name']}, fingerprint {self.fingerprint[:12]}>"

@@ -11,7 +11,10 @@ from receval_nb.protocols.time_split import as_option, last_share
 
 
 def period_protocols(protocol: Protocol, data: Dataset, n: int) -> list[Protocol]:
-    """Return the protocols of `n` consecutive test periods, oldest first. `protocol` must be a split's."""
+    """Return the default protocol for each of `n` consecutive test periods, oldest first.
+
+    `protocol` is a split's. They keep those of its options that cannot leak, such as its filter and its metric.
+    """
     share = protocol.test_share or Protocol.test_share
     if data.time_unit == "position":
         raise InputError("Periods need times, and this data has only each user's order. Leave them out.")
@@ -20,11 +23,13 @@ def period_protocols(protocol: Protocol, data: Dataset, n: int) -> list[Protocol
     if n * share >= 1:
         raise InputError(f"{n} periods of {share:.0%} leave nothing to train on. Ask for fewer, or lower test_share.")
     validation = protocol.validation_share or Protocol.validation_share
-    timed = protocol.but(holdout="time", refit=True, test_from=None, test_share=share, validation_share=validation)
-    unfiltered = {"min_user_events": 1, "min_item_events": 1, "filter_on": "all"}
-    counted = timed if protocol.filter_on == "all" else timed.but(**unfiltered)
-    is_labelled = protocol.measures().task == "click" and protocol.negatives is None
-    clock = np.sort(counted._arrange(data, labelled=is_labelled).data.times)
+    is_click = protocol.measures().task == "click"
+    is_labelled = is_click and protocol.negatives is None
+    without_leaks = {"ties": "auto", "refit": None, "targets": "auto", "filter_on": "training", "float32_times": False}
+    without_leaks |= {"sampling": "auto"} if is_click else {"query_time": "last", "repeats": "drop", "candidates": None}
+    timed = protocol.but(holdout="time", test_from=None, test_share=share, validation_share=validation, **without_leaks)
+    unfiltered = timed.but(min_user_events=1, min_item_events=1, filter_on="all")
+    clock = np.sort(unfiltered._arrange(data, labelled=is_labelled).data.times)
     starts = [as_option(last_share(clock, back * share), data.time_unit) for back in range(n, 0, -1)]
     spans = itertools.pairwise([*starts, protocol.test_until])
     return [timed.but(test_share=0, test_from=start, test_until=end) for start, end in spans]

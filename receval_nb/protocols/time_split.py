@@ -22,6 +22,8 @@ _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 Time = str | int | None
 #: The options that only a time split has.
 TIME_OPTIONS = ("test_from", "test_until", "gap")
+#: Ties may stretch the test period to twice its share, or to this share of the events.
+_MOST_TESTED = 0.5
 
 
 class Cuts(NamedTuple):
@@ -75,8 +77,11 @@ class TimeSplit:
         else:
             validation = last_share(clock[clock < gap], self.validation_share)
         if validation in (clock[0], gap):
-            fact = "So many events share a time that the training or the validation period is empty."
+            fact = "The log is so small, or so many events share a time, that a period of the time split is empty."
             raise InputError(Caution(fact, "Change test_share or validation_share, or use holdout='last'."))
+        if self.test_from is None and (found := (clock >= test).mean()) > max(_MOST_TESTED, 2 * self.test_share):
+            fact = f"So many events share a time that the test period would hold {found:.0%} of them."
+            raise InputError(Caution(fact, "Use holdout='last', or choose its start with test_from."))
         return Cuts(validation, gap, test)
 
     def end_of_training(self, cuts: Cuts) -> int:
@@ -88,7 +93,10 @@ class TimeSplit:
         periods = f"the last {self.test_share * 100:g}% of events are the test period, and the {validation} before them"
         if self.test_from is not None:
             periods = f"events from {self.test_from} on are the test period, and the last {validation} of those before"
-        said = f"The data is cut at two global times: {periods} the validation period."
+        said = (
+            f"So that no model trains on a later event, the data is cut at two global times: {periods} the validation "
+            "period."
+        )
         if self.test_until is not None:
             said = f"Events from {self.test_until} on are left out. {said}"
         if self.gap:

@@ -14,6 +14,8 @@ from receval_nb.datasets.dataset import TEST, TRAIN, VALIDATION, Dataset, Step
 from receval_nb.datasets.graph import Edges
 from receval_nb.protocols.time_split import Cuts, TimeSplit, events_on_known_items
 
+_TOO_SMALL = " If the log is too small for a time split, set holdout='last'."
+
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
@@ -30,13 +32,13 @@ class Timeline:
     facts: Mapping[str, float] = field(default_factory=dict)
 
     @property
-    def lost_to_catalogue(self) -> str:
-        """A sentence for the error about an empty part, if a time split left events out."""
+    def advice_on_size(self) -> str:
+        """The end of the error about an empty part, under a time split."""
         if not self.facts.get("cold_item_events"):
-            return ""
+            return _TOO_SMALL if self.cuts else ""
         return (
-            f"{self.facts['cold_item_events']:,} of the {self.facts['held_out_events']:,} held-out events are on items "
-            "outside the training period's catalogue; a shorter period or a lower min_item_events keeps more. "
+            f" {self.facts['cold_item_events']:,} of the {self.facts['held_out_events']:,} held-out events are on "
+            f"items outside the training period's catalogue; a lower min_item_events keeps more.{_TOO_SMALL}"
         )
 
     @cached_property
@@ -78,6 +80,7 @@ def arrange(
     float32_times: bool,
     labelled: bool,
     time_split: TimeSplit | None,
+    without_test: bool,
 ) -> Timeline:
     """Filter and order. Unless `labelled`, rows that are not clicks and rows that repeat are dropped."""
     steps = list(data.origin.steps)
@@ -106,7 +109,7 @@ def arrange(
     if time_split and time_split.filter_on == "training" and (filtered or not labelled) and len(rows):
         cuts = time_split.cuts(data.times[rows], data.time_unit)
         is_later = data.times[rows] >= time_split.end_of_training(cuts)
-        later = rows[is_later]
+        later = rows[is_later & ~(without_test & (data.times[rows] >= cuts.gap))]
         rows = counted(rows[~is_later], "The training period")
     if filtered:
         rule = "until stable" if filtering == "stable" else "once"
@@ -114,13 +117,18 @@ def arrange(
         counted(rows, f"Users with {min_user}+ and items with {min_item}+ events, {rule}")
     if not len(rows):
         sizes = "; ".join(f"{step.step}: {step.events:,}" for step in steps)
-        raise InputError(Caution(f"No events are left ({sizes}).", "Lower min_user_events or min_item_events."))
+        advice = f"Lower min_user_events or min_item_events.{_TOO_SMALL if time_split else ''}"
+        raise InputError(Caution(f"No events are left ({sizes}).", advice))
     facts: dict[str, float] = {}
     if len(later):
         later, facts = events_on_known_items(data.items, rows, later)
         rows = counted(np.concatenate([rows, later]), "With the later events on those items")
     elif time_split and not cuts:
         cuts = time_split.cuts(data.times[rows], data.time_unit)
+        rows = rows[data.times[rows] < cuts.gap] if without_test else rows
+    if time_split and cuts and data.edges and data.edges.times is not None:
+        known = data.edges.times < time_split.end_of_training(cuts)
+        data = replace(data, edges=Edges(data.edges.users[known], data.edges.friends[known], data.edges.times[known]))
 
     if ties == "file":
         tiebreak = rows.astype(np.uint64)

@@ -41,7 +41,7 @@ def beyond_accuracy(results: Outcomes, k: int) -> pd.DataFrame:
         "novelty": -np.log2((counts + 1) / (counts.sum() + len(counts))),
         "popularity_bias": counts >= np.sort(counts)[-math.ceil(len(counts) / 10)],
     }
-    for model in results.models:
+    for model in (model for model in results.models if _has_an_order(results.of(model)[0])):
         lists = [_listed(run, k) for run in results.of(model)]
         covered = np.mean([len(distinct(listed[listed >= 0])) for listed in lists]) / len(counts)
         rows.append([model, f"coverage@{k}", covered, math.nan, math.nan])
@@ -64,6 +64,12 @@ def diversity(run: Run, vectors: Sequence[Any]) -> float | None:
     products = sum(squared_lengths(holds @ each) - holds @ squared_lengths(each) for each in vectors)
     has_pairs = sizes > 1
     return float(1 - (products / np.maximum(sizes * (sizes - 1), 1))[has_pairs].mean()) if has_pairs.any() else None
+
+
+def _has_an_order(run: Run) -> bool:
+    """A model that ties all items, as `random` does, has no list of its own."""
+    assert isinstance(run.outcome, Ranks)
+    return bool((run.outcome.tied + 1 != run.outcome.candidates[run.outcome.query]).any())
 
 
 def _gini(listed: Array, n_items: int) -> float:

@@ -1,7 +1,7 @@
 """What was tried on validation data, and what was chosen."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from receval_nb.io.files import plain
 
 #: This many trials are spread evenly over a space. Later ones are guided by the scores, and need Optuna.
 SPREAD_TRIALS = 16
+DEFAULT_TRIALS = 12
 TRIAL_COLUMNS = ["model", "trial", "options", "validation", "error"]
 
 
@@ -39,6 +40,10 @@ class Tuning:
     inherited: Mapping[str, str] = field(default_factory=dict)
     #: How many of each model's first trials were its own defaults. They come on top of the `budget`.
     defaults: Mapping[str, int] = field(default_factory=dict)
+    #: The cheap baselines, which keep their defaults unless a setting gains more than its standard error.
+    cheap: Sequence[str] = ()
+    #: The size of the sample of validation users that their trials were scored on; or 0, if that had all.
+    sampled_users: int = 0
 
     @classmethod
     def from_record(cls, stored: Mapping[str, Any]) -> "Tuning":
@@ -51,6 +56,8 @@ class Tuning:
             metric=stored["metric"],
             inherited=stored["heirs"],
             defaults=stored["defaults"],
+            cheap=stored.get("cheap", ()),
+            sampled_users=stored.get("sampled_users", 0),
         )
 
     @property
@@ -62,6 +69,7 @@ class Tuning:
             "rows": self.trials.to_dict("records"),
         }
         stored |= {"trials": self.budget, "metric": self.metric, "heirs": self.inherited, "defaults": self.defaults}
+        stored |= {"cheap": self.cheap, "sampled_users": self.sampled_users}
         return json.loads(json.dumps(plain(stored), default=lambda value: getattr(value, "__name__", str(value))))
 
     def settings(self, model: str) -> list[Mapping[str, Any]]:

@@ -101,12 +101,13 @@ class Slot:
     def put(self, stored: Stored, kind: str, *more: object) -> bool:
         return self.entries.put(self.key(kind, *more), stored, f"{kind} of {self.label}")
 
-    def load_run(self, split: Split, name: str, *, listed: bool) -> Run | None:
-        stored = self.get("run", split.fingerprint, scoring_hash(), listed)
+    def load_run(self, split: Split, scorer: Identity, name: str, *, listed: bool) -> Run | None:
+        stored = self.get("run", split.fingerprint, scorer, scoring_hash(), listed)
         return read_run(stored.files["run.parquet"], name) if stored else None
 
-    def save_run(self, split: Split, run: Run, *, listed: bool) -> None:
-        self.put(Stored({}, {"run.parquet": run_bytes(run)}), "run", split.fingerprint, scoring_hash(), listed)
+    def save_run(self, split: Split, scorer: Identity, run: Run, *, listed: bool) -> None:
+        stored = Stored({}, {"run.parquet": run_bytes(run)})
+        self.put(stored, "run", split.fingerprint, scorer, scoring_hash(), listed)
 
     def save_fit(self, fit: Stored) -> bool:
         """Store a fit in its checkpoint's place, and return whether that could be done."""

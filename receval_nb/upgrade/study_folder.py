@@ -4,7 +4,7 @@ import ast
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,24 +20,65 @@ class Change(NamedTuple):
     parameter: str
     value: Any
     reason: str
-    #: It is written if these parameters have one of these values, and otherwise only stated. None means never.
-    written_if: Mapping[str, tuple[Any, ...]] | None = {}
+    #: Whether it bears on a notebook with these parameters. Without this, they cannot tell, and it is only stated.
+    applies: Callable[[Mapping[str, Any]], object] | None = lambda known: True
 
 
+def _is_ranking(known: Mapping[str, Any]) -> bool:
+    return "cutoffs" in known and known.get("task", "ranking") == "ranking"
+
+
+def _is_by_time(known: Mapping[str, Any]) -> bool:
+    """Whether the user asked for a time split. A named protocol that has one states its own options."""
+    is_asked = known.get("holdout") == "time" or any(map(known.get, ("test_from", "test_until", "gap")))
+    return is_asked and known.get("like") != "time_to_split"
+
+
+def _is_split_by_default(known: Mapping[str, Any]) -> bool:
+    """The notebooks for the two prepared click benchmarks choose their own split."""
+    is_given = known.get("part_column") or "train" in (known["events"] if isinstance(known.get("events"), dict) else ())
+    is_benchmark = "release" in known or "vectors" in known
+    return not (is_given or is_benchmark or known.get("like") or _is_by_time(known))
+
+
+def _has_labels(known: Mapping[str, Any]) -> bool:
+    is_labelled = known.get("label_column") or known.get("positive_from") is not None
+    return bool(is_labelled) and not _is_ranking(known) and not known.get("negatives")
+
+
+_BY_TIME = "A log with times is split by time."
 #: A change bears on the notebooks that take its parameter, unless they set that themselves.
 CHANGES = (
-    Change(1, "repeats", "spare", "In ranking, a target that the user had seen is left out.", {"task": ("ranking",)}),
+    Change(1, "repeats", "spare", "In ranking, a target that the user had seen is left out.", _is_ranking),
     Change(1, "filter_on", "all", "A time split filters on its training period alone."),
     Change(1, "ranks", "order", "A rank is a position in the whole ranking."),
     Change(1, "targets", "together", "In a split of your own, a user without history predicts their last event.", None),
     Change(1, "models", [{"model": "item_knn", "longest": None}], "It and friends read 2,000 events of a user.", None),
-    Change(3, "metric", "ndcg@10", "Protocols like s3rec and bsarec go by NDCG@20.", {"like": ("s3rec", "bsarec")}),
+    Change(3, "metric", "ndcg@10", "s3rec and bsarec go by NDCG@20.", lambda known: known.get("like") in _BY_NDCG_20),
+    Change(3, "holdout", "share", _BY_TIME, lambda known: _is_split_by_default(known) and _has_labels(known)),
+    Change(3, "holdout", "last", _BY_TIME, _is_split_by_default),
+    Change(3, "refit", False, "A time split refits.", _is_by_time),
+    Change(3, "ties", "shuffle", "A time split groups tied events.", _is_by_time),
+    Change(
+        3, "hide_seen", True, "Repeats decide what is hidden.", lambda known: _is_by_time(known) and _is_ranking(known)
+    ),
+    Change(
+        3, "targets", "last", "A time split tests every event.", lambda known: _is_by_time(known) and _is_ranking(known)
+    ),
+    Change(3, "targets", "together", "A click row's history has all earlier events.", _is_by_time),
+    Change(3, "sampling", "uniform", "A time split draws its negatives by time.", _is_by_time),
+    Change(3, "search", "none", "Cheap baselines tune themselves.", lambda known: known["trials"]),
+    Change(3, "trials", 0, "Cheap baselines get twelve trials."),
 )
+_BY_NDCG_20 = ("s3rec", "bsarec")
+#: Beside `like`, these earlier defaults left its options alone. Today they would replace them.
+_IDLE_BESIDE_LIKE = {"ties": "shuffle", "hide_seen": True, "refit": False}
 #: What no parameter brings back, by the last format that had it.
 LOST = (
     (1, "Intervals and p-values follow today's test."),
     (2, "Tuning tries other settings, and the `standard` preset suits itself to dense data."),
-    (3, "The probes for shortcuts are gone, and one seed of a random model gets no verdict."),
+    (3, "The probes for shortcuts are gone, one seed gets no verdict, and `random` scores by its expected value."),
+    (3, "Periods use the default protocol, a refit replays the first seed, and EASE's search has three penalties."),
 )
 _START = r"""rv\.start\(\s*["'](\w+)["'],\s*globals\(\)(?:,\s*format=(\d+))?"""
 
@@ -113,16 +154,21 @@ def _upgrade(path: Path, notebook: dict[str, Any], template: Template, old_forma
 
 def _keep_numbers(values: dict[str, Any], defaults: Mapping[str, Any], old_format: int) -> Iterator[str]:
     """Add to `values` the options that keep the study's numbers."""
+    if values.get("like"):
+        for name in [name for name, idle in _IDLE_BESIDE_LIKE.items() if values.get(name) == idle]:
+            del values[name]
+    known = {**defaults, "trials": 0, **values}
     for change in CHANGES:
         if old_format > change.last_format or change.parameter not in defaults:
             continue
-        line, known = f"{change.parameter} = {_as_python(change.value)}", {**defaults, **values}
-        conditions = (known[name] in among for name, among in (change.written_if or {}).items() if name in known)
-        if change.written_if is None or not all(conditions):
+        line = f"{change.parameter} = {_as_python(change.value)}"
+        if change.applies is None:
             yield f"Today: {change.reason} If that bears on you, keep the numbers with {line}."
-        elif values.get(change.parameter, "") in ("", "auto"):
+        elif change.applies(known) and values.get(change.parameter, "") in ("", "auto"):
             values[change.parameter] = change.value
             yield f"Today: {change.reason} To keep the numbers, the notebook now sets {line}."
+    if values.get("holdout") == "last" != known.get("holdout") and not _is_ranking(known):
+        yield 'If the log has a column of labels, keep the numbers with holdout = "share" instead.'
 
 
 def _replace_retired(values: dict[str, Any]) -> list[str]:

@@ -114,7 +114,7 @@ CELLS = [
 ]
 
 
-@pytest.mark.parametrize("cell", CELLS, ids=str)
+@pytest.mark.parametrize("cell", CELLS)
 def test_several_attributes_in_one_cell(cell, tmp_path):
     frame = pd.DataFrame({"item": [1, 2, 3], "genres": [cell, "Comedy", "Drama"]})
     frame.to_csv(tmp_path / "a.csv", index=False)

@@ -19,7 +19,7 @@ REFERENCE = {
 @pytest.mark.parametrize("name", REFERENCE)
 def test_reference_values_to_six_decimals(real_data, name):
     data = rv.load("ciao", real_data / name) if "ciao" in name else rv.read_log(real_data / name)
-    split = rv.NextItem(ties="file", repeats="spare", cutoffs=[10]).split(data)
+    split = rv.NextItem(holdout="last", ties="file", repeats="spare", cutoffs=[10]).split(data)
     size, scores = split.study.origin.steps[-1], evaluate(split, ["popularity", "markov"]).summary()["value"]
     assert (size.users, size.items, size.events, *scores) == pytest.approx(REFERENCE[name], abs=5.01e-7, rel=0)
 
@@ -33,7 +33,7 @@ def test_reference_values_to_six_decimals(real_data, name):
 )
 def test_reference_values_without_repeats(real_data, name, expected):
     data = rv.load("ciao", real_data / name) if name == "ciao" else rv.read_log(real_data / name)
-    split = rv.NextItem(ties="file", cutoffs=[10]).split(data)
+    split = rv.NextItem(holdout="last", ties="file", cutoffs=[10]).split(data)
     scores = evaluate(split, ["popularity", "markov"]).summary()["value"]
     assert (len(split.test), *scores) == pytest.approx(expected, abs=5.01e-7, rel=0)
 
@@ -96,7 +96,9 @@ def test_the_2014_metadata_is_read_as_python_literals(real_data, tmp_path):
 
 def test_common_tags_do_not_hide_that_the_delicious_graph_is_real(real_data):
     folder = real_data / "delicious_sessions"
-    audit = rv.NextItem().split(rv.read_log(folder / "events.csv", friends=folder / "friends.csv")).audit()
+    audit = (
+        rv.NextItem(holdout="last").split(rv.read_log(folder / "events.csv", friends=folder / "friends.csv")).audit()
+    )
     assert audit.set_index("check").loc["a graph no better than its shuffle", "status"] == "clear"
 
 

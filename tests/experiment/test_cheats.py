@@ -190,7 +190,7 @@ def among_siblings(odds, queries):
 
 def test_sibling_rows_never_meet_in_a_batch_and_check_model_brings_them_together(plain):
     models = {"honest": Odds(lambda odds, _: odds / (odds + 30)), "cheat": Odds(among_siblings)}
-    results = evaluate(rv.Click(negatives=3).split(plain), models)
+    results = evaluate(rv.Click(holdout="last", negatives=3).split(plain), models)
     assert value(results, "auc", "cheat") == value(results, "auc", "honest")
     with pytest.raises(rv.InputError, match="in another batch"):
         rv.check_model(Odds(among_siblings), task="click")
@@ -214,5 +214,7 @@ def test_a_batch_never_holds_two_queries_of_one_user(by_time):
 
 
 def test_an_auc_clearly_under_one_half_draws_a_warning(plain):
-    results = evaluate(rv.Click().split(plain), {"flipped": Odds(lambda odds, _: 1 / odds), "flat": "constant"})
+    results = evaluate(
+        rv.Click(holdout="last").split(plain), {"flipped": Odds(lambda odds, _: 1 / odds), "flat": "constant"}
+    )
     assert "The AUC of flipped is clearly under one half" in " ".join(results.warnings)

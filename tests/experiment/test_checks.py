@@ -31,12 +31,14 @@ def tied(world):
 def test_each_protocol_gives_what_evaluating_under_it_gives_and_only_new_training_data_is_fitted(
     tied, tmp_path, capsys
 ):
-    split = rv.NextItem().split(tied)
+    split = rv.NextItem(holdout="last").split(tied)
     study = run_robustness(tied, split, {"m": Counted(), "popularity": "popularity"}, cache=tmp_path)
     changes = [{"negatives": 100}, {"hide_seen": False}, {"holdout": "time"}, {"ties": "file"}, {"ties": "group"}]
     assert capsys.readouterr().out.count("fitted") == 4 and not study.skipped
     for results, change in zip(study.results.values(), changes, strict=True):
-        direct = evaluate(rv.NextItem(**change).split(tied), {"m": "markov", "popularity": "popularity"})
+        direct = evaluate(
+            rv.NextItem(holdout="last", **change).split(tied), {"m": "markov", "popularity": "popularity"}
+        )
         assert results.summary().equals(direct.summary())
     evaluate(split, {"m": Counted()}, cache=tmp_path)
     run_robustness(tied, split, {"m": Counted()}, cache=tmp_path)
@@ -52,7 +54,7 @@ def test_a_change_of_leader_is_reported():
     ]
     data = rv.read_log(pd.DataFrame(rows, columns=["user", "item", "timestamp"]))
     split, models = (
-        rv.NextItem(min_user_events=1, min_item_events=1, cutoffs=[1], repeats="spare").split(data),
+        rv.NextItem(holdout="last", min_user_events=1, min_item_events=1, cutoffs=[1], repeats="spare").split(data),
         {
             "old": Fixed({f"{item}{u}": 1 for u in range(60) for item in "abc"}),
             "own_history": "own_history",
@@ -71,7 +73,7 @@ def test_a_change_of_leader_is_reported():
 
 def test_clicks_are_tried_under_each_gauc_weighting_and_what_cannot_apply_is_named(world):
     data = rv.read_log(world.events[["user", "item"]], layout="ordered")
-    study = run_robustness(data, rv.Click().split(data), ["popularity", "logistic"])
+    study = run_robustness(data, rv.Click(holdout="last").split(data), ["popularity", "logistic"])
     assert [(each.primary, each.study.measures.gauc_weights) for each in study.results.values()] == [
         ("gauc", "rows"),  # each user has one click and one negative, so the other weightings give the same
     ]
@@ -121,7 +123,7 @@ def planted():
             gap = rng.choice([1, LONG])
     links = pd.DataFrame({"user": range(users), "friend": [f"friend{user}" for user in range(users)]})
     events = pd.DataFrame(rows, columns=["user", "item", "timestamp"]).astype({"user": str})
-    return rv.NextItem(min_user_events=1, min_item_events=1, hide_seen=False, cutoffs=[3]).split(
+    return rv.NextItem(holdout="last", min_user_events=1, min_item_events=1, hide_seen=False, cutoffs=[3]).split(
         rv.read_log(events, friends=links)
     )
 
@@ -151,7 +153,7 @@ def test_shuffled_histories_keep_their_items_their_gaps_and_the_answers(split, c
 def test_rewiring_keeps_every_degree_and_almost_no_link(world):
     one_way = pd.DataFrame(np.random.default_rng(0).integers(150, size=(200, 2)), columns=["user", "friend"])
     links = pd.concat([world.friends, one_way]).assign(timestamp=lambda frame: 1_262_304_000 + frame["user"])
-    split = rv.NextItem().split(rv.read_log(world.events, friends=links))
+    split = rv.NextItem(holdout="last").split(rv.read_log(world.events, friends=links))
     fake, matrices = placebo(split, "friends"), np.zeros((2, 150, 150), dtype=int)
     for matrix, each in zip(matrices, (split, fake), strict=True):
         np.add.at(matrix, tuple(each.train.friends.T), 1)
@@ -170,7 +172,7 @@ def test_the_section_on_parts_says_what_the_placebos_showed_for_the_focus(split)
 
 
 def test_pooled_periods_give_the_mean_of_all_queries_and_count_each_user_once(data):
-    experiment = rv.Experiment(data, rv.NextItem(), ["popularity", "markov"], focus="markov", periods=3)
+    experiment = rv.Experiment(data, rv.NextItem(holdout="last"), ["popularity", "markov"], focus="markov", periods=3)
     periods = experiment.run().checks["periods"].results.values()
     pooled = experiment.periods.summary().iloc[-1]
     gains = [each.claim()["difference"].item() for each in periods]
@@ -184,7 +186,7 @@ def test_pooled_periods_give_the_mean_of_all_queries_and_count_each_user_once(da
 
 def test_bad_requests_get_a_clear_error(data, split, tied):
     for cause, call in {
-        "no friend graph": lambda: run_placebos(rv.NextItem().split(tied), ["markov"], kinds=["friends"]),
+        "no friend graph": lambda: run_placebos(rv.NextItem(holdout="last").split(tied), ["markov"], kinds=["friends"]),
         "Did you mean 'order'": lambda: run_placebos(split, ["markov"], kinds="ordre"),
         "Did you mean 'markov'": lambda: run_placebos(split, ["markov"], only=["markof"]),
         "not made from this data": lambda: run_robustness(tied, split, ["markov"]),

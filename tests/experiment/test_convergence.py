@@ -20,6 +20,8 @@ def test_a_network_that_was_stopped_early_gains_and_one_that_has_converged_does_
         "learning_rate": 0.01,
     }
     models = [network, "markov"]
-    experiment = rv.Experiment(data, rv.NextItem(), models, seeds=[0, 1, 2], focus="net", convergence="all")
+    experiment = rv.Experiment(
+        data, rv.NextItem(holdout="last"), models, seeds=[0, 1, 2], focus="net", convergence="all"
+    )
     assert experiment.report().checklist()["status"][2] == status
     assert "not built on rv.nn" in experiment.convergence.skipped["markov"]

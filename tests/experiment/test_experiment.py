@@ -31,7 +31,7 @@ class Fussy(Random):
 def test_one_fit_serves_the_scores_and_every_check_and_no_property_trains(data, capsys):
     checks = {"protocols": {"shown": {"hide_seen": False}}, "placebo_kinds": ["order", "gaps"]}
     experiment = rv.Experiment(
-        data, rv.NextItem(), ["popularity", Counted()], robustness="all", placebos="all", **checks
+        data, rv.NextItem(holdout="last"), ["popularity", Counted()], robustness="all", placebos="all", **checks
     )
     for name in ("results", "tuning", "robustness", "placebos", "convergence", "periods"):
         with pytest.raises(rv.InputError, match=r"run\(\) first"):
@@ -59,7 +59,14 @@ def test_the_report_has_the_focus_the_checks_and_the_tuning(data):
     pytest.importorskip("optuna")
     models = ["markov", {"model": "svd", "search": {"factors": [2, 8]}}]
     experiment = rv.Experiment(
-        data, rv.NextItem(), models, seeds=[0], focus="svd", trials=2, placebos=["svd"], robustness="markov"
+        data,
+        rv.NextItem(holdout="last"),
+        models,
+        seeds=[0],
+        focus="svd",
+        trials=2,
+        placebos=["svd"],
+        robustness="markov",
     )
     assert {"focus", "robustness", "placebos", "tuning"} < {section.id for section in experiment.report().sections}
     assert experiment.model("svd").factors == experiment.tuning.chosen["svd"]["factors"]
@@ -87,7 +94,7 @@ def test_inspect_keeps_titles_with_commas_apart():
 
 
 def test_inspect_gives_each_click_row_s_score(data):
-    experiment = rv.Experiment(data, rv.Click(), {ODD: "constant", "popularity": "popularity"})
+    experiment = rv.Experiment(data, rv.Click(holdout="last"), {ODD: "constant", "popularity": "popularity"})
     seen = experiment.inspect(7)
     assert sorted(seen.targets["label"]) == [0, 1] and list(seen.models["score"][:2]) == [0.5, 0.5]
     assert "<b>" not in seen._repr_html_() and "(simulated)" in repr(seen)
@@ -127,7 +134,7 @@ def test_a_misspelt_focus_warns_and_an_absent_sten_does_not(data, split, recwarn
     with pytest.warns(rv.DataWarning, match="no model 'markof'.*Did you mean 'markov'"):
         assert report.focus("markof") is None
     with pytest.warns(rv.DataWarning, match="Did you mean 'Counted'"):
-        rv.Experiment(data, rv.NextItem(), [Counted()], focus="counted")
+        rv.Experiment(data, rv.NextItem(holdout="last"), [Counted()], focus="counted")
 
 
 def test_the_order_of_a_report_s_calls_changes_nothing(split):
@@ -172,13 +179,15 @@ def test_a_new_metric_leaves_stored_reports_and_runs_alone(split, data, tmp_path
     half = definitions.Metric("half", "Half", "ranking", lambda asked: np.full(asked.users.max() + 1, 0.5))
     monkeypatch.setattr(definitions, "METRICS", (*definitions.METRICS, half))
     assert rv.verify(tmp_path / "report") and rv.verify(FORMAT_1 / "ranking")
-    results = evaluate(rv.NextItem().split(data), ["markov"], cache=tmp_path / "cache")
+    results = evaluate(rv.NextItem(holdout="last").split(data), ["markov"], cache=tmp_path / "cache")
     assert results.runs[0].cached and "Half@10" in rv.Report(results).scores().blocks[0].header
     assert rv.Results.load(FORMAT_1 / "ranking").summary("half@3")["value"][0] == 0.5
 
 
 def test_a_failing_model_stops_no_other_and_gets_no_verdict(data, tmp_path):
-    experiment = rv.Experiment(data, rv.NextItem(), [Fussy(), "popularity", "markov"], seeds=[0, 1, 2], placebos="all")
+    experiment = rv.Experiment(
+        data, rv.NextItem(holdout="last"), [Fussy(), "popularity", "markov"], seeds=[0, 1, 2], placebos="all"
+    )
     said = "Fussy, seed 1, failed: KeyError: 1. It is left out of every score and verdict."
     with pytest.warns(rv.DataWarning, match=said):
         report = experiment.report(baseline="Fussy")
@@ -196,7 +205,9 @@ def test_a_model_that_fails_under_one_check_keeps_its_score(data):
             return super().score(queries)
 
     protocols = {"sampled": {"negatives": 10}}
-    experiment = rv.Experiment(data, rv.NextItem(), ["popularity", Wide()], robustness="all", protocols=protocols)
+    experiment = rv.Experiment(
+        data, rv.NextItem(holdout="last"), ["popularity", Wide()], robustness="all", protocols=protocols
+    )
     with pytest.warns(rv.DataWarning, match="failed under sampled"):
         report = experiment.report()
     assert "Wide" in report.results.models and experiment.robustness.results["sampled"].models == ["popularity"]

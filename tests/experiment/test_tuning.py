@@ -56,7 +56,7 @@ def test_a_search_resumes_from_the_cache(split, tmp_path, capsys):
 
 
 def test_lower_logloss_is_chosen(data):
-    split = rv.Click(metric="logloss").split(data)
+    split = rv.Click(holdout="last", metric="logloss").split(data)
     tuning = tune(
         split, [{"name": "any", "model": "constant", "search": {"model": ["constant", "logistic"]}}], trials=6
     )

@@ -37,9 +37,9 @@ def test_ease_equals_a_ridge_regression_of_each_item_on_the_others(users, items,
 
 def test_ease_refuses_a_large_catalogue_before_anything_trains_unless_it_is_optional(data):
     with pytest.raises(rv.InputError, match="limit is 10. Raise its most_items"):
-        rv.Experiment(data, rv.NextItem(), ["popularity", {"model": "ease", "most_items": 10}])
+        rv.Experiment(data, rv.NextItem(holdout="last"), ["popularity", {"model": "ease", "most_items": 10}])
     optional = {"model": "ease", "most_items": 10, "optional": True}
-    results = rv.Experiment(data, rv.NextItem(), ["popularity", optional]).run()
+    results = rv.Experiment(data, rv.NextItem(holdout="last"), ["popularity", optional]).run()
     assert results.models == ["popularity"] and "was left out. EASE needs" in results.study.origin.notes[-1]
 
 
@@ -63,7 +63,7 @@ def test_session_knn_by_hand():
 
 @pytest.mark.parametrize("negatives", [None, 20])
 def test_recent_popularity_counts_strictly_earlier_events_alone(world, negatives):
-    split = rv.NextItem(negatives=negatives).split(
+    split = rv.NextItem(holdout="last", negatives=negatives).split(
         rv.read_log(world.events.assign(timestamp=world.events["timestamp"].rank().astype(int) // 40))
     )
     train, queries = split.train, split.test.queries
@@ -93,11 +93,11 @@ def test_one_very_long_history_is_cut_where_the_work_would_grow_with_its_square(
 def test_one_option_tunes_the_whole_field_equally_starting_from_the_defaults(data):
     pytest.importorskip("optuna")
     field = ["popularity", "ease", "sequential_rules", {"model": "session_knn", "length": 5}]
-    tuning = rv.Experiment(data, rv.NextItem(), field, trials=3, search="default").tuning
+    tuning = rv.Experiment(data, rv.NextItem(holdout="last"), field, trials=3, search="default").tuning
     assert tuning.trials["model"].value_counts().to_dict() == dict.fromkeys(
         ["ease", "sequential_rules", "session_knn(length=5)"], 1 + 3
     )
     assert list(tuning.spaces["session_knn(length=5)"]) == ["neighbours"]
     assert tuning.trials.query("trial == 1")["options"].iloc[0] == {"penalty": 300.0, "recency": 1.0}
-    one = tune(rv.NextItem().split(data), ["ease", {"model": "svd", "search": "default"}], trials=2)
+    one = tune(rv.NextItem(holdout="last").split(data), ["ease", {"model": "svd", "search": "default"}], trials=2)
     assert list(one.chosen) == ["svd"]

@@ -200,7 +200,7 @@ def ordered_rows(*, destroyed):
         labels=labels,
         history=Ragged.from_lengths((rng.permuted(lists, axis=1) if destroyed else lists).ravel(), np.full(size, 4)),
     )
-    return rv.Click(test_share=0.2).split(data)
+    return rv.Click(holdout="share", test_share=0.2).split(data)
 
 
 @pytest.mark.parametrize("destroyed", [False, True])

@@ -81,7 +81,7 @@ def test_only_content_finds_a_cold_item_and_the_placebo_takes_that_away(kind):
 )
 def test_every_network_takes_content(world, name):
     genres = {item: [item % 8] for item in range(world.n_items)}
-    split = rv.NextItem().split(rv.read_log(world.events, friends=world.friends, attributes=genres))
+    split = rv.NextItem(holdout="last").split(rv.read_log(world.events, friends=world.friends, attributes=genres))
     options = {"model": name, "content": True, **QUICK, "epochs": 1}
     untrained, trained = (
         fit_one(split, options | {"learning_rate": rate}).network.state_dict() for rate in (0.0, 0.02)

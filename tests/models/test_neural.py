@@ -34,7 +34,9 @@ EVERY = [*NEURAL, *ENCODED, *({"model": "sten", switch: False} for switch in SWI
 
 
 def split_of(world, **protocol):
-    return rv.NextItem(**protocol).split(rv.read_log(world.events, friends=world.friends, simulated=True))
+    return rv.NextItem(holdout="last", **protocol).split(
+        rv.read_log(world.events, friends=world.friends, simulated=True)
+    )
 
 
 def scores(model, queries):
@@ -167,14 +169,14 @@ def test_bad_settings_get_a_clear_error(split, model, cause):
 )
 def test_a_model_says_what_the_data_lacks(world, name, cause):
     with pytest.raises(rv.InputError, match=cause):
-        evaluate(rv.NextItem().split(rv.read_log(world.events, layout="ordered")), [name], neural=TINY)
+        evaluate(rv.NextItem(holdout="last").split(rv.read_log(world.events, layout="ordered")), [name], neural=TINY)
 
 
 def test_without_torch_the_core_works_and_a_neural_model_gives_the_command():
     script = """
 import sys
 import receval_nb as rv
-split = rv.NextItem().split(rv.read_log(rv.simulate().events))
+split = rv.NextItem(holdout="last").split(rv.read_log(rv.simulate().events))
 rv.Experiment(None, split, ["markov"]).run(strict=True).summary()
 assert "torch" not in sys.modules
 sys.modules["torch"] = None

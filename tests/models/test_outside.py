@@ -87,7 +87,7 @@ def test_a_refit_gets_the_folder_of_one_first_fit(command, data, tmp_path):
     noting += "print(seed, (split / 'refit.csv').exists(), *(f.name for f in first.iterdir()), file=open('calls', 'a'))"
     train = [sys.executable, "-Sc", noting, "{split}", "{seed}", "{model}", "{first_fit}"]
     with pytest.raises(rv.InputError, match="no program 'x'"):
-        evaluate(rv.NextItem(refit=True).split(data), [rv.Command(train, PREDICT)], seeds=[3, 4])
+        evaluate(rv.NextItem(holdout="last", refit=True).split(data), [rv.Command(train, PREDICT)], seeds=[3, 4])
     assert (tmp_path / "calls").read_text().splitlines() == ["3 False", "3 True 3", "4 True 3"]
 
 
@@ -117,7 +117,7 @@ def test_a_command_is_tuned_and_checked_on_workers_as_a_batch_file_gives_it(comm
     protocols = {"all ranked": {"hide_seen": False}}
     experiment = rv.Experiment(
         data,
-        rv.NextItem(),
+        rv.NextItem(holdout="last"),
         [entry, "popularity"],
         seeds=[0],
         trials=2,

@@ -22,7 +22,9 @@ MODELS = {"sten": "sten", "no friends": {"model": "sten", "mutual": False, "grap
 
 def study(copying):
     world = rv.simulate(users=400, items=240, order=0, copying=copying)
-    return world, rv.NextItem(min_item_events=1).split(rv.read_log(world.events, friends=world.friends, simulated=True))
+    return world, rv.NextItem(holdout="last", min_item_events=1).split(
+        rv.read_log(world.events, friends=world.friends, simulated=True)
+    )
 
 
 def test_sten_gains_from_friends_only_when_users_copy_them():
@@ -56,7 +58,7 @@ def test_the_explanation_finds_the_copied_event(tmp_path):
 
 def test_friends_later_events_and_a_shift_of_all_times_change_nothing(world):
     def explained(events):
-        split = rv.NextItem(min_item_events=1).split(rv.read_log(events, friends=world.friends))
+        split = rv.NextItem(holdout="last", min_item_events=1).split(rv.read_log(events, friends=world.friends))
         query = split.test.queries.take(split.test.queries.users == split.train.user_ids.get_loc(str(user)))
         model = fit_one(split, "sten", neural={"epochs": 1, "threads": 1})
         return model.explain(query), model.query_vectors(query)

@@ -58,7 +58,7 @@ def test_exported_queries_hold_no_answers(split, tmp_path):
 
 
 def test_the_fingerprint_is_checked_on_return(data, split, tmp_path):
-    folder, other = split.export(tmp_path / "a"), rv.NextItem(hide_seen=False).split(data)
+    folder, other = split.export(tmp_path / "a"), rv.NextItem(holdout="last", hide_seen=False).split(data)
     run = markov_outside(folder)
     with pytest.raises(rv.InputError, match="not a test query of the split with fingerprint"):
         rv.score(other, {"m": run})

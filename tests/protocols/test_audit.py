@@ -82,7 +82,9 @@ def test_a_graph_that_belongs_to_other_data_is_named_once_in_the_opening():
     events, friends = clean()
     friends["friend"] = np.random.default_rng(0).permutation(friends["friend"])
     assert list(flagged(events, friends)) == ["a graph no better than its shuffle"]
-    results = evaluate(rv.NextItem(min_item_events=1).split(rv.read_log(events, friends=friends)), ["popularity"])
+    results = evaluate(
+        rv.NextItem(holdout="last", min_item_events=1).split(rv.read_log(events, friends=friends)), ["popularity"]
+    )
     assert repr(rv.Report(results).finding()).count("no better than its shuffle") == 1
 
 
@@ -91,11 +93,11 @@ def test_on_real_data_it_finds_ciaos_wrong_graph_and_delicious_sorted_tags(real_
         return split.audit().set_index("check").loc[check, "status"]
 
     graphs = [
-        rv.NextItem().split(rv.load("ciao", real_data / "ciao", graph=name))
+        rv.NextItem(holdout="last").split(rv.load("ciao", real_data / "ciao", graph=name))
         for name in ("trust.mat", "trustnetwork.mat")
     ]
     assert [status(split, "a graph no better than its shuffle") for split in graphs] == ["warning", "clear"]
-    tags = rv.NextItem(ties="file").split(rv.read_log(real_data / "delicious_sessions/events.csv"))
+    tags = rv.NextItem(holdout="last", ties="file").split(rv.read_log(real_data / "delicious_sessions/events.csv"))
     assert status(tags, "ties that follow item-id order") == "warning"
 
 

@@ -26,7 +26,7 @@ def impressions():
 
 
 def test_a_log_becomes_pairs_as_electronics_was_built():
-    split = rv.Click(min_user_events=1, min_item_events=1).split(log("u: a b c d; v: z"))
+    split = rv.Click(holdout="last", min_user_events=1, min_item_events=1).split(log("u: a b c d; v: z"))
     assert rows(split, split.train.rows, split.train.labels) == [("u", "a", "b", 1), ("u", "a", "z", 0)]
     assert rows(split, split.validation.queries, split.validation.labels) == [("u", "ab", "c", 1), ("u", "ab", "z", 0)]
     assert rows(split, split.test.queries, split.test.labels) == [("u", "abc", "d", 1), ("u", "abc", "z", 0)]
@@ -37,7 +37,7 @@ def test_the_order_of_rows_does_not_give_labels_away(click_split):
 
 
 def test_no_held_out_history_holds_a_label_of_its_own_part(impressions):
-    split = rv.Click(test_share=0.4, validation_share=0.4, context=2).split(rv.read_log(impressions))
+    split = rv.Click(holdout="share", test_share=0.4, validation_share=0.4, context=2).split(rv.read_log(impressions))
     assert [row[1:] for row in rows(split, split.train.rows, split.train.labels)] == [
         ("", "a", 1),
         ("a", "b", 0),
@@ -76,7 +76,7 @@ def test_a_setting_is_chosen_on_validation_and_reported_on_test():
                 setting.fit(train, seed=seed, validate=validate)
             self.row = max(settings, key=validate).row
 
-    split = rv.Click(min_user_events=1, min_item_events=1).split(log("u: a b c d; v: z"))
+    split = rv.Click(holdout="last", min_user_events=1, min_item_events=1).split(log("u: a b c d; v: z"))
     results = evaluate(split, {"m": Chooser({})})
     assert results.runs[0].curve == (1, 0) and value(results, "auc") == 0
 
@@ -87,7 +87,7 @@ def test_validate_is_higher_is_better_for_logloss_too(data):
             self.row = np.full(train.n_items, 0.5)
             validate(self)
 
-    run = evaluate(rv.Click(metric="logloss").split(data), {"m": Curious({})}).runs[0]
+    run = evaluate(rv.Click(holdout="last", metric="logloss").split(data), {"m": Curious({})}).runs[0]
     assert run.curve == pytest.approx([-np.log(2)])
 
 
@@ -113,5 +113,5 @@ def test_rows_of_one_class_are_refused(impressions):
 
 
 def test_ranking_labelled_rows_uses_the_clicks_alone(impressions):
-    split = rv.NextItem(min_item_events=1).split(rv.read_log(impressions))
+    split = rv.NextItem(holdout="last", min_item_events=1).split(rv.read_log(impressions))
     assert list(split.train.item_ids) == list("acegi")

@@ -21,7 +21,7 @@ def test_filtering_until_stable_goes_further_than_one_pass():
     # z is rare, so u3 falls under two events; that leaves c with one, and then u2 with one.
     data = log("u0: a b; u1: a b; u2: a c; u3: c z")
     kept = {
-        rule: rv.NextItem(min_user_events=2, min_item_events=2, filtering=rule).split(data)
+        rule: rv.NextItem(holdout="last", min_user_events=2, min_item_events=2, filtering=rule).split(data)
         for rule in ("stable", "once")
     }
     assert list(kept["stable"].train.user_ids) == ["u0", "u1"]

@@ -100,7 +100,7 @@ def test_a_call_past_the_first_fit_s_gets_its_worst_value(data, capsys):
                 told.append(validate(self))
             print(told[-1] == min(told), len(told))
 
-    evaluate(rv.NextItem(refit=True).split(data), [Longer()], progress=False)
+    evaluate(rv.NextItem(holdout="last", refit=True).split(data), [Longer()], progress=False)
     assert capsys.readouterr().out.split() == ["False", "2", "True", "3"]
 
 
@@ -127,7 +127,7 @@ def test_periods_follow_each_other_and_each_has_its_verdict(tmp_path):
     users = rng.integers(200, size=4000)
     items = (users + pd.Series(users).groupby(users).cumcount()) % 97
     data = rv.read_log(pd.DataFrame({"user": users, "item": items, "timestamp": np.arange(4000)}), simulated=True)
-    experiment = rv.Experiment(data, rv.NextItem(), ["popularity", "markov"], focus="markov", periods=2)
+    experiment = rv.Experiment(data, rv.NextItem(holdout="last"), ["popularity", "markov"], focus="markov", periods=2)
     experiment.run()
     protocols = [each.study.protocol for each in experiment.periods.results.values()]
     assert [(each["test_from"], each.get("test_until"), each["refit"]) for each in protocols] == [
@@ -146,7 +146,9 @@ def test_periods_are_refused_before_any_training():
 
 
 def test_the_reference_values_of_refit_on_beauty(real_data):
-    split = rv.NextItem(ties="file", repeats="spare", refit=True).split(rv.read_log(real_data / "beauty/Beauty.txt"))
+    split = rv.NextItem(holdout="last", ties="file", repeats="spare", refit=True).split(
+        rv.read_log(real_data / "beauty/Beauty.txt")
+    )
     results = evaluate(split, ["popularity", "markov"])
     found = [value(results, f"{name}@10", model) for model in results.models for name in ("recall", "ndcg", "mrr")]
     assert found == pytest.approx([0.013572, 0.006106, 0.003860, 0.075705, 0.050314, 0.042481], abs=5e-7)

@@ -38,7 +38,9 @@ class Stated(Markov):
 
 def statuses(models, focus, *, simulated=False, protocol=SOUND, events=None, **options):
     data = rv.read_log(frame() if events is None else events, simulated=simulated)
-    experiment = rv.Experiment(data, rv.NextItem(**protocol), models, focus=focus, progress=False, **options)
+    experiment = rv.Experiment(
+        data, rv.NextItem(**{"holdout": "last"} | protocol), models, focus=focus, progress=False, **options
+    )
     return list(experiment.report().checklist()["status"])
 
 
@@ -210,7 +212,7 @@ def test_a_case_study_obeys_ids_and_a_redrawn_page_keeps_what_outcomes_cannot_gi
             user="person" + world.events["user"].astype(str), item="thing" + world.events["item"].astype(str)
         )
     )
-    experiment = rv.Experiment(data, rv.NextItem(), ["popularity", "markov"])
+    experiment = rv.Experiment(data, rv.NextItem(holdout="last"), ["popularity", "markov"])
     report = experiment.report()
     assert "person" in report.add(experiment.inspect()).rendered.html
     report.save(tmp_path / "first", ids=False)

@@ -34,7 +34,7 @@ class Stated(Fixed):
 def saved(world, tmp_path_factory):
     events = world.events.assign(action=lambda frame: ["view", "buy"] * (len(frame) // 2) + ["view"] * (len(frame) % 2))
     with pytest.warns(rv.DataWarning, match="'action' was not used"):
-        split = rv.NextItem().split(rv.read_log(events))
+        split = rv.NextItem(holdout="last").split(rv.read_log(events))
     models = [EASE({}), Heir(), Stated({}), "sequential_rules", {"model": "ease", "recency": 0.8}]
     rv.Report(evaluate(split, models)).save(folder := tmp_path_factory.mktemp("credit"))
     return folder

@@ -144,7 +144,10 @@ def test_methods_and_provenance_say_what_ran(tmp_path):
     (tmp_path / "log.txt").write_text("\n".join(lines))
     network = {"model": "gru4rec", "preset": "small", "length": 3, "epochs": 1, "width": 4, "threads": 1}
     experiment = rv.Experiment(
-        rv.read_log(tmp_path / "log.txt"), rv.NextItem(context=6), ["markov", network | {"name": "net"}], seeds=[0]
+        rv.read_log(tmp_path / "log.txt"),
+        rv.NextItem(holdout="last", context=6),
+        ["markov", network | {"name": "net"}],
+        seeds=[0],
     )
     report = experiment.report()
     methods = repr(report.methods())

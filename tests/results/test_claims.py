@@ -99,5 +99,7 @@ def test_too_few_seeds_are_named_before_anything_trains(data, capsys):
         (range(10), 17, False),
     ):
         with pytest.raises(KeyboardInterrupt):
-            rv.Experiment(data, rv.NextItem(), {f"m{n}": Stops() for n in range(models)}, seeds=seeds).run()
+            rv.Experiment(
+                data, rv.NextItem(holdout="last"), {f"m{n}": Stops() for n in range(models)}, seeds=seeds
+            ).run()
         assert ("real differences may be missed" in capsys.readouterr().err) == said

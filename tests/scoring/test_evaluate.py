@@ -43,7 +43,7 @@ def test_item_knn_sums_scikit_learns_cosines(split):
 
 def test_baselines_find_the_planted_effects():
     world = rv.simulate()
-    split = rv.NextItem().split(rv.read_log(world.events, friends=world.friends))
+    split = rv.NextItem(holdout="last").split(rv.read_log(world.events, friends=world.friends))
     verdicts = evaluate(split, ["popularity", "markov", "item_knn", "svd", "friends"]).compare(
         "popularity", "recall@20"
     )
@@ -102,7 +102,9 @@ def test_scores_keep_their_precision(low, high, dtype):
 
 
 @pytest.mark.parametrize(
-    "protocol", [rv.NextItem(), rv.NextItem(negatives=10), rv.Click()], ids=["full", "sampled", "click"]
+    "protocol",
+    [rv.NextItem(holdout="last"), rv.NextItem(holdout="last", negatives=10), rv.Click(holdout="last")],
+    ids=["full", "sampled", "click"],
 )
 def test_no_number_moves_with_the_batch_size_or_the_name(data, protocol, monkeypatch):
     split = protocol.split(data)
@@ -169,7 +171,7 @@ def test_a_verdict_that_rests_on_spared_repeats_is_flagged():
 
 
 def test_results_refuse_mixed_splits(data, split):
-    other = evaluate(rv.NextItem(hide_seen=False).split(data), ["markov"])
+    other = evaluate(rv.NextItem(holdout="last", hide_seen=False).split(data), ["markov"])
     with pytest.raises(rv.InputError, match="another split"):
         evaluate(split, ["popularity"]).merge(other)
 

@@ -24,7 +24,7 @@ def wide(request):
     rng = np.random.default_rng(0)
     columns = {"user": rng.integers(150, size=6000), "item": (1500 * rng.random(6000) ** 3).astype(int)}
     data = rv.read_log(pd.DataFrame(columns | {"timestamp": rng.integers(20, size=6000)}))
-    split = rv.NextItem(min_user_events=1, min_item_events=1, **request.param).split(data)
+    split = rv.NextItem(holdout="last", min_user_events=1, min_item_events=1, **request.param).split(data)
     assert split.train.n_items > 2 * tiled_ranks._ITEMS
     return split
 

@@ -61,7 +61,7 @@ def test_a_patch_of_pandas_voids_nothing_and_a_release_of_numpy_all(split, tmp_p
 @pytest.mark.parametrize(("task", "name"), [(task, name) for task, names in NEURAL.items() for name in names])
 def test_a_stored_network_scores_as_it_did_when_it_was_trained(data, task, name, tmp_path, monkeypatch):
     pytest.importorskip("torch")
-    protocol = rv.NextItem() if task == "ranking" else rv.Click()
+    protocol = rv.NextItem(holdout="last") if task == "ranking" else rv.Click(holdout="last")
     models = [{"model": name, "friends": 1, "name": name} if name == "sten" else name]  # so that its friends are drawn
     experiment = rv.Experiment(data, protocol, models, seeds=[3], cache=tmp_path, neural=TINY)
     trained, (run,) = fit_one(experiment.split, models[0], seed=3, neural=TINY), experiment.run().runs
@@ -135,9 +135,9 @@ def test_the_key_is_the_split_model_and_seed_but_not_the_name(data, split, tmp_p
     cached(split, ["svd"], tmp_path)
     assert cached(split, [{"model": "svd", "name": "renamed"}], tmp_path, seeds=[0, 1]) == [True, False]
     assert cached(split, [{"model": "svd", "factors": 3, "name": "svd"}], tmp_path) == [False]
-    assert cached(rv.NextItem(hide_seen=False).split(data), ["svd"], tmp_path) == [False]
-    assert cached(rv.NextItem(cutoffs=[5, 10]).split(data), ["svd"], tmp_path) == [True]
-    assert cached(rv.NextItem(metric="ndcg@10").split(data), ["svd"], tmp_path) == [False]
+    assert cached(rv.NextItem(holdout="last", hide_seen=False).split(data), ["svd"], tmp_path) == [False]
+    assert cached(rv.NextItem(holdout="last", cutoffs=[5, 10]).split(data), ["svd"], tmp_path) == [True]
+    assert cached(rv.NextItem(holdout="last", metric="ndcg@10").split(data), ["svd"], tmp_path) == [False]
 
 
 def test_a_model_typed_into_a_notebook_is_hashed_with_what_it_uses():

@@ -73,7 +73,10 @@ def main():
     data = rv.read_log(
         world.events, friends=world.friends, attributes=genres, item_features=(range(24), torch.eye(24).numpy())
     )
-    splits = {"ranking": rv.NextItem(min_item_events=1).split(data), "click": rv.Click(min_item_events=1).split(data)}
+    splits = {
+        "ranking": rv.NextItem(holdout="last", min_item_events=1).split(data),
+        "click": rv.Click(holdout="last", min_item_events=1).split(data),
+    }
     torch.__future__.set_overwrite_module_params_on_conversion(True)
     with (
         patch("receval_nb.nn.devices.settled", lambda name: DEVICE),

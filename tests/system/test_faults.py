@@ -35,7 +35,7 @@ for step in itertools.count():
 
         sys.addaudithook(watch)
         data = rv.load("amazon_books", "books", cache=f"cache{step}")
-        experiment = rv.Experiment(data, rv.NextItem(), ["popularity", "markov"], cache=f"cache{step}", progress=False)
+        experiment = rv.Experiment(data, rv.NextItem(holdout="last"), ["popularity", "markov"], cache=f"cache{step}", progress=False)
         experiment.run(strict=True)
         os._exit(0)
     if (status := os.waitstatus_to_exitcode(os.wait()[1])) != -signal.SIGKILL:
@@ -47,7 +47,7 @@ import receval_nb as rv
 warnings.simplefilter("error", UserWarning)
 data = rv.load("amazon_books", "books", cache="cache")
 input()
-print(rv.Experiment(data, rv.NextItem(), ["random"], seeds=range(20), cache="cache").run().per_user().to_json())
+print(rv.Experiment(data, rv.NextItem(holdout="last"), ["random"], seeds=range(20), cache="cache").run().per_user().to_json())
 """
 
 
@@ -80,7 +80,7 @@ def equal(first, second):
 def test_a_kill_at_any_write_to_the_cache_costs_only_that_entry(books, tmp_path):
     subprocess.run([sys.executable, "-c", KILLED_AT_EVERY_STEP], cwd=tmp_path, check=True, timeout=600)
     data, kept = rv.load("amazon_books", books), []
-    split = rv.NextItem().split(data)
+    split = rv.NextItem(holdout="last").split(data)
     expected = evaluate(split, ["popularity", "markov"]).per_user()
     for step in range(len(list(tmp_path.glob("cache*")))):
         assert equal(rv.load("amazon_books", books, cache=tmp_path / f"cache{step}"), data)
@@ -102,7 +102,7 @@ def test_a_full_disk_leaves_the_earlier_report_whole_and_says_where_it_is(small_
 def test_a_full_disk_costs_only_the_cache(books, tmp_path):
     def study():
         data = rv.load("amazon_books", books, cache=tmp_path / "cache")
-        return evaluate(rv.NextItem().split(data), ["markov"], cache=tmp_path / "cache", progress=False)
+        return evaluate(rv.NextItem(holdout="last").split(data), ["markov"], cache=tmp_path / "cache", progress=False)
 
     with full_disk(500), pytest.warns(rv.DataWarning, match="could not be cached") as said:
         first = study()
@@ -118,7 +118,7 @@ def test_two_batches_share_one_cache(books, tmp_path):
     for batch in batches:
         print(file=batch.stdin, flush=True)
     printed = [batch.communicate()[0].strip() for batch in batches]
-    split = rv.NextItem().split(rv.load("amazon_books", books))
+    split = rv.NextItem(holdout="last").split(rv.load("amazon_books", books))
     third = evaluate(split, ["random"], seeds=range(20), cache=tmp_path / "cache")
     assert all(run.cached for run in third.runs) and not list(tmp_path.rglob("*.part"))
     assert printed == [evaluate(split, ["random"], seeds=range(20)).per_user().to_json()] * 2

@@ -5,10 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
 import pyarrow as pa
 
-from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.common.words import listing
 from receval_nb.io.files import content_hash
@@ -84,12 +82,7 @@ class Predictions(OutsideModel):
             return [0]
 
     def run(self, trained: Trained, split: Split, workspace: Workspace) -> Run:
-        run = next(run for run in self._runs_on(split) if run.seed == trained.seed)
-        if np.bincount(split.test.queries.users).max() > 1 and split.train.task == "ranking":
-            fact = "it was given all test queries at once, and a user's later history holds their earlier answer."
-            leak = Caution(fact, "Run it as an rv.Command, or use targets='last' or 'first'.", "leaks")
-            return replace(run, warnings=(*run.warnings, leak))
-        return run
+        return next(run for run in self._runs_on(split) if run.seed == trained.seed)
 
     def _runs_on(self, split: Split) -> list[Run]:
         key = content_hash(split.fingerprint, split.study.measures.names, repr(self.cache_key()))

@@ -8,16 +8,13 @@ from receval_nb.checks.periods import POOLED
 from receval_nb.common.cautions import COUNTED, Caution
 from receval_nb.common.words import count
 from receval_nb.metrics.definitions import direction
-from receval_nb.protocols.audit import COLD_TARGETS, COLD_USERS, LATE_LINKS, REPEATS, TIED_TARGETS
+from receval_nb.protocols.audit import COLD_TARGETS, COLD_USERS, LATE_LINKS, MOST, REPEATS, TIED_TARGETS
 from receval_nb.report.checklist_answers import CONCERN, HOLDS, NOT_CHECKED, Answer, concern
 from receval_nb.report.labels import metric_name, names_of, side_name
 from receval_nb.report.request import Request
 from receval_nb.report.sections.scores import standing
 from receval_nb.report.tables import decimals, span
 from receval_nb.results import Results, cautions
-
-#: From this share on, targets that tie with their input, or that lie outside the catalogue, are a concern.
-_MOST = 0.5
 
 
 def on_size(request: Request) -> Answer:
@@ -118,7 +115,7 @@ def on_data(request: Request) -> Answer:
     said = ["The data is simulated, so the scores say nothing about real users."] if study.origin.simulated else []
     said += [caution.fact for caution in found if caution.kind not in usual]
     said += [
-        row["found"] for name, row in shares.items() if name in (TIED_TARGETS, COLD_TARGETS) and row["share"] > _MOST
+        row["found"] for name, row in shares.items() if name in (TIED_TARGETS, COLD_TARGETS) and row["share"] > MOST
     ]
     if answer := concern(said):
         return answer

@@ -48,6 +48,9 @@ def tuning_in_words(results: Results) -> list[str]:
         said.append(f"On validation data alone, {'; '.join(tried)}.")
         if any(tuning.defaults.values()):
             said.append("Those include a model's defaults.")
+        if tuning.cheap:
+            sample = f", on a sample of {tuning.sampled_users:,} users" if tuning.sampled_users else ""
+            said.append(f"A cheap baseline keeps them unless a setting gains more than its standard error{sample}.")
         if tuning.inherited:
             said.append(f"An ablation takes the values chosen for its model: {names_of(results, tuning.inherited)}.")
     return list(filter(None, map(" ".join, (_preset_choices(results), said))))
