@@ -13,10 +13,13 @@ import pandas as pd
 import pytest
 
 import receval_nb as rv
+from receval_nb.common.arrays import scramble
 from receval_nb.io.files import content_hash, file_hash
 from receval_nb.models.lookup import make_model
 from receval_nb.scoring.scorer import Scorer
 
+#: With these, a time split fits once, and tests only each user's last event.
+ONE_FIT = {"refit": False, "targets": "last", "ties": "shuffle"}
 COMMANDS = {"receval": ("receval_nb.cli", "main"), "papermill": ("papermill.cli", "papermill")}
 # A command's imports take a fifth of a short run, so its process is forked from one that has done them.
 _FORKS = multiprocessing.get_context("forkserver")
@@ -192,3 +195,21 @@ def run_placebos(split, models, *, only="all", kinds=None, **options):
         strict=True
     )
     return experiment.placebos
+
+
+class Noise:
+    """Random scores from the seed: the cheapest model that has seeds."""
+
+    def cache_key(self):
+        return ()
+
+    def fit(self, train, *, seed, validate):
+        self._seed = seed
+
+    def score(self, queries):
+        query = scramble(self._seed, queries.users, queries.times, queries.lengths)
+        items = np.arange(queries.n_items) if queries.candidates is None else queries.candidates
+        return (scramble(query[:, None] + items.astype(np.uint64)) >> np.uint64(11)).astype(np.int64) / 2**53
+
+
+NOISE = {"model": Noise(), "name": "random"}

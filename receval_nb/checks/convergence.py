@@ -6,7 +6,7 @@ import pandas as pd
 
 from receval_nb.checks.check import Check
 from receval_nb.metrics.definitions import direction
-from receval_nb.models.lookup import Contender
+from receval_nb.models.lookup import ModelEntry
 from receval_nb.protocols.interface import Configurable
 from receval_nb.protocols.split import Split
 from receval_nb.results import Margin
@@ -56,7 +56,7 @@ def obstacle(split: Split, model: object) -> str:
     )
 
 
-def doubled(entry: Contender, seed: int) -> Contender:
+def doubled(entry: ModelEntry, seed: int) -> ModelEntry:
     """Return the model with twice its epochs and patience, under one seed."""
     model = entry.model.configured({}, {"epochs": 2 * entry.model.epochs, "patience": 2 * entry.model.patience})
     return entry._replace(model=model, seeds=[seed], cell=None, variant_of="")

@@ -8,7 +8,7 @@ from receval_nb.common.arrays import Array
 from receval_nb.common.words import listing
 from receval_nb.experiment.runner import Condition, Runner
 from receval_nb.metrics.definitions import direction
-from receval_nb.models.lookup import Contender
+from receval_nb.models.lookup import ModelEntry
 from receval_nb.protocols.interface import Configurable
 from receval_nb.protocols.split import Split
 from receval_nb.results.tuning import Trial
@@ -23,7 +23,7 @@ class Candidate(NamedTuple):
     """Some options, and the model that has them."""
 
     options: Mapping[str, Any]
-    contender: Contender
+    entry: ModelEntry
 
 
 class Scored(NamedTuple):
@@ -36,7 +36,7 @@ class Scored(NamedTuple):
 def try_on_validation(split: Split, candidates: Mapping[str, Candidate], runner_for: RunnerFor) -> dict[str, Scored]:
     """Fit each candidate under one seed, and score it on a split's validation queries. The store keeps the fits."""
     assert split.study.stage == "validation"
-    entries = {name: each.contender._replace(seeds=None, cell=None) for name, each in candidates.items()}
+    entries = {name: each.entry._replace(seeds=None, cell=None) for name, each in candidates.items()}
     runner = runner_for(split, entries, [CHOOSING_SEED], listed=False)
     runner.run([condition := Condition("", split, list(candidates))])
     failures = runner.failures([condition])
@@ -58,15 +58,15 @@ def best_trial(trials: Sequence[Trial], split: Split) -> Trial:
 
 
 def with_preset_choices(
-    split: Split, contenders: Mapping[str, Contender], runner_for: RunnerFor
-) -> dict[str, Contender]:
+    split: Split, entries: Mapping[str, ModelEntry], runner_for: RunnerFor
+) -> dict[str, ModelEntry]:
     """Return the models, each with the best of the few settings that its preset leaves to validation.
 
     An ablation takes its model's choice, and a grid's cell that of its row's first, so that they differ in no more.
     """
     undecided = {
         name: each
-        for name, each in contenders.items()
+        for name, each in entries.items()
         if preset_choices(each.model, split) and len(split.for_choosing.validation)
     }
     leaders = {name: _leader(name, undecided) for name in undecided}
@@ -79,7 +79,7 @@ def with_preset_choices(
     }
     all_candidates = {label: each for own in candidates.values() if len(own) > 1 for label, each in own.items()}
     trials = try_on_validation(split.for_validation, all_candidates, runner_for) if all_candidates else {}
-    decided = dict(contenders)
+    decided = dict(entries)
     for name, leader in leaders.items():
         tried = tuple(trials[label].trial for label in candidates[leader] if label in trials)
         first = next(iter(candidates[leader].values()))
@@ -91,15 +91,15 @@ def with_preset_choices(
     return decided
 
 
-def with_options(contender: Contender, options: Mapping[str, Any]) -> Contender:
-    return contender._replace(model=contender.model.configured({}, options))
+def with_options(entry: ModelEntry, options: Mapping[str, Any]) -> ModelEntry:
+    return entry._replace(model=entry.model.configured({}, options))
 
 
 def preset_choices(model: Any, split: Split) -> Sequence[Mapping[str, Any]]:
     return model.choices(split.for_choosing.train) if isinstance(model, Configurable) else ()
 
 
-def _leader(name: str, undecided: Mapping[str, Contender]) -> str:
+def _leader(name: str, undecided: Mapping[str, ModelEntry]) -> str:
     own = undecided[name]
     for other, each in undecided.items():
         same_row = own.cell and each.cell and own.cell[0] == each.cell[0]

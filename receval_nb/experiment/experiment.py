@@ -26,7 +26,7 @@ from receval_nb.experiment import choosing, tuning
 from receval_nb.experiment.runner import Condition, Runner, checked_seeds
 from receval_nb.experiment.workers import wanted_executor, with_one_thread
 from receval_nb.io.files import PathLike
-from receval_nb.models.lookup import Contender, is_built_in, is_fixed, listed, obstacle_of, resolve
+from receval_nb.models.lookup import ModelEntry, is_built_in, is_fixed, listed, obstacle_of, resolve
 from receval_nb.protocols.click import Click
 from receval_nb.protocols.interface import Configurable, is_deterministic
 from receval_nb.protocols.next_item import NextItem
@@ -191,7 +191,7 @@ class Experiment:
         if self._periods:
             ran["periods"] = self._run_periods(self._periods, strict=strict)
         unsuited = {
-            key: obstacle_of(Contender(key), self.split.train) for key in STRONG_BASELINES[self.split.train.task]
+            key: obstacle_of(ModelEntry(key), self.split.train) for key in STRONG_BASELINES[self.split.train.task]
         }
         self._results = results.copy_with(checks=ran, unsuited={key: why for key, why in unsuited.items() if why})
         for warning in cautions.failed(self._results.all_failures, results.models):
@@ -248,7 +248,7 @@ class Experiment:
         if isinstance(name, str) and name in self.names:
             self._tuned = self._tuned or self._tune(self.split, self._entries)
             runner = self._tuned.runner
-            require_choice("A model that could be tuned", name, list(runner.contenders))
+            require_choice("A model that could be tuned", name, list(runner.entries))
         else:
             try:
                 entries = resolve([name], self.split.train.task, self._neural)
@@ -294,19 +294,19 @@ class Experiment:
         results = self._results or self.run()
         return make(results, self.split, baseline=baseline, margin=margin, title=title, command=command, source=source)
 
-    def _tune(self, split: Split, entries: Sequence[Contender]) -> _Tuned:
+    def _tune(self, split: Split, entries: Sequence[ModelEntry]) -> _Tuned:
         if not self._trials:
             return _Tuned(self._runner_of(split, resolve(entries, split.train.task, self._neural)), None, [])
         found = tuning.search(split, entries, self._trials, self._runner_for, self._neural, self._search)
         return _Tuned(self._runner_of(split, found[0]), *found[1:])
 
-    def _runner_of(self, split: Split, entries: Mapping[str, Contender]) -> Runner:
+    def _runner_of(self, split: Split, entries: Mapping[str, ModelEntry]) -> Runner:
         return self._runner_for(split, choosing.with_preset_choices(split, entries, self._runner_for), self.seeds)
 
     def _score(self, tuned: _Tuned, others: Sequence[Condition], *, strict: bool, label: str = "") -> Results:
         """Run the models on the split that they were tuned for and under the other conditions; return the former."""
         runner = tuned.runner
-        own = Condition(label, runner.split, list(runner.contenders))
+        own = Condition(label, runner.split, list(runner.entries))
         runner.run([own, *others])
         untunable = [replace(failure, condition=label) for failure in tuned.failures]
         results = self._results_under(runner, own, untunable)
@@ -324,9 +324,9 @@ class Experiment:
 
     def _labelled(self, run: Run, runner: Runner) -> Run:
         """Warn of a network that `neural` could not reach if it changed the others."""
-        model = runner.contenders[run.model].model
+        model = runner.entries[run.model].model
         shared = {name: value for name, value in self._neural.items() if name not in ("threads", "device")}
-        has_reached = any(isinstance(each.model, Configurable) for each in runner.contenders.values())
+        has_reached = any(isinstance(each.model, Configurable) for each in runner.entries.values())
         is_missed = not isinstance(model, Configurable) and bool(run.parameters or run.curve)
         if is_missed and has_reached and shared not in ({}, {"preset": "standard"}):
             said = f"it is not built on rv.nn, so the settings for all neural models ({', '.join(shared)}) missed it."
@@ -338,7 +338,7 @@ class Experiment:
         if self._checked["robustness"]:
             plans["robustness"] = checks.robustness.plan(self.data, self.split, self._protocols)
         if self._checked["placebos"]:
-            models = [runner.contenders[name].model for name in self._able("placebos", runner)]
+            models = [runner.entries[name].model for name in self._able("placebos", runner)]
             uses_content = any(getattr(model, "content", False) is True for model in models)
             plans["placebos"] = checks.placebos.plan(self.split, self._placebo_kinds, uses_content=uses_content)
         if self._checked["convergence"]:
@@ -349,7 +349,7 @@ class Experiment:
 
     def _obstacles(self, check: str, runner: Runner) -> dict[str, str]:
         """Return why each of the models that were named for a check cannot take part, or nothing if it can."""
-        entries = {name: runner.contenders[name] for name in self._checked[check] if name in runner.contenders}
+        entries = {name: runner.entries[name] for name in self._checked[check] if name in runner.entries}
         if check == "convergence":
             return {name: checks.convergence.obstacle(self.split, each.model) for name, each in entries.items()}
         return {name: _FIXED if is_fixed(each) else "" for name, each in entries.items()}
@@ -377,7 +377,7 @@ class Experiment:
         validation = self.split.for_validation
         labels = {name: f"{name}, twice as long" for name in seeds.models}
         entries = {
-            label: checks.convergence.doubled(runner.contenders[name], runner.seeds[name][0])
+            label: checks.convergence.doubled(runner.entries[name], runner.seeds[name][0])
             for name, label in labels.items()
         }
         longer = self._runner_for(validation, entries, [0], listed=False)
@@ -408,7 +408,7 @@ class Experiment:
             require_choice(role, name, self.names)
         return [name for name in self.names if name in chosen]
 
-    def _drop_optional_models(self, given: list[Contender]) -> list[Contender]:
+    def _drop_optional_models(self, given: list[ModelEntry]) -> list[ModelEntry]:
         """Leave out the optional models that the data does not allow, and refuse any other such before training."""
         possible = []
         for each in given:
@@ -422,7 +422,7 @@ class Experiment:
                 raise InputError(obstacle)
         return possible
 
-    def _advise_on_seeds(self, entries: Sequence[Contender]) -> None:
+    def _advise_on_seeds(self, entries: Sequence[ModelEntry]) -> None:
         counts = [
             len(self.seeds if each.seeds is None else checked_seeds(each.seeds))
             for each in entries

@@ -14,13 +14,13 @@ from receval_nb.common.errors import InputError, require_int
 from receval_nb.experiment.job import Done, FirstFit, Fit, Job, OutsideJob, Scoring
 from receval_nb.experiment.progress import Progress
 from receval_nb.experiment.workers import spread
-from receval_nb.models.lookup import Contender
+from receval_nb.models.lookup import ModelEntry
 from receval_nb.models.outside.outside_model import OutsideModel
 from receval_nb.models.outside.workspace import shared_workspace
 from receval_nb.protocols.interface import info_of, is_deterministic, scoring_options, with_scoring_options
 from receval_nb.protocols.item_vectors import content_vectors
 from receval_nb.protocols.split import Split
-from receval_nb.results import Results, Traits
+from receval_nb.results import QueryFeatures, Results
 from receval_nb.results.run import Failure, Run, run_label
 from receval_nb.results.top_lists import diversity
 from receval_nb.store import saved_models
@@ -50,7 +50,7 @@ class Runner:
     def __init__(
         self,
         split: Split,
-        contenders: Mapping[str, Contender],
+        entries: Mapping[str, ModelEntry],
         seeds: Sequence[int],
         store: Store | None,
         *,
@@ -59,8 +59,8 @@ class Runner:
         listed: bool = True,
     ) -> None:
         self.split = split
-        self.contenders = contenders
-        self.seeds = {name: _seeds_of(each, seeds, split) for name, each in contenders.items()}
+        self.entries = entries
+        self.seeds = {name: _seeds_of(each, seeds, split) for name, each in entries.items()}
         #: What each failed run raised, by its split's fingerprint, its model and its seed.
         self.errors: dict[tuple[str, str, int], Exception] = {}
         self._store = store
@@ -76,7 +76,7 @@ class Runner:
         # All are taken before any model runs, since a run can change what a later hash would see.
         self._scorings: dict[str, Scoring] = {}
         self._fit_identities: dict[str, Identity] = {}
-        for name in contenders:
+        for name in entries:
             self._identify(name)
 
     def run(self, conditions: Sequence[Condition]) -> None:
@@ -102,9 +102,9 @@ class Runner:
 
     def fit(self, name: str, seed: int) -> Any:
         """Return a trained model that is the caller's to change: it is never the one that the kit scores."""
-        if isinstance(self.contenders[name].model, OutsideModel):
+        if isinstance(self.entries[name].model, OutsideModel):
             raise InputError(f"{name} is trained outside the kit, which holds only its predictions.")
-        if identify(self.contenders[name].model) != self._scorings[name].identity:  # it was changed since
+        if identify(self.entries[name].model) != self._scorings[name].identity:  # it was changed since
             self._identify(name)
             self._kept = {key: fit for key, fit in self._kept.items() if key[0] != name}
             self._first_fits.pop((name, self.split.fingerprint), None)
@@ -146,8 +146,8 @@ class Runner:
             split.train.user_ids,
             runs,
             split.test.spared,
-            traits=Traits.of(split),
-            cells={name: cell for name in sound if (cell := self.contenders[name].cell)},
+            traits=QueryFeatures.of(split),
+            cells={name: cell for name in sound if (cell := self.entries[name].cell)},
             failures=failures,
         )
 
@@ -155,7 +155,7 @@ class Runner:
         return [(name, seed) for name in models for seed in self.seeds[name]]
 
     def _identify(self, name: str) -> None:
-        model = self.contenders[name].model
+        model = self.entries[name].model
         self._scorings[name] = scoring = Scoring(name, scoring_options(model), identify(model))
         self._fit_identities[name] = identify(with_scoring_options(model)) if scoring.options else scoring.identity
 
@@ -163,11 +163,11 @@ class Runner:
         """Return the first model whose fits are this one's too, since the two differ only in how they score."""
 
         def training(each: str) -> tuple[object, ...]:
-            return self._fit_identities[each], self.seeds[each][0], self.contenders[each].refresh
+            return self._fit_identities[each], self.seeds[each][0], self.entries[each].refresh
 
         if not self._scorings[name].options or self._fit_identities[name].unhashable:
             return name
-        return next(other for other in self.contenders if training(other) == training(name))
+        return next(other for other in self.entries if training(other) == training(name))
 
     def _jobs(self, conditions: Sequence[Condition]) -> list[Job]:
         tested: dict[tuple[str, str, int], dict[tuple[str, str], Split]] = {}
@@ -194,7 +194,7 @@ class Runner:
 
     def _job(self, name: str, seed: int, trained: Split, label: str = "") -> Job:
         """Return a job that only trains."""
-        model = with_scoring_options(self.contenders[name].model)
+        model = with_scoring_options(self.entries[name].model)
         label = label or run_label(name, seed, is_deterministic(model))
         slot = self._slot(name, seed, trained, label)
         kept = self._kept.get((name, seed)) if trained is self.split else None
@@ -204,11 +204,11 @@ class Runner:
         return kind(name, label, model, self._fit_identities[name], seed, trained, [], [], slot, self._listed, kept)
 
     def _slot(self, name: str, seed: int, trained: Split, label: str) -> Slot | None:
-        contender, identity = self.contenders[name], self._fit_identities[name]
-        if not self._store or missing_statement(contender.model, identity):
+        entry, identity = self.entries[name], self._fit_identities[name]
+        if not self._store or missing_statement(entry.model, identity):
             return None
         seeds = [seed, self.seeds[name][0]] if trained.first_fit else [seed]
-        return self._store.slot(identity, trained, seeds, label, refresh=contender.refresh)
+        return self._store.slot(identity, trained, seeds, label, refresh=entry.refresh)
 
     def _without_stored_runs(self, job: Job) -> Job:
         missing = []
@@ -222,7 +222,7 @@ class Runner:
 
     def _advise(self, job: Job, bar: Progress) -> None:
         """Say once how a model could be served from the cache. Its trials share its `key`."""
-        key, remedy = self.contenders[job.name].key or job.name, missing_statement(job.model, job.identity)
+        key, remedy = self.entries[job.name].key or job.name, missing_statement(job.model, job.identity)
         if remedy and self._store and self._store.cache and key not in self._store.advised:
             self._store.advised.add(key)
             bar.say(f"{key} runs again each time. To keep its results in the cache, {remedy}.")
@@ -290,13 +290,13 @@ class Runner:
         self.errors[run] = error
 
     def _labelled_runs(self, name: str, split: Split) -> list[Run]:
-        contender = self.contenders[name]
-        model = contender.model
+        entry = self.entries[name]
+        model = entry.model
         settings = _plain_settings(model)
         listed = ", ".join(f"{option}={value!r}" for option, value in settings.items())
         labels: dict[str, Any] = {
             "info": info_of(model),
-            "key": contender.key,
+            "key": entry.key,
             "settings": settings,
             "description": f"{type(model).__name__}({listed})",
             "preset": str(getattr(model, "preset", "")),
@@ -305,9 +305,9 @@ class Runner:
             "is_built_in": type(model).__module__.startswith("receval_nb.models.")
             and not isinstance(model, OutsideModel),
             "is_outside": isinstance(model, OutsideModel),
-            "variant_of": contender.variant_of,
-            "choice": contender.choice,
-            "tried": contender.tried,
+            "variant_of": entry.variant_of,
+            "choice": entry.choice,
+            "tried": entry.tried,
         }
         return [replace(self._runs[split.fingerprint, name, seed], **labels) for seed in self.seeds[name]]
 
@@ -339,11 +339,11 @@ def checked_seeds(seeds: Iterable[int]) -> list[int]:
     return listed
 
 
-def _seeds_of(contender: Contender, shared: Sequence[int], split: Split) -> Sequence[int]:
-    seeds = shared if contender.seeds is None else checked_seeds(contender.seeds)
-    if isinstance(contender.model, OutsideModel):
-        seeds = contender.model.seeds_on(split, seeds)
-    return seeds[:1] if is_deterministic(contender.model) else seeds
+def _seeds_of(entry: ModelEntry, shared: Sequence[int], split: Split) -> Sequence[int]:
+    seeds = shared if entry.seeds is None else checked_seeds(entry.seeds)
+    if isinstance(entry.model, OutsideModel):
+        seeds = entry.model.seeds_on(split, seeds)
+    return seeds[:1] if is_deterministic(entry.model) else seeds
 
 
 def _is_shown(value: Any) -> bool:

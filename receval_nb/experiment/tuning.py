@@ -20,7 +20,7 @@ from receval_nb.experiment.choosing import (
 )
 from receval_nb.experiment.search_space import Setting, Space, require_optuna
 from receval_nb.metrics.definitions import direction
-from receval_nb.models.lookup import BUILT_IN, Contender, is_fixed, made, maker
+from receval_nb.models.lookup import BUILT_IN, ModelEntry, is_fixed, made, maker
 from receval_nb.protocols.interface import Configurable
 from receval_nb.protocols.split import Split
 from receval_nb.results import Tuning
@@ -35,7 +35,7 @@ _MOST_USERS = 5000
 class _Search:
     """One model's search, and its trials so far."""
 
-    entry: Contender
+    entry: ModelEntry
     ranges: Mapping[str, Any]
     is_default: bool
     #: Whether it is a cheap baseline's default search, which keeps the defaults unless a setting clearly gains.
@@ -75,12 +75,12 @@ class _Search:
 
 def search(
     split: Split,
-    given: Sequence[Contender],
+    given: Sequence[ModelEntry],
     trials: int,
     runner_for: RunnerFor,
     neural: Mapping[str, Any] | None,
     everyone: str = "",
-) -> tuple[dict[str, Contender], Tuning | None, list[Failure]]:
+) -> tuple[dict[str, ModelEntry], Tuning | None, list[Failure]]:
     """Tune each model that has a search, and return all models as chosen, the trials, and those that always failed.
 
     `everyone` is the search of the models that have none. Without it, cheap baselines get their default one.
@@ -96,7 +96,7 @@ def search(
         return models, None, []
     require_optuna(trials)
 
-    def with_options(name: str, options: Mapping[str, Any]) -> Contender:
+    def with_options(name: str, options: Mapping[str, Any]) -> ModelEntry:
         return made(models[name]._replace(model=models[name].model | dict(options)), task, neural)
 
     for name in (name for name, each in searches.items() if each.is_default):
@@ -153,16 +153,16 @@ def search(
     return models, tuning, failures
 
 
-def without_search(entry: Contender) -> Contender:
+def without_search(entry: ModelEntry) -> ModelEntry:
     stated = entry.model if isinstance(entry.model, Mapping) else {"model": entry.model}
     return entry._replace(model={option: value for option, value in stated.items() if option != "search"})
 
 
-def own_search(entry: Contender) -> Any:
+def own_search(entry: ModelEntry) -> Any:
     return entry.model.get("search") if isinstance(entry.model, Mapping) else None
 
 
-def _inheriting(given: Sequence[Contender]) -> dict[str, str]:
+def _inheriting(given: Sequence[ModelEntry]) -> dict[str, str]:
     """Each declared ablation without a search, and its model: it takes the values chosen for that one."""
     models = {each.name: without_search(each).model.get("model") for each in given}
     return {
@@ -172,7 +172,7 @@ def _inheriting(given: Sequence[Contender]) -> dict[str, str]:
     }
 
 
-def _search(entry: Contender, everyone: str, split: Split) -> _Search | None:
+def _search(entry: ModelEntry, everyone: str, split: Split) -> _Search | None:
     asked = everyone if own_search(entry) is None else own_search(entry)
     plain = without_search(entry)
     is_baseline = isinstance(reference := plain.model.get("model"), str) and reference in BUILT_IN[split.train.task]
@@ -192,7 +192,7 @@ def _search(entry: Contender, everyone: str, split: Split) -> _Search | None:
     return _Search(plain, ranges, asked == "default", asked == "default" and is_baseline)
 
 
-def _default_ranges(entry: Contender, task: str) -> dict[str, Any]:
+def _default_ranges(entry: ModelEntry, task: str) -> dict[str, Any]:
     """The model's `SEARCH`, less the options that stand beside it. One that is made already takes no options."""
     reference = entry.model.get("model")
     found = maker(reference, task)

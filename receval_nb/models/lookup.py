@@ -75,7 +75,7 @@ _OUTSIDE: dict[str, Any] = {"command": Command, "recbole": RecBole, "predictions
 _RESERVED = ("name", "seeds", "variant_of", "optional")
 
 
-class Contender(NamedTuple):
+class ModelEntry(NamedTuple):
     """A model, and its part in an experiment."""
 
     model: Any
@@ -97,7 +97,7 @@ class Contender(NamedTuple):
 
 def resolve(
     models: Any, task: str, neural: Mapping[str, Any] | None = None, *, unfinished: Collection[str] = ()
-) -> dict[str, Contender]:
+) -> dict[str, ModelEntry]:
     """Models by their display names.
 
     `models` is a list, or a mapping from display name to model. Each model is an object, a built-in name,
@@ -111,7 +111,7 @@ def resolve(
     """
     given = listed(models)
     names = [each.name for each in given]
-    resolved: dict[str, Contender] = {}
+    resolved: dict[str, ModelEntry] = {}
     faults = [] if given else [f"No models were given. The built-in ones are: {', '.join(BUILT_IN[task])}."]
     for each in given:
         try:
@@ -130,26 +130,26 @@ def resolve(
     return resolved
 
 
-def made(contender: Contender, task: str, neural: Mapping[str, Any] | None) -> Contender:
-    """Return the contender with a model object in place of its entry."""
-    model = make_model(contender.model, task, neural)
+def made(given: ModelEntry, task: str, neural: Mapping[str, Any] | None) -> ModelEntry:
+    """Return the given with a model object in place of its entry."""
+    model = make_model(given.model, task, neural)
     if not isinstance(model, OutsideModel):
-        require_model(contender.name, model)
-    reference = contender.model["model"] if isinstance(contender.model, Mapping) else contender.model
-    return contender._replace(model=model, key=contender.key or _default_name(reference))
+        require_model(given.name, model)
+    reference = given.model["model"] if isinstance(given.model, Mapping) else given.model
+    return given._replace(model=model, key=given.key or _default_name(reference))
 
 
-def obstacle_of(contender: Contender, train: Train) -> str:
+def obstacle_of(given: ModelEntry, train: Train) -> str:
     """Why the data does not allow a built-in baseline, or nothing."""
-    entry = contender.model if isinstance(contender.model, Mapping) else {"model": contender.model}
+    entry = given.model if isinstance(given.model, Mapping) else {"model": given.model}
     if not isinstance(entry.get("model"), str) or not hasattr(BUILT_IN[train.task].get(entry["model"]), "obstacle"):
         return ""
     return make_model({key: value for key, value in entry.items() if key != "search"}, train.task).obstacle(train)
 
 
-def is_fixed(contender: Contender) -> bool:
+def is_fixed(given: ModelEntry) -> bool:
     """Whether it is a set of predictions, which answers the study's own split alone."""
-    model = contender.model.get("model") if isinstance(contender.model, Mapping) else contender.model
+    model = given.model.get("model") if isinstance(given.model, Mapping) else given.model
     return isinstance(model, OutsideModel) and not model.can_run_again
 
 
@@ -162,25 +162,25 @@ def is_by_name(models: Any) -> bool:
     return isinstance(models, Mapping) and not isinstance(models.get("model"), str) and not is_grid(models)
 
 
-def listed(models: Any) -> list[Contender]:
+def listed(models: Any) -> list[ModelEntry]:
     """The models as they were given: none is made yet."""
     if is_by_name(models):
-        return [_contender(entry, None)._replace(name=str(name)) for name, entry in models.items()]
-    single = isinstance(models, str | Mapping | Contender) or not isinstance(models, Iterable)
+        return [_model_entry(entry, None)._replace(name=str(name)) for name, entry in models.items()]
+    single = isinstance(models, str | Mapping | ModelEntry) or not isinstance(models, Iterable)
     given = [models] if single else list(models)
     if sum(map(is_grid, given)) > 1:
         raise InputError("An experiment has one grid at most. Give each grid a run of its own in the batch file.")
     cells = [each for entry in given for each in (expand(entry) if is_grid(entry) else [(None, entry)])]
-    return [_contender(entry, cell) for cell, entry in cells]
+    return [_model_entry(entry, cell) for cell, entry in cells]
 
 
-def _contender(entry: Any, cell: GridCell | None) -> Contender:
-    if isinstance(entry, Contender):
+def _model_entry(entry: Any, cell: GridCell | None) -> ModelEntry:
+    if isinstance(entry, ModelEntry):
         return entry
     entry = _with_outside_model(entry)
     beside = entry if isinstance(entry, Mapping) else {"model": entry}
     may_not_fit = isinstance(beside.get("model"), str) and beside["model"] == "ease"  # in memory
-    return Contender(
+    return ModelEntry(
         entry,
         beside.get("seeds"),
         cell,

@@ -20,7 +20,7 @@ from receval_nb.predictions.prediction_files import read_predictions, runs_in
 from receval_nb.predictions.truth import Truth, read_truth
 from receval_nb.protocols.next_item import SAMPLING_MISLEADS
 from receval_nb.protocols.split import Split
-from receval_nb.results import Results, Traits
+from receval_nb.results import QueryFeatures, Results
 from receval_nb.results.cautions import of_run
 from receval_nb.results.run import Run, shallowest
 
@@ -124,7 +124,7 @@ def score(
     if sampled and not click and not study.sampled:
         design = f"{study.design} Metrics are sampled: each model ranked a sample of the items."
         study = replace(study, protocol={**study.protocol, "sampled": True}, design=design)
-    traits = Traits.of(truth) if isinstance(truth, Split) else None
+    traits = QueryFeatures.of(truth) if isinstance(truth, Split) else None
     results = Results(study, users, pd.Index(user_ids), runs, answers.spared, traits=traits)
     changes = {"cutoffs": cutoffs, "primary": metric, "recipe": recipe, "gauc_weights": gauc_weights}
     results = results.measured(**{name: value for name, value in changes.items() if value is not None and value != ""})

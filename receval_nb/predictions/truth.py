@@ -32,7 +32,7 @@ from receval_nb.protocols.export import (
     read_test_tables,
 )
 from receval_nb.protocols.split import Split
-from receval_nb.protocols.study import Study
+from receval_nb.protocols.split_info import SplitInfo
 
 _QRELS_LINE = r"\S+\s+(0|Q0)\s+\S+\s+-?\d+"
 
@@ -44,7 +44,7 @@ class Truth:
     Without a query column in the truth, a user's id is also the id of their one query.
     """
 
-    study: Study
+    study: SplitInfo
     queries: pd.DataFrame
     #: The relevant items, with any grade; or for clicks every row, with its label.
     answers: pd.DataFrame
@@ -119,7 +119,7 @@ def with_items(table: InputTable, lists: bool | None) -> InputTable:
     return spread(table, spaces=lists) if "item" in table and PLACE not in table else table
 
 
-def _of_split(study: Study, tables: Mapping[str, pd.DataFrame]) -> Truth:
+def _of_split(study: SplitInfo, tables: Mapping[str, pd.DataFrame]) -> Truth:
     answers = tables["answers/test.csv"]
     return Truth(
         study,
@@ -184,7 +184,7 @@ def _of_table(table: InputTable) -> Truth:
         notes.append(f"{share(one_class, users, 'test user')} have only one class, and so no AUC of their own.")
     read = tuple(filter(None, [table.columns_in_words()]))
     step = Step("Test answers", users, len(item.ids), len(rows))
-    study = Study(
+    study = SplitInfo(
         origin=Origin(
             "Predictions", table.sources, steps=(step,), notes=tuple(notes), warnings=tuple(alarms), columns=read
         ),

@@ -20,7 +20,7 @@ from receval_nb.io.ids import TEXT
 from receval_nb.io.sources import MAX_LINE_BYTES
 from receval_nb.protocols.held_out import HeldOut
 from receval_nb.protocols.inputs import Queries, Train
-from receval_nb.protocols.study import Study
+from receval_nb.protocols.split_info import SplitInfo
 
 FORMAT = 3
 MANIFEST = "split.json"
@@ -30,7 +30,7 @@ Tables = dict[str, pd.DataFrame]
 
 
 def export_split(
-    folder: Path, study: Study, make_tables: Callable[[], Tables], attributes: Tables, *, test_answers: bool
+    folder: Path, study: SplitInfo, make_tables: Callable[[], Tables], attributes: Tables, *, test_answers: bool
 ) -> Path:
     """Write into a new or empty folder, or over an unchanged export of the same split."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -67,11 +67,11 @@ def attribute_table(data: Dataset) -> Tables:
     return {"attributes.csv": pd.DataFrame(pairs)}
 
 
-def _identity(study: Study) -> tuple[object, ...]:
+def _identity(study: SplitInfo) -> tuple[object, ...]:
     return study.fingerprint, study.title, replace(study.measures, families=())
 
 
-def open_export(folder: Path) -> Study:
+def open_export(folder: Path) -> SplitInfo:
     """An export's description, once every file is known to be as it was written."""
     try:
         manifest = read_json(folder / MANIFEST)
@@ -94,7 +94,7 @@ def open_export(folder: Path) -> Study:
             if not (folder / name).is_file() or file_hash(folder / name) != expected
         ]
     )
-    return Study.from_dict(manifest["study"])
+    return SplitInfo.from_dict(manifest["study"])
 
 
 def read_test_tables(folder: Path) -> Tables:

@@ -28,7 +28,7 @@ from receval_nb.protocols.friends import FriendIndex
 from receval_nb.protocols.held_out import HeldOut
 from receval_nb.protocols.inputs import Queries, Train
 from receval_nb.protocols.shared_options import Protocol
-from receval_nb.protocols.study import Study
+from receval_nb.protocols.split_info import SplitInfo
 from receval_nb.protocols.time_split import duration_in_words
 from receval_nb.protocols.timeline import Timeline
 
@@ -46,7 +46,7 @@ class Split:
     train: Train
     validation: HeldOut
     test: HeldOut
-    study: Study
+    study: SplitInfo
     #: TRAIN, VALIDATION or TEST for each row of `data`.
     parts: Array | None = None
     #: Under `refit`, the split of the first fit. It has the validation part, which `train` has here taken in.
@@ -205,7 +205,7 @@ def assemble(
         design += f" Models are not refitted, so their newest training event is {age} old when the test period starts."
     if options.get("candidates") is not None:  # its path is no business of a report's
         options["candidates"] = origin.sources[-1].name
-    study = Study(
+    study = SplitInfo(
         audit=checks,
         origin=origin,
         protocol={"name": type(protocol).__name__, **options},

@@ -30,6 +30,8 @@ class Timeline:
     cuts: Cuts | None = None
     #: What was left out, for `Split.facts`.
     facts: Mapping[str, float] = field(default_factory=dict)
+    #: The ids of the users and of the items before any was left out.
+    all_ids: tuple[pd.Index, ...] = ()
 
     @property
     def advice_on_size(self) -> str:
@@ -140,7 +142,7 @@ def arrange(
             tiebreak = scramble(tiebreak, data.labels[rows])
     rows = rows[np.lexsort((tiebreak, data.times[rows], parts[rows], data.users[rows]))]
     ordered = replace(_renumbered(data, rows), origin=replace(data.origin, steps=tuple(steps)))
-    return Timeline(ordered, grouped=ties == "group" or labelled, cuts=cuts, facts=facts)
+    return Timeline(ordered, ties == "group" or labelled, cuts, facts, (data.user_ids, data.item_ids))
 
 
 def _repeated(*columns: Array) -> Array:

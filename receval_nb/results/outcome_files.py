@@ -16,9 +16,9 @@ from receval_nb.common.errors import InputError
 from receval_nb.io.files import FAULTS, content_hash, file_hash, inside, read_json, write_json
 from receval_nb.io.ids import TEXT
 from receval_nb.protocols.interface import ModelInfo
-from receval_nb.protocols.study import Study
+from receval_nb.protocols.split_info import SplitInfo
 from receval_nb.results.outcomes import Conditions, Outcomes
-from receval_nb.results.query_features import Traits
+from receval_nb.results.query_features import QueryFeatures
 from receval_nb.results.run import Clicks, Failure, Ranks, Run
 from receval_nb.results.tuning import Trial, Tuning
 from receval_nb.upgrade import reports as earlier
@@ -83,6 +83,10 @@ def _write(results: Outcomes, folder: Path, checks: dict[str, Any]) -> list[str]
             tables["items.parquet"]["title"] = results.traits.titles
         if results.traits.targets is not None:
             tables["queries.parquet"]["target"] = results.traits.targets
+        if results.traits.all_ids and folder.name == Path(OF_REPORT).name:
+            tables["ids.parquet"] = pd.DataFrame(
+                {"id": results.traits.all_ids[0].append([*results.traits.all_ids[1:]])}
+            )
     for name, table in tables.items():
         (folder / name).write_bytes(table.to_parquet(index=False, compression="zstd", use_dictionary=False))
     runs = {f"run_{number}.parquet": run for number, run in enumerate(results.runs)}
@@ -163,14 +167,15 @@ def _arguments(folder: Path, manifest: dict[str, Any], checked: bool) -> dict[st
         items = table("items.parquet").astype({"item": TEXT}).set_index("item")
         titles = pd.Index(items["title"]).rename(None) if "title" in items else None
         targets = queries["target"].to_numpy() if "target" in queries else None
-        traits = Traits(table("traits.parquet"), items["training_events"], titles, targets)
+        all_ids = (pd.Index(table("ids.parquet")["id"]),) if "ids.parquet" in manifest["hashes"] else ()
+        traits = QueryFeatures(table("traits.parquet"), items["training_events"], titles, targets, all_ids)
     users = queries["user_number"].to_numpy()
     runs = [
         _labelled_run((folder / Path(name).name).read_bytes(), labels, manifest["format"], checked)
         for name, labels in manifest["runs"].items()
     ]
     return {
-        "study": Study.from_dict(manifest["study"]),
+        "study": SplitInfo.from_dict(manifest["study"]),
         "users": users,
         "user_ids": pd.Index(queries["user"].iloc[np.unique(users, return_index=True)[1]]).rename(None),
         "runs": runs,

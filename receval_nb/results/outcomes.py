@@ -17,9 +17,9 @@ from receval_nb.common.cautions import SAME_SEEDS, Caution
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.common.words import listing
 from receval_nb.metrics.definitions import canonical, record
-from receval_nb.protocols.study import Study
+from receval_nb.protocols.split_info import SplitInfo
 from receval_nb.results.id_mask import IdMask
-from receval_nb.results.query_features import Traits
+from receval_nb.results.query_features import QueryFeatures
 from receval_nb.results.run import TOP_ITEMS, Failure, GridCell, Ranks, Run, renumbered, shallowest
 from receval_nb.results.tuning import Tuning
 from receval_nb.stats.intervals import ENOUGH_SEEDS
@@ -55,13 +55,13 @@ class Outcomes:
 
     def __init__(
         self,
-        study: Study,
+        study: SplitInfo,
         users: Array,
         user_ids: pd.Index,
         runs: Sequence[Run],
         spared: Array | None = None,
         *,
-        traits: Traits | None = None,
+        traits: QueryFeatures | None = None,
         cells: Mapping[str, GridCell] | None = None,
         failures: Sequence[Failure] = (),
         focus: str = "",
@@ -304,8 +304,8 @@ class Outcomes:
 
     @cached_property
     def id_mask(self) -> IdMask:
-        """Hides these users' and items' ids in a user's own text."""
-        return IdMask(self.user_ids, *([self.traits.popularity.index] if self.traits else []))
+        """Hides the data's ids in a user's own text."""
+        return IdMask(self.user_ids, *([self.traits.popularity.index, *self.traits.all_ids] if self.traits else []))
 
     def measured(self, **changes: object) -> Self:
         """Measure the same runs in another way.

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from receval_nb.protocols.study import Study
+from receval_nb.protocols.split_info import SplitInfo
 from receval_nb.results.run import Run
 
 
@@ -75,7 +75,7 @@ SCORES = {
 }
 
 
-def matching_scores(study: Study) -> tuple[str, list[Published]]:
+def matching_scores(study: SplitInfo) -> tuple[str, list[Published]]:
     """Return the dataset's name and its published scores, if the study has its counts and their protocol."""
     protocol, size = study.protocol, study.origin.steps[-1]
     keeps_order = protocol.get("ties") == "file" or "later_training_share" not in study.facts

@@ -10,7 +10,7 @@ from receval_nb.protocols.split import Split
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Traits:
+class QueryFeatures:
     #: A row per test query: history_length, item_popularity and, where they apply, friend_count and cold_user.
     queries: pd.DataFrame
     #: Each item's training events, indexed by its id.
@@ -19,12 +19,14 @@ class Traits:
     titles: pd.Index | None = None
     #: Each query's target, as a position in `popularity`; or None, if a query has several.
     targets: Array | None = None
+    #: The ids of all users and items that were read, tested or not. They are hidden in a report that is sent.
+    all_ids: tuple[pd.Index, ...] = ()
 
     def __repr__(self) -> str:
-        return f"<Traits of {len(self.queries):,} queries: {', '.join(self.queries)}>"
+        return f"<QueryFeatures of {len(self.queries):,} queries: {', '.join(self.queries)}>"
 
     @classmethod
-    def of(cls, split: Split) -> "Traits":
+    def of(cls, split: Split) -> "QueryFeatures":
         """Return the features of a split's test queries."""
         train, queries, targets = split.train, split.test.queries, split.test.targets
         counts = np.bincount(train.items, minlength=train.n_items)
@@ -40,9 +42,12 @@ class Traits:
             columns["cold_user"] = cold
         items = queries.items if targets is None else targets.flat
         single = items if len(items) == len(queries) else None
-        return cls(pd.DataFrame(columns), pd.Series(counts, index=train.item_ids), split.data.titles, single)
+        popularity = pd.Series(counts, index=train.item_ids)
+        return cls(
+            pd.DataFrame(columns), popularity, split.data.titles, single, split.line.all_ids if split.line else ()
+        )
 
-    def only(self, queries: Array) -> "Traits":
+    def only(self, queries: Array) -> "QueryFeatures":
         """Return the features of the queries that are marked True."""
         targets = None if self.targets is None else self.targets[queries]
         return replace(self, queries=self.queries[queries].reset_index(drop=True), targets=targets)

@@ -26,7 +26,7 @@ def without_ids(results: Given) -> Given:
         features = own.traits
         if features:
             items = _positions(range(len(features.popularity)))
-            features = replace(features, popularity=features.popularity.set_axis(items), titles=None)
+            features = replace(features, popularity=features.popularity.set_axis(items), titles=None, all_ids=())
         return own.copy_with(user_ids=_positions(everyone.get_indexer(own.user_ids)), traits=features)
 
     return rewritten(results, results.id_mask, lambda _: WITHHELD).with_each(numbered)

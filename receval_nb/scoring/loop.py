@@ -20,17 +20,17 @@ from receval_nb.scoring.batch_check import check_company
 from receval_nb.scoring.dense_ranks import Ranked, hidden, joined, rank_block
 from receval_nb.scoring.scorer import Scorer
 from receval_nb.scoring.sealing import sealed
-from receval_nb.scoring.sparse_ranks import Parts
 
 #: The most scores, and the most queries, in one block.
 BLOCK_CELLS = 1 << 21
 BLOCK_ROWS = 4096
 #: From this many items on, the quick ways of ranking repay their start-up.
 LARGE_CATALOGUE = 1 << 15
-_LARGE_UNLISTED = 1 << 11
 #: A user with more click rows than this has several in a batch; otherwise one such user would cost a call for each.
 _MOST_ROUNDS = 1024
 _COMPANY = 256
+#: A sparse row may have thousands of entries, and a batch of them should stay in the processor's cache.
+_SPARSE_ROWS = 512
 
 Tick = Callable[[float], None]
 Count = Callable[[Array], None]
@@ -101,8 +101,9 @@ def outcome(scorer: Scorer, part: HeldOut, tick: Tick | None = None, *, listed: 
         scores = [block[:, 0].copy() for rows in rounds for _, block in _blocks(scorer, part.queries, rows, count)]
         return Clicks(part.labels, np.concatenate(scores)[back])
     assert part.targets is not None
-    is_large = part.queries.n_items >= (LARGE_CATALOGUE if listed or scorer.items is not None else _LARGE_UNLISTED)
-    if part.queries.candidates is None and (scorer.on_device or is_large):
+    is_large = part.queries.n_items >= LARGE_CATALOGUE
+    is_quick = scorer.on_device or (is_large and (scorer.items is not None or scorer.has_parts))
+    if part.queries.candidates is None and is_quick:
         pieces = _rank_without_dense_rows(scorer, part, rounds, count, listed=listed)
     else:
         pieces = (piece for rows in rounds for piece in _rank_dense_rows(scorer, part, rows, count, listed=listed))
@@ -154,8 +155,8 @@ def _rounds(part: HeldOut) -> list[Array]:
 def _rank_without_dense_rows(
     scorer: Scorer, part: HeldOut, rounds: list[Array], count: Count, *, listed: bool
 ) -> Iterator[Ranked]:
-    """Rank by the model's vectors or parts, and by blocks of scores if it offers neither."""
-    quick: Callable[[Queries, Ragged, Ragged | None], Ranked | None] = Parts(scorer, listed=listed).rank
+    """Rank by the model's vectors or parts, and by blocks of scores where those are not finite."""
+    quick: Callable[[Queries, Ragged, Ragged | None], Ranked | None]
     size = BLOCK_ROWS
     if scorer.on_device:
         quick = partial(_on_device, scorer.on_device)
@@ -165,6 +166,11 @@ def _rank_without_dense_rows(
         # Its threads wait for each other at the end of a batch, so it gets long ones.
         quick = Vectors(scorer, scorer.items, BLOCK_ROWS).rank
         size = 8 * BLOCK_ROWS
+    else:
+        from receval_nb.scoring.sparse_ranks import Parts
+
+        quick = Parts(scorer).rank
+        size = _SPARSE_ROWS
     for rows in (each[block] for each in rounds for block in blocks(len(each), size)):
         if ranked := quick(part.queries.take(rows), *_answers(part, rows)):
             yield ranked if listed else (*ranked[:3], ranked[3][:, :0])

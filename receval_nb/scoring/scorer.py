@@ -62,11 +62,14 @@ class Scorer:
             self._refuse_shape("query_vectors", vectors, f"({len(batch)}, {self.items.shape[1]})")
         return vectors
 
-    def parts(self, batch: Queries) -> tuple[Array, sparse.csr_array] | None:
-        """What `score_parts` gives, if it is finite. A subclass that only replaces `score` has outdated it."""
+    @property
+    def has_parts(self) -> bool:
+        """Whether the model offers `score_parts`. A subclass that only replaces `score` has outdated it."""
         layers = [getattr(self._model, "__dict__", {}), *map(vars, type(self._model).__mro__)]
-        if "score_parts" not in next((own for own in layers if "score" in own or "score_parts" in own), ()):
-            return None
+        return "score_parts" in next((own for own in layers if "score" in own or "score_parts" in own), ())
+
+    def parts(self, batch: Queries) -> tuple[Array, sparse.csr_array] | None:
+        """Return what `score_parts` gives, if it is finite."""
         shared, own = self._model.score_parts(batch)
         shared = self._as_array(shared, "score_parts")
         if shared.shape != (batch.n_items,) or not sparse.issparse(own) or own.shape != (len(batch), batch.n_items):
@@ -74,9 +77,8 @@ class Scorer:
                 f"Model {self.name!r}: score_parts must return an array of shape ({batch.n_items},) and a sparse "
                 f"matrix of shape ({len(batch)}, {batch.n_items})."
             )
-        own = sparse.csr_array(own, copy=True)
-        own.sum_duplicates()
-        if not np.abs(shared).max() + np.abs(own.data).max(initial=0) < 2**53:  # NaN too
+        own = sparse.csr_array(own)
+        if not np.abs(shared).max() + own.data.max(initial=0) - float(own.data.min(initial=0)) < 2**53:  # NaN too
             return None
         if not np.array_equal(shared + own[:1].toarray(), self._from_model(batch.take(slice(1)))):
             raise InputError(f"Model {self.name!r}: the sum of score_parts is not what score gives. Make them agree.")

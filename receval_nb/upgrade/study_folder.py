@@ -46,6 +46,7 @@ def _has_labels(known: Mapping[str, Any]) -> bool:
     return bool(is_labelled) and not _is_ranking(known) and not known.get("negatives")
 
 
+_BY_NDCG_20 = ("s3rec", "bsarec")
 _BY_TIME = "A log with times is split by time."
 #: A change bears on the notebooks that take its parameter, unless they set that themselves.
 CHANGES = (
@@ -70,7 +71,6 @@ CHANGES = (
     Change(3, "search", "none", "Cheap baselines tune themselves.", lambda known: known["trials"]),
     Change(3, "trials", 0, "Cheap baselines get twelve trials."),
 )
-_BY_NDCG_20 = ("s3rec", "bsarec")
 #: Beside `like`, these earlier defaults left its options alone. Today they would replace them.
 _IDLE_BESIDE_LIKE = {"ties": "shuffle", "hide_seen": True, "refit": False}
 #: What no parameter brings back, by the last format that had it.

@@ -34,7 +34,7 @@ DAYS = pd.Timestamp("2021-03-01") + pd.to_timedelta(SECONDS.groupby(WALK["user"]
 
 
 def is_right(data):
-    split = unfiltered(ties="file", cutoffs=[1]).split(data)
+    split = unfiltered(holdout="last" if data.parts is None else "given", ties="file", cutoffs=[1]).split(data)
     return len(split.test) == 40 and value(evaluate(split, ["markov"], progress=False), "recall@1") == 1
 
 
@@ -313,7 +313,7 @@ def test_ratings_are_kept_and_filters_show_in_the_table_and_the_methods(saved):
     titles = pd.DataFrame({"item": [f"i{n}" for n in range(20)], "title": [f"Film {n}" for n in range(20)]})
     data = rv.read_log(saved(frame), min_rating=4, where={"Kind": "buy"}, items=titles)
     assert is_right(data) and data.columns.drop_duplicates().to_dict("records") == [{"kind": "buy", "stars": 4.5}]
-    experiment = rv.Experiment(data, rv.NextItem(), ["markov"])
+    experiment = rv.Experiment(data, rv.NextItem(holdout="last"), ["markov"])
     report = experiment.report()
     assert report.data().blocks[0].frame["events"].tolist()[:3] == [960, 640, 320]
     assert "Only rows whose Kind is buy are kept. Only rows rated 4 or more are kept." in repr(report.methods())

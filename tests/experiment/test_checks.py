@@ -34,10 +34,11 @@ def test_each_protocol_gives_what_evaluating_under_it_gives_and_only_new_trainin
     split = rv.NextItem(holdout="last").split(tied)
     study = run_robustness(tied, split, {"m": Counted(), "popularity": "popularity"}, cache=tmp_path)
     changes = [{"negatives": 100}, {"hide_seen": False}, {"holdout": "time"}, {"ties": "file"}, {"ties": "group"}]
-    assert capsys.readouterr().out.count("fitted") == 4 and not study.skipped
+    assert capsys.readouterr().out.count("fitted") == 5 and not study.skipped  # a time split refits
     for results, change in zip(study.results.values(), changes, strict=True):
         direct = evaluate(
-            rv.NextItem(holdout="last", **change).split(tied), {"m": "markov", "popularity": "popularity"}
+            rv.NextItem(**{"holdout": "last", "hide_seen": True} | change).split(tied),
+            {"m": "markov", "popularity": "popularity"},
         )
         assert results.summary().equals(direct.summary())
     evaluate(split, {"m": Counted()}, cache=tmp_path)

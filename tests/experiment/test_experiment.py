@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import Fixed, check_page, evaluate, log, unfiltered
+from helpers import Fixed, Noise, check_page, evaluate, log, unfiltered
 from matplotlib.figure import Figure
 
 import receval_nb as rv
 from receval_nb.metrics import definitions
-from receval_nb.models.counting import Markov, Random
+from receval_nb.models.counting import Markov
 
 FORMAT_1 = Path(__file__).parents[1] / "released/formats/1"
 ODD = "<b>a_b & $c$"
@@ -23,7 +23,7 @@ class Counted(Markov):
         super().fit(train, seed=seed, validate=validate)
 
 
-class Fussy(Random):
+class Fussy(Noise):
     def fit(self, train, *, seed, validate):
         super().fit(train, seed={0: 0, 2: 2}[seed], validate=validate)
 

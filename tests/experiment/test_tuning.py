@@ -31,7 +31,7 @@ class Dial(Markov):
 
 
 def test_each_model_gets_one_budget_and_the_report_gives_it(split, tmp_path):
-    results = evaluate(split, ["popularity", "item_knn", SVD, DIAL], trials=10, seeds=[0])
+    results = evaluate(split, ["popularity", {"model": "item_knn", "search": "none"}, SVD, DIAL], trials=10, seeds=[0])
     tuning = results.tuning
     assert tuning.trials.groupby("model").size().to_dict() == {"svd": 10, "Dial": 4}  # it has no more settings
     assert tuning.chosen["Dial"] == {"sign": 1} and "It diverged." in set(tuning.trials["error"])
@@ -66,7 +66,7 @@ def test_lower_logloss_is_chosen(data):
 @pytest.mark.parametrize(
     ("model", "cause"),
     [
-        ("svd", "No model has a search"),
+        ({"model": "svd", "search": "defualt"}, "Did you mean 'default'"),
         ({"model": "svd", "search": {"factors": {"low": 9}}}, "cannot be read"),
         ({"model": "svd", "search": {"factor": [1]}}, "Every trial of svd failed.*Did you mean 'factors'"),
     ],

@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import fit_one, log, tune, unfiltered
+from helpers import evaluate, fit_one, log, tune, unfiltered, value
 
 import receval_nb as rv
+from receval_nb.scoring import loop
 
 
 def scores(split, model):
@@ -35,12 +36,13 @@ def test_ease_equals_a_ridge_regression_of_each_item_on_the_others(users, items,
     assert found == pytest.approx(np.array(expected), abs=2e-5)
 
 
-def test_ease_refuses_a_large_catalogue_before_anything_trains_unless_it_is_optional(data):
-    with pytest.raises(rv.InputError, match="limit is 10. Raise its most_items"):
-        rv.Experiment(data, rv.NextItem(holdout="last"), ["popularity", {"model": "ease", "most_items": 10}])
-    optional = {"model": "ease", "most_items": 10, "optional": True}
-    results = rv.Experiment(data, rv.NextItem(holdout="last"), ["popularity", optional]).run()
+def test_ease_is_left_out_of_a_large_catalogue_unless_the_study_needs_it(data):
+    ease = {"model": "ease", "name": "ease", "most_items": 10}
+    results = rv.Experiment(data, rv.NextItem(), ["popularity", ease]).run()
     assert results.models == ["popularity"] and "was left out. EASE needs" in results.study.origin.notes[-1]
+    for entry, focus in ((ease | {"optional": False}, ""), (ease, "ease")):
+        with pytest.raises(rv.InputError, match="limit is 10. Raise its most_items"):
+            rv.Experiment(data, rv.NextItem(), ["popularity", entry], focus=focus)
 
 
 def test_sequential_rules_by_hand():
@@ -90,14 +92,44 @@ def test_one_very_long_history_is_cut_where_the_work_would_grow_with_its_square(
         assert whole["old"] > 0.5 and whole["old"] > 2 * cut["old"] and cut["c"] > 0.5
 
 
-def test_one_option_tunes_the_whole_field_equally_starting_from_the_defaults(data):
-    pytest.importorskip("optuna")
-    field = ["popularity", "ease", "sequential_rules", {"model": "session_knn", "length": 5}]
-    tuning = rv.Experiment(data, rv.NextItem(holdout="last"), field, trials=3, search="default").tuning
+def test_cheap_baselines_tune_the_options_that_were_left_open_starting_from_the_defaults(data):
+    grid = {"model": "svd", "grid": {"factors": [2, 4]}}
+    models = ["popularity", "ease", "sequential_rules", {"model": "session_knn", "length": 5}, grid]
+    tuning = rv.Experiment(data, rv.NextItem(), models, seeds=[0]).run().tuning
     assert tuning.trials["model"].value_counts().to_dict() == dict.fromkeys(
-        ["ease", "sequential_rules", "session_knn(length=5)"], 1 + 3
+        ["ease", "sequential_rules", "session_knn(length=5)"], 1 + 12
     )
     assert list(tuning.spaces["session_knn(length=5)"]) == ["neighbours"]
     assert tuning.trials.query("trial == 1")["options"].iloc[0] == {"penalty": 300.0, "recency": 1.0}
-    one = tune(rv.NextItem(holdout="last").split(data), ["ease", {"model": "svd", "search": "default"}], trials=2)
+    one = tune(rv.NextItem().split(data), ["ease", {"model": "svd", "search": "default"}], trials=2, search="none")
     assert list(one.chosen) == ["svd"]
+
+
+def test_tuned_ease_fits_once_for_each_penalty_and_sharing_changes_no_score(data, monkeypatch):
+    fitted, fit = [], loop.fit
+    monkeypatch.setattr(loop, "fit", lambda *given: fitted.append(given[2].penalty) or fit(*given))
+    split = rv.NextItem().split(data)
+    trials = rv.Experiment(data, split, ["ease"]).run().tuning.trials
+    assert sorted(fitted[:-1]) == [50, 300, 1500]
+    for row in trials.iloc[[1, 5, 12]].itertuples():
+        assert value(evaluate(split.for_validation, [{"model": "ease", **row.options}]), "recall@10") == row.validation
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_setting_replaces_the_default_only_if_it_gains_more_than_its_standard_error(seed):
+    split = rv.NextItem().split(rv.read_log(rv.simulate(users=150, items=160, seed=seed).events))
+    tuning = tune(split, ["sequential_rules"], trials=12)
+    default, best = tuning.trials["options"][[0, tuning.trials["validation"].idxmax()]]
+    both = {"default": {"model": "sequential_rules", **default}, "best": {"model": "sequential_rules", **best}}
+    by_user = (
+        evaluate(split.for_validation, both).per_user("recall@10").pivot(index="user", columns="model")["recall@10"]
+    )
+    gains = by_user["best"] - by_user["default"]
+    assert tuning.chosen["sequential_rules"] == (best if gains.mean() > gains.sem() else default)
+
+
+def test_random_scores_by_its_expected_value(split):
+    results = evaluate(split, ["random", "markov"])
+    candidates = split.train.n_items - split.test.queries.history_counts().sign().sum(axis=1)
+    assert value(results, "recall@10") == pytest.approx(np.mean(10 / candidates)) and len(results.of("random")) == 1
+    assert set(results.beyond_accuracy()["model"]) == {"markov"}

@@ -208,8 +208,8 @@ def test_each_encoding_helps_din_exactly_when_order_predicts_the_label(destroyed
     options = {"epochs": 6, "batch_size": 128, "width": 8, "hidden": [32], "l2": 0.0, "init_std": 0.3, "threads": 1}
     grid = {"grid": {"model": ["din"], "encoding": list(ENCODINGS)}}
     results = evaluate(ordered_rows(destroyed=destroyed), [grid], seeds=[0], neural=options)
-    verdicts = results.compare("din + none", "auc")["verdict"]
-    assert (verdicts == "better").tolist() == [not destroyed] * 4
+    gains = results.t_test("din + none", "auc")["t"]
+    assert (gains > 3).tolist() == [not destroyed] * 4
 
 
 @pytest.mark.parametrize(

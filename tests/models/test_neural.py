@@ -83,7 +83,7 @@ def test_each_model_learns_a_planted_effect(planted, name):
     ignores_order = name in ("bpr", "diffnet")
     options = QUICK | ({"length": 4, "learning_rate": 0.005} if name == "bert4rec" else {})
     results = evaluate(planted["taste" if ignores_order else "order"], ["popularity", name], seeds=[0], neural=options)
-    assert results.compare("popularity", "recall@10")["verdict"].item() == "better"
+    assert results.t_test("popularity", "recall@10")["t"].item() > 2
     assert ignores_order or value(results, "recall@1", name) > 0.5
 
 
@@ -155,7 +155,7 @@ def test_training_leaves_the_users_random_state_alone(split):
         ({"model": "sasrec", "widht": 8}, "Did you mean 'width'"),
         ({"model": "sasrec", "heads": 3}, "multiple"),
         ({"model": "sten", "mutual": "no"}, "True or False"),
-        ({"model": "bpr", "dropout": 1}, "under 1"),
+        ({"model": "bpr", "dropout": 1}, "less than 1"),
         ({"model": "bpr", "preset": "big"}, "small, paper"),
     ],
 )

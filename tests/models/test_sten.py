@@ -29,11 +29,11 @@ def study(copying):
 
 def test_sten_gains_from_friends_only_when_users_copy_them():
     copied, not_copied = (
-        evaluate(study(copying)[1], MODELS, seeds=[0], neural=SETTINGS).compare("no friends", "ndcg@10").iloc[0]
+        evaluate(study(copying)[1], MODELS, seeds=[0], neural=SETTINGS).t_test("no friends", "ndcg@10").iloc[0]
         for copying in (0.8, 0)
     )
-    assert copied["verdict"] == "better"
-    assert not_copied["verdict"] != "better" and not_copied["difference"] < 0.02
+    assert copied["t"] > 2
+    assert not_copied["t"] < 2 and not_copied["difference"] < 0.02
 
 
 def test_the_explanation_finds_the_copied_event(tmp_path):

@@ -50,7 +50,7 @@ def test_a_plain_module_learns_is_stored_and_is_reported_under_its_name(data, tm
     results = experiment.run()
     assert value(results, "recall@10", "Recurrent") > 1.3 * value(results, "recall@10", "popularity")
     assert results.of("Recurrent")[0].epochs == (3, 6, 9, 12)
-    assert len(list(tmp_path.glob("store/fits/*"))) == 2  # one for each choice; the winner's serves the run
+    assert len(list(tmp_path.glob("store/fits/*"))) == 3  # one for each choice, and the refit
     assert [trial.options for trial in results.of("Recurrent")[0].tried] == list(mine.CHOICES)
     assert "independence from the batch" in rv.check_model(rv.nn.NextItemModel(Recurrent, **TINY))
 

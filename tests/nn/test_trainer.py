@@ -162,7 +162,7 @@ def test_cudnn_s_switches_can_be_read_in_a_repeatable_run_and_are_put_back(own, 
 
 
 def test_an_ablation_and_a_grid_s_row_share_one_choice_of_settings(data):
-    field = ["gru4rec", {"model": "gru4rec", "name": "gru4rec (deep)", "layers": 2}]
+    field = ["gru4rec", {"model": "gru4rec", "name": "deep", "layers": 2, "variant_of": "gru4rec"}]
     field.append({"model": "sasrec", "grid": {"blocks": [1], "encoding": ["none", "rope"]}})
     results = rv.Experiment(data, rv.NextItem(holdout="last"), field, seeds=[0], neural={"epochs": 1, "width": 8}).run()
     assert [run.choice.partition(",")[0] for run in results.runs] == ["For gru4rec"] * 2 + ["For blocks=1 + none"] * 2

@@ -64,7 +64,9 @@ def test_the_capped_metrics_and_a_primary_metric_s_own_cut_off():
 
 
 def test_uncut_mrr_is_a_report_s_primary_metric(data):
-    results = rv.Experiment(data, rv.NextItem(metric="mrr"), ["random", "svd"], seeds=[0]).run()
+    results = rv.Experiment(
+        data, rv.NextItem(holdout="last", metric="mrr"), ["svd", "markov"], seeds=[0], trials=0
+    ).run()
     assert value(results, "mrr") == pytest.approx(np.mean(1 / (results.runs[0].outcome.above + 1)))
     assert "MRR" in repr(rv.Report(results).finding()) and "mrr" in set(rv.across([results]).table()["metric"])
 

@@ -21,7 +21,8 @@ def read(folder, name):
 
 def markov_outside(folder):
     """The Markov baseline, written again from the exported files alone."""
-    train, queries, items = (read(folder, name) for name in ("train.csv", "test_queries.csv", "items.csv"))
+    training = "refit.csv" if (folder / "refit.csv").exists() else "train.csv"
+    train, queries, items = (read(folder, name) for name in (training, "test_queries.csv", "items.csv"))
     steps = train.assign(last=train.groupby("user")["item"].shift()).groupby(["last", "item"]).size().rename("steps")
     queries["last"] = [json.loads(history)[-1] for history in queries["history"]]
     pairs = queries if "item" in queries else queries.merge(items[["item"]], how="cross")
@@ -38,12 +39,13 @@ def markov_outside(folder):
 )
 def test_export_score_outside_and_import_gives_the_same_numbers(world, tmp_path, options):
     data = rv.read_log(world.events.assign(timestamp=world.events["timestamp"] // 300_000), simulated=True)
-    split = (rv.Click() if options is None else rv.NextItem(**options)).split(data)
+    split = (rv.Click(holdout="last") if options is None else rv.NextItem(**{"holdout": "last"} | options)).split(data)
     folder = split.export(tmp_path / "split")
     outside, inside = markov_outside(folder).sample(frac=1, random_state=0), evaluate(split, ["markov"])
     outside.drop(columns="user").to_csv(tmp_path / "run.csv", index=False)
     outside.drop(columns="query").to_parquet(tmp_path / "run.parquet")
-    for truth, run in ((folder, tmp_path / "run.csv"), (folder, tmp_path / "run.parquet"), (split, outside)):
+    by_user = [(folder, tmp_path / "run.parquet")] if split.protocol.holdout == "last" else []
+    for truth, run in ((folder, tmp_path / "run.csv"), *by_user, (split, outside)):
         results = rv.score(truth, {"markov": run})
         pd.testing.assert_frame_equal(results.summary(), inside.summary())
         assert results.study.origin.simulated

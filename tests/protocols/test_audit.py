@@ -21,7 +21,12 @@ def clean():
 
 
 def flagged(events, friends, protocol=rv.NextItem, **options):
-    table = protocol(min_item_events=1, **options).split(rv.read_log(events, friends=friends)).audit()
+    data = rv.read_log(events, friends=friends)
+    table = (
+        protocol(**{"holdout": "last" if data.parts is None else "given"} | options, min_item_events=1)
+        .split(data)
+        .audit()
+    )
     found = table[table["status"].isin(["warning", "caution"])]
     assert (found["advice"] != "").all()
     return dict(zip(found["check"], found["share"], strict=True))
@@ -102,4 +107,4 @@ def test_on_real_data_it_finds_ciaos_wrong_graph_and_delicious_sorted_tags(real_
 
 
 def test_a_notebook_shows_the_advice_whole(split):
-    assert "Check that the result holds with holdout='time'." in split.audit()._repr_html_()
+    assert "whether the result holds without it." in split.audit()._repr_html_()

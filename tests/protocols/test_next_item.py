@@ -3,7 +3,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import Fixed, evaluate, log, names, unfiltered, value
+from helpers import ONE_FIT, Fixed, evaluate, log, names, unfiltered, value
 
 import receval_nb as rv
 
@@ -105,7 +105,7 @@ def test_training_on_the_future_is_reported():
 
 def test_a_time_split_trains_on_the_past_alone():
     data = log("u: a@1 b@2 c@7 d@9 e@10; v: a@3 b@4 c@5 d@6 e@8")
-    split = unfiltered(holdout="time", test_share=0.2, validation_share=0.2, filter_on="all").split(data)
+    split = unfiltered(holdout="time", test_share=0.2, validation_share=0.2, filter_on="all", **ONE_FIT).split(data)
     assert split.train.times.max() == 6 and split.facts["later_training_share"] == 0
     assert names(split, split.validation.targets.flat) == ["c", "e"]
     assert names(split, split.test.targets.flat) == ["e"]
@@ -192,7 +192,7 @@ def test_what_models_get_holds_no_test_answer():
         ({"cutoffs": [0]}, "cut-off"),
         ({"metric": "auc"}, "recall@10"),
         ({"sampling": "popularity"}, "unless negatives"),
-        ({"test_share": 0.2}, "no effect with holdout='last'"),
+        ({"holdout": "last", "test_share": 0.2}, "no effect with holdout='last'"),
         ({"min_user_events": 500}, "No events are left"),
     ],
 )

@@ -15,18 +15,18 @@ STEPS = "; ".join(
 
 
 def test_the_periods_by_hand():
-    split = unfiltered(test_from=16, test_until=19, gap=3, validation_share=0.25, refit=True, hide_seen=False).split(
-        log(STEPS)
-    )
+    split = unfiltered(
+        test_from=16, test_until=19, gap=3, validation_share=0.25, targets="last", hide_seen=False
+    ).split(log(STEPS))
     parts = split.events.sort_values("timestamp")["part"].tolist()
     assert parts == ["train"] * 9 + ["validation"] * 3 + ["gap"] * 3 + ["test"] * 3
     assert (split.first_fit.train.times.max(), split.train.times.max(), len(split.validation)) == (9, 12, 0)
     assert split.test.queries.history_times[:, -2:].tolist() == [[13, 15], [14, 16]]
-    assert all(words in split.study.design for words in ("from 19 on are left out", "gap of 3", "fitted twice"))
+    assert all(words in split.study.design for words in ("from 19 on are left out", "gap of 3", "afresh"))
 
 
 def test_a_time_split_without_refit_says_how_old_its_models_are():
-    split = unfiltered(test_from=17, validation_share=0.25, hide_seen=False).split(log(STEPS))
+    split = unfiltered(test_from=17, validation_share=0.25, refit=False, hide_seen=False).split(log(STEPS))
     assert "newest training event is 5 steps old" in split.study.design
 
 
@@ -75,9 +75,7 @@ class Recording(Popularity):
         return super().score(queries)
 
 
-@pytest.mark.parametrize(
-    "protocol", [rv.NextItem(refit=True), rv.NextItem(refit=True, gap="2 days"), rv.Click(refit=True)]
-)
+@pytest.mark.parametrize("protocol", [rv.NextItem(), rv.NextItem(gap="2 days"), rv.Click(holdout="last", refit=True)])
 def test_the_second_fit_stops_where_the_first_did_and_neither_sees_the_test(data, protocol):
     Recording.fits = []
     split = protocol.split(data)
@@ -110,7 +108,12 @@ def test_both_fits_are_stored_and_a_placebo_and_an_export_follow(data, tmp_path,
 
     def experiment(**options):
         return rv.Experiment(
-            data, rv.NextItem(**options), [network, "friends"], seeds=[0], cache=tmp_path, placebos=["friends"]
+            data,
+            rv.NextItem(holdout="last", **options),
+            [network, "friends"],
+            seeds=[0],
+            cache=tmp_path,
+            placebos=["friends"],
         )
 
     once, twice = experiment().run(), experiment(refit=True)

@@ -5,7 +5,7 @@ import datetime
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import evaluate, fit_one, log, names, unfiltered
+from helpers import ONE_FIT, evaluate, fit_one, log, names, unfiltered
 
 import receval_nb as rv
 
@@ -35,7 +35,7 @@ def test_repeated_targets_are_left_out_and_counted_in_both_parts():
 
 # Training is up to 9, validation is 10, and the test period starts at 20.
 PERIODS = "u: a b r c@10 r@20 d@21; v: a b c d n@20; w: c d a@20 b@21; x: a@20 n@21 b@22 c@23; y: d@1 a@22"
-BY_DATE = {"test_from": 20, "validation_share": 0.05, "min_user_events": 2, "min_item_events": 2}
+BY_DATE = {"test_from": 20, "validation_share": 0.05, "min_user_events": 2, "min_item_events": 2, **ONE_FIT}
 
 
 def test_a_time_split_filters_its_training_period_alone_and_counts_what_is_cold():
@@ -69,7 +69,7 @@ def test_held_out_events_change_nothing_that_a_model_trains_on(world):
     ],
 )
 def test_which_held_out_events_are_queries(targets, expected):
-    assert asked(rv.NextItem(**BY_DATE, targets=targets).split(log(PERIODS)))[1:] == expected
+    assert asked(rv.NextItem(**BY_DATE | {"targets": targets}).split(log(PERIODS)))[1:] == expected
 
 
 def test_test_users_who_are_absent_from_training_predict_their_last_event():

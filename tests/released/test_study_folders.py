@@ -32,6 +32,7 @@ def test_every_parameter_is_carried_and_the_original_is_kept(name, tmp_path):
         new = folder / "notebooks" / old.name
         assert new.with_suffix(f".format{name[0]}.ipynb").read_bytes() == old.read_bytes()
         carried = {key: value for key, value in declared(old).items() if key not in ("ids", "other_ties")}
+        carried |= {"holdout": "last"} if "holdout" in carried else {}
         assert carried.items() <= accepted(new).items() and not declared(new).get("ids")
         assert declared(new).get("repeats") == ("spare" if name[0] == "1" else None)
         nbformat.validate(nbformat.read(new, 4))

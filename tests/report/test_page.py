@@ -42,7 +42,7 @@ def seventeen(data, split):
     models |= {name: Noisy(1 + i) for i, name in enumerate(names)}
     models |= {name: {"model": models[name], "variant_of": "sten"} for name in names[-4:]}
     return rv.Experiment(
-        data, split.protocol, models, seeds=range(3), focus="sten", robustness=list(models)[:3]
+        data, split.protocol, models, seeds=range(3), focus="sten", robustness=list(models)[:3], trials=0
     ).report()
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import Fixed, assert_checked, evaluate, log, unfiltered, value
+from helpers import NOISE, Fixed, Noise, assert_checked, evaluate, log, unfiltered, value
 from sklearn.metrics.pairwise import cosine_similarity
 
 import receval_nb as rv
@@ -108,9 +108,9 @@ def test_scores_keep_their_precision(low, high, dtype):
 )
 def test_no_number_moves_with_the_batch_size_or_the_name(data, protocol, monkeypatch):
     split = protocol.split(data)
-    results = evaluate(split, {"a": "random"})
+    results = evaluate(split, {"a": Noise()})
     monkeypatch.setattr(loop, "BLOCK_ROWS", 1)
-    compared = results.merge(evaluate(split, {"b": "random"})).compare("a")
+    compared = results.merge(evaluate(split, {"b": Noise()})).compare("a")
     assert (compared["difference"] == 0).all() and (compared["p"] == 1).all()
 
 
@@ -149,14 +149,14 @@ def test_each_seed_gets_a_fresh_copy_and_a_deterministic_model_runs_once(split):
             super().fit(train, seed=seed, validate=validate)
 
     results = evaluate(
-        split, {"fresh": Once({}), "fixed": Fixed({}), "own": {"model": "random", "seeds": [7]}}, seeds=[3, 4]
+        split, {"fresh": Once({}), "fixed": Fixed({}), "own": {"model": Noise(), "seeds": [7]}}, seeds=[3, 4]
     )
     assert [(run.model, run.seed) for run in results.runs] == [("fresh", 3), ("fresh", 4), ("fixed", 3), ("own", 7)]
 
 
 def test_too_few_seeds_are_flagged(split):
     for seeds, caution in (([0], "one seed"), ([0, 1, 2], "few seeds"), (range(5), "")):
-        assert set(evaluate(split, ["popularity", "random"], seeds=seeds).compare("popularity")["caution"]) == {caution}
+        assert set(evaluate(split, ["popularity", NOISE], seeds=seeds).compare("popularity")["caution"]) == {caution}
 
 
 def test_a_verdict_that_rests_on_spared_repeats_is_flagged():
@@ -194,6 +194,6 @@ def test_bad_requests_are_refused_before_anything_runs(split, models, seeds, cau
 
 
 def test_progress_in_a_log_is_a_plain_line_per_run(split, capsys):
-    evaluate(split, ["popularity", "random"], seeds=[0, 1])
+    evaluate(split, ["popularity", NOISE], seeds=[0, 1])
     said = capsys.readouterr().err
     assert "\r" not in said and [line[:5] for line in said.splitlines()] == ["With ", "[1/3]", "[2/3]", "[3/3]"]

@@ -136,20 +136,18 @@ def test_the_seeds_needed_agree_with_statsmodels_and_no_number_overcomes_the_use
 
 
 @pytest.mark.parametrize("paired", [False, True])
-def test_no_interval_is_narrower_than_the_t_test_s_and_the_floor_adds_no_claim(paired):
+def test_no_interval_is_narrower_than_the_t_test_s(paired):
     from scipy.stats import ttest_1samp
 
-    from receval_nb.stats import format_2
-
     rng = np.random.default_rng(0)
-    widened = 0
+    at_the_floor = 0
     for _ in range(150):
         a, b = rng.normal(size=(2, 3, 60))
-        now, before = (rule.compare(a, b, paired=paired) for rule in (rv.stats, format_2))
+        found = rv.stats.compare(a, b, paired=paired)
         low, high = ttest_1samp(a.mean(axis=0) - b.mean(axis=0), 0).confidence_interval()
-        assert now.low <= low + 1e-12 and now.high >= high - 1e-12 and now.p >= before.p - 1e-9
-        widened += now.high > before.high + 1e-9
-    assert widened
+        assert found.low <= low + 1e-12 and found.high >= high - 1e-12
+        at_the_floor += found.high < high + 1e-9
+    assert at_the_floor
 
 
 def test_one_more_seed_of_the_same_model_is_seldom_called_better():

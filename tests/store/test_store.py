@@ -235,7 +235,7 @@ def test_a_cache_that_cannot_be_written_only_warns_and_still_serves(split, tmp_p
 
 @pytest.mark.parametrize("has_run", [False, True])
 def test_changing_a_model_that_was_handed_out_changes_no_score(split, tmp_path, has_run):
-    experiment = rv.Experiment(None, split, ["ease"], cache=tmp_path)
+    experiment = rv.Experiment(None, split, ["ease"], cache=tmp_path, trials=0)
     if has_run:
         experiment.run()
     experiment.model("ease").recency = 0.4

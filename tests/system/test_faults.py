@@ -35,8 +35,8 @@ for step in itertools.count():
 
         sys.addaudithook(watch)
         data = rv.load("amazon_books", "books", cache=f"cache{step}")
-        experiment = rv.Experiment(data, rv.NextItem(holdout="last"), ["popularity", "markov"], cache=f"cache{step}", progress=False)
-        experiment.run(strict=True)
+        split = rv.NextItem(holdout="last").split(data)
+        rv.Experiment(data, split, ["popularity", "markov"], cache=f"cache{step}", progress=False).run(strict=True)
         os._exit(0)
     if (status := os.waitstatus_to_exitcode(os.wait()[1])) != -signal.SIGKILL:
         sys.exit(status)
@@ -47,7 +47,9 @@ import receval_nb as rv
 warnings.simplefilter("error", UserWarning)
 data = rv.load("amazon_books", "books", cache="cache")
 input()
-print(rv.Experiment(data, rv.NextItem(holdout="last"), ["random"], seeds=range(20), cache="cache").run().per_user().to_json())
+models = [{"model": "svd", "factors": 2}]
+experiment = rv.Experiment(data, rv.NextItem(holdout="last"), models, seeds=range(20), cache="cache")
+print(experiment.run().per_user().to_json())
 """
 
 
@@ -119,9 +121,9 @@ def test_two_batches_share_one_cache(books, tmp_path):
         print(file=batch.stdin, flush=True)
     printed = [batch.communicate()[0].strip() for batch in batches]
     split = rv.NextItem(holdout="last").split(rv.load("amazon_books", books))
-    third = evaluate(split, ["random"], seeds=range(20), cache=tmp_path / "cache")
+    third = evaluate(split, [{"model": "svd", "factors": 2}], seeds=range(20), cache=tmp_path / "cache")
     assert all(run.cached for run in third.runs) and not list(tmp_path.rglob("*.part"))
-    assert printed == [evaluate(split, ["random"], seeds=range(20)).per_user().to_json()] * 2
+    assert printed == [evaluate(split, [{"model": "svd", "factors": 2}], seeds=range(20)).per_user().to_json()] * 2
     assert third.per_user().to_json() == printed[0]
 
 

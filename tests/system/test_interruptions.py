@@ -47,6 +47,8 @@ import os, time, pathlib
 from receval_nb.models.counting import Random
 
 class Sleeper(Random):
+    deterministic = False
+
     def fit(self, train, **options):
         pathlib.Path(f"{os.getpid()}.pid").touch()
         time.sleep(120)

@@ -11,13 +11,12 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from click.testing import CliRunner
-from helpers import command, evaluate
+from helpers import NOISE, Noise, command, evaluate
 from threadpoolctl import threadpool_info
 
 import receval_nb as rv
 from receval_nb.cli import main
 from receval_nb.experiment import workers
-from receval_nb.models.counting import Random
 
 SMALL = {"epochs": 2, "width": 8, "threads": 1}
 
@@ -37,7 +36,7 @@ def same(first, second):
 def mortal(folder):
     """A model, defined as a notebook would, that kills its process under seed 3 for as long as `lives` has files."""
 
-    class Mortal(Random):
+    class Mortal(Noise):
         def fit(self, train, *, seed, validate):
             assert {library["num_threads"] for library in threadpool_info()} == {1} or os.getpid() == parent
             for life in Path(*lives).glob("*") if seed == 3 else ():
@@ -54,14 +53,14 @@ def mortal(folder):
 @pytest.mark.parametrize("where", ["processes", "cluster"])
 def test_the_numbers_equal_the_serial_ones(split, where, request):
     pytest.importorskip("torch")
-    models, executor = ["markov", "random", "sasrec"], 2 if where == "processes" else request.getfixturevalue(where)
+    models, executor = ["markov", "svd", "sasrec"], 2 if where == "processes" else request.getfixturevalue(where)
     same(*(evaluate(split, models, seeds=[0, 1], neural=SMALL, executor=each) for each in (None, executor)))
 
 
 def test_a_cluster_redoes_the_run_of_a_killed_worker(split, cluster, tmp_path):
     results = evaluate(split, mortal(tmp_path), executor=cluster, cache=tmp_path / "cache")
     assert not list((tmp_path / "lives").iterdir()) and len(list(tmp_path.glob("cache/store/runs/*"))) == 5
-    same(results, evaluate(split, ["random"]))
+    same(results, evaluate(split, [NOISE]))
 
 
 def test_a_killed_local_worker_loses_no_finished_run(split, tmp_path):
@@ -70,23 +69,23 @@ def test_a_killed_local_worker_loses_no_finished_run(split, tmp_path):
         evaluate(split, models, executor=2, cache=cache)
     kept, results = len(list(cache.glob("store/runs/*"))), evaluate(split, models, cache=cache)
     assert sum(run.cached for run in results.runs) == kept >= 1
-    same(results, evaluate(split, ["random"]))
+    same(results, evaluate(split, [NOISE]))
 
 
 def test_a_worker_that_grows_is_replaced_without_an_alarm(split, recwarn):
-    class Growing(Random):
+    class Growing(Noise):
         def fit(self, train, *, seed, validate):
             vars(sys).setdefault("held", []).append(b"x" * 350_000_000)  # as importing torch does
             time.sleep(1.1)  # loky looks at the memory once a second
             super().fit(train, seed=seed, validate=validate)
 
     results = evaluate(split, {"random": Growing()}, seeds=range(7), executor=2)
-    same(results, evaluate(split, ["random"], seeds=range(7)))
+    same(results, evaluate(split, [NOISE], seeds=range(7)))
     assert not [warning for warning in recwarn if "memory leak" in str(warning.message)]
 
 
 def test_one_failed_run_lets_the_others_reach_the_cache(split, tmp_path):
-    class Fussy(Random):
+    class Fussy(Noise):
         def fit(self, train, *, seed, validate):
             super().fit(train, seed=1 // seed, validate=validate)
 

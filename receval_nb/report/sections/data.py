@@ -11,14 +11,14 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from receval_nb.common.words import count
 from receval_nb.io.times import PER_SECOND
 from receval_nb.protocols.split import Split
-from receval_nb.protocols.study import Study
+from receval_nb.protocols.split_info import SplitInfo
 from receval_nb.report.anonymise import scrub
 from receval_nb.report.plotting import GREY, SMALL, canvas, on_log_scale
 from receval_nb.report.section import Block, Figure, Section, Text
 from receval_nb.report.tables import Column, count_column, tabulate
 
 
-def data_section(split: Split | Study, figures: Sequence[Block] = ()) -> Section:
+def data_section(split: Split | SplitInfo, figures: Sequence[Block] = ()) -> Section:
     """Describe the data before anything trains: its size after each step, and its shape.
 
     Parameters

@@ -1,4 +1,4 @@
-"""`Study`: all that results and reports need to know about a split, without its data."""
+"""`SplitInfo`: all that results and reports need to know about a split, without its data."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -9,7 +9,7 @@ from receval_nb.metrics.measures import Measures
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Study:
+class SplitInfo:
     """What is studied: the data's origin, the protocol and the metrics."""
 
     origin: Origin
@@ -25,7 +25,7 @@ class Study:
     stage: str = "test"
 
     def __repr__(self) -> str:
-        return f"<Study of {self.title} under {self.protocol['name']}, fingerprint {self.fingerprint[:12]}>"
+        return f"<SplitInfo of {self.title} under {self.protocol['name']}, fingerprint {self.fingerprint[:12]}>"
 
     @property
     def title(self) -> str:
@@ -43,7 +43,7 @@ class Study:
         return self.measures.task == "ranking" and any(map(self.protocol.get, ("negatives", "candidates", "sampled")))
 
     @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> "Study":
+    def from_dict(cls, stored: Mapping[str, Any]) -> "SplitInfo":
         """The inverse of `to_dict`."""
         parts = {"origin": Origin.from_dict(stored["origin"]), "measures": Measures.from_dict(stored["measures"])}
         return cls(**{**stored, **parts, "audit": tuple(stored.get("audit", ()))})
