@@ -143,9 +143,11 @@ def contains(ordered: Array, values: Array) -> Array:
     return ordered[np.searchsorted(ordered, values).clip(max=len(ordered) - 1)] == values
 
 
-def count_matrix(rows: Array, columns: Array, shape: tuple[int, int]) -> sparse.csr_array:
-    """How often each (row, column) pair occurs."""
-    return sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape=shape)
+def count_matrix(rows: Array, columns: Array, shape: tuple[int, int], weights: Array | None = None) -> sparse.csr_array:
+    """How often each (row, column) pair occurs; or the sum of its weights."""
+    # With two types of index, each product would first convert the whole of the other matrix.
+    places = np.asarray(rows, np.int32), np.asarray(columns, np.int32)
+    return sparse.csr_array((np.ones(len(rows)) if weights is None else weights, places), shape=shape)
 
 
 def blocks(length: int, size: int) -> Iterator[slice]:

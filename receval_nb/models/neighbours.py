@@ -91,7 +91,7 @@ class SessionKNN(Votes):
         rows, items, ages = (each[::-1][newest] for each in (recent.owners, recent.flat, recent.ages))
 
         def matches(weights: Array) -> sparse.csr_array:
-            found = sparse.csr_array((weights, (rows, items)), shape=(len(queries), queries.n_items)) @ self._users_of
+            found = count_matrix(rows, items, (len(queries), queries.n_items), weights) @ self._users_of
             return found.sorted_indices()
 
         similarity = matches((self.length - ages) / self.length)

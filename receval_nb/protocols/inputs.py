@@ -70,7 +70,7 @@ class Queries:
 
     def weighted_history(self, weights: Array) -> sparse.csr_array:
         """(B, n_items) The sum of each item's weights, given one for each entry of `sequences.flat`."""
-        return sparse.csr_array((weights, (self.sequences.owners, self.sequences.flat)), (len(self), self.n_items))
+        return count_matrix(self.sequences.owners, self.sequences.flat, (len(self), self.n_items), weights)
 
     def friend_events(self, *, per_friend: int | None = None, max_friends: int | None = None) -> FriendEvents:
         """Friends' training events from strictly before each query's time.
