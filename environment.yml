@@ -12,7 +12,6 @@ dependencies:
   - cloudpickle>=3
   - distributed>=2025.1
   - filelock>=3.13
-  - fsspec>=2024.6
   - h5py>=3.11
   - ipykernel>=6.17
   - ipython>=7.34

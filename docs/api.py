@@ -32,6 +32,12 @@ SHOWN = {
     "Run": "model seed outcome settings curve losses seconds parameters warnings",
     "Grid": "rows columns models effects against_best gains power power_of_mean",
     "Tuning": "spaces chosen trials",
+    "Split": "protocol data train validation test first_fit events fingerprint facts audit export",
+    "Ranker": "network build criterion batch scoring query_vectors item_vectors",
+    "Backbone": "summary attention_encoding",
+    "Batch": "users lengths items times query_times events friend_events tensor window last positions",
+    "Attention": "forward",
+    **dict.fromkeys(("Command", "Predictions", "RecBole", "NextItemModel"), ""),
     **dict.fromkeys(("Convergence", "Periods", "Placebos", "Robustness"), "results skipped summary claims"),
 }
 

@@ -126,11 +126,25 @@ PUBLISHERS = {
 def load(
     name: str, path: PathLike | None = None, *, simulated: bool = False, cache: PathLike | None = None, **options: Any
 ) -> Dataset:
-    """Read a published dataset from a folder, an archive or a file, as its publisher ships it.
+    """Read a published dataset, as its publisher ships it.
 
-    `path` defaults to `data/<name>`. With `simulated=True` it is not read: a small generated stand-in goes
-    through the same reader, and is marked as simulated. data/README.md lists each dataset's options.
-    `cache` is a folder that keeps what was read, so that the next load of the same files takes seconds.
+    Parameters
+    ----------
+    name
+        The dataset, such as "ciao". data/README.md lists them.
+    path
+        A folder, an archive or a file. The default is `data/<name>`.
+    simulated
+        Read a small generated stand-in in its place, which is marked as simulated.
+    cache
+        A folder that keeps what was read, so that the next load of the same files takes seconds.
+    **options
+        The dataset's own, as data/README.md lists them.
+
+    Returns
+    -------
+    Dataset
+        The events, with any friends and content.
     """
     require_choice("The dataset", name, [*PUBLISHERS, DEMO])
     require_flag("simulated", simulated)

@@ -33,17 +33,26 @@ def simulate(
     copying: float = 0.3,
     forgetting: float = 1.0,
 ) -> World:
-    """Draw about `length` events for each user. Item `i` is of genre `i % GENRES`.
+    """Draw a log with planted effects. Item `i` is of genre `i % GENRES`, and no user repeats an item.
 
+    Events that no effect decides follow the user's genre, with popular items preferred.
+
+    Parameters
+    ----------
+    seed, users, items, length
+        The seed, the numbers of users and items, and about how many events each user has.
     order
         The chance that an item is followed by its fixed successor.
     forgetting
         The share of that chance which is lost after a long break. One gap in five is long.
     copying
-        Otherwise, the chance of copying the newest item that a friend had chosen before the user's
-        previous event. A friend's last two events are never copied: a split holds them out, unseen.
+        Otherwise, the chance of copying the newest item that a friend had chosen before the user's previous event. A
+        friend's last two events are never copied, since leave-one-out holds them out.
 
-    All other events follow the user's genre, with popular items preferred. No user repeats an item.
+    Returns
+    -------
+    object
+        Its `events` and `friends` are frames for `rv.read_log`.
     """
     rng = np.random.default_rng(seed)
     successor = rng.permutation(items)

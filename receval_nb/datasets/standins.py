@@ -20,7 +20,22 @@ Files = dict[str, str | bytes]
 
 
 def write_standin(name: str, folder: PathLike, *, seed: int = 0) -> Path:
-    """Write a dataset's stand-in into a new or empty folder. The same seed gives the same files."""
+    """Write a dataset's simulated stand-in, in its publisher's format.
+
+    Parameters
+    ----------
+    name
+        The dataset, as for `rv.load`.
+    folder
+        A new or empty folder.
+    seed
+        The same seed gives the same files.
+
+    Returns
+    -------
+    Path
+        The folder.
+    """
     require_choice("A dataset with a stand-in", name, list(_WRITERS))
     target = Path(folder)
     target.mkdir(parents=True, exist_ok=True)

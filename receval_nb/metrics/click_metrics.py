@@ -24,6 +24,20 @@ def auc(labels: ArrayLike, scores: ArrayLike, *, recipe: str = "paper") -> float
     A tie counts one half. With one class the result is NaN, with a warning. With `recipe="spec"`,
     a tie counts as a loss, and one class gives 0.
 
+    Parameters
+    ----------
+    labels, scores
+        Each row's 0 or 1, and its score.
+    recipe
+        "paper" or "spec".
+
+    Returns
+    -------
+    float
+        The AUC.
+
+    Examples
+    --------
     >>> auc([1, 0, 1, 0], [0.9, 0.8, 0.2, 0.1])  # three pairs of four
     0.75
     """
@@ -46,6 +60,20 @@ def gauc(
     left out; if that is all of them the result is NaN, with a warning. `recipe="spec"` counts ties as
     losses, and gives 0 to one-class users who have two rows or more.
 
+    Parameters
+    ----------
+    labels, scores, users
+        Each row's 0 or 1, its score and its user.
+    weights, recipe
+        As above.
+
+    Returns
+    -------
+    float
+        The gAUC.
+
+    Examples
+    --------
     >>> gauc([1, 0, 1, 0, 0], [0.9, 0.1, 0.5, 0.6, 0.4], ["a", "a", "b", "b", "b"])  # (2 + 3 / 2) / 5
     0.7
     """
@@ -60,6 +88,18 @@ def gauc(
 def logloss(labels: ArrayLike, probabilities: ArrayLike) -> float:
     """The mean of -ln(probability of the true label), with probabilities clipped to [1e-7, 1 - 1e-7].
 
+    Parameters
+    ----------
+    labels, probabilities
+        Each row's 0 or 1, and its probability of 1.
+
+    Returns
+    -------
+    float
+        The logloss. Lower is better.
+
+    Examples
+    --------
     >>> round(logloss([1, 1], [0.5, 0.5]), 6)  # ln 2
     0.693147
     """

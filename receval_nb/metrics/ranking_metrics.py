@@ -1,13 +1,6 @@
 """Ranking metrics, from each target's place in its query's ranking.
 
-They all take the same arguments, with one entry per target:
-
-above
-    How many candidates scored higher. `UNRANKED` marks a target that the model did not list: a miss.
-tied
-    How many other candidates, targets included, scored the same.
-query
-    The target's query, numbered from 0. Without it, each target is a query of its own.
+`UNRANKED` in `above` marks a target that the model did not list: a miss.
 
 They return one value per query: the mean over all orders of the tied candidates. That is not the
 metric of the mean rank. A query number that has no target gives NaN.
@@ -26,6 +19,22 @@ RECIPES = ("paper", "spec")
 def recall(above: ArrayLike, tied: ArrayLike, *, k: int, query: ArrayLike | None = None) -> Array:
     """The share of a query's targets in the top k. With one target this is the hit rate.
 
+    Parameters
+    ----------
+    above, tied
+        For each target, how many candidates scored higher, and how many others scored the same.
+    k
+        The cut-off.
+    query
+        Each target's query, numbered from 0. By default, each target is a query of its own.
+
+    Returns
+    -------
+    array
+        A value for each query.
+
+    Examples
+    --------
     >>> recall([0], [4], k=2).tolist()  # five tied candidates, two places
     [0.4]
     """
@@ -37,6 +46,22 @@ def recall(above: ArrayLike, tied: ArrayLike, *, k: int, query: ArrayLike | None
 def precision(above: ArrayLike, tied: ArrayLike, *, k: int, query: ArrayLike | None = None) -> Array:
     """The share of the top k that are targets. A shorter list still counts k places, as in trec_eval.
 
+    Parameters
+    ----------
+    above, tied
+        For each target, how many candidates scored higher, and how many others scored the same.
+    k
+        The cut-off.
+    query
+        Each target's query, numbered from 0. By default, each target is a query of its own.
+
+    Returns
+    -------
+    array
+        A value for each query.
+
+    Examples
+    --------
     >>> precision([0, 3], [0, 0], k=5, query=[0, 0]).tolist()
     [0.4]
     """
@@ -48,6 +73,22 @@ def precision(above: ArrayLike, tied: ArrayLike, *, k: int, query: ArrayLike | N
 def hit(above: ArrayLike, tied: ArrayLike, *, k: int, query: ArrayLike | None = None) -> Array:
     """1 if any of a query's targets is in the top k, and otherwise 0.
 
+    Parameters
+    ----------
+    above, tied
+        For each target, how many candidates scored higher, and how many others scored the same.
+    k
+        The cut-off.
+    query
+        Each target's query, numbered from 0. By default, each target is a query of its own.
+
+    Returns
+    -------
+    array
+        A value for each query.
+
+    Examples
+    --------
     >>> hit([0, 0], [3, 3], k=1, query=[0, 0]).tolist()  # two targets among four tied candidates
     [0.5]
     """
@@ -57,6 +98,22 @@ def hit(above: ArrayLike, tied: ArrayLike, *, k: int, query: ArrayLike | None = 
 def average_precision(above: ArrayLike, tied: ArrayLike, *, k: int, query: ArrayLike | None = None) -> Array:
     """The sum of the precision at each target in the top k, divided by all of the query's targets, as in trec_eval.
 
+    Parameters
+    ----------
+    above, tied
+        For each target, how many candidates scored higher, and how many others scored the same.
+    k
+        The cut-off.
+    query
+        Each target's query, numbered from 0. By default, each target is a query of its own.
+
+    Returns
+    -------
+    array
+        A value for each query.
+
+    Examples
+    --------
     >>> average_precision([0, 3, 9], [0, 0, 0], k=5, query=[0, 0, 0]).round(9).tolist()  # (1/1 + 2/4) / 3
     [0.5]
     """
@@ -115,6 +172,24 @@ def ndcg(
     Each target's gain is 1, unless `gains` gives it (Järvelin and Kekäläinen, 2002). `recipe="spec"`
     ignores k, so a target at any rank earns something.
 
+    Parameters
+    ----------
+    above, tied
+        For each target, how many candidates scored higher, and how many others scored the same.
+    k
+        The cut-off.
+    query
+        Each target's query, numbered from 0. By default, each target is a query of its own.
+    recipe, gains
+        As above.
+
+    Returns
+    -------
+    array
+        A value for each query.
+
+    Examples
+    --------
     >>> ndcg([0, 2, 10], [0, 0, 0], k=10).round(6).tolist()  # ranks 1, 3 and 11
     [1.0, 0.5, 0.0]
     """
@@ -139,6 +214,22 @@ def ndcg(
 def mrr(above: ArrayLike, tied: ArrayLike, *, k: int, query: ArrayLike | None = None) -> Array:
     """1 / rank of a query's first target, or 0 if that rank is past k (Voorhees, 1999).
 
+    Parameters
+    ----------
+    above, tied
+        For each target, how many candidates scored higher, and how many others scored the same.
+    k
+        The cut-off.
+    query
+        Each target's query, numbered from 0. By default, each target is a query of its own.
+
+    Returns
+    -------
+    array
+        A value for each query.
+
+    Examples
+    --------
     >>> mrr([0, 3], [4, 0], k=2).round(6).tolist()  # (1 + 1/2) / 5, and rank 4
     [0.3, 0.0]
     """

@@ -50,12 +50,12 @@ class Batch:
         return cls(users, windows.lengths, items, times, device, events, asked, train.friend_index)
 
     def friend_events(self, *, per_friend: int | None = None, max_friends: int | None = None) -> FriendEvents:
-        """As `Queries.friend_events`, with each event as a query."""
+        """Return what `Queries.friend_events` does for `per_friend` and `max_friends`, with each event as a query."""
         assert self.friend_index and self.query_times is not None
         return self.friend_index.events(self.users[self.window], self.query_times, per_friend, max_friends)
 
     def tensor(self, values: Array) -> Tensor:
-        """An array as a tensor on the batch's device."""
+        """Return an array of `values` as a tensor on the batch's device."""
         return self._sent[id(values)] if id(values) in self._sent else as_tensor(values, self.device)
 
     @cached_property
@@ -112,24 +112,24 @@ class Packing:
         self.positions = batch.tensor(self.place(batch.positions))[:, None]
 
     def place(self, values: Array) -> Array:
-        """(T,) to (R, L), with 0 in empty slots."""
+        """Return `values` (T,) as (R, L), with 0 in empty slots."""
         placed = np.zeros(self.rows * self.length, dtype=values.dtype)
         placed[self._slots] = values
         return placed.reshape(self.rows, self.length)
 
     def gaps(self, until: Array | None = None) -> Tensor:
-        """(R, 1, L, L) The time from the key's event to the query's, or to its `until` (T,). It is exact, as int64."""
+        """Return the time from each key's event to the query's, or to its `until` (T,): (R, 1, L, L), as int64."""
         times = self._batch.tensor(self.place(self._batch.times))
         ends = times if until is None else self._batch.tensor(self.place(until))
         return (ends[:, :, None] - times[:, None, :])[:, None] * self.visible
 
     def spread(self, x: Tensor, heads: int = 1) -> Tensor:
-        """(T, D) to (R, heads, L, D / heads)."""
+        """Return `x` (T, D) as (R, `heads`, L, D / heads)."""
         placed = x.new_zeros(self.rows * self.length, x.shape[1]).index_copy(0, self._index, x)
         return placed.view(self.rows, self.length, heads, -1).transpose(1, 2)
 
     def collect(self, x: Tensor) -> Tensor:
-        """The inverse of `spread`."""
+        """Return `x` as it was before `spread`."""
         return x.transpose(1, 2).reshape(self.rows * self.length, -1).index_select(0, self._index)
 
 

@@ -31,15 +31,18 @@ class Encoding(nn.Module):
         self.position_width = position_width
 
     def embed(self, x: Tensor, positions: Tensor) -> Tensor:
-        """Inputs (..., width) at positions (...)."""
+        """Return the inputs `x` (..., width), encoded at their `positions` (...)."""
         return x
 
     def rotate(self, x: Tensor, positions: Tensor) -> Tensor:
-        """Queries or keys (..., head_width) at positions (...)."""
+        """Return queries or keys `x` (..., head_width), encoded at their `positions` (...)."""
         return x
 
     def adjust(self, logits: Tensor, queries: Tensor, visible: Tensor, padding: Padding | None = None) -> Tensor:
-        """Logits (..., Q, K) over keys that run oldest first, given queries (..., Q, head_width)."""
+        """Return new `logits` (..., Q, K), given `queries` (..., Q, head_width). Keys run oldest first.
+
+        `visible` marks the keys that count. `padding` is set only where a model counts its padding.
+        """
         return logits
 
 

@@ -27,19 +27,19 @@ class Network(nn.Module):
     item_tables: tuple[str, ...] = ("items",)
 
     def forward(self, batch: Batch) -> Tensor:
-        """(T, D)"""
+        """Return a vector for each event of the `batch`: (T, D)."""
         raise NotImplementedError
 
     def item_vectors(self) -> Tensor:
-        """(N, D)"""
+        """Return a vector for each item: (N, D)."""
         return cast(Tensor, self.get_submodule("items").weight)
 
     def query_vectors(self, batch: Batch) -> Tensor:
-        """(B, D)"""
+        """Return a vector for each window of the `batch`: (B, D)."""
         return self(batch).index_select(0, batch.tensor(batch.last))
 
     def step(self, batch: Batch) -> tuple[Tensor, Array | slice, Tensor, OwnLosses]:
-        """For training: vectors, the events that they belong to, the item vectors, and any losses of its own."""
+        """Return, for a training `batch`: vectors, their events, the item vectors, and any losses of its own."""
         return self(batch), slice(None), self.item_vectors(), 0.0
 
 
@@ -86,6 +86,7 @@ class Attention(nn.Module):
         self.out: nn.Module = linear(width, width)
 
     def forward(self, queries: Tensor, x: Tensor, packing: Packing, bias: Tensor | float = 0.0) -> Tensor:
+        """Return what `queries` (T, D) take from `x` (T, D) under a `packing`. `bias` is added to the logits."""
         query, key, value = (
             packing.spread(each, self.heads) for each in (self.query(queries), self.key(x), self.value(x))
         )

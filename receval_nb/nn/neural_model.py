@@ -123,7 +123,7 @@ class NeuralModel(metaclass=_WithPreset):
         return [{name: value for name, value in each.items() if name not in given} for each in self.CHOICES]
 
     def build(self, train: Train) -> nn.Module:
-        """The network, on the CPU. It becomes `self.network`."""
+        """Return the network for the data in `train`, on the CPU. It becomes `self.network`."""
         raise NotImplementedError
 
     def objective(self, train: Train, rng: np.random.Generator) -> Epoch:
@@ -191,7 +191,7 @@ class NeuralModel(metaclass=_WithPreset):
 
     @contextmanager
     def scoring(self) -> Iterator[None]:
-        """Without gradients, and as repeatable as training."""
+        """Return a context without gradients, which is as repeatable as training."""
         with torch.no_grad(), devices.repeatable(self.runs_on, self.threads):
             yield
 

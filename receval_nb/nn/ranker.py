@@ -90,7 +90,10 @@ class Ranker(NeuralModel):
         return [each for place, each in enumerate(open_ones) if each and each not in open_ones[:place]]
 
     def criterion(self, train: Train, rng: np.random.Generator) -> Criterion:
-        """The loss: from vectors (T, D), all item vectors (N, D), targets (T,) and their users (T,) to its mean."""
+        """Return the loss for `train`, which draws from `rng`.
+
+        It maps vectors (T, D), all item vectors (N, D), targets (T,) and their users (T,) to their mean loss.
+        """
         if not self._has_own_loss:
             return Loss(self.loss, self.negatives, train, rng)
         own = imported(self.loss) if isinstance(self.loss, str) else self.loss
@@ -126,16 +129,16 @@ class Ranker(NeuralModel):
         return Epoch(-(-len(windows) // size), walk)
 
     def batch(self, queries: Queries) -> Batch:
-        """The queries as the network takes them."""
+        """Return the `queries` as the network takes them."""
         return Batch.of_queries(queries, self._length, self.runs_on, self._query_time)
 
     def query_vectors(self, queries: Queries) -> Array:
-        """(B, D)"""
+        """Return a vector for each of the `queries`: (B, D)."""
         with self.scoring():
             return self.network.query_vectors(self.batch(queries)).cpu().numpy()
 
     def item_vectors(self) -> Array:
-        """(N, D)"""
+        """Return a vector for each item: (N, D)."""
         with self.scoring():
             return self.network.item_vectors().detach().cpu().numpy().copy()
 

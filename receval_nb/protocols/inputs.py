@@ -65,23 +65,31 @@ class Queries:
         return None if self.sequence_times is None else self.sequence_times.padded(0)
 
     def history_counts(self) -> sparse.csr_array:
-        """(B, n_items) How often each item occurs in each history."""
+        """Return how often each item occurs in each history: (B, n_items)."""
         return count_matrix(self.sequences.owners, self.sequences.flat, (len(self), self.n_items))
 
     def weighted_history(self, weights: Array) -> sparse.csr_array:
-        """(B, n_items) The sum of each item's weights, given one for each entry of `sequences.flat`."""
+        """Return each item's summed `weights` (B, n_items), given one for each entry of `sequences.flat`."""
         return count_matrix(self.sequences.owners, self.sequences.flat, (len(self), self.n_items), weights)
 
     def friend_events(self, *, per_friend: int | None = None, max_friends: int | None = None) -> FriendEvents:
-        """Friends' training events from strictly before each query's time.
+        """Give friends' training events from strictly before each query's time.
 
-        The limits keep each friend's newest events and the most recently active friends. They apply
-        after the cut in time, so the result never depends on what came later.
+        Parameters
+        ----------
+        per_friend, max_friends
+            Keep only each friend's newest events, and the most recently active friends. Both apply after the cut in
+            time, so the result never depends on what came later.
+
+        Returns
+        -------
+        FriendEvents
+            Flat arrays: query, friend, item and time.
         """
         return self.friend_index.events(self.users, self.times, per_friend, max_friends)
 
     def pick(self, scores: Array | sparse.sparray) -> Array:
-        """Turn scores per item, (n_items,) or (B, n_items), dense or sparse, into what `score` returns."""
+        """Return what `score` should, given `scores` for all items: (n_items,) or (B, n_items), dense or sparse."""
         table: Any = (
             sparse.csr_array(scores) if sparse.issparse(scores) else np.broadcast_to(scores, (len(self), self.n_items))
         )
@@ -91,7 +99,7 @@ class Queries:
         return np.asarray(table[rows, self.candidates.ravel()]).reshape(self.candidates.shape)
 
     def take(self, rows: Array | slice) -> "Queries":
-        """A batch of the chosen queries that holds nothing of the others."""
+        """Return a batch of the queries at these `rows`, which holds nothing of the others."""
         return replace(
             self,
             users=self.users[rows].copy(),
@@ -174,5 +182,5 @@ class Train:
         return self.friend_index.edges.times
 
     def counts(self) -> sparse.csr_array:
-        """(n_users, n_items) How often each user chose each item."""
+        """Return how often each user chose each item: (n_users, n_items)."""
         return count_matrix(self.users, self.items, (self.n_users, self.n_items))

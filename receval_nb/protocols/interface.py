@@ -25,10 +25,25 @@ class Model(Protocol):
     """
 
     def fit(self, train: Train, *, seed: int, validate: Validate) -> object:
-        """Learn from `train`. `validate(self)` gives the validation metric; higher is always better."""
+        """Learn from the training data.
+
+        Parameters
+        ----------
+        train
+            The training events.
+        seed
+            The source of all randomness.
+        validate
+            `validate(self)` gives the validation metric. Higher is always better.
+
+        Returns
+        -------
+        object
+            Anything. The kit uses the model itself.
+        """
 
     def score(self, queries: Queries) -> Any:
-        """A row per query, and a column per item or per candidate. Higher is better."""
+        """Return the scores of `queries`: a row for each, and a column for each item or candidate. Higher is better."""
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,7 @@ class Comparison:
     spread: Spread | None = field(default=None, repr=False)
 
     def p_equivalent(self, margin: float) -> float:
-        """The larger p of the two one-sided tests that the difference lies within `margin` of zero."""
+        """Return the larger p of the two one-sided tests that the difference lies within `margin` of zero."""
         room = margin - abs(self.difference)
         if self.spread and room > 0:
             return _level(self.spread.bound, room, 0.5)

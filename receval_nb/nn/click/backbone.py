@@ -26,11 +26,12 @@ _SCORED_AT_ONCE = 1024
 
 
 class Summary(nn.Module):
-    """From targets (R, D) and events (T, D) to (R, `width`)."""
+    """A click model's encoder of a history."""
 
     width: int
 
     def forward(self, targets: Tensor, events: Tensor, histories: Histories) -> Tensor:
+        """Return a vector for each row (R, `width`), given its `targets` (R, D) and the `events` (T, D) of `histories`."""
         raise NotImplementedError
 
 
@@ -91,11 +92,11 @@ class Backbone(NeuralModel):
         self.hidden = layer_widths("hidden", self.hidden)
 
     def summary(self, width: int) -> Summary:
-        """One history's encoder, for items whose joined fields are `width` wide."""
+        """Return one history's encoder, for items whose joined fields are `width` wide."""
         raise NotImplementedError
 
     def attention_encoding(self, width: int, heads: int = 1, rows: int = 0) -> Encoding:
-        """The part of the encoding that acts inside attention. Its table has `length` rows unless `rows` is set."""
+        """Return the encoding for an attention of this `width` and `heads`, with `rows` positions or else `length`."""
         if width % (2 * heads):
             raise InputError(
                 f"An item's joined fields are {width} wide, which is no multiple of twice heads={heads}. "

@@ -56,16 +56,16 @@ class Histories:
         return self.tensor(self.owners * self.longest + self.events.positions[self.paired])
 
     def spread(self, logits: Tensor) -> Tensor:
-        """(P, heads) to (R, heads, 1, L). Only these single numbers are ever padded."""
+        """Return `logits` (P, heads) as (R, heads, 1, L). Only these single numbers are ever padded."""
         rows = len(self.lengths)
         heads = logits.shape[1]
         placed = logits.new_zeros(rows * self.longest, heads).index_copy(0, self._slots, logits)
         return placed.view(rows, self.longest, heads).transpose(1, 2)[:, :, None]
 
     def collect(self, weights: Tensor) -> Tensor:
-        """The inverse of `spread`."""
+        """Return `weights` as they were before `spread`."""
         return weights[:, :, 0].transpose(1, 2).reshape(-1, weights.shape[1]).index_select(0, self._slots)
 
     def pooled(self, values: Tensor) -> Tensor:
-        """(P, D) to each row's sum (R, D)."""
+        """Return each row's sum (R, D) of its pairs' `values` (P, D)."""
         return values.new_zeros(len(self.lengths), values.shape[1]).index_add(0, self.row, values)
