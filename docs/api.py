@@ -16,6 +16,7 @@ from receval_nb import checks
 from receval_nb.notebook.notebook_parameters import Parameters
 from receval_nb.results import Tuning
 from receval_nb.results.grid import Grid
+from receval_nb.store.history import History
 
 PAGE = Path(__file__).with_suffix(".md")
 OPENING = """# API reference
@@ -24,7 +25,7 @@ OPENING = """# API reference
 [concepts](concepts.md) explains the words.
 """
 MODULES = {"rv": rv, "rv.nn": rv.nn, "rv.metrics": rv.metrics, "rv.stats": rv.stats, "rv.report": rv.report}
-RETURNED = [checks.Convergence, Grid, Parameters, checks.Periods, checks.Placebos, checks.Robustness, Tuning]
+RETURNED = [checks.Convergence, Grid, History, Parameters, checks.Periods, checks.Placebos, checks.Robustness, Tuning]
 #: What the page shows is a promise. Of these classes, the other members are the kit's own.
 SHOWN = {
     "Results": "models metrics primary has_grid grid warnings load summary compare claim t_test power by "

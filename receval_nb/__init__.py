@@ -14,6 +14,7 @@ from receval_nb.datasets.logs import read_log
 from receval_nb.datasets.simulation import simulate
 from receval_nb.datasets.standins import write_standin
 from receval_nb.io.table_spec import columns
+from receval_nb.metrics.table_check import check_table
 from receval_nb.predictions.score import score
 from receval_nb.protocols.click import Click
 from receval_nb.protocols.inputs import Queries, Train
@@ -32,6 +33,7 @@ if TYPE_CHECKING:  # for editors and type checkers
     from receval_nb.models.outside.recbole import RecBole
     from receval_nb.notebook.start import start
     from receval_nb.report import Report, across, verify
+    from receval_nb.store.history import history
 
 _ON_FIRST_USE = {
     "Experiment": "experiment.experiment",
@@ -39,6 +41,7 @@ _ON_FIRST_USE = {
     "Command": "models.outside.command",
     "Predictions": "models.outside.fixed_predictions",
     "RecBole": "models.outside.recbole",
+    "history": "store.history",
     "start": "notebook.start",
     "Report": "report",
     "verify": "report",
@@ -65,7 +68,9 @@ __all__ = [
     "Train",
     "across",
     "check_model",
+    "check_table",
     "columns",
+    "history",
     "load",
     "metrics",
     "read_log",

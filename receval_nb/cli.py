@@ -14,6 +14,7 @@ from receval_nb.common.errors import InputError, require_choice
 from receval_nb.datasets import fetch as downloads
 from receval_nb.experiment.workers import wanted_executor
 from receval_nb.io.files import write_text
+from receval_nb.metrics import table_check
 from receval_nb.notebook.batch_plan import Kernel, plan
 from receval_nb.notebook.new_study import add_notebook, start_study
 from receval_nb.notebook.parameter_types import accepted, shipped_notebooks
@@ -21,6 +22,7 @@ from receval_nb.report import across, reopen
 from receval_nb.report.checklist_answers import line_of
 from receval_nb.report.saved import verification
 from receval_nb.report.saved.folder import INDEX, PAGE, stored_results
+from receval_nb.store.history import history as read_history
 from receval_nb.upgrade.study_folder import Template, upgrade_study
 
 Pairs = tuple[tuple[str, str], ...]
@@ -193,6 +195,29 @@ def redraw(folder: Path, out: Path, ids: bool, compact: bool) -> None:
 def verify(folder: Path) -> None:
     """Recompute the numbers of a report, or of a batch's reports, and check their files. It needs no data or torch."""
     click.echo(verification.verify(folder))
+
+
+@main.command()
+@click.argument("cache", type=click.Path(file_okay=False, path_type=Path), default="data/cache")
+def history(cache: Path) -> None:
+    """List each version of a model that was run with a cache, with the settings that tell it from the others."""
+    table = read_history(cache)
+
+    def telling(row: Any) -> str:
+        alike = table["settings"][[each.keys() == row.settings.keys() for each in table["settings"]]]
+        return ", ".join(f"{k}={v}" for k, v in row.settings.items() if any(each[k] != v for each in alike))
+
+    shown = table.assign(settings=[telling(row) for row in table.itertuples()]).round({"validation": 4, "seconds": 1})
+    click.echo(shown.to_string(na_rep="") if len(table) else f"Nothing has been run with {cache}.")
+
+
+@main.command("check-table")
+@click.argument("table", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+def check_table(table: Path) -> None:
+    """Check whether each row of a paper's Recall, HR, NDCG and MRR can come from any ranks."""
+    rows = table_check.check_table(table)
+    click.echo(rows.to_string(index=False, formatters={"error": "{:.6f}".format}))
+    click.echo(f"{table_check.ASSUMPTION} Of {len(rows)} rows, {(~rows['is_possible']).sum()} are not.")
 
 
 @main.command()

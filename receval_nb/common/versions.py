@@ -7,6 +7,7 @@ import subprocess
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 
 @cache
@@ -17,8 +18,18 @@ def revision() -> str:
         if (root / ".git").exists():
             commit = _git(root, "rev-parse", "--short=12", "HEAD")
             return commit + (", with changes" if _git(root, "status", "--porcelain", "receval_nb") else "")
-    origin = json.loads(importlib.metadata.distribution("receval").read_text("direct_url.json") or "{}")
-    return origin.get("vcs_info", {}).get("commit_id", "")[:12]
+    return _origin().get("vcs_info", {}).get("commit_id", "")[:12]
+
+
+@cache
+def installation() -> str:
+    """Return what the kit was installed from. Its address is left out, since that may name the authors."""
+    kinds = {"vcs_info": "a git repository", "dir_info": "a folder of its source", "archive_info": "a wheel or archive"}
+    return next((words for key, words in kinds.items() if key in _origin()), "a package index")
+
+
+def _origin() -> dict[str, Any]:
+    return json.loads(importlib.metadata.distribution("receval").read_text("direct_url.json") or "{}")
 
 
 def _git(root: Path, *words: str) -> str:

@@ -3,7 +3,7 @@
 import importlib
 import sys
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,19 +14,20 @@ from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import (
     DataWarning,
     InputError,
-    closest,
     raise_all,
     require_choice,
     require_int,
     suggest,
 )
-from receval_nb.common.words import count, several
+from receval_nb.common.words import count, listing, several
 from receval_nb.datasets.dataset import Dataset
 from receval_nb.experiment import choosing, tuning
+from receval_nb.experiment.job import Listener
+from receval_nb.experiment.progress import Forecast
 from receval_nb.experiment.runner import Condition, Runner, checked_seeds
 from receval_nb.experiment.workers import wanted_executor, with_one_thread
 from receval_nb.io.files import PathLike
-from receval_nb.models.lookup import ModelEntry, is_built_in, is_fixed, listed, obstacle_of, resolve
+from receval_nb.models.lookup import ModelEntry, is_fixed, listed, obstacle_of, resolve
 from receval_nb.protocols.click import Click
 from receval_nb.protocols.interface import Configurable, is_deterministic
 from receval_nb.protocols.next_item import NextItem
@@ -38,6 +39,7 @@ from receval_nb.results.run import Failure, Run
 from receval_nb.results.tuning import DEFAULT_TRIALS
 from receval_nb.stats.intervals import ENOUGH_SEEDS
 from receval_nb.stats.sensitivity import seeds_for
+from receval_nb.store import history
 from receval_nb.store.store import Store
 
 _FIXED = "its predictions were made for the study's own split alone"
@@ -89,6 +91,9 @@ class Experiment:
     executor
         Spreads the runs: a number of local processes, a Dask scheduler's address, a Dask client, or any
         `concurrent.futures` executor of processes. Each run then gets one thread unless `neural` sets threads.
+    on_epoch
+        A function that is called after each epoch with the model's name, the seed, the epoch, the named losses, and
+        the validation score or None.
     progress
         Whether to show the runs as they finish.
 
@@ -121,6 +126,7 @@ class Experiment:
         refresh: Iterable[str] | str = (),
         convergence: Iterable[str] | str = (),
         periods: int = 0,
+        on_epoch: Callable[[str, int, int, Mapping[str, float], float | None], object] | None = None,
     ) -> None:
         if not isinstance(protocol, NextItem | Click | Split):
             raise InputError(f"The protocol must be rv.NextItem() or rv.Click(), not {protocol!r:.60}.")
@@ -143,7 +149,10 @@ class Experiment:
         self._progress = progress
         executor = wanted_executor(executor)
         self._neural = with_one_thread(neural, executor)
-        self._runner_for = partial(Runner, store=Store(cache), executor=executor, progress=progress)
+        self._store = Store(cache)
+        self._workers = executor if isinstance(executor, int) else 1
+        self._listeners: list[Listener] = [lambda end: on_epoch(*end[:5])] if on_epoch else []
+        self._runner_for = partial(Runner, store=self._store, executor=executor, progress=progress)
         named = {"robustness": robustness, "placebos": placebos, "convergence": convergence}
         self._checked = {check: self._models_named(names) for check, names in named.items()}
         self._protocols = protocols
@@ -153,10 +162,14 @@ class Experiment:
         searched = [each.name for each in self._entries if trials and isinstance(tuning.own_search(each), Mapping)]
         plain = [tuning.without_search(each) if trials else each for each in self._entries]
         made = resolve(plain, self.split.train.task, self._neural, unfinished=searched)
+        self._networks = [
+            each for each in made.values() if isinstance(each.model, Configurable) or each.name in searched
+        ]
         self._tuned: _Tuned | None = None
+        #: The split whose queries the last results are on: `split`, or after `validate` its validation queries.
+        self.scored_split = self.split
         self._results: Results | None = None
-        if focus not in (each.cell[1] for each in self._entries if each.cell):
-            warn_of_absent_focus(focus, self.names)
+        require_focus(focus, [*self.names, *dict.fromkeys(each.cell[1] for each in self._entries if each.cell)])
         if progress:
             self._advise_on_seeds(list(made.values()))
 
@@ -164,8 +177,27 @@ class Experiment:
         models = several(self.names, "model")
         return f"<Experiment on {self.split.study.title}: {models}; {count(len(self.seeds), 'seed')}>"
 
+    def validate(self, *, strict: bool = False) -> Results:
+        """Do as `run` does, but on the validation queries. Nothing of the test is read, and the fits serve it later.
+
+        Other protocols and periods would read the test's events, so they wait for `run`.
+
+        Parameters
+        ----------
+        strict
+            As for `run`.
+
+        Returns
+        -------
+        Results
+            They say "validation" wherever they show, and make no claim.
+        """
+        if fixed := [each.name for each in self._entries if is_fixed(each)]:
+            print(f"Left out of validation: {listing(fixed)}, whose predictions are for the test.", file=sys.stderr)
+        return self._run(self.split.for_validation, [each for each in self._entries if not is_fixed(each)], strict)
+
     def run(self, *, strict: bool = False) -> Results:
-        """Tune, train and score the models as they now are, and run every check.
+        """Tune and train the models as they now are, score them on the test queries, and run every check.
 
         Parameters
         ----------
@@ -178,8 +210,13 @@ class Experiment:
         Results
             The scores, with the tuning and the checks.
         """
-        self._results = None
-        self._tuned = tuned = self._tune(self.split, self._entries)
+        return self._run(self.split, self._entries, strict)
+
+    def _run(self, split: Split, entries: Sequence[ModelEntry], strict: bool) -> Results:
+        self._results, self.scored_split = None, split
+        forecast = [Forecast(self._fits_of_networks(split), self._workers)] * self._progress
+        self._runner_for = partial(self._runner_for, listeners=[*self._listeners, *forecast])
+        self._tuned = tuned = self._tune(split, entries)
         plans = self._plans(tuned.runner)
         conditions = {
             check: [Condition(name, split, self._able(check, tuned.runner)) for name, split in plan.splits.items()]
@@ -188,19 +225,19 @@ class Experiment:
         # One call does them all, so that one fit serves every condition that shares its training data.
         results = self._score(tuned, [each for own in conditions.values() for each in own], strict=strict)
         ran = {check: self._gather(check, plans[check], conditions[check], results) for check in plans}
-        if self._periods:
+        if self._periods and not split.study.is_validation:
             ran["periods"] = self._run_periods(self._periods, strict=strict)
-        unsuited = {
-            key: obstacle_of(ModelEntry(key), self.split.train) for key in STRONG_BASELINES[self.split.train.task]
-        }
+        if self._store.cache:
+            results = history.record(self._store.cache, split, results)
+        unsuited = {key: obstacle_of(ModelEntry(key), split.train) for key in STRONG_BASELINES[split.train.task]}
         self._results = results.copy_with(checks=ran, unsuited={key: why for key, why in unsuited.items() if why})
         for warning in cautions.failed(self._results.all_failures, results.models):
-            warnings.warn(warning, DataWarning, stacklevel=2)
+            warnings.warn(warning, DataWarning, stacklevel=3)
         return self._results
 
     @property
     def results(self) -> Results:
-        """What `run` last gave."""
+        """What `run` or `validate` last gave."""
         if self._results is None:
             raise InputError("This experiment has no results yet. Call its run() first.")
         return self._results
@@ -254,7 +291,7 @@ class Experiment:
                 entries = resolve([name], self.split.train.task, self._neural)
             except InputError as error:
                 raise InputError(f"{error} This experiment has {several(self.names, 'model')}.") from None
-            runner = self._runner_of(self.split, entries)
+            runner = self._runner_of(self.scored_split, entries)
             (name,) = entries
         return runner.fit(name, runner.seeds[name][0] if seed is None else require_int("seed", seed, 0))
 
@@ -273,12 +310,12 @@ class Experiment:
         Inspection
             The user's history and target, and each model's list and rank of the target; for clicks, their scores.
         """
-        return inspect_user(self.split, self._results or self.run(), user, seed, k)
+        return inspect_user(self.scored_split, self._results or self.run(), user, seed, k)
 
     def report(
         self, *, baseline: str = "", margin: Margin = None, title: str = "", command: str = "", source: str = ""
     ) -> Any:
-        """Make the report on the last run. It runs the experiment if it has never run.
+        """Make the report on the last `run` or `validate`. It runs the experiment if there was neither.
 
         Parameters
         ----------
@@ -288,11 +325,20 @@ class Experiment:
         Returns
         -------
         Report
-            Short for `rv.Report(results, experiment.split, ...)`.
+            Short for `rv.Report(results, experiment.scored_split, ...)`.
         """
         make = importlib.import_module("receval_nb.report").Report  # reports lie above experiments
         results = self._results or self.run()
-        return make(results, self.split, baseline=baseline, margin=margin, title=title, command=command, source=source)
+        options = {"baseline": baseline, "margin": margin, "title": title, "command": command, "source": source}
+        return make(results, self.scored_split, **options)
+
+    def _fits_of_networks(self, split: Split) -> int:
+        searched = {
+            each.name for each in self._entries if (tuning.own_search(each) or self._search) not in ("", "none")
+        }
+        own = [len(each.seeds or self.seeds) + 1 + self._trials * (each.name in searched) for each in self._networks]
+        periods = len(self._periods.splits) if self._periods and not split.study.is_validation else 0
+        return sum(own) + periods * (sum(own) + len(own))
 
     def _tune(self, split: Split, entries: Sequence[ModelEntry]) -> _Tuned:
         if not self._trials:
@@ -335,12 +381,12 @@ class Experiment:
 
     def _plans(self, runner: Runner) -> dict[str, Plan]:
         plans = {}
-        if self._checked["robustness"]:
+        if self._checked["robustness"] and not runner.split.study.is_validation:
             plans["robustness"] = checks.robustness.plan(self.data, self.split, self._protocols)
         if self._checked["placebos"]:
             models = [runner.entries[name].model for name in self._able("placebos", runner)]
             uses_content = any(getattr(model, "content", False) is True for model in models)
-            plans["placebos"] = checks.placebos.plan(self.split, self._placebo_kinds, uses_content=uses_content)
+            plans["placebos"] = checks.placebos.plan(runner.split, self._placebo_kinds, uses_content=uses_content)
         if self._checked["convergence"]:
             has_validation = len(self.split.for_choosing.validation)
             splits = {"validation": self.split.for_validation} if has_validation else {}
@@ -443,8 +489,9 @@ def _require_split_of(data: Dataset, split: Split) -> None:
         raise InputError("The split was not made from this data. Pass the Dataset that was split.")
 
 
-def warn_of_absent_focus(focus: str, names: Sequence[str]) -> None:
-    """A built-in model that is merely not run is no slip: the STEN notebooks always name `sten`."""
-    if focus and focus not in names and (closest(focus, names, 0.8) or not is_built_in(focus)):
-        said = f"There is no model {focus!r} to focus on, so the report has no verdict on it. {suggest(focus, names)}"
-        warnings.warn(said, DataWarning, stacklevel=3)
+def require_focus(focus: str, names: Sequence[str]) -> None:
+    if focus and focus not in names:
+        raise InputError(
+            f"The focus {focus!r} is not among the models. Add it, or set focus to another or to ''. "
+            f"{suggest(focus, names)}"
+        )

@@ -3,13 +3,13 @@
 import sys
 import time
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from receval_nb.common.cautions import Caution, records_of
 from receval_nb.common.errors import DataWarning
-from receval_nb.common.versions import revision, versions
+from receval_nb.common.versions import installation, revision, versions
 from receval_nb.models.outside.outside_model import Trained
 from receval_nb.models.outside.workspace import Files, Workspace
 from receval_nb.protocols.interface import fresh_copy, is_deterministic, with_scoring_options
@@ -22,6 +22,8 @@ from receval_nb.store import saved_models
 from receval_nb.store.entries import Stored
 from receval_nb.store.identity import Identity
 from receval_nb.store.store import Slot, StoredCheckpoint, is_own_network, scoring_hash
+
+Listener = Callable[[loop.EpochEnd], object]
 
 
 class Fit(NamedTuple):
@@ -58,6 +60,8 @@ class Done(NamedTuple):
     as_first_fit: FirstFit
     #: None if it stayed on a worker.
     fit: Fit | None
+    #: The epochs that ended on a worker.
+    epochs: Sequence[loop.EpochEnd] = ()
 
 
 @dataclass(frozen=True)
@@ -90,8 +94,8 @@ class Job:
         may_validate = hasattr(self.model, "first_steps") or not self.identity.is_built_in
         return bool(self.trained.first_fit) and may_validate
 
-    def do(self, tick: loop.Tick | None = None) -> Done:
-        fit = self.fit or self._fitted(tick)
+    def do(self, on_epoch: Listener, tick: loop.Tick | None = None) -> Done:
+        fit = self.fit or self._fitted(on_epoch)
         runs: list[Run | Exception] = []
         for split, scoring in zip(self.tested, self.scorings, strict=True):
             try:
@@ -106,7 +110,7 @@ class Job:
                 self.slot.save_run(split, identity, run, listed=self.listed)
         return Done(runs, self.slot.entries.unsent if self.slot else {}, fit.was_loaded, self._as_first_fit(fit), fit)
 
-    def _fitted(self, tick: loop.Tick | None) -> Fit:
+    def _fitted(self, on_epoch: Listener) -> Fit:
         slot = self.slot
         if slot and is_own_network(self.model, self.identity):
             weights = fresh_copy(self.name, self.model).first_steps(self.trained.train, self.seed)
@@ -118,15 +122,15 @@ class Job:
             except Exception as error:  # whatever the model's own `load` raises
                 said = f"The stored fit of {self.label} cannot be loaded ({error!r}) and is being redone."
                 warnings.warn(said, DataWarning, stacklevel=2)
-        fit = self._train(slot, tick)
+        fit = self._train(slot, on_epoch)
         files = self._saved(fit) if slot else None
         return fit._replace(is_stored=bool(slot and files is not None and slot.save_fit(Stored(fit.about, files))))
 
-    def _train(self, slot: Slot | None, tick: loop.Tick | None) -> Fit:
+    def _train(self, slot: Slot | None, on_epoch: Listener) -> Fit:
         started, reads = time.monotonic(), FriendReads()
         checkpoint = StoredCheckpoint(slot) if slot and slot.is_lasting else None
         split = reads.watching(self.trained)
-        fitted, curve = loop.fit(split, self.name, self.model, self.seed, tick, checkpoint, self.first_fit.curve)
+        fitted, curve = loop.fit(split, self.name, self.model, self.seed, on_epoch, checkpoint, self.first_fit.curve)
         parameters = _parameter_count(fitted)
         about = {
             "curve": curve,
@@ -180,7 +184,8 @@ class Job:
             scoring_seconds=time.monotonic() - started,
             seconds=fit.about["seconds"],
             parameters=fit.about["parameters"],
-            provenance=provenance | {"sealed": True, "reads_friends": fit.friend_reads.has_read},
+            provenance=provenance
+            | {"installed_from": installation(), "sealed": True, "reads_friends": fit.friend_reads.has_read},
         )
 
     def _as_first_fit(self, fit: Fit) -> FirstFit:
@@ -194,7 +199,7 @@ class OutsideJob(Job):
     def needs_first_fit(self) -> bool:
         return bool(self.trained.first_fit) and self.model.needs_first_fit
 
-    def _train(self, slot: Slot | None, tick: loop.Tick | None) -> Fit:
+    def _train(self, slot: Slot | None, on_epoch: Listener) -> Fit:
         started = time.monotonic()
         files = self.model.train(self.trained, self.seed, self.first_fit.files or {}, self.workspace)
         seconds = time.monotonic() - started if self.model.can_run_again else None

@@ -2,8 +2,16 @@
 
 import sys
 import time
+from collections.abc import Callable, Sequence
 
 from tqdm import tqdm
+
+from receval_nb.common.words import count
+from receval_nb.protocols.time_split import duration_in_words
+from receval_nb.scoring.loop import EpochEnd
+
+#: A run that may take longer than this says so.
+_LONG_SECONDS = 600
 
 
 def _is_watched() -> bool:
@@ -15,17 +23,19 @@ def _is_watched() -> bool:
 class Progress:
     """Counts `total` steps. The bar is text, so a notebook needs no widgets for it."""
 
-    def __init__(self, total: int, *, quiet: bool) -> None:
+    def __init__(self, total: int, *, quiet: bool, listeners: Sequence[Callable[[EpochEnd], object]] = ()) -> None:
+        self._listeners = listeners
         self._total = total
         self._done = 0
         self._quiet = quiet
+        self._scores: dict[tuple[str, int], str] = {}
         self._started: float | None = None
         self._stream = sys.stdout if _is_watched() else sys.stderr  # a notebook shows stderr as an alarm
         self._bar = tqdm(
             total=total,
             file=self._stream,
             disable=quiet or not (_is_watched() or sys.stderr.isatty()),
-            bar_format="{percentage:3.0f}%|{bar:20}| {elapsed} {desc}",
+            bar_format="{percentage:3.0f}%|{bar:10}| {elapsed} {desc}",
             mininterval=0.2,
             miniters=0,
         )
@@ -37,6 +47,20 @@ class Progress:
     def within(self, fraction: float) -> None:
         """Report how much of the current step is done."""
         self._bar.update(self._done + fraction - self._bar.n)
+
+    def epoch(self, end: EpochEnd) -> None:
+        """Show an epoch's loss, and the run's latest validation score."""
+        if end.validation is not None or end.epoch == 1:
+            self._scores[end.model, end.seed] = "" if end.validation is None else f", validation {end.validation:.4f}"
+        loss = f", loss {sum(end.losses.values()):.4g}" if end.losses else ""
+        epoch = (
+            f"epoch {end.epoch}{f'/{end.most}' if end.most else ''}{loss}{self._scores.get((end.model, end.seed), '')}"
+        )
+        if self._started is not None and end.most:
+            self._bar.n = self._done + end.epoch / end.most
+        self._bar.set_description_str(f"{self._done}/{self._total} runs: {end.model}, seed {end.seed}, {epoch}")
+        for listener in self._listeners:
+            listener(end)
 
     def finish(self, label: str) -> None:
         self._done += 1
@@ -54,3 +78,22 @@ class Progress:
 
     def close(self) -> None:
         self._bar.close()
+
+
+class Forecast:
+    """Says how long a study's `fits` of networks may take: at the start, and whenever that doubles or halves."""
+
+    def __init__(self, fits: int, workers: int) -> None:
+        self._fits, self._workers = fits, workers
+        self._lengths: list[float] = []
+        self._said = _LONG_SECONDS / 2
+
+    def __call__(self, end: EpochEnd) -> None:
+        if not end.most or end.epoch != (1 if end.seconds > 60 else 2):  # a short first epoch is mostly setting up
+            return
+        self._lengths.append(end.seconds * end.most)
+        seconds = self._fits * sum(self._lengths) / len(self._lengths) / self._workers
+        if seconds > _LONG_SECONDS and not 0.5 < seconds / self._said < 2:
+            self._said = seconds
+            said = f"At this pace, {count(self._fits, 'fit')} of networks take up to {duration_in_words(seconds, 's')}"
+            tqdm.write(f"{said}, less what the cache holds. Checks other than periods come on top.", file=sys.stderr)

@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from receval_nb.common.errors import InputError, require_int
-from receval_nb.experiment.job import Done, FirstFit, Fit, Job, OutsideJob, Scoring
+from receval_nb.experiment.job import Done, FirstFit, Fit, Job, Listener, OutsideJob, Scoring
 from receval_nb.experiment.progress import Progress
 from receval_nb.experiment.workers import spread
 from receval_nb.models.lookup import ModelEntry
@@ -57,6 +57,7 @@ class Runner:
         executor: Any = None,
         progress: bool = True,
         listed: bool = True,
+        listeners: Sequence[Listener] = (),
     ) -> None:
         self.split = split
         self.entries = entries
@@ -67,6 +68,7 @@ class Runner:
         self._executor = executor
         self._progress = progress
         self._listed = listed
+        self._listeners = listeners
         self._runs: dict[tuple[str, str, int], Run] = {}
         #: Each model's fit under its first seed, if it is small and the store's folder lacks it.
         self._kept: dict[tuple[str, int], Fit] = {}
@@ -86,7 +88,8 @@ class Runner:
         total = len(waiting) + len(self._first_jobs(jobs))
         try:
             with ExitStack() as stack:
-                bar = stack.enter_context(closing(Progress(total, quiet=not self._progress or not waiting)))
+                bar = Progress(total, quiet=not self._progress or not waiting, listeners=self._listeners)
+                stack.callback(bar.close)
                 for job in waiting:
                     self._advise(job, bar)
                     if not job.tested:
@@ -109,7 +112,9 @@ class Runner:
             self._kept = {key: fit for key, fit in self._kept.items() if key[0] != name}
             self._first_fits.pop((name, self.split.fingerprint), None)
         ((job, done),) = self._done(
-            [self._job(self._trainer_of(name), seed, self.split)], None, Progress(0, quiet=True)
+            [self._job(self._trainer_of(name), seed, self.split)],
+            None,
+            Progress(0, quiet=True, listeners=self._listeners),
         )
         if isinstance(done, Exception):
             raise done
@@ -325,6 +330,7 @@ def reason(error: Exception) -> str:
 def _plain_settings(model: Any) -> dict[str, Any]:
     """Return the model's plain options. Anything that might be a path is left out, for blind review."""
     own = {**getattr(model, "__dict__", {}), **getattr(model, "module_options", {})}
+    own |= getattr(model, "encoding_options", {})
     return {
         name: value.__name__ if isinstance(value, type | types.FunctionType) else value
         for name, value in (model.options if isinstance(model, OutsideModel) else own).items()

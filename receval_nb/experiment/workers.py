@@ -3,9 +3,11 @@
 import concurrent.futures
 import contextlib
 import importlib.util
+import json
 import os
 import signal
 import sys
+import tempfile
 import threading
 import time
 import warnings
@@ -13,6 +15,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
@@ -27,10 +30,12 @@ from receval_nb.io.files import study_folder
 from receval_nb.models.outside.outside_model import OutsideModel
 from receval_nb.models.outside.program import descendants, kill
 from receval_nb.protocols.split import Split
+from receval_nb.scoring.loop import EpochEnd
 from receval_nb.store.packages import is_users, kit_hash
 
 #: `receval run --jobs` and `--scheduler` reach a notebook's kernel through this variable.
 EXECUTOR_VARIABLE = "RECEVAL_EXECUTOR"
+_POLL_SECONDS = 0.1
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 # The threads of one worker would share its random state, and seeds would not repeat.
 _ONE_AT_A_TIME = threading.Lock()
@@ -61,10 +66,10 @@ def spread(jobs: list[Job], executor: Any, bar: Progress) -> Iterator[tuple[Job,
     here = [job for job in jobs if executor is None or job.fit]
     for job in here:
         bar.start(job.label)
-        yield _finished(job, partial(job.do, bar.within), bar)
+        yield _finished(job, partial(job.do, bar.epoch, bar.within), bar)
     if elsewhere := [job for job in jobs if executor is not None and not job.fit]:
-        with _opened(executor) as pool:
-            for job, future in _completed(elsewhere, pool):
+        with _opened(executor) as pool, tempfile.TemporaryDirectory(prefix="receval-") as logs:
+            for job, future in _completed(elsewhere, pool, Path(logs), bar):
                 yield _finished(job, future.result, bar)
 
 
@@ -108,29 +113,40 @@ def _opened(executor: Any) -> Iterator[Any]:
         yield executor
 
 
-def _completed(jobs: list[Job], pool: Any) -> Iterator[tuple[Job, Any]]:
+def _completed(jobs: list[Job], pool: Any, logs: Path, bar: Progress) -> Iterator[tuple[Job, Any]]:
+    """A worker that sees `logs` tells of each epoch there. Any other's epochs come with its result."""
     is_exported = any(isinstance(job.model, OutsideModel) for job in jobs)
     splits = {id(split): split for job in jobs for split in (job.trained, *job.tested)}
     sent: dict[int, Any] = {key: split if is_exported else _without_data(split) for key, split in splits.items()}
-    as_completed = concurrent.futures.as_completed
     options = {}
     if hasattr(pool, "scheduler_info"):
-        import distributed
-
         # As tasks, the splits travel once, and the scheduler can send them again when a worker dies.
         sent = {key: pool.submit(_Parcel(split).open, pure=False) for key, split in sent.items()}
-        as_completed, options = lambda each: distributed.as_completed(each, loop=pool.loop), {"pure": False}  # type: ignore[assignment,misc]
+        options = {"pure": False}
     with _own_modules_by_value():
         packed = [cloudpickle.dumps(replace(job, trained=None, tested=())) for job in jobs]  # type: ignore[arg-type]
-    futures = {
-        pool.submit(_work, _code(), model, *(sent[id(split)] for split in (job.trained, *job.tested)), **options): job
-        for job, model in zip(jobs, packed, strict=True)
-    }
+    waiting = {}
+    for number, (job, model) in enumerate(zip(jobs, packed, strict=True)):
+        own = (sent[id(split)] for split in (job.trained, *job.tested))
+        waiting[number] = pool.submit(_work, _code(), model, logs / str(number), *own, **options)
+    told = dict.fromkeys(waiting, 0)
     try:
-        for future in as_completed(list(futures)):
-            yield futures[future], future
+        while waiting:
+            time.sleep(_POLL_SECONDS)
+            for number, future in list(waiting.items()):
+                is_done, log = future.done(), logs / str(number)
+                epochs = (
+                    [EpochEnd(*json.loads(line)) for line in log.read_text().split("\n")[:-1]] if log.exists() else []
+                )
+                with contextlib.suppress(Exception):  # a job's error is raised when its result is taken
+                    epochs = future.result().epochs if is_done else epochs
+                for epoch in epochs[told[number] :]:
+                    bar.epoch(epoch)
+                told[number] = len(epochs)
+                if is_done:
+                    yield jobs[number], waiting.pop(number)
     finally:
-        for future in futures:
+        for future in waiting.values():
             future.cancel()
 
 
@@ -192,12 +208,19 @@ def _own_modules_by_value() -> Iterator[None]:
             cloudpickle.unregister_pickle_by_value(module)
 
 
-def _work(code: list[object], packed: bytes, trained: Split, *tested: Split) -> Done:
+def _work(code: list[object], packed: bytes, log: Path, trained: Split, *tested: Split) -> Done:
     if code != _code():
         raise InputError("A worker has another version of receval or its libraries. Install the same, and restart it.")
     try:
         job = cloudpickle.loads(packed)
     except ImportError as error:
         raise InputError(f"A worker cannot load a model ({error}). Install that on the workers too.") from None
+    epochs = []
+
+    def on_epoch(epoch: EpochEnd) -> None:
+        epochs.append(epoch)
+        with contextlib.suppress(OSError), log.open("a") as stream:
+            print(json.dumps(epoch), file=stream)
+
     with _ONE_AT_A_TIME, threadpool_limits(1):
-        return replace(job, trained=trained, tested=tested).do()._replace(fit=None)
+        return replace(job, trained=trained, tested=tested).do(on_epoch)._replace(fit=None, epochs=epochs)

@@ -59,7 +59,9 @@ _NEURAL_RANKERS = {
     "bsarec": "bsarec:BSARec",
     "tisasrec": "tisasrec:TiSASRec",
     "diffnet": "diffnet:DiffNet",
-    "sten": "sten:STENReconstruction",
+    "sten": "sten:STEN",
+    "thp": "thp:THP",
+    "sbpr": "factors:SBPR",
     "hstu": "hstu:HSTU",
     "cosine_sasrec": "cosine_sasrec:CosineSASRec",
 }
@@ -151,10 +153,6 @@ def is_fixed(given: ModelEntry) -> bool:
     """Whether it is a set of predictions, which answers the study's own split alone."""
     model = given.model.get("model") if isinstance(given.model, Mapping) else given.model
     return isinstance(model, OutsideModel) and not model.can_run_again
-
-
-def is_built_in(name: str) -> bool:
-    return any(name in BUILT_IN[task] or name in NEURAL[task] for task in BUILT_IN)
 
 
 def is_by_name(models: Any) -> bool:

@@ -103,9 +103,10 @@ class Packing:
             first[row] = used + np.cumsum(batch.lengths[row]) - batch.lengths[row]
             used = end
         self.rows = used // self.length
-        self._slots = first[batch.window] + batch.positions
+        #: (T,) Each event's place among all R × L slots.
+        self.slots = first[batch.window] + batch.positions
         self._batch = batch
-        self._index = batch.tensor(self._slots)
+        self._index = batch.tensor(self.slots)
         window = batch.tensor(self.place(batch.window + 1))
         same = (window[:, :, None] == window[:, None, :])[:, None]
         self.visible = same.tril() if causal else same
@@ -114,8 +115,12 @@ class Packing:
     def place(self, values: Array) -> Array:
         """Return `values` (T,) as (R, L), with 0 in empty slots."""
         placed = np.zeros(self.rows * self.length, dtype=values.dtype)
-        placed[self._slots] = values
+        placed[self.slots] = values
         return placed.reshape(self.rows, self.length)
+
+    def times(self) -> Tensor:
+        """Return each slot's time: (R, 1, L), as int64."""
+        return self._batch.tensor(self.place(self._batch.times))[:, None]
 
     def gaps(self, until: Array | None = None) -> Tensor:
         """Return the time from each key's event to the query's, or to its `until` (T,): (R, 1, L, L), as int64."""

@@ -27,6 +27,7 @@ def require_causal(
 
     def spreads(changed: Array) -> bool:
         other = replace(batch, items=np.where(changed, (batch.items + 1) % train.n_items, batch.items))
+        other = replace(other, times=batch.times + changed * (1 + np.ptp(batch.times)))
         first, second = (network(each)[batch.tensor(~changed)] for each in (batch, other))
         return bool(len(first) and (first - second).abs().max() > 1e-5 * first.abs().max())
 

@@ -1,5 +1,7 @@
 """Position encodings. Each acts at one of three places in attention, and leaves the other two alone."""
 
+import inspect
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -21,6 +23,8 @@ class Encoding(nn.Module):
     """No encoding. Your own replaces any of `embed`, `rotate` and `adjust`, and passes the sizes on to this class.
 
     `width` is the model's, `head_width` a query's, `length` the most positions, and `position_width` is yours to use.
+    Further arguments of your constructor are options of the model. `embed` and `rotate` get the events' `times` if they
+    name that argument, and `adjust` gets the `gaps` from each key's event to the query.
     """
 
     def __init__(self, *, width: int, head_width: int, length: int, position_width: int) -> None:
@@ -118,11 +122,29 @@ ENCODINGS: dict[str, type[Encoding]] = {"none": Encoding, "naive": Naive, "rope"
 CITATIONS = {"rope": reference("su2021"), "cope": reference("golovneva2024"), "cape": reference("yuan2025")}
 
 
+def argument_names(function: Callable[..., Any]) -> list[str]:
+    parameters = inspect.signature(function).parameters.values()
+    return [each.name for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+
+
+def if_named(method: Any, **offered: Callable[[], Any]) -> dict[str, Any]:
+    """Return those of the offered arguments that a user's method names. The others are not computed."""
+    return {name: make() for name, make in offered.items() if name in argument_names(method.__func__)}
+
+
+def reads_times(kind: type[Encoding]) -> bool:
+    return any({"times", "gaps"} & set(argument_names(hook)) for hook in (kind.embed, kind.rotate, kind.adjust))
+
+
 class Places(NamedTuple):
     """The class to put at a network's input, and the one to put in each attention. Either may be no encoding."""
 
     at_input: type[Encoding]
     in_attention: type[Encoding]
+
+    @property
+    def own(self) -> type[Encoding]:
+        return self.in_attention if self.at_input is Encoding else self.at_input
 
 
 def places(encoding: Any, native: bool = False) -> Places:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from receval_nb.common.arrays import Array, Ragged
 from receval_nb.common.errors import InputError
 from receval_nb.nn.batches import Batch, Packing, as_tensor
-from receval_nb.nn.encodings import Encoding
+from receval_nb.nn.encodings import Encoding, if_named
 from receval_nb.protocols.inputs import Train
 
 #: What a network adds to the ranking loss: one loss, or several by their names.
@@ -41,6 +41,10 @@ class Network(nn.Module):
     def step(self, batch: Batch) -> tuple[Tensor, Array | slice, Tensor, OwnLosses]:
         """Return, for a training `batch`: vectors, their events, the item vectors, and any losses of its own."""
         return self(batch), slice(None), self.item_vectors(), 0.0
+
+
+def embedded(encoding: Encoding, x: Tensor, positions: Tensor, batch: Batch) -> Tensor:
+    return encoding.embed(x, positions, **if_named(encoding.embed, times=lambda: batch.tensor(batch.times)))
 
 
 def embedding(rows: int, width: int) -> nn.Embedding:
@@ -91,10 +95,12 @@ class Attention(nn.Module):
             packing.spread(each, self.heads) for each in (self.query(queries), self.key(x), self.value(x))
         )
         if self.encoding:
-            query, key = (self.encoding.rotate(each, packing.positions) for each in (query, key))
+            times = if_named(self.encoding.rotate, times=packing.times)
+            query, key = (self.encoding.rotate(each, packing.positions, **times) for each in (query, key))
         logits = query / math.sqrt(query.shape[-1]) @ key.transpose(-1, -2)
         if self.encoding:
-            logits = self.encoding.adjust(logits, query, packing.visible)
+            further = if_named(self.encoding.adjust, gaps=packing.gaps, padding=lambda: None)
+            logits = self.encoding.adjust(logits, query, packing.visible, **further)
         return self.out(packing.collect(self.weights(logits + bias, packing) @ value))
 
     def weights(self, logits: Tensor, packing: Packing) -> Tensor:

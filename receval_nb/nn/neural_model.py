@@ -15,10 +15,10 @@ from receval_nb.common.errors import InputError, require_choice
 from receval_nb.common.option_types import Amount, Count, Share, check_options, imported
 from receval_nb.io.files import content_hash
 from receval_nb.nn import devices
-from receval_nb.nn.encodings import CITATIONS
+from receval_nb.nn.encodings import CITATIONS, Encoding, argument_names, places, reads_times
 from receval_nb.nn.trainer import Epoch, Trainer, packed, unpacked
 from receval_nb.protocols.inputs import Train
-from receval_nb.protocols.interface import Checkpoint, ModelInfo, Validate
+from receval_nb.protocols.interface import Checkpoint, ModelInfo, OnEpoch, Validate
 
 _WEIGHTS = "weights.safetensors"
 _SET_BY_FIT = ("network", "runs_on", "validated_at", "losses_by_epoch", "warnings")
@@ -79,12 +79,19 @@ class NeuralModel(metaclass=_WithPreset):
     validate_every: Count = 1
     device: str = "auto"
     threads: Count | None = None
+    #: Those of the given options that the constructor of its position encoding names.
+    encoding_options: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
     def sorted_options(cls, *arguments: Any, **given: Any) -> dict[str, Any]:
         """From what the class was called with, to its fields."""
+        own = [each.name for each in fields(cls) if each.init and each.name != "encoding_options"]
+        encoding = places(given.get("encoding", "none") if "encoding" in own else "none", native=True).own
+        of_encoding = [name for name in argument_names(encoding) if name not in argument_names(Encoding)]
         for name in given:
-            require_choice(f"An option of {cls.__name__}", name, [each.name for each in fields(cls) if each.init])
+            require_choice(f"An option of {cls.__name__}", name, [*own, *of_encoding])
+        if passed_on := {name: given[name] for name in of_encoding if name in given}:
+            given = {name: given[name] for name in own if name in given} | {"encoding_options": passed_on}
         if arguments:
             raise InputError(f"{cls.__name__} takes its options by name, such as epochs=20.")
         # A rate that drops takes the place of a preset's falling one.
@@ -130,6 +137,14 @@ class NeuralModel(metaclass=_WithPreset):
         """One epoch's number of steps, and a function that walks through them."""
         raise NotImplementedError
 
+    @property
+    def reads_times(self) -> bool:
+        """Whether code of the user's asks for the events' times."""
+        return reads_times(places(getattr(self, "encoding", "none"), native=True).own)
+
+    def new_encoding(self, kind: type[Encoding], **sizes: int) -> Encoding:
+        return kind(**sizes, **({} if kind is Encoding else self.encoding_options))
+
     def history_length(self, train: Train) -> int:
         """The most events that the network reads."""
         return min(self.length, train.context or self.length)
@@ -139,13 +154,15 @@ class NeuralModel(metaclass=_WithPreset):
         if train.task != self.TASK:
             kind, protocol = ("next-item", "NextItem") if self.TASK == "ranking" else ("click", "Click")
             raise InputError(f"{self.label} is a {kind} model. Use it with rv.{protocol}.")
-        checkpoint = vars(self).pop("_checkpoint", None)
+        if self.reads_times and (train.time_unit == "position" or (train.rows and train.rows.sequence_times is None)):
+            raise InputError(f"{self.label} asks for times, and this data's histories have none. Add them.")
+        checkpoint, on_epoch = vars(self).pop("_followers", (None, None))
         with self._with_new_network(train, seed):
             rng = np.random.default_rng(seed)
             trainer = Trainer(self, self.network, self.objective(train, rng), rng)
             if vars(self).pop("_stops_early", False):
                 raise _Stopped(content_hash(memoryview(trainer.first_steps())))
-            trainer.run(lambda: validate(self), checkpoint)
+            trainer.run(lambda: validate(self), checkpoint, on_epoch)
         self.validated_at = [epoch for epoch, _ in trainer.curve]
         self.losses_by_epoch = trainer.losses
         self.warnings = []
@@ -166,9 +183,9 @@ class NeuralModel(metaclass=_WithPreset):
             return str(stopped)
         return ""
 
-    def resume_with(self, checkpoint: Checkpoint) -> None:
-        """Let the next `fit` go on from this checkpoint, and keep it up to date."""
-        self._checkpoint = checkpoint
+    def follow_with(self, checkpoint: Checkpoint | None, on_epoch: OnEpoch) -> None:
+        """Let the next `fit` go on from this checkpoint and keep it up to date, and tell of each epoch."""
+        self._followers = checkpoint, on_epoch
 
     def save(self, folder: Path) -> None:
         """Write the weights, as safetensors."""

@@ -9,8 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from receval_nb.common.arrays import Array
 from receval_nb.common.errors import InputError, require_choice
-from receval_nb.nn.batches import Batch, left_padded
+from receval_nb.nn.batches import Batch, as_tensor, left_padded
+from receval_nb.nn.encodings import argument_names, if_named
 from receval_nb.nn.layers import Dropout, Network, OwnLosses, embedding
 from receval_nb.nn.ranker import Ranker
 from receval_nb.protocols.inputs import Train
@@ -24,6 +26,7 @@ class NextItemModel(Ranker):
     `Mine(width)` has `forward(x, mask)`. `x` is (B, L, width), oldest first and padded on the right, and `mask` (B, L)
     is True on events. It returns (B, L, width), where each position's vector scores the item that follows it.
     With `windows="prefixes"`, L is `length`, the padding is on the left, and only the last position is read.
+    If `forward` names `times`, it also gets each event's time (B, L), as int64 and with 0 in the padding.
     It may also return a pair: the vectors, and a dict of named losses that are added in training.
     `Mine` gets any option of the model that its constructor names, such as `length`, and its own from this call.
     """
@@ -36,10 +39,10 @@ class NextItemModel(Ranker):
         module = arguments[0] if len(arguments) == 1 else None
         if not isinstance(module, type) or not issubclass(module, nn.Module):
             raise InputError("Give the class of your torch module, not an instance: rv.nn.NextItemModel(Mine).")
-        shared = [each.name for each in fields(Ranker) if each.init]
+        shared = [each.name for each in fields(Ranker) if each.init and each.name != "encoding_options"]
         for name in given:
             require_choice(
-                f"An option of {module.__name__}", name, list(dict.fromkeys([*shared, *_argument_names(module)]))
+                f"An option of {module.__name__}", name, list(dict.fromkeys([*shared, *argument_names(module)]))
             )
         own = {name: value for name, value in given.items() if name not in shared}
         common = {name: value for name, value in given.items() if name in shared}
@@ -53,6 +56,10 @@ class NextItemModel(Ranker):
     def model_info(self) -> ModelInfo:
         """What the module's class states as its `model_info`, if anything."""
         return getattr(self.module, "model_info", ModelInfo())
+
+    @property
+    def reads_times(self) -> bool:
+        return "times" in argument_names(self.module.forward)
 
     @property
     def stated(self) -> dict[str, Any]:
@@ -69,7 +76,7 @@ class NextItemModel(Ranker):
 
     def build(self, train: Train) -> Network:
         shared = {
-            each.name: getattr(self, each.name) for each in fields(Ranker) if each.name in _argument_names(self.module)
+            each.name: getattr(self, each.name) for each in fields(Ranker) if each.name in argument_names(self.module)
         }
         options = {**shared, **self.module_options}
         try:
@@ -79,11 +86,6 @@ class NextItemModel(Ranker):
                 f"{self.label} cannot be made: {error}. Call its width `width`, and give the rest to NextItemModel."
             ) from None
         return _Padded(self.module(**options), self, train)
-
-
-def _argument_names(module: type) -> list[str]:
-    parameters = inspect.signature(module).parameters.values()
-    return [each.name for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
 
 
 class _Padded(Network):
@@ -107,7 +109,7 @@ class _Padded(Network):
         if not self.length:
             return self._by_length(x, batch)
         padded, mask = left_padded(x, batch, self.length)
-        vectors, losses = self._through_module(padded, mask)
+        vectors, losses = self._through_module(padded, mask, batch.times)
         return vectors[mask], losses
 
     def _by_length(self, x: Tensor, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
@@ -121,13 +123,16 @@ class _Padded(Network):
             events.append(np.flatnonzero(sizes[batch.window] == size))
             padded = x.new_zeros(*mask.shape, x.shape[1])
             padded[mask] = x.index_select(0, batch.tensor(events[-1]))
-            vectors, own = self._through_module(padded, mask)
+            vectors, own = self._through_module(padded, mask, batch.times[events[-1]])
             outputs.append(vectors[mask])
             losses |= {name: losses.get(name, 0) + loss * len(lengths) / len(sizes) for name, loss in own.items()}
         return torch.cat(outputs).index_select(0, batch.tensor(np.argsort(np.concatenate(events)))), losses
 
-    def _through_module(self, given: Tensor, mask: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        output = self.module(given, mask)
+    def _through_module(self, given: Tensor, mask: Tensor, times: Array) -> tuple[Tensor, dict[str, Tensor]]:
+        def padded_times() -> Tensor:
+            return torch.zeros_like(mask, dtype=torch.int64).masked_scatter(mask, as_tensor(times, mask.device))
+
+        output = self.module(given, mask, **if_named(self.module.forward, times=padded_times))
         has_losses = isinstance(output, tuple) and len(output) == 2 and isinstance(output[1], Mapping)
         output, losses = output if has_losses else (output, {})
         if not isinstance(output, Tensor) or output.shape != given.shape:

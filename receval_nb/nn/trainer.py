@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from receval_nb.common.errors import InputError
-from receval_nb.protocols.interface import Checkpoint
+from receval_nb.protocols.interface import Checkpoint, OnEpoch
 
 _COUNTERS = ("epoch", "step", "best_epoch", "curve", "losses")
 
@@ -65,7 +65,9 @@ class Trainer:
         #: Each named loss's mean over the steps, epoch by epoch.
         self.losses: dict[str, list[float]] = {}
 
-    def run(self, validate: Callable[[], float], checkpoint: Checkpoint | None) -> None:
+    def run(
+        self, validate: Callable[[], float], checkpoint: Checkpoint | None, on_epoch: OnEpoch | None = None
+    ) -> None:
         options = self._options
         if checkpoint and (stored := checkpoint.read()):
             self._restore(stored[0], unpacked(stored[1]))
@@ -77,6 +79,8 @@ class Trainer:
                 self._note(validate())
             if checkpoint:
                 checkpoint.write(self._state(), packed(self._tensors()))
+            if on_epoch:
+                on_epoch(self.epoch, {name: means[-1] for name, means in self.losses.items()})
         self._network.load_state_dict(self._best_weights)
         self._network.eval()  # also drops whatever the network computed from the last epoch's weights
 

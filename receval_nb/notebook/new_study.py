@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import re
+import zipfile
 from contextlib import suppress
 from importlib.resources import files as packaged
 from pathlib import Path
@@ -33,6 +34,9 @@ def start_study(folder: Path, notebook: str) -> None:
     require_choice("--notebook", notebook, [name for name in shipped_notebooks() if name != "predictions"])
     # Under a name of its own, since `receval run NAME` means the kit's notebook and not an edited copy.
     files = {"notebooks/study.ipynb": _copy_of(notebook, r'"events = \"\"', rf'"events = \"{EXAMPLE_LOG}\"')}
+    files["notebooks/study.ipynb"] = files["notebooks/study.ipynb"].replace(
+        r'"stage = \"test', r'"stage = \"validation'
+    )
     data = f"simulated: true  # remove this after: receval fetch {notebook}"
     if "events" in declared(shipped_notebooks()[notebook]):
         data = f"events: {EXAMPLE_LOG}  # simulated; name your own log here"
@@ -46,7 +50,7 @@ def start_study(folder: Path, notebook: str) -> None:
         ".gitattributes": "# `receval verify` checks these byte for byte.\n/reports/** -text\n",
         "README.md": _starter("README.md"),
         "my_model.py": _starter("my_model.py"),
-        "requirements.txt": _requirements(),
+        "requirements.txt": _requirements(_write_wheel(folder / "vendor")),
         **{f"notebooks/{name}.ipynb": _copy_of(name, *change) for name, change in _COMPANIONS.items()},
     }
     files |= {name: text for name, text in extras.items() if not (folder / name).exists()}
@@ -64,10 +68,28 @@ def _starter(name: str) -> str:
     return packaged("receval_nb.notebook").joinpath("starter", f"{name}.txt").read_text(encoding="utf-8")
 
 
-def _requirements() -> str:
-    """The kit's libraries at the versions that are installed."""
+def _write_wheel(folder: Path) -> str:
+    """Pack the kit as it is installed, so that the study installs it anywhere. Return the file's name."""
+    kit, package = importlib.metadata.distribution("receval"), Path(__file__).parents[1]
+    stem = f"receval-{kit.version}"
+    own = (path for path in package.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+    files = {path.relative_to(package.parent).as_posix(): path.read_bytes() for path in own}
+    files |= {f"{package.name}/notebooks/{path.name}": path.read_bytes() for path in shipped_notebooks().values()}
+    about = {name: kit.read_text(name) or "" for name in ("METADATA", "WHEEL", "entry_points.txt")}
+    about["RECORD"] = "".join(f"{name},,\n" for name in [*files, *(f"{stem}.dist-info/{each}" for each in about)])
+    files |= {f"{stem}.dist-info/{name}": text.encode() for name, text in about.items()}
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (wheel := folder / f"{stem}-py3-none-any.whl").exists():
+        with zipfile.ZipFile(wheel, "w", zipfile.ZIP_DEFLATED) as archive:
+            for name, content in files.items():
+                archive.writestr(name, content)
+    return wheel.name
+
+
+def _requirements(wheel: str) -> str:
+    """The kit, and its libraries at the versions that are installed."""
     version = importlib.metadata.version
-    lines = [f"# First install receval {version('receval')} from its source (revision {revision() or 'not recorded'})."]
+    lines = [f"./vendor/{wheel}  # revision {revision() or 'not recorded'}"]
     for need in importlib.metadata.requires("receval") or []:
         if not re.search("extra == .(dev|demo|lab)", need):
             name = re.split(r"[^\w.-]", need)[0]

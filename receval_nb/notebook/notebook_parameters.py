@@ -15,6 +15,7 @@ from receval_nb.common.words import count, listing
 from receval_nb.datasets.catalog import load
 from receval_nb.datasets.dataset import Dataset
 from receval_nb.datasets.logs import read_log
+from receval_nb.experiment.experiment import Experiment
 from receval_nb.models.lookup import is_by_name
 from receval_nb.notebook import parameter_types
 from receval_nb.notebook.new_study import EXAMPLE_LOG
@@ -24,6 +25,7 @@ from receval_nb.notebook.typed_values import typed
 from receval_nb.protocols.click import Click
 from receval_nb.protocols.next_item import NextItem
 from receval_nb.report.saved import folder
+from receval_nb.results import Results
 
 #: `receval run` sets this to the path of the notebook that it runs.
 NOTEBOOK_VARIABLE = "RECEVAL_NOTEBOOK"
@@ -182,6 +184,22 @@ class Parameters:
             specs = {name: entry if isinstance(entry, Mapping) else {"model": entry} for name, entry in models.items()}
             models = [{**spec, "name": name} for name, spec in specs.items()]
         return [*(models if isinstance(models, list) else [models]), *own]
+
+    def run(self, experiment: Experiment) -> Results:
+        """Validate or test, as the parameter `stage` says.
+
+        Parameters
+        ----------
+        experiment
+            The notebook's experiment.
+
+        Returns
+        -------
+        Results
+            What its `validate` or its `run` gives.
+        """
+        require_choice("stage", stage := self.values.get("stage", "test"), ("validation", "test"))
+        return experiment.validate() if stage == "validation" else experiment.run()
 
     def predictions(self) -> dict[str, list[Any]]:
         """List the files to score.

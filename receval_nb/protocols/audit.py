@@ -103,14 +103,14 @@ def _skipped(name: str, why: str) -> Check:
 
 
 def _of_targets(facts: Mapping[str, float], fact: str) -> tuple[float, str]:
-    return facts[fact] / facts["targets"], share(int(facts[fact]), int(facts["targets"]), "test target")
+    return facts[fact] / facts["targets"], share(int(facts[fact]), int(facts["targets"]), "target")
 
 
 def _future(facts: Mapping[str, float]) -> Check:
     name = _FUTURE
     if (value := facts.get("later_training_share")) is None:
         return _skipped(name, _NO_TIMES)
-    found = f"On average, {value:.1%} of the training events are later than a test target."
+    found = f"On average, {value:.1%} of the training events are later than a target."
     return _check(
         name,
         value,
@@ -178,7 +178,7 @@ def _sorted_ties(protocol: Protocol, data: Dataset) -> Check:
 
 def _cold_users(facts: Mapping[str, float]) -> Check:
     cold, users = int(facts["cold_users"]), int(facts["test_users"])
-    found = f"{share(cold, users, 'test user')} have no training event."
+    found = f"Of the users who have a query, {share(cold, users, 'user')} have no training event."
     return Check(COLD_USERS, "clear", cold / users, found)
 
 
@@ -225,7 +225,7 @@ def _late_links(protocol: Protocol, train: Train, queries: Queries) -> Check:
     first = np.full(train.n_users, np.iinfo(np.int64).max)
     np.minimum.at(first, queries.users, queries.times)
     late = int((edges.times > first[edges.users]).sum())
-    found = f"{share(late, len(edges.users), 'friend link')} were made after a test query of their user."
+    found = f"{share(late, len(edges.users), 'friend link')} were made after a query of their user."
     advice = "queries.friend_events leaves them out, but train.friends holds them. Filter it by train.friend_times."
     return _check(name, late / len(edges.users), found, advice, flagged=late > 0)
 

@@ -193,13 +193,19 @@ class Click(Protocol):
             before = np.concatenate([[0], np.cumsum(wanted)])
             return Ragged(values[wanted], before[line.user_start[events]], before[known_until[events]])
 
+        lists: list[Ragged | None]
         if data.history is not None:
-            lists = [data.history.select(events), None, None if data.skipped is None else data.skipped.select(events)]
+            lists = [
+                data.history.select(events),
+                None,
+                None if data.skipped is None else data.skipped.select(events),
+                None,
+            ]
         else:
             clicked = np.ones(len(parts), dtype=bool) if data.labels is None else data.labels
-            skipped = None if self.negatives else earlier(data.items, ~clicked)
-            lists = [earlier(data.items, clicked), earlier(data.times, clicked), skipped]
-        history, history_times, skipped = (
+            lists = [earlier(each, clicked) for each in (data.items, data.times)]
+            lists += [None if self.negatives else earlier(each, ~clicked) for each in (data.items, data.times)]
+        history, history_times, skipped, skipped_times = (
             None if each is None else each.tail(self.context).trimmed() for each in lists
         )
         assert history is not None
@@ -210,6 +216,7 @@ class Click(Protocol):
             sequences=history,
             sequence_times=history_times,
             skipped=skipped,
+            skipped_times=skipped_times,
             candidates=items[:, None],
             friend_index=train.friend_index,
         )

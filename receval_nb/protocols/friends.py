@@ -42,6 +42,11 @@ class FriendIndex:
         return clock, pair_keys(self.users, np.searchsorted(clock, self.times), len(clock) + 1)
 
     def events(self, users: Array, times: Array, per_friend: int | None, max_friends: int | None) -> FriendEvents:
+        query, event = self.places(users, times, per_friend, max_friends)
+        return FriendEvents(query, self.users[event], self.items[event], self.times[event])
+
+    def places(self, users: Array, times: Array, per_friend: int | None, most: int | None) -> tuple[Array, Array]:
+        """Return each event's query, and its place in this index."""
         if self.time_unit == "position" and len(self.edges.users):
             raise InputError("This log has no times, so what friends chose before a query is unknown. Add times.")
         first, last = (np.searchsorted(self.edges.users, users, side=side) for side in ("left", "right"))
@@ -56,10 +61,9 @@ class FriendIndex:
         start = np.searchsorted(self.users, friend)
         stop = np.searchsorted(keys, pair_keys(friend, np.searchsorted(clock, times)[query], len(clock) + 1))
         kept = np.flatnonzero(stop > start)
-        if max_friends is not None:
+        if most is not None:
             kept = kept[np.lexsort((-self.times[stop[kept] - 1], query[kept]))]
             place = np.arange(len(kept)) - np.searchsorted(query[kept], query[kept])
-            kept = np.sort(kept[place < max_friends])
+            kept = np.sort(kept[place < most])
         spans = Ragged(self.items, start[kept], stop[kept]).tail(per_friend)
-        event = ranges(spans.start, spans.stop)
-        return FriendEvents(query[kept][spans.owners], self.users[event], self.items[event], self.times[event])
+        return query[kept][spans.owners], ranges(spans.start, spans.stop)

@@ -30,6 +30,7 @@ class Queries:
     sequence_times: Ragged | None = None
     #: Items that were shown earlier and not clicked, if the data has any.
     skipped: Ragged | None = None
+    skipped_times: Ragged | None = None
     #: (B, C) The items to score, in ascending order, or None for all. Short rows repeat their last item.
     candidates: Array | None = None
     friend_index: FriendIndex = field(repr=False)
@@ -107,6 +108,7 @@ class Queries:
             sequences=self.sequences.take(rows),
             sequence_times=None if self.sequence_times is None else self.sequence_times.take(rows),
             skipped=None if self.skipped is None else self.skipped.take(rows),
+            skipped_times=None if self.skipped_times is None else self.skipped_times.take(rows),
             candidates=None if self.candidates is None else self.candidates[rows].copy(),
         )
 

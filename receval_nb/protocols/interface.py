@@ -11,6 +11,8 @@ from receval_nb.common.references import entries_in
 from receval_nb.protocols.inputs import Queries, Train
 
 Validate = Callable[[Any], float]
+#: A trainer calls it with the number and the named losses of each epoch, after any validation.
+OnEpoch = Callable[[int, Mapping[str, float]], None]
 
 
 class Model(Protocol):

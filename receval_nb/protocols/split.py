@@ -64,6 +64,8 @@ class Split:
     def for_validation(self) -> "Split":
         """That split, with its validation queries in the test's place. It holds no test query."""
         assert self.line
+        if self.study.is_validation:
+            return self
         return self.first_fit or self.protocol._ask(replace(self.line), VALIDATION)
 
     def of_some_users(self, most: int) -> "Split":

@@ -30,7 +30,12 @@ class SplitInfo:
     @property
     def title(self) -> str:
         marks = {"simulated": self.origin.simulated, "target's time known": self.knows_target_time}
+        marks["validation"] = self.is_validation
         return self.origin.name + "".join(f" ({mark})" for mark, holds in marks.items() if holds)
+
+    @property
+    def is_validation(self) -> bool:
+        return self.stage == "validation"
 
     @property
     def knows_target_time(self) -> bool:

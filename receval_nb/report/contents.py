@@ -84,6 +84,7 @@ def stamped(section: Section, request: Request) -> Section:
         section,
         simulated=study.origin.simulated,
         knows_target_time=study.knows_target_time,
+        is_validation=study.is_validation,
         glossary=glossary(request.results),
         under=CONTENTS.get(section.id, Entry()).under,
     )

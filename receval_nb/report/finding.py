@@ -64,6 +64,8 @@ def _claim_in_words(request: Request) -> str:
 
 def _obstacle(request: Request, claim: pd.Series) -> str:
     results = request.results
+    if results.study.is_validation:
+        return "these are validation scores, on which settings and epochs were also chosen"
     if claim["caution"] == RIVAL_FAILED:
         return f"{listing(failed_rivals(results, request.focus))} failed"
     if single := [model for side in request.sides for model in side if results.caution(model) == ONE_SEED]:
@@ -136,7 +138,8 @@ def _overview(request: Request) -> Figure:
     has_seeds = not all(run.deterministic for run in results.runs)
     caption = (
         f"{name}{f' is {meaning}' if meaning else ''}. Lines are 95% intervals over "
-        f"{count(len(results.user_ids), 'test user')}{' and over seeds, which are repeated trainings' * has_seeds}."
+        f"{count(len(results.user_ids), f'{results.study.stage} user')}"
+        f"{' and over seeds, which are repeated trainings' * has_seeds}."
     )
     return Figure("overview", figure, caption + reconstructions(results, results.models))
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from receval_nb.common.errors import DataWarning, InputError, require_choice
 from receval_nb.common.words import listing
-from receval_nb.experiment.experiment import warn_of_absent_focus
+from receval_nb.experiment.experiment import require_focus
 from receval_nb.io.files import PathLike, located
 from receval_nb.protocols.split import Split
 from receval_nb.report.contents import CONTENTS, in_order, stamped
@@ -24,6 +24,7 @@ from receval_nb.report.saved import results_file, writing
 from receval_nb.report.saved.folder import INDEX, is_page
 from receval_nb.report.section import Section
 from receval_nb.report.sections.methods import methods_files
+from receval_nb.report.sections.provenance import running_script
 from receval_nb.report.sections.user_sections import case_study, own_section
 from receval_nb.results import Margin, Results
 from receval_nb.results.comparisons import checked_margin
@@ -51,7 +52,7 @@ class Report:
     title
         By default, the data's name and the task.
     command
-        The command that reproduces the report, if one does.
+        The command that reproduces the report. In a script, the default is the one that started it.
     source
         The address of the git repository to install the code from. Leave it out for blind review.
     """
@@ -75,7 +76,8 @@ class Report:
         require_choice("baseline", baseline, results.models)
         task = "click prediction" if results.study.measures.task == "click" else "next-item ranking"
         self.title = title or f"{results.study.title}: {task}"
-        request = Request(results, split, baseline, checked_margin(margin, results.metrics), command, source)
+        command, script = (command, {}) if command else running_script()
+        request = Request(results, split, baseline, checked_margin(margin, results.metrics), command, source, script)
         self._is_main_table = False
         self._added: dict[str, Section] = {}
         self._own_titles: list[str] = []
@@ -136,6 +138,7 @@ class Report:
                 results = [each.results for each in self._studies.requests.values()]
                 section = own_section(titles.index(title) + 1, title, content, results)
             self._own_titles = titles
+        section = replace(section, is_validation=self._studies.is_validation)
         marked = section if self._is_main_table else stamped(section, self._request)
         self._added[section.id] = replace(marked, report=self._id)
         return self._added[section.id]
@@ -250,7 +253,7 @@ class Report:
         Parameters
         ----------
         model
-            A model, or a column of a grid. One that did not run adds nothing.
+            A model, or a column of a grid. One that failed adds nothing.
         variants
             Declares these models, and no others, as `variant_of` it.
 
@@ -260,7 +263,7 @@ class Report:
         """
         results = self.results
         if model not in (*results.models, *results.grid_columns):
-            warn_of_absent_focus(model, [*results.models, *_failed(results)])
+            require_focus(model, [*results.models, *_failed(results)])
             return None
         if variants is not None:
             for variant in variants:

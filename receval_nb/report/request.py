@@ -53,6 +53,8 @@ class Request:
     command: str = ""
     #: The address of the git repository that receval was installed from, if the study states it.
     source: str = ""
+    #: The hash of the script that made the report, by its name.
+    script: Mapping[str, str] = field(default_factory=dict)
     #: The model that is judged, if any is.
     focus: str = ""
     #: The column of a grid that is judged, and the one that the others are compared with. Both are "" without a grid.

@@ -128,6 +128,7 @@ class Section:
     blocks: Sequence[Block]
     simulated: bool = False
     knows_target_time: bool = False
+    is_validation: bool = False
     answer: str = ""
     #: How many of the first blocks stand open. The rest are folded under the heading `more`.
     shown: int = 0
@@ -146,7 +147,7 @@ class Section:
     report: str = ""
 
     def __post_init__(self) -> None:
-        marks: dict[str, Any] = {"simulated": self.simulated, "knows_target_time": self.knows_target_time}
+        marks = {mark: getattr(self, mark) for mark in ("simulated", "knows_target_time", "is_validation")}
         marked = [replace(each, **marks) if isinstance(each, Table) else each for each in self.blocks]
         object.__setattr__(self, "blocks", marked)
 

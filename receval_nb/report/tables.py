@@ -47,6 +47,7 @@ class Table:
     frame: pd.DataFrame
     simulated: bool = False
     knows_target_time: bool = False
+    is_validation: bool = False
     #: Headings above the header, each with the number of columns that it spans.
     groups: Sequence[tuple[str, int]] = ()
     #: Lines under the table.
@@ -76,6 +77,7 @@ class Table:
     @property
     def full_caption(self) -> str:
         marks = {"Simulated data.": self.simulated, "Models knew the target's time.": self.knows_target_time}
+        marks["On validation data."] = self.is_validation
         return " ".join([*(mark for mark, holds in marks.items() if holds), self.caption])
 
     @property
@@ -92,6 +94,8 @@ class Table:
         frame = self.frame.assign(simulated=True) if self.simulated else self.frame
         if self.knows_target_time:
             frame = frame.assign(query_time="target")
+        if self.is_validation:
+            frame = frame.assign(stage="validation")
         safe = frame.map(_not_a_formula).rename(columns=_not_a_formula)
         return safe.to_csv(index=False, lineterminator="\n")
 

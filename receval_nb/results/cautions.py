@@ -60,9 +60,7 @@ def warnings(results: Outcomes, named: Callable[[str], str] = str) -> list[Cauti
     study = results.study
     found = list(map(Caution.of, study.origin.warnings))
     if everyone := study.facts.get("selected_from"):
-        found.append(
-            Caution(f"These are the scores of {share(len(results.users), int(everyone), 'test query')} alone.")
-        )
+        found.append(Caution(f"These are the scores of {share(len(results.users), int(everyone), 'query')} alone."))
     own: dict[Caution, dict[str, None]] = {}
     for run in results.runs:
         for warning in of_run(run, is_selection=bool(everyone)):
@@ -76,7 +74,9 @@ def warnings(results: Outcomes, named: Callable[[str], str] = str) -> list[Cauti
     if study.measures.recipe == "spec":
         found.append(Caution("Metrics follow recipe='spec', which differs from the papers' definitions.", "", "data"))
     if len(results.user_ids) < ENOUGH_USERS:
-        fact = f"With only {count(len(results.user_ids), 'test user')}, intervals and verdicts are unreliable."
+        fact = (
+            f"With only {count(len(results.user_ids), f'{study.stage} user')}, intervals and verdicts are unreliable."
+        )
         found.append(Caution(fact, question="size"))
     return found
 

@@ -31,11 +31,13 @@ def claim(
     if focus:
         require_choice("focus", focus, [*results.models, *results.grid_columns])
     if focus in results.grid_columns and (reference or focus not in results.models):
-        return _on_column(results, focus, reference, metric, margin)[CLAIM]
-    row = _on_model(results, focus, rivals, metric, margin) if focus else _on_leader(results, metric, margin)
-    if failed_rivals(results, focus, rivals):
+        row, obstacle = _on_column(results, focus, reference, metric, margin), ""
+    else:
+        row = _on_model(results, focus, rivals, metric, margin) if focus else _on_leader(results, metric, margin)
+        obstacle = RIVAL_FAILED if failed_rivals(results, focus, rivals) else ""
+    if obstacle := "validation" if results.study.is_validation else obstacle:
         row = row.assign(low=math.nan, high=math.nan, p=math.nan, verdict="undefined", negligible=False)
-        row = row.assign(caution=RIVAL_FAILED)
+        row = row.assign(caution=obstacle)
     return row[CLAIM]
 
 

@@ -53,7 +53,7 @@ class Inspection:
             rows = pd.concat([self.targets, pd.DataFrame(dict(scores)).round(4)], axis="columns")
             return {
                 history: self.history.tail(_SHOWN),
-                f"Each model's score, for {count(len(rows), 'test row')}": rows.head(2 * _SHOWN),
+                f"Each model's score, for {count(len(rows), 'row')}": rows.head(2 * _SHOWN),
             }
         lists = self.models.assign(top=self.models.get("titles", self.models["top"]).map(_NEXT_ITEM.join))
         lists = lists.drop(columns="titles", errors="ignore")

@@ -55,6 +55,7 @@ _LABELS = (
     "diversity",
     "variant_of",
     "choice",
+    "looks",
 )
 
 

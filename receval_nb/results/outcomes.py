@@ -221,7 +221,11 @@ class Outcomes:
                     own = stats.interval(values)
                     score = np.clip([own.difference, own.low, own.high], *record(metric).bounds).tolist()
                 rows.append([model, metric, *score, len(values)])
-        return pd.DataFrame(rows, columns=["model", "metric", "value", "low", "high", "seeds"])
+        return self.marked(pd.DataFrame(rows, columns=["model", "metric", "value", "low", "high", "seeds"]))
+
+    def marked(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Return a table of these results, with a column that says so if they are on validation data."""
+        return table.assign(stage="validation") if self.study.is_validation else table
 
     def trait(self, name: str) -> pd.Series:
         """Give one feature of the test queries.

@@ -71,7 +71,8 @@ class Results(Outcomes):
         asked = self._metrics_asked(metrics)
         margin = checked_margin(margin, [*self.metrics, *asked])
         names = [(model, baseline) for model in self.models if model != baseline]
-        return pd.concat([comparisons.contrast(self, names, metric, margin) for metric in asked], ignore_index=True)
+        tables = [comparisons.contrast(self, names, metric, margin) for metric in asked]
+        return self.marked(pd.concat(tables, ignore_index=True))
 
     def claim(
         self,
@@ -105,7 +106,9 @@ class Results(Outcomes):
         """
         metric, margin = settled(self, metric, margin)
         named = self.focus if self.focus in (*self.models, *self.grid_columns) else ""
-        return claims.claim(self, focus or named, metric, rivals=rivals, reference=reference, margin=margin)
+        return self.marked(
+            claims.claim(self, focus or named, metric, rivals=rivals, reference=reference, margin=margin)
+        )
 
     def t_test(self, baseline: str = "", metrics: Metrics = None) -> pd.DataFrame:
         """Make the customary paired t-test over users, on their means over seeds. No verdict rests on it.
@@ -120,7 +123,7 @@ class Results(Outcomes):
         DataFrame
             model, baseline, metric, difference, t, p, and what the test leaves_out.
         """
-        return comparisons.t_tests(self, baseline or self.usual_baseline, self._metrics_asked(metrics))
+        return self.marked(comparisons.t_tests(self, baseline or self.usual_baseline, self._metrics_asked(metrics)))
 
     def power(
         self, baseline: str = "", metric: str = "", *, margin: Margin = None, corrected: bool = True
@@ -141,7 +144,7 @@ class Results(Outcomes):
             `seeds_needed` is NaN where the verdict is settled.
         """
         family = self.compare(baseline or self.usual_baseline, metric or self.primary, margin=margin)
-        return comparisons.power(self, family, corrected=corrected)
+        return self.marked(comparisons.power(self, family, corrected=corrected))
 
     def by(
         self,
@@ -171,7 +174,8 @@ class Results(Outcomes):
             A row for each group and model, with its score and its test. A group of under 30 users gets no verdict.
         """
         metric, margin = settled(self, metric, margin)
-        return slices.by(self, key, baseline or self.usual_baseline, metric, groups if edges is None else edges, margin)
+        cuts = groups if edges is None else edges
+        return self.marked(slices.by(self, key, baseline or self.usual_baseline, metric, cuts, margin))
 
     def beyond_accuracy(self, k: int = 10) -> pd.DataFrame:
         """Describe the lists by coverage, novelty, popularity bias, Gini and, with content and k = 10, diversity.
@@ -186,7 +190,7 @@ class Results(Outcomes):
         DataFrame
             model, metric, value, low, high.
         """
-        return top_lists.beyond_accuracy(self, k)
+        return self.marked(top_lists.beyond_accuracy(self, k))
 
     def top_items(self, k: int = 10) -> pd.DataFrame:
         """Give each run's lists, under the original ids. Ties fall in any order.
@@ -201,7 +205,7 @@ class Results(Outcomes):
         DataFrame
             model, seed, query, user, rank, item.
         """
-        return top_lists.top_items(self, k)
+        return self.marked(top_lists.top_items(self, k))
 
     def per_user(self, metrics: Metrics = None) -> pd.DataFrame:
         """Give each run's value for each user, under the original ids.
@@ -216,17 +220,15 @@ class Results(Outcomes):
         DataFrame
             model, seed, user, and a column for each metric.
         """
-        return pd.concat(
-            [
-                pd.DataFrame(
-                    {"model": model, "seed": run.seed, "user": self.user_ids}
-                    | {metric: self.values(model, metric)[i] for metric in self._metrics_asked(metrics)}
-                )
-                for model in self.models
-                for i, run in enumerate(self.of(model))
-            ],
-            ignore_index=True,
-        )
+        tables = [
+            pd.DataFrame(
+                {"model": model, "seed": run.seed, "user": self.user_ids}
+                | {metric: self.values(model, metric)[i] for metric in self._metrics_asked(metrics)}
+            )
+            for model in self.models
+            for i, run in enumerate(self.of(model))
+        ]
+        return self.marked(pd.concat(tables, ignore_index=True))
 
     def without_ids(self) -> "Results":
         """Return the results with users and items called "#0", "#1" and so on, and without titles or quoted ids."""

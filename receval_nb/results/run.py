@@ -126,6 +126,8 @@ class Run:
     is_outside: bool = False
     #: How unlike in content the items of its top-10 lists are, where items have content.
     diversity: float | None = None
+    #: How many versions of the model the history has on this test set; or None, if there is no history.
+    looks: int | None = None
     #: The name that an author has given it for a paper's tables.
     shown_as: str = ""
     cached: bool = field(default=False, compare=False)

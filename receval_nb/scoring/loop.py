@@ -1,8 +1,9 @@
 """The scoring loop: from a model's scores, block by block, to outcomes."""
 
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,12 +37,24 @@ Tick = Callable[[float], None]
 Count = Callable[[Array], None]
 
 
+class EpochEnd(NamedTuple):
+    """`validation` is None unless this epoch was validated. `most` is the limit of epochs, or 0 if that is unknown."""
+
+    model: str
+    seed: int
+    epoch: int
+    losses: Mapping[str, float]
+    validation: float | None
+    most: int
+    seconds: float
+
+
 def fit(
     split: Split,
     name: str,
     model: Any,
     seed: int,
-    tick: Tick | None = None,
+    on_epoch: Callable[[EpochEnd], object] = lambda _: None,
     checkpoint: Checkpoint | None = None,
     first_curve: Sequence[float] = (),
 ) -> tuple[Any, list[float]]:
@@ -52,7 +65,24 @@ def fit(
     measures = split.study.measures
     curve = checkpoint.curve if checkpoint else []
 
+    fitted = fresh_copy(name, model)
+    is_network = hasattr(fitted, "follow_with")
+    started, untold = time.monotonic(), None
+
+    def end_epoch(epoch: int, losses: Mapping[str, float]) -> None:
+        nonlocal started, untold
+        on_epoch(EpochEnd(name, seed, epoch, losses, untold, is_network and fitted.epochs, time.monotonic() - started))
+        started, untold = time.monotonic(), None
+
+    def noted(value: float) -> float:
+        """For any other model, each validation ends an epoch."""
+        curve.append(value)
+        if not is_network:
+            end_epoch(len(curve), {})
+        return value
+
     def validate(candidate: Any) -> float:
+        nonlocal untold
         if not len(split.validation):
             raise InputError(f"Model {name!r} asked to validate, but no user has enough events for a validation part.")
         scored = outcome(Scorer(name, candidate, split.train), split.validation, listed=False)
@@ -62,24 +92,18 @@ def fit(
                 f"{measures.primary} is undefined for model {name!r} on the validation part, which has one class, "
                 "or scores that are not probabilities. Choose another metric, or a larger validation_share."
             )
-        curve.append(direction(measures.primary) * float(value))
-        if tick:
-            tick(len(curve) / (len(curve) + 20))  # the number of epochs is unknown, so the bar only creeps on
-        return curve[-1]
+        untold = float(value)
+        return noted(direction(measures.primary) * untold)
 
     def replay(candidate: Any) -> float:
         if not first_curve:
             raise InputError(
                 f"Model {name!r} asked to validate in its second fit, and never in its first. Let both fits validate."
             )
-        curve.append(first_curve[len(curve)] if len(curve) < len(first_curve) else min(first_curve))
-        if tick:
-            tick(min(len(curve) / len(first_curve), 1))
-        return curve[-1]
+        return noted(first_curve[len(curve)] if len(curve) < len(first_curve) else min(first_curve))
 
-    fitted = fresh_copy(name, model)
-    if checkpoint and hasattr(fitted, "resume_with"):
-        fitted.resume_with(checkpoint)
+    if is_network:
+        fitted.follow_with(checkpoint, end_epoch)
     fitted.fit(split.train, seed=seed, validate=replay if split.first_fit else validate)
     return fitted, curve
 

@@ -57,6 +57,14 @@ class Entries:
             return False
         return True
 
+    def has(self, key: str) -> bool:
+        return self._path(key).exists()
+
+    def keys(self, pattern: str) -> list[str]:
+        return sorted(
+            path.relative_to(self.folder).with_suffix("").as_posix() for path in self.folder.glob(f"{pattern}.zip")
+        )
+
     def remove(self, pattern: str) -> bool:
         """Remove the entries whose keys match, and return whether that could be done."""
         try:

@@ -69,6 +69,9 @@ CHANGES = (
     Change(3, "targets", "together", "A click row's history has all earlier events.", _is_by_time),
     Change(3, "sampling", "uniform", "A time split draws its negatives by time.", _is_by_time),
     Change(3, "search", "none", "Cheap baselines tune themselves.", lambda known: known["trials"]),
+    Change(
+        3, "periods", 0, "The papers' notebooks repeat their study in three periods.", lambda known: "data_dir" in known
+    ),
     Change(3, "trials", 0, "Cheap baselines get twelve trials."),
 )
 #: Beside `like`, these earlier defaults left its options alone. Today they would replace them.
@@ -78,6 +81,7 @@ LOST = (
     (1, "Intervals and p-values follow today's test."),
     (2, "Tuning tries other settings, and the `standard` preset suits itself to dense data."),
     (3, "The probes for shortcuts are gone, one seed gets no verdict, and `random` scores by its expected value."),
+    (3, "`sten` now follows the paper's equations, and is another model."),
     (3, "Periods use the default protocol, a refit replays the first seed, and EASE's search has three penalties."),
 )
 _START = r"""rv\.start\(\s*["'](\w+)["'],\s*globals\(\)(?:,\s*format=(\d+))?"""
@@ -128,7 +132,10 @@ def _upgrade(path: Path, notebook: dict[str, Any], template: Template, old_forma
     values, statements = _parameters(path, notebook)
     said = [f"{path} was of format {old_format}. The original is kept as {original.name}."]
     said += _replace_retired(values)
-    said += _declare_ablations(values.get("models"), values.get("focus", template.defaults.get("focus", "")))
+    if "data_dir" in values:  # a paper's notebook, whose focus had no need to run
+        focus = values.get("focus", "sten" if template.defaults["focus"] == "sten" else "")
+        values["focus"] = focus if focus != "sten" or "sten" in f"{values.get('models')} {statements}" else ""
+    said += _declare_ablations(values.get("models"), values.get("focus", ""))
     said += _keep_numbers(values, template.defaults, old_format)
     said += [f"No option keeps this: {loss}" for last_format, loss in LOST if old_format <= last_format]
 

@@ -16,7 +16,7 @@ from receval_nb.common.references import reference
 from receval_nb.models.neural.sasrec import SASRec
 from receval_nb.nn.batches import Batch, Packing, as_tensor
 from receval_nb.nn.encodings import places
-from receval_nb.nn.layers import Attention, Dropout, Network, embedding, linear
+from receval_nb.nn.layers import Attention, Dropout, Network, embedded, embedding, linear
 from receval_nb.nn.ranker import Criterion
 from receval_nb.nn.trainer import Epoch
 from receval_nb.protocols.inputs import Train
@@ -115,7 +115,8 @@ class _PostNorm(Network):
         # HLLM pads on the left, so its learned positions count back from a window's newest event.
         ages = batch.lengths[batch.window] - 1 - batch.positions
         packing = Packing(batch, causal=True)
-        x = self.dropout(self.norms[-1](self.encoding.embed(self.items(batch.tensor(batch.items)), batch.tensor(ages))))
+        x = embedded(self.encoding, self.items(batch.tensor(batch.items)), batch.tensor(ages), batch)
+        x = self.dropout(self.norms[-1](x))
         for i, (attention, feed) in enumerate(zip(self.attentions, self.feeds, strict=True)):
             x = self.norms[2 * i](x + self.dropout(attention(x, x, packing)))
             x = self.norms[2 * i + 1](x + self.dropout(feed(x)))

@@ -1,15 +1,18 @@
-"""Matrix factorisation, without and with the last item."""
+"""Matrix factorisation: plain, with friends' items, and with the last item."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import softplus
 
+from receval_nb.common.arrays import Array, count_matrix
 from receval_nb.common.references import reference
-from receval_nb.nn.batches import Batch
-from receval_nb.nn.layers import Dropout, Network, embedding
-from receval_nb.nn.ranker import Ranker
+from receval_nb.nn.batches import Batch, as_tensor
+from receval_nb.nn.layers import Dropout, Network, embedding, training_links
+from receval_nb.nn.ranker import Criterion, Ranker
 from receval_nb.protocols.inputs import Train
 from receval_nb.protocols.interface import ModelInfo
 
@@ -27,6 +30,47 @@ class BPR(Ranker):
 
     def build(self, train: Train) -> Network:
         return _Factors(self, train)
+
+
+@dataclass(kw_only=True)
+class SBPR(BPR):
+    """SBPR (Zhao, McAuley and King, 2014): a user's own items rank above their friends', and those above the rest.
+
+    If s friends chose the item k, the loss is softplus((x_k − x_i) / (1 + s)) + softplus(x_j − x_k). A user whose
+    friends chose nothing else gets BPR's.
+    """
+
+    PUBLISHED = ModelInfo(
+        "SBPR",
+        reference("zhao2014"),
+        "It is BPR that ranks friends' items between a user's own and the rest.",
+        ["Items have no bias."],
+    )
+    LOSSES: ClassVar[tuple[str, ...]] = ("bpr",)
+
+    def criterion(self, train: Train, rng: np.random.Generator) -> Criterion:
+        links, own = training_links(train, "sbpr"), train.counts().sign()
+        social = count_matrix(links[:, 0], links[:, 1], (train.n_users,) * 2) @ own
+        social = (social - social * own).sorted_indices()
+        known = own + social
+
+        def loss(vectors: Tensor, items: Tensor, targets: Array, users: Array) -> Tensor:
+            def scores(chosen: Array) -> Tensor:
+                return (vectors * items.index_select(0, as_tensor(chosen, items.device))).sum(1)
+
+            start, stop = social.indptr[users], social.indptr[users + 1]
+            has_social = stop > start
+            drawn = rng.integers(start, np.maximum(stop, start + 1))[has_social]
+            middle, friends = targets.copy(), np.zeros(len(targets))
+            middle[has_social], friends[has_social] = social.indices[drawn], social.data[drawn]
+            others = rng.integers(len(items), size=len(targets))
+            weights = np.stack([has_social, known[users, others] == 0, 1 / (1 + friends)]).astype(np.float32)
+            is_social, is_unseen, closeness = as_tensor(weights, items.device)
+            between = scores(middle)
+            above_friends = is_social * softplus((between - scores(targets)) * closeness)
+            return (above_friends + is_unseen * softplus(scores(others) - between)).mean()
+
+        return loss
 
 
 @dataclass(kw_only=True)

@@ -11,7 +11,7 @@ from receval_nb.common.option_types import Count
 from receval_nb.common.references import reference
 from receval_nb.nn.batches import Batch, Packing
 from receval_nb.nn.encodings import Encoding, Naive, places
-from receval_nb.nn.layers import Attention, Dropout, Network, embedding, feed_forward
+from receval_nb.nn.layers import Attention, Dropout, Network, embedded, embedding, feed_forward
 from receval_nb.nn.ranker import Ranker
 from receval_nb.protocols.inputs import Train
 from receval_nb.protocols.interface import ModelInfo
@@ -71,7 +71,7 @@ class SASRec(Transformer):
     def made(self, kind: type[Encoding], *, spare: bool = True) -> Encoding:
         """A count of positions can reach `length` itself, and then needs a `spare` row."""
         sizes = {"width": self.width, "head_width": self.width // self.heads, "position_width": self.position_width}
-        return kind(length=self.length + spare, **sizes)
+        return self.new_encoding(kind, length=self.length + spare, **sizes)
 
 
 class CausalStack(Network):
@@ -90,13 +90,17 @@ class CausalStack(Network):
     def forward(self, batch: Batch) -> Tensor:
         x = self.items(batch.tensor(batch.items)) * self.scale
         packing = Packing(batch, causal=True)
-        x = self.dropout(self.encoding.embed(x, batch.tensor(batch.positions)) if self.encoding else x)
+        x = self.dropout(self.placed(x, batch))
         context = self.context(batch, packing)
         for i, (attention, feed) in enumerate(zip(self.attentions, self.feeds, strict=True)):
             queries = self.norms[2 * i](x)
             x = self.norms[2 * i + 1](queries + attention(queries, x, packing, *context))
             x = x + feed(x)
         return self.norms[-1](x)
+
+    def placed(self, x: Tensor, batch: Batch) -> Tensor:
+        """Return the inputs with their positions."""
+        return embedded(self.encoding, x, batch.tensor(batch.positions), batch) if self.encoding else x
 
     def context(self, batch: Batch, packing: Packing) -> tuple[Any, ...]:
         """Further arguments for each attention."""

@@ -1,7 +1,9 @@
-"""A reconstruction of STEN (Li et al., CIKM 2021). docs/neural-models.md says what is reported and what is ours."""
+"""STEN (Li et al., CIKM 2021), from its equations 5 to 22. docs/neural-models.md lists what the paper leaves open."""
 
-from dataclasses import dataclass, fields
-from typing import Any, ClassVar
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,42 +11,50 @@ import torch
 from torch import Tensor, nn
 
 from receval_nb.common.arrays import Array, Ragged, blocks, ranges
-from receval_nb.common.errors import InputError
-from receval_nb.common.option_types import Amount, Count
+from receval_nb.common.option_types import Amount, Count, Positive
 from receval_nb.common.references import reference
-from receval_nb.models.neural.social_graph import SocialGraph, grouped_softmax
-from receval_nb.nn.batches import Batch, Packing, query_times
-from receval_nb.nn.layers import Attention, Dropout, Network, OwnLosses, embedding, linear, training_links, typical_gap
+from receval_nb.common.words import listing
+from receval_nb.datasets.graph import Edges
+from receval_nb.models.neural.sten_graph import GraphAttention, grouped_softmax, related_items, with_itself
+from receval_nb.nn.batches import Batch, Packing, as_tensor, query_times
+from receval_nb.nn.layers import Dropout, Network, OwnLosses, training_links, typical_gap
 from receval_nb.nn.ranker import Ranker
 from receval_nb.nn.sparse_pairs import Pairs
 from receval_nb.protocols.friends import FriendEvents
 from receval_nb.protocols.inputs import Queries, Train
 from receval_nb.protocols.interface import ModelInfo
 
-# Adam moves a lone number by about one learning rate a step, too slowly for slopes that must reach 1 or more.
-_PACE = 10
+_REPAIRS = {
+    "null_slot": "the mutual network may attend to no friend",
+    "residual": "the user's own items are added to its output",
+    "log_time": "delays are on a logarithmic scale",
+}
+#: The kinds of weight that `explain` gives.
+FRIEND, FRIEND_S_EVENT, SELF_NETWORK, GENERAL_INTEREST = "friend", "friend's event", "self network", "general interest"
 
 
 @dataclass(kw_only=True)
-class STENReconstruction(Ranker):
+class STEN(Ranker):
     """Friends' single events excite the user's own, which then excite each other.
 
     graph, mutual, self_attention, time
-        The paper's four ablations. Off, they give plain lookups; no friends' events; mean pooling of the
-        history; and no time terms or point-process loss.
-    null_slot, residual, log_time
-        Our three repairs to the reported equations. Off, they give the literal forms.
+        The paper's four ablations. Off, they give plain lookups; the items' vectors in place of the mutual network's;
+        mean pooling in place of the self network; and no delays or point-process loss.
+    order, neighbours
+        An item attends to items that are up to `order` users away, and to this many draws at each distance.
     friends, friend_events
-        Each event sees this many of the most recently active friends, and of each one's newest events.
-    process_weight
-        The weight of the point-process loss.
+        The mutual network reads this many friends, drawn at random, and this many of each one's newest earlier events.
+    process_weight, l2, init_std
+        The weights of the point-process loss and of the L2 penalty; and the spread of the first weights.
+    null_slot, residual, log_time
+        Our three repairs. They are off, which gives the equations as they are written.
     """
 
     PUBLISHED = ModelInfo(
         "STEN",
         reference("li2021"),
         "Friends' recent events and the user's own excite the next choice.",
-        ["It is rebuilt from the paper's abstract and a summary, with three repairs to the reported equations."],
+        ["It follows the paper's equations, since no code is published; what they leave open is our choice."],
         parts={
             "graph": "the graph layer, which refines users' and items' vectors over friends",
             "mutual": "the mutual network, which attends to friends' recent events",
@@ -52,169 +62,250 @@ class STENReconstruction(Ranker):
             "time": "all that uses the times of events",
         },
     )
-    PAPER: ClassVar[dict[str, Any]] = {"loss": "bpr", "dropout": 0.2, "friend_events": 20, "process_weight": 1.0}
-    SEARCH: ClassVar[dict[str, Any]] = Ranker.SEARCH | {
-        "friends": [5, 10, 20],
-        "friend_events": [1, 3, 10, 20],
-        "process_weight": [0.0, 0.03, 0.1, 0.3, 1.0],
+    PAPER: ClassVar[dict[str, Any]] = {"loss": "bpr", "width": 100, "batch_size": 256, "dropout": 0.2, "l2": 1e-4}
+    #: The paper's grid.
+    SEARCH: ClassVar[dict[str, Any]] = {
+        "width": [40, 60, 80, 100, 120, 140],
+        "learning_rate": [0.001, 0.005, 0.01],
+        "dropout": {"low": 0.1, "high": 0.9, "step": 0.1},
+        "l2": [0.0001, 0.0005, 0.001, 0.005],
     }
-    reconstruction: ClassVar[bool] = True
 
     graph: bool = True
     mutual: bool = True
     self_attention: bool = True
     time: bool = True
-    null_slot: bool = True
-    residual: bool = True
-    log_time: bool = True
+    order: Count = 2
+    neighbours: Count = 10
     friends: Count = 10
-    friend_events: Count = 3
-    process_weight: Amount = 0.1
+    friend_events: Count = 20
+    process_weight: Amount = 1.0
+    l2: Amount = 0.0
+    init_std: Positive = 0.1
+    null_slot: bool = False
+    residual: bool = False
+    log_time: bool = False
+
+    @property
+    def model_info(self) -> ModelInfo:
+        info = super().model_info
+        if not (repairs := [what for switch, what in _REPAIRS.items() if getattr(self, switch)]):
+            return info
+        return replace(info, name="STEN, repaired", departures=[*info.departures, f"In it, {listing(repairs)}."])
 
     def build(self, train: Train) -> Network:
         return _Excitation(self, train)
 
     def explain(self, queries: Queries) -> pd.DataFrame:
-        """The weight of each friend's event on each query's last event: query, friend, item, time, weight.
+        """Return the weights behind each query's scores: kind, query, friend, item, time, weight.
 
-        What a query's weights lack to 1 went to no friend. A weight shows where the model looked, not a cause.
+        A part that is ablated has no rows. `friend` and `item` are -1 where they do not apply. A weight shows where
+        the model looked, not a cause.
         """
-        network = self.network
-        if not isinstance(network, _Excitation) or not self.mutual:
-            raise InputError("Without the mutual network there are no friends' events to explain. Set mutual to True.")
-        batch = Batch.of_queries(queries, 1, self.runs_on)
         with self.scoring():
-            items = network.refined(None)[1]
-            x = items.index_select(0, batch.tensor(batch.items)) * network.scale
-            events = network.friend_input(batch)
-            weights, _ = network.excitation(batch, x, items, events)
-        return pd.DataFrame({each.name: getattr(events, each.name) for each in fields(events)}).assign(
-            weight=weights.cpu().numpy()
-        )
+            return self.network.explain(self.batch(queries))
+
+
+class _Attention(nn.Module):
+    """The maps of one attention, with the slope β and the level μ that a delay adds to its logits."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.query, self.key, self.value = (nn.Linear(width, width, bias=False) for _ in range(3))
+        self.slope, self.level = (nn.Parameter(torch.zeros(())) for _ in range(2))
+
+    def asking(self, x: Tensor) -> Tensor:
+        """Return vectors whose product with an input is (x W_Q) · (input W_K) / √d, so that no key need be mapped."""
+        return x @ (self.query.weight.T @ self.key.weight / math.sqrt(x.shape[-1]))
+
+
+class _Pass(NamedTuple):
+    """For each event: the vector that scores and the self network's output; and the three attentions' weights."""
+
+    vectors: Tensor
+    states: Tensor
+    on_friend_events: tuple[FriendEvents, Tensor] | None
+    on_own_events: dict[str, Tensor]
 
 
 class _Excitation(Network):
-    def __init__(self, options: STENReconstruction, train: Train) -> None:
+    def __init__(self, options: STEN, train: Train) -> None:
         super().__init__()
         width = options.width
-        spread = options.width**-0.5
-        self.options = options
-        self.train_data = train
-        self.scale = width**0.5
-        self.tau = typical_gap(train, "sten") if options.time else 1.0
-        self.longest = typical_gap(train, "sten", 0.95) / self.tau if options.time else 1.0
-        self.users, self.items = embedding(train.n_users, width), embedding(train.n_items, width)
-        self.graph = SocialGraph(train, width, options.friends) if options.graph else None
-        # Each of these two stands for a product of query and key maps.
-        self.match, self.interest = (linear(width, width, bias=False) for _ in range(2))
-        self.borrow, self.out = linear(width, width, bias=False, std=spread), linear(2 * width, width, std=spread / 2)
-        self.attention = Attention(width, 1, 0.0)
-        self.attention.out = nn.Identity()
-        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(2))
+        self.options, self.data = options, train
+        self.unit = typical_gap(train, "sten") if options.time else 1.0
+        self.links = training_links(train, "sten") if options.graph or options.mutual else None
+        self.users, self.items = nn.Embedding(train.n_users, width), nn.Embedding(train.n_items, width)
+        self.user_graph, self.item_graph = GraphAttention(width), GraphAttention(width)
+        self.order_weights = nn.Parameter(torch.ones(options.order))
+        self.mutual, self.own, self.general = (_Attention(width) for _ in range(3))
+        self.join, self.intensity = nn.Linear(2 * width, width, bias=False), nn.Linear(width, 1, bias=False)
         self.dropout = Dropout(options.dropout)
-        # How the mutual network, the self network and the intensity depend on delay.
-        self.slopes, self.threshold = nn.Parameter(torch.full((3,), -0.1 / _PACE)), nn.Parameter(torch.zeros(()))
-        self.intensity = linear(width, 1)
-        self._for_scoring: tuple[Tensor, Tensor] | None = None
-        if options.mutual:
-            training_links(train, "sten")  # refuses data without friends
-            self._stored, self._stored_rows = self._all_friend_events(train)
+        for parameter in (each for each in self.parameters() if each.dim() == 2):
+            nn.init.normal_(parameter, std=options.init_std)
+        # The weights suit only the friends and neighbours that were drawn for them, so the draw's seed is saved too.
+        self.register_buffer("seed", torch.randint(2**31, ()))
+        self.draws = _Draws(options, train, self.links, int(self.get_buffer("seed")))
+        self.register_load_state_dict_post_hook(_Excitation._draw_again)
+        self._items_for_scoring: Tensor | None = None
+
+    def _draw_again(self, _: object) -> None:
+        if (seed := int(self.get_buffer("seed").cpu())) != self.draws.seed:
+            self.draws = _Draws(self.options, self.data, self.links, seed)
 
     def train(self, mode: bool = True) -> "_Excitation":
-        self._for_scoring = None
+        self._items_for_scoring = None
         return super().train(mode)
 
-    def refined(self, batch: Batch | None) -> tuple[Tensor, Tensor]:
-        """User and item vectors. `batch` is a training batch, or None for scoring."""
-        if self.graph is None:
-            return self.users.weight, self.items.weight
-        if batch is not None:
-            return self.graph(self.users.weight, self.items.weight, batch.users)
-        self._for_scoring = self._for_scoring or self.graph(self.users.weight, self.items.weight, None)
-        return self._for_scoring
-
     def item_vectors(self) -> Tensor:
-        return self.refined(None)[1]
+        if self._items_for_scoring is None:
+            self._items_for_scoring = self._refined_items()
+        return self._items_for_scoring
 
     def forward(self, batch: Batch) -> Tensor:
-        return self._encode(batch, *self.refined(None))[0]
+        return self._pass(batch, self.item_vectors()).vectors
 
     def step(self, batch: Batch) -> tuple[Tensor, slice, Tensor, OwnLosses]:
-        users, items = self.refined(batch)
-        vectors, states = self._encode(batch, users, items)
-        # A model that is told the next event's time has no gap left to predict.
-        weight = self.options.process_weight * (self.options.time and self.train_data.query_time == "last")
-        return (
-            vectors,
-            slice(None),
-            items,
-            {"point process": weight * self._process_loss(batch, states)} if weight else {},
+        options, losses = self.options, {}
+        found = self._pass(batch, items := self._refined_items())
+        if options.time and options.process_weight:
+            losses["point process"] = options.process_weight * self._process_loss(batch, found.states)
+        if options.l2:
+            losses["L2"] = options.l2 / 2 * torch.stack([each.square().sum() for each in self.parameters()]).sum()
+        return found.vectors, slice(None), items, losses
+
+    def _refined_items(self) -> Tensor:
+        table = self.items.weight
+        if not self.options.graph:
+            return table
+        nodes, neighbours = self.draws.item_neighbours(table.device)
+        by_order = self.item_graph(table, nodes, neighbours).view(self.options.order, -1)
+        return (self.order_weights / self.options.order @ by_order).view_as(table)
+
+    def _friends_of(self, batch: Batch) -> tuple[Tensor, Pairs]:
+        friends = self.draws.all_friends.select(batch.users)
+        return batch.tensor(batch.users), Pairs(
+            friends.owners, friends.flat, (len(friends), self.data.n_users), batch.device
         )
 
-    def friend_input(self, batch: Batch) -> FriendEvents:
-        """For each event, friends' training events from strictly before its query's time."""
-        if batch.events is None:
-            return batch.friend_events(per_friend=self.options.friend_events, max_friends=self.options.friends)
-        rows = self._stored_rows.select(batch.events)
-        chosen = ranges(rows.start, rows.stop)
-        return FriendEvents(rows.owners, *(column[chosen] for column in self._stored))
+    def _pass(self, batch: Batch, items: Tensor) -> _Pass:
+        options, packing = self.options, Packing(batch, causal=True)
+        x = excited = self.dropout(items.index_select(0, batch.tensor(batch.items)))
+        on_friend_events = None
+        if options.mutual:
+            events = self.draws.friend_events(batch)
+            weights, pooled = self._attend_to_friends(batch, x, items, events)
+            excited = self.mutual.value(pooled) + x * options.residual
+            on_friend_events = events, weights
 
-    def excitation(self, batch: Batch, x: Tensor, items: Tensor, events: FriendEvents) -> tuple[Tensor, Tensor]:
-        """The weights (P,) of P friends' events, and for each of the user's events their weighted sum (T, D)."""
+        keys, on_own_events = packing.spread(excited), {}
+        if options.self_attention:
+            logits = packing.spread(self.own.asking(excited)) @ keys.transpose(-1, -2) + self.own.level
+            if options.time:
+                logits = logits + self.own.slope * self._delays(packing.gaps(batch.query_times).abs())
+            on_own_events[SELF_NETWORK] = _softmax(logits, packing)
+            states = self.own.value(packing.collect(on_own_events[SELF_NETWORK] @ keys))
+        else:
+            states = packing.collect((packing.visible / packing.visible.sum(-1, keepdim=True)) @ keys)
+
+        table = self.users.weight
+        users = self.user_graph(table, *self._friends_of(batch)) if options.graph else table[batch.tensor(batch.users)]
+        asking = self.general.asking(users).index_select(0, batch.tensor(batch.window))
+        logits = packing.spread((asking * x).sum(1, keepdim=True)).transpose(-1, -2)
+        on_own_events[GENERAL_INTEREST] = _softmax(logits, packing)
+        general = self.general.value(packing.collect(on_own_events[GENERAL_INTEREST] @ packing.spread(x)))
+        return _Pass(
+            self.join(self.dropout(torch.cat([states, general], dim=1))), states, on_friend_events, on_own_events
+        )
+
+    def _attend_to_friends(self, batch: Batch, x: Tensor, items: Tensor, events: FriendEvents) -> tuple[Tensor, Tensor]:
+        """Return the weights (P,) of P friends' events, and for each of the user's events their weighted sum (T, D)."""
         assert batch.query_times is not None
         pairs = Pairs(events.query, events.item, (len(x), len(items)), batch.device)
-        logits = pairs.dots(self.match(x), items) + self.threshold
+        logits = pairs.dots(self.mutual.asking(x), items) + self.mutual.level
         if self.options.time:
-            logits = logits + _PACE * self.slopes[0] * self._scaled(
+            logits = logits + self.mutual.slope * self._delays(
                 batch.tensor(batch.query_times[events.query] - events.time)
             )
         weights = grouped_softmax(logits, pairs.rows, len(x), null_slot=self.options.null_slot)
-        return weights, pairs.sums(weights, items) * self.scale
-
-    def _encode(self, batch: Batch, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
-        """Each event's vector for scoring, and its dynamic interest."""
-        options = self.options
-        packing = Packing(batch, causal=True)
-        x = y = self.dropout(items.index_select(0, batch.tensor(batch.items)) * self.scale)
-        if options.mutual:
-            _, pooled = self.excitation(batch, x, items, self.friend_input(batch))
-            y = self.dropout(self.borrow(pooled)) + x * options.residual
-        y = self.norms[0](y)
-        if options.self_attention:
-            bias = _PACE * self.slopes[1] * self._scaled(packing.gaps(batch.query_times).abs()) if options.time else 0.0
-            states = self.norms[1](y + self.dropout(self.attention(y, y, packing, bias)))
-        else:
-            states = self.norms[1](
-                packing.collect((packing.visible / packing.visible.sum(-1, keepdim=True)) @ packing.spread(y))
-            )
-        asking = self.interest(users.index_select(0, batch.tensor(batch.users[batch.window])))
-        logits = packing.spread((asking * x).sum(1, keepdim=True)).transpose(-1, -2)
-        general = packing.collect(self.attention.weights(logits, packing) @ packing.spread(x))
-        return self.out(torch.cat([states, general], dim=1)), states
+        return weights, pairs.sums(weights, items)
 
     def _process_loss(self, batch: Batch, states: Tensor) -> Tensor:
-        """The negative log-likelihood of each positive gap to the next event, by the trapezoid rule."""
-        assert batch.events is not None
-        gaps = batch.tensor(
-            np.minimum((self.train_data.times[batch.events + 1] - batch.times) / self.tau, self.longest)
-        )
-        level = self.intensity(states)[:, 0]
-        start, end = (
-            nn.functional.softplus(each) + 1e-8 for each in (level, level + _PACE * self.slopes[2] * gaps.log1p())
-        )
-        return ((gaps / 2 * (start + end) - end.log()) * (gaps > 0)).sum() / (gaps > 0).sum().clamp(min=1)
+        """Return the mean of ½ Δt (λ_i + λ_i+1) − log λ_i+1, over the neighbouring events that have a gap between."""
+        later = np.flatnonzero((batch.positions > 0) & (np.diff(batch.times, prepend=0) > 0))
+        gaps = self._delays(batch.tensor(batch.times[later] - batch.times[later - 1]))
+        rates = nn.functional.softplus(self.intensity(states)[:, 0]) + 1e-8
+        before, after = (rates.index_select(0, batch.tensor(each)) for each in (later - 1, later))
+        return (gaps / 2 * (before + after) - after.log()).sum() / max(len(later), 1)
 
-    def _scaled(self, delays: Tensor) -> Tensor:
-        return (delays / self.tau).log1p() if self.options.log_time else delays / self.tau
+    def _delays(self, times: Tensor) -> Tensor:
+        return (times / self.unit).log1p() if self.options.log_time else times / self.unit
 
-    def _friend_events(self, users: Array, times: Array) -> FriendEvents:
-        return self.train_data.friend_index.events(users, times, self.options.friend_events, self.options.friends)
+    def explain(self, batch: Batch) -> pd.DataFrame:
+        found, packing, tables = self._pass(batch, self.item_vectors()), Packing(batch, causal=True), {}
+        if self.options.graph:
+            friends = self.draws.all_friends.select(batch.users)
+            weights = self.user_graph.weights(self.users.weight, *self._friends_of(batch))
+            tables[FRIEND] = {"query": friends.owners, "friend": friends.flat, "weight": weights.cpu().numpy()}
+        if found.on_friend_events:
+            events, weights = found.on_friend_events
+            columns = vars(events) | {"query": batch.window[events.query], "weight": weights.cpu().numpy()}
+            tables[FRIEND_S_EVENT] = {name: each[np.isin(events.query, batch.last)] for name, each in columns.items()}
+        for kind, weights in found.on_own_events.items():
+            of_newest = packing.collect(weights).cpu().numpy()[batch.last[batch.window], packing.slots % packing.length]
+            tables[kind] = {"query": batch.window, "item": batch.items, "time": batch.times, "weight": of_newest}
+        absent = {"friend": -1, "item": -1, "time": 0}
+        table = pd.concat(pd.DataFrame({"kind": kind, **absent, **columns}) for kind, columns in tables.items())
+        return table[["kind", "query", *absent, "weight"]].reset_index(drop=True)
 
-    def _all_friend_events(self, train: Train) -> tuple[list[Array], Ragged]:
-        found = [
-            (rows, self._friend_events(train.users[rows], query_times(train, np.arange(rows.start, rows.stop))))
-            for rows in blocks(len(train.users), 20_000)
-        ]
-        lengths = np.concatenate([np.bincount(each.query, minlength=rows.stop - rows.start) for rows, each in found])
-        columns = [np.concatenate([getattr(each, name) for _, each in found]) for name in ("friend", "item", "time")]
-        return columns, Ragged.from_lengths(columns[1], lengths)
+
+def _softmax(logits: Tensor, packing: Packing) -> Tensor:
+    return torch.where(packing.visible, logits, -math.inf).softmax(-1)
+
+
+class _Draws:
+    """What is drawn once for a network: each item's neighbours, and the friends whose events each user reads."""
+
+    def __init__(self, options: STEN, train: Train, links: Array | None, seed: int) -> None:
+        self.seed, self._options, self._train = seed, options, train
+        self._pairs: dict[torch.device, tuple[Tensor, Pairs]] = {}
+        if links is None:
+            return
+        rng = np.random.default_rng(seed)
+        self.all_friends = with_itself(links[:, 0], links[:, 1], train.n_users)
+        edges = train.friend_index.edges
+        shuffled = np.lexsort((rng.random(len(edges.users)), edges.users))
+        drawn = np.sort(Ragged.from_lengths(shuffled, np.bincount(edges.users)).tail(options.friends).flat)
+        dates = None if edges.times is None else edges.times[drawn]
+        self.index = replace(train.friend_index, edges=Edges(edges.users[drawn], edges.friends[drawn], dates))
+        orders = range(1, options.order + 1) if options.graph else ()
+        self.related = [related_items(train, links, order, options.neighbours, rng) for order in orders]
+
+    def item_neighbours(self, device: torch.device) -> tuple[Tensor, Pairs]:
+        """Return a row for each order and item: its item, and its neighbours."""
+        if device not in self._pairs:
+            size = self._train.n_items
+            rows = np.concatenate([each.owners + order * size for order, each in enumerate(self.related)])
+            columns = np.concatenate([each.flat for each in self.related])
+            nodes = np.tile(np.arange(size), len(self.related))
+            self._pairs[device] = as_tensor(nodes, device), Pairs(rows, columns, (len(nodes), size), device)
+        return self._pairs[device]
+
+    def friend_events(self, batch: Batch) -> FriendEvents:
+        """Return, for each event, the drawn friends' training events from strictly before its query's time."""
+        if batch.events is None:
+            return replace(batch, friend_index=self.index).friend_events(per_friend=self._options.friend_events)
+        rows = self._of_training_events.select(batch.events)
+        chosen = rows.values[ranges(rows.start, rows.stop)]
+        return FriendEvents(rows.owners, self.index.users[chosen], self.index.items[chosen], self.index.times[chosen])
+
+    @cached_property
+    def _of_training_events(self) -> Ragged:
+        """For each training event, the places of the friends' events that it reads. Every epoch needs them."""
+        train, places, lengths = self._train, [], []
+        for rows in blocks(len(train.users), 20_000):
+            times = query_times(train, np.arange(rows.start, rows.stop))
+            query, events = self.index.places(train.users[rows], times, self._options.friend_events, None)
+            places.append(events.astype(np.int32))
+            lengths.append(np.bincount(query, minlength=len(times)))
+        return Ragged.from_lengths(np.concatenate(places), np.concatenate(lengths))

@@ -16,6 +16,7 @@ from receval_nb.nn.batches import as_tensor
 from receval_nb.nn.click.histories import Histories
 from receval_nb.nn.click.layers import TargetAttention, perceptron, xavier
 from receval_nb.nn.encodings import Encoding, Naive, places
+from receval_nb.nn.layers import embedded
 from receval_nb.nn.neural_model import NeuralModel
 from receval_nb.nn.trainer import Epoch
 from receval_nb.protocols.inputs import Queries, Train
@@ -31,7 +32,7 @@ class Summary(nn.Module):
     width: int
 
     def forward(self, targets: Tensor, events: Tensor, histories: Histories) -> Tensor:
-        """Return a vector for each row (R, `width`), given its `targets` (R, D) and the `events` (T, D) of `histories`."""
+        """Return a vector for each row, given its `targets` (R, D) and the `events` (T, D) of its `histories`."""
         raise NotImplementedError
 
 
@@ -103,8 +104,8 @@ class Backbone(NeuralModel):
                 "Change width or heads."
             )
         kind = places(self.encoding, self.NATIVE).in_attention
-        return kind(
-            width=width, head_width=width // heads, length=rows or self.length, position_width=self.position_width
+        return self.new_encoding(
+            kind, width=width, head_width=width // heads, length=rows or self.length, position_width=self.position_width
         )
 
     def build(self, train: Train) -> nn.Module:
@@ -225,14 +226,14 @@ class ClickNetwork(nn.Module):
         super().__init__()
         assert train.rows is not None
         kinds = 1 + (train.rows.skipped is not None)
-        self.length = options.history_length(train)
+        self.length, self.reads_times = options.history_length(train), options.reads_times
         self.fields = Fields(options, train, 1 + kinds)
         width = self.fields.width
         summaries = [options.summary(width) for _ in range(kinds)]
         self.summaries: Any = nn.ModuleList(summaries)
         at_input = places(options.encoding, options.NATIVE).at_input
         sizes = {"width": width, "head_width": width, "length": options.length, "position_width": width}
-        self.encodings: Any = nn.ModuleList(at_input(**sizes) for _ in range(kinds))
+        self.encodings: Any = nn.ModuleList(options.new_encoding(at_input, **sizes) for _ in range(kinds))
         for encoding in self.encodings:
             if isinstance(encoding, Naive):  # as small as the items, or it would drown them
                 nn.init.normal_(encoding.table, std=options.init_std)
@@ -251,5 +252,11 @@ class ClickNetwork(nn.Module):
         """The events (T, D) of the clicked history (0) or the skipped one (1), and their layout."""
         lists = (queries.sequences, queries.skipped)[kind]
         assert lists is not None
-        histories = Histories(lists.select(rows).tail(self.length), self.fields.items.weight.device)
-        return self.encodings[kind].embed(self.fields(histories.events.items, 1 + kind), histories.ages), histories
+        times = None
+        if self.reads_times:
+            timed = (queries.sequence_times, queries.skipped_times)[kind]
+            assert timed is not None
+            times = timed.select(rows).tail(self.length).flat, queries.times[rows]
+        histories = Histories(lists.select(rows).tail(self.length), self.fields.items.weight.device, times)
+        events = self.fields(histories.events.items, 1 + kind)
+        return embedded(self.encodings[kind], events, histories.ages, histories.events), histories

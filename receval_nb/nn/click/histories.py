@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from receval_nb.common.arrays import Ragged, ranges
+from receval_nb.common.arrays import Array, Ragged, changes, ranges
 from receval_nb.nn.batches import Batch
 
 
@@ -14,16 +14,20 @@ class Histories:
     """Neighbouring rows with one history, such as a click and its negative, share it, so it is encoded once.
 
     `events` holds the distinct histories that are not empty. `filled` (R,) marks the rows that have one.
+    `times` are those of the lists' entries and of the rows. With them, only rows of one time share a history.
     """
 
-    def __init__(self, lists: Ragged, device: torch.device) -> None:
+    def __init__(self, lists: Ragged, device: torch.device, times: tuple[Array, Array] | None = None) -> None:
         self.lengths, flat, self.owners = lists.lengths, lists.flat, lists.owners
         differs = flat != flat[np.maximum(np.arange(len(flat)) - self.lengths[self.owners], 0)]
         self.filled = self.lengths > 0
         new = (np.diff(self.lengths, prepend=-1) != 0) | (np.bincount(self.owners, differs, len(lists)) > 0)
         new &= self.filled
-        items = flat[new[self.owners]]
-        self.events = Batch(np.flatnonzero(new), self.lengths[new], items, np.zeros_like(items), device)
+        event_times, self._row_times = times or (np.zeros_like(flat), np.zeros(len(lists), dtype=np.int64))
+        differs = event_times != event_times[np.maximum(np.arange(len(flat)) - self.lengths[self.owners], 0)]
+        new |= self.filled & (changes(self._row_times) | (np.bincount(self.owners, differs, len(lists)) > 0))
+        kept = new[self.owners]
+        self.events = Batch(np.flatnonzero(new), self.lengths[new], flat[kept], event_times[kept], device)
         self.tensor = self.events.tensor
         self.longest = int(self.lengths.max(initial=0))
         #: (R,) Each row's newest event; for a row without a history, any number.
@@ -36,6 +40,14 @@ class Histories:
         """(T,) 0 for a history's newest event."""
         events = self.events
         return self.tensor(events.lengths[events.window] - 1 - events.positions)
+
+    def times(self) -> Tensor:
+        """Return each event's time (T,), counted from that of its row, and so not above 0."""
+        return self.tensor(self.events.times - self._row_times[self.events.users][self.events.window])
+
+    def gaps(self) -> Tensor:
+        """Return the time from each pair's event to its row: (R, 1, 1, L), as int64."""
+        return self.spread(-self.times().index_select(0, self.event)[:, None])
 
     @cached_property
     def row(self) -> Tensor:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from receval_nb.nn.click.histories import Histories
-from receval_nb.nn.encodings import Encoding, Padding
+from receval_nb.nn.encodings import Encoding, Padding, if_named
 from receval_nb.nn.layers import Dropout, linear
 
 
@@ -66,13 +66,15 @@ class TargetAttention(nn.Module):
         """Weights (P, 1), from targets (R, D) and keys (T, D). `asking` (P, D) replaces the targets in the scorer."""
         logits = self.logits(targets, keys, histories, asking)
         visible = histories.visible
-        logits = self.encoding.adjust(logits, targets[:, None, None], visible, self.padding(visible))
+        further = if_named(self.encoding.adjust, gaps=histories.gaps, padding=lambda: self.padding(visible))
+        logits = self.encoding.adjust(logits, targets[:, None, None], visible, **further)
         return histories.collect(masked_softmax(logits, visible))
 
     def logits(self, targets: Tensor, keys: Tensor, histories: Histories, asking: Tensor | None = None) -> Tensor:
         """(R, 1, 1, L)"""
         t = targets.index_select(0, histories.row) if asking is None else asking
-        h = self.encoding.rotate(keys, histories.ages + 1).index_select(0, histories.event)
+        times = if_named(self.encoding.rotate, times=histories.times)
+        h = self.encoding.rotate(keys, histories.ages + 1, **times).index_select(0, histories.event)
         return histories.spread(self.scorer(torch.cat([t, h, t - h, t * h], dim=1)))
 
     def padding(self, visible: Tensor) -> Padding | None:

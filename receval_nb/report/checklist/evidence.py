@@ -19,9 +19,11 @@ from receval_nb.results import Results, cautions
 
 def on_size(request: Request) -> Answer:
     results, claim = request.results, request.deciding
-    users = count(len(results.user_ids), "test user")
+    users = count(len(results.user_ids), f"{results.study.stage} user")
     if len(results.user_ids) < cautions.ENOUGH_USERS:
         return Answer(CONCERN, f"With only {users}, intervals and verdicts are unreliable.")
+    if results.study.is_validation:
+        return Answer(NOT_CHECKED, "Validation scores make no claim, so there is no verdict to judge.")
     if claim is None or claim["verdict"] == "undefined":
         return Answer(
             NOT_CHECKED, "There is no verdict to judge. It needs rivals that all ran, with two seeds or more."
@@ -79,7 +81,7 @@ def _open_leaks(results: Results) -> Iterator[str]:
     protocol, facts = results.study.protocol, results.study.facts
     yield from (caution.fact for caution in cautions.warnings(results) if caution.question == "leaks")
     if facts.get("most_later_training_events"):
-        yield f"On average, {facts['later_training_share']:.0%} of the training events are later than a test target."
+        yield f"On average, {facts['later_training_share']:.0%} of the training events are later than a target."
     if facts.get("tied_targets"):
         yield f"{facts['tied_targets'] / facts['targets']:.1%} of the targets share their time with their input."
     if results.study.knows_target_time:

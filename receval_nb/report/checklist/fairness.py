@@ -4,11 +4,12 @@ from receval_nb.common.cautions import AT_LIMIT, Caution
 from receval_nb.common.words import count, listing
 from receval_nb.metrics.definitions import label
 from receval_nb.report.checklist_answers import CONCERN, HOLDS, NOT_CHECKED, Answer, concern
-from receval_nb.report.labels import metric_name, name_of, names_of
+from receval_nb.report.labels import metric_name, name_of, names_of, side_name
 from receval_nb.report.request import Request
 from receval_nb.report.sections.published import beside_published
 from receval_nb.results import Results
 from receval_nb.results.outcomes import STRONG_BASELINES
+from receval_nb.stats.verdicts import ALPHA
 
 #: With fewer trials than this, a model does not count as tuned.
 ENOUGH_TRIALS = 8
@@ -68,9 +69,36 @@ def _trials(results: Results, model: str) -> int:
 
 
 def on_tuning(request: Request) -> Answer:
-    results = request.results
     if request.deciding is None:
         return _NO_RIVAL
+    trials, looks = _on_trials(request), _on_looks(request)
+    status = next(each for each in (CONCERN, NOT_CHECKED, HOLDS) if each in (trials.status, looks.status))
+    return Answer(status, f"{trials.text} {looks.text}".strip(), f"{trials.advice} {looks.advice}".strip())
+
+
+def _on_looks(request: Request) -> Answer:
+    """Trying many versions on the test and reporting the best is tuning too."""
+    results, claim, judged = request.results, request.deciding, request.sides[0]
+    assert claim is not None
+    who, looks = side_name(results, claim["model"]), [results.of(model)[0].looks for model in judged]
+    if results.study.is_validation:
+        return Answer(HOLDS, "")
+    if None in looks:
+        said = f"Without a history, the kit cannot know how many versions of {who} were scored on this test set."
+        return Answer(NOT_CHECKED, said, "An experiment with a cache keeps one.")
+    most = max(filter(None, looks))
+    said = f"The history has {count(most, 'version')} of {who} on this test set."
+    if most == 1 or claim["verdict"] != "better":
+        return Answer(HOLDS, said)
+    if claim["p"] * most < ALPHA:
+        return Answer(HOLDS, f"{said} The claim survives multiplying its p by {most}.")
+    return Answer(
+        CONCERN, f"{said} The claim does not survive multiplying its p by {most}.", "Develop with validate()."
+    )
+
+
+def _on_trials(request: Request) -> Answer:
+    results = request.results
     winners, losers = request.winners_and_losers
     ahead, behind = names_of(results, winners), names_of(results, losers)
     tunable = [model for model in losers if (run := results.of(model)[0]).searchable or not run.is_built_in]

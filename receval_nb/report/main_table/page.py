@@ -40,4 +40,4 @@ def main_sections(studies: Studies) -> list[Section]:
     frame = pd.DataFrame(about.items(), columns=["model", "summary"])
     models = Table("what_models_are", "The models.", ["Model", "What it is"], rows, frame)
     made.append(Section("what_models_are", "What the models are", [models]))
-    return [replace(section, glossary=glossary) for section in made]
+    return [replace(section, glossary=glossary, is_validation=studies.is_validation) for section in made]

@@ -51,7 +51,7 @@ def main_table(name: str, studies: Studies) -> Table:
     )
     cells = {model: [column.get(model, ABSENT) for column in columns] for model in models}
     rows = [[Cell(shown[model]), *(map(_starred, own) if model == focus else own)] for model, own in cells.items()]
-    caption = f"Test scores: {_spread(studies)}. The best is bold and the second underlined."
+    caption = f"Scores: {_spread(studies)}. The best is bold and the second underlined."
     if focus in models and len(models) > 1:
         gains = {key: _gain(studies, part) for key, part in frame.groupby(["dataset", "metric"], sort=False)}
         rows.append([Cell("Gain"), *map(_percent, gains.values())])
@@ -232,7 +232,7 @@ def cost_table(studies: Studies) -> Table | None:
     )
     caption = (
         "Seconds as they fell on the machine that ran each model: for one fit with its validation and without any "
-        "tuning, for one of its epochs, and for scoring 1,000 test queries. A dash marks what was not recorded."
+        "tuning, for one of its epochs, and for scoring 1,000 queries. A dash marks what was not recorded."
     )
     return tabulate("costs", caption, columns, studies.with_marks(frame), rows)
 

@@ -47,6 +47,8 @@ class Studies:
     ) -> "Studies":
         """Check the arguments of `rv.across`, and turn each request to the focus."""
         require_choice("spread", spread, ("sd", "interval"))
+        if len({each.results.study.stage for each in requests.values()}) > 1:
+            raise InputError("Some of the studies have validation scores and some test scores. Compare one kind.")
         models = list(dict.fromkeys(model for each in requests.values() for model in each.results.models))
         if focus:
             columns = (column for each in requests.values() for column in each.results.grid_columns)
@@ -93,7 +95,15 @@ class Studies:
         return {model: " or ".join(own) for model, own in names.items()}
 
     def marked(self, dataset: str) -> str:
-        return f"{dataset} (simulated)" if self.results[dataset].study.origin.simulated else dataset
+        return (
+            dataset
+            + " (simulated)" * self.results[dataset].study.origin.simulated
+            + " (validation)" * self.is_validation
+        )
+
+    @property
+    def is_validation(self) -> bool:
+        return any(each.study.is_validation for each in self.results.values())
 
     def arranged(self, models: Iterable[str]) -> list[str]:
         listed = list(models)
@@ -176,4 +186,4 @@ def _scores(request: Request, focus: str, metric: str) -> pd.DataFrame:
         if len(claim := request.claim_on(metric)):
             verdicts[focus] = claim["verdict"].item()
     table["verdict"] = [verdicts.get(model, "") for model in table["model"]]
-    return table[["model", "metric", "value", "sd", "low", "high", "seeds", "verdict"]]
+    return results.marked(table[["model", "metric", "value", "sd", "low", "high", "seeds", "verdict"]])

@@ -128,6 +128,7 @@ def stored_request(folder: PathLike, *, checked: bool = True) -> Request:
             margin=stored["margin"],
             command=stored["provenance"].get("command", ""),
             source=stored["provenance"].get("source", ""),
+            script=stored["provenance"].get("script", {}),
             focus=stored["focus"]["model"],
             column=stored["grid"]["focus"],
             reference=stored["grid"]["reference"],

@@ -34,7 +34,9 @@ def data_section(split: Split | SplitInfo, figures: Sequence[Block] = ()) -> Sec
     origin, facts = study.origin, study.facts
     columns: list[Column] = [("Step", lambda row: row.step), *map(count_column, ("users", "items", "events"))]
     tested = count(int(facts["test_queries"]), "row" if study.measures.task == "click" else "query")
-    caption = f"The data after each step. The test part has {tested} from {count(int(facts['test_users']), 'user')}."
+    caption = (
+        f"The data after each step. The {study.stage} part has {tested} from {count(int(facts['test_users']), 'user')}."
+    )
     caption += f" Data: {origin.credit}." if origin.credit else ""
     blocks: list[Block] = [
         tabulate("data", caption, columns, pd.DataFrame(map(asdict, origin.steps))),
@@ -78,14 +80,14 @@ def _time(split: Split) -> Figure:
             for times in (split.train.times, split.test.queries.times)
         )
         axes.stairs(trained, edges, label="Training events", fill=True, color=GREY, alpha=0.35)
-        axes.stairs(tested, edges, label="Test queries", color="black", linewidth=1.2)
+        axes.stairs(tested, edges, label=f"{split.study.stage.capitalize()} queries", color="black", linewidth=1.2)
         if dated:
             axes.xaxis.set_major_locator(locator := AutoDateLocator(maxticks=8))
             axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
         axes.set(xlabel="Date (UTC)" if dated else "Order in time", ylabel="Share")
         axes.legend()
     caption = (
-        "When the training events and the test queries fall. Where the two overlap, models train on events "
+        "When the training events and the queries fall. Where the two overlap, models train on events "
         "that are later than some queries."
     )
     return Figure("time", figure, caption)

@@ -63,7 +63,8 @@ def gain_plot(request: Request) -> Figure:
     averaged = f", averaged over {count(rows, row_word(results))}" if rows > 1 else ""
     caption = (
         f"{f'{_TERMS} ' * is_of_encodings(results)}Each mark is the difference from {reference}{averaged}, with its "
-        f"95% interval over {count(len(results.user_ids), 'test user')} and over seeds. Filled marks are significant. "
+        f"95% interval over {count(len(results.user_ids), f'{results.study.stage} user')} and over seeds. "
+        "Filled marks are significant. "
         f"{metric} is {meaning(results.primary)}."
     )
     return Figure("grid_means", figure, caption + reconstructions(results, results.cells))
@@ -88,7 +89,7 @@ def _score_table(results: Results, metric: str) -> Table:
         model = grid.models[row, column]
         return replace(cells[model], kind=score_cells(summary[in_row], metric)[model].kind)
 
-    caption = f"Test {metric_name(results, metric)}, with 95% intervals. Each row's best is bold."
+    caption = f"{metric_name(results, metric)}, with 95% intervals. Each row's best is bold."
     if metric == results.primary:
         caption += " All cells share their users, so differences may be known better than these intervals suggest."
     columns: list[Column] = [(column_name(results, column), partial(cell, column)) for column in grid.columns]
@@ -151,7 +152,7 @@ def _best_rival_table(request: Request) -> Table:
         (f"Verdict on {who}", lambda row: verdict_cell(best[row])),
     ]
     caption = (
-        f"{who} minus the best other column of each row. {HOLM} The rival was picked on test scores, so that number "
+        f"{who} minus the best other column of each row. {HOLM} The rival was picked on these scores, so that number "
         f"is all {len(request.grid_effects)}.{unadjusted(tests)}"
     )
     return _by_row(results, "grid_best", caption, columns, tests, list(best))

@@ -58,6 +58,7 @@ def _opening(results: Results) -> Iterator[str]:
 def _protocol(results: Results) -> str:
     study = results.study
     data = ["The data is simulated."] if study.origin.simulated else []
+    data += ["All scores here are on the validation part; the test part was not read."] * study.is_validation
     data += [f"Only {kept[0].lower()}{kept[1:]} are kept." for kept in study.origin.selection]
     return " ".join([*data, study.design, study.measures.describe()])
 
@@ -71,20 +72,24 @@ def _sources(results: Results) -> Iterator[str]:
 
 
 def _seeds_and_lengths(results: Results) -> str:
-    """Say which models ran, with how many seeds, and how much of a history the networks read."""
+    """Say which models ran, with how many seeds, and how the networks were set."""
     by_seeds: dict[str, list[str]] = {}
-    by_length: dict[str, list[str]] = {}
+    by_settings: dict[str, list[str]] = {}
     for model in results.models:
         runs = results.of(model)
         by_seeds.setdefault("no seed" if runs[0].deterministic else count(len(runs), "seed"), []).append(model)
         if runs[0].preset and "length" in runs[0].settings:
-            by_length.setdefault(str(runs[0].settings["length"]), []).append(model)
+            own = runs[0].settings
+            loss = f" with the loss {str(own['loss']).replace('_', ' ')}" if "loss" in own else ""
+            said = (
+                f"width {own.get('width')}, up to {own.get('epochs')} epochs{loss}, and the last {own['length']} events"
+            )
+            by_settings.setdefault(said, []).append(model)
     groups = [
         f"{listing(name_of(results, each) for each in models)}, with {seeds}" for seeds, models in by_seeds.items()
     ]
-    said = [f"The models are {'; and '.join(groups)}."]
-    said += [f"{names_of(results, models)} read the last {n} events at most." for n, models in by_length.items()]
-    return " ".join(said)
+    networks = [f"{names_of(results, models)} had {said} at most." for said, models in by_settings.items()]
+    return " ".join([f"The models are {'; and '.join(groups)}.", *networks])
 
 
 def _what_models_are(results: Results) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from receval_nb.metrics.definitions import canonical, label
+from receval_nb.metrics.table_check import ASSUMPTION, is_possible
 from receval_nb.report.labels import metric_name, name_of, names_of, reconstructions, what_it_is
 from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Section, Text
@@ -10,6 +11,9 @@ from receval_nb.report.sections.scores import model_column, score_cells
 from receval_nb.report.tables import Cell, Column, looked_up, numeric, tabulate
 from receval_nb.results.published_scores import matching_scores, scores_for
 from receval_nb.results.results import Results
+
+_FAILS = "its row fits no ranks"
+_MOST_METRICS = 4
 
 
 def published_section(request: Request) -> Section | None:
@@ -24,17 +28,25 @@ def published_section(request: Request) -> Section | None:
         return None
     published = pd.DataFrame(rows, columns=["model", "metric", "published"])
     frame = published.merge(results.summary(published["metric"].unique()), how="left")
+    scores = {model: dict(zip(own["metric"], own["published"], strict=True)) for model, own in frame.groupby("model")}
+    frame["is_possible"] = frame["model"].map({model: is_possible(own) for model, own in scores.items()})
+    shown = list(request.published)[: 2 if len(request.published) > _MOST_METRICS else None]
     columns = [model_column(results)]
-    for metric, own in frame.groupby("metric", sort=False):
+    for metric, own in frame[frame["metric"].isin(map(canonical, shown))].groupby("metric", sort=False):
+        theirs = {
+            row.model: numeric(f"{row.published:.4f}", _FAILS * (not row.is_possible)) for row in own.itertuples()
+        }
         columns += [
             (
                 f"{metric_name(results, metric)} here",
                 looked_up(score_cells(frame.dropna(subset="value"), metric), numeric("not run")),
             ),
-            ("Published", looked_up({row.model: numeric(f"{row.published:.4f}") for row in own.itertuples()})),
+            ("Published", looked_up(theirs)),
         ]
     ran = [model for model in frame["model"] if model in results.models]
     caption = "Our scores, with 95% intervals, beside published ones." + reconstructions(results, ran)
+    caption += " The table's CSV file has all metrics." if len(shown) < len(request.published) else ""
+    caption += "" if frame["is_possible"].all() else f" {ASSUMPTION} A row that is not is marked."
     blocks: list[Block] = [
         request.published_text,
         tabulate("published", caption, columns, frame, frame["model"].unique()),
@@ -53,6 +65,7 @@ def beside_published(request: Request) -> pd.DataFrame:
     """Return each model's score and published range on this data, and whether it is over a tenth under that range."""
     results = request.results
     scores = matching_scores(results.study)[1] if (results.depth or 10) >= 10 else []
+    scores = [each for each in scores if is_possible({"recall@10": each.recall_at_10, "ndcg@10": each.ndcg_at_10})]
     rows = []
     for model in results.models:
         if (own := scores_for(results.of(model)[0], scores)) and model not in results.variants(request.focus):

@@ -129,7 +129,7 @@ def _score_table(request: Request, k: str, metrics: Sequence[str]) -> Table:
         return ABSENT if results.of(model)[0].deterministic else numeric(str(len(results.of(model))))
 
     caption = (
-        f"Test scores{f' at {k}' if k else ''}, with 95% intervals. Each column's best is bold, which alone does not "
+        f"Scores{f' at {k}' if k else ''}, with 95% intervals. Each column's best is bold, which alone does not "
         "make it better. A dash marks a model without seeds."
     )
     caption += marks_explained(name_of(results, request.baseline)) if verdicts else ""

@@ -12,7 +12,7 @@ from receval_nb.common.references import reference
 from receval_nb.nn.click.backbone import Backbone, Summary
 from receval_nb.nn.click.histories import Histories
 from receval_nb.nn.click.layers import masked_softmax, xavier
-from receval_nb.nn.encodings import Padding
+from receval_nb.nn.encodings import Padding, if_named
 from receval_nb.nn.layers import Dropout
 from receval_nb.protocols.interface import ModelInfo
 
@@ -67,7 +67,8 @@ class _Block(Summary):
     def _attended(self, targets: Tensor, events: Tensor, histories: Histories) -> Tensor:
         shape = (self.options.heads, self.width // self.options.heads)
         query, own_key, own_value = (each(targets).unflatten(1, shape) for each in (self.query, self.key, self.value))
-        key = self.encoding.rotate(self.key(events).unflatten(1, shape), -1 - histories.ages[:, None])
+        times = if_named(self.encoding.rotate, times=lambda: histories.times()[:, None])
+        key = self.encoding.rotate(self.key(events).unflatten(1, shape), -1 - histories.ages[:, None], **times)
         earlier = (query.index_select(0, histories.row) * key.index_select(0, histories.event)).sum(-1)
         own = (query * own_key).sum(-1)[:, :, None, None]
         logits = torch.cat([histories.spread(earlier), own], dim=-1) / math.sqrt(shape[1])
@@ -76,7 +77,10 @@ class _Block(Summary):
         if self.options.count_padding:  # the padding lies between the history and the target
             slots = (self.options.length - histories.visible.sum(-1, keepdim=True)) * histories.visible
             padding = Padding(nn.functional.pad(slots, (0, 1)), -math.inf)
-        weights = masked_softmax(self.encoding.adjust(logits, query[:, :, None], visible, padding), visible)
+        further = if_named(
+            self.encoding.adjust, padding=lambda: padding, gaps=lambda: nn.functional.pad(histories.gaps(), (0, 1))
+        )
+        weights = masked_softmax(self.encoding.adjust(logits, query[:, :, None], visible, **further), visible)
         weights = self.attention_dropout(weights)
         values = self.value(events).unflatten(1, shape).index_select(0, histories.event)
         pooled = histories.pooled((histories.collect(weights[..., :-1])[:, :, None] * values).flatten(1))
