@@ -106,9 +106,9 @@ def _usual_protocols(split: Split) -> dict[str, dict[str, Any]]:
     others = dict[str, dict[str, Any]]()
     if isinstance(protocol, NextItem):
         if split.study.sampled:
-            others["full ranking"] = {"negatives": None, "candidates": None, "sampling": "uniform"}
-            others["full ranking"]["holdout"] = protocol.holdout
-        else:
+            unsampled = {"negatives": None, "candidates": None, "sampling": "uniform"}
+            others["full ranking"] = unsampled | {"holdout": protocol.holdout}
+        elif protocol.rerank is None:
             others[f"{_SAMPLED} sampled negatives"] = {"negatives": _SAMPLED}
         others["seen items shown" if protocol.hide_seen else "seen items hidden"] = {
             "hide_seen": not protocol.hide_seen

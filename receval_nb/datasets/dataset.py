@@ -101,6 +101,9 @@ class Dataset:
     labels: Array | None = None
     #: TRAIN, VALIDATION or TEST for each row, if the data came already split.
     parts: Array | None = None
+    #: Each row's position in `session_ids`, if the log has sessions. No two users share a position.
+    sessions: Array | None = None
+    session_ids: pd.Index = field(default_factory=lambda: pd.Index([], dtype=TEXT))
     edges: Edges | None = None
     #: Each item's position in `category_ids`. Items without a category share the id "".
     categories: Array | None = None
@@ -131,8 +134,10 @@ class Dataset:
 
     @property
     def events(self) -> pd.DataFrame:
-        """Every row that was read: user, item, timestamp, and label and part if there are any."""
+        """Every row that was read: user, item, timestamp, and any session, label and part."""
         columns = {"user": self.user_ids[self.users], "item": self.item_ids[self.items], "timestamp": self.times}
+        if self.sessions is not None:
+            columns["session"] = self.session_ids[self.sessions]
         if self.labels is not None:
             columns["label"] = self.labels.astype(np.int64)
         if self.parts is not None:

@@ -22,6 +22,7 @@ _ROWS = 50_000
 _TIMELIKE = (
     r"(?!.*(play|watch|dwell|durat|length|spent|stay|zone|times$)).*(time|date|hour|clock|minute|^ts|ts$|^day$|edat$).*"
 )
+_SESSIONLIKE = r"(user|browser)?(session|sess|visit)(id|key|no|num|number|index)?|sid"
 _KINDLIKE = r"(event|action|behaviou?r|interaction|activity|feedback)(type|name|kind)?|type|btag"
 _PLACEHOLDERS = r"(?i)\\N|null|none|nan|n/?a|<na>|nil|undefined|unknown|anon(ymous)?|guest|missing|-|\?|-1"
 _YEAR = 365 * 86_400
@@ -49,7 +50,12 @@ def about_ignored(log: InputTable, data: Dataset, settled: Collection[str]) -> I
                 yield _doubt(fact, f"Set {role} to the one that you mean.")
         if is_fact:
             continue
-        if re.fullmatch(_KINDLIKE, key(name)) and len(values) <= 30:
+        if re.fullmatch(_SESSIONLIKE, key(name)) and data.sessions is None:
+            yield _doubt(
+                f"{ignored}, but looks like a session: each history runs across all of its user's sessions.",
+                f"Set session={name!r}, or ignore=[{name!r}].",
+            )
+        elif re.fullmatch(_KINDLIKE, key(name)) and len(values) <= 30:
             yield _doubt(
                 f"{ignored}, so rows of every kind count as choices: {examples(values, 6)}.",
                 f"Keep some with where={{{name!r}: [...]}}, or all with ignore=[{name!r}].",

@@ -20,6 +20,7 @@ from receval_nb.datasets.dataset import PARTS, Dataset, Friendships, Origin, bui
 from receval_nb.datasets.id_order import check_id_order
 from receval_nb.datasets.item_features import add_features
 from receval_nb.datasets.log_rows import selected, with_first_histories
+from receval_nb.datasets.sessions import Session, session_column, with_sessions
 from receval_nb.io.columns import Choice, Role, is_usual
 from receval_nb.io.files import located
 from receval_nb.io.formats import Tabular, read_table
@@ -40,6 +41,7 @@ def read_log(
     user: Choice = None,
     item: Choice = None,
     time: Choice | Sequence[Choice] = None,
+    session: Session | None = None,
     label: Choice = None,
     positive_from: float | None = None,
     part: Choice = None,
@@ -73,6 +75,9 @@ def read_log(
     user, item, time, label, rating, part : str or int, optional
         A column's name, or its position from 0. All but `part`, which says train, validation or test, are found under
         their usual names. `time` may be two columns: the date, and the time of day.
+    session : str, optional
+        A column, or an idle time such as "30min" after which a new session starts. A history is then the session so
+        far. The filter, the friends and the unit of the test stay the user.
     positive_from : float, optional
         Makes labels from numbers: a row is positive if its `label`, or else its rating, is at least this.
     min_rating : float, optional
@@ -146,6 +151,7 @@ def read_log(
         times = _positions(users.codes, parts)
         log.notes.append("The log has no times: each user's events were taken to be listed oldest first.")
     labels = _labels(log, positive_from, "label" if is_labelled else "rating")
+    in_sessions = "" if session is None else session_column(log, session)
     read = [log]
     friendships = None
     if friends is not None:
@@ -162,10 +168,13 @@ def read_log(
         simulated=simulated or any(_is_marked(each.source) for each in given.values()),
         steps=tuple(steps),
         notes=tuple(note for table in read for note in table.notes),
-        columns=tuple(filter(None, (table.columns_in_words() for table in read))),
+        columns=tuple(filter(None, (table.columns_in_words(session=in_sessions) for table in read))),
         selection=tuple(step.step for step in steps[1:]),
     )
     data = build(origin, users, item_ids, times, labels=labels, parts=parts, friendships=friendships)
+    if session is not None:
+        data = with_sessions(data, log, session)
+        ignored.append(in_sessions)
 
     named = {role for role, choice in chosen.items() if choice is not None}.union(
         *(each.chosen for each in given.values())

@@ -21,7 +21,7 @@ from receval_nb.common.errors import (
 )
 from receval_nb.common.words import count, listing, several
 from receval_nb.datasets.dataset import Dataset
-from receval_nb.experiment import choosing, tuning
+from receval_nb.experiment import choosing, retrieval, tuning
 from receval_nb.experiment.job import Listener
 from receval_nb.experiment.progress import Forecast
 from receval_nb.experiment.runner import Condition, Runner, checked_seeds
@@ -139,7 +139,7 @@ class Experiment:
         self.split = protocol if isinstance(protocol, Split) else protocol.split(data)  # type: ignore[arg-type]
         self.seeds = checked_seeds(seeds)
         self.focus = focus
-        possible = self._drop_optional_models(listed(models))
+        possible = [*self._drop_optional_models(listed(models)), *retrieval.entry_for(self.split)]
         #: The models' display names.
         self.names = [each.name for each in possible]
         refreshed = self._models_named(refresh, "A model to refresh")
@@ -192,6 +192,8 @@ class Experiment:
         Results
             They say "validation" wherever they show, and make no claim.
         """
+        if self.split.study.protocol.get("rerank") and self.split.for_choosing.validation.queries.candidates is None:
+            raise InputError("The retriever's predictions are for the test alone. To validate, give it as a model.")
         if fixed := [each.name for each in self._entries if is_fixed(each)]:
             print(f"Left out of validation: {listing(fixed)}, whose predictions are for the test.", file=sys.stderr)
         return self._run(self.split.for_validation, [each for each in self._entries if not is_fixed(each)], strict)

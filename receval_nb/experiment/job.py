@@ -12,7 +12,7 @@ from receval_nb.common.errors import DataWarning
 from receval_nb.common.versions import installation, revision, versions
 from receval_nb.models.outside.outside_model import Trained
 from receval_nb.models.outside.workspace import Files, Workspace
-from receval_nb.protocols.interface import fresh_copy, is_deterministic, with_scoring_options
+from receval_nb.protocols.interface import fresh_copy, is_deterministic, recommends, with_scoring_options
 from receval_nb.protocols.split import Split
 from receval_nb.results.run import Run
 from receval_nb.scoring import loop
@@ -94,6 +94,11 @@ class Job:
         may_validate = hasattr(self.model, "first_steps") or not self.identity.is_built_in
         return bool(self.trained.first_fit) and may_validate
 
+    def run_key(self, split: Split, scoring: Scoring) -> tuple[object, ...]:
+        """Return what decides a run, beside its fit. Lists answer only the cut-offs that they were made for."""
+        cutoffs = split.study.measures.cutoffs if recommends(self.model) else ()
+        return split.fingerprint, scoring.identity, scoring_hash(), self.listed, cutoffs
+
     def do(self, on_epoch: Listener, tick: loop.Tick | None = None) -> Done:
         fit = self.fit or self._fitted(on_epoch)
         runs: list[Run | Exception] = []
@@ -107,7 +112,7 @@ class Job:
             hashes = {"code": identity.code, "settings": identity.settings, "scoring_code": scoring_hash()}
             runs.append(run := replace(run, model=scoring.name, provenance={**run.provenance, **hashes}))
             if self.slot and self.stores_runs:
-                self.slot.save_run(split, identity, run, listed=self.listed)
+                self.slot.save_run(self.run_key(split, scoring), run)
         return Done(runs, self.slot.entries.unsent if self.slot else {}, fit.was_loaded, self._as_first_fit(fit), fit)
 
     def _fitted(self, on_epoch: Listener) -> Fit:
@@ -167,7 +172,8 @@ class Job:
 
     def _run(self, fit: Fit, split: Split, tick: loop.Tick | None) -> Run:
         started = time.monotonic()
-        scorer, test = Scorer(self.name, fit.model, split.train), fit.friend_reads.watching(split).test
+        scorer = Scorer(self.name, fit.model, split.train, max(split.study.measures.cutoffs, default=1))
+        test = fit.friend_reads.watching(split).test
         outcome, cautions = loop.checked_outcome(scorer, test, tick, listed=self.listed)
         said = [*fit.about["warnings"], *getattr(fit.model, "warnings", ()), *cautions]
         provenance = {name: fit.about[name] for name in ("versions", "device", "revision")}

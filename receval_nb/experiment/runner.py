@@ -219,7 +219,7 @@ class Runner:
         missing = []
         for split, scoring in zip(job.tested, job.scorings, strict=True):
             slot = job.slot if job.stores_runs else None
-            if slot and (run := slot.load_run(split, scoring.identity, scoring.name, listed=self._listed)):
+            if slot and (run := slot.load_run(job.run_key(split, scoring), scoring.name)):
                 self._runs[split.fingerprint, scoring.name, job.seed] = replace(run, cached=True)
             else:
                 missing.append((split, scoring))

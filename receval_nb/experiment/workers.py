@@ -152,7 +152,7 @@ def _completed(jobs: list[Job], pool: Any, logs: Path, bar: Progress) -> Iterato
 
 def _without_data(split: Split) -> Split:
     first_fit = split.first_fit and _without_data(split.first_fit)
-    return replace(split, data=None, line=None, first_fit=first_fit)  # type: ignore[arg-type]
+    return replace(split, data=None, line=None, made_for_validation=None, first_fit=first_fit)  # type: ignore[arg-type]
 
 
 class _Parcel:

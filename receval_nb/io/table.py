@@ -89,10 +89,12 @@ class InputTable:
                     found.append(name)
         return found
 
-    def columns_in_words(self) -> str:
+    def columns_in_words(self, session: str = "") -> str:
         """Which column served as what, and which were ignored."""
         used = [f"{name!r} as the {word_for(role)}" for role, name in self.named.items() if role in self]
-        ignored = f" Not used: {examples(self.others.columns, 12)}." if len(self.others.columns) else ""
+        used += [f"{session!r} as the session"] if session in self.others else []
+        unused = [name for name in self.others if name != session]
+        ignored = f" Not used: {examples(unused, 12)}." if unused else ""
         return f"{self.source.name}: read {listing(used)}.{ignored}" if used else ""
 
     def __len__(self) -> int:

@@ -38,7 +38,7 @@ class _Counts:
         assert train.rows is not None and train.labels is not None
         self._scale = len(included) / max(int(included.sum()), 1)
         self._categories = train.categories
-        self._users, self._items = train.users[included[train.users]], train.items[included[train.users]]
+        self._sequences, self._items = train.sequence_of[included[train.users]], train.items[included[train.users]]
         passed_over = train.rows.items[~train.labels & included[train.rows.users]]
         self._clicks, self._skips = (
             np.bincount(items, minlength=train.n_items) for items in (self._items, passed_over)
@@ -47,7 +47,7 @@ class _Counts:
     def _within(self, reach: int) -> sparse.csr_array:
         """How often the column's item came at most `reach` clicks after the row's."""
         pairs = [
-            (self._items[:-gap], self._items[gap:], self._users[:-gap] == self._users[gap:])
+            (self._items[:-gap], self._items[gap:], self._sequences[:-gap] == self._sequences[gap:])
             for gap in range(1, reach + 1)
         ]
         before, after = (np.concatenate([pair[side][pair[2]] for pair in pairs]) for side in (0, 1))

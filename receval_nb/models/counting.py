@@ -36,6 +36,21 @@ class Random:
 
 
 @dataclass
+class RetrieverOrder:
+    """Under `rerank`, the retriever's row of the table."""
+
+    model_info = ModelInfo(summary="It is the retriever's own order of the candidates.")
+    deterministic = True
+
+    def fit(self, train: Train, *, seed: int, validate: Validate) -> None:
+        pass
+
+    def score(self, queries: Queries) -> Array:
+        assert queries.retriever_ranks is not None
+        return -queries.retriever_ranks
+
+
+@dataclass
 class Popularity:
     """An item's number of training events."""
 
@@ -66,9 +81,9 @@ class Markov(Popularity):
 
     def fit(self, train: Train, *, seed: int, validate: Validate) -> None:
         super().fit(train, seed=seed, validate=validate)
-        same_user = train.users[1:] == train.users[:-1]
+        same = train.sequence_of[1:] == train.sequence_of[:-1]
         shape = (train.n_items + 1, train.n_items)  # the last row serves an empty history
-        self._transitions = count_matrix(train.items[:-1][same_user], train.items[1:][same_user], shape)
+        self._transitions = count_matrix(train.items[:-1][same], train.items[1:][same], shape)
 
     def _counts(self, queries: Queries) -> sparse.csr_array:
         return self._transitions[queries.sequences.tail(1).padded(queries.n_items)[:, 0]]
@@ -169,7 +184,7 @@ class SequentialRules(Votes):
         shape = (train.n_items, train.n_items)
         rules = sparse.csr_array(shape)
         for distance in range(1, self.reach + 1):
-            same = train.users[distance:] == train.users[:-distance]
+            same = train.sequence_of[distance:] == train.sequence_of[:-distance]
             rules += count_matrix(train.items[:-distance][same], train.items[distance:][same], shape) * distance**-0.5
         counts = np.bincount(train.items, minlength=train.n_items) + 11.0
         causes, effects = (sparse.diags_array(counts**-power) for power in (0.5, self.damping))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from receval_nb.common.arrays import Array, blocks
+from receval_nb.common.arrays import Array, blocks, count_matrix
 from receval_nb.common.errors import InputError
 from receval_nb.common.option_types import Count, Positive, check_options
 from receval_nb.common.references import reference
@@ -64,8 +64,8 @@ class EASE:
     def fit(self, train: Train, *, seed: int, validate: Validate) -> None:
         if obstacle := self.obstacle(train):
             raise InputError(obstacle)
-        chosen = train.counts().sign().astype(np.float32)
-        if train.n_users < 0.8 * train.n_items:  # Woodbury's identity needs only the users' smaller inverse
+        chosen = _chosen(train)
+        if chosen.shape[0] < 0.8 * train.n_items:  # Woodbury's identity needs only the users' smaller inverse
             by_users = _inverse(chosen, self.penalty)
             by_item = chosen.T.tocsr()
             inverse = np.empty((train.n_items,) * 2, dtype=np.float32)
@@ -87,6 +87,12 @@ class EASE:
             return history @ self._weights
         cells = history.tocoo()
         return np.bincount(cells.row, cells.data * self._weights[cells.col, queries.items[cells.row]], len(queries))
+
+
+def _chosen(train: Train) -> sparse.csr_array:
+    """Return 1 for each item that a user, or a session, holds."""
+    shape = len(train.sequences), train.n_items
+    return count_matrix(train.sequence_of, train.items, shape).sign().astype(np.float32)
 
 
 def _inverse(rows: sparse.csr_array, penalty: float) -> Array:
@@ -127,7 +133,7 @@ class SVD:
     def fit(self, train: Train, *, seed: int, validate: Validate) -> None:
         from sklearn.utils.extmath import randomized_svd  # slow to import
 
-        chosen = train.counts().sign().astype(np.float32)
+        chosen = _chosen(train)
         factors = max(min(self.factors, min(chosen.shape) - 1), 1)
         self._items = np.ascontiguousarray(randomized_svd(chosen, factors, random_state=seed % 2**32)[2].T)
 

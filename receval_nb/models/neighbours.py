@@ -63,7 +63,7 @@ class SessionKNN(Votes):
         "SessionKNN",
         reference("ludewig2018"),
         "The users with the most similar histories vote for their items, as in V-SkNN.",
-        ["A user's whole history stands for a session."],
+        ["In a log without sessions, a user's whole history stands for one."],
         is_strong_baseline=True,
     )
     SEARCH: ClassVar[dict[str, Any]] = {
@@ -79,6 +79,7 @@ class SessionKNN(Votes):
 
     def fit(self, train: Train, *, seed: int, validate: Validate) -> None:
         super().fit(train, seed=seed, validate=validate)
+        self._is_by_user = train.sessions is None
         self._items_of = _chosen(train.sequences.tail(LONGEST), train.n_items)
         ends = np.append(0, train.times)[train.sequences.stop]
         self._precedence = np.argsort(np.argsort(-ends.astype(np.float64), kind="stable"))
@@ -97,7 +98,8 @@ class SessionKNN(Votes):
         similarity = matches((self.length - ages) / self.length)
         closeness = matches(np.exp2(-ages.astype(np.float64)))  # the sum's leading bit is the newest shared item's
         closeness.data = 1 / (2 - np.frexp(closeness.data)[1])
-        similarity.data *= similarity.indices != np.repeat(queries.users, np.diff(similarity.indptr))
+        if self._is_by_user:  # a user is no neighbour of their own
+            similarity.data *= similarity.indices != np.repeat(queries.users, np.diff(similarity.indptr))
         return (best_in_rows(similarity, self.neighbours, self._precedence) * closeness) @ self._items_of
 
 

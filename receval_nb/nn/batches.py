@@ -143,7 +143,7 @@ def query_times(train: Train, events: Array) -> Array:
     if train.query_time == "last":
         return train.times[events]
     following = np.minimum(events + 1, len(train.times) - 1)
-    return train.times[np.where(train.users[following] == train.users[events], following, events)]
+    return train.times[np.where(train.sequence_of[following] == train.sequence_of[events], following, events)]
 
 
 def as_tensor(values: Array, device: torch.device | None = None) -> Tensor:
@@ -169,7 +169,7 @@ def cut_prefixes(train: Train, length: int, *, newest_only: bool) -> Ragged:
 
     With `newest_only`, a user's events are only the newest `length`.
     """
-    first = train.sequences.tail(length if newest_only else None).start[train.users]
+    first = train.sequences.tail(length if newest_only else None).start[train.sequence_of]
     targets = np.flatnonzero(np.arange(len(first)) > first)
     return Ragged(train.items, np.maximum(targets - length, first[targets]), targets)
 

@@ -156,5 +156,5 @@ def typical_gap(train: Train, model: str, quantile: float = 0.5) -> float:
     """A quantile of the positive gaps between a user's consecutive training events."""
     if train.time_unit == "position":
         raise InputError(f"{model} needs times, and this data has only each user's order. Add them, or drop the model.")
-    gaps = np.diff(train.times)[np.diff(train.users) == 0]
+    gaps = np.diff(train.times)[np.diff(train.sequence_of) == 0]
     return float(np.quantile(gaps[gaps > 0], quantile)) if (gaps > 0).any() else 1.0

@@ -24,7 +24,7 @@ READING: dict[str, Any] = {
     "allow_id_order": False,
     **dict.fromkeys(("layout", "time_unit", "date_order"), "auto"),
     **dict.fromkeys(("friends", "categories", "items_file", "attributes", "item_features"), ""),
-    **dict.fromkeys(("encoding", "sep", "time_format"), ""),
+    **dict.fromkeys(("session", "encoding", "sep", "time_format"), ""),
 }
 #: The options of `rv.Experiment`.
 EXPERIMENT: dict[str, Any] = {

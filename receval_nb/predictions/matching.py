@@ -16,7 +16,7 @@ from receval_nb.io.ids import Coded, places
 from receval_nb.io.table import InputTable
 from receval_nb.predictions.generated_lists import WASTED
 from receval_nb.predictions.repeats import REPEAT_REMEDY, entries_of, refuse_mixed_lists
-from receval_nb.predictions.target_ranks import Lists, rank_lists
+from receval_nb.predictions.target_ranks import Lists, rank_lists, visible
 from receval_nb.predictions.truth import Truth, query_keys
 from receval_nb.results.run import Clicks, Ranks
 
@@ -61,6 +61,11 @@ class MatchedRows:
         ranks, warnings = rank_lists(lists, truth, self._items, self._wanted, complete=complete)
         self.warnings += warnings
         return replace(ranks, gains=truth.answers["grade"].to_numpy()) if graded else ranks
+
+    def visible_lists(self) -> Lists:
+        """Return the rows that the split's rules let in, each query's best first."""
+        lists = Lists(self._query, self._item, self._scores)
+        return visible(lists.take(lists.query >= 0).best_first(), self._truth, self._items, self._wanted)[0]
 
     def _warn(self, fact: str, advice: str = "") -> None:
         self.warnings.append(Caution(fact, advice, "data"))

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from receval_nb.common.arrays import Ragged
 from receval_nb.common.cautions import SAME_SEEDS, Caution
 from receval_nb.common.errors import DataWarning, InputError, raise_all, require_choice, require_flag
 from receval_nb.common.versions import revision, versions
@@ -161,6 +163,16 @@ def _tables(
                 for seed, table in by_seed.items():
                     own[max(own, default=-1) + 1 if seed is None or seed in own else seed] = table
     return tables, faults
+
+
+def lists_in(split: Split, file: Tabular, length: int) -> Ragged:
+    """Return each test query's best items in a file of predictions, less those that the split hides."""
+    truth = read_truth(split)
+    (by_seed, *_) = runs_in(read_predictions(described(file), truth, has_codes=False), "retriever").values()
+    lists = MatchedRows(next(iter(by_seed.values())), truth, ranks="order").visible_lists()
+    order = np.argsort(lists.query, kind="stable")
+    whole = Ragged.from_lengths(lists.item[order], np.bincount(lists.query, minlength=len(truth.queries)))
+    return replace(whole, stop=np.minimum(whole.stop, whole.start + length))
 
 
 def _runs(

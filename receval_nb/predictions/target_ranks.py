@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from receval_nb.common.arrays import Array, changes, contains, pair_keys, ranges
-from receval_nb.common.cautions import COUNTED, Caution
+from receval_nb.common.cautions import Caution
 from receval_nb.common.words import count
 from receval_nb.io.ids import places
 from receval_nb.metrics.ranking_metrics import UNRANKED
 from receval_nb.predictions.truth import Truth, query_keys
+from receval_nb.results.list_depth import list_depth
 from receval_nb.results.run import TOP_ITEMS, Ranks
 
 _ENOUGH_TO_DOUBT = 10
@@ -88,7 +89,7 @@ def rank_lists(
         np.maximum.at(skipped, lists.query, gaps)
         reach = written + skipped
     n_written = len(lists.query)
-    lists, candidates = _visible(lists._replace(positions=gaps), truth, items, wanted)
+    lists, candidates = visible(lists._replace(positions=gaps), truth, items, wanted)
     top = np.full((n_queries, TOP_ITEMS), -1, dtype=np.int32)
 
     starts = np.flatnonzero(changes(lists.query))
@@ -114,14 +115,9 @@ def rank_lists(
         longest = int(reach.max())
         missed = truth.owners[row < 0]
         # Hiding shortens a cut list, and an unlisted target could lie anywhere past what is left of it.
-        known_to = np.sort((listed + reach - written)[missed[reach[missed] == longest]])
-        depth = int(known_to[_harmless_misses(n_queries, int((row >= 0).sum())) :].min(initial=longest))
-        if undecided := int((known_to < depth).sum()):
-            fact = (
-                f"for {count(undecided, 'target')}, hiding seen items left a list of under {depth}, so the rank is "
-                f"unknown. Such a target counts as missed, which costs a metric {undecided / n_queries:.2g} at most."
-            )
-            warnings.append(Caution(fact, "Write longer lists, or leave seen items out of them.", "data", COUNTED))
+        known_to = (listed + reach - written)[missed[reach[missed] == longest]]
+        depth, undecided = list_depth(known_to, longest, n_queries, int((row >= 0).sum()))
+        warnings += undecided
         if gaps is None and (short := int((partial & (written < min(longest, TOP_ITEMS))).sum())):
             fact = f"{count(short, 'list')} are shorter than the others; what they leave out counts as missed."
             warnings.append(Caution(fact, question="data"))
@@ -129,12 +125,7 @@ def rank_lists(
     return Ranks(truth.owners, above, tied, candidates, top, depth, unanswered=unanswered), warnings
 
 
-def _harmless_misses(n_queries: int, hits: int) -> int:
-    """Return how many unknown ranks may count as misses: at most 1% of the queries, and half a standard error."""
-    return min(n_queries // 100, 1 + int(hits**0.5 / 2))
-
-
-def _visible(lists: Lists, truth: Truth, items: pd.Index, wanted: Array) -> tuple[Lists, Array]:
+def visible(lists: Lists, truth: Truth, items: pd.Index, wanted: Array) -> tuple[Lists, Array]:
     """The rows that the split's rules let in, and each query's number of candidates, or -1."""
     n_queries, width = len(truth.queries), len(items)
     catalogue = width if truth.items is None else len(truth.items)  # any further items only hold a place

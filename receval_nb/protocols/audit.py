@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from receval_nb.common.arrays import Array, changes, distinct
+from receval_nb.common.arrays import Array, changes, distinct, pair_keys
 from receval_nb.common.cautions import Caution
 from receval_nb.common.words import count, share
 from receval_nb.datasets.dataset import Dataset
@@ -162,7 +162,7 @@ def _sorted_ties(protocol: Protocol, data: Dataset) -> Check:
     if protocol.ties != "file":
         how = "grouped" if protocol.ties == "group" else "shuffled"
         return _skipped(name, f"Tied events are {how}, so the file's order reaches no model.")
-    tied = np.flatnonzero(~changes(data.users, data.times) & changes(data.items))
+    tied = np.flatnonzero(~changes(_owners(data), data.times) & changes(data.items))
     if not len(tied):
         return Check(name, "clear", 0.0, "No two events of a user share a time.")
     rising = rising_share(data.item_ids, data.items[tied - 1], data.items[tied])
@@ -172,8 +172,25 @@ def _sorted_ties(protocol: Protocol, data: Dataset) -> Check:
         f"Of {count(len(tied), 'pair')} of neighbouring tied events, {value:.1%} have {way} item ids; chance is 50%."
     )
     advice = "A model can learn the file's sorting in place of behaviour. Set ties to 'shuffle' or 'group'."
+    ends = np.sort([data.items[tied - 1], data.items[tied]], axis=0)
+    ways = (
+        pd.Series(data.items[tied] == ends[0])
+        .groupby(pair_keys(ends[0], ends[1], len(data.item_ids)))
+        .agg(["size", "nunique"])
+    )
+    recurring = ways.loc[ways["size"] > 1, "nunique"]
+    if len(recurring) >= 100 and (fixed := (recurring == 1).mean()) > max(value, 0.95):
+        found = (
+            f"Of {count(len(recurring), 'pair')} of items that are neighbours in several ties, {fixed:.1%} always come "
+            "in one order. So the order within a tie is an artefact of the file's sorting, and no choice of a user's."
+        )
+        return Check(name, "warning", fixed, found, advice)
     beyond_chance = value - 0.5 > max(0.1, 2 / len(tied) ** 0.5)  # four standard errors
     return _check(name, value, found, advice, flagged=beyond_chance, serious=True)
+
+
+def _owners(data: Dataset) -> Array:
+    return data.users if data.sessions is None else data.sessions
 
 
 def _cold_users(facts: Mapping[str, float]) -> Check:
@@ -202,7 +219,7 @@ def _supplied_parts(data: Dataset) -> list[Check]:
         return [Check(names[0], "clear", 0.0, "The kit made the split, and puts each row in one part.")]
     order = np.lexsort((data.parts, data.items, data.times, data.users))
     shared = int((~changes(data.users[order], data.times[order], data.items[order]) & changes(data.parts[order])).sum())
-    backwards = len(distinct(data.users[1:][(np.diff(data.users) == 0) & (np.diff(data.times) < 0)]))
+    backwards = len(distinct(data.users[1:][(np.diff(_owners(data)) == 0) & (np.diff(data.times) < 0)]))
     found = [
         f"The supplied split has {count(shared, 'row')} in more than one part.",
         f"For {count(backwards, 'user')}, the supplied split holds out events that precede their input.",

@@ -179,10 +179,10 @@ class Click(Protocol):
     def _labelled_rows(self, line: Timeline, parts: Array, train: Train, part: int) -> HeldOut:
         data = line.data
         known_until = (
-            run_starts(line.moment) if part == TRAIN or self.targets == "all" else run_starts(data.users, parts)
+            run_starts(line.moment) if part == TRAIN or self.targets == "all" else run_starts(line.sequence, parts)
         )
         if self.negatives:
-            events = np.flatnonzero((parts == part) & (known_until > line.user_start))
+            events = np.flatnonzero((parts == part) & (known_until > line.history_start))
             events, items, labels = self._with_negatives(data, events, parts, part)
         else:
             assert data.labels is not None
@@ -191,7 +191,7 @@ class Click(Protocol):
 
         def earlier(values: Array, wanted: Array) -> Ragged:
             before = np.concatenate([[0], np.cumsum(wanted)])
-            return Ragged(values[wanted], before[line.user_start[events]], before[known_until[events]])
+            return Ragged(values[wanted], before[line.history_start[events]], before[known_until[events]])
 
         lists: list[Ragged | None]
         if data.history is not None:

@@ -136,9 +136,11 @@ def held_out_tables(name: str, part: HeldOut, train: Train, fingerprint: str, *,
 
 
 def event_tables(name: str, train: Train) -> Tables:
-    position = np.arange(len(train.users)) - train.sequences.start[train.users]
+    position = np.arange(len(train.users)) - train.sequences.start[train.sequence_of]
     events = {"user": train.user_ids[train.users], "item": train.item_ids[train.items]}
     tables = {f"{name}.csv": pd.DataFrame(events | {"timestamp": train.times, "position": position})}
+    if train.sessions is not None:
+        tables[f"{name}.csv"]["session"] = train.sessions
     if train.rows is not None and train.labels is not None:
         rows = _query_table(train.rows, train, inputs=True)
         tables[f"{name}_rows.csv"] = rows.assign(label=train.labels.astype(int))

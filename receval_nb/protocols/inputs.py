@@ -33,6 +33,8 @@ class Queries:
     skipped_times: Ragged | None = None
     #: (B, C) The items to score, in ascending order, or None for all. Short rows repeat their last item.
     candidates: Array | None = None
+    #: (B, C) Under `rerank`, each candidate's place in the retriever's list, from 1.
+    retriever_ranks: Array | None = None
     friend_index: FriendIndex = field(repr=False)
 
     def __post_init__(self) -> None:
@@ -110,12 +112,13 @@ class Queries:
             skipped=None if self.skipped is None else self.skipped.take(rows),
             skipped_times=None if self.skipped_times is None else self.skipped_times.take(rows),
             candidates=None if self.candidates is None else self.candidates[rows].copy(),
+            retriever_ranks=None if self.retriever_ranks is None else self.retriever_ranks[rows].copy(),
         )
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Train:
-    """Training data. Its E events are sorted by user, then oldest first; for clicks they are the clicks."""
+    """Training data. Its E events are sorted by user, any session and time; for clicks they are the clicks."""
 
     #: "ranking" or "click".
     task: str
@@ -140,6 +143,8 @@ class Train:
     query_time: str = "last"
     #: Each item's attributes, numbered from 0: `attributes[item]`. None if the data has none.
     attributes: Ragged | None = None
+    #: (E,) Each event's session, numbered from 0 in their order; or None, if the log has none.
+    sessions: Array | None = None
 
     def __post_init__(self) -> None:
         freeze(self)
@@ -169,9 +174,15 @@ class Train:
         return bool(self.n_attributes) or self.item_features is not None
 
     @property
+    def sequence_of(self) -> Array:
+        """(E,) Each event's row in `sequences`. Only events of one row follow each other."""
+        return self.users if self.sessions is None else self.sessions
+
+    @property
     def sequences(self) -> Ragged:
-        """Each user's items: `sequences[user]`."""
-        return Ragged.from_lengths(self.items, np.bincount(self.users, minlength=self.n_users))
+        """Each user's items, as `sequences[user]`; or each session's, if the log has sessions."""
+        lengths = np.bincount(self.sequence_of, minlength=self.n_users if self.sessions is None else 0)
+        return Ragged.from_lengths(self.items, lengths)
 
     @property
     def friends(self) -> Array:

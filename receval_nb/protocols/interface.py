@@ -19,6 +19,7 @@ class Model(Protocol):
     """What the kit asks of a model. There is nothing to inherit from or to register with.
 
     In place of `score`, a dot-product model may offer `query_vectors(queries)` and `item_vectors()`.
+    A model that can only list items may offer `recommend(queries, k)`: each query's best `k` items, in order.
     Beside `score`, `score_parts(queries)` lets a sparse model rank a large catalogue quickly.
     A model that sets `deterministic = True` runs once, whatever the seeds.
     One that offers `save(folder)` and `load(folder)` is stored, and never trained twice.
@@ -103,10 +104,12 @@ class Checkpoint(Protocol):
 def require_model(name: str, model: Any) -> None:
     if isinstance(model, type):
         raise InputError(f"Model {name!r} is a class. Pass an instance: {model.__name__}().")
-    if not callable(getattr(model, "fit", None)) or not (
-        callable(getattr(model, "score", None)) or _has_vectors(model)
-    ):
-        raise InputError(f"Model {name!r} needs the methods fit(train, *, seed, validate) and score(queries).")
+    can_answer = callable(getattr(model, "score", None)) or recommends(model) or _has_vectors(model)
+    if not callable(getattr(model, "fit", None)) or not can_answer:
+        raise InputError(
+            f"Model {name!r} needs the methods fit(train, *, seed, validate) and score(queries), "
+            "or recommend(queries, k) in place of score."
+        )
     try:
         inspect.signature(model.fit).bind(None, seed=0, validate=None)
     except TypeError as error:
@@ -152,6 +155,10 @@ def info_of(model: Any) -> ModelInfo:
 
 def is_deterministic(model: Any) -> bool:
     return getattr(model, "deterministic", False) is True
+
+
+def recommends(model: Any) -> bool:
+    return callable(getattr(model, "recommend", None)) and not callable(getattr(model, "score", None))
 
 
 def _has_vectors(model: Any) -> bool:

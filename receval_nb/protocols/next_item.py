@@ -1,15 +1,17 @@
 """The next-item protocol: rank the catalogue for what each user chose next."""
 
+import importlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
 
-from receval_nb.common.arrays import Array, Ragged, changes, ranges
+from receval_nb.common.arrays import Array, Ragged, changes, distinct, ranges, scramble
 from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError, require_choice
-from receval_nb.common.words import count, share
+from receval_nb.common.option_types import Count
+from receval_nb.common.words import count, listing, share
 from receval_nb.datasets.dataset import PARTS, TEST, TRAIN, VALIDATION, Dataset, Origin
 from receval_nb.io.columns import is_usual
 from receval_nb.metrics.measures import Measures, clean_cutoffs
@@ -20,11 +22,12 @@ from receval_nb.protocols.negatives import sample_negatives
 from receval_nb.protocols.negatives_file import read_candidates
 from receval_nb.protocols.shared_options import USUAL_MINIMUM, Protocol
 from receval_nb.protocols.split import Split, assemble, training_data
-from receval_nb.protocols.timeline import Timeline, run_starts
+from receval_nb.protocols.timeline import Timeline, id_hashes, run_starts
 
 SAMPLING_MISLEADS = "They are far higher than full-ranking scores, and can put models in another order."
 #: Under a time split, seen items are shown if this share of the training events repeat an item, or more.
 _MANY_REPEATS = 0.05
+RERANKED = 20
 _S3REC: dict[str, Any] = {
     "holdout": "last",
     "hide_seen": True,
@@ -100,6 +103,11 @@ class NextItem(Protocol):
         Rank among this many "uniform" or "popularity" negatives rather than among all items.
     candidates
         Or among those of a published file, with lines of `user item item ...`. It implies `holdout="last"`.
+    rerank, rerank_top
+        Or among the best items of a retriever, 20 if unset. It is a model, or a file of predictions for the export of
+        the same protocol without `rerank`. A target that it missed is a miss for all, and its own order is a rival.
+    test_users
+        Validate and test a sample of this many users. All users train.
     context
         The most events of history that a model sees. Hiding uses the whole history.
     cutoffs, metric, recipe
@@ -118,14 +126,21 @@ class NextItem(Protocol):
     targets: Literal["auto", "last", "first", "all", "together"] = "auto"
     query_time: Literal["last", "target"] = "last"
     candidates: Any = None
+    rerank: Any = None
+    rerank_top: Count | None = None
+    test_users: Count | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "cutoffs", clean_cutoffs(self.cutoffs))
         super().__post_init__()
-        if isinstance(self.candidates, str) and not self.candidates:
-            object.__setattr__(self, "candidates", None)
-        if self.candidates is not None and self.negatives:
-            raise InputError("candidates and negatives both say what a target is ranked among. Give one of them.")
+        for name in ("candidates", "rerank"):
+            if isinstance(getattr(self, name), str) and not getattr(self, name):
+                object.__setattr__(self, name, None)
+        given = [name for name in ("candidates", "negatives", "rerank") if getattr(self, name) is not None]
+        if len(given) > 1:
+            raise InputError(f"{listing(given)} each say what a target is ranked among. Give one of them.")
+        if self.rerank_top and self.rerank is None:
+            raise InputError("rerank_top has no effect unless rerank names a retriever.")
         if self.sampling != "uniform" and not self.negatives:
             raise InputError(f"sampling={self.sampling!r} has no effect unless negatives is set, for example to 100.")
 
@@ -172,6 +187,8 @@ class NextItem(Protocol):
             raise InputError(
                 "query_time='target' needs times, and this data has only each user's order. Leave it unset."
             )
+        if self.rerank is not None:  # a retriever is a model, and models lie above protocols
+            return replace(importlib.import_module("receval_nb.experiment.retrieval").split(settled, data), stated=self)
         return replace(settled._split(data, labelled=False), stated=self)
 
     def _suits_a_time_split(self, data: Dataset) -> bool:
@@ -183,11 +200,12 @@ class NextItem(Protocol):
         settled, reason = self._with_rule_on_seen_items(line, parts, first_fit)
         train = training_data(line.data, fitted, task="ranking", context=self.context)
         train = replace(train, query_time=self.query_time)
-        spans = {each: self._target_spans(line, fitted, each) for each in (VALIDATION, part)}
+        spans = {each: settled._of_sample(line, self._target_spans(line, fitted, each)) for each in (VALIDATION, part)}
         if not len(spans[part]):
+            in_ties = " If a session's events share one time, set ties='file'." * (line.data.sessions is not None)
             raise InputError(
                 f"No user has both a {PARTS[part]} event and an earlier one to predict it from. Check the user column "
-                f"and the times, or choose another holdout or tie rule.{line.advice_on_size}"
+                f"and the times, or choose another holdout or tie rule.{in_ties}{line.advice_on_size}"
             )
         origin = line.data.origin
         given = None
@@ -260,6 +278,16 @@ class NextItem(Protocol):
             )
         if self.candidates is not None:
             ranking = "Metrics are sampled: targets are ranked among the negatives that a file gives for each user."
+        if self.rerank is not None:
+            pool = "items that the user had not chosen" if self.hide_seen else "items"
+            ranking = (
+                f"Each model reorders the {self.rerank_top or RERANKED} best {pool} by a retriever, "
+                "which is not tuned. A target that it missed is a miss for all."
+            )
+        if self.test_users:
+            holdout += (
+                f" A sample of at most {count(self.test_users, 'user')} is asked in each part (seed {self.seed})."
+            )
         if self.hide_seen:
             ranking += (
                 f" A target that repeats an earlier item {'stays in' if self.repeats == 'spare' else 'is left out'}."
@@ -269,17 +297,28 @@ class NextItem(Protocol):
 
     def _target_spans(self, line: Timeline, parts: Array, part: int) -> Ragged:
         """Each query's target events. Events with nothing before them make no query."""
-        users = line.data.users
+        users = line.sequence
         last_of_part = np.roll(changes(users, parts), -1)
         starts = run_starts(line.moment)
         if self.targets == "together" or (self.targets == "auto" and self.holdout == "given"):
             whole = run_starts(users, parts)
-            starts = np.where((whole > line.user_start) | (self.targets == "together"), whole, starts)
+            starts = np.where((whole > line.history_start) | (self.targets == "together"), whole, starts)
         ends = np.roll(changes(line.moment), -1) if self.targets in ("first", "all") else last_of_part
-        last = np.flatnonzero(ends & (parts == part) & (starts > line.user_start))
+        last = np.flatnonzero(ends & (parts == part) & (starts > line.history_start))
         if self.targets == "first":
             last = last[changes(users[last])]
         return Ragged(line.data.items, starts[last], last + 1)
+
+    def _of_sample(self, line: Timeline, spans: Ragged) -> Ragged:
+        """Return the spans of `test_users` of the users who have a query. The draw goes by their ids."""
+        users = line.data.users[spans.start]
+        is_asked = (
+            ~_repeats(line, spans) if self.hide_seen and self.repeats == "drop" else np.ones(len(spans.flat), bool)
+        )
+        if not self.test_users or len(asked := distinct(users[spans.owners[is_asked]])) <= self.test_users:
+            return spans
+        drawn = asked[np.argsort(scramble(self.seed, id_hashes(line.data.user_ids, asked)))[: self.test_users]]
+        return spans.select(np.isin(users, drawn))
 
     def _held_out(self, line: Timeline, train: Train, spans: Ragged, part: int, given: Ragged | None) -> HeldOut:
         data = line.data
@@ -290,7 +329,7 @@ class NextItem(Protocol):
         kept = ~(repeated & drops)
         targets = Ragged.from_pairs(spans.owners[kept], spans.flat[kept], len(spans))
         spared = np.bincount(spans.owners, repeated & kept, len(spans)) > 0 if self.hide_seen else None
-        first = line.user_start[spans.start]
+        first = line.history_start[spans.start]
         history = Ragged(data.items, first, spans.start).trimmed()
         queries = Queries(
             n_items=train.n_items,
@@ -325,14 +364,14 @@ class NextItem(Protocol):
         notes: list[str] = []
         alarms: list[str] = []
 
-        if facts["skipped_users"]:
+        if facts["skipped_users"] and not self.test_users:
             skipped = share(int(facts["skipped_users"]), len(line.data.user_ids), "user")
             notes.append(f"{skipped} have no {stage} query: they have no {stage} event, or nothing before it.")
         if facts["dropped_queries"]:
             notes.append(
                 f"Left out for having only repeated targets: {count(int(facts['dropped_queries']), f'{stage} query')}."
             )
-        if facts["unasked_test_events"] and self.holdout == "given":
+        if facts["unasked_test_events"] and self.holdout == "given" and not self.test_users:
             unscored = count(int(facts["unasked_test_events"]), f"supplied {stage} event")
             alarms.append(
                 Caution(f"{unscored} could not be scored, because the user has no earlier event.", "", "data")

@@ -145,7 +145,8 @@ class Protocol(ABC):
         for name in idle:
             if getattr(self, name) not in (0, getattr(Protocol, name)):
                 raise InputError(f"{name} has no effect with holdout={holdout!r}. Leave it, or choose another holdout.")
-        return self._under(holdout).but(min_user_events=users, min_item_events=items)
+        settled = self.but(targets="all") if data.sessions is not None and self.targets == "auto" else self
+        return settled._under(holdout).but(min_user_events=users, min_item_events=items)
 
     def _suits_a_time_split(self, data: Dataset) -> bool:
         return data.time_unit != "position"

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from receval_nb.common.arrays import Array, Ragged, distinct, scramble
+from receval_nb.common.arrays import Array, Ragged, changes, distinct, scramble
 from receval_nb.common.cautions import Caution
 from receval_nb.datasets.dataset import PARTS, TRAIN, VALIDATION, Dataset, Origin
 from receval_nb.datasets.graph import Edges
@@ -33,7 +33,7 @@ from receval_nb.protocols.time_split import duration_in_words
 from receval_nb.protocols.timeline import Timeline
 
 #: A study records these only if they are set, so that its protocol equals that of a study stored before they existed.
-_LATER_OPTIONS = ("refit", "gap", "test_until", "float32_times")
+_LATER_OPTIONS = ("refit", "gap", "test_until", "float32_times", "test_users", "rerank", "rerank_top")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,6 +54,8 @@ class Split:
     #: The protocol as it was given, before the data settled what it left open.
     stated: Protocol | None = None
     line: Timeline | None = None
+    #: What `for_validation` gives, where the protocol alone cannot make it again.
+    made_for_validation: "Split | None" = None
 
     @property
     def for_choosing(self) -> "Split":
@@ -66,7 +68,7 @@ class Split:
         assert self.line
         if self.study.is_validation:
             return self
-        return self.first_fit or self.protocol._ask(replace(self.line), VALIDATION)
+        return self.first_fit or self.made_for_validation or self.protocol._ask(replace(self.line), VALIDATION)
 
     def of_some_users(self, most: int) -> "Split":
         """Return the split with the test queries of a fixed sample of users; or itself, if it has no more."""
@@ -152,6 +154,7 @@ class Split:
 def training_data(data: Dataset, parts: Array, *, task: str, context: int | None) -> Train:
     chosen = parts == TRAIN if data.labels is None else (parts == TRAIN) & data.labels
     users, items, times = data.users[chosen], data.items[chosen], data.times[chosen]
+    by_time = slice(None) if data.sessions is None else np.lexsort((times, users))
     return Train(
         task=task,
         user_ids=data.user_ids,
@@ -164,7 +167,10 @@ def training_data(data: Dataset, parts: Array, *, task: str, context: int | None
         categories=data.categories,
         item_features=data.item_features,
         attributes=data.attributes,
-        friend_index=FriendIndex(data.edges or Edges.none(), users, items, times, data.time_unit),
+        friend_index=FriendIndex(
+            data.edges or Edges.none(), users[by_time], items[by_time], times[by_time], data.time_unit
+        ),
+        sessions=None if data.sessions is None else np.cumsum(changes(data.sessions[chosen])) - 1,
     )
 
 
@@ -188,7 +194,7 @@ def assemble(
     content += [first_fit.fingerprint] if first_fit else []
     tested = np.flatnonzero(np.bincount(test.queries.users))
     facts = {"test_queries": len(test), "test_users": len(tested), **facts}
-    facts["cold_users"] = int((train.sequences.lengths[tested] == 0).sum())
+    facts["cold_users"] = int((~np.isin(tested, train.users)).sum())
     checks = tuple(check._asdict() for check in audit(protocol, data, train, test.queries, facts))
     known = {Caution.of(warning).kind for warning in origin.warnings}  # the reader checks the graph too
     alarms = [caution_of(check) for check in checks if check["status"] == "warning" and check["check"] not in known]
@@ -202,6 +208,10 @@ def assemble(
         del options["targets"]
     design = protocol._design(timeless=data.time_unit == "position" and not has_ties)
     design += f" {why}" if why else ""
+    if data.sessions is not None:
+        design += " A history is the session so far, and training pairs stay within a session."
+        design += " What is held out is a whole session." if protocol.holdout in ("last", "share") else ""
+        design += " The filter, the friends and the unit of the test are the user."
     if line.cuts and not protocol.refit and test is not validation:
         age = duration_in_words(line.cuts.test - int(train.times.max()), data.time_unit)
         design += f" Models are not refitted, so their newest training event is {age} old when the test period starts."
@@ -228,6 +238,8 @@ def _training_content(train: Train) -> list[Any]:
     content += [edges.users, edges.friends, edges.times]
     if train.query_time != "last":
         content.append(train.query_time)
+    if train.sessions is not None:
+        content.append(train.sessions)
     return content if train.rows is None else content + _query_content(train.rows)
 
 

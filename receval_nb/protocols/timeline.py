@@ -19,7 +19,7 @@ _TOO_SMALL = " If the log is too small for a time split, set holdout='last'."
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    """The rows that survive, sorted by user and then time, with users and items numbered afresh.
+    """The rows that survive, sorted by user, any session and then time, with users and items numbered afresh.
 
     A moment is what a split never cuts through: one event, or all that tie in time if `grouped`.
     """
@@ -49,17 +49,22 @@ class Timeline:
         data = self.data
         if not self.grouped:
             return np.arange(len(data.users))
-        return np.cumsum(changes(data.users, data.times, *([] if data.parts is None else [data.parts]))) - 1
+        return np.cumsum(changes(self.sequence, data.times, *([] if data.parts is None else [data.parts]))) - 1
 
     @cached_property
-    def user_start(self) -> Array:
-        """For each event, the position of its user's first."""
-        return run_starts(self.data.users)
+    def sequence(self) -> Array:
+        """For each event, the number of the sequence that its history comes from: its session, or else its user."""
+        return self.data.users if self.data.sessions is None else np.cumsum(changes(self.data.sessions)) - 1
+
+    @cached_property
+    def history_start(self) -> Array:
+        """For each event, the position of its sequence's first."""
+        return run_starts(self.sequence)
 
     @cached_property
     def first_choice(self) -> Array:
-        """For each event, the position of its user's first event on the same item."""
-        keys = pair_keys(self.data.users, self.data.items, len(self.data.item_ids))
+        """For each event, the position of its sequence's first event on the same item."""
+        keys = pair_keys(self.sequence, self.data.items, len(self.data.item_ids))
         order = np.argsort(keys, kind="stable")
         first = np.empty_like(order)
         first[order] = order[run_starts(keys[order])]
@@ -98,7 +103,8 @@ def arrange(
     if not labelled:
         if data.labels is not None:
             rows = counted(rows[data.labels], "Clicked rows only")
-        repeated = _repeated(data.items[rows], data.times[rows], parts[rows], data.users[rows])
+        owners = data.users if data.sessions is None else data.sessions
+        repeated = _repeated(data.items[rows], data.times[rows], parts[rows], owners[rows])
         rows = counted(rows[~repeated], "Without repeated rows")
     if float32_times:
         data = replace(data, times=data.times.astype(np.float32).astype(np.int64))
@@ -136,11 +142,15 @@ def arrange(
         tiebreak = rows.astype(np.uint64)
     else:
         # A hash of the ids' text, so that neither the order of rows nor that of ids has a say.
-        users, items = _hashes(data.user_ids, data.users[rows]), _hashes(data.item_ids, data.items[rows])
+        users, items = id_hashes(data.user_ids, data.users[rows]), id_hashes(data.item_ids, data.items[rows])
         tiebreak = scramble(seed, users, items, data.times[rows])
         if data.labels is not None and labelled:
             tiebreak = scramble(tiebreak, data.labels[rows])
-    rows = rows[np.lexsort((tiebreak, data.times[rows], parts[rows], data.users[rows]))]
+    sessions = []
+    if data.sessions is not None:
+        starts = pd.Series(data.times[rows]).groupby(data.sessions[rows]).transform("min").to_numpy()
+        sessions = [data.sessions[rows], starts]
+    rows = rows[np.lexsort((tiebreak, data.times[rows], parts[rows], *sessions, data.users[rows]))]
     ordered = replace(_renumbered(data, rows), origin=replace(data.origin, steps=tuple(steps)))
     return Timeline(ordered, ties == "group" or labelled, cuts, facts, (data.user_ids, data.item_ids))
 
@@ -156,7 +166,7 @@ def _repeated(*columns: Array) -> Array:
     return repeated
 
 
-def _hashes(ids: pd.Index, codes: Array) -> Array:
+def id_hashes(ids: pd.Index, codes: Array) -> Array:
     used = np.bincount(codes, minlength=len(ids)) > 0
     return pd.util.hash_array(ids[used].to_numpy(object), categorize=False)[(np.cumsum(used) - 1)[codes]]
 
@@ -190,6 +200,7 @@ def _renumbered(data: Dataset, rows: Array) -> Dataset:
         times=data.times[rows],
         labels=None if data.labels is None else data.labels[rows],
         parts=None if data.parts is None else data.parts[rows],
+        sessions=None if data.sessions is None else data.sessions[rows],
         edges=None if data.edges is None else _surviving(data.edges, has_user, user_code),
         categories=per_item(data.categories),
         attributes=None if data.attributes is None else data.attributes.take(np.flatnonzero(has_item)),
@@ -211,7 +222,7 @@ def _surviving(edges: Edges, has_user: Array, code: Array) -> Edges:
 
 
 def assign_parts(line: Timeline, holdout: str, *, test_share: float, validation_share: float) -> Array:
-    """Each event's part. Within a user, parts never go backwards."""
+    """Each event's part. Within a sequence, parts never go backwards."""
     data = line.data
     if line.cuts is not None:
         return line.cuts.parts(data.times)
@@ -230,9 +241,10 @@ def assign_parts(line: Timeline, holdout: str, *, test_share: float, validation_
 
 
 def _last_moments(line: Timeline, parts: Array, share: float) -> Array:
-    """The last `share` of each user's training moments: at least one, but never the user's first."""
+    """The last `share` of each user's training moments, or sessions: at least one, but never the user's first."""
     users = line.data.users
-    place = line.moment - line.moment[line.user_start]
+    units = line.moment if line.data.sessions is None else line.sequence
+    place = units - units[run_starts(users)]
     training = parts == TRAIN
     moments = np.zeros(len(line.data.user_ids), dtype=np.int64)
     np.maximum.at(moments, users[training], place[training] + 1)

@@ -34,6 +34,8 @@ def finding_section(request: Request) -> Section:
     results = request.results
     checklist = checklist_of(request)
     lead = f"On {results.study.title}, {_claim_in_words(request)}"
+    if (ceiling := results.study.facts.get("retriever_recall")) is not None:
+        lead += f" The retriever's lists have a recall of {ceiling:.4f}, which is the ceiling for every model."
     failed = cautions.failed(results.all_failures, results.models)
     beside_checklist = [caution for caution in request.cautions if not caution.question]
     figure = gain_plot(request) if request.column and not request.focus else _overview(request)

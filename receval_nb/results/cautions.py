@@ -1,12 +1,14 @@
 """What a reader must know before trusting a set of results."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from receval_nb.common.cautions import COUNTED, Caution
 from receval_nb.common.words import count, listing, several, share
 from receval_nb.metrics.click_metrics import are_probabilities
+from receval_nb.metrics.definitions import label
 from receval_nb.results.outcomes import ONE_SEED, Outcomes
 from receval_nb.results.run import Clicks, Failure, Ranks, Run
 from receval_nb.stats.intervals import ENOUGH_SEEDS
@@ -71,6 +73,8 @@ def warnings(results: Outcomes, named: Callable[[str], str] = str) -> list[Cauti
             found.append(Caution(f"{several(models, 'model')} {fact}", advice, "size"))
     if study.measures.task == "click":
         found += _on_clicks(results, named)
+    if study.sampled:
+        found += _on_chance(results)
     if study.measures.recipe == "spec":
         found.append(Caution("Metrics follow recipe='spec', which differs from the papers' definitions.", "", "data"))
     if len(results.user_ids) < ENOUGH_USERS:
@@ -79,6 +83,19 @@ def warnings(results: Outcomes, named: Callable[[str], str] = str) -> list[Cauti
         )
         found.append(Caution(fact, question="size"))
     return found
+
+
+def _on_chance(results: Outcomes) -> Iterator[Caution]:
+    """Among a few hard candidates, such as a retriever's with the target added, chance can beat every model."""
+    if not results.runs or not isinstance(ranks := results.runs[0].outcome, Ranks) or (ranks.candidates < 1).any():
+        return
+    all_tied = replace(ranks, above=np.zeros_like(ranks.above), tied=ranks.candidates[ranks.query] - 1)
+    chance = all_tied.by_user(results.primary, results.users, results.study.measures).mean()
+    best = max(results.values(model, results.primary).mean() for model in results.models)
+    if chance > best / 2:
+        metric = label(results.primary)
+        fact = f"Among these candidates a random order has {metric} {chance:.3f}, and the best model {best:.3f}."
+        yield Caution(fact, "Rank among more candidates; for a retriever's lists, use rerank.", "data")
 
 
 def _on_clicks(results: Outcomes, named: Callable[[str], str]) -> Iterator[Caution]:

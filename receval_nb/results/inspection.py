@@ -102,7 +102,11 @@ def _run(results: Results, model: str, seed: int | None) -> Run:
 def _ranks(ranks: Ranks, row: int, targets: pd.DataFrame, ids: pd.Index, k: int) -> pd.DataFrame:
     own = ranks.query == row
     top: Array = ranks.top_items[row, :k]
-    columns = {"target": targets["item"], "rank": ranks.above[own] + 1, "tied": ranks.tied[own]}
+    columns = {
+        "target": targets["item"],
+        "rank": pd.Series(ranks.above[own] + 1, dtype="Int64").where(ranks.above[own] >= 0),
+        "tied": ranks.tied[own],
+    }
     return pd.DataFrame(columns | {"candidates": ranks.candidates[row], "top": [list(ids[top[top >= 0]])] * own.sum()})
 
 

@@ -80,7 +80,7 @@ def matching_scores(study: SplitInfo) -> tuple[str, list[Published]]:
     protocol, size = study.protocol, study.origin.steps[-1]
     keeps_order = protocol.get("ties") == "file" or "later_training_share" not in study.facts
     differs = study.sampled or study.origin.simulated or study.knows_target_time or protocol.get("refit")
-    differs = differs or study.is_validation
+    differs = differs or study.is_validation or protocol.get("rerank") or protocol.get("test_users")
     if protocol.get("holdout") == "last" and protocol.get("hide_seen") and keeps_order and not differs:
         for (name, *counts), scores in SCORES.items():
             if counts == [size.users, size.items, size.events] and study.measures.recipe == "paper":

@@ -38,7 +38,7 @@ class QueryFeatures:
         }
         if len(followers := train.friend_index.edges.users):
             columns["friend_count"] = np.bincount(followers, minlength=train.n_users)[queries.users]
-        if (cold := train.sequences.lengths[queries.users] == 0).any():
+        if (cold := ~np.isin(queries.users, train.users)).any():
             columns["cold_user"] = cold
         items = queries.items if targets is None else targets.flat
         single = items if len(items) == len(queries) else None

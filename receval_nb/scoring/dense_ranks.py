@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from receval_nb.common.arrays import Array, Ragged, contains, pair_keys
+from receval_nb.metrics.ranking_metrics import UNRANKED
 from receval_nb.results.run import TOP_ITEMS
 
 Ranked = tuple[Array, Array, Array, Array]
@@ -35,6 +36,8 @@ def rank_block(
         above[i] = np.count_nonzero(table[row] > score)
         tied[i] = np.count_nonzero(table[row] == score) - 1
     if candidates is not None:
+        was_missed = candidates[owners, columns] != targets.flat  # by a retriever
+        above[was_missed], tied[was_missed] = UNRANKED, 0
         counts = np.isfinite(table).sum(axis=1)
     else:
         counts = table.shape[1] - hidden(seen, targets).lengths

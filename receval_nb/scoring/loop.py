@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -19,7 +20,8 @@ from receval_nb.protocols.timeline import run_starts
 from receval_nb.results.run import TOP_ITEMS, Clicks, Ranks, renumbered
 from receval_nb.scoring.batch_check import check_company
 from receval_nb.scoring.dense_ranks import Ranked, hidden, joined, rank_block
-from receval_nb.scoring.scorer import Scorer
+from receval_nb.scoring.listed_ranks import Recommended
+from receval_nb.scoring.scorer import Scorer, spare_queries
 from receval_nb.scoring.sealing import sealed
 
 #: The most scores, and the most queries, in one block.
@@ -85,7 +87,9 @@ def fit(
         nonlocal untold
         if not len(split.validation):
             raise InputError(f"Model {name!r} asked to validate, but no user has enough events for a validation part.")
-        scored = outcome(Scorer(name, candidate, split.train), split.validation, listed=False)
+        scored = outcome(
+            Scorer(name, candidate, split.train, max(measures.cutoffs, default=1)), split.validation, listed=False
+        )
         value = scored.by_user(measures.primary, renumbered(split.validation.queries.users), measures).mean()
         if np.isnan(value):
             raise InputError(
@@ -110,16 +114,10 @@ def fit(
 
 def outcome(scorer: Scorer, part: HeldOut, tick: Tick | None = None, *, listed: bool = True) -> Ranks | Clicks:
     """Score a part of a split. Without `listed`, the top items are left out."""
-    rounds = _rounds(part)
+    rounds, count = _rounds(part), _counter(part, tick)
+    if scorer.recommends:
+        return _recommended(scorer, part, tick).ranks()
     order = np.concatenate(rounds)
-    done = 0
-
-    def count(rows: Array) -> None:
-        nonlocal done
-        done += len(rows)
-        if tick:
-            tick(done / len(part))
-
     back = np.argsort(order)
     if part.labels is not None:
         scores = [block[:, 0].copy() for rows in rounds for _, block in _blocks(scorer, part.queries, rows, count)]
@@ -140,6 +138,11 @@ def checked_outcome(
     scorer: Scorer, part: HeldOut, tick: Tick | None, *, listed: bool
 ) -> tuple[Ranks | Clicks, list[Caution]]:
     """Return the outcome, and any warning. A few queries are scored again, and must not depend on the others."""
+    if scorer.recommends:
+        with sealed(scorer, part):
+            lists = _recommended(scorer, part, tick)
+        ranks = lists.ranks()
+        return ranks, [*lists.cautions(ranks), *(batch_cautions(scorer, part.queries) if listed else [])]
     with sealed(scorer, part) as (rows, alone):
         scored = outcome(scorer, part, tick, listed=listed)
     if isinstance(scored, Ranks):
@@ -157,8 +160,49 @@ def checked_outcome(
 def batch_cautions(scorer: Scorer, queries: Queries) -> list[Caution]:
     """Refuse a ranking that follows the items of the batch's other queries. Warn of any other dependence on it."""
     rows = len(queries) - 1 - np.unique(queries.users[::-1], return_index=True)[1]  # each user's newest query
-    rows = rows[np.argsort(scramble(rows))][: np.clip(BLOCK_CELLS // queries.n_items, 4, _COMPANY)]
+    # They are scored twice, and half of them once more: that is half of the spare queries.
+    most = min(_COMPANY, spare_queries(len(queries)) // 10 * 2)
+    rows = rows[np.argsort(scramble(rows))][: np.clip(BLOCK_CELLS // queries.n_items, 4, most)]
     return check_company(scorer, queries.take(np.sort(rows)))
+
+
+def best_items(scorer: Scorer, part: HeldOut) -> Ragged:
+    """Return each query's `scorer.depth` best items, less the hidden ones. Of tied items, the first come first."""
+    with sealed(scorer, part):
+        if scorer.recommends:
+            lists = _recommended(scorer, part, None).visible
+            return replace(lists, stop=np.minimum(lists.stop, lists.start + scorer.depth))
+        best = np.empty((len(part), min(scorer.depth, part.queries.n_items)), dtype=np.int64)
+        lengths = np.empty(len(part), dtype=np.int64)
+        for rows, scores in (
+            each for own in _rounds(part) for each in _blocks(scorer, part.queries, own, _counter(part))
+        ):
+            scores, barred = scores.astype(np.float64), hidden(*_answers(part, rows)[::-1])
+            scores[barred.owners, barred.flat] = -np.inf
+            best[rows] = np.argsort(-scores, axis=1, kind="stable")[:, : best.shape[1]]
+            lengths[rows] = np.minimum(part.queries.n_items - barred.lengths, best.shape[1])
+    starts = np.arange(len(part)) * best.shape[1]
+    return Ragged(best.ravel(), starts, starts + lengths)
+
+
+def _recommended(scorer: Scorer, part: HeldOut, tick: Tick | None) -> Recommended:
+    if part.labels is not None:
+        raise InputError(
+            f"Model {scorer.name!r} only recommends, and a click row needs a score. Give it score(queries)."
+        )
+    return Recommended(scorer, part, _rounds(part), _counter(part, tick))
+
+
+def _counter(part: HeldOut, tick: Tick | None = None) -> Count:
+    done = 0
+
+    def count(rows: Array) -> None:
+        nonlocal done
+        done += len(rows)
+        if tick:
+            tick(done / len(part))
+
+    return count
 
 
 def _rounds(part: HeldOut) -> list[Array]:

@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from receval_nb.common.arrays import Array
+from receval_nb.common.arrays import Array, Ragged, count_matrix, distinct, pair_keys
 from receval_nb.common.errors import InputError
 from receval_nb.protocols.inputs import Queries, Train
+from receval_nb.protocols.interface import recommends
+from receval_nb.results.run import TOP_ITEMS
 
 _RUNS = 7
 _NEIGHBOURS = 4
@@ -18,8 +20,10 @@ _NEIGHBOURS = 4
 class Scorer:
     """Asks a fitted model for scores, and returns them checked: (B, candidates) or else (B, n_items)."""
 
-    def __init__(self, name: str, model: Any, train: Train) -> None:
+    def __init__(self, name: str, model: Any, train: Train, depth: int = TOP_ITEMS) -> None:
         self.name = name
+        #: Whether the model gives lists, and how many of a list's visible items are needed.
+        self.recommends, self.depth = recommends(model), depth
         self._model = model
         self.train = train
         #: Whether the model answered the last batch with a column for every item.
@@ -28,7 +32,7 @@ class Scorer:
         self.items: Array | None = None
         #: A function that ranks on the model's own device, if it offers one.
         self.on_device = None
-        if not callable(getattr(model, "score", None)):
+        if not callable(getattr(model, "score", None)) and not self.recommends:
             self.on_device = getattr(model, "device_ranks", lambda: None)()
             self.items = self._as_array(model.item_vectors(), "item_vectors")
             if self.items.ndim != 2 or len(self.items) != train.n_items:
@@ -54,6 +58,27 @@ class Scorer:
                 "finite. NaN often means that training diverged; and there is no need to mask items, as the kit does."
             )
         return scores
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the model says that it recommends nothing beyond its lists."""
+        return getattr(self._model, "complete", False) is True
+
+    def lists(self, batch: Queries, k: int) -> Ragged:
+        """Return what `recommend` gives, without the padding: -1, or the number of items."""
+        given = self._model.recommend(batch, k)
+        if not isinstance(given, list | tuple):
+            given = self._as_array(given, "recommend")
+        rows = [self._as_array(row, "recommend") for row in given] if np.ndim(given[:1]) == 2 else []
+        if len(rows) != len(batch) or any(row.ndim != 1 or (row.size and row.dtype.kind not in "iu") for row in rows):
+            raise InputError(f"Model {self.name!r}: recommend must return a row of item numbers for each query.")
+        rows = [row[(row != -1) & (row != batch.n_items)][:k].astype(np.int64) for row in rows]
+        lists = Ragged.from_lengths(np.concatenate(rows), np.array([len(row) for row in rows]))
+        if ((lists.values < 0) | (lists.values > batch.n_items)).any():
+            raise InputError(f"Model {self.name!r} recommends an item outside 0 to {batch.n_items - 1}. Leave it out.")
+        if len(distinct(pair_keys(lists.owners, lists.values, batch.n_items))) < len(lists.values):
+            raise InputError(f"Model {self.name!r} recommends an item twice for one query. Keep the first.")
+        return lists
 
     def vectors(self, batch: Queries) -> Array:
         assert self.items is not None
@@ -85,6 +110,9 @@ class Scorer:
         return shared.astype(np.float64) if shared.dtype.kind != "f" else shared, own
 
     def _from_model(self, batch: Queries) -> Array:
+        if self.recommends:  # only the checks ask for these scores
+            lists = self.lists(batch, min(self.depth, batch.n_items))
+            return count_matrix(lists.owners, lists.values, (len(batch), batch.n_items), lists.ages + 1.0).toarray()
         scores = self._as_array(self._model.score(batch), "score")
         widths = [batch.n_items] + ([] if batch.candidates is None else [batch.candidates.shape[1]])
         if scores.ndim < 2 and scores.size == len(batch) and 1 in widths:
@@ -141,6 +169,11 @@ class DuplicateVectors:
         start, stop = np.searchsorted(self._items, [first, first + table.shape[1]])
         table[:, self._items[start:stop] - first] = scores[:, self._group.ravel()[start:stop]]
         return table
+
+
+def spare_queries(part_size: int) -> int:
+    """Return how many queries all checks of a run may ask on top of the study's, since a model may be costly."""
+    return max(part_size // 10, 20)
 
 
 def sample_rows(queries: Queries) -> Array:

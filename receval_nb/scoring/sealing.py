@@ -8,7 +8,7 @@ import numpy as np
 from receval_nb.common.arrays import Array, scramble
 from receval_nb.common.errors import InputError
 from receval_nb.protocols.held_out import HeldOut
-from receval_nb.scoring.scorer import Scorer, agree
+from receval_nb.scoring.scorer import Scorer, agree, spare_queries
 
 _WATCHED = 16
 
@@ -16,7 +16,7 @@ _WATCHED = 16
 @contextmanager
 def sealed(scorer: Scorer, part: HeldOut) -> Iterator[tuple[Array, Array]]:
     """Score a few queries, each alone, before the block and after it. It gets their rows and their scores."""
-    rows = watched_rows(part, _WATCHED)
+    rows = watched_rows(part, min(_WATCHED, spare_queries(len(part)) * 3 // 20))
 
     def scores_alone() -> Array:
         return np.vstack([scorer(part.queries.take(row), row).astype(np.float64) for row in rows[:, None]])

@@ -11,7 +11,7 @@ from receval_nb.models.outside.workspace import Files, read_files, write_files
 from receval_nb.protocols.inputs import Train
 from receval_nb.protocols.interface import fresh_copy
 from receval_nb.protocols.split import Split
-from receval_nb.scoring.scorer import Scorer, agree, sample_rows
+from receval_nb.scoring.scorer import Scorer, agree, sample_rows, spare_queries
 
 _SMALL = 1 << 27
 
@@ -38,7 +38,7 @@ def loaded(name: str, model: Any, files: Files, train: Train) -> Any:
 def require_round_trip(name: str, fitted: Any, again: Any, split: Split) -> None:
     """A `load` that forgets something would give wrong numbers ever after."""
     queries = (split.validation if len(split.validation) else split.test).queries
-    batch = queries.take(sample_rows(queries))
+    batch = queries.take(sample_rows(queries)[: spare_queries(len(split.test)) // 10])
     if not agree(Scorer(name, fitted, split.train)(batch).copy(), Scorer(name, again, split.train)(batch)):
         raise ValueError("it gives other scores after save and load")
 

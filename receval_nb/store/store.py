@@ -25,7 +25,7 @@ from receval_nb.store.packages import kit_hash
 
 def scoring_hash() -> str:
     """Return a hash of all code between a model's scores and its outcome."""
-    return kit_hash("common/arrays.py", "scoring", "predictions", "protocols/export.py")
+    return kit_hash("common/arrays.py", "scoring", "predictions", "protocols/export.py", "results/list_depth.py")
 
 
 def is_own_network(model: Any, identity: Identity) -> bool:
@@ -101,13 +101,12 @@ class Slot:
     def put(self, stored: Stored, kind: str, *more: object) -> bool:
         return self.entries.put(self.key(kind, *more), stored, f"{kind} of {self.label}")
 
-    def load_run(self, split: Split, scorer: Identity, name: str, *, listed: bool) -> Run | None:
-        stored = self.get("run", split.fingerprint, scorer, scoring_hash(), listed)
+    def load_run(self, key: tuple[object, ...], name: str) -> Run | None:
+        stored = self.get("run", *key)
         return read_run(stored.files["run.parquet"], name) if stored else None
 
-    def save_run(self, split: Split, scorer: Identity, run: Run, *, listed: bool) -> None:
-        stored = Stored({}, {"run.parquet": run_bytes(run)})
-        self.put(stored, "run", split.fingerprint, scorer, scoring_hash(), listed)
+    def save_run(self, key: tuple[object, ...], run: Run) -> None:
+        self.put(Stored({}, {"run.parquet": run_bytes(run)}), "run", *key)
 
     def save_fit(self, fit: Stored) -> bool:
         """Store a fit in its checkpoint's place, and return whether that could be done."""

@@ -69,8 +69,8 @@ class CosineSASRec(SASRec):
 def whole_windows(train: Train, size: int) -> Train:
     """Training data in which each window of `size` events, or each shorter history, is a user of its own."""
     users = train.sequences
-    age = users.stop[train.users] - 1 - np.arange(len(train.users))
-    length = users.lengths[train.users]
+    age = users.stop[train.sequence_of] - 1 - np.arange(len(train.users))
+    length = users.lengths[train.sequence_of]
     kept = (length <= size) | (age < length - length % size)
     window = np.cumsum(((age % size == size - 1) | (age == length - 1))[kept]) - 1
     ids = pd.RangeIndex(window[-1] + 1)

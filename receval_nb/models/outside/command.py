@@ -22,6 +22,7 @@ from receval_nb.models.outside.workspace import Files, Workspace, read_files, wr
 from receval_nb.protocols.interface import ModelInfo
 from receval_nb.protocols.split import Split
 from receval_nb.results.run import Run
+from receval_nb.scoring.scorer import spare_queries
 from receval_nb.scoring.sealing import watched_rows
 
 #: A doubled brace, or a placeholder.
@@ -129,7 +130,8 @@ class Command(OutsideModel):
 
     def run(self, trained: Trained, split: Split, workspace: Workspace) -> Run:
         with workspace.step() as for_few, workspace.step() as for_all:
-            asked, alone = self._predict(trained, split, watched_rows(split.test, _ASKED_ALONE), workspace, for_few)
+            few = watched_rows(split.test, min(_ASKED_ALONE, spare_queries(len(split.test))))
+            asked, alone = self._predict(trained, split, few, workspace, for_few)
             _, out = self._predict(trained, split, None, workspace, for_all)
             run, *others = self._scored(split, out)
             if others:

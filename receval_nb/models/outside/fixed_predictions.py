@@ -65,6 +65,10 @@ class Predictions(OutsideModel):
     def __repr__(self) -> str:
         return f"<Predictions {self.label}>"
 
+    @property
+    def first_file(self) -> Tabular:
+        return described(self._files[0], encoding=self._reading.get("encoding"))
+
     def with_options(self, options: Mapping[str, Any]) -> Self:
         if options:
             raise InputError(f"{self.label} is a fixed set of predictions, so {listing(options)} cannot be set.")

@@ -30,7 +30,7 @@ def _of_grid(results: Results) -> Iterator[list[object]]:
         for label, series in (cell, cell[::-1]):
             option, value = option_of(label) or ("", "")
             if math.isfinite(setting := pd.to_numeric(value, errors="coerce")):
-                yield ["test", series, option, float(setting), *score[["metric", "value", "low", "high"]]]
+                yield [results.study.stage, series, option, float(setting), *score[["metric", "value", "low", "high"]]]
 
 
 def _of_tuning(results: Results, focus: str) -> Iterator[list[object]]:
@@ -51,25 +51,25 @@ def option_figures(studies: Studies) -> list[Figure]:
 
 def _figure(number: int, results: Results, rows: pd.DataFrame) -> Figure:
     first = rows.iloc[0]
-    is_test = first["part"] == "test"
+    is_grid = rows["low"].notna().all()
     name = metric_name(results, first["metric"])
     with canvas(SMALL, simulated=results.study.origin.simulated) as (figure, axes):
         lines = {}
         settings = sorted(rows["setting"].unique())
-        if is_test:  # a grid's values are the author's steps, whatever their sizes
+        if is_grid:  # a grid's values are the author's steps, whatever their sizes
             rows = rows.assign(setting=rows["setting"].map(settings.index))
             name_columns(axes, [f"{setting:g}" for setting in settings])
         for place, (series, own) in enumerate(rows.sort_values("setting").groupby("series", sort=False)):
             look = column_look(str(series), results.grid_columns) if series in results.grid_columns else style(place)
-            if not is_test:
+            if not is_grid:
                 look["linestyle"] = ""
             axes.vlines(own["setting"], own["low"], own["high"], color=look["color"], linewidth=1.2)
-            shown = (column_name if is_test else name_of)(results, str(series))
+            shown = (column_name if is_grid else name_of)(results, str(series))
             (lines[shown],) = axes.plot(own["setting"], own["value"], markersize=5, **look)
-        if not is_test and 0 < 16 * rows["setting"].min() <= rows["setting"].max():
+        if not is_grid and 0 < 16 * rows["setting"].min() <= rows["setting"].max():
             axes.set_xscale("log")
         axes.set(xlabel=first["option"], ylabel=f"{first['part'].capitalize()} {name}")
         name_lines(figure, list(lines.values()), list(lines))
-    how = "with 95% intervals." if is_test else "one mark for each trial; other options varied too."
+    how = "with 95% intervals." if is_grid else "one mark for each trial; other options varied too."
     caption = f"{first['dataset']}: {first['part']} {name} against {first['option']}, {how}"
     return Figure(f"option_{number}", figure, caption, small=True)

@@ -160,7 +160,8 @@ def write_dataset(export: Export, events: pd.DataFrame, users: pd.Index, items: 
     # RecBole wants held-out files too. They get one stand-in row, whose history sets the width of all.
     stand_in = rows[:1]
     if length:
-        owns = [own.astype(str).tolist() for _, own in rows.groupby("user_id:token", sort=False)["item_id:token"]]
+        sequences = events["session" if "session" in events else "user"].to_numpy()
+        owns = [own.astype(str).tolist() for _, own in rows["item_id:token"].groupby(sequences, sort=False)]
         histories = [" ".join(own[max(i - length, 0) : i]) for own in owns for i in range(len(own))]
         rows = rows.assign(**{"item_id_list:token_seq": histories})
         rows = rows[rows["item_id_list:token_seq"] != ""]
@@ -180,7 +181,7 @@ def validate(trainer: Any, recommender: Recommender, export: Export, *_: Any, **
         is_shown = np.full(len(items), not candidates)
         is_shown[candidates.get(query, [])] = True
         is_shown[seen.get(query, [])] = False
-        is_shown[targets[query]] = True
+        is_shown[targets[query]] |= not candidates  # a retriever may have missed it
         row, own = torch.as_tensor(np.where(is_shown, scores, -np.inf))[None], torch.as_tensor(targets[query])
         trainer.eval_collector.eval_batch_collect(row, None, torch.zeros_like(own), own)
     trainer.eval_collector.model_collect(recommender.model)
