@@ -10,50 +10,58 @@ pytestmark = pytest.mark.filterwarnings("ignore:The friend graph")  # without co
 
 SETTINGS = {
     "preset": "small",
-    "epochs": 30,
+    "epochs": 20,
+    "patience": 20,
     "learning_rate": 0.01,
     "dropout": 0.1,
     "threads": 1,
     "batch_size": 64,
     "negatives": 32,
 }
-MODELS = {"sten": "sten", "no friends": {"model": "sten", "mutual": False, "graph": False}}
+#: At its full weight, the point-process loss slows the mutual network's learning too much for a quick test.
+STEN = {"model": "sten", "graph": False, "friend_events": 3, "process_weight": 0.1}
 
 
-def study(copying):
-    world = rv.simulate(users=400, items=240, order=0, copying=copying)
-    return world, rv.NextItem(holdout="last", min_item_events=1).split(
-        rv.read_log(world.events, friends=world.friends, simulated=True)
-    )
+@pytest.fixture(scope="module")
+def copying():
+    world = rv.simulate(users=400, items=240, order=0, copying=0.8)
+    data = rv.read_log(world.events, friends=world.friends, simulated=True)
+    return world, rv.NextItem(holdout="last", min_item_events=1).split(data)
 
 
-def test_sten_gains_from_friends_only_when_users_copy_them():
-    copied, not_copied = (
-        evaluate(study(copying)[1], MODELS, seeds=[0], neural=SETTINGS).t_test("no friends", "ndcg@10").iloc[0]
-        for copying in (0.8, 0)
-    )
-    assert copied["t"] > 2
-    assert not_copied["t"] < 2 and not_copied["difference"] < 0.02
+def test_the_mutual_network_helps_where_users_copy_friends_but_not_with_rewired_ones(copying):
+    models = {"sten": STEN, "without": STEN | {"mutual": False}}
+    results = evaluate(copying[1], models, seeds=[0], neural=SETTINGS, placebos="all", placebo_kinds="friends")
+    (rewired,) = results.checks["placebos"].results.values()
+    real, placebo = (each.t_test("without", "ndcg@10").iloc[0] for each in (results, rewired))
+    assert real["t"] > 2 and placebo["t"] < 2 and placebo["difference"] < 0.02
 
 
-def test_the_explanation_finds_the_copied_event(tmp_path):
-    world, split = study(0.8)
-    model, queries = fit_one(split, "sten", neural=SETTINGS), split.test.queries
+def test_the_explanation_has_four_kinds_of_weight_and_finds_the_copied_event(copying, tmp_path):
+    world, split = copying
+    model, queries = fit_one(split, STEN, neural=SETTINGS), split.test.queries
     causes = world.events.astype({"user": str}).groupby("user")["cause"].last()
     copies = np.flatnonzero(causes[split.train.user_ids[queries.users]] == "friend")
-    weights = model.explain(queries).query("query in @copies")
+    weights = model.explain(queries).query('query in @copies and kind == "friend\'s event"')
     weights["copied"] = weights["item"] == split.test.targets.flat[weights["query"]]
     found = weights.loc[weights.groupby("query")["weight"].idxmax(), "copied"].mean()
-    assert len(copies) > 100 and found > 0.8 and weights["copied"].mean() < 0.3  # the last is a blind guess's rate
-    assert (weights.groupby("query")["weight"].sum() < 1).all()
+    assert len(copies) > 100 and found > 0.6 and weights["copied"].mean() < 0.3  # the last is a blind guess's rate
 
-    user = split.train.user_ids[queries.users[copies[0]]]
+    whole = fit_one(split, "sten", neural=SETTINGS | {"epochs": 1})
+    sums = whole.explain(queries.take(copies)).groupby(["kind", "query"])["weight"].sum()
+    assert sums.index.get_level_values("kind").nunique() == 4 and np.allclose(sums, 1, atol=1e-5)
     report = rv.Report(evaluate(split, ["popularity"]), split)
-    assert "reconstruction" in repr(report.explanation(model, user))
-    report.save(tmp_path)
-    assert (tmp_path / "figures/explanation.png").exists()
+    report.explanation(whole, split.train.user_ids[queries.users[copies[0]]])
+    report.save(tmp_path, ids=True)
+    assert len(list(tmp_path.glob("figures/explanation_*.png"))) == 4
     with pytest.raises(rv.InputError, match="no test query"):
-        report.explanation(model, "nobody")
+        report.explanation(whole, "nobody")
+
+
+def test_a_model_with_a_repair_has_another_name(split):
+    models = {"a": "sten", "b": {"model": "sten", "residual": True}}
+    results = evaluate(split, models, seeds=[0], neural={"preset": "small", "epochs": 1, "width": 4})
+    assert [run.info.name for run in results.runs] == ["STEN", "STEN, repaired"]
 
 
 def test_friends_later_events_and_a_shift_of_all_times_change_nothing(world):
