@@ -13,7 +13,7 @@ PEERS := rectools[torch]==0.19.0 ranx==0.3.21 fuxictr==2.3.10
 .PHONY: report test quick pytest lowest lint api lab bench scale recbole setup lock
 
 report: $(READY)
-	$(BIN)/receval run notebooks/demo.yml --out reports/demo
+	$(BIN)/receval run notebooks/demo.yml --out reports/demo --jobs 2
 
 test: lint pytest
 

@@ -1,4 +1,4 @@
-"""The test's error rates and power, by simulation. It writes the tables of docs/method.md."""
+"""The test's error rates and power, by simulation. It writes the tables of error_rates.md."""
 
 import itertools
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ import numpy as np
 import simulated_studies as studies
 from tables import write_table
 
+PAGE = "../benchmarks/error_rates.md"
 TRIALS = 2000
 SEEDS = (2, 3, 5, 10)
 RATIOS = (0, 1, 3, 10)
@@ -61,6 +62,6 @@ def other_rates() -> Iterator[list[str]]:
 
 
 if __name__ == "__main__":
-    write_table("rates", ["Outcome", "Cells", "Lowest", "Highest"], list(other_rates()), page="method.md", timed=False)
+    write_table("rates", ["Outcome", "Cells", "Lowest", "Highest"], list(other_rates()), page=PAGE, timed=False)
     header = ["Metric", "Baseline", "Seeds", *(f"Ratio {ratio}" for ratio in RATIOS), f"Ratio 10, {MANY_USERS:,} users"]
-    write_table("claims", header, list(false_claims()), page="method.md", timed=False)
+    write_table("claims", header, list(false_claims()), page=PAGE, timed=False)

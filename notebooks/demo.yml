@@ -1,16 +1,32 @@
-# What `make report` runs. It needs no download.
+# What `make report` runs. It needs no download. The networks are small and train briefly, so that it takes minutes.
 title: receval demo
+parameters:
+  preset: small
+  metric: ndcg@10
 runs:
-  - name: movielens
+  - name: cape
     notebook: next_item
     parameters:
       dataset: movielens_demo
-      models: [random, popularity, markov, item_knn, svd, sequential_rules, ease, sasrec]
-      preset: small
-      neural: {blocks: 1, windows: newest, batch_size: 32, learning_rate: 0.01, threads: 1}
-  - {name: ciao_simulated, notebook: ciao, parameters: {simulated: true}}
-  - {name: delicious_simulated, notebook: delicious, parameters: {simulated: true}}
-  - {name: yelp_simulated, notebook: yelp, parameters: {simulated: true}}
-  - {name: amazon_electronics_simulated, notebook: amazon_electronics, parameters: {simulated: true}}
-  - {name: kuaivideo_simulated, notebook: kuaivideo, parameters: {simulated: true}}
-  - {name: amazon_books_simulated, notebook: amazon_books, parameters: {simulated: true}}
+      holdout: last
+      focus: cape
+      baseline: naive
+      neural: &quick {blocks: 1, windows: newest, batch_size: 32, learning_rate: 0.01, anneal: true, epochs: 10, validate_every: 5}
+      models: [sequential_rules, {model: sasrec, grid: {encoding: [naive, rope, cape]}}]
+      about: >-
+        This is a demo, with a small network and short training. It holds out each user's last rating, as CAPE's paper
+        (Yuan et al., 2025) does, but on other data. It is no test of that paper.
+  - name: sten
+    notebook: ciao
+    parameters:
+      simulated: true
+      periods: 0
+      neural: {learning_rate: 0.01, anneal: true, epochs: 10, validate_every: 5}
+  - name: sasrec
+    notebook: next_item
+    parameters:
+      dataset: movielens_demo
+      focus: sasrec
+      neural: *quick
+      models: [popularity, sequential_rules, ease, sasrec]
+      about: This is a demo. The cheap baselines are tuned, while the network is small, untuned and briefly trained.

@@ -4,9 +4,9 @@
 title: The evaluations of STEN and CAPE
 parameters:
   preset: paper
+  periods: 0
 runs:
   # STEN. Each model has the loss of its own source; to hold the loss equal, add `loss: cross_entropy` under neural.
-  # The paper's summary lists the lengths 300, 30 and 50. We take them to be in this order.
   - notebook: delicious
     parameters:
       data_dir: ../data/delicious
@@ -27,6 +27,8 @@ runs:
         - sasrec
         - bert4rec
         - tisasrec
+        - thp
+        - sbpr
         - diffnet
         - {recbole: SRGNN, name: SR-GNN}
         - sten

@@ -50,15 +50,3 @@ runs:
       placebos: [sten]
       placebo_kinds: [friends]
       convergence: [sten]
-  # The paper's Figures 3 and 4, on validation data.
-  - name: order
-    notebook: ciao
-    parameters: &sweep
-      stage: validation
-      focus: ""
-      seeds: [0, 1]
-      periods: 0
-      models: [{model: sten, grid: {order: [1, 2, 3, 4]}}]
-  - name: friend_events
-    notebook: ciao
-    parameters: {<<: *sweep, models: [{model: sten, grid: {friend_events: [5, 10, 20, 30]}}]}

@@ -21,7 +21,15 @@ from receval_nb.notebook.parameter_types import accepted, shipped_notebooks
 from receval_nb.report import across, reopen
 from receval_nb.report.checklist_answers import line_of
 from receval_nb.report.saved import verification
-from receval_nb.report.saved.folder import INDEX, PAGE, stored_results
+from receval_nb.report.saved.folder import (
+    INDEX,
+    PAGE,
+    batch_title,
+    is_page,
+    reports_in,
+    require_room_for_index,
+    stored_results,
+)
 from receval_nb.store.history import history as read_history
 from receval_nb.upgrade.study_folder import Template, upgrade_study
 
@@ -185,9 +193,19 @@ def compare(
 @click.option("--ids/--no-ids", help="Keep any ids of users and items that the outcomes hold.")
 @click.option("--compact", is_flag=True, help="Leave the top lists out, and hold click probabilities to 16 bits.")
 def redraw(folder: Path, out: Path, ids: bool, compact: bool) -> None:
-    """Draw a report again from its outcomes, with today's test. It needs no data and no training."""
-    reopen(folder).save(out, ids=ids and stored_results(folder).get("ids", True), compact=compact)
-    click.echo(f"Report: {out.absolute() / PAGE}")
+    """Draw a report, or a batch's reports, again from the outcomes, with today's test. It needs no data."""
+    from receval_nb.notebook.batch_runner import write_index  # papermill is slow to import
+
+    entries = [] if stored_results(folder) else reports_in(folder)
+    places = {entry: out / entry.name for entry in entries} or {folder: out}
+    title = batch_title(folder) if entries else None
+    if entries and not is_page(out / INDEX):  # each report links to it
+        require_room_for_index(out)
+        write_index(out, title, [])
+    for old, new in places.items():
+        reopen(old).save(new, ids=ids and stored_results(old).get("ids", True), compact=compact)
+    write_index(out, title, list(places.values()), compared=True)
+    click.echo(f"Report: {out.absolute() / (INDEX if entries else PAGE)}")
 
 
 @main.command()

@@ -43,7 +43,8 @@ def write_standin(name: str, folder: PathLike, *, seed: int = 0) -> Path:
         raise InputError(f"{target} is not empty. Give a new folder, so that no real data is overwritten.")
     files: Files = {MARKER: f"Simulated by receval with seed {seed}. None of this is real {name} data.\n"}
     own = seed ^ 1 if name == "amazon_books" else seed  # with one seed, Books and Ciao would hold the same events
-    for file, content in (files | _WRITERS[name](simulate(seed=own), np.random.default_rng([own, 1]))).items():
+    world = simulate(seed=own, items=300) if name == "yelp" else simulate(seed=own)  # Yelp's filter needs dense items
+    for file, content in (files | _WRITERS[name](world, np.random.default_rng([own, 1]))).items():
         (target / file).write_bytes(content.encode() if isinstance(content, str) else content)
     return target
 

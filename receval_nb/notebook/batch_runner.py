@@ -7,7 +7,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -52,9 +52,9 @@ def run_plan(plan: Plan, chosen: Sequence[Entry], *, kernel: Kernel, say: Callab
     for entry in chosen:
         if (same := entry.folder / entry.notebook.name).exists() and same.samefile(entry.notebook):
             raise InputError(f"The executed notebook would overwrite {entry.notebook}. Choose another --out folder.")
-    if plan.title is not None and (index := plan.folder / folder.INDEX).exists() and not folder.is_page(index):
-        raise InputError(f"{index} is yours, and the batch's page needs the name. Move it, or choose another folder.")
-    statuses = []
+    if plan.title is not None:
+        folder.require_room_for_index(plan.folder)
+    statuses, folders = [], [entry.folder for entry in plan.entries]
     with ExitStack() as locks:
         for entry in chosen:
             locks.enter_context(folder.locked(entry.folder, patience=0))
@@ -62,14 +62,16 @@ def run_plan(plan: Plan, chosen: Sequence[Entry], *, kernel: Kernel, say: Callab
         for entry in chosen:  # now, so that no earlier report can pass for this run's if the batch is killed
             folder.forget_failure(entry.folder)
             _note_failure(entry, _UNFINISHED)
-        _write_index(plan)
+        write_index(plan.folder, plan.title, folders)
         for entry in chosen:
             say(f"Running {entry.name}")
             if failure := _run_entry(entry, kernel, index=plan.title is not None):
                 say(f"{entry.name} failed: {failure}{_where_the_report_is(entry)}")
                 _note_failure(entry, scrub(failure) if entry.ids else _WITHHELD)
-            statuses.append(Status(entry.name, "failed") if failure else _status(entry))
-            _write_index(plan, compared=entry is chosen[-1])
+            statuses.append(
+                Status(entry.name, "failed") if failure else replace(_status(entry.folder), name=entry.name)
+            )
+            write_index(plan.folder, plan.title, folders, compared=entry is chosen[-1])
     return statuses
 
 
@@ -78,46 +80,45 @@ def _note_failure(entry: Entry, reason: str) -> None:
         write_text(entry.folder / folder.ERROR, f"{folder.FAILED}{reason}\n")
 
 
-def _has_saved(entry: Entry) -> bool:
+def _has_saved(entry: Path) -> bool:
     """Whether this run has saved a report, which removes the note that it has not finished."""
-    return bool(folder.stored_results(entry.folder)) and folder.failure_in(entry.folder) is None
+    return bool(folder.stored_results(entry)) and folder.failure_in(entry) is None
 
 
 def _where_the_report_is(entry: Entry) -> str:
-    if _has_saved(entry):
+    if _has_saved(entry.folder):
         return f"\nThe report that it had saved is kept in {entry.folder}."
     return f"\nThe report in {entry.folder} is an earlier run's." if folder.stored_results(entry.folder) else ""
 
 
-def _status(entry: Entry) -> Status:
-    if (failure := folder.failure_in(entry.folder)) is not None:
+def _status(entry: Path) -> Status:
+    if (failure := folder.failure_in(entry)) is not None:
         return Status(entry.name, "not run" if failure == _UNFINISHED else "failed", failure)
-    if stored := folder.stored_results(entry.folder):
+    if stored := folder.stored_results(entry):
         state = "incomplete" if stored.get("failures") else "finished"
         warnings, checklist = stored.get("own_warnings", stored["warnings"]), stored.get("checklist", ())
         return Status(
             entry.name, state, stored["finding"], stored["dataset"]["simulated"], tuple(warnings), tuple(checklist)
         )
-    return Status(entry.name, "finished" if folder.is_page(entry.folder / folder.PAGE) else "not run")
+    return Status(entry.name, "finished" if folder.is_page(entry / folder.PAGE) else "not run")
 
 
-def _write_index(plan: Plan, *, compared: bool = False) -> None:
-    """Once the batch is over, it opens with its reports `compared`."""
-    if plan.title is None:
+def write_index(batch: Path, title: str | None, entries: Sequence[Path], *, compared: bool = False) -> None:
+    """Once the batch is over, it opens with its reports `compared`. A single notebook has no title and no index."""
+    if title is None:
         return
-    statuses = [_status(entry) for entry in plan.entries]
-    reports = [
-        each.folder for each in plan.entries if _has_saved(each) and "summary" in folder.stored_results(each.folder)
-    ]
+    statuses = [_status(entry) for entry in entries]
+    reports = [each for each in entries if _has_saved(each) and "summary" in folder.stored_results(each)]
     parts = [render_entries(statuses)]
-    if compared and len(reports) > 1:
+    if compared and reports:
         try:
-            parts = [*(section.rendered for section in across(reports).sections), *parts]
+            conclusion, *others = (section.rendered for section in across(reports).sections)
+            parts = [conclusion, *parts, *others]
         except InputError as error:
             parts.append(Section("main", "No main table", [scrub(str(error))], shown=1).rendered)
     kinds = {status.simulated for status in statuses if status.state in ("finished", "incomplete")}
     simulated = "some" if len(kinds) > 1 else True in kinds
-    write_text(plan.folder / folder.INDEX, render_page(plan.title, parts, simulated=simulated))
+    write_text(batch / folder.INDEX, render_page(title, parts, simulated=simulated))
 
 
 def _run_entry(entry: Entry, kernel: Kernel, *, index: bool) -> str:
@@ -128,7 +129,7 @@ def _run_entry(entry: Entry, kernel: Kernel, *, index: bool) -> str:
             _execute(entry, running, kernel)
             executed = nbformat.read(running, as_version=4)
             require_finished(executed)
-            if not _has_saved(entry):
+            if not _has_saved(entry.folder):
                 if "out_dir" in entry.parameters:
                     raise InputError(f"The notebook wrote no {folder.RESULTS}. End it with report.save(out_dir).")
                 folder.set_aside(entry.folder)
@@ -150,7 +151,7 @@ def _failed_name(entry: Entry) -> str:
 def _keep_notebook(running: Path, entry: Entry, name: str) -> None:
     """Keep the executed notebook without paths; and without its outputs, unless the folder may hold ids."""
     notebook = nbformat.read(running, as_version=4)
-    ids = folder.stored_results(entry.folder).get("ids", False) if _has_saved(entry) else entry.ids
+    ids = folder.stored_results(entry.folder).get("ids", False) if _has_saved(entry.folder) else entry.ids
     del notebook.metadata["papermill"]
     for number, cell in enumerate(notebook.cells):
         tags = cell.metadata.get("tags", [])

@@ -41,6 +41,10 @@ class Checklist:
         ]
 
     @property
+    def concerns_first(self) -> list[tuple[Question, dict[str, str]]]:
+        return sorted(zip(self.answers, self.rows, strict=True), key=lambda each: each[0] not in self.concerns)
+
+    @property
     def concerns(self) -> dict[Question, str]:
         return {key: answer.text for key, answer in self.answers.items() if answer.status == CONCERN}
 

@@ -1,4 +1,4 @@
-"""The report's opening: the claim in a sentence, one figure, and the checklist."""
+"""The report's opening: the claim in a sentence, the checklist with its concerns first, and one figure."""
 
 import pandas as pd
 
@@ -40,7 +40,7 @@ def finding_section(request: Request) -> Section:
     beside_checklist = [caution for caution in request.cautions if not caution.question]
     figure = gain_plot(request) if request.column and not request.focus else _overview(request)
     blocks: list[Block] = [Text("failures", failed)] if failed else []
-    blocks += [Text("lead", [lead]), figure, checklist, Text("warnings", beside_checklist)]
+    blocks += [Text("lead", [lead]), Text("warnings", beside_checklist), checklist, figure]
     record = {
         "finding": lead,
         "checklist": checklist.rows,
@@ -100,7 +100,7 @@ def _on_model(request: Request, claim: pd.Series) -> str:
 
 def _on_column(request: Request, claim: pd.Series) -> str:
     results = request.results
-    places, rows = decimals(request.grid_effects), len(results.grid.rows)
+    places, rows = decimals(request.grid_leads), len(results.grid.rows)
     who = "the position encoding " * is_of_encodings(results) + column_name(results, request.column)
     averaged = f", averaged over {count(rows, row_word(results))}" if rows > 1 else ""
     said = (
@@ -108,12 +108,12 @@ def _on_column(request: Request, claim: pd.Series) -> str:
         f"{metric_name(results, results.primary)}{averaged} "
         f"({difference_in_words(claim, places, holm=not request.is_column_named)})."
     )
-    if len(others := request.grid_other_means):
-        second = others[others["column"] == request.column].iloc[0]
-        other = column_name(results, request.other_reference)
-        if second["verdict"] != "undefined":
-            said += f" It is {standing(second['verdict'])} {other} ({difference_in_words(second, places)})."
-    return said
+    if rows > 1 and claim["verdict"] != "inconclusive":
+        single = request.grid_leads.loc[request.grid_leads["column"] == request.reference, "verdict"]
+        said += f" Taken singly, {(single == claim['verdict']).sum()} of the {rows} show that."
+    others = request.grid_mean_leads[1:].query("verdict != 'undefined'").groupby("verdict")["column"]
+    parts = [f"{standing(str(word))} {listing(column_name(results, each) for each in own)}" for word, own in others]
+    return said + (f" {'On the mean, it' if rows > 1 else 'It'} is {'; and '.join(parts)}." if parts else "")
 
 
 def _overview(request: Request) -> Figure:

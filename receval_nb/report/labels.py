@@ -76,6 +76,8 @@ def side_name(results: Results, side: str) -> str:
 def what_it_is(results: Results, model: str) -> str:
     """Return one sentence on a model."""
     run = results.of(model)[0]
+    if run.variant_of in results.models:
+        return f"It is {name_of(results, run.variant_of)} {_change_in(run, results.of(run.variant_of)[0])}."
     if run.info.summary:
         said = run.info.summary
     elif run.is_outside:
@@ -87,6 +89,16 @@ def what_it_is(results: Results, model: str) -> str:
     if model in results.cells and (encoding := _ENCODING_MEANINGS.get(results.cells[model][1])):
         said = f"{said.rstrip('.')}, {encoding}."
     return said
+
+
+def _change_in(variant: Run, whole: Run) -> str:
+    changed = {option: value for option, value in variant.settings.items() if whole.settings.get(option) != value}
+    parts = {"content": "the items' attributes and features", **whole.info.parts}
+    changes = [
+        f"{'with' if value else 'without'} {parts[option]}" if option in parts else f"with {option}={value}"
+        for option, value in changed.items()
+    ]
+    return listing(changes) if changes and variant.key == whole.key else "as its authors have varied it"
 
 
 def glossary(results: Results) -> dict[str, tuple[str, str]]:

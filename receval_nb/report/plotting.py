@@ -27,13 +27,13 @@ SMALL = (4.0, 3.0)
 COLUMN = 3.33
 SIMULATED = "SIMULATED DATA"
 SIMULATED_LOOK: dict[str, Any] = {"color": "#a33b00", "fontsize": 9, "fontweight": "bold"}
-#: seaborn's palette for colour-blind readers.
+#: seaborn's palette for colour-blind readers, with its pink and its yellow made dark enough for white paper.
 _PALETTE = ["#0173b2", "#de8f05", "#029e73", "#d55e00", "#cc78bc"]
-_PALETTE += ["#ca9161", "#fbafe4", "#949494", "#ece133", "#56b4e9"]
+_PALETTE += ["#ca9161", "#9c2f6f", "#949494", "#7a7300", "#56b4e9"]
 _MARKERS = "osD^vPX<>*h"
 _DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
 #: Of the palette's colours: as they are, darker, lighter.
-_SHADES = (1, 0.55, 1.8)
+_SHADES = (1, 0.55, 1.3)
 _FALLBACK_FONTS = ("Noto Sans CJK JP", "Noto Sans CJK SC", "PingFang SC", "Microsoft YaHei", "Arial Unicode MS")
 
 
@@ -115,7 +115,7 @@ def interval_plot(
 
     A difference's mark is filled if it is significant. `step` is a row's height in inches.
     """
-    with canvas((4.6, 0.6 + 0.25 * of_differences + step * len(rows)), simulated=simulated) as (figure, axes):
+    with canvas((4.6, 0.7 + 0.3 * of_differences + step * len(rows)), simulated=simulated) as (figure, axes):
         if of_differences:
             axes.axvline(0, color=GREY, linewidth=0.8)
         for place, row in enumerate(rows.itertuples()):
@@ -124,7 +124,7 @@ def interval_plot(
             face = row.look["color"] if is_filled else "white"
             axes.plot(row.value, place, markerfacecolor=face, markersize=6, **row.look)
         name_rows(axes, list(rows["name"]), name_width)
-        axes.set_xlabel(label)
+        axes.set_xlabel(textwrap.fill(label, 30), parse_math=False)
     return figure, axes
 
 
@@ -146,7 +146,7 @@ def name_rows(axes: Axes, names: Sequence[str], width: int = 22) -> None:
     axes.set_yticks(range(len(names)), [_wrapped(name, width) for name in names], parse_math=False)
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.grid(axis="y", visible=False)
-    axes.locator_params(axis="x", nbins=5)
+    axes.locator_params(axis="x", nbins=4)
 
 
 def name_columns(axes: Axes, names: Sequence[str], width: int = 10) -> None:

@@ -367,7 +367,7 @@ class Report:
         return self.add(cape.positions(models, self._required_split(), user))
 
     def parts(self) -> Section | None:
-        """Return what the focus's ablations and placebos say of its parts."""
+        """Return what the focus's ablations say of its parts."""
         return self._section("parts")
 
     def scores(self) -> Section | None:

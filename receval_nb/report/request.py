@@ -23,10 +23,9 @@ ANALYSES = (
     "claim",
     "lead_over_rivals",
     "lead_over_variants",
-    "grid_effects",
-    "grid_best",
+    "grid_leads",
+    "grid_mean_leads",
     "grid_means",
-    "grid_other_means",
     "grid_by_length",
     "t_test",
     "slices",
@@ -179,29 +178,16 @@ class Request:
         return tests.rename(columns={"baseline": "rival"})
 
     @cached_property
-    def grid_effects(self) -> pd.DataFrame:
-        return self.results.grid.effects(self.reference, margin=self.margin) if self.column else _NONE
+    def grid_leads(self) -> pd.DataFrame:
+        return self.results.grid.leads(self.column, margin=self.margin) if self.column else _NONE
 
     @cached_property
-    def grid_best(self) -> pd.DataFrame:
-        return self.results.grid.against_best(self.column, margin=self.margin) if self.column else _NONE
+    def grid_mean_leads(self) -> pd.DataFrame:
+        return self.results.grid.mean_leads(self.column, self.reference, self.margin) if self.column else _NONE
 
     @cached_property
     def grid_means(self) -> pd.DataFrame:
         return self.results.grid.gains(self.reference, margin=self.margin) if self.column else _NONE
-
-    @property
-    def other_reference(self) -> str:
-        """An encoding has two natural rivals: the plain learned position, and none at all."""
-        others = (each for each in ("none", "naive") if each not in (self.reference, self.column))
-        return next((each for each in others if each in self.results.grid_columns), "")
-
-    @cached_property
-    def grid_other_means(self) -> pd.DataFrame:
-        if not self.column or not self.other_reference:
-            return _NONE
-        # The study named one comparison, and this is a second. So no column is spared the correction.
-        return self.results.copy_with(focus="").grid.gains(self.other_reference, margin=self.margin)
 
     @cached_property
     def grid_by_length(self) -> pd.DataFrame:
@@ -239,7 +225,7 @@ class Request:
         if self.power_baseline or not self.subject:
             return results.power(self.power_baseline or self.baseline, margin=self.margin)
         if not self.focus:
-            return comparisons.power(results, self.grid_effects)
+            return comparisons.power(results, self.grid_leads)
         families = [(self.lead_over_rivals, False), (self.lead_over_variants, True)]
         tables = [
             comparisons.power(results, tests.rename(columns={"rival": "baseline"}), corrected=corrected)

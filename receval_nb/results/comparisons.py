@@ -115,9 +115,9 @@ def power(results: Outcomes, family: pd.DataFrame, *, corrected: bool = True) ->
         pair = pair_of(results, row.model, row.baseline, row.metric, row.margin)
         size = len(table) if corrected else 1
         found = stats.power(pair.values, pair.base, margin=pair.margin, family=size, paired=pair.paired)
-        rows.append(
-            [found.detectable, found.seed_share, found.seeds_needed if row.verdict == "inconclusive" else math.nan]
-        )
+        had = max(len(pair.values), len(pair.base))  # which did not settle an inconclusive verdict
+        needed = max(found.seeds_needed, had + 1) if had > 1 else math.inf
+        rows.append([found.detectable, found.seed_share, needed if row.verdict == "inconclusive" else math.nan])
     kept = table[["model", "baseline", "metric", "difference", "verdict"]].reset_index(drop=True)
     return kept.join(pd.DataFrame(rows, columns=["detectable", "seed_share", "seeds_needed"], dtype=float))
 

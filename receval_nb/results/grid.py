@@ -89,11 +89,25 @@ class Grid:
         DataFrame
             As `effects`, with the best other column under `column`.
         """
-        cells = self._cells_outside(column)
-        names = [(self.models[cell[0], column], self.models[cell]) for cell in cells]
-        table = self._compare_cells(cells, names, metric, margin)
+        table = self.leads(column, metric, margin)
         lead = table["difference"] * table["metric"].map(direction)
         return table.loc[lead.sort_values(kind="stable").index].drop_duplicates("row").sort_index(ignore_index=True)
+
+    def leads(self, column: str, metric: str = "", margin: Margin = None) -> pd.DataFrame:
+        """Return one column minus each other, in each row."""
+        cells = self._cells_outside(column)
+        names = [(self.models[cell[0], column], self.models[cell]) for cell in cells]
+        return self._compare_cells(cells, names, metric, margin)
+
+    def mean_leads(self, column: str, reference: str, margin: Margin = None) -> pd.DataFrame:
+        """Return one column minus each other, on the mean over the rows. Against `reference`, that is the claim."""
+        metric, margin = settled(self.results, "", margin)
+        gains = self.gains(reference, margin=margin).drop(columns=["group", "users"])
+        tables = [gains[gains["column"] == column].assign(column=reference)]
+        if others := [each for each in self.columns if each not in (column, reference)]:
+            pairs = [self._pair(self.results, column, each, metric, margin) for each in others]
+            tables.append(judged(pairs, metric).assign(column=others, metric=metric))
+        return pd.concat(tables, ignore_index=True)
 
     def gains(
         self,

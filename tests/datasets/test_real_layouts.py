@@ -58,7 +58,7 @@ HARMLESS = {
     "facts about users and items": CLEAN.assign(
         member=IDS["user"] > "u2", release_date="19" + IDS["item"].str[1:].str.zfill(2) + "-01-01"
     ),
-    "a session and a duration": CLEAN.assign(session_id=WHEN.dt.day % 3, play_time=np.arange(320)),
+    "a duration": CLEAN.assign(play_time=np.arange(320)),
     "hours run together": IDS.assign(time=WHEN.dt.strftime("%Y%m%d%H")),
     "dashes in the clock": IDS.assign(time=WHEN.dt.strftime("%Y-%m-%d %H-%M-%S")),
     "two-digit years": IDS.assign(date=DAYS.dt.strftime("%d/%m/%y")),

@@ -128,13 +128,11 @@ def test_only_variant_of_makes_an_ablation(split):
         evaluate(split, ["markov", {"model": "svd", "variant_of": "markof"}])
 
 
-def test_a_misspelt_focus_warns_and_an_absent_sten_does_not(data, split, recwarn):
-    report = rv.Report(evaluate(split, ["popularity", "markov"]))
-    assert report.focus("sten") is None and not recwarn
-    with pytest.warns(rv.DataWarning, match="no model 'markof'.*Did you mean 'markov'"):
-        assert report.focus("markof") is None
-    with pytest.warns(rv.DataWarning, match="Did you mean 'Counted'"):
-        rv.Experiment(data, rv.NextItem(holdout="last"), [Counted()], focus="counted")
+def test_a_focus_that_is_not_among_the_models_is_refused(split):
+    with pytest.raises(rv.InputError, match="'markof' is not among.*Did you mean 'markov'"):
+        rv.Report(evaluate(split, ["popularity", "markov"])).focus("markof")
+    with pytest.raises(rv.InputError, match="Did you mean 'Counted'"):
+        rv.Experiment(None, split, [Counted()], focus="counted")
 
 
 def test_the_order_of_a_report_s_calls_changes_nothing(split):

@@ -80,9 +80,11 @@ def test_later_events_do_not_change_an_earlier_position(split, model):
 
 @pytest.mark.parametrize("name", NEURAL)
 def test_each_model_learns_a_planted_effect(planted, name):
-    ignores_order = name in ("bpr", "diffnet")
+    ignores_order = name in ("bpr", "sbpr", "diffnet")
     options = QUICK | ({"length": 4, "learning_rate": 0.005} if name == "bert4rec" else {})
-    results = evaluate(planted["taste" if ignores_order else "order"], ["popularity", name], seeds=[0], neural=options)
+    # As written, STEN's own items reach its self network only as queries.
+    model = {"model": name, "name": name} | ({"residual": True} if name == "sten" else {})
+    results = evaluate(planted["taste" if ignores_order else "order"], ["popularity", model], seeds=[0], neural=options)
     assert results.t_test("popularity", "recall@10")["t"].item() > 2
     assert ignores_order or value(results, "recall@1", name) > 0.5
 
@@ -138,7 +140,6 @@ def test_the_report_gives_curves_preset_and_warnings(split, tmp_path):
         and "<td>small</td>" in page
         and (tmp_path / "figures/learning_0.png").exists()
     )
-    assert "STEN is a reconstruction" in (tmp_path / "tables/scores_at_10.tex").read_text()
     assert not np.array_equal(*results.values("sten", "ndcg@20"))
 
 

@@ -172,7 +172,7 @@ def test_sten_under_the_target_s_time_reads_friends_events_up_to_it_in_training_
     split = rv.NextItem(holdout="last", query_time="target").split(data)
     train, network = split.train, fit_one(split, "sten", neural=TINY).network
     batch = rv.nn.Batch.of_windows(train, train.sequences.select(slice(20)), torch.device("cpu"))
-    events = network.friend_input(batch)
+    events = network.draws.friend_events(batch)
     inner = ~np.isin(events.query, batch.last)
     assert (events.time > batch.times[events.query])[inner].any()
     assert (events.time < train.times[batch.events + 1][events.query])[inner].all()

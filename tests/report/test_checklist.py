@@ -58,6 +58,19 @@ def test_the_rivals_are_strong_only_with_both_baselines_tuned(models, trials, st
     assert statuses(models, "popularity", trials=trials)[RIVALS] == status
 
 
+def test_all_six_hold_in_a_sound_study(tmp_path):
+    models = ["popularity", "sequential_rules", "ease"]
+    events = rv.simulate(users=600, items=200).events
+    found = statuses(
+        models,
+        "sequential_rules",
+        protocol={"holdout": "time"},
+        events=events[["user", "item", "timestamp"]],
+        cache=tmp_path,
+    )
+    assert found == ["holds"] * 6
+
+
 def test_a_baseline_that_the_data_does_not_allow_is_not_missed(monkeypatch):
     monkeypatch.setattr(EASE, "obstacle", lambda self, train: "It has too many items.")
     assert statuses(["popularity", STRONG[0]], "popularity", trials=8)[RIVALS] == "holds"
@@ -83,8 +96,8 @@ def test_a_network_needs_a_network_among_its_rivals():
         (STRONG[0], Fixed({}), 8, "concern"),
     ],
 )
-def test_tuning_is_judged_by_the_loser_s_trials(winner, loser, trials, status):
-    assert statuses({"winner": winner, "loser": loser}, "loser", trials=trials)[TUNING] == status
+def test_tuning_is_judged_by_the_loser_s_trials(winner, loser, trials, status, tmp_path):
+    assert statuses({"winner": winner, "loser": loser}, "loser", trials=trials, cache=tmp_path)[TUNING] == status
 
 
 @pytest.mark.parametrize(("model", "status"), [("markov", "holds"), (Own(), "not checked"), (Stated(), "not checked")])
@@ -129,6 +142,7 @@ class Peeks(Fixed):
 
 def test_periods_confirm_an_honest_verdict_and_rule_out_one_that_a_leak_made():
     leaky = {"holdout": "last", "hide_seen": False, "cutoffs": [1]}
+    assert statuses(["markov", "popularity"], "markov", protocol=leaky, periods=2)[LEAKS] == "holds"
     # Each user makes six choices in a burst, and then takes the item of the day, which others choose soon after.
     rows = [(user, f"{(user + n) % 50}", 10 * user + n) for user in range(600) for n in range(5)]
     rows += [(user, f"day{user % 40}", 10 * user + 5) for user in range(600)]

@@ -151,7 +151,8 @@ def test_methods_and_provenance_say_what_ran(tmp_path):
     )
     report = experiment.report()
     methods = repr(report.methods())
-    assert "net read the last 3 events" in methods and "The models are Markov, with no seed; and net" in methods
+    assert re.search("net had width 4, up to 1 epochs? with the loss sampled softmax, and the last 3 events", methods)
+    assert "The models are Markov, with no seed; and net" in methods
     assert "has no times" in methods and "random order" not in methods
     assert re.search(rf"revision .*\npip install '.\[neural\]' numpy=={np.__version__}", repr(report.provenance()))
 

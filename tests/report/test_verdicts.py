@@ -143,4 +143,4 @@ def test_after_a_selection_the_finding_counts_the_missing_predictions_of_its_own
 
     assert "50 of 200 queries" in " ".join(results.warnings)
     assert "10 of 160 queries" in warnings_of(number < 160) and "50 of 200" not in warnings_of(number < 160)
-    assert "no prediction" not in warnings_of(number < 100) and "100 of 200 test queries" in warnings_of(number < 100)
+    assert "no prediction" not in warnings_of(number < 100) and "100 of 200 queries" in warnings_of(number < 100)

@@ -79,7 +79,7 @@ def test_an_object_that_states_nothing_runs_again_and_one_line_says_how_to_spare
     model = typed(SIGNED + "def sign():\n    return int(open('sign').read())")["Signed"]()
     Path("sign").write_text("1")
     before, _ = work(split, model)
-    assert capsys.readouterr().err.count("cache_key()") == 1 and not list(Path("cache").rglob("*.zip"))
+    assert capsys.readouterr().err.count("cache_key()") == 1 and not list(Path("cache/store").rglob("*.zip"))
     Path("sign").write_text("-1")
     assert work(split, model)[0] < before
 

@@ -56,8 +56,12 @@ def test_the_example_from_another_framework_scores_as_that_framework_does():
 
 
 def test_the_examples_of_an_experiment_run_in_turn(tmp_path, monkeypatch):
+    pytest.importorskip("torch")
+    event_files = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
     monkeypatch.chdir(tmp_path)
     exec("\n".join(examples("experiments.md")), made := {})
+    curves = event_files.EventAccumulator("data/curves").Reload()
+    assert [each.step for each in curves.Scalars("validation/gru4rec, seed 0")] == [1, 2, 3]
     assert made["everything"].models == ["popularity", "markov", "svd", "item_knn"]
     assert "My analysis" in Path("reports/mine/report.html").read_text()
 
@@ -124,3 +128,15 @@ def test_a_reference_page_s_opening_example(page, shows, tmp_path, monkeypatch, 
     monkeypatch.chdir(tmp_path)
     exec(examples(page)[0], {})
     assert shows in capsys.readouterr().out
+
+
+def test_the_generative_example_learns_and_trains_once_for_both_beams(tmp_path):
+    pytest.importorskip("torch")
+    (script := tmp_path / "example.py").write_text(examples("rerankers.md")[1].rpartition("print(")[0])
+    made, epochs = runpy.run_path(str(script)), []
+    protocol, models = rv.NextItem(holdout="last"), ["random", made["model"]]
+    experiment = rv.Experiment(made["data"], protocol, models, seeds=[0], on_epoch=lambda *told: epochs.append(told))
+
+    chance, narrow, wide = experiment.run(strict=True).summary("recall@10")["value"]
+
+    assert len(epochs) == 5 and min(narrow, wide) > 2 * chance

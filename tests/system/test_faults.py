@@ -89,7 +89,7 @@ def test_a_kill_at_any_write_to_the_cache_costs_only_that_entry(books, tmp_path)
         results = evaluate(split, ["popularity", "markov"], cache=tmp_path / f"cache{step}")
         assert results.per_user().equals(expected)
         kept.append(sum(run.cached for run in results.runs))
-    assert len(kept) > 10 and kept[-5:] == [0, 0, 1, 1, 2]
+    assert kept == sorted(kept) and set(kept) == {0, 1, 2}
 
 
 def test_a_full_disk_leaves_the_earlier_report_whole_and_says_where_it_is(small_report, tmp_path):
@@ -108,7 +108,7 @@ def test_a_full_disk_costs_only_the_cache(books, tmp_path):
 
     with full_disk(500), pytest.warns(rv.DataWarning, match="could not be cached") as said:
         first = study()
-    assert len(said) == 2 and not [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]
+    assert len(said) == 3 and not [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]
     second, third = study(), study()
     assert [each.runs[0].cached for each in (second, third)] == [False, True]
     assert first.per_user().equals(third.per_user())

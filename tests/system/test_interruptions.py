@@ -150,6 +150,7 @@ def test_no_worker_outlives_its_run(how, world, tmp_path):
         "runs: [next_item, {notebook: next_item, name: second, parameters: {events: absent.csv}}]"
     )
     words = ["run", "two.yml", "-p", "models", "mine:Sleeper", "-p", "events", "log.csv", "--jobs", "2"]
+    words += ["-p", "holdout", "last"]  # so that two seeds start at once
     words[1] = "next_item" if how == "killed kernel" else words[1]
     run = subprocess.Popen(
         [sys.executable, "-c", SLOW_TO_STOP, *words],

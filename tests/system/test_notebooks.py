@@ -88,26 +88,29 @@ def test_notebooks_are_clean_and_take_the_promised_parameters(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "values"),
+    ("name", "values", "claim"),
     [
-        ("delicious", {"models": "popularity,markov"}),
-        ("yelp", {}),
-        ("amazon_electronics", {}),
-        ("amazon_books", {}),
-        ("amazon_books", {"task": "click"}),
+        ("delicious", {"robustness": "popularity"}, "STEN"),
+        ("yelp", {"periods": "1"}, "STEN"),
+        ("amazon_electronics", {}, "the position encoding CAPE"),
+        ("amazon_books", {}, "the position encoding CAPE"),
+        ("amazon_books", {"task": "click"}, "the position encoding CAPE"),
     ],
     ids=str,
 )
-def test_dataset_notebooks_run_on_their_stand_ins(name, values, tmp_path):
-    page = on_stand_in(name, tmp_path, **values)
-    assert any(row["verdict"] == "better" for row in stored(tmp_path / "reports" / name)["comparisons"])
-    assert ("ties grouped" in page) == (name == "delicious")
+def test_a_paper_s_notebook_tests_that_paper_s_claim(name, values, claim, tmp_path):
+    pytest.importorskip("torch")
+    quick = {"preset": "small", "neural": "{epochs: 1, width: 8, length: 5, threads: 1}", "trials": "0", "periods": "0"}
+    page = on_stand_in(name, tmp_path, **quick | values)
+    report = stored(tmp_path / "reports" / name)
+    assert f", {claim} is " in report["finding"] and bool(report["analyses"].get("periods")) == (name == "yelp")
+    assert ("ties grouped" in page) == (name == "delicious") and f"receval fetch {name}" in page
 
 
 def test_sten_gets_its_published_score_and_explanation_in_the_ciao_notebook(tmp_path):
     pytest.importorskip("torch")
-    neural = "{epochs: 1, threads: 1, width: 8}"
-    page = on_stand_in("ciao", tmp_path, models="markov,sten", seeds="0", neural=neural, explain_user="7", ids="true")
+    neural, quick = "{epochs: 1, threads: 1, width: 8}", {"seeds": "0", "periods": "0", "ids": "true"}
+    page = on_stand_in("ciao", tmp_path, models="markov,sten", neural=neural, explain_user="7", **quick)
     assert "0.1019" in page and "user 7" in page
     assert not holding(tmp_path / "reports", str(tmp_path.parent), sys.prefix)
     cells = nbformat.read(tmp_path / "reports/ciao/ciao.ipynb", as_version=4).cells
@@ -117,7 +120,13 @@ def test_sten_gets_its_published_score_and_explanation_in_the_ciao_notebook(tmp_
 def test_a_grid_with_positions_and_tuning_in_the_kuaivideo_notebook(tmp_path):
     pytest.importorskip("torch")
     grid = "{grid: {model: [din], encoding: [none, cape]}, search: {dropout: [0.0, 0.1]}}"
-    options = {"seeds": "0", "trials": "1", "context": "5", "neural": "{epochs: 1, width: 4, threads: 1}"}
+    options = {
+        "seeds": "0",
+        "periods": "0",
+        "trials": "1",
+        "context": "5",
+        "neural": "{epochs: 1, width: 4, threads: 1}",
+    }
     page = on_stand_in("kuaivideo", tmp_path, models=f"[popularity, {grid}]", show_positions="true", **options)
     assert "0.7460" in page and (tmp_path / "reports/kuaivideo/figures/positions.pdf").exists()
     assert stored(tmp_path / "reports/kuaivideo")["tuning"]
@@ -128,7 +137,7 @@ def test_the_tour_takes_a_csv_and_a_new_model_to_a_report(world, tmp_path):
     succeeds("receval", "run", "tour", *parameters(events="log.csv", models="popularity"), cwd=tmp_path)
     out = tmp_path / "reports/tour_log"
     assert "Recent" in stored(out)["finding"]
-    assert (out / "tables/placebos.csv").exists() and (out / "tables/robustness.csv").exists()
+    assert "(validation)" in stored(out)["title"] and (out / "tables/placebos.csv").exists()
 
 
 def test_the_shipped_batches_name_models_that_can_be_made():
@@ -184,7 +193,7 @@ def test_the_click_notebook_on_labelled_rows(tmp_path):
     rv.load("kuaivideo", simulated=True).events.drop(columns="part").to_parquet(tmp_path / "rows.parquet")
     succeeds("receval", "run", "click", *parameters(events="rows.parquet", simulated="true"), cwd=tmp_path)
     scores = rv.Results.load(tmp_path / "reports/click_rows").summary("auc").set_index("model")["value"]
-    assert scores["logistic"] > scores["constant"] == 0.5
+    assert scores["logistic"] > max(scores["popularity"], 0.5)
 
 
 def test_the_score_command_runs_the_predictions_notebook_under_a_windows_code_page(tmp_path):
@@ -207,7 +216,7 @@ def test_a_new_study_writes_no_id_and_no_path_and_verifies_once_cloned(world, tm
     marked[:-200].to_parquet(tmp_path / "outside.parquet")
     (study / "mine.py").write_text(BROKEN)
     batch = (study / "study.yml").read_text().replace("# models:", "models:").replace("# focus:", "focus:")
-    entry = "  - {{name: {}, notebook: next_item, parameters: {{events: {}, models: '{}', seeds: 0}}}}\n".format
+    entry = "  - {{name: {}, notebook: notebooks/study.ipynb, parameters: {{events: {}, models: '{}'}}}}\n".format
     second = entry("second", tmp_path / "outside.parquet", "popularity,my_model:MyModel,mine:Broken")
     (study / "study.yml").write_text(batch + second + entry("third", "../outside.parquet", "mine:Broken"))
 

@@ -104,7 +104,21 @@ def test_the_command_line_spreads_a_notebook_s_runs(flag, world, split, tmp_path
         "        assert multiprocessing.current_process().name != 'MainProcess'\n        super().fit(train, **more)\n"
     )
     where = request.getfixturevalue("cluster") if flag == "--scheduler" else 2
-    options = ["-p", "events", "log.csv", "-p", "models", "mine:Mine", flag, where, "--out", "out"]
+    options = [
+        "-p",
+        "events",
+        "log.csv",
+        "-p",
+        "models",
+        "mine:Mine",
+        "-p",
+        "holdout",
+        "last",
+        flag,
+        where,
+        "--out",
+        "out",
+    ]
     done = command("receval", "run", "next_item", *options, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     stored = json.loads((tmp_path / "out/results.json").read_text())["summary"]

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from receval_nb.checks.periods import POOLED
 from receval_nb.common.words import listing, several
 from receval_nb.metrics.definitions import direction
 from receval_nb.report.checklist_answers import QUESTIONS
@@ -14,11 +15,12 @@ from receval_nb.report.main_table.paper_tables import differing_options
 from receval_nb.report.main_table.studies import Studies
 from receval_nb.report.plotting import emphasis, interval_plot
 from receval_nb.report.section import Block, Figure, Section, Text
-from receval_nb.report.tables import Cell, Table
+from receval_nb.report.tables import Cell, Column, Table, decimals, difference_cell, tabulate, verdict_cell
 from receval_nb.results import cautions
 from receval_nb.results.claims import failed_rivals
-from receval_nb.results.comparisons import in_order_of_score
 
+_CLAIM_COLUMNS = ["dataset", "test", "claim", "metric", "difference", "low", "high", "p", "verdict"]
+_CLAIM_COLUMNS += ["negligible", "caution", "concerns"]
 _STANDINGS = {
     "better": "beats {all}",
     "worse": "loses",
@@ -30,10 +32,11 @@ _STANDINGS = {
 
 def conclusion_section(studies: Studies) -> Section:
     table, checklists = studies.claims, studies.checklists
-    lead = _verdicts(studies) if len(table) else _leaders(studies)
+    lead = _verdicts(studies) if len(table) else ""
     warnings = _warnings(studies)
     blocks: list[Block] = [
-        Text("lead", [lead]),
+        _claim_table(studies),
+        *([Text("lead", [lead])] if lead else []),
         *([_gain_plot(studies, tested)] if len(tested := table.dropna(subset="p")) else []),
     ]
     blocks += [_checklist_table(studies), Text("warnings", warnings)]
@@ -56,6 +59,30 @@ def concern_notes(studies: Studies) -> list[str]:
     failed = {name: failed_rivals(each, studies.focus) for name, each in studies.results.items()}
     notes = [f"No claim on {name}, where {listing(models)} failed." for name, models in failed.items() if models]
     return notes + [f"Concern on {listing(names)}. {said}" for said, names in places.items()]
+
+
+def _claim_table(studies: Studies) -> Table:
+    """Make a line for each dataset's claim, and one for its pooled periods."""
+    rows = []
+    for name, request in studies.requests.items():
+        results, concerns = request.results, studies.checklists[name].concerns
+        pooled = request.periods[request.periods["condition"] == POOLED] if len(request.periods) else pd.DataFrame()
+        for claim, test in ((request.claim, ""), (pooled, "in periods without leaks")):
+            for row in claim.to_dict("records"):
+                who, rival = (side_name(results, row[side]) for side in ("model", "rival"))
+                said = {"claim": f"{who} against {rival}", "concerns": "" if test else ", ".join(concerns) or "none"}
+                shown = {"dataset": studies.marked(name), "test": test, "metric": metric_name(results, row["metric"])}
+                rows.append(row | said | shown)
+    frame = pd.DataFrame(rows, columns=_CLAIM_COLUMNS)
+    columns: list[Column] = [
+        ("Dataset", lambda row: Cell(row.dataset, row.test)),
+        ("Claim", lambda row: Cell(row.claim, row.metric)),
+        ("Difference", lambda row: difference_cell(row, decimals(frame), marked=False)),
+        ("Verdict", verdict_cell),
+        ("Concerns", lambda row: Cell(row.concerns, kind="concern" * (row.concerns != "none"))),
+    ]
+    caption = "Each study's claim, by the comparison that decides it, with its 95% interval over users and seeds."
+    return tabulate("claims", caption, columns, frame)
 
 
 def _checklist_table(studies: Studies) -> Table:
@@ -94,17 +121,6 @@ def _where(studies: Studies, row: Any) -> str:
     name, results = studies.marked(row.dataset), studies.results[row.dataset]
     return (
         f"{name} (to {name_of(results, row.rival)})" if row.verdict == "worse" and row.rival in results.models else name
-    )
-
-
-def _leaders(studies: Studies) -> str:
-    bests = [
-        f"{name_of(each, in_order_of_score(each)[0])} on {studies.marked(name)}"
-        for name, each in studies.results.items()
-    ]
-    return (
-        f"The best primary score is that of {listing(bests)}. With no model named as the focus, the main table "
-        "tests none."
     )
 
 

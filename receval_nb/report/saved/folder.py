@@ -3,6 +3,7 @@
 A file is the kit's if the kit wrote it and nobody has changed it since. No other file is ever moved or replaced.
 """
 
+import html
 import os
 import re
 import shutil
@@ -181,6 +182,15 @@ def reports_in(batch: Path) -> list[Path]:
     linked = re.findall(r'href="([^"/]+)/report\.html"', index.read_text(encoding="utf-8"))
     present = sorted(path.parent for path in batch.glob(f"*/{RESULTS}"))
     return list(dict.fromkeys([*(batch / unquote(name) for name in linked if unquote(name)[0] != "."), *present]))
+
+
+def require_room_for_index(batch: Path) -> None:
+    if (index := batch / INDEX).exists() and not is_page(index):
+        raise InputError(f"{index} is yours, and the batch's page needs the name. Move it, or choose another folder.")
+
+
+def batch_title(batch: Path) -> str:
+    return html.unescape(re.findall("<title>(.*?)</title>", (batch / INDEX).read_text(encoding="utf-8"), re.DOTALL)[0])
 
 
 def write_page(folder: Path, page: str) -> None:

@@ -36,7 +36,8 @@ def save(
         raise InputError("out_dir is empty. Name a folder for the report, such as reports/mine.")
     target = located(out_dir)
     simulated = "some" if record["dataset"].get("partly_real") else record["dataset"]["simulated"]
-    page = render_page(title, [section.rendered for section in sections], simulated=simulated)
+    in_batch = folder.is_page(target.parent / folder.INDEX)
+    page = render_page(title, [section.rendered for section in sections], simulated=simulated, index=in_batch)
     files = {name: text.encode() for name, text in {folder.PAGE: page, **texts}.items()} | _files(sections)
     with folder.staged(target) as stage:
         for name, content in files.items():

@@ -12,9 +12,8 @@ from receval_nb.report.labels import column_name, is_of_encodings, metric_name, 
 from receval_nb.report.plotting import GREY, canvas, column_look, emphasis, interval_plot, name_columns, name_lines
 from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Figure, Section
-from receval_nb.report.sections.scores import HOLM, marks_explained, score_cells, unadjusted
+from receval_nb.report.sections.scores import score_cells, unadjusted
 from receval_nb.report.tables import (
-    HOLM_P,
     Cell,
     Column,
     Table,
@@ -22,7 +21,6 @@ from receval_nb.report.tables import (
     difference_cell,
     looked_up,
     tabulate,
-    verdict_cell,
 )
 from receval_nb.results import Results
 
@@ -34,13 +32,12 @@ def grid_section(request: Request) -> Section | None:
         return None
     results = request.results
     metrics = dict.fromkeys([results.primary, *(results.metrics if results.study.measures.task == "click" else [])])
-    shown = list(filter(None, [_effect_table(request), _other_table(request), _best_rival_table(request)]))
     folded: list[Block] = [_score_table(results, metric) for metric in metrics]
     return Section(
         "grid",
         "Position encodings" if is_of_encodings(results) else "The grid",
-        [*shown, *folded, *([_length_plot(request)] if len(request.grid_by_length) else [])],
-        shown=len(shown),
+        [_lead_table(request), *folded, *([_length_plot(request)] if len(request.grid_by_length) else [])],
+        shown=1,
         more="All scores, and the gain by history length",
     )
 
@@ -96,66 +93,28 @@ def _score_table(results: Results, metric: str) -> Table:
     return _by_row(results, f"grid_{metric.replace('@', '_at_')}", caption, columns, summary, grid.rows)
 
 
-def _effect_table(request: Request) -> Table:
+def _lead_table(request: Request) -> Table:
     """With one row, its differences are the means, which the claim rests on."""
-    results, effects = request.results, request.grid_effects
-    reference = column_name(results, request.reference)
+    results, leads, means = request.results, request.grid_leads, request.grid_mean_leads
+    who = column_name(results, request.column)
     caption = (
-        f"Each cell's {metric_name(results, results.primary)} minus that with {reference} in its row, with 95% "
-        f"intervals.{marks_explained(reference)} Seeds are paired."
+        f"The {metric_name(results, results.primary)} of {who} minus that of each other column, with 95% intervals: "
+        f"{who} is ▲ better, ▼ worse or ≈ equivalent, after correction for multiple tests. Seeds are paired."
     )
-    means = request.grid_means.drop(columns=["group", "users"])
     frame = means.assign(row=results.grid.rows[0])
     if len(results.grid.rows) > 1:
-        caption += f" The correction covers all {len(effects)} cells, and the means over the rows apart from them."
-        frame = pd.concat([effects, means.assign(row="Mean")])
+        caption += f" The correction covers all {len(leads)} cells, and the means apart from them."
+        frame = pd.concat([leads, means.assign(row="Mean")])
     if request.is_column_named:
-        caption += (
-            f" The claim on {column_name(results, request.column)} was named beforehand, and needs no correction."
-        )
-    places = decimals(effects)
+        caption += f" The claim against {column_name(results, request.reference)} was named beforehand, and needs none."
     columns: list[Column] = [
         (
             column_name(results, str(column)),
-            looked_up({each.row: difference_cell(each, places) for each in part.itertuples()}),
+            looked_up({each.row: difference_cell(each, decimals(leads)) for each in part.itertuples()}),
         )
         for column, part in frame.groupby("column", sort=False)
     ]
-    return _by_row(results, "grid_effects", caption + unadjusted(frame), columns, frame, list(frame["row"].unique()))
-
-
-def _other_table(request: Request) -> Table | None:
-    results, tests = request.results, request.grid_other_means
-    if tests.empty:
-        return None
-    other = column_name(results, request.other_reference)
-    columns: list[Column] = [
-        ("Column", lambda row: column_name(results, row.column)),
-        ("Difference", lambda row: difference_cell(row, decimals(request.grid_effects))),
-        HOLM_P,
-    ]
-    caption = (
-        f"Each column's mean {metric_name(results, results.primary)} minus that with {other}, with 95% "
-        f"intervals.{marks_explained(other)}{unadjusted(tests)}"
-    )
-    return tabulate("grid_other_means", caption, columns, tests)
-
-
-def _best_rival_table(request: Request) -> Table:
-    results, tests = request.results, request.grid_best
-    who = column_name(results, request.column)
-    best = {each.row: each for each in tests.itertuples()}
-    columns: list[Column] = [
-        ("Best rival", lambda row: column_name(results, best[row].column)),
-        ("Difference", lambda row: difference_cell(best[row], decimals(request.grid_effects), marked=False)),
-        (HOLM_P[0], lambda row: HOLM_P[1](best[row])),
-        (f"Verdict on {who}", lambda row: verdict_cell(best[row])),
-    ]
-    caption = (
-        f"{who} minus the best other column of each row. {HOLM} The rival was picked on these scores, so that number "
-        f"is all {len(request.grid_effects)}.{unadjusted(tests)}"
-    )
-    return _by_row(results, "grid_best", caption, columns, tests, list(best))
+    return _by_row(results, "grid_leads", caption + unadjusted(frame), columns, frame, list(frame["row"].unique()))
 
 
 def _length_plot(request: Request) -> Figure:

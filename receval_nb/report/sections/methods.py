@@ -81,9 +81,7 @@ def _seeds_and_lengths(results: Results) -> str:
         if runs[0].preset and "length" in runs[0].settings:
             own = runs[0].settings
             loss = f" with the loss {str(own['loss']).replace('_', ' ')}" if "loss" in own else ""
-            said = (
-                f"width {own.get('width')}, up to {own.get('epochs')} epochs{loss}, and the last {own['length']} events"
-            )
+            said = f"width {own.get('width')}, up to {count(own.get('epochs', 0), 'epoch')}{loss}, and the last {own['length']} events"
             by_settings.setdefault(said, []).append(model)
     groups = [
         f"{listing(name_of(results, each) for each in models)}, with {seeds}" for seeds, models in by_seeds.items()

@@ -1,6 +1,6 @@
 """The section on placebos: what each model loses when one signal in its input is destroyed."""
 
-from receval_nb.report.labels import metric_name, name_of, names_of, reconstructions
+from receval_nb.report.labels import metric_name, name_of, reconstructions
 from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Section
 from receval_nb.report.sections.other_protocols import untried
@@ -18,7 +18,7 @@ from receval_nb.report.tables import (
 )
 
 
-def placebo_findings(request: Request, model: str) -> list[str]:
+def _findings(request: Request, model: str) -> list[str]:
     """Return a sentence on each placebo that this model took."""
     results, table = request.results, request.placebos
     if table.empty:
@@ -53,11 +53,6 @@ def placebo_section(request: Request) -> Section | None:
         HOLM_P,
         ("The model is then", lambda row: verdict_cell(row) if row.changed else "no change"),
     ]
-    sentences = []
-    for placebo, part in table[table["verdict"] != "undefined"].groupby("placebo", sort=False):
-        hurt = list(part.loc[part["verdict"] == "worse", "model"])
-        drop = f"a drop is shown for {names_of(own, hurt)}" if hurt else "no drop is shown"
-        sentences.append(f"With {placebo}, {drop}.")
     caption = (
         f"The drop in {name} when one signal in a model's input is destroyed, with its 95% interval. Worse means that "
         "the model relied on it. Order and gaps are shuffled in the test "
@@ -66,4 +61,4 @@ def placebo_section(request: Request) -> Section | None:
     )
     shown = tabulate("placebos", caption, columns, table, table.assign(difference=table["drop"]))
     blocks: list[Block] = [shown, untried(check.skipped)]
-    return Section("placebos", title, blocks, answer=" ".join(sentences))
+    return Section("placebos", title, blocks, answer=" ".join(_findings(request, request.focus)))

@@ -118,6 +118,9 @@ def _score_table(request: Request, k: str, metrics: Sequence[str]) -> Table:
         for row in comparisons.itertuples()
         if REPEATS_ONLY not in row.caution and not _is_in_verdict(request, row)
     }
+    for row in request.lead_over_rivals.itertuples():
+        if row.rival == request.baseline and REPEATS_ONLY not in row.caution:
+            verdicts[row.model, row.metric] = row.verdict
 
     def scores_on(metric: str) -> Column:
         cells = score_cells(summary, metric, decimals(summary[summary["metric"].isin(metrics)]))
