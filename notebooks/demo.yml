@@ -4,7 +4,7 @@ parameters:
   preset: small
   metric: ndcg@10
 runs:
-  - name: cape
+  - name: movielens_cape
     notebook: next_item
     parameters:
       dataset: movielens_demo
@@ -12,17 +12,24 @@ runs:
       focus: cape
       baseline: naive
       neural: &quick {blocks: 1, windows: newest, batch_size: 32, learning_rate: 0.01, anneal: true, epochs: 10, validate_every: 5}
-      models: [sequential_rules, {model: sasrec, grid: {encoding: [naive, rope, cape]}}]
+      models: [sequential_rules, ease, {model: sasrec, grid: {encoding: [naive, rope, cape]}}]
       about: >-
         This is a demo, with a small network and short training. It holds out each user's last rating, as CAPE's paper
         (Yuan et al., 2025) does, but on other data. It is no test of that paper.
-  - name: sten
+  - name: ciao_sten
     notebook: ciao
     parameters:
       simulated: true
       periods: 0
-      neural: {learning_rate: 0.01, anneal: true, epochs: 10, validate_every: 5}
-  - name: sasrec
+      neural: {learning_rate: 0.01, anneal: true, epochs: 20, validate_every: 5}
+      models:
+        - popularity
+        - sequential_rules
+        - ease
+        - tisasrec
+        - sten
+        - {model: sten, name: sten with our repairs, variant_of: sten, null_slot: true, residual: true, log_time: true}
+  - name: movielens_sasrec
     notebook: next_item
     parameters:
       dataset: movielens_demo

@@ -93,5 +93,6 @@ def plan(data: Dataset | None, split: Split, n: int) -> Plan:
         except InputError as error:
             periods.skipped[name] = cause_of(error)
     if not periods.splits:
-        raise InputError(*(f"{name} cannot be tested: {why}." for name, why in periods.skipped.items()))
+        name, why = periods.skipped.popitem()
+        raise InputError(f"Even {name} cannot be tested: {why}. Lower the filter, or set periods to 0.")
     return periods

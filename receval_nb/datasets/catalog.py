@@ -182,7 +182,8 @@ def _read(name: str, found: Folder, options: Mapping[str, Any]) -> Dataset:
     publisher = PUBLISHERS[name]
     data = replace(publisher.read(found, **options), columns=None)  # the cache could not keep them
     if found.around().has(MARKER):
-        return replace(data, origin=replace(data.origin, simulated=True, credit="receval's stand-in generator"))
+        origin = replace(data.origin, simulated=True, credit="receval's stand-in generator", stands_in_for=name)
+        return replace(data, origin=origin)
     origin = replace(data.origin, credit=publisher.credit, publisher=name)
     return replace(data, origin=origin.adding(warnings=_altered(data, publisher)))
 

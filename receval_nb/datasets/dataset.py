@@ -58,6 +58,8 @@ class Origin:
     selection: tuple[str, ...] = ()
     #: The name under which `rv.load` read it, if it did.
     publisher: str = ""
+    #: Of a simulated stand-in: the name of the real dataset.
+    stands_in_for: str = ""
 
     def __repr__(self) -> str:
         return "\n".join([f"<Origin of {self.name}>", *self.warnings, *self.columns, *self.notes])

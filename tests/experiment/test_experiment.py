@@ -120,7 +120,7 @@ def test_only_variant_of_makes_an_ablation(split):
         {"model": "svd", "name": "m too", "variant_of": "markov"},
     ]
     report = rv.Report(evaluate(split, models, seeds=[0]))
-    rivals, variants = report.focus("m").blocks[0].frame, report.parts().blocks[1].frame
+    rivals, variants = report.focus("m").blocks[0].frame, report.parts().blocks[0].frame
     assert set(rivals["rival"]) == {"markov", "m (noise)", "m without sense", "m too"} and list(variants["rival"]) == [
         "flat"
     ]

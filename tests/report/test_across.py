@@ -107,12 +107,14 @@ def test_the_main_table_equals_each_dataset_s_results(three):
 
 def test_every_table_compiles_and_fits_a_two_column_page(three):
     body = [rf"\input{{tables/{path.name}}}\clearpage" for path in (three / "paper").glob("tables/*.tex")]
-    assert len(body) == 7 and not re.findall(r"Overfull \\hbox.*|Missing character", compiled(three / "paper", body))
+    assert len(body) == 8 and not re.findall(r"Overfull \\hbox.*|Missing character", compiled(three / "paper", body))
 
 
 @pytest.mark.parametrize("width", [400, 1280])
 def test_the_page_in_chromium(browser, three, width):
-    check_page(browser, three / "paper/report.html", width, figures=1, shows=ODD)
+    check_page(
+        browser, three / "paper/report.html", width, figures=len(list(three.glob("paper/figures/*.png"))), shows=ODD
+    )
 
 
 def test_a_score_is_drawn_against_an_option_from_a_grid_and_from_tuning(data, split, tmp_path):

@@ -60,15 +60,7 @@ def test_the_rivals_are_strong_only_with_both_baselines_tuned(models, trials, st
 
 def test_all_six_hold_in_a_sound_study(tmp_path):
     models = ["popularity", "sequential_rules", "ease"]
-    events = rv.simulate(users=600, items=200).events
-    found = statuses(
-        models,
-        "sequential_rules",
-        protocol={"holdout": "time"},
-        events=events[["user", "item", "timestamp"]],
-        cache=tmp_path,
-    )
-    assert found == ["holds"] * 6
+    assert statuses(models, "sequential_rules", cache=tmp_path) == ["holds"] * 6
 
 
 def test_a_baseline_that_the_data_does_not_allow_is_not_missed(monkeypatch):

@@ -62,12 +62,13 @@ def pages(seventeen, grid, tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", ["seventeen", "grid"])
-def test_the_first_screen_has_the_claim_and_a_figure_and_the_rest_is_folded(browser, pages, name):
-    page = browser.new_page(viewport={"width": 1280, "height": 900})
+def test_the_first_screen_has_the_claim_and_every_concern_and_the_rest_is_folded(browser, pages, name):
+    page = browser.new_page(viewport={"width": 1280, "height": 800})
     page.goto((pages / name / "report.html").as_uri())
-    for selector in (".lead", "img"):
-        box = page.locator(selector).first.bounding_box()
-        assert box["y"] + box["height"] < 900
+    statuses = page.locator("#finding .status").all_inner_texts()
+    assert statuses[0] == "concern" and statuses == sorted(statuses, key=lambda status: status != "concern")
+    box = page.locator("#finding dd").nth(statuses.count("concern") - 1).bounding_box()
+    assert page.locator(".lead").first.bounding_box()["y"] < box["y"] < 800 - box["height"]
     assert page.locator("#finding .warnings").first.locator("li").count() <= 5
     assert len(page.inner_text("body").split()) < 1200 and "Banerjee" not in page.inner_text("body")
     page.click("nav a[href='#methods']")
@@ -134,7 +135,7 @@ def test_the_opening_says_what_was_not_tried_and_what_could_not_be_seen(seventee
     opening = grid.finding().record["finding"]
     assert "the position encoding CAPE" in opening and "5 backbones (difference −0." in opening
     assert "no encoding" in opening and "learned position" in opening
-    assert grid.finding().blocks[1].name == "grid_means"
+    assert grid.finding().blocks[-1].name == "grid_means"
     assert "on a single backbone" in grid.power().answer  # and not on the mean
     assert "gAUC by clicks" not in set(grid.robustness().blocks[0].frame["protocol"])  # it equals that by rows
 

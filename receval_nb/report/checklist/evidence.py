@@ -115,7 +115,7 @@ def on_data(request: Request) -> Answer:
     usual = (COUNTED, COLD_USERS, COLD_TARGETS, REPEATS, TIED_TARGETS)
     found: list[Caution] = request.cautions_on("data")
     said = ["The data is simulated, so the scores say nothing about real users."] if study.origin.simulated else []
-    if study.origin.simulated and (name := study.origin.publisher):
+    if name := study.origin.stands_in_for:
         said.append(f'For the real data, run "receval fetch {name}" and then "receval run {name}".')
     said += [caution.fact for caution in found if caution.kind not in usual]
     said += [

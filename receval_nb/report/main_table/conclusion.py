@@ -135,7 +135,7 @@ def _warnings(studies: Studies) -> list[str]:
     if focus and (unjudged := [name for name in studies.results if name not in set(table["dataset"])]):
         who = shown.get(focus) or ENCODINGS.get(focus, focus)
         said.append(f"There is no verdict on {listing(unjudged)}, where {who} or its rivals did not run.")
-    if missing := list(_missing(studies, shown)):
+    if focus and (missing := list(_missing(studies, shown))):
         said.append(f"Not every model has a result on every dataset. Missing: {'; '.join(missing)}.")
     said += _differing_code(studies, shown)
     if differing := differing_options(studies):

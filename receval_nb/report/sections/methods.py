@@ -78,10 +78,11 @@ def _seeds_and_lengths(results: Results) -> str:
     for model in results.models:
         runs = results.of(model)
         by_seeds.setdefault("no seed" if runs[0].deterministic else count(len(runs), "seed"), []).append(model)
-        if runs[0].preset and "length" in runs[0].settings:
+        if runs[0].preset and {"length", "epochs"} <= set(runs[0].settings):
             own = runs[0].settings
             loss = f" with the loss {str(own['loss']).replace('_', ' ')}" if "loss" in own else ""
-            said = f"width {own.get('width')}, up to {count(own.get('epochs', 0), 'epoch')}{loss}, and the last {own['length']} events"
+            epochs = count(int(own["epochs"]), "epoch")
+            said = f"width {own.get('width')}, up to {epochs}{loss}, and the last {own['length']} events"
             by_settings.setdefault(said, []).append(model)
     groups = [
         f"{listing(name_of(results, each) for each in models)}, with {seeds}" for seeds, models in by_seeds.items()
