@@ -32,6 +32,8 @@ runs:
     parameters:
       dataset: movielens
       events: ../data/movielens_1m
+      # One trial of session_knn takes minutes on this data.
+      models: [popularity, recent_popularity, sequential_rules, ease, sasrec]
       about: >-
         This is MovieLens 1M (Harper and Konstan, 2015), in RecBole's copy. SASRec's schedule for dense data was
         chosen on the same ratings, by validation under leave-one-out.

@@ -96,7 +96,7 @@ def _metric(heading: str) -> Metric | None:
 
 def _values(table: InputTable, heading: str) -> list[Value | None]:
     column = table.other(heading, "score")
-    cells = column.text("score")
+    cells = column.text("score").str.normalize("NFKC")
     values = [_value(cell, heading) for cell in cells]
     is_change = cells.str.match(r"[\s*_$({]*[-+−]\s*[\d.]")
     is_odd = np.array([each is None for each in values]) & ~cells.str.fullmatch(_EMPTY) & ~is_change

@@ -24,6 +24,7 @@ def test_every_rounded_table_from_real_ranks_passes(ranks, digits, in_percent):
     "text",
     [
         "model,Recall@10,NDCG@10,time\na,0.2000,0.1000,7\nb,0.2000,0.2100,8\n",
+        "model,Recall@10,NDCG@10\na,0.2000,0.1000\nb,0.2000,\uff10\uff0e\uff12\uff11\uff10\uff10\n",
         "Model;R@10;N@10\na;20,00;10,00\nb;20,00;21,00\n",
         "model\tHR@10 (%)\tnDCG@10 (%)\na\t20.00*\t10.00 ± 0.3\nb\t**20.00**\t\\textbf{21.00}\n",
     ],
