@@ -48,5 +48,4 @@ runs:
         - {model: sten, name: sten without self, self_attention: false, variant_of: sten}
         - {model: sten, name: sten without time, time: false, variant_of: sten}
       placebos: [sten]
-      placebo_kinds: [friends]
       convergence: [sten]

@@ -35,7 +35,7 @@ class Progress:
             total=total,
             file=self._stream,
             disable=quiet or not (_is_watched() or sys.stderr.isatty()),
-            bar_format="{percentage:3.0f}%|{bar:10}| {elapsed} {desc}",
+            bar_format="|{bar:8}| {elapsed} {desc}",
             mininterval=0.2,
             miniters=0,
         )
