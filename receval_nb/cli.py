@@ -201,6 +201,7 @@ def redraw(folder: Path, out: Path, ids: bool, compact: bool) -> None:
     title = batch_title(folder) if entries else None
     if entries and not is_page(out / INDEX):  # each report links to it
         require_room_for_index(out)
+        out.mkdir(parents=True, exist_ok=True)
         write_index(out, title, [])
     for old, new in places.items():
         reopen(old).save(new, ids=ids and stored_results(old).get("ids", True), compact=compact)

@@ -108,12 +108,21 @@ def _on_column(request: Request, claim: pd.Series) -> str:
         f"{metric_name(results, results.primary)}{averaged} "
         f"({difference_in_words(claim, places, holm=not request.is_column_named)})."
     )
-    if rows > 1 and claim["verdict"] != "inconclusive":
-        single = request.grid_leads.loc[request.grid_leads["column"] == request.reference, "verdict"]
-        said += f" Taken singly, {(single == claim['verdict']).sum()} of the {rows} show that."
-    others = request.grid_mean_leads[1:].query("verdict != 'undefined'").groupby("verdict")["column"]
-    parts = [f"{standing(str(word))} {listing(column_name(results, each) for each in own)}" for word, own in others]
-    return said + (f" {'On the mean, it' if rows > 1 else 'It'} is {'; and '.join(parts)}." if parts else "")
+    leads = request.grid_leads
+
+    def singly(column: str, verdict: str) -> str:
+        """A mean can rest on one row."""
+        agreeing = ((leads["column"] == column) & (leads["verdict"] == verdict)).sum()
+        return f"shown singly on {agreeing} of the {rows}" if rows > 1 and verdict in ("better", "worse") else ""
+
+    said += f" That is {how}." if (how := singly(request.reference, claim["verdict"])) else ""
+    parts = []
+    for verdict, own in request.grid_mean_leads[1:].query("verdict != 'undefined'").groupby("verdict")["column"]:
+        names = (
+            column_name(results, each) + (f" ({how})" if (how := singly(each, str(verdict))) else "") for each in own
+        )
+        parts.append(f"{standing(str(verdict))} {listing(names)}")
+    return said + (f" {'On the mean, it' if rows > 1 else 'It'} is {', and '.join(parts)}." if parts else "")
 
 
 def _overview(request: Request) -> Figure:

@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 import receval_nb as rv
 from receval_nb.cli import main
+from receval_nb.notebook.batch_runner import write_index
 from receval_nb.report.saved import folder, writing
 
 FORMATS = Path(__file__).parents[1] / "released/formats"
@@ -108,3 +109,12 @@ def test_a_second_run_on_one_folder_is_refused_and_touches_nothing(tmp_path):
     with folder.locked(tmp_path):
         result = CliRunner().invoke(main, ["run", "next_item", "--out", tmp_path])
     assert result.exit_code == 1 and "Another run" in result.output and contents(tmp_path) == before
+
+
+def test_a_batch_is_drawn_again_with_its_index_and_links_back_to_it(small_report, tmp_path):
+    shutil.copytree(small_report[1], tmp_path / "old/one")
+    write_index(tmp_path / "old", "A & B", [tmp_path / "old/one"])
+    done = CliRunner().invoke(main, ["redraw", str(tmp_path / "old"), "--out", str(tmp_path / "new")])
+    index = (tmp_path / "new/index.html").read_text()
+    assert done.exit_code == 0 and "<h1>A &amp; B</h1>" in index and 'href="one/report.html"' in index
+    assert 'href="../index.html"' in (tmp_path / "new/one/report.html").read_text() and rv.verify(tmp_path / "new")

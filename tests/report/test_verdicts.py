@@ -10,6 +10,7 @@ from helpers import Fixed, evaluate
 from scipy.stats import ttest_rel
 
 import receval_nb as rv
+from receval_nb.checks.periods import POOLED
 
 USERS = 200
 TRUTH = pd.DataFrame({"user": range(USERS), "item": "right"})
@@ -144,3 +145,45 @@ def test_after_a_selection_the_finding_counts_the_missing_predictions_of_its_own
     assert "50 of 200 queries" in " ".join(results.warnings)
     assert "10 of 160 queries" in warnings_of(number < 160) and "50 of 200" not in warnings_of(number < 160)
     assert "no prediction" not in warnings_of(number < 100) and "100 of 200 queries" in warnings_of(number < 100)
+
+
+def test_a_grid_s_claim_says_on_how_many_rows_it_holds_and_gives_every_difference():
+    hits = {("x", "none"): 20, ("x", "naive"): 140, ("x", "cape"): 140, ("y", "none"): 100, ("y", "naive"): 100}
+    hits["y", "cape"] = 100
+    results = scored({" + ".join(cell): hitting(n) for cell, n in hits.items()})
+    report = rv.Report(results.copy_with(cells={" + ".join(cell): cell for cell in hits}, focus="cape"))
+    assert re.search(
+        "better than no encoding.*singly on 1 of the 2.*learned position", report.finding().record["finding"]
+    )
+    leads = next(each for each in report.sections if each.id == "grid").blocks[0].frame
+    assert leads.set_index(["row", "column"])["difference"].to_dict() == pytest.approx(
+        {("x", "none"): 0.6, ("y", "none"): 0, ("Mean", "none"): 0.3}
+        | {(row, "naive"): 0 for row in ("x", "y", "Mean")}
+    )
+
+
+def test_the_focus_is_marked_against_the_baseline_on_its_primary_metric(split):
+    report = rv.Report(evaluate(split, ["popularity", "markov"], focus="markov"))
+    assert report.scores().blocks[0].rows[0][1].verdict == "better"
+
+
+def test_more_seeds_are_asked_for_than_a_model_had_and_none_of_a_model_without():
+    seeded = scored({"a": [hitting(n) for n in (98, 100, 102, 104, 116)], "b": hitting(97)}, deterministic=["b"])
+    fixed = scored({"a": hitting(101), "b": hitting(100)})
+    assert seeded.power("b")["seeds_needed"].item() > 5 and fixed.power("b")["seeds_needed"].item() == np.inf
+
+
+def test_an_ablation_is_described_by_what_it_changes(split):
+    plain = {"model": "sequential_rules", "backward": 0.0, "name": "forward", "variant_of": "sequential_rules"}
+    report = rv.Report(evaluate(split, ["popularity", "sequential_rules", plain], focus="sequential_rules"))
+    assert "with backward=0.0" in repr(report.parts())
+
+
+def test_a_main_table_opens_with_each_claim_and_its_pooled_periods(data):
+    study = rv.Experiment(data, rv.NextItem(holdout="last"), ["popularity", "markov"], focus="markov", periods=2)
+    table = rv.across({"Shop": study}).conclusion().blocks[0].frame
+    assert list(table["difference"]) == [
+        study.results.claim("markov")["difference"].item(),
+        study.periods.summary("markov").set_index("condition").loc[POOLED, "difference"],
+    ]
+    assert "data" in table["concerns"][0]

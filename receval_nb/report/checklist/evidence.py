@@ -102,7 +102,7 @@ def _unknowns(results: Results, compared: Sequence[str]) -> Iterator[str]:
     if "most_later_training_events" not in study.facts:
         yield "The data has no times, so the kit cannot tell whether models train on later events."
     if unsealed := dict.fromkeys(run.model for run in results.runs if not run.provenance.get("sealed")):
-        yield f"The kit did not keep {names_of(results, unsealed)} from the test queries."
+        yield f"No check shows that {names_of(results, unsealed)} learnt nothing from the test queries."
     readers = [run.model for run in results.runs if run.model in compared and run.provenance.get("reads_friends")]
     if readers and any(row["check"] == LATE_LINKS and row["status"] == "caution" for row in study.audit):
         yield f"{names_of(results, dict.fromkeys(readers))} read friendships that may be later than the query."

@@ -100,7 +100,9 @@ def _on_looks(request: Request) -> Answer:
 def _on_trials(request: Request) -> Answer:
     results = request.results
     winners, losers = request.winners_and_losers
-    ahead, behind = names_of(results, winners), names_of(results, losers)
+    ahead, behind = (
+        side_name(results, results.cells[side[0]][1] if len(side) > 1 else side[0]) for side in (winners, losers)
+    )
     tunable = [model for model in losers if (run := results.of(model)[0]).searchable or not run.is_built_in]
     if not tunable:
         return Answer(HOLDS, f"{behind}, which is behind, has nothing to tune.")
