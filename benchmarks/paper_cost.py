@@ -1,8 +1,8 @@
-"""What an epoch of notebooks/papers.yml costs on one thread, from one epoch on a sample of each kind of data.
+"""What an epoch of CAPE in notebooks/papers.yml costs on one thread, from a sample of each kind of data.
 
-    python benchmarks/paper_cost.py data/ciao data/beauty
+    python benchmarks/paper_cost.py data/beauty
 
-Ciao is used whole. Beauty stands in for Electronics, and generated files for KuaiVideo and Books.
+Beauty stands in for Electronics, and generated files for KuaiVideo and Books.
 """
 
 import argparse
@@ -36,7 +36,6 @@ def some_rows(data: rv.Dataset, rows: int) -> rv.Train:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("ciao", type=Path)
     parser.add_argument("beauty", type=Path)
     given, rows = parser.parse_args(), []
     beauty = rv.read_log(given.beauty / "Beauty.txt", categories=given.beauty / "Beauty_item2attributes.json")
@@ -44,7 +43,6 @@ def main() -> None:
     cells = [f"{backbone} + cape" for backbone in BACKBONES]
     # For each: the sample, the training rows or events of the real data, and the models to time.
     samples = {
-        "ciao": (rv.NextItem(holdout="last").split(rv.load("ciao", given.ciao)).train, None, ["sasrec", "sten"]),
         "amazon_electronics": (some_rows(beauty, 4096), 2_608_764, cells),
         "kuaivideo": (some_rows(generated("kuaivideo", 0.002), 256), 10_931_092, cells),
         "amazon_books": (books, 10_053_086, [f"blocks={blocks} + cape" for blocks in (2, 16)]),
@@ -61,9 +59,9 @@ def main() -> None:
         for name in names:
             started = time.process_time()
             models[name].model.fit(train, seed=0, validate=lambda _: 0.0)
-            hours.append(f"{name}: {(time.process_time() - started) * (whole or size) / size / 3600:.2g}")
+            hours.append(f"{name}: {(time.process_time() - started) * whole / size / 3600:.2g}")
         runs = 5 * sum(hasattr(entry.model, "preset") for entry in models.values())
-        rows.append([job.name, str(runs), f"{size:,} of {whole or size:,}", "; ".join(hours)])
+        rows.append([job.name, str(runs), f"{size:,} of {whole:,}", "; ".join(hours)])
         print(rows[-1], flush=True)
     write_table("cost", ["Data", "Neural runs", "Rows or events timed", "Hours for one epoch"], rows)
 

@@ -165,11 +165,9 @@ def test_rewiring_keeps_every_degree_and_almost_no_link(world):
     assert fake.test.queries.friend_index is fake.validation.queries.friend_index is fake.train.friend_index
 
 
-def test_the_section_on_parts_says_what_the_placebos_showed_for_the_focus(split):
-    models = ["popularity", "markov", {"model": Fixed({}), "name": "flat", "variant_of": "markov"}]
-    report = rv.Experiment(None, split, models, focus="markov", placebos=["markov"]).report()
-    sentences = report.parts().blocks[0].lines
-    assert "flat lowers" in sentences[0] and "loses" in sentences[1] and "scores the same" in sentences[-1]
+def test_the_section_on_placebos_speaks_of_the_focus_alone(split):
+    answer = rv.Report(evaluate(split, ["friends", "markov"], focus="markov", placebos="all")).placebos().answer
+    assert "Markov loses" in answer and "friends rewired, Markov scores the same" in answer and "Friends" not in answer
 
 
 def test_pooled_periods_give_the_mean_of_all_queries_and_count_each_user_once(data):

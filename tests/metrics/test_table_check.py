@@ -66,3 +66,12 @@ def test_sten_s_table_has_the_errors_that_another_linear_programme_found(real_da
     narrow = {("Delicious", "TiSASRec"), ("Ciao", "DANSER"), ("Ciao", "DiffNet")}
     assert set(checked.index[~checked["is_possible"]]) == {*far, *narrow} and len(checked) == 33
     assert {row: 1e4 * checked.loc[row, "error"] for row in far} == pytest.approx(far, abs=0.6)
+
+
+def test_a_report_marks_a_published_row_that_no_ranks_give(small_report):
+    published = {
+        "recall@10": {"markov": 0.2001, "popularity": 0.2001},
+        "ndcg@10": {"markov": 0.1001, "popularity": 0.3001},
+    }
+    table = rv.Report(small_report[0].results).published(published, "Theirs.").blocks[1]
+    assert [(row[0].text, bool(row[2].detail)) for row in table.rows] == [("Markov", False), ("Popularity", True)]

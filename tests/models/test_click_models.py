@@ -19,6 +19,8 @@ from receval_nb.nn.click.histories import Histories  # noqa: E402
 from receval_nb.nn.click.layers import Dice  # noqa: E402
 from receval_nb.nn.encodings import ENCODINGS, CoPE  # noqa: E402
 
+pytestmark = pytest.mark.slow
+
 CELLS = list(itertools.product(NEURAL["click"], ENCODINGS))
 TINY = {"preset": "small", "epochs": 1, "width": 4, "batch_size": 512, "init_std": 0.3, "threads": 1, "device": "cpu"}
 

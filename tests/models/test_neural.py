@@ -15,7 +15,8 @@ from receval_nb.nn.batches import Batch, Packing, cut_windows  # noqa: E402
 from receval_nb.nn.layers import NeighbourSum  # noqa: E402
 from receval_nb.nn.losses import LOSSES, Loss  # noqa: E402
 
-pytestmark = pytest.mark.filterwarnings("ignore:The friend graph")  # without copying, it is noise
+# Without copying, the graph is noise.
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:The friend graph")]
 
 NEURAL = lookup.NEURAL["ranking"]
 TINY = {"preset": "small", "epochs": 2, "width": 8, "threads": 1, "device": "cpu"}

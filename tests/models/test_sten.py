@@ -6,7 +6,8 @@ import receval_nb as rv
 
 torch = pytest.importorskip("torch")
 
-pytestmark = pytest.mark.filterwarnings("ignore:The friend graph")  # without copying, it is noise
+# Without copying, the graph is noise.
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:The friend graph")]
 
 SETTINGS = {
     "preset": "small",

@@ -14,6 +14,8 @@ from helpers import check_page, compiled, evaluate
 import receval_nb as rv
 from receval_nb.cli import main
 
+pytestmark = pytest.mark.slow
+
 RELEASED = Path(__file__).parents[1] / "released/formats/1"
 ODD = "ours (λ=0.1) & <b>"
 USERS = 200

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 import simulated_studies as studies
 
+pytestmark = pytest.mark.slow
+
 TRIALS = 2000
 
 

@@ -84,6 +84,7 @@ def test_verdicts():
     assert judge(family[:1], margin=0.01, higher_is_better=False)[0].verdict == "worse"
 
 
+@pytest.mark.slow
 @given(st.lists(st.sampled_from([0, 0.001, 0.02, 0.03, 0.4, 1]), min_size=1))
 @settings(max_examples=15)
 def test_holm_equals_statsmodels(p):

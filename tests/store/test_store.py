@@ -86,6 +86,7 @@ def test_a_further_cut_off_or_protocol_costs_no_training(data, split, tmp_path, 
     assert later.run(strict=True).summary("mrr@3").equals(expected.summary("mrr@3")) and later.results.runs[0].curve
 
 
+@pytest.mark.slow
 def test_processes_with_the_same_number_of_threads_share_the_fits(split, tmp_path):
     torch = pytest.importorskip("torch")
     options, threads = {"neural": {"epochs": 1, "width": 8}}, torch.get_num_threads()
