@@ -17,9 +17,8 @@ report: $(READY)
 
 test: lint pytest
 
-# Three workers for two cores, since many tests wait for a kernel or a browser.
 pytest: $(READY)
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 3 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
 # Without kernels, browsers, packaging, real data and other tests that are marked as slow.
 quick: $(READY)
