@@ -146,5 +146,6 @@ def test_edits_give_the_new_score_and_the_link_opens_the_new_report(lab, tmp_pat
         with suppress(PlaywrightTimeout):
             lab.prompt(report).filter(has_not_text="*").wait_for(timeout=5000)
             break
-    shown = lab.shown(report, before)
-    assert "Interrupted" in shown and (len(shown.splitlines()) < 5 or "Exception ignored" in shown)
+    lab.shown(report, before)
+    shown = lab.cells.nth(report).locator(".jp-OutputArea-child").last.inner_text()  # a dropped one prints before it
+    assert "Interrupted" in shown and len(shown.splitlines()) < 5
