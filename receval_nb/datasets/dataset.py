@@ -135,6 +135,11 @@ class Dataset:
         return self.origin.simulated
 
     @property
+    def _sequence_ids(self) -> Array:
+        """For each row, what its history comes from: its session, or else its user."""
+        return self.users if self.sessions is None else self.sessions
+
+    @property
     def events(self) -> pd.DataFrame:
         """Every row that was read: user, item, timestamp, and any session, label and part."""
         columns = {"user": self.user_ids[self.users], "item": self.item_ids[self.items], "timestamp": self.times}

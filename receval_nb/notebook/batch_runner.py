@@ -108,11 +108,11 @@ def write_index(batch: Path, title: str | None, entries: Sequence[Path], *, comp
     if title is None:
         return
     statuses = [_status(entry) for entry in entries]
-    reports = [each for each in entries if _has_saved(each) and "summary" in folder.stored_results(each)]
     parts = [render_entries(statuses)]
-    if compared and reports:
+    reports = (each for each in entries if _has_saved(each) and "summary" in folder.stored_results(each))
+    if compared and (finished := list(reports)):
         try:
-            conclusion, *others = (section.rendered for section in across(reports).sections)
+            conclusion, *others = (section.rendered for section in across(finished).sections)
             parts = [conclusion, *parts, *others]
         except InputError as error:
             parts.append(Section("main", "No main table", [scrub(str(error))], shown=1).rendered)

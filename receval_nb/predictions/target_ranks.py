@@ -7,11 +7,10 @@ import pandas as pd
 
 from receval_nb.common.arrays import Array, changes, contains, pair_keys, ranges
 from receval_nb.common.cautions import Caution
-from receval_nb.common.words import count
 from receval_nb.io.ids import places
 from receval_nb.metrics.ranking_metrics import UNRANKED
 from receval_nb.predictions.truth import Truth, query_keys
-from receval_nb.results.list_depth import list_depth
+from receval_nb.results.list_depth import list_depth, shorter_lists
 from receval_nb.results.run import TOP_ITEMS, Ranks
 
 _ENOUGH_TO_DOUBT = 10
@@ -119,8 +118,7 @@ def rank_lists(
         depth, undecided = list_depth(known_to, longest, n_queries, int((row >= 0).sum()))
         warnings += undecided
         if gaps is None and (short := int((partial & (written < min(longest, TOP_ITEMS))).sum())):
-            fact = f"{count(short, 'list')} are shorter than the others; what they leave out counts as missed."
-            warnings.append(Caution(fact, question="data"))
+            warnings.append(shorter_lists(short))
     unanswered = None if written.all() else written == 0
     return Ranks(truth.owners, above, tied, candidates, top, depth, unanswered=unanswered), warnings
 

@@ -162,7 +162,7 @@ def _sorted_ties(protocol: Protocol, data: Dataset) -> Check:
     if protocol.ties != "file":
         how = "grouped" if protocol.ties == "group" else "shuffled"
         return _skipped(name, f"Tied events are {how}, so the file's order reaches no model.")
-    tied = np.flatnonzero(~changes(_owners(data), data.times) & changes(data.items))
+    tied = np.flatnonzero(~changes(data._sequence_ids, data.times) & changes(data.items))
     if not len(tied):
         return Check(name, "clear", 0.0, "No two events of a user share a time.")
     rising = rising_share(data.item_ids, data.items[tied - 1], data.items[tied])
@@ -187,10 +187,6 @@ def _sorted_ties(protocol: Protocol, data: Dataset) -> Check:
         return Check(name, "warning", fixed, found, advice)
     beyond_chance = value - 0.5 > max(0.1, 2 / len(tied) ** 0.5)  # four standard errors
     return _check(name, value, found, advice, flagged=beyond_chance, serious=True)
-
-
-def _owners(data: Dataset) -> Array:
-    return data.users if data.sessions is None else data.sessions
 
 
 def _cold_users(facts: Mapping[str, float]) -> Check:
@@ -219,7 +215,7 @@ def _supplied_parts(data: Dataset) -> list[Check]:
         return [Check(names[0], "clear", 0.0, "The kit made the split, and puts each row in one part.")]
     order = np.lexsort((data.parts, data.items, data.times, data.users))
     shared = int((~changes(data.users[order], data.times[order], data.items[order]) & changes(data.parts[order])).sum())
-    backwards = len(distinct(data.users[1:][(np.diff(_owners(data)) == 0) & (np.diff(data.times) < 0)]))
+    backwards = len(distinct(data.users[1:][(np.diff(data._sequence_ids) == 0) & (np.diff(data.times) < 0)]))
     found = [
         f"The supplied split has {count(shared, 'row')} in more than one part.",
         f"For {count(backwards, 'user')}, the supplied split holds out events that precede their input.",

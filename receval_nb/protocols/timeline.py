@@ -103,8 +103,7 @@ def arrange(
     if not labelled:
         if data.labels is not None:
             rows = counted(rows[data.labels], "Clicked rows only")
-        owners = data.users if data.sessions is None else data.sessions
-        repeated = _repeated(data.items[rows], data.times[rows], parts[rows], owners[rows])
+        repeated = _repeated(data.items[rows], data.times[rows], parts[rows], data._sequence_ids[rows])
         rows = counted(rows[~repeated], "Without repeated rows")
     if float32_times:
         data = replace(data, times=data.times.astype(np.float32).astype(np.int64))

@@ -70,7 +70,7 @@ def _obstacle(request: Request, claim: pd.Series) -> str:
         return "these are validation scores, on which settings and epochs were also chosen"
     if claim["caution"] == RIVAL_FAILED:
         return f"{listing(failed_rivals(results, request.focus))} failed"
-    if single := [model for side in request.sides for model in side if results.caution(model) == ONE_SEED]:
+    if single := [model for model in request.compared if results.caution(model) == ONE_SEED]:
         return f"{names_of(results, single)} ran with one seed"
     return "the comparison cannot be tested on these users"
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from receval_nb.checks import Convergence, Periods, Placebos, Robustness
+from receval_nb.checks.periods import POOLED
 from receval_nb.common.cautions import Caution, Question
 from receval_nb.common.errors import require_choice
 from receval_nb.metrics.definitions import direction
@@ -130,6 +131,11 @@ class Request:
         if self.column and not self.focus:
             return self.results.grid.models_in(self.column), self.results.grid.models_in(self.reference)
         return [row["model"]], [row["rival"]]
+
+    @property
+    def compared(self) -> list[str]:
+        """The models on both sides."""
+        return [model for side in self.sides for model in side]
 
     @property
     def winners_and_losers(self) -> tuple[list[str], list[str]]:
@@ -262,6 +268,10 @@ class Request:
     def periods(self) -> pd.DataFrame:
         check = Periods.of(self.results)
         return check.summary(self.subject, reference=self._reference, margin=self.margin) if check else _NONE
+
+    @property
+    def pooled_periods(self) -> pd.DataFrame:
+        return self.periods[self.periods["condition"] == POOLED] if len(self.periods) else _NONE
 
     @property
     def _reference(self) -> str:

@@ -21,3 +21,8 @@ def list_depth(known_to: Array, longest: int, n_queries: int, hits: int) -> tupl
         f"unknown. Such a target counts as missed, which costs a metric {undecided / n_queries:.2g} at most."
     )
     return depth, [Caution(fact, "Write longer lists, or leave seen items out of them.", "data", COUNTED)]
+
+
+def shorter_lists(n: int) -> Caution:
+    fact = f"{count(n, 'list')} are shorter than the others; what they leave out counts as missed."
+    return Caution(fact, question="data")

@@ -7,10 +7,9 @@ import numpy as np
 from receval_nb.common.arrays import Array, Ragged, blocks, contains, pair_keys
 from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError
-from receval_nb.common.words import count
 from receval_nb.metrics.ranking_metrics import UNRANKED
 from receval_nb.protocols.held_out import HeldOut
-from receval_nb.results.list_depth import list_depth
+from receval_nb.results.list_depth import list_depth, shorter_lists
 from receval_nb.results.run import TOP_ITEMS, Ranks
 from receval_nb.scoring.dense_ranks import hidden
 from receval_nb.scoring.scorer import Scorer
@@ -79,6 +78,5 @@ class Recommended:
                 "recommends nothing beyond them, set complete = True on it."
             )
         if short := int((is_partial & ~is_cut).sum()):
-            fact = f"{count(short, 'list')} are shorter than the others; what they leave out counts as missed."
-            found.append(Caution(fact, question="data"))
+            found.append(shorter_lists(short))
         return found

@@ -114,9 +114,9 @@ def fit(
 
 def outcome(scorer: Scorer, part: HeldOut, tick: Tick | None = None, *, listed: bool = True) -> Ranks | Clicks:
     """Score a part of a split. Without `listed`, the top items are left out."""
-    rounds, count = _rounds(part), _counter(part, tick)
     if scorer.recommends:
         return _recommended(scorer, part, tick).ranks()
+    rounds, count = _rounds(part), _counter(part, tick)
     order = np.concatenate(rounds)
     back = np.argsort(order)
     if part.labels is not None:

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from receval_nb.checks.periods import POOLED
 from receval_nb.common.cautions import COUNTED, Caution
 from receval_nb.common.words import count
 from receval_nb.metrics.definitions import direction
@@ -34,16 +33,15 @@ def on_size(request: Request) -> Answer:
         limits = " and ".join(f"a {word} over {request.written(end)}" for word, end in ends if end > 0)
         who, metric = side_name(results, claim["model"]), metric_name(results, results.primary)
         return Answer(CONCERN, f"The verdict is inconclusive. For {who}, it rules out only {limits} in {metric}.")
-    seeds = [len(runs) for side in request.sides for model in side if not (runs := results.of(model))[0].deterministic]
+    seeds = [len(runs) for model in request.compared if not (runs := results.of(model))[0].deterministic]
     each = f" and {'at least ' * (len(set(seeds)) > 1)}{count(min(seeds), 'seed')}" if seeds else ""
     return Answer(HOLDS, f"With {users}{each}, the difference is known to within ±{request.written((high - low) / 2)}.")
 
 
 def on_leaks(request: Request) -> Answer:
     results, claim = request.results, request.deciding
-    compared = [model for side in request.sides for model in side]
-    leaks, unknowns = list(_open_leaks(results)), list(_unknowns(results, compared))
-    pooled = request.periods[request.periods["condition"] == POOLED] if len(request.periods) else request.periods
+    leaks, unknowns = list(_open_leaks(results)), list(_unknowns(results, request.compared))
+    pooled = request.pooled_periods
     if claim is not None and len(pooled) and "undefined" not in (claim["verdict"], pooled["verdict"].item()):
         return _by_periods(request, claim, pooled, is_sound=not leaks and not unknowns)
     if leaks:
@@ -62,8 +60,7 @@ def _by_periods(request: Request, claim: pd.Series, pooled: pd.DataFrame, *, is_
         f"{standing(row['verdict'])} {side_name(results, row['rival'])} "
         f"({span(row['low'], row['high'], decimals(request.claim), signed=True)})."
     )
-    compared = [model for side in request.sides for model in side]
-    doubts = [doubt for each in periods for doubt in (*_open_leaks(each), *_unknowns(each, compared))]
+    doubts = [doubt for each in periods for doubt in (*_open_leaks(each), *_unknowns(each, request.compared))]
     if row["verdict"] == claim["verdict"]:
         return Answer(NOT_CHECKED, f"{said} But there too: {doubts[0]}") if doubts else Answer(HOLDS, said)
     # A larger lead than the reported one does not speak against a claim to be better, nor a larger loss against a loss.

@@ -122,7 +122,7 @@ def _on_trials(request: Request) -> Answer:
 
 def on_training(request: Request) -> Answer:
     results = request.results
-    compared = [model for side in request.sides for model in side]
+    compared = request.compared
     table = request.convergence
     table = table[table["model"].isin(compared) & table["p"].notna()]
     metric = metric_name(results, results.primary)

@@ -6,7 +6,6 @@ from typing import Any
 
 import pandas as pd
 
-from receval_nb.checks.periods import POOLED
 from receval_nb.common.words import listing, several
 from receval_nb.metrics.definitions import direction
 from receval_nb.report.checklist_answers import QUESTIONS
@@ -66,8 +65,7 @@ def _claim_table(studies: Studies) -> Table:
     rows = []
     for name, request in studies.requests.items():
         results, concerns = request.results, studies.checklists[name].concerns
-        pooled = request.periods[request.periods["condition"] == POOLED] if len(request.periods) else pd.DataFrame()
-        for claim, test in ((request.claim, ""), (pooled, "in periods without leaks")):
+        for claim, test in ((request.claim, ""), (request.pooled_periods, "in periods without leaks")):
             for row in claim.to_dict("records"):
                 who, rival = (side_name(results, row[side]) for side in ("model", "rival"))
                 said = {"claim": f"{who} against {rival}", "concerns": "" if test else ", ".join(concerns) or "none"}
