@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import Any
 
+import numba
 import numpy as np
 import torch
 from scipy import sparse
@@ -33,9 +34,10 @@ class Pairs:
         return _Sums.apply(weights, by_column, self)
 
     def _dots(self, by_row: Tensor, by_column: Tensor) -> Tensor:
-        weights = by_row.new_zeros(len(self.rows), requires_grad=True)
-        with torch.enable_grad():  # torch has this kernel only as that gradient
-            return torch.autograd.grad(self._sums(weights, by_column), weights, by_row)[0]
+        if by_row.device.type != "cpu":
+            return (by_row.index_select(0, self.rows) * by_column.index_select(0, self.columns)).sum(1)
+        arrays = (each.detach().contiguous().numpy() for each in (self.rows, self.columns, by_row, by_column))
+        return torch.from_numpy(_dots_on_host(*arrays))
 
     def _sums(self, weights: Tensor, by_column: Tensor) -> Tensor:
         return _bags(self.columns, self._starts, weights, by_column)
@@ -48,6 +50,17 @@ class Pairs:
     def _turned(self) -> list[Tensor]:
         turned = self._places.tocsc()
         return [as_tensor(each, self._device) for each in (turned.indices, turned.indptr[:-1], turned.data)]
+
+
+@numba.njit(fastmath={"reassoc", "contract"})
+def _dots_on_host(rows: Array, columns: Array, by_row: Array, by_column: Array) -> Array:
+    dots = np.empty(len(rows), by_row.dtype)
+    for pair in range(len(rows)):
+        left, right, total = by_row[rows[pair]], by_column[columns[pair]], by_row.dtype.type(0)
+        for place in range(len(left)):
+            total += left[place] * right[place]
+        dots[pair] = total
+    return dots
 
 
 def _bags(members: Tensor, starts: Tensor, weights: Tensor, vectors: Tensor) -> Tensor:

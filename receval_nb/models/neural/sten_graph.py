@@ -28,8 +28,8 @@ class GraphAttention(nn.Module):
     def forward(self, table: Tensor, nodes: Tensor, neighbours: Pairs) -> Tensor:
         weights = self.weights(table, nodes, neighbours)
         if len(nodes) < len(table):  # W is linear, so it goes where there are fewer rows
-            return _tanh(self.map(neighbours.sums(weights, table)) + self.bias)
-        return _tanh(neighbours.sums(weights, self.map(table) + self.bias))  # the weights sum to 1
+            return (self.map(neighbours.sums(weights, table)) + self.bias).tanh()
+        return neighbours.sums(weights, self.map(table) + self.bias).tanh()  # the weights sum to 1
 
 
 def with_itself(nodes: Array, neighbours: Array, size: int) -> Ragged:
@@ -58,8 +58,3 @@ def grouped_softmax(logits: Tensor, group: Tensor, n_groups: int, *, null_slot: 
     raised = (logits - top.index_select(0, group)).clamp(min=-40).exp()
     totals = ((-top).exp() if null_slot else torch.zeros_like(top)).index_add(0, group, raised)
     return raised / totals.index_select(0, group)
-
-
-def _tanh(x: Tensor) -> Tensor:
-    """Through the sigmoid, which is several times as fast on some processors."""
-    return 2 * (2 * x).sigmoid() - 1
