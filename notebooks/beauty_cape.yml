@@ -1,6 +1,6 @@
 # CAPE's click study on Amazon Beauty: receval run notebooks/beauty_cape.yml --jobs 2
 # The primary claim: CAPE is better than the plain learned position ("naive"), averaged over the grid's rows.
-# All cells of a grid share their settings and their seeds.
+# All cells of a grid share their settings and their seeds. The 125 runs take about three hours of one core.
 title: CAPE's position encodings on Amazon Beauty
 parameters:
   events: ../data/beauty/Beauty.txt

@@ -1,6 +1,6 @@
 # CAPE on long histories: receval run notebooks/cape_long_histories.yml --jobs 2
 # The primary claim: CAPE is better than the plain learned position ("naive") in NDCG@200.
-# All cells share their settings and their five seeds.
+# All cells share their settings and their five seeds. The study takes about two hours of one core.
 title: CAPE's position encodings on long histories
 runs:
   - name: movielens

@@ -185,7 +185,13 @@ class Request:
 
     @cached_property
     def grid_leads(self) -> pd.DataFrame:
-        return self.results.grid.leads(self.column, margin=self.margin) if self.column else _NONE
+        """A single row's differences are the means, so they have the means' verdicts."""
+        if not self.column:
+            return _NONE
+        leads = self.results.grid.leads(self.column, margin=self.margin)
+        if len(self.results.grid.rows) > 1:
+            return leads
+        return leads[["row", "column", "model", "baseline"]].merge(self.grid_mean_leads, on="column")
 
     @cached_property
     def grid_mean_leads(self) -> pd.DataFrame:

@@ -162,6 +162,19 @@ def test_a_grid_s_claim_says_on_how_many_rows_it_holds_and_gives_every_differenc
     )
 
 
+def test_a_grid_of_one_row_stores_one_verdict_for_each_comparison(tmp_path):
+    # Six hits more have p = 0.014 by the paired t-test, which a family of four would not find.
+    hits = {"none": 100, "naive": 106, "rope": 106, "cope": 106, "cape": 106}
+    results = scored({column: hitting(n) for column, n in hits.items()})
+    results = results.copy_with(cells={column: ("x", column) for column in hits}, focus="cape")
+    rv.Report(results).save(tmp_path)
+    analyses = json.loads((tmp_path / "results.json").read_text())["analyses"]
+
+    for name in ("grid_leads", "grid_mean_leads"):
+        assert [row["verdict"] for row in analyses[name]["rows"] if row["column"] == "none"] == ["better"]
+    assert "Averaged" not in repr(rv.across({"A": results}).finding())
+
+
 def test_the_focus_is_marked_against_the_baseline_on_its_primary_metric(split):
     report = rv.Report(evaluate(split, ["popularity", "markov"], focus="markov"))
     assert report.scores().blocks[0].rows[0][1].verdict == "better"

@@ -105,9 +105,9 @@ def _on_trials(request: Request) -> Answer:
     )
     tunable = [model for model in losers if (run := results.of(model)[0]).searchable or not run.is_built_in]
     if not tunable:
-        return Answer(HOLDS, f"{behind}, which is behind, has nothing to tune.")
+        return Answer(HOLDS, f"There is nothing to tune in {behind}, which is behind.")
     most, least = max(_trials(results, model) for model in winners), min(_trials(results, model) for model in tunable)
-    said = f"{ahead} had {count(most, 'trial')} of tuning, and {behind} had {least}."
+    said = f"In tuning, {ahead} had {count(most, 'trial')}, and {behind} had {least}."
     advice = f"Give both a search of {max(most, ENOUGH_TRIALS)} trials or more."
     if outside := [
         model for model in (*winners, *losers) if results.of(model)[0].is_outside and not _trials(results, model)

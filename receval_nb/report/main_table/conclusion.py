@@ -106,7 +106,8 @@ def _verdicts(studies: Studies) -> str:
     if focus in first.models:
         who = titled(first, focus)
     else:
-        who = f"Averaged over a grid's rows, {column_name(first, focus)}"
+        is_mean = any(len(studies.results[name].grid.rows) > 1 for name in table["dataset"])
+        who = "Averaged over a grid's rows, " * is_mean + column_name(first, focus)
         rivals = dict.fromkeys(rivals, side_name(first, table["rival"].iloc[0]))
     parts = []
     for verdict, words in _STANDINGS.items():

@@ -94,14 +94,13 @@ def _score_table(results: Results, metric: str) -> Table:
 
 
 def _lead_table(request: Request) -> Table:
-    """With one row, its differences are the means, which the claim rests on."""
     results, leads, means = request.results, request.grid_leads, request.grid_mean_leads
     who = column_name(results, request.column)
     caption = (
         f"The {metric_name(results, results.primary)} of {who} minus that of each other column, with 95% intervals: "
         f"{who} is ▲ better, ▼ worse or ≈ equivalent, after correction for multiple tests. Seeds are paired."
     )
-    frame = means.assign(row=results.grid.rows[0])
+    frame = leads
     if len(results.grid.rows) > 1:
         caption += f" The correction covers all {len(leads)} cells, and the means apart from them."
         frame = pd.concat([leads, means.assign(row="Mean")])
