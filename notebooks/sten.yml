@@ -1,20 +1,20 @@
 # STEN against its rivals on Ciao: receval run notebooks/sten.yml --jobs 2
-# The primary claim: STEN is better than every rival in Recall@10, under the paper's protocol.
-# Each tuned model has twelve trials on validation data, and each network has the loss among its options.
-# The ablations, the placebo and `convergence` belong to whichever STEN validates better. To learn which that is,
-# run this file first with `-p stage validation`, and change `variant_of` and the checks before the test.
+# The primary claim: the focus is better than every rival in Recall@10, under the paper's protocol.
+# The focus is the STEN that validated better, and the second entry has the two rivals that validated best.
+# Each tuned model has eight trials on validation data, and each network but SBPR has the loss among its options.
+# All networks have twelve epochs and the smallest width of the paper's grid, so the study takes about four hours of one core.
 title: STEN against its rivals
 parameters:
   data_dir: ../data/ciao
   compact: true
-  neural: {threads: 1}
+  focus: STEN, repaired
+  seeds: [0, 1, 2, 3, 4]
+  trials: 8
+  neural: {threads: 1, width: 40, epochs: 12}
 runs:
   - name: ciao
     notebook: ciao
     parameters:
-      focus: sten
-      seeds: [0, 1, 2, 3, 4]
-      trials: 12
       periods: 0
       models:
         - popularity
@@ -24,28 +24,30 @@ runs:
         - session_knn
         - sequential_rules
         - ease
-        - model: sten
+        - model: tisasrec
           search: &search
             loss: [shared_softmax, bpr]
-            width: [40, 100]
             learning_rate: [0.001, 0.005, 0.01]
             dropout: [0.1, 0.3, 0.5, 0.7]
             weight_decay: {low: 0.03, high: 3.0, log: true}
-        - model: sten
-          name: sten repaired
-          null_slot: true
-          residual: true
-          log_time: true
-          search: {<<: *search, process_weight: [0.0, 0.1, 1.0]}
-        - {model: tisasrec, search: *search}
         - {model: sasrec, search: *search}
         - {model: thp, search: *search}
         - {model: diffnet, search: *search}
         - {model: bpr, search: *search}
         - {model: sbpr, search: {<<: *search, loss: [bpr]}}
-        - {model: sten, name: sten without graph, graph: false, variant_of: sten}
-        - {model: sten, name: sten without mutual, mutual: false, variant_of: sten}
-        - {model: sten, name: sten without self, self_attention: false, variant_of: sten}
-        - {model: sten, name: sten without time, time: false, variant_of: sten}
-      placebos: [sten]
-      convergence: [sten]
+        - {model: sten, search: *search}
+        - &focus
+          <<: &repaired {model: sten, null_slot: true, residual: true, log_time: true}
+          name: STEN, repaired
+          search: {<<: *search, process_weight: [0.0, 0.1, 1.0]}
+        - {<<: *repaired, name: "STEN, repaired, without graph", graph: false, variant_of: "STEN, repaired"}
+        - {<<: *repaired, name: "STEN, repaired, without mutual", mutual: false, variant_of: "STEN, repaired"}
+        - {<<: *repaired, name: "STEN, repaired, without self", self_attention: false, variant_of: "STEN, repaired"}
+        - {<<: *repaired, name: "STEN, repaired, without time", time: false, variant_of: "STEN, repaired"}
+      placebos: ["STEN, repaired"]
+      convergence: ["STEN, repaired", tisasrec]
+  - name: periods
+    notebook: ciao
+    parameters:
+      periods: 3
+      models: [sequential_rules, ease, *focus]

@@ -1,15 +1,24 @@
-# The Figures 3 and 4 of STEN's paper, on Ciao's validation data: receval run notebooks/sten_options.yml --jobs 2
+# Figures 3 and 4 of STEN's paper, on Ciao's validation data: receval run notebooks/sten_options.yml --jobs 2
+# The model is the focus of sten.yml, with the settings that validation chose there.
 title: The order of STEN's graph, and the number of friends' events
 parameters:
   data_dir: ../data/ciao
   stage: validation
+  compact: true
   focus: ""
   seeds: [0, 1]
-  neural: {threads: 1}
+  periods: 0
+  neural: {threads: 1, width: 40, epochs: 12, learning_rate: 0.005, dropout: 0.1, weight_decay: 0.0446}
 runs:
   - name: order
     notebook: ciao
-    parameters: {models: [{model: sten, grid: {order: [1, 2, 3, 4]}}]}
+    parameters:
+      models:
+        - <<: &repaired {model: sten, null_slot: true, residual: true, log_time: true}
+          grid: {order: [1, 2, 3, 4]}
   - name: friend_events
     notebook: ciao
-    parameters: {models: [{model: sten, grid: {friend_events: [5, 10, 20, 30]}}]}
+    parameters:
+      models:
+        - <<: *repaired
+          grid: {friend_events: [5, 10, 20, 30]}
