@@ -36,7 +36,7 @@ EXPERIMENT: dict[str, Any] = {
     "search": "",
     "trials": DEFAULT_TRIALS,
     "periods": 0,
-    **{name: [] for name in ("refresh", "robustness", "placebos", "convergence")},
+    **{name: [] for name in ("refresh", "robustness", "placebos", "placebo_kinds", "convergence")},
 }
 #: The options of `rv.score`.
 SCORING: dict[str, Any] = {
