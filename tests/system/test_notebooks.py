@@ -134,10 +134,12 @@ def test_a_grid_with_positions_and_tuning_in_the_kuaivideo_notebook(tmp_path):
 
 def test_the_tour_takes_a_csv_and_a_new_model_to_a_report(world, tmp_path):
     world.events.to_csv(tmp_path / "log.csv", index=False)
-    succeeds("receval", "run", "tour", *parameters(events="log.csv", models="popularity"), cwd=tmp_path)
+    given = parameters(events="log.csv", models="popularity", placebo_kinds="gaps")
+    succeeds("receval", "run", "tour", *given, cwd=tmp_path)
     out = tmp_path / "reports/tour_log"
     assert "Recent" in stored(out)["finding"]
-    assert "(validation)" in stored(out)["title"] and (out / "tables/placebos.csv").exists()
+    assert "(validation)" in stored(out)["title"]
+    assert {row["placebo"] for row in stored(out)["analyses"]["placebos"]["rows"]} == {"time gaps shuffled"}
 
 
 def test_the_shipped_batches_name_models_that_can_be_made():
