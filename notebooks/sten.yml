@@ -33,6 +33,7 @@ runs:
         - {model: sasrec, search: *search}
         - {model: thp, search: *search}
         - {model: diffnet, search: *search}
+        - {model: fpmc, search: *search}
         - {model: bpr, search: *search}
         - {model: sbpr, search: {<<: *search, loss: [bpr]}}
         - {model: sten, search: *search}

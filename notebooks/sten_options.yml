@@ -1,6 +1,6 @@
 # Figures 3 and 4 of STEN's paper, on Ciao's validation data: receval run notebooks/sten_options.yml --jobs 2
 # The model is the focus of sten.yml, with the settings that validation chose there.
-title: The order of STEN's graph, and the number of friends' events
+title: STEN's options, on validation data
 parameters:
   data_dir: ../data/ciao
   stage: validation
@@ -22,3 +22,9 @@ runs:
       models:
         - <<: *repaired
           grid: {friend_events: [5, 10, 20, 30]}
+  - name: width  # not one of the paper's figures: it shows what the study's small width costs
+    notebook: ciao
+    parameters:
+      models:
+        - <<: *repaired
+          grid: {width: [40, 100]}
