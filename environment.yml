@@ -26,6 +26,7 @@ dependencies:
   - optuna>=4
   - pandas>=2.2.2
   - papermill>=2.6
+  - pillow>=10
   - pooch>=1.8
   - psutil>=5.9
   - pyarrow>=18

@@ -41,10 +41,10 @@ runs:
           <<: &repaired {model: sten, null_slot: true, residual: true, log_time: true}
           name: STEN, repaired
           search: {<<: *search, process_weight: [0.0, 0.1, 1.0]}
-        - {<<: *repaired, name: "STEN, repaired, without graph", graph: false, variant_of: "STEN, repaired"}
-        - {<<: *repaired, name: "STEN, repaired, without mutual", mutual: false, variant_of: "STEN, repaired"}
-        - {<<: *repaired, name: "STEN, repaired, without self", self_attention: false, variant_of: "STEN, repaired"}
-        - {<<: *repaired, name: "STEN, repaired, without time", time: false, variant_of: "STEN, repaired"}
+        - {<<: *repaired, name: Without the graph, graph: false, variant_of: "STEN, repaired"}
+        - {<<: *repaired, name: Without the mutual network, mutual: false, variant_of: "STEN, repaired"}
+        - {<<: *repaired, name: Without the self network, self_attention: false, variant_of: "STEN, repaired"}
+        - {<<: *repaired, name: Without time, time: false, variant_of: "STEN, repaired"}
       placebos: ["STEN, repaired"]
       convergence: ["STEN, repaired", tisasrec]
   - name: periods

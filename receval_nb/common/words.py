@@ -28,8 +28,12 @@ def listing(words: Iterable[object]) -> str:
     """
     >>> listing(["a"]), listing([10, 20, 50])
     ('a', '10, 20 and 50')
+    >>> listing(["BPR", "STEN", "STEN, repaired"])
+    'BPR; STEN; and STEN, repaired'
     """
     *first, last = map(str, words)
+    if len(first) > 1 and any(", " in each for each in (*first, last)):
+        return f"{'; '.join(first)}; and {last}"
     return f"{', '.join(first)} and {last}" if first else last
 
 

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 import matplotlib.figure
 import matplotlib.text
+from PIL import Image
 
 from receval_nb.common.errors import DataWarning
 from receval_nb.report.checklist_answers import Checklist
@@ -33,7 +34,9 @@ class Figure:
 
     @cached_property
     def png(self) -> bytes:
-        return _saved(self.drawing, "png")
+        """With a palette, it is a third of the size. Figures are most of a page."""
+        Image.open(io.BytesIO(_saved(self.drawing, "png"))).convert("RGB").quantize().save(file := io.BytesIO(), "png")
+        return file.getvalue()
 
     @property
     def uri(self) -> str:

@@ -4,7 +4,7 @@ from receval_nb.report.labels import metric_name, name_of, reconstructions
 from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Section
 from receval_nb.report.sections.other_protocols import untried
-from receval_nb.report.sections.scores import model_column
+from receval_nb.report.sections.scores import model_column, unadjusted
 from receval_nb.report.tables import (
     HOLM_P,
     Column,
@@ -31,7 +31,8 @@ def _findings(request: Request, model: str) -> list[str]:
         elif row.verdict in ("better", "worse"):
             effect = f"{'loses' if row.verdict == 'worse' else 'gains'} {number(abs(row.drop), places)} in {metric}"
         else:
-            effect = f"shows no clear change in {metric} (a drop of {span(row.low, row.high, places, signed=True)})"
+            drop = span(row.low, row.high, places, signed=True) + ", before correction" * (row.low * row.high > 0)
+            effect = f"shows no clear change in {metric} (a drop of {drop})"
         said.append(f"With {row.placebo}, {name_of(request.results, row.model)} {effect}.")
     return said
 
@@ -59,6 +60,6 @@ def placebo_section(request: Request) -> Section | None:
         "histories of the trained model. Content is swapped and friends are rewired before "
         "training, and each user keeps their number of links." + reconstructions(own, table["model"])
     )
-    shown = tabulate("placebos", caption, columns, table, table.assign(difference=table["drop"]))
+    shown = tabulate("placebos", caption + unadjusted(table), columns, table, table.assign(difference=table["drop"]))
     blocks: list[Block] = [shown, untried(check.skipped)]
     return Section("placebos", title, blocks, answer=" ".join(_findings(request, request.focus)))
