@@ -1,8 +1,8 @@
 # STEN against its rivals on Ciao: receval run notebooks/sten.yml --jobs 2
 # The primary claim: the focus is better than every rival in Recall@10, under the paper's protocol.
-# The focus is the STEN that validated better, and the second entry has the two rivals that validated best.
+# The focus is the STEN that validated better. sten_periods.yml repeats its comparison without later events.
 # Each tuned model has eight trials on validation data, and each network but SBPR has the loss among its options.
-# All networks have twelve epochs and the smallest width of the paper's grid, so the study takes about four hours of one core.
+# All networks have twelve epochs and the smallest width of the paper's grid, so the study takes under three hours of one core.
 title: STEN against its rivals
 parameters:
   data_dir: ../data/ciao
@@ -37,8 +37,7 @@ runs:
         - {model: bpr, search: *search}
         - {model: sbpr, search: {<<: *search, loss: [bpr]}}
         - {model: sten, search: *search}
-        - &focus
-          <<: &repaired {model: sten, null_slot: true, residual: true, log_time: true}
+        - <<: &repaired {model: sten, null_slot: true, residual: true, log_time: true}
           name: STEN, repaired
           search: {<<: *search, process_weight: [0.0, 0.1, 1.0]}
         - {<<: *repaired, name: Without the graph, graph: false, variant_of: "STEN, repaired"}
@@ -47,8 +46,3 @@ runs:
         - {<<: *repaired, name: Without time, time: false, variant_of: "STEN, repaired"}
       placebos: ["STEN, repaired"]
       convergence: ["STEN, repaired", tisasrec]
-  - name: periods
-    notebook: ciao
-    parameters:
-      periods: 3
-      models: [sequential_rules, ease, *focus]

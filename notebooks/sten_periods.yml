@@ -1,0 +1,30 @@
+# STEN without later events: receval run notebooks/sten_periods.yml --jobs 2
+# It has the focus of sten.yml, with the same search, and the two rivals that validated best there.
+# The primary claim: the focus is better than both in Recall@10. The study takes about an hour of one core after sten.yml.
+title: STEN against its two best rivals, in three periods
+runs:
+  - name: ciao
+    notebook: ciao
+    parameters:
+      data_dir: ../data/ciao
+      compact: true
+      focus: STEN, repaired
+      seeds: [0, 1, 2, 3, 4]
+      trials: 8
+      periods: 3
+      convergence: ["STEN, repaired"]
+      neural: {threads: 1, width: 40, epochs: 12}
+      models:
+        - sequential_rules
+        - ease
+        - model: sten
+          name: STEN, repaired
+          null_slot: true
+          residual: true
+          log_time: true
+          search:
+            loss: [shared_softmax, bpr]
+            learning_rate: [0.001, 0.005, 0.01]
+            dropout: [0.1, 0.3, 0.5, 0.7]
+            weight_decay: {low: 0.03, high: 3.0, log: true}
+            process_weight: [0.0, 0.1, 1.0]
