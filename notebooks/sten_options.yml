@@ -25,6 +25,8 @@ runs:
   - name: width  # not one of the paper's figures: it shows what the study's small width costs
     notebook: ciao
     parameters:
+      trials: 8
       models:
+        - sequential_rules
         - <<: *repaired
           grid: {width: [40, 100]}
