@@ -35,7 +35,8 @@ class Figure:
     @cached_property
     def png(self) -> bytes:
         """With a palette, it is a third of the size. Figures are most of a page."""
-        Image.open(io.BytesIO(_saved(self.drawing, "png"))).convert("RGB").quantize().save(file := io.BytesIO(), "png")
+        uncompressed = _saved(self.drawing, "png", pil_kwargs={"compress_level": 0})
+        Image.open(io.BytesIO(uncompressed)).convert("RGB").quantize().save(file := io.BytesIO(), "png")
         return file.getvalue()
 
     @property
