@@ -138,7 +138,7 @@ def test_the_tour_takes_a_csv_and_a_new_model_to_a_report(world, tmp_path):
     succeeds("receval", "run", "tour", *given, cwd=tmp_path)
     out = tmp_path / "reports/tour_log"
     assert "Recent" in stored(out)["finding"]
-    assert "(validation)" in stored(out)["title"]
+    assert "(validation)" in stored(out)["title"] and (out / "tables/placebos.csv").exists()
     assert {row["placebo"] for row in stored(out)["analyses"]["placebos"]["rows"]} == {"time gaps shuffled"}
 
 

@@ -46,7 +46,7 @@ def on_leaks(request: Request) -> Answer:
         return _by_periods(request, claim, pooled, is_sound=not leaks and not unknowns)
     if leaks:
         advice = "Set periods=3, which repeats the study without it." if "periods" not in results.checks else ""
-        return Answer(CONCERN, f"{' '.join(leaks[:2])} This report has no periods without that.", advice)
+        return Answer(CONCERN, f"{' '.join(leaks[:2])} This report has no pooled test without that.", advice)
     if unknowns:
         return Answer(NOT_CHECKED, " ".join(unknowns))
     return Answer(HOLDS, "Nothing that a model saw happened at or after the moment that it predicted.")
