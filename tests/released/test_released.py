@@ -1,6 +1,6 @@
 """What each release stored keeps opening. Its files, in formats/N, are never written again.
 
-Format 1 is commit a8fd281, format 2 is 044b34c, and format 3 is 18f01eb.
+Format 1 is commit a8fd281, format 2 is 044b34c, format 3 is 18f01eb, and format 4 is 1a08127.
 """
 
 import json
@@ -26,6 +26,8 @@ REPORTS = [
     "3/focus",
     "3/grid",
     "3/beside",
+    "4/focus",
+    "4/grid",
 ]
 
 
@@ -42,13 +44,13 @@ def test_a_report_verifies_and_opens_whole(name):
     assert rv.verify(FORMATS / name).startswith("Verified")
     results = rv.Results.load(FORMATS / name)
     then = pd.DataFrame(stored(FORMATS / name)["summary"])
-    columns = ["value", "low", "high"] if name.startswith("3") else ["value"]  # format 3 had today's intervals
+    columns = ["value", "low", "high"] if name >= "3" else ["value"]  # today's intervals date from format 3
     pd.testing.assert_frame_equal(results.summary()[columns], then[columns])
     assert results.study.origin.simulated and len(results.by("history_length")) and results.study.audit
     assert results.has_grid == (name.endswith("grid") or name == "2/beside")
 
 
-@pytest.mark.parametrize("name", ["1/ranking", "2/grid", "3/beside"])
+@pytest.mark.parametrize("name", ["1/ranking", "2/grid", "3/beside", "4/focus"])
 def test_a_forged_score_does_not_verify(name, tmp_path):
     folder = shutil.copytree(FORMATS / name, tmp_path / "copy")
     edit(folder, lambda stored: stored["summary"][0].update(value=0.987))
@@ -72,6 +74,28 @@ def test_a_report_is_drawn_again_with_its_roles_its_checks_and_its_own_sections(
     for section in page(FORMATS / name).select("section[id^=own_], #shortcuts"):
         kept = page(tmp_path).find(id=section["id"])
         assert [str(each) for each in kept.select("td, img")] == [str(each) for each in section.select("td, img")] != []
+
+
+@pytest.mark.parametrize("name", ["4/focus", "4/grid"])
+def test_a_report_of_format_4_is_drawn_again_with_the_same_claim_and_checks(name, tmp_path):
+    rv.report.reopen(FORMATS / name).save(tmp_path, ids=True)
+    old, new = stored(FORMATS / name), stored(tmp_path)
+
+    assert "and comparisons" in rv.verify(tmp_path)
+    assert set(old["analyses"]) <= set(new["analyses"])
+    for analysis in {"claim", "periods", "placebos", "robustness", "slices"} & set(old["analyses"]):
+        then, now = (pd.DataFrame(each["analyses"][analysis]["rows"]) for each in (old, new))
+        pd.testing.assert_frame_equal(now[then.columns], then)
+    for section in page(FORMATS / name).select("section[id^=own_]"):
+        assert page(tmp_path).find(id=section["id"]).text == section.text
+
+
+def test_a_history_of_format_4_opens_with_its_outcomes():
+    history = rv.history(FORMATS / "4/cache")
+    assert list(history["model"]) == ["popularity", "markov", "ease", "longer", "net"]
+    assert history["tested"].all()
+    scores = history.results({"popularity": 0, "markov": 1}).summary("recall@10")["value"]
+    assert list(scores) == pytest.approx(list(history["validation"][:2]))
 
 
 def test_without_ids_an_old_report_keeps_its_text_its_tables_and_the_probes_table(tmp_path):
@@ -118,12 +142,12 @@ def test_a_grid_keeps_its_names_and_its_gain(name, shown):
     assert shown in repr(report.methods()) and report.claims()["difference"].item() == pytest.approx(gains[-1])
 
 
-@pytest.mark.parametrize("release", "23")
+@pytest.mark.parametrize("release", "234")
 def test_a_main_table_verifies(release):
     assert rv.verify(FORMATS / release / "across").startswith("Verified")
 
 
-@pytest.mark.parametrize("release", "123")
+@pytest.mark.parametrize("release", "1234")
 @pytest.mark.parametrize(("name", "metric"), [("export", "recall@10"), ("click_export", "auc")])
 def test_an_exported_split_opens(release, name, metric):
     answers = pd.read_csv(FORMATS / release / name / "answers/test.csv", dtype=str)

@@ -15,7 +15,7 @@ from receval_nb.cli import main
 from receval_nb.notebook.parameter_types import accepted, code_cells, declared, shipped_notebooks
 
 FORMATS = Path(__file__).parent / "formats"
-STUDIES = sorted(path.parent.relative_to(FORMATS).as_posix() for path in FORMATS.glob("*/*/study.yml"))
+STUDIES = sorted(path.parent.relative_to(FORMATS).as_posix() for path in FORMATS.glob("[123]/*/study.yml"))
 
 
 def upgraded(folder):
@@ -95,3 +95,13 @@ def test_an_upgraded_study_gives_its_scores(name, tmp_path):
     assert set(found.index) == set(released)
     released.pop("random", None)  # it now has its expected value, as the upgrade says
     assert found[list(released)].to_dict() == pytest.approx(released, abs=1e-4)
+
+
+@pytest.mark.slow
+def test_a_study_of_format_4_runs_unchanged(tmp_path):
+    folder = shutil.copytree(FORMATS / "4/study", tmp_path / "study")
+    done = command("receval", "run", "study.yml", cwd=folder)
+    assert done.returncode == 0, done.stderr
+    found = rv.Results.load(folder / "reports/study/first").summary("ndcg@10").set_index("model")["value"]
+    released = json.loads((FORMATS / "4/study_scores.json").read_text())["study"]
+    assert found.to_dict() == pytest.approx(released, abs=1e-4)
