@@ -70,7 +70,8 @@ def claims_under(
     rows = []
     for name, results in {OWN: own, **conditions}.items():
         if can_claim(results, judged := focus if results is own else followed):
-            row = results.claim(judged, reference=reference, margin=margin).iloc[0].to_dict()
+            column = reference if judged in results.grid_columns else ""
+            row = results.claim(judged, reference=column, margin=margin).iloc[0].to_dict()
             if results is not own and len(results.user_ids) < ENOUGH_USERS:
                 row |= {"p": math.nan, "verdict": "undefined", "negligible": False, "caution": "too few users"}
             rows.append(row | {"condition": name, "users": len(results.user_ids)})

@@ -77,13 +77,13 @@ class Experiment:
         Options for all models built on `rv.nn`, such as `{"preset": "paper"}`. A model's own come first.
     trials, search
         The trials for each model that has a "search", on validation data alone. The built-in cheap baselines have one,
-        over the options that you left open. `search="default"` gives one to every model on `rv.nn` too, and
-        `search="none"` takes theirs away. `trials=0` tunes nothing.
+        over the options that you left open. `search="default"` gives one to every model on `rv.nn` too, without the
+        options that `neural` sets. `search="none"` takes the baselines' away, and `trials=0` tunes nothing.
     robustness, placebos
         The names of the models to run under other protocols, and with placebo inputs; or "all".
     protocols, placebo_kinds
-        In place of the usual ones: `{"name": {"option": value}}`; and some of "order", "gaps", "friends" and
-        "content".
+        For those two checks, in place of the usual ones: `{"name": {"option": value}}`; and some of "order", "gaps",
+        "friends" and "content".
     convergence
         The names of the networks that also train twice as long under one seed, to show whether they had finished.
     periods
@@ -155,6 +155,10 @@ class Experiment:
         self._runner_for = partial(Runner, store=self._store, executor=executor, progress=progress)
         named = {"robustness": robustness, "placebos": placebos, "convergence": convergence}
         self._checked = {check: self._models_named(names) for check, names in named.items()}
+        if protocols is not None and not self._checked["robustness"]:
+            raise InputError("protocols has no effect without robustness. Set robustness='all', or remove protocols.")
+        if placebo_kinds is not None and not self._checked["placebos"]:
+            raise InputError("placebo_kinds has no effect without placebos. Set placebos='all', or remove the kinds.")
         self._protocols = protocols
         self._placebo_kinds = placebo_kinds
         # What cannot be is refused now, before any training.
@@ -166,9 +170,9 @@ class Experiment:
             each for each in made.values() if isinstance(each.model, Configurable) or each.name in searched
         ]
         self._tuned: _Tuned | None = None
-        #: The split whose queries the last results are on: `split`, or after `validate` its validation queries.
-        self.scored_split = self.split
         self._results: Results | None = None
+        #: The method that was last called to score queries, "validate" or "run", whether or not it finished.
+        self._last_call = ""
         require_focus(focus, [*self.names, *dict.fromkeys(each.cell[1] for each in self._entries if each.cell)])
         if progress:
             self._advise_on_seeds(list(made.values()))
@@ -192,11 +196,12 @@ class Experiment:
         Results
             They say "validation" wherever they show, and make no claim.
         """
+        self._begin("validate")
         if self.split.study.protocol.get("rerank") and self.split.for_choosing.validation.queries.candidates is None:
             raise InputError("The retriever's predictions are for the test alone. To validate, give it as a model.")
         if fixed := [each.name for each in self._entries if is_fixed(each)]:
             print(f"Left out of validation: {listing(fixed)}, whose predictions are for the test.", file=sys.stderr)
-        return self._run(self.split.for_validation, [each for each in self._entries if not is_fixed(each)], strict)
+        return self._run(strict)
 
     def run(self, *, strict: bool = False) -> Results:
         """Tune and train the models as they now are, score them on the test queries, and run every check.
@@ -212,13 +217,27 @@ class Experiment:
         Results
             The scores, with the tuning and the checks.
         """
-        return self._run(self.split, self._entries, strict)
+        self._begin("run")
+        return self._run(strict)
 
-    def _run(self, split: Split, entries: Sequence[ModelEntry], strict: bool) -> Results:
-        self._results, self.scored_split = None, split
+    @property
+    def scored_split(self) -> Split:
+        """The split whose queries the last results are on: `split`, or after `validate` its validation queries."""
+        return self.split.for_validation if self._last_call == "validate" else self.split
+
+    @property
+    def _scored_entries(self) -> list[ModelEntry]:
+        """Fixed predictions answer the test alone."""
+        return [each for each in self._entries if self._last_call != "validate" or not is_fixed(each)]
+
+    def _begin(self, call: str) -> None:
+        self._last_call, self._results, self._tuned = call, None, None
+
+    def _run(self, strict: bool) -> Results:
+        split = self.scored_split
         forecast = [Forecast(self._fits_of_networks(split), self._workers)] * self._progress
         self._runner_for = partial(self._runner_for, listeners=[*self._listeners, *forecast])
-        self._tuned = tuned = self._tune(split, entries)
+        self._tuned = tuned = self._tune(split, self._scored_entries)
         plans = self._plans(tuned.runner)
         conditions = {
             check: [Condition(name, split, self._able(check, tuned.runner)) for name, split in plan.splits.items()]
@@ -240,9 +259,18 @@ class Experiment:
     @property
     def results(self) -> Results:
         """What `run` or `validate` last gave."""
+        if self._results is None and self._last_call:
+            raise InputError(
+                f"This experiment has no results, since its last {self._last_call}() did not finish. Call it again; "
+                "in a notebook, run that cell again. The runs that had finished are kept."
+            )
         if self._results is None:
-            raise InputError("This experiment has no results yet. Call its run() first.")
+            raise InputError("This experiment has no results yet. Call its validate() or run() first.")
         return self._results
+
+    def _last_results(self) -> Results:
+        """Only an experiment that was never asked to score anything runs by itself."""
+        return self.results if self._last_call else self.run()
 
     @property
     def tuning(self) -> Tuning | None:
@@ -285,7 +313,7 @@ class Experiment:
             The model. Changing it changes no score.
         """
         if isinstance(name, str) and name in self.names:
-            self._tuned = self._tuned or self._tune(self.split, self._entries)
+            self._tuned = self._tuned or self._tune(self.scored_split, self._scored_entries)
             runner = self._tuned.runner
             require_choice("A model that could be tuned", name, list(runner.entries))
         else:
@@ -298,7 +326,7 @@ class Experiment:
         return runner.fit(name, runner.seeds[name][0] if seed is None else require_int("seed", seed, 0))
 
     def inspect(self, user: object = None, *, seed: int | None = None, k: int = 10) -> Inspection:
-        """Show one user as the models of the last run saw them. It runs the experiment if it has never run.
+        """Show one user as the models last saw them. It calls `run` if neither that nor `validate` was ever called.
 
         Parameters
         ----------
@@ -312,12 +340,13 @@ class Experiment:
         Inspection
             The user's history and target, and each model's list and rank of the target; for clicks, their scores.
         """
-        return inspect_user(self.scored_split, self._results or self.run(), user, seed, k)
+        results = self._last_results()
+        return inspect_user(self.scored_split, results, user, seed, k)
 
     def report(
         self, *, baseline: str = "", margin: Margin = None, title: str = "", command: str = "", source: str = ""
     ) -> Any:
-        """Make the report on the last `run` or `validate`. It runs the experiment if there was neither.
+        """Make the report on the last `run` or `validate`. It calls `run` if neither was ever called.
 
         Parameters
         ----------
@@ -330,7 +359,7 @@ class Experiment:
             Short for `rv.Report(results, experiment.scored_split, ...)`.
         """
         make = importlib.import_module("receval_nb.report").Report  # reports lie above experiments
-        results = self._results or self.run()
+        results = self._last_results()
         options = {"baseline": baseline, "margin": margin, "title": title, "command": command, "source": source}
         return make(results, self.scored_split, **options)
 

@@ -20,7 +20,7 @@ from receval_nb.scoring.friend_reads import FriendReads
 from receval_nb.scoring.scorer import Scorer
 from receval_nb.store import saved_models
 from receval_nb.store.entries import Stored
-from receval_nb.store.identity import Identity
+from receval_nb.store.identity import Identity, state_hash
 from receval_nb.store.store import Slot, StoredCheckpoint, is_own_network, scoring_hash
 
 Listener = Callable[[loop.EpochEnd], object]
@@ -118,8 +118,8 @@ class Job:
     def _fitted(self, on_epoch: Listener) -> Fit:
         slot = self.slot
         if slot and is_own_network(self.model, self.identity):
-            weights = fresh_copy(self.name, self.model).first_steps(self.trained.train, self.seed)
-            slot = slot.narrowed(weights) if weights else None
+            start = self._start_of_training()
+            slot = slot.narrowed(start) if start else None
         if slot and (stored := slot.get("fit")):
             reads = FriendReads(stored.about["reads_friends"])
             try:
@@ -130,6 +130,15 @@ class Job:
         fit = self._train(slot, on_epoch)
         files = self._saved(fit) if slot else None
         return fit._replace(is_stored=bool(slot and files is not None and slot.save_fit(Stored(fit.about, files))))
+
+    def _start_of_training(self) -> str:
+        """Return a hash of a network after its first two steps; or nothing, if it has a training loop of its own.
+
+        The weights alone would miss a value from a file that acts only after a warm-up.
+        """
+        model = fresh_copy(self.name, self.model)
+        weights = model.first_steps(self.trained.train, self.seed)
+        return weights and weights + state_hash(model)
 
     def _train(self, slot: Slot | None, on_epoch: Listener) -> Fit:
         started, reads = time.monotonic(), FriendReads()

@@ -88,7 +88,9 @@ def search(
     task = split.train.task
     inherited = _inheriting(given)
     searches = {
-        each.name: found for each in given if each.name not in inherited and (found := _search(each, everyone, split))
+        each.name: found
+        for each in given
+        if each.name not in inherited and (found := _search(each, everyone, split, neural or {}))
     }
     given = [without_search(each) for each in given]
     models = {each.name: each if each.name in searches else made(each, task, neural) for each in given}
@@ -172,7 +174,7 @@ def _inheriting(given: Sequence[ModelEntry]) -> dict[str, str]:
     }
 
 
-def _search(entry: ModelEntry, everyone: str, split: Split) -> _Search | None:
+def _search(entry: ModelEntry, everyone: str, split: Split, neural: Mapping[str, Any]) -> _Search | None:
     asked = everyone if own_search(entry) is None else own_search(entry)
     plain = without_search(entry)
     is_baseline = isinstance(reference := plain.model.get("model"), str) and reference in BUILT_IN[split.train.task]
@@ -182,7 +184,7 @@ def _search(entry: ModelEntry, everyone: str, split: Split) -> _Search | None:
         asked = "default"
     if isinstance(asked, str):
         require_choice("search", asked or "none", ["default", "none"])
-    ranges: Any = _default_ranges(plain, split.train.task) if asked == "default" else asked
+    ranges: Any = _default_ranges(plain, split.train.task, neural) if asked == "default" else asked
     if asked in ("", "none") or (asked == "default" and not ranges):
         return None
     if is_fixed(plain):
@@ -192,11 +194,13 @@ def _search(entry: ModelEntry, everyone: str, split: Split) -> _Search | None:
     return _Search(plain, ranges, asked == "default", asked == "default" and is_baseline)
 
 
-def _default_ranges(entry: ModelEntry, task: str) -> dict[str, Any]:
-    """The model's `SEARCH`, less the options that stand beside it. One that is made already takes no options."""
+def _default_ranges(entry: ModelEntry, task: str, neural: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the model's `SEARCH` without the options that the user has set. A model that is already made has none."""
     reference = entry.model.get("model")
     found = maker(reference, task)
     if not isinstance(reference, str) and not isinstance(found, Configurable):
         return {}
     fixed = [*entry.model, *(() if isinstance(found, type) else getattr(found, "stated", ()))]
+    if isinstance(found, Configurable):
+        fixed += neural
     return {option: space for option, space in getattr(found, "SEARCH", {}).items() if option not in fixed}

@@ -1,4 +1,4 @@
-"""Click metrics. Each has a `*_by_user` form that feeds the intervals and tests.
+"""Click metrics, and their forms by user, which feed the intervals and tests.
 
 A `*_by_user` function takes users numbered from 0 and returns, for each, the metric plus that user's
 centred influence on it. The values' mean is the metric, and their spread gives its standard error.
@@ -81,7 +81,7 @@ def gauc(
     ids = np.asarray(users, dtype=None if hasattr(users, "dtype") else object)
     if ids.shape != values.shape or pd.isna(ids).any():
         raise InputError(f"users must hold one id, none missing, for each of the {len(values):,} rows.")
-    result = gauc_by_user(clicked, values, pd.factorize(ids)[0], weights=weights, recipe=recipe)
+    result = ratio_by_user(*weighted_aucs(clicked, values, pd.factorize(ids)[0], weights, recipe))
     return _mean(result, "gAUC is undefined: no user has both a positive and a negative row.")
 
 
@@ -136,20 +136,7 @@ def auc_by_user(labels: Array, scores: Array, users: Array, *, recipe: str = "pa
     return value + n_users * np.bincount(users[order], influence, n_users)
 
 
-def gauc_by_user(labels: Array, scores: Array, users: Array, *, weights: str = "rows", recipe: str = "paper") -> Array:
-    return ratio_by_user(*_weighted_aucs(labels, scores, users, weights, recipe))
-
-
-def impression_auc_by_user(
-    labels: Array, scores: Array, users: Array, impressions: Array, *, weights: str = "rows", recipe: str = "paper"
-) -> Array:
-    """As `gauc_by_user`, but of each impression's own AUC."""
-    _, first, impressions = np.unique(impressions, return_index=True, return_inverse=True)
-    parts = _weighted_aucs(labels, scores, impressions, weights, recipe)
-    return ratio_by_user(*(np.bincount(users[first], part) for part in parts))
-
-
-def _weighted_aucs(labels: Array, scores: Array, users: Array, weights: str, recipe: str) -> tuple[Array, Array]:
+def weighted_aucs(labels: Array, scores: Array, users: Array, weights: str, recipe: str) -> tuple[Array, Array]:
     """Each group's AUC times its weight, and that weight."""
     require_choice("weights", weights, GAUC_WEIGHTS)
     require_choice("recipe", recipe, RECIPES)
@@ -193,12 +180,12 @@ def _exact_wins(labels: Array, scores: Array, users: Array, tie: float) -> Array
     return np.bincount(owner, positives_at * (below + tie * negatives_at))
 
 
-def logloss_by_user(labels: Array, scores: Array, users: Array) -> Array:
-    """NaN for every user if the scores are not probabilities."""
+def summed_losses(labels: Array, scores: Array, users: Array) -> tuple[Array, Array]:
+    """Each user's summed logloss, which is NaN if the scores are not probabilities; and their number of rows."""
     rows = np.bincount(users)
     if not are_probabilities(scores):
-        return np.full(len(rows), np.nan)
-    return ratio_by_user(np.bincount(users, _losses(labels, scores)), rows)
+        return np.full(len(rows), np.nan), rows
+    return np.bincount(users, _losses(labels, scores)), rows
 
 
 def ratio_by_user(totals: Array, weights: Array) -> Array:

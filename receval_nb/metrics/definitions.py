@@ -24,13 +24,16 @@ class Asked(NamedTuple):
 
 @dataclass(frozen=True)
 class Metric:
-    """`by_user` gives a value for each user, whose mean is the metric."""
+    """A metric's definition, and what a report says of it."""
 
     name: str
     label: str
     #: "ranking" or "click".
     task: str
-    by_user: Callable[[Asked], Array]
+    #: For each user, their own score times their weight, and that weight. The metric is the ratio of the two sums.
+    totals: Callable[[Asked], tuple[Array, Array]]
+    #: For a metric that is no such ratio: a value for each user, whose mean is the metric.
+    pooled: Callable[[Asked], Array] | None = None
     #: 1 if higher is better, -1 if lower is.
     direction: int = 1
     bounds: tuple[float, float] = (0, 1)
@@ -46,38 +49,41 @@ class Metric:
     #: The key of its source in references.bib.
     citation: str = ""
 
+    def by_user(self, asked: Asked) -> Array:
+        """Return a value for each user, whose mean is the metric and whose spread gives its standard error."""
+        return self.pooled(asked) if self.pooled else click_metrics.ratio_by_user(*self.totals(asked))
+
 
 def _of_ranks(name: str, label: str, by_query: Callable[..., Array], meaning: str, **options: Any) -> Metric:
-    def by_user(asked: Asked) -> Array:
+    def totals(asked: Asked) -> tuple[Array, Array]:
         ranks = asked.outcome
         chosen = {"recipe": asked.recipe, "gains": ranks.gains} if by_query is ranking_metrics.ndcg else {}
         values = by_query(ranks.above, ranks.tied, k=asked.k, query=ranks.query, **chosen)
-        return click_metrics.ratio_by_user(np.bincount(asked.users, values), np.bincount(asked.users))
+        return np.bincount(asked.users, values), np.bincount(asked.users)
 
-    return Metric(name, label, "ranking", by_user, margin=0.01, relative=True, meaning=meaning, **options)
+    return Metric(name, label, "ranking", totals, margin=0.01, relative=True, meaning=meaning, **options)
 
 
 def _auc(asked: Asked) -> Array:
     return click_metrics.auc_by_user(asked.outcome.labels, asked.outcome.scores, asked.users, recipe=asked.recipe)
 
 
-def _gauc(asked: Asked) -> Array:
+def _gauc(asked: Asked) -> tuple[Array, Array]:
     rows = asked.outcome
-    return click_metrics.gauc_by_user(
-        rows.labels, rows.scores, asked.users, weights=asked.gauc_weights, recipe=asked.recipe
-    )
+    return click_metrics.weighted_aucs(rows.labels, rows.scores, asked.users, asked.gauc_weights, asked.recipe)
 
 
-def _impression_auc(asked: Asked) -> Array:
+def _impression_auc(asked: Asked) -> tuple[Array, Array]:
     rows = asked.outcome
     if rows.impressions is None:
         raise InputError("gAUC by impression needs a truth whose query column groups the rows. Use gauc.")
-    options = {"weights": asked.gauc_weights, "recipe": asked.recipe}
-    return click_metrics.impression_auc_by_user(rows.labels, rows.scores, asked.users, rows.impressions, **options)
+    _, first, impressions = np.unique(rows.impressions, return_index=True, return_inverse=True)
+    totals, weights = _gauc(asked._replace(users=impressions))
+    return np.bincount(asked.users[first], totals), np.bincount(asked.users[first], weights)
 
 
-def _logloss(asked: Asked) -> Array:
-    return click_metrics.logloss_by_user(asked.outcome.labels, asked.outcome.scores, asked.users)
+def _logloss(asked: Asked) -> tuple[Array, Array]:
+    return click_metrics.summed_losses(asked.outcome.labels, asked.outcome.scores, asked.users)
 
 
 METRICS = (
@@ -129,7 +135,8 @@ METRICS = (
         "auc",
         "AUC",
         "click",
-        _auc,
+        _gauc,
+        pooled=_auc,
         phrase="pooled AUC",
         meaning="the chance that a click scores above a non-click",
         citation="delong1988",

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from receval_nb.common.arrays import Array
 from receval_nb.common.errors import InputError, require_choice, require_int
 from receval_nb.common.words import listing
@@ -81,8 +83,17 @@ class Measures:
 
     def by_user(self, metric: str, outcome: Any, users: Array) -> Array:
         """A value for each user, whose mean is the metric. `users` has each query's, numbered from 0 without gaps."""
-        family, k = self.parse(metric)
-        return definitions.record(family).by_user(definitions.Asked(outcome, users, k, self.recipe, self.gauc_weights))
+        asked = self._asked(metric, outcome, users)
+        return definitions.record(metric).by_user(asked)
+
+    def own_scores(self, metric: str, outcome: Any, users: Array) -> Array:
+        """The metric on each user's own queries; or NaN, where those do not define it."""
+        asked = self._asked(metric, outcome, users)
+        totals, weights = definitions.record(metric).totals(asked)
+        return np.divide(totals, weights, out=np.full(len(totals), np.nan), where=weights > 0)
+
+    def _asked(self, metric: str, outcome: Any, users: Array) -> definitions.Asked:
+        return definitions.Asked(outcome, users, self.parse(metric)[1], self.recipe, self.gauc_weights)
 
     def describe(self) -> str:
         """The sentences of the methods paragraph that define the metrics."""

@@ -159,8 +159,10 @@ class NeuralModel(metaclass=_WithPreset):
         checkpoint, on_epoch = vars(self).pop("_followers", (None, None))
         with self._with_new_network(train, seed):
             rng = np.random.default_rng(seed)
-            trainer = Trainer(self, self.network, self.objective(train, rng), rng)
+            objective = self.objective(train, rng)
+            trainer = Trainer(self, self.network, objective, rng)
             if vars(self).pop("_stops_early", False):
+                self._objective = objective  # the store hashes all that the model then holds
                 raise _Stopped(content_hash(memoryview(trainer.first_steps())))
             trainer.run(lambda: validate(self), checkpoint, on_epoch)
         self.validated_at = [epoch for epoch, _ in trainer.curve]

@@ -30,6 +30,7 @@ from receval_nb.results import Results
 #: `receval run` sets this to the path of the notebook that it runs.
 NOTEBOOK_VARIABLE = "RECEVAL_NOTEBOOK"
 
+_STAGES = ("validation", "test")
 _assignments = lru_cache(maxsize=10_000)(assignments)
 
 
@@ -91,6 +92,7 @@ class Parameters:
             with folder.locked(self.out_dir):
                 folder.require_room_for_report(self.out_dir)
         values = self.values
+        require_choice("stage", values.get("stage", "test"), _STAGES)
         options = self._chosen(parameter_types.EXPERIMENT) | {name: values[name] for name in ("seeds", "cache")}
         return options | {"neural": {"preset": values["preset"]} | values["neural"]}
 
@@ -198,7 +200,7 @@ class Parameters:
         Results
             What its `validate` or its `run` gives.
         """
-        require_choice("stage", stage := self.values.get("stage", "test"), ("validation", "test"))
+        require_choice("stage", stage := self.values.get("stage", "test"), _STAGES)
         return experiment.validate() if stage == "validation" else experiment.run()
 
     def predictions(self) -> dict[str, list[Any]]:

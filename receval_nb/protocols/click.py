@@ -16,7 +16,7 @@ from receval_nb.metrics.measures import Measures
 from receval_nb.protocols.audit import target_facts
 from receval_nb.protocols.held_out import HeldOut
 from receval_nb.protocols.inputs import Queries, Train
-from receval_nb.protocols.negatives import negatives_in_use, sample_negatives
+from receval_nb.protocols.negatives import can_draw, negatives_in_use, sample_negatives
 from receval_nb.protocols.shared_options import USUAL_MINIMUM, Protocol
 from receval_nb.protocols.split import Split, assemble, training_data
 from receval_nb.protocols.timeline import Timeline, run_starts
@@ -83,6 +83,9 @@ class Click(Protocol):
             )
         if data.history is not None and not labelled:
             raise InputError(f"{data.name} comes with its own negatives and histories. Leave negatives unset.")
+        if self.ties in ("file", "shuffle") and labelled:
+            fact = f"ties={self.ties!r} cannot apply to labelled rows, whose ties are always grouped."
+            raise InputError(Caution(fact, "Leave it unset."))
         if self.sampling == "time" and labelled:
             raise InputError(
                 "sampling='time' has no effect on labelled rows. To replace their negatives, set negatives."
@@ -120,12 +123,22 @@ class Click(Protocol):
             notes.append(f"{share(one_class, tested, f'{stage} user')} have only one class; {fate}.")
         if tested < train.n_users:
             notes.append(f"{share(train.n_users - tested, train.n_users, 'user')} have no {stage} row.")
+        lost = sum(
+            len(self._events_with_history(line, fitted, each)) - int(own.labels.sum())
+            for each, own in (held_out | {TRAIN: rows}).items()
+            if self.negatives and own.labels is not None
+        )
+        if lost:
+            notes.append(
+                f"Left out, since their user has seen every item that could be a negative: {count(lost, 'event')}."
+            )
         if self.negatives:
             easy = "popularity alone scores well and " if self.sampling == "uniform" else ""
             notes.append(f"Negatives are sampled, so {easy}probabilities are not real click rates.")
         facts = _clicked_facts(train, asked.queries, asked.labels) | {
             **line.facts,
             "one_class_users": one_class,
+            "events_without_negatives": lost,
             "training_rows": len(rows),
             "validation_rows": len(held_out[VALIDATION]),
         }
@@ -176,13 +189,18 @@ class Click(Protocol):
         context = [f"A model is offered the last {self.context} items of a history at most."] if self.context else []
         return " ".join([rows, holdout, *self._describe_refit(), *context])
 
+    def _history_ends(self, line: Timeline, parts: Array, part: int) -> Array:
+        """For each event, the position at which the history of its rows would end."""
+        return run_starts(line.moment) if part == TRAIN or self.targets == "all" else run_starts(line.sequence, parts)
+
+    def _events_with_history(self, line: Timeline, parts: Array, part: int) -> Array:
+        return np.flatnonzero((parts == part) & (self._history_ends(line, parts, part) > line.history_start))
+
     def _labelled_rows(self, line: Timeline, parts: Array, train: Train, part: int) -> HeldOut:
         data = line.data
-        known_until = (
-            run_starts(line.moment) if part == TRAIN or self.targets == "all" else run_starts(line.sequence, parts)
-        )
+        known_until = self._history_ends(line, parts, part)
         if self.negatives:
-            events = np.flatnonzero((parts == part) & (known_until > line.history_start))
+            events = self._events_with_history(line, parts, part)
             events, items, labels = self._with_negatives(data, events, parts, part)
         else:
             assert data.labels is not None
@@ -230,11 +248,15 @@ class Click(Protocol):
         own = Ragged.from_pairs(data.users[known], data.items[known], len(data.user_ids))
         users = data.users[events]
         rng = self._generator(part)
+        weights = np.ones(len(data.item_ids), dtype=np.int64)
         if self.sampling == "time":
-            drawn = negatives_in_use(own, users, data.items[events], data.times[events], self.negatives, rng)
+            weights = np.bincount(data.items[events], minlength=len(weights))
+        is_kept = can_draw(own, users, users, self.negatives, weights)
+        if self.sampling == "time":
+            drawn = negatives_in_use(own, users, data.items[events], data.times[events], is_kept, self.negatives, rng)
         else:
-            weights = np.ones(len(data.item_ids), dtype=np.int64)
-            drawn = sample_negatives(own, users, self.negatives, weights, rng, lambda user: data.user_ids[user])
+            drawn = sample_negatives(own, users[is_kept], self.negatives, weights, rng)
+        events = events[is_kept]
         # Sorted by item, so that a row's place does not give its label away.
         items = np.sort(np.column_stack([data.items[events], drawn]), axis=1).ravel()
         events = np.repeat(events, self.negatives + 1)

@@ -61,7 +61,7 @@ class ModelInfo:
     summary: str = ""
     #: A sentence for each way in which it departs from its source.
     departures: Sequence[str] = ()
-    #: Whether it is cheap, and yet known to rival networks. A study without such a rival gets a concern.
+    #: Whether it is cheap, and yet known to rival networks. The answer on the rivals' strength then names it.
     is_strong_baseline: bool = False
     #: For each option that an ablation may turn off, what that part is, like "the attention to friends' events".
     parts: Mapping[str, str] = field(default_factory=dict, hash=False)

@@ -1,7 +1,5 @@
 """Negative items, drawn at random."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from receval_nb.common.arrays import Array, Ragged, blocks, contains, pair_keys
@@ -12,21 +10,27 @@ _REDRAWS = 12
 _NEAR = 10
 
 
-def sample_negatives(
-    own: Ragged, owners: Array, count: int, weights: Array, rng: np.random.Generator, name: Callable[[int], str]
-) -> Array:
+def can_draw(own: Ragged, owners: Array, users: Array, count: int, weights: Array) -> Array:
+    """For each entry of `owners`, whether `count` items of positive weight lie outside that row of `own`.
+
+    A few of the `users`, such as a crawler, may have seen nearly every item. If most have, `count` is refused.
+    """
+    drawable = weights > 0
+    available = (drawable.sum() - np.bincount(own.owners, drawable[own.flat], len(own)).astype(np.int64))[owners]
+    by_user = available[np.unique(users, return_index=True)[1]]
+    if len(by_user) and (usual := int(np.median(by_user))) < count:
+        fact = f"negatives={count} is too many: half of the users have at most {usual:,} items that can be drawn."
+        raise InputError(Caution(fact, "Ask for fewer negatives." if usual else "Use a log with more items."))
+    return available >= count
+
+
+def sample_negatives(own: Ragged, owners: Array, count: int, weights: Array, rng: np.random.Generator) -> Array:
     """For each entry of `owners`, `count` distinct items that are not in that row of `own`.
 
     `own` has sorted, distinct rows. Items are drawn in proportion to `weights`, without replacement.
-    `name` gives the user behind a row of `own`, for the error.
+    Each row must leave enough items; see `can_draw`.
     """
     n_items = len(weights)
-    drawable = weights > 0
-    available = drawable.sum() - np.bincount(own.owners, drawable[own.flat], len(own)).astype(np.int64)
-    if (short := owners[available[owners] < count]).size:
-        worst = int(short[available[short].argmin()])
-        fact = f"negatives={count} is too many: a user has only {available[worst]:,} items that can be drawn."
-        raise InputError(Caution(fact, f"It is the user {name(worst)!r}. Ask for fewer negatives."))
     forbidden = pair_keys(own.owners, own.flat, n_items)
     ladder = np.cumsum(weights, dtype=np.int64)
     drawn = np.zeros((len(owners), count), dtype=np.int32)
@@ -42,18 +46,14 @@ def sample_negatives(
             missing[:, 1:] |= items[:, 1:] == items[:, :-1]
             unfinished = missing.any(axis=1)
             rows, missing = rows[unfinished], missing[unfinished]
-        # Rows with few items to choose from are finished one by one.
-        for row, gaps in zip(rows, missing, strict=True):
-            left = weights.astype(np.float64)
-            left[own[owners[row]]] = left[drawn[row, ~gaps]] = 0
-            drawn[row, gaps] = rng.choice(n_items, gaps.sum(), replace=False, p=left / left.sum())
+        _draw_one_by_one(drawn, rows, missing, own.select(owners), weights, rng)
     return drawn
 
 
 def negatives_in_use(
-    own: Ragged, users: Array, items: Array, times: Array, count: int, rng: np.random.Generator
+    own: Ragged, users: Array, items: Array, times: Array, wanted: Array, count: int, rng: np.random.Generator
 ) -> Array:
-    """For each event, `count` distinct items of other events near it in time, none of them in `own[user]`.
+    """For each event that is `wanted`, `count` distinct items of events near it in time, none in `own[user]`.
 
     Near means among the 10 events on either side, for each negative; and twice as far after each few failed draws.
     """
@@ -62,8 +62,8 @@ def negatives_in_use(
     width = int(max(own.values.max(initial=0), items.max(initial=0))) + 1
     forbidden = pair_keys(own.owners, own.flat, width)
     drawn = np.zeros((len(users), count), dtype=np.int32)
-    rows = np.arange(len(users))
-    missing = np.ones(drawn.shape, dtype=bool)
+    rows = np.flatnonzero(wanted)
+    missing = np.ones((len(rows), count), dtype=bool)
     for attempt in range(50 * _REDRAWS):
         reach = min(_NEAR * count << attempt // _REDRAWS, len(order))
         centres = place[rows[np.nonzero(missing)[0]]]
@@ -75,11 +75,18 @@ def negatives_in_use(
         missing = contains(forbidden, pair_keys(users[rows, None], chosen, width))
         missing[:, 1:] |= chosen[:, 1:] == chosen[:, :-1]
         unfinished = missing.any(axis=1)
-        if not unfinished.any():
-            return drawn
-        rows = rows[unfinished]
-        missing = missing[unfinished]
-    raise InputError(
-        f"With sampling='time', a part has too few items in use to draw {count} that its user never chooses. "
-        "Ask for fewer negatives or for sampling='uniform'; or, if the log is small, set holdout='last'."
-    )
+        rows, missing = rows[unfinished], missing[unfinished]
+        if not len(rows):
+            break
+    _draw_one_by_one(drawn, rows, missing, own.select(users), np.bincount(items, minlength=width), rng)
+    return drawn[wanted]
+
+
+def _draw_one_by_one(
+    drawn: Array, rows: Array, missing: Array, barred: Ragged, weights: Array, rng: np.random.Generator
+) -> None:
+    """Fill the `missing` places of these rows of `drawn`. They have so few items to choose from that redraws fail."""
+    for row, gaps in zip(rows, missing, strict=True):
+        left = weights.astype(np.float64)
+        left[barred[row]] = left[drawn[row, ~gaps]] = 0
+        drawn[row, gaps] = rng.choice(len(left), gaps.sum(), replace=False, p=left / left.sum())

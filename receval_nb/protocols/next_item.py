@@ -18,7 +18,7 @@ from receval_nb.metrics.measures import Measures, clean_cutoffs
 from receval_nb.protocols.audit import target_facts
 from receval_nb.protocols.held_out import HeldOut
 from receval_nb.protocols.inputs import Queries, Train
-from receval_nb.protocols.negatives import sample_negatives
+from receval_nb.protocols.negatives import can_draw, sample_negatives
 from receval_nb.protocols.negatives_file import read_candidates
 from receval_nb.protocols.shared_options import USUAL_MINIMUM, Protocol
 from receval_nb.protocols.split import Split, assemble, training_data
@@ -325,6 +325,12 @@ class NextItem(Protocol):
         drops = bool(self.hide_seen) and self.repeats == "drop"
         if drops:
             spans = spans.select(np.bincount(spans.owners, ~_repeats(line, spans), len(spans)) > 0)
+        if self.negatives:
+            users = data.users[spans.start]
+            weights = self._weights_of_negatives(train)
+            spans = spans.select(
+                can_draw(self._barred(line, spans), np.arange(len(spans)), users, self.negatives, weights)
+            )
         repeated = _repeats(line, spans)
         kept = ~(repeated & drops)
         targets = Ragged.from_pairs(spans.owners[kept], spans.flat[kept], len(spans))
@@ -346,17 +352,18 @@ class NextItem(Protocol):
         if not self.negatives:
             return HeldOut(queries, targets, history if self.hide_seen else None, spared=spared)
 
-        barred = Ragged(data.items, first, spans.stop) if self.hide_seen else spans
-        popularity = np.bincount(train.items, minlength=train.n_items)
-        drawn = sample_negatives(
-            Ragged.from_pairs(barred.owners, barred.flat, len(spans)),
-            np.arange(len(spans)),
-            self.negatives,
-            popularity if self.sampling == "popularity" else np.ones_like(popularity),
-            self._generator(part),
-            lambda query: data.user_ids[queries.users[query]],
-        )
+        weights, rng = self._weights_of_negatives(train), self._generator(part)
+        drawn = sample_negatives(self._barred(line, spans), np.arange(len(spans)), self.negatives, weights, rng)
         return HeldOut(_among(queries, targets, drawn), targets, spared=spared)
+
+    def _barred(self, line: Timeline, spans: Ragged) -> Ragged:
+        """Return the items that each query's negatives may not be."""
+        barred = Ragged(line.data.items, line.history_start[spans.start], spans.stop) if self.hide_seen else spans
+        return Ragged.from_pairs(barred.owners, barred.flat, len(spans))
+
+    def _weights_of_negatives(self, train: Train) -> Array:
+        popularity = np.bincount(train.items, minlength=train.n_items)
+        return popularity if self.sampling == "popularity" else np.ones_like(popularity)
 
     def _with_remarks(
         self, origin: Origin, facts: dict[str, float], line: Timeline, stage: str, *, is_joined: bool
@@ -367,10 +374,9 @@ class NextItem(Protocol):
         if facts["skipped_users"] and not self.test_users:
             skipped = share(int(facts["skipped_users"]), len(line.data.user_ids), "user")
             notes.append(f"{skipped} have no {stage} query: they have no {stage} event, or nothing before it.")
-        if facts["dropped_queries"]:
-            notes.append(
-                f"Left out for having only repeated targets: {count(int(facts['dropped_queries']), f'{stage} query')}."
-            )
+        if dropped := int(facts["dropped_queries"]):
+            why = "only repeated targets, or too few negatives" if self.negatives else "only repeated targets"
+            notes.append(f"Left out for having {why}: {count(dropped, f'{stage} query')}.")
         if facts["unasked_test_events"] and self.holdout == "given" and not self.test_users:
             unscored = count(int(facts["unasked_test_events"]), f"supplied {stage} event")
             alarms.append(

@@ -30,8 +30,8 @@ class Timeline:
     cuts: Cuts | None = None
     #: What was left out, for `Split.facts`.
     facts: Mapping[str, float] = field(default_factory=dict)
-    #: The ids of the users and of the items before any was left out.
-    all_ids: tuple[pd.Index, ...] = ()
+    #: The users' ids before any was left out.
+    all_user_ids: pd.Index | None = None
 
     @property
     def advice_on_size(self) -> str:
@@ -151,7 +151,7 @@ def arrange(
         sessions = [data.sessions[rows], starts]
     rows = rows[np.lexsort((tiebreak, data.times[rows], parts[rows], *sessions, data.users[rows]))]
     ordered = replace(_renumbered(data, rows), origin=replace(data.origin, steps=tuple(steps)))
-    return Timeline(ordered, ties == "group" or labelled, cuts, facts, (data.user_ids, data.item_ids))
+    return Timeline(ordered, ties == "group" or labelled, cuts, facts, data.user_ids)
 
 
 def _repeated(*columns: Array) -> Array:

@@ -61,6 +61,8 @@ def _claim_in_words(request: Request) -> str:
         score = f"{name_of(results, model)} has {metric_name(results, results.primary)} {cell.text}{interval}."
         return score if claim is None else f"{score} There is no claim, since {_obstacle(request, claim)}."
     said = _on_column(request, claim) if request.column and not request.focus else _on_model(request, claim)
+    if request.is_focus_late:
+        said += " The focus was chosen after the run."
     return said + (" That verdict rests on repeated targets." if REPEATS_ONLY in claim["caution"] else "")
 
 
@@ -84,7 +86,9 @@ def _on_model(request: Request, claim: pd.Series) -> str:
     who, rival = titled(results, claim["model"]), name_of(results, claim["rival"])
     has_many = claim["rivals"] > 1
     is_behind = claim["difference"] * definitions.direction(results.primary) <= 0
-    gap = difference_in_words(claim, decimals(request.claim), holm=has_many and (is_behind or not request.focus))
+    is_named = request.focus and not request.is_focus_late
+    is_corrected = has_many and is_behind if is_named else len(results.models) > 2
+    gap = difference_in_words(claim, decimals(request.claim), holm=is_corrected)
     slight = ", though by a negligible amount" if claim["negligible"] else ""
     if not request.focus:
         rival = "the runner-up, " * has_many + rival

@@ -38,7 +38,8 @@ def across(
         A mapping from each dataset's name to its experiment, results, report or report's folder; or a list of these,
         in which a batch's folder stands for its reports.
     focus
-        The model, or the column of a grid, to judge. By default, the one that the studies name, if they agree.
+        The model, or the column of a grid, to judge. By default, the one that the studies name, if they agree. Where
+        a study did not name it, its p is corrected for having been chosen afterwards.
     metrics
         The main table's. By default, Recall and NDCG at the primary cut-off, or AUC and gAUC.
     spread
@@ -58,6 +59,7 @@ def across(
         next(iter(requests.values())).results, title=title or f"Results on {count(len(requests), 'dataset')}"
     )
     report._is_main_table = True
+    report._own_content = {"the title": title, "the labels": list((labels or {}).values())}
     report._ask_all(Studies.of(requests, focus, spread, digits, order, labels or {}).on_metrics(metrics))
     return report
 
@@ -77,7 +79,7 @@ def reopen(folder: PathLike) -> Report:
     """
     request = results_file.stored_request(folder)
     report = Report(request.results, title=stored_results(located(folder))["title"])
-    figures, sections = kept_parts(located(folder), CONTENTS, request.results)
+    figures, sections = kept_parts(located(folder), CONTENTS)
     report._ask(replace(request, data_figures=figures))
     for section in sections:
         report.add(section)

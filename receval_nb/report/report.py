@@ -81,6 +81,8 @@ class Report:
         self._is_main_table = False
         self._added: dict[str, Section] = {}
         self._own_titles: list[str] = []
+        #: What the author wrote outside the sections, by its place.
+        self._own_content: dict[str, Any] = {"the title": title}
         self._id = uuid.uuid4().hex
         self._ask(request.judging(results.focus, column))
 
@@ -135,8 +137,7 @@ class Report:
             if len(content) == 1 and isinstance(content[0], Inspection):
                 section = case_study(titles.index(title) + 1, title, content[0])
             else:
-                results = [each.results for each in self._studies.requests.values()]
-                section = own_section(titles.index(title) + 1, title, content, results)
+                section = own_section(titles.index(title) + 1, title, content, simulated=self.simulated)
             self._own_titles = titles
         section = replace(section, is_validation=self._studies.is_validation)
         marked = section if self._is_main_table else stamped(section, self._request)
@@ -220,13 +221,17 @@ class Report:
         -------
         Section
         """
+        if columns is None and options:
+            raise InputError(f"{listing(options)} can apply only to one key. Give it, as in slices('history_length').")
         if columns is None or (isinstance(columns, Mapping) and not self._is_main_table and not options):
             keys = {
                 str(name): key if isinstance(key, str) else own_column(key) for name, key in (columns or {}).items()
             }
             return self._change("slices", groupings=keys)
         name = columns.replace("_", " ") if isinstance(columns, str) else str(getattr(columns, "name", None) or "group")
-        return self.add(groups.group_section(self._studies, name, self.by(columns, **options)))
+        table = self.by(columns, **options)
+        section = groups.group_section(self._studies, name, table)
+        return self.add(replace(section, own_content=[pd.DataFrame({name: table["group"]})]))
 
     def beyond_accuracy(self, k: int = 10) -> pd.DataFrame:
         """Describe the lists on each dataset whose results have them.
@@ -250,6 +255,8 @@ class Report:
     def focus(self, model: str, *, variants: Sequence[str] | None = None) -> Section | None:
         """Judge one model against every rival. Its verdict then opens the report.
 
+        Unless the experiment named this focus, with these variants, p is corrected for its having been chosen later.
+
         Parameters
         ----------
         model
@@ -268,9 +275,9 @@ class Report:
         if variants is not None:
             for variant in variants:
                 require_choice("A variant", variant, [each for each in results.models if each != model])
-            results = results.with_variants(model, variants)
-        named = results.with_each(lambda own: own.copy_with(focus=model))
-        self._ask(replace(self._request, results=named).judging(model))
+            if set(variants) != set(results.variants(model)):  # other rivals make it another claim
+                results = results.with_variants(model, variants).with_each(lambda own: own.copy_with(focus=""))
+        self._ask(replace(self._request, results=results).judging(model))
         return self._section("focus" if model in results.models else "grid")
 
     def grid(self, *, reference: str = "", focus: str = "") -> Section | None:
@@ -281,7 +288,8 @@ class Report:
         reference
             The column that the others are compared with. The default is "none".
         focus
-            The column to judge. The default is the last.
+            The column to judge. The default is the experiment's focus, or else the last. Only the experiment's focus
+            goes without Holm's correction.
 
         Returns
         -------
@@ -427,10 +435,13 @@ class Report:
             The folder. An earlier report in it moves to `previous/`, and no file of yours is replaced.
         ids
             Whether to keep users' and items' ids and titles, and models' error messages, which may quote them.
+            What you added is saved as you wrote it; without `ids`, a user's id in it refuses the save.
         compact
             Leave the top lists out, and hold click probabilities to 16 bits, from which all numbers then come.
         """
         self._require_apart(out_dir)
+        if not ids:
+            self._require_no_user_ids()
         sent = copy.copy(self)
         sent._ask_all(self._studies.with_each(lambda request: request.to_send(ids=ids, compact=compact)))
         if not ids:
@@ -449,6 +460,11 @@ class Report:
         if not ids and (cut := [each.title for each in self._added.values() if each.loses_content_without_ids]):
             said = f"What may show ids was left out of {listing(map(repr, cut))}. To keep it, save with ids=True."
             warnings.warn(said, DataWarning, stacklevel=2)
+
+    def _require_no_user_ids(self) -> None:
+        added = {f"the section {each.title!r}": each.own_content for each in self._added.values()}
+        for request in self._studies.requests.values():
+            request.results.private_ids.require_absent(self._own_content | added | request.own_content)
 
     def _require_apart(self, out_dir: PathLike) -> None:
         target = located(out_dir or ".").resolve()

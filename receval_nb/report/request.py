@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -110,6 +111,18 @@ class Request:
         return replace(self, results=anonymous, groupings=groupings)
 
     @property
+    def own_content(self) -> dict[str, Any]:
+        """What the author wrote into it, by its place."""
+        content: dict[str, Any] = {
+            "the departures": list(self.departures),
+            "the published scores": [self.published_text, self.published],
+        }
+        for name, key in self.groupings.items():
+            labels = pd.DataFrame({key.name: key.to_numpy()}) if isinstance(key, pd.Series) else key
+            content[f"the grouping {name!r}"] = [name, labels]
+        return content
+
+    @property
     def subject(self) -> str:
         """The model or column that the claim is about; or nothing, if it is about whichever model leads."""
         return self.focus or self.column
@@ -117,6 +130,11 @@ class Request:
     @property
     def is_column_named(self) -> bool:
         return self.column == self.results.focus != ""
+
+    @property
+    def is_focus_late(self) -> bool:
+        """Whether the model that is judged was chosen after the run."""
+        return self.focus not in ("", self.results.focus)
 
     @cached_property
     def deciding(self) -> pd.Series | None:
@@ -238,10 +256,13 @@ class Request:
             return results.power(self.power_baseline or self.baseline, margin=self.margin)
         if not self.focus:
             return comparisons.power(results, self.grid_leads)
-        families = [(self.lead_over_rivals, False), (self.lead_over_variants, True)]
+        families = [
+            (self.lead_over_rivals, claims.pairs_to_choose_from(results, self.focus) or 1),
+            (self.lead_over_variants, 0),
+        ]
         tables = [
-            comparisons.power(results, tests.rename(columns={"rival": "baseline"}), corrected=corrected)
-            for tests, corrected in families
+            comparisons.power(results, tests.rename(columns={"rival": "baseline"}), size=size)
+            for tests, size in families
             if len(tests)
         ]
         return pd.concat(tables, ignore_index=True) if tables else _NONE

@@ -143,6 +143,8 @@ class Section:
     under: str = ""
     #: Its entries in `results.json`.
     record: Mapping[str, Any] = field(default_factory=dict)
+    #: The texts and frames in it that the author wrote. Under `ids=False` they may hold no user's id.
+    own_content: Sequence[Any] = ()
     #: The blocks to save in place of its own under `ids=False`, if those may show ids.
     blocks_without_ids: Sequence[Block] | None = None
     #: Whether those lack more than the ids themselves, which the author is then told.

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from receval_nb import stats
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.metrics.definitions import direction
-from receval_nb.results.comparisons import REPEATS_ONLY, Margin, contrast, in_order_of_score, pair_of
+from receval_nb.results.comparisons import REPEATS_ONLY, Margin, contrast, in_order_of_score
 from receval_nb.results.grid import Grid
 from receval_nb.results.outcomes import Outcomes
 from receval_nb.stats.verdicts import ALPHA
@@ -30,7 +29,10 @@ def claim(
     """Return one row on a model, on a grid's column or, without a focus, on the best model."""
     if focus:
         require_choice("focus", focus, [*results.models, *results.grid_columns])
-    if focus in results.grid_columns and (reference or focus not in results.models):
+    is_column = focus in results.grid_columns and (reference or focus not in results.models)
+    if rivals is not None and (is_column or not focus):
+        raise InputError("rivals has no effect unless the focus is one model. Name that model, or leave rivals out.")
+    if is_column:
         row, obstacle = _on_column(results, focus, reference, metric, margin), ""
     else:
         row = _on_model(results, focus, rivals, metric, margin) if focus else _on_leader(results, metric, margin)
@@ -44,14 +46,20 @@ def claim(
 def against_rivals(results: Outcomes, focus: str, metric: str, margin: Margin) -> pd.DataFrame:
     """Compare the focus with each rival, so that no row contradicts the claim.
 
-    Where the focus beats every rival, the single tests stand without a correction. Otherwise they have Holm's.
+    Where a focus that was named beforehand beats every rival, the single tests stand without a correction.
     """
-    tests = contrast(results, [(focus, rival) for rival in results.rivals(focus)], metric, margin)
-    if len(tests) and not failed_rivals(results, focus) and _deciding(tests, metric)["verdict"].item() == "better":
+    tests = _tests_of(results, focus, results.rivals(focus), metric, margin)
+    can_win = len(tests) and focus == results.focus and not failed_rivals(results, focus)
+    if can_win and _deciding(tests, metric, is_named=True)["verdict"].item() == "better":
         tests = tests.assign(
             p_adjusted=tests["p"], verdict="better", negligible=tests["difference"].abs() < tests["margin"]
         )
     return tests.rename(columns={"baseline": "rival"})
+
+
+def pairs_to_choose_from(results: Outcomes, focus: str) -> int:
+    """Return 0 for the focus that was named beforehand. Any other was chosen by its scores, among all pairs."""
+    return 0 if focus == results.focus != "" else math.comb(len(results.models), 2)
 
 
 def can_claim(results: Outcomes, focus: str) -> bool:
@@ -71,26 +79,33 @@ def _on_model(results: Outcomes, focus: str, rivals: Sequence[str] | None, metri
     rivals = results.rivals(focus) if rivals is None else rivals
     if not rivals or focus in rivals:
         raise InputError(f"A claim for {focus} needs at least one other model as its rival. Add one.")
-    pairs = [(focus, rival) for rival in rivals]
-    row = _deciding(contrast(results, pairs, metric, margin), metric)
+    is_named = focus == results.focus
+    row = _deciding(_tests_of(results, focus, rivals, metric, margin), metric, is_named=is_named)
     cautions = list(dict.fromkeys(filter(None, map(results.caution, (focus, row["rival"].item())))))
     if (rest := results.without_repeats) is not None and row["verdict"].item() in ("better", "worse"):
-        again = _deciding(contrast(rest, pairs, metric, margin), metric)
+        again = _deciding(_tests_of(rest, focus, rivals, metric, margin), metric, is_named=is_named)
         if again["verdict"].item() != row["verdict"].item():
             cautions.insert(0, REPEATS_ONLY)
     return row.assign(caution="; ".join(cautions))
 
 
-def _deciding(tests: pd.DataFrame, metric: str) -> pd.DataFrame:
+def _tests_of(results: Outcomes, focus: str, rivals: Sequence[str], metric: str, margin: Margin) -> pd.DataFrame:
+    pairs = [(focus, rival) for rival in rivals]
+    return contrast(results, pairs, metric, margin, chosen_among=pairs_to_choose_from(results, focus))
+
+
+def _deciding(tests: pd.DataFrame, metric: str, *, is_named: bool) -> pd.DataFrame:
     """Of one model's tests against its rivals, return the one that decides the claim, with the claim's p and verdict.
 
-    Beating all needs each single test to reject, and so no correction (Berger, 1982). Losing to any one does need it.
+    Beating all needs each single test to reject, so a focus that was named beforehand needs no correction for it
+    (Berger, 1982). Losing to any one rival does need it.
     """
     lead = tests["difference"] * direction(metric)
     by_lead = tests.loc[lead.sort_values(kind="stable", na_position="first").index]
     losses = by_lead[by_lead["verdict"] == "worse"]
     if (lead > 0).all():
         row = by_lead.loc[[by_lead["p"].fillna(math.inf).idxmax()]]
+        row = row if is_named else row.assign(p=row["p_adjusted"])
         if row["p"].item() < ALPHA:
             row = row.assign(verdict="better", negligible=bool((lead < tests["margin"]).any()))
     else:
@@ -105,14 +120,8 @@ def _on_leader(results: Outcomes, metric: str, margin: Margin) -> pd.DataFrame:
     if (size := len(results.models)) < 2:
         raise InputError("A claim needs at least two models. Add one.")
     best, second, *_ = in_order_of_score(results, metric)
-    row = contrast(results, [(best, second)], metric, margin).rename(columns={"baseline": "rival"})
-    row = row.assign(rivals=size - 1, is_best=True)
-    if row["verdict"].item() == "undefined":
-        return row
-    pair = pair_of(results, best, second, metric, margin)
-    tests = [stats.compare(pair.values, pair.base, paired=pair.paired)] * math.comb(size, 2)
-    verdict = stats.judge(tests, margin=pair.margin, higher_is_better=direction(metric) > 0)[0]
-    return row.assign(p=verdict.p_adjusted, verdict=verdict.verdict, negligible=verdict.negligible)
+    row = contrast(results, [(best, second)], metric, margin, chosen_among=pairs_to_choose_from(results, ""))
+    return row.rename(columns={"baseline": "rival"}).assign(p=row["p_adjusted"], rivals=size - 1, is_best=True)
 
 
 def _on_column(results: Outcomes, column: str, reference: str, metric: str, margin: Margin) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,12 +34,20 @@ class Pair(NamedTuple):
     is_testable: bool = True
 
 
-def judged(pairs: Sequence[Pair], metric: str) -> pd.DataFrame:
-    """Return a row for each pair. One that cannot be tested has the verdict "undefined", and is not in the family."""
+def judged(pairs: Sequence[Pair], metric: str, *, chosen_among: int = 0) -> pd.DataFrame:
+    """Return a row for each pair. One that cannot be tested has the verdict "undefined", and is not in the family.
+
+    Pairs that were `chosen_among` that many by their scores each get the strictest step of Holm's correction over all.
+    """
     differences = [pair.values.mean() - pair.base.mean() for pair in pairs]
     tested = [i for i, pair in enumerate(pairs) if pair.is_testable and not np.isnan(differences[i])]
     family = [stats.compare(pairs[i].values, pairs[i].base, paired=pairs[i].paired) for i in tested]
-    verdicts = stats.judge(family, margin=[pairs[i].margin for i in tested], higher_is_better=direction(metric) > 0)
+    judge = partial(stats.judge, higher_is_better=direction(metric) > 0)
+    margins = [pairs[i].margin for i in tested]
+    if chosen_among:
+        verdicts = [judge([test] * chosen_among, margin=own)[0] for test, own in zip(family, margins, strict=True)]
+    else:
+        verdicts = judge(family, margin=margins)
     rows: list[list[Any]] = [
         [difference, *[math.nan] * 4, "undefined", False, pair.margin]
         for difference, pair in zip(differences, pairs, strict=True)
@@ -81,13 +90,15 @@ def pair_of(results: Outcomes, model: str, baseline: str, metric: str, margin: M
     return Pair(values, base, margin_for(metric, base, margin), paired, has_seeds(results, (model, baseline)))
 
 
-def contrast(results: Outcomes, names: Sequence[tuple[str, str]], metric: str, margin: Margin) -> pd.DataFrame:
+def contrast(
+    results: Outcomes, names: Sequence[tuple[str, str]], metric: str, margin: Margin, *, chosen_among: int = 0
+) -> pd.DataFrame:
     """Compare each (model, baseline) on one metric, and give the cautions that apply."""
-    tests = judged([pair_of(results, a, b, metric, margin) for a, b in names], metric)
+    tests = judged([pair_of(results, a, b, metric, margin) for a, b in names], metric, chosen_among=chosen_among)
     table = pd.DataFrame(names, columns=["model", "baseline"]).assign(metric=metric).join(tests)
     cautions = [[results.caution(a), results.caution(b)] for a, b in names]
     if results.without_repeats is not None and names:
-        rest = contrast(results.without_repeats, names, metric, margin)["verdict"]
+        rest = contrast(results.without_repeats, names, metric, margin, chosen_among=chosen_among)["verdict"]
         for i in np.flatnonzero(table["verdict"].isin(["better", "worse"]) & (rest != table["verdict"])):
             cautions[i].insert(0, REPEATS_ONLY)
     return table.assign(caution=["; ".join(dict.fromkeys(filter(None, each))) for each in cautions])
@@ -98,23 +109,24 @@ def t_tests(results: Outcomes, baseline: str, metrics: Sequence[str]) -> pd.Data
 
     rows = []
     for metric in metrics:
-        base = results.values(baseline, metric).mean(axis=0)
+        base = results.own_scores(baseline, metric).mean(axis=0)
         for model in (model for model in results.models if model != baseline):
-            differences = results.values(model, metric).mean(axis=0) - base
+            differences = results.own_scores(model, metric).mean(axis=0) - base
+            differences = differences[~np.isnan(differences)]
             varies = len(differences) > 1 and np.ptp(differences) > 1e-12
             t, p = ttest_1samp(differences, 0) if varies else (math.nan, math.nan)
-            rows.append([model, baseline, metric, differences.mean(), t, p, LEFT_OUT])
-    return pd.DataFrame(rows, columns=["model", "baseline", "metric", "difference", "t", "p", "leaves_out"])
+            difference = differences.mean() if len(differences) else math.nan
+            rows.append([model, baseline, metric, difference, t, p, len(differences), LEFT_OUT])
+    return pd.DataFrame(rows, columns=["model", "baseline", "metric", "difference", "t", "p", "users", "leaves_out"])
 
 
-def power(results: Outcomes, family: pd.DataFrame, *, corrected: bool = True) -> pd.DataFrame:
-    """For the comparisons of one family."""
+def power(results: Outcomes, family: pd.DataFrame, *, size: int = 0) -> pd.DataFrame:
+    """For the comparisons of one family. The correction is for `size` tests, by default as many as have a verdict."""
     table = family[family["verdict"] != "undefined"]
     rows = []
     for row in table.itertuples():
         pair = pair_of(results, row.model, row.baseline, row.metric, row.margin)
-        size = len(table) if corrected else 1
-        found = stats.power(pair.values, pair.base, margin=pair.margin, family=size, paired=pair.paired)
+        found = stats.power(pair.values, pair.base, margin=pair.margin, family=size or len(table), paired=pair.paired)
         had = max(len(pair.values), len(pair.base))  # which did not settle an inconclusive verdict
         needed = max(found.seeds_needed, had + 1) if had > 1 else math.inf
         rows.append([found.detectable, found.seed_share, needed if row.verdict == "inconclusive" else math.nan])

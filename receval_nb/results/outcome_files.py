@@ -25,7 +25,7 @@ from receval_nb.upgrade import reports as earlier
 
 Opened = TypeVar("Opened", bound=Outcomes)
 
-FORMAT = 4
+FORMAT = 5
 MANIFEST = "outcomes.json"
 #: Where a report's folder keeps the outcomes of its own results.
 OF_REPORT = "outcomes/main"
@@ -56,6 +56,7 @@ _LABELS = (
     "variant_of",
     "choice",
     "looks",
+    "unreadable_records",
 )
 
 
@@ -84,10 +85,8 @@ def _write(results: Outcomes, folder: Path, checks: dict[str, Any]) -> list[str]
             tables["items.parquet"]["title"] = results.traits.titles
         if results.traits.targets is not None:
             tables["queries.parquet"]["target"] = results.traits.targets
-        if results.traits.all_ids and folder.name == Path(OF_REPORT).name:
-            tables["ids.parquet"] = pd.DataFrame(
-                {"id": results.traits.all_ids[0].append([*results.traits.all_ids[1:]])}
-            )
+        if results.traits.all_user_ids is not None and folder.name == Path(OF_REPORT).name:
+            tables["ids.parquet"] = pd.DataFrame({"id": results.traits.all_user_ids})
     for name, table in tables.items():
         (folder / name).write_bytes(table.to_parquet(index=False, compression="zstd", use_dictionary=False))
     runs = {f"run_{number}.parquet": run for number, run in enumerate(results.runs)}
@@ -168,8 +167,10 @@ def _arguments(folder: Path, manifest: dict[str, Any], checked: bool) -> dict[st
         items = table("items.parquet").astype({"item": TEXT}).set_index("item")
         titles = pd.Index(items["title"]).rename(None) if "title" in items else None
         targets = queries["target"].to_numpy() if "target" in queries else None
-        all_ids = (pd.Index(table("ids.parquet")["id"]),) if "ids.parquet" in manifest["hashes"] else ()
-        traits = QueryFeatures(table("traits.parquet"), items["training_events"], titles, targets, all_ids)
+        everyone = None
+        if "ids.parquet" in manifest["hashes"]:
+            everyone = earlier.user_ids(pd.Index(table("ids.parquet")["id"]), items.index, manifest["format"])
+        traits = QueryFeatures(table("traits.parquet"), items["training_events"], titles, targets, everyone)
     users = queries["user_number"].to_numpy()
     runs = [
         _labelled_run((folder / Path(name).name).read_bytes(), labels, manifest["format"], checked)

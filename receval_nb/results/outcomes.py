@@ -18,8 +18,8 @@ from receval_nb.common.errors import InputError, require_choice
 from receval_nb.common.words import listing
 from receval_nb.metrics.definitions import canonical, record
 from receval_nb.protocols.split_info import SplitInfo
-from receval_nb.results.id_mask import IdMask
 from receval_nb.results.query_features import QueryFeatures
+from receval_nb.results.quoted_ids import UserIds
 from receval_nb.results.run import TOP_ITEMS, Failure, GridCell, Ranks, Run, renumbered, shallowest
 from receval_nb.results.tuning import Tuning
 from receval_nb.stats.intervals import ENOUGH_SEEDS
@@ -181,23 +181,30 @@ class Outcomes:
         Returns
         -------
         array
-            A row for each seed and a column for each user. Its mean is the score.
+            A row for each seed and a column for each user. Its mean is the score. For a metric that is no mean over
+            users, a value is the score plus the user's influence on it. `per_user` has each user's own score.
         """
         metric = canonical(metric)
         measures = self.study.measures
         if (model, metric) not in self._values:
-            k = measures.parse(metric)[1]
-            for run in self.of(model):
-                if isinstance(run.outcome, Ranks) and run.outcome.depth is not None and k > run.outcome.depth:
-                    raise InputError(
-                        f"The lists of {model!r} support only cut-offs up to {run.outcome.depth}, so {metric} is "
-                        "unknown. Use a smaller cut-off or longer lists; or, if the model recommends nothing "
-                        "beyond them, pass complete=True."
-                    )
+            self._require_depth(model, metric)
             values = np.array([run.outcome.by_user(metric, self.users, measures) for run in self.of(model)])
             values.flags.writeable = False
             self._values[model, metric] = values
         return self._values[model, metric]
+
+    def own_scores(self, model: str, metric: str) -> Array:
+        """Return each user's own score, with a row for each seed. It is NaN for a user whose rows do not define it."""
+        self._require_depth(model, metric := canonical(metric))
+        return np.array([self.study.measures.own_scores(metric, run.outcome, self.users) for run in self.of(model)])
+
+    def _require_depth(self, model: str, metric: str) -> None:
+        k, depth = self.study.measures.parse(metric)[1], shallowest(self.of(model))
+        if depth is not None and k > depth:
+            raise InputError(
+                f"The lists of {model!r} support only cut-offs up to {depth}, so {metric} is unknown. Use a smaller "
+                "cut-off or longer lists; or, if the model recommends nothing beyond them, pass complete=True."
+            )
 
     def summary(self, metrics: Metrics = None) -> pd.DataFrame:
         """Give each model's score, with its 95% interval over users and seeds.
@@ -307,9 +314,12 @@ class Outcomes:
         )
 
     @cached_property
-    def id_mask(self) -> IdMask:
-        """Hides the data's ids in a user's own text."""
-        return IdMask(self.user_ids, *([self.traits.popularity.index, *self.traits.all_ids] if self.traits else []))
+    def private_ids(self) -> UserIds:
+        """The ids of all users that were read, which a report without ids may not quote."""
+        if self.traits and self.traits.all_user_ids is not None:
+            return UserIds([*self.user_ids, *self.traits.all_user_ids])
+        are_positions = "#0" in self.user_ids and self.user_ids.str.fullmatch(r"#\d+").all()
+        return UserIds(() if are_positions else self.user_ids)
 
     def measured(self, **changes: object) -> Self:
         """Measure the same runs in another way.

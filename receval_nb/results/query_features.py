@@ -19,8 +19,8 @@ class QueryFeatures:
     titles: pd.Index | None = None
     #: Each query's target, as a position in `popularity`; or None, if a query has several.
     targets: Array | None = None
-    #: The ids of all users and items that were read, tested or not. They are hidden in a report that is sent.
-    all_ids: tuple[pd.Index, ...] = ()
+    #: The ids of all users that were read, tested or not. A report that is saved without ids may quote none.
+    all_user_ids: pd.Index | None = None
 
     def __repr__(self) -> str:
         return f"<QueryFeatures of {len(self.queries):,} queries: {', '.join(self.queries)}>"
@@ -44,7 +44,11 @@ class QueryFeatures:
         single = items if len(items) == len(queries) else None
         popularity = pd.Series(counts, index=train.item_ids)
         return cls(
-            pd.DataFrame(columns), popularity, split.data.titles, single, split.line.all_ids if split.line else ()
+            pd.DataFrame(columns),
+            popularity,
+            split.data.titles,
+            single,
+            split.line.all_user_ids if split.line else None,
         )
 
     def only(self, queries: Array) -> "QueryFeatures":

@@ -1,4 +1,4 @@
-"""Results that are fit to send: without ids, and without what users' own text may give away."""
+"""Results that are fit to send: without ids, and without what error messages and paths may give away."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -17,19 +17,36 @@ Rewrite = Callable[[str], str]
 
 
 def without_ids(results: Given) -> Given:
-    """Return the results with users and items called by their positions, and without titles or quoted ids."""
+    """Return the results with users and items called by their positions, and without titles or errors' messages.
+
+    What a user's own model says of itself stays as it is, and is refused if it quotes a user's id.
+    """
+    conditions = [each for check in results.checks.values() for each in check.results.values()]
+    for each in (results, *conditions):
+        results.private_ids.require_absent(_written_by_users(each))
     # One numbering serves all conditions, so that a user is still one unit over several periods.
-    others = [each.user_ids for check in results.checks.values() for each in check.results.values()]
-    everyone = results.user_ids.append(others).unique()
+    everyone = results.user_ids.append([each.user_ids for each in conditions]).unique()
 
     def numbered(own: Any) -> Any:
         features = own.traits
         if features:
             items = _positions(range(len(features.popularity)))
-            features = replace(features, popularity=features.popularity.set_axis(items), titles=None, all_ids=())
+            features = replace(features, popularity=features.popularity.set_axis(items), titles=None, all_user_ids=None)
         return own.copy_with(user_ids=_positions(everyone.get_indexer(own.user_ids)), traits=features)
 
-    return rewritten(results, results.id_mask, lambda _: WITHHELD).with_each(numbered)
+    return rewritten(results, lambda text: text, lambda _: WITHHELD).with_each(numbered)
+
+
+def _written_by_users(results: Outcomes) -> dict[str, Any]:
+    content: dict[str, Any] = {}
+    for model in results.models:
+        runs = results.of(model)
+        warnings = [each for run in runs for each in run.warnings if not Caution.of(each).question]
+        content[f"a warning of the model {model!r}"] = warnings
+        if not runs[0].is_built_in:
+            searched = results.tuning.spaces.get(model, {}) if results.tuning else {}
+            content[f"the settings of the model {model!r}"] = [*runs[0].settings.values(), *searched.values()]
+    return content
 
 
 def rewritten(results: Given, text: Rewrite, message: Rewrite) -> Given:

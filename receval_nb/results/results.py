@@ -88,8 +88,9 @@ class Results(Outcomes):
         Parameters
         ----------
         focus
-            A model, or a column of a grid. By default, the one that the experiment named. Without any, the best model
-            is tested against the second, with a correction for all pairs.
+            A model, or a column of a grid. By default, the one that the experiment named. Any other was chosen after
+            the run, so its p is corrected: a model's for all pairs of models, and a column's for all columns. Without
+            any focus, the best model is tested against the second, with the correction for all pairs.
         metric, margin
             By default, the primary metric and its usual margin.
         rivals
@@ -106,12 +107,16 @@ class Results(Outcomes):
         """
         metric, margin = settled(self, metric, margin)
         named = self.focus if self.focus in (*self.models, *self.grid_columns) else ""
+        if reference and (focus or named) not in self.grid_columns:
+            raise InputError("reference has no effect unless the focus is a column of a grid. Leave it out.")
         return self.marked(
             claims.claim(self, focus or named, metric, rivals=rivals, reference=reference, margin=margin)
         )
 
     def t_test(self, baseline: str = "", metrics: Metrics = None) -> pd.DataFrame:
-        """Make the customary paired t-test over users, on their means over seeds. No verdict rests on it.
+        """Make the customary paired t-test on the scores of `per_user`, averaged over seeds. No verdict rests on it.
+
+        Each user counts once. So the difference is that of the summary only for a metric that is a mean over users.
 
         Parameters
         ----------
@@ -121,7 +126,7 @@ class Results(Outcomes):
         Returns
         -------
         DataFrame
-            model, baseline, metric, difference, t, p, and what the test leaves_out.
+            model, baseline, metric, difference, t, p, the number of users with a score, and what the test leaves_out.
         """
         return self.marked(comparisons.t_tests(self, baseline or self.usual_baseline, self._metrics_asked(metrics)))
 
@@ -144,7 +149,7 @@ class Results(Outcomes):
             `seeds_needed` is NaN where the verdict is settled.
         """
         family = self.compare(baseline or self.usual_baseline, metric or self.primary, margin=margin)
-        return self.marked(comparisons.power(self, family, corrected=corrected))
+        return self.marked(comparisons.power(self, family, size=0 if corrected else 1))
 
     def by(
         self,
@@ -208,7 +213,7 @@ class Results(Outcomes):
         return self.marked(top_lists.top_items(self, k))
 
     def per_user(self, metrics: Metrics = None) -> pd.DataFrame:
-        """Give each run's value for each user, under the original ids.
+        """Give each user's own score in each run, under the original ids.
 
         Parameters
         ----------
@@ -218,20 +223,19 @@ class Results(Outcomes):
         Returns
         -------
         DataFrame
-            model, seed, user, and a column for each metric.
+            model, seed, user, the user's number of queries or click rows, and a column for each metric. AUC and gAUC
+            are both the AUC of the user's own rows, which is NaN for a user with one class.
         """
-        tables = [
-            pd.DataFrame(
-                {"model": model, "seed": run.seed, "user": self.user_ids}
-                | {metric: self.values(model, metric)[i] for metric in self._metrics_asked(metrics)}
-            )
-            for model in self.models
-            for i, run in enumerate(self.of(model))
-        ]
+        tables = []
+        for model in self.models:
+            scores = {metric: self.own_scores(model, metric) for metric in self._metrics_asked(metrics)}
+            for row, run in enumerate(self.of(model)):
+                who = {"model": model, "seed": run.seed, "user": self.user_ids, "queries": np.bincount(self.users)}
+                tables.append(pd.DataFrame(who | {metric: own[row] for metric, own in scores.items()}))
         return self.marked(pd.concat(tables, ignore_index=True))
 
     def without_ids(self) -> "Results":
-        """Return the results with users and items called "#0", "#1" and so on, and without titles or quoted ids."""
+        """Return the results with users and items called "#0", "#1" and so on, without titles or error messages."""
         return redaction.without_ids(self)
 
     @property

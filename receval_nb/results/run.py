@@ -126,8 +126,10 @@ class Run:
     is_outside: bool = False
     #: How unlike in content the items of its top-10 lists are, where items have content.
     diversity: float | None = None
-    #: How many versions of the model the history has on this test set; or None, if there is no history.
+    #: How many versions of this model, and of any earlier focus, met this test set; or None, without a history.
     looks: int | None = None
+    #: How many records of the history are damaged, and may hold further versions.
+    unreadable_records: int = 0
     #: The name that an author has given it for a paper's tables.
     shown_as: str = ""
     cached: bool = field(default=False, compare=False)

@@ -13,7 +13,7 @@ from receval_nb.stats.noise import Noise, SeedNoise, checked
 
 ENOUGH_SEEDS = 5
 #: Stored with a report, so that `verify` knows whether its p-values are this test's. Raise it with any change to them.
-VERSION = 4
+VERSION = 5
 _LEAST_P = 1e-100
 
 

@@ -13,6 +13,10 @@ from receval_nb.io.files import FAULTS, replacing
 _ABOUT = "about.json"
 
 
+class DamagedEntryError(Exception):
+    """An entry's file is there, and cannot be read."""
+
+
 class Stored(NamedTuple):
     about: Mapping[str, Any]
     files: Mapping[str, bytes]
@@ -26,7 +30,15 @@ class Entries:
         self.unsent: dict[str, Stored] = {}
 
     def get(self, key: str, what: str) -> Stored | None:
-        """A damaged entry counts as absent, with a warning."""
+        """Return an entry whose work can be done again. A damaged one counts as absent, with a warning."""
+        try:
+            return self.read(key)
+        except DamagedEntryError as error:
+            warnings.warn(f"The stored {what} is damaged ({error}) and is being redone.", DataWarning, stacklevel=2)
+            return None
+
+    def read(self, key: str) -> Stored | None:
+        """Return an entry, or None if there is none. Raises `DamagedEntryError`."""
         if not self._path(key).exists():
             return None
         try:
@@ -36,8 +48,7 @@ class Entries:
             if about.pop("key") != key:
                 raise ValueError("it belongs to another")
         except (*FAULTS, zipfile.BadZipFile, EOFError, RuntimeError) as error:
-            warnings.warn(f"The stored {what} is damaged ({error}) and is being redone.", DataWarning, stacklevel=2)
-            return None
+            raise DamagedEntryError(str(error)) from None
         return Stored(about, files)
 
     def put(self, key: str, stored: Stored, what: str) -> bool:
@@ -56,9 +67,6 @@ class Entries:
             warnings.warn(f"The {what} could not be cached: {cause}", DataWarning, stacklevel=2)
             return False
         return True
-
-    def has(self, key: str) -> bool:
-        return self._path(key).exists()
 
     def keys(self, pattern: str) -> list[str]:
         return sorted(

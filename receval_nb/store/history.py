@@ -4,25 +4,33 @@ import datetime
 import io
 import json
 import uuid
-from collections.abc import Iterator, Mapping
+import warnings
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from receval_nb.common.errors import InputError
+from receval_nb.common.errors import DataWarning, InputError
+from receval_nb.common.words import count
 from receval_nb.io.files import PathLike, content_hash, located, plain
 from receval_nb.metrics.definitions import direction
 from receval_nb.protocols.split import Split
 from receval_nb.protocols.split_info import SplitInfo
 from receval_nb.results import Results
+from receval_nb.results.comparisons import in_order_of_score
 from receval_nb.results.outcome_files import read_run, run_bytes
 from receval_nb.results.run import Ranks, Run
-from receval_nb.store.entries import Entries, Stored
+from receval_nb.store.entries import DamagedEntryError, Entries, Stored
 
 _COLUMNS = ["date", "dataset", "model", "settings", "seeds", "validation", "seconds", "tested", "metric", "code"]
+#: A record's name has this many characters of its test set's hash, so that even a damaged one says what was tested.
+_NAME_LENGTH = 16
+#: What a model, or a column of a grid, gave on a test set: the hash of the outcome, by the grid's row and the seed.
+_Outcomes = dict[tuple[str, int], str]
 
 
 @dataclass
@@ -34,9 +42,21 @@ class _Version:
     outcomes: dict[tuple[str, int], str] = field(default_factory=dict)
     fingerprints: dict[str, str] = field(default_factory=dict)
     test_sets: set[str] = field(default_factory=set)
+    #: Its row, if it was a cell of a grid.
+    row: str = ""
 
     def on(self, stage: str) -> dict[int, str]:
         return {seed: outcome for (own, seed), outcome in self.outcomes.items() if own == stage}
+
+
+class _Replay(NamedTuple):
+    """What the records of a history say."""
+
+    versions: list[_Version]
+    #: For each test of a focus: the test set, and the focus's version, or those of its cells if it is a column.
+    focuses: list[tuple[str, list[_Version]]]
+    #: The keys of the records that are damaged.
+    unreadable: list[str]
 
 
 class History(pd.DataFrame):
@@ -59,7 +79,7 @@ class History(pd.DataFrame):
             On validation queries if all the rows were validated, and otherwise on the test if all were tested.
         """
         entries = Entries(self._folder)
-        versions = dict(enumerate(_versions(entries)))
+        versions = dict(enumerate(_replay(entries).versions))
         if not rows or not set(rows.values()) <= set(versions):
             raise InputError(
                 f"Give a name to some of the rows 0 to {len(versions) - 1}, like {{'before': 0, 'after': 1}}."
@@ -97,9 +117,13 @@ def history(cache: PathLike = "data/cache") -> History:
     """
     if not located(cache).is_dir():
         raise InputError(f"There is no cache at {cache}. Name the folder that your experiments have as their cache.")
+    replay = _replay(Entries(located(cache) / "history"))
+    if replay.unreadable:
+        said = f"{count(len(replay.unreadable), 'record')} of the history cannot be read, so versions may be missing."
+        warnings.warn(said, DataWarning, stacklevel=2)
     rows = [
         each.about | {"seeds": sorted({seed for _, seed in each.outcomes}), "tested": "test" in each.fingerprints}
-        for each in _versions(Entries(located(cache) / "history"))
+        for each in replay.versions
     ]
     table = History(
         pd.DataFrame(rows, columns=_COLUMNS).astype({"validation": float, "seconds": float, "tested": bool})
@@ -109,7 +133,7 @@ def history(cache: PathLike = "data/cache") -> History:
 
 
 def record(cache: Path, split: Split, results: Results) -> Results:
-    """Add results to the history. Return them with the number of each model's versions that met this test."""
+    """Add results to the history. Return them with the number of versions that have met this test."""
     entries = Entries(cache / "history")
     try:
         entries.folder.mkdir(exist_ok=True)
@@ -121,20 +145,38 @@ def record(cache: Path, split: Split, results: Results) -> Results:
         outcome = run.outcome.compact() if isinstance(run.outcome, Ranks) else run.outcome
         stored[f"outcomes/{_outcome_hash(run)}"] = Stored({}, {"run": run_bytes(replace(run, outcome=outcome))})
     now, first = datetime.datetime.now(datetime.UTC), split.for_choosing
-    call = {
+    call: dict[str, Any] = {
         "stage": split.study.stage,
         "fingerprint": split.fingerprint,
         "test_set": _test_set(split),
         "training": content_hash(first.training_hash, first.validation_hash),
+        "focus": _judged_models(results),
         "models": [_about(results, model) | {"date": f"{now:%Y-%m-%d %H:%M:%S}"} for model in results.models],
     }
-    # No file is ever changed, so processes that write at once lose nothing.
-    stored[f"calls/{now:%Y%m%d%H%M%S%f}-{uuid.uuid4().hex}"] = Stored(json.loads(json.dumps(plain(call))), {})
-    if not all(entries.has(key) or entries.put(key, each, "history") for key, each in stored.items()):
+    tested = "validation" if split.study.is_validation else call["test_set"][:_NAME_LENGTH]
+    # Only a damaged file is ever replaced, so processes that write at once lose nothing.
+    stored[f"calls/{now:%Y%m%d%H%M%S%f}-{uuid.uuid4().hex}-{tested}"] = Stored(json.loads(json.dumps(plain(call))), {})
+    for key, each in stored.items():
+        if not (entries.get(key, "outcome in the history") or entries.put(key, each, "history")):
+            return results
+    if split.study.is_validation:
         return results
-    tested = [each for each in _versions(entries) if call["test_set"] in each.test_sets]
-    looks = {model: _looks(tested, results, model) for model in results.models}
-    return results.copy_with(runs=[replace(run, looks=looks[run.model] or None) for run in results.runs])
+    replay = _replay(entries)
+    looks = {model: _looks(replay, call["test_set"], results, model) for model in results.models}
+    # A record whose name does not say what was tested may be of this test set.
+    damaged = sum(key.split("-")[2:] in ([], [tested]) for key in replay.unreadable)
+    runs = [replace(run, looks=looks[run.model], unreadable_records=damaged) for run in results.runs]
+    return results.copy_with(runs=runs)
+
+
+def _judged_models(results: Results) -> list[str]:
+    """Return the focus, or the cells of its column. Without a focus, a user's own model is judged if it leads."""
+    if results.focus in results.models:
+        return [results.focus]
+    if results.focus:
+        return [model for model, (_, column) in results.cells.items() if column == results.focus]
+    leader = in_order_of_score(results)[0]
+    return [] if results.of(leader)[0].is_built_in else [leader]
 
 
 def _about(results: Results, model: str) -> dict[str, Any]:
@@ -150,6 +192,7 @@ def _about(results: Results, model: str) -> dict[str, Any]:
         "dataset": replace(results.study, stage="test").title,
         "model": model,
         "key": "" if runs[0].variant_of or model in results.cells else runs[0].key,
+        "row": results.cells[model][0] if model in results.cells else "",
         "settings": runs[0].settings,
         "hashes": [runs[0].provenance.get(part) for part in ("code", "settings")],
         "code": runs[0].provenance.get("code", "")[:8],
@@ -161,43 +204,69 @@ def _about(results: Results, model: str) -> dict[str, Any]:
     }
 
 
-def _versions(entries: Entries) -> list[_Version]:
-    """Replay the calls. The same code and settings are a new version if they give another outcome."""
-    versions: list[_Version] = []
+def _replay(entries: Entries) -> _Replay:
+    replay = _Replay([], [], [])
     alike: dict[str, list[_Version]] = {}
-    for call, about in _calls(entries):
-        outcomes = {(call["stage"], seed): outcome for seed, outcome in about["outcomes"]}
-        earlier = alike.setdefault(content_hash(call["training"], about["model"], about["hashes"]), [])
-        fitting = (each for each in reversed(earlier) if all(each.outcomes.get(k, v) == v for k, v in outcomes.items()))
-        if (version := next(fitting, None)) is None:
-            versions.append(version := _Version(about))
-        earlier[:] = [*(each for each in earlier if each is not version), version]
-        if call["stage"] == "validation":
-            version.about["validation"] = about["validation"]
-        else:
-            version.test_sets.add(call["test_set"])
-        version.outcomes |= outcomes
-        version.fingerprints[call["stage"]] = call["fingerprint"]
-    return versions
-
-
-def _calls(entries: Entries) -> Iterator[tuple[Mapping[str, Any], dict[str, Any]]]:
     for key in entries.keys("calls/*"):
-        if call := entries.get(key, "record in the history"):
-            yield from ((call.about, about) for about in call.about["models"])
+        if not (stored := _readable(entries, key)):
+            replay.unreadable.append(key)
+            continue
+        call, versions = stored.about, {}
+        for about in call["models"]:
+            earlier = alike.setdefault(content_hash(call["training"], about["model"], about["hashes"]), [])
+            versions[about["model"]] = _version_of(call, about, earlier, replay.versions)
+        if call["stage"] == "test" and call.get("focus"):
+            replay.focuses.append((call["test_set"], [versions[model] for model in call["focus"]]))
+    return replay
 
 
-def _looks(tested: list[_Version], results: Results, model: str) -> int:
-    """Count the versions that have the model's name or class. Those that share any outcome are one."""
+def _version_of(
+    call: Mapping[str, Any], about: dict[str, Any], alike: list[_Version], versions: list[_Version]
+) -> _Version:
+    """Add a model's outcomes to its version. The same code and settings are a new one if they give another outcome."""
+    outcomes = {(call["stage"], seed): outcome for seed, outcome in about["outcomes"]}
+    version = next((each for each in reversed(alike) if _agree(each.outcomes, outcomes)), None)
+    if version is None:
+        versions.append(version := _Version(about, row=about.get("row", "")))
+    alike[:] = [*(each for each in alike if each is not version), version]
+    if call["stage"] == "validation":
+        version.about["validation"] = about["validation"]
+    else:
+        version.test_sets.add(call["test_set"])
+    version.outcomes |= outcomes
+    version.fingerprints[call["stage"]] = call["fingerprint"]
+    return version
+
+
+def _looks(replay: _Replay, test_set: str, results: Results, model: str) -> int:
+    """Count the versions on this test set that were ever the focus, or that have this model's name or class."""
     key = _about(results, model)["key"]
-    others = {_outcome_hash(run) for run in results.runs if run.model != model}
-    distinct: list[set[str]] = []
-    for each in tested:
-        outcomes = set(each.on("test").values())
-        if each.about["model"] == model or (each.about["key"] == key != "" and not outcomes & others):
-            joined = outcomes.union(*(known for known in distinct if known & outcomes))
-            distinct = [*(known for known in distinct if not known & outcomes), joined]
-    return len(distinct)
+    rivals = {_outcome_hash(run) for run in results.runs if run.model != model}
+    counted = [versions for tested, versions in replay.focuses if tested == test_set]
+    for version in replay.versions:
+        is_of_its_class = version.about["key"] == key != "" and not rivals & set(version.on("test").values())
+        if test_set in version.test_sets and (version.about["model"] == model or is_of_its_class):
+            counted.append([version])
+    return _distinct(
+        {(each.row, seed): outcome for each in versions for seed, outcome in each.on("test").items()}
+        for versions in counted
+    )
+
+
+def _distinct(versions: Iterable[_Outcomes]) -> int:
+    """Count versions. Two are one if they ran under a common seed, and agree under every seed that they share."""
+    groups: list[_Outcomes] = []
+    for outcomes in versions:
+        same = next((group for group in groups if group.keys() & outcomes.keys() and _agree(group, outcomes)), None)
+        if same is None:
+            groups.append(outcomes)
+        else:
+            same |= outcomes
+    return len(groups)
+
+
+def _agree(first: Mapping[tuple[str, int], str], second: Mapping[tuple[str, int], str]) -> bool:
+    return all(first[key] == second[key] for key in first.keys() & second.keys())
 
 
 def _test_set(split: Split) -> str:
@@ -216,7 +285,13 @@ def _own(version: _Version) -> dict[str, Any]:
     return {name: version.about[name] for name in ("deterministic", "settings")}
 
 
+def _readable(entries: Entries, key: str) -> Stored | None:
+    with suppress(DamagedEntryError):
+        return entries.read(key)
+    return None
+
+
 def _required(entries: Entries, key: str) -> Stored:
-    if not (stored := entries.get(key, "outcome in the history")):
+    if not (stored := _readable(entries, key)):
         raise InputError(f"The history in {entries.folder} has lost an outcome. Run that version again.")
     return stored

@@ -53,6 +53,13 @@ def identify(model: Any) -> Identity:
     return Identity(next(hashes), next(hashes), content_hash(versions), walk.is_built_in, walk.unhashable)
 
 
+def state_hash(model: Any) -> str:
+    """Return a hash of all that a model holds, such as its modules' attributes and buffers, but for its data."""
+    walk = _Walk(opaque=(Train, FriendIndex))
+    walk.add(vars(model))
+    return content_hash([digest.hexdigest() for digest in walk.digests.values()])
+
+
 def has_own_key(model: Any) -> bool:
     method = getattr(model, "cache_key", None)
     return callable(method) and not is_kit(getattr(method, "__module__", None) or "")
@@ -67,7 +74,9 @@ def _is_plain(value: Any) -> bool:
 class _Walk:
     """It hashes a value and all that it holds. Classes, functions and modules, with what they use, count as code."""
 
-    def __init__(self) -> None:
+    def __init__(self, opaque: tuple[type, ...] = ()) -> None:
+        #: Values of these types count by their type alone.
+        self._opaque = opaque
         self.digests = {"code": hashlib.sha256(), "settings": hashlib.sha256()}
         self.libraries = set[str]()
         self.is_built_in = True
@@ -93,6 +102,8 @@ class _Walk:
         """Return what a value says for itself, and the values inside it."""
         if value is None or type(value) in (bool, int, float, complex, str) or isinstance(value, os.PathLike):
             return repr(value), []
+        if isinstance(value, self._opaque):
+            return "", []
         if type(value) is bytes:
             return content_hash(memoryview(value)), []
         if type(value) in (tuple, set, frozenset):

@@ -29,7 +29,10 @@ def scoring_hash() -> str:
 
 
 def is_own_network(model: Any, identity: Identity) -> bool:
-    """Whether it is a user's network on `rv.nn`. Its first steps vouch for its fit, and nothing for its scores."""
+    """Whether it is a user's network on `rv.nn`.
+
+    Its stored fit is reused if its first two training steps repeat. Its scores are always computed again.
+    """
     return hasattr(model, "first_steps") and not identity.is_built_in
 
 

@@ -1,6 +1,7 @@
-"""Reports of formats 1 to 3, brought up to date as they are read.
+"""Reports of earlier formats, brought up to date as they are read.
 
-They kept as text or as names what is now kept as data, so this is the one place where code reads the kit's own prose.
+Formats 1 to 3 kept as text or as names what is now kept as data. So this is the one place where code reads the kit's
+own prose.
 """
 
 import json
@@ -196,6 +197,24 @@ def run_warnings(warnings: tuple[str, ...], labels: Mapping[str, Any], stored_fo
         Caution(str(each), question="training", kind=kind) if "while still improving" in each else Caution(str(each))
         for each in warnings
     )
+
+
+def user_ids(stored: pd.Index, catalogue: pd.Index, stored_format: int) -> pd.Index:
+    """Return the users' ids in `ids.parquet`. Up to format 4, it listed the items' ids too."""
+    return stored if stored_format > 4 else stored[stored.duplicated() | ~stored.isin(catalogue)]
+
+
+def changed_analyses(stored: Mapping[str, Any]) -> set[str] | None:
+    """Return the analyses of a `results.json` that are now computed in another way; or None, if all of them are.
+
+    Test 4 gave the t-test influence values, and followed a leader through other conditions without a correction.
+    """
+    if stored.get("test", 1) < 4:
+        return None
+    if stored["test"] > 4:
+        return set()
+    has_focus = "across" in stored or stored["focus"]["model"] or stored["grid"]["focus"]
+    return {"t_test"} if has_focus else {"t_test", "robustness_claims", "periods"}
 
 
 def current_report(stored: dict[str, Any]) -> dict[str, Any]:

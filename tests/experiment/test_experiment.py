@@ -174,7 +174,9 @@ def test_old_runs_keep_their_own_provenance(tmp_path, monkeypatch, split):
 
 def test_a_new_metric_leaves_stored_reports_and_runs_alone(split, data, tmp_path, monkeypatch):
     rv.Report(evaluate(split, ["markov"], cache=tmp_path / "cache")).save(tmp_path / "report")
-    half = definitions.Metric("half", "Half", "ranking", lambda asked: np.full(asked.users.max() + 1, 0.5))
+    half = definitions.Metric(
+        "half", "Half", "ranking", lambda asked: (np.bincount(asked.users) / 2, np.bincount(asked.users))
+    )
     monkeypatch.setattr(definitions, "METRICS", (*definitions.METRICS, half))
     assert rv.verify(tmp_path / "report") and rv.verify(FORMAT_1 / "ranking")
     results = evaluate(rv.NextItem(holdout="last").split(data), ["markov"], cache=tmp_path / "cache")

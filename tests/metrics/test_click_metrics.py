@@ -9,7 +9,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import receval_nb as rv
 from receval_nb.metrics import auc, gauc, logloss
-from receval_nb.metrics.click_metrics import auc_by_user, gauc_by_user, logloss_by_user
+from receval_nb.metrics.click_metrics import auc_by_user, ratio_by_user, summed_losses, weighted_aucs
 
 rows = st.lists(
     st.tuples(st.integers(0, 1), st.sampled_from([0.0, 0.1, 0.5, 0.7, 1.0]), st.integers(0, 3)), min_size=4, max_size=40
@@ -83,6 +83,14 @@ def test_auc_needs_no_matrix_of_pairs():
     result, peak = auc(labels, scores), tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert result == pytest.approx(0.75) and peak < 50e6
+
+
+def gauc_by_user(labels, scores, users):
+    return ratio_by_user(*weighted_aucs(labels, scores, users, "rows", "paper"))
+
+
+def logloss_by_user(labels, scores, users):
+    return ratio_by_user(*summed_losses(labels, scores, users))
 
 
 @pytest.mark.parametrize("by_user", [auc_by_user, gauc_by_user, logloss_by_user])

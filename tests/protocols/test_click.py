@@ -115,3 +115,16 @@ def test_rows_of_one_class_are_refused(impressions):
 def test_ranking_labelled_rows_uses_the_clicks_alone(impressions):
     split = rv.NextItem(holdout="last", min_item_events=1).split(rv.read_log(impressions))
     assert list(split.train.item_ids) == list("acegi")
+
+
+@pytest.mark.parametrize("options", [{}, {"sampling": "uniform"}, {"holdout": "last"}])
+def test_a_user_who_has_seen_every_item_is_left_out_and_counted(world, options):
+    events = world.events[["user", "item", "timestamp"]].drop_duplicates(["user", "item"])
+    items = events["item"].unique()
+    crawler = pd.DataFrame({"user": -1, "item": items, "timestamp": events["timestamp"].min() + np.arange(len(items))})
+    split = rv.Click(**options).split(rv.read_log(pd.concat([events, crawler])))
+
+    own = split.events.query("user == '-1'")
+    assert split.facts["events_without_negatives"] == len(own) - 1  # the first has no history, and makes no row
+    assert "-1" not in split.train.user_ids[split.train.rows.users]
+    assert any("every item" in note for note in split.study.origin.notes)

@@ -119,7 +119,7 @@ def test_negatives_are_distinct_and_never_the_users_own(sampling):
         split = unfiltered(negatives=2, sampling=sampling, seed=seed).split(data)
         assert names(split, split.test.queries.candidates[0]) == ["c", "d", "e"]
     assert value(evaluate(split, {"m": Fixed({"c": 0.5, "d": 0.9, "e": 0.1})}), "mrr@10") == 0.5
-    with pytest.raises(rv.InputError, match="only 2 items that can be drawn. It is the user 'u'"):
+    with pytest.raises(rv.InputError, match="at most 2 items that can be drawn"):
         unfiltered(negatives=3, sampling=sampling).split(data)
 
 

@@ -87,7 +87,7 @@ def test_a_report_of_format_4_is_drawn_again_with_the_same_claim_and_checks(name
         then, now = (pd.DataFrame(each["analyses"][analysis]["rows"]) for each in (old, new))
         pd.testing.assert_frame_equal(now[then.columns], then)
     for section in page(FORMATS / name).select("section[id^=own_]"):
-        assert page(tmp_path).find(id=section["id"]).text == section.text
+        assert page(tmp_path).find(id=section["id"]).text.split() == section.text.split()
 
 
 def test_a_history_of_format_4_opens_with_its_outcomes():

@@ -21,7 +21,7 @@ def folder(split, tmp_path_factory):
 
 def test_results_json_has_the_promised_shape(folder, split):
     stored = json.loads((folder / "results.json").read_text())
-    assert stored["format"] == 4 and stored["protocol"]["ties"] == "shuffle"
+    assert stored["format"] == 5 and stored["protocol"]["ties"] == "shuffle"
     assert [stored["dataset"][key] for key in ("simulated", "users", "items")] == [
         True,
         split.train.n_users,

@@ -26,9 +26,9 @@ def hitting(n):
     return TRUTH.assign(item=np.where(np.arange(USERS) < n, "right", "wrong"), rank=1)
 
 
-def scored(lists, deterministic=None):
+def scored(lists, deterministic=None, focus=""):
     fixed = list(lists) if deterministic is None else deterministic
-    return rv.score(TRUTH, lists, cutoffs=[1], deterministic=fixed)
+    return rv.score(TRUTH, lists, cutoffs=[1], deterministic=fixed, focus=focus)
 
 
 def main_row(report, name):
@@ -112,7 +112,7 @@ def test_where_the_focus_beats_every_rival_no_table_calls_one_inconclusive():
             item=np.where((np.arange(USERS) >= start) & (np.arange(USERS) < stop), "right", "no"), rank=1
         )
 
-    results = scored({"mine": lists(0, 100)} | {f"r{n}": lists(20 + n, 108 + n) for n in range(4)})
+    results = scored({"mine": lists(0, 100)} | {f"r{n}": lists(20 + n, 108 + n) for n in range(4)}, focus="mine")
     (report := rv.Report(results)).focus("mine")
     assert set(results.compare("mine", "recall@1")["verdict"]) == {"inconclusive"}  # after Holm's correction
     assert set(report.focus("mine").blocks[0].frame["verdict"]) == {"better"}

@@ -3,9 +3,10 @@
 import base64
 import re
 
+import numpy as np
 import pandas as pd
 import pytest
-from helpers import Fixed
+from helpers import Fixed, evaluate
 from matplotlib.figure import Figure
 
 import receval_nb as rv
@@ -38,26 +39,78 @@ def holding_ids(folder):
     return [path.relative_to(folder) for path in folder.rglob("*") if path.is_file() and MARK in text_of(path)]
 
 
-def test_errors_warnings_and_own_sections_bring_no_id(marked, tmp_path):
+@pytest.fixture(scope="module")
+def results(marked):
+    return evaluate(rv.NextItem().split(rv.read_log(marked)), ["popularity", "markov"])
+
+
+def bars(labels):
+    axes = Figure().subplots()
+    axes.bar(labels, range(len(labels)))
+    return axes
+
+
+def labelled(results, label, name=None):
+    return pd.Series(np.resize([label, "rest"], len(results.user_ids)), index=results.user_ids, name=name)
+
+
+PLACES = {
+    "title": (lambda report, user: report.add(f"Why {user} fails", "A sentence."), "section 'Why"),
+    "text": (lambda report, user: report.add("Mine", f"Look at user:{user}'s list."), "section 'Mine'"),
+    "caption": (lambda report, user: report.add("Mine", (bars(["a"]), f"Of {user}")), "section 'Mine'"),
+    "figure": (lambda report, user: report.add("Mine", bars([user])), "section 'Mine'"),
+    "cell": (lambda report, user: report.add("Mine", pd.DataFrame({"who": ["x"] * 300 + [user]})), "section 'Mine'"),
+    "index": (lambda report, user: report.add("Mine", pd.Series({user: 1})), "section 'Mine'"),
+    "label": (lambda report, user: report.slices({"kind": labelled(report.results, user)}), "grouping 'kind'"),
+    "grouping": (lambda report, user: report.slices({user: labelled(report.results, "a")}), "grouping"),
+    "own label": (lambda report, user: report.slices(labelled(report.results, user, "kind")), "section 'By kind'"),
+    "departure": (lambda report, user: report.departures(f"We removed {user}."), "departures"),
+}
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_a_user_s_id_in_what_was_added_refuses_the_save_and_says_where(results, marked, place, tmp_path):
+    change, where = PLACES[place]
+    untested = min(set(marked["user"]) - set(results.user_ids))
+    change(report := rv.Report(results), untested)
+    with pytest.raises(rv.InputError, match=f"{where}.*{untested}.*ids=True"):
+        report.save(tmp_path / "sent")
+    assert not (tmp_path / "sent").exists()
+
+
+def test_an_id_is_kept_on_request_and_refuses_to_be_drawn_again_without_ids(results, tmp_path):
+    report = rv.Report(results, title=f"All about {results.user_ids[0]}")
+    report.add("Mine", pd.DataFrame({"who": results.user_ids[:2]}))
+    report.save(tmp_path / "kept", ids=True)
+    assert len(holding_ids(tmp_path / "kept")) > 4
+    with pytest.raises(rv.InputError, match="the title.*section 'Mine'"):
+        rv.report.reopen(tmp_path / "kept").save(tmp_path / "sent")
+
+
+def test_a_model_s_warning_may_quote_no_user(marked, tmp_path):
     class Warns(Fixed):
         def fit(self, train, *, seed, validate):
             super().fit(train, seed=seed, validate=validate)
             self.warnings = [f"User {train.user_ids[0]} has odd events."]
 
-    exec(BROKEN, namespace := {"__name__": "__main__"})
-    experiment = rv.Experiment(rv.read_log(marked), rv.NextItem(), [Warns({}), namespace["Broken"]()], seeds=[0])
-    with pytest.warns(rv.DataWarning, match="Broken"):
-        report = experiment.report()
-    axes = Figure().subplots()
-    axes.bar(marked["item"][:2], [1, 2])
-    report.add("Mine", f"Look at {marked['user'][0]}.", marked.head(), axes)
-    report.save(folder := tmp_path / "report", ids=True)
-    assert len(holding_ids(folder)) > 4
-    with pytest.warns(rv.DataWarning, match="left out of 'Mine'"):
-        report.save(folder := tmp_path / "sent")
-    assert holding_ids(folder) == [] and rv.verify(folder)
-    page = (folder / "report.html").read_text()
-    assert "KeyError was raised" in page and "User [id] has odd events." in page and "A figure is left out" in page
+    with pytest.raises(rv.InputError, match="warning of the model 'Warns'"):
+        rv.Experiment(rv.read_log(marked), rv.NextItem(), [Warns({})]).report().save(tmp_path)
+
+
+def test_prose_is_saved_as_written_where_items_and_users_are_words(world, tmp_path):
+    words = {0: "design", 1: "web", 2: "tools"}
+    events = world.events.astype({"user": object, "item": object})
+    events = events.assign(item=events["item"].replace(words), user=events["user"].replace({0: "test", 1: "the"}))
+    report = rv.Experiment(rv.read_log(events), rv.NextItem(), ["popularity"]).report()
+    report.add("Our design", text := "The design of the test favours web tools, by 17 events.", bars(["web", "tools"]))
+    report.save(tmp_path)
+    assert text in (tmp_path / "report.html").read_text()
+    assert (tmp_path / "figures/own_1_our_design_2.png").exists()
+
+    for content in ("It fails for user 17.", pd.DataFrame({"user_id": [17.0, None]})):
+        report.add("Our design", content)
+        with pytest.raises(rv.InputError, match="'17'"):
+            report.save(tmp_path)
 
 
 @pytest.mark.filterwarnings("ignore::receval_nb.DataWarning")
@@ -65,7 +118,7 @@ def test_by_default_no_file_of_a_report_or_a_main_table_holds_an_id_or_a_path(ma
     class Careless(Fixed):
         def fit(self, train, *, seed, validate):
             super().fit(train, seed=seed, validate=validate)
-            self.warnings = [f"User {train.user_ids[0]} is missing from /{MARK}/folder/users.csv."]
+            self.warnings = [f"A user is missing from /{MARK}/folder/users.csv."]
 
     exec(BROKEN, namespace := {"__name__": "__main__"})
     (path := tmp_path / MARK / "log.csv").parent.mkdir()
@@ -81,6 +134,7 @@ def test_by_default_no_file_of_a_report_or_a_main_table_holds_an_id_or_a_path(ma
     rv.across({"A": experiment}).save(tmp_path / "out/paper")
 
     assert holding_ids(tmp_path / "out") == [] and rv.verify(tmp_path / "out/one")
+    assert "KeyError was raised" in (tmp_path / "out/one/report.html").read_text()
     again = rv.report.reopen(tmp_path / "out/one").periods().blocks[0].frame
     assert again[["users", "difference"]].equals(report.periods().blocks[0].frame[["users", "difference"]])
 

@@ -11,7 +11,7 @@ from receval_nb.results.run import Ranks
 USERS = 1000
 
 
-def results_of(models, cells=None, **variant_of):
+def results_of(models, cells=None, focus="", **variant_of):
     """Each model is a seeds-by-users array of hits."""
     truth = pd.DataFrame({"user": [f"u{n:04}" for n in range(USERS)], "item": "a"})
     base = rv.score(truth, {"m": truth.assign(score=1)}, complete=True)
@@ -29,7 +29,7 @@ def results_of(models, cells=None, **variant_of):
         for name, hits in models.items()
         for seed, row in enumerate(np.atleast_2d(hits))
     ]
-    return rv.Results(base.study, base.users, base.user_ids, runs, cells=cells)
+    return rv.Results(base.study, base.users, base.user_ids, runs, cells=cells, focus=focus)
 
 
 def hits(start, stop):
@@ -39,7 +39,7 @@ def hits(start, stop):
 def test_beating_every_rival_needs_no_correction_and_has_the_largest_p():
     # Each rival misses 60 of the focus's hits and has 37 to 39 of its own: p is near 0.03, and Holm's is not.
     field = {"mine": hits(0, 300)} | {f"r{own}": hits(60, 300 + own) for own in (37, 38, 39)}
-    results = results_of(field)
+    results = results_of(field, focus="mine")
     claim = results.claim("mine").iloc[0]
     assert (claim["verdict"], claim["rival"], claim["rivals"]) == ("better", "r39", 3)
     assert claim["p"] == pytest.approx(ttest_rel(field["mine"] * 1, field["r39"] * 1).pvalue)
@@ -57,8 +57,8 @@ def test_one_rival_that_is_not_beaten_ends_the_claim_even_if_it_is_not_the_best(
 
 def test_losing_to_one_rival_of_many_needs_the_correction():
     field = {"mine": hits(60, 339), "ahead": hits(0, 300)} | {f"r{n}": hits(60 + n, 339 + n) for n in (1, 2, 3)}
-    assert results_of(field).claim("mine")["verdict"].item() == "inconclusive"
-    assert results_of(field).claim("mine", rivals=["ahead"])["verdict"].item() == "worse"
+    assert results_of(field, focus="mine").claim()["verdict"].item() == "inconclusive"
+    assert results_of(field, focus="mine").claim(rivals=["ahead"])["verdict"].item() == "worse"
 
 
 def test_seeds_are_paired_by_the_design_alone():

@@ -278,3 +278,40 @@ def test_compare_refuses_to_displace_its_input_and_names_a_missing_folder(small_
     assert rv.verify(folder)
     with pytest.raises(rv.InputError, match="There is no folder"):
         rv.across([tmp_path / "absent"])
+
+
+WARMING_UP = """
+import pathlib, types
+import torch
+
+class Warm(torch.nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.layer, self.steps = torch.nn.Linear(width, width), 0
+        weight = float(pathlib.Path("scale").read_text())
+        {keep}
+
+    def forward(self, x, mask):
+        self.steps += self.training
+        out = x + self.layer(x)
+        return out, {{"late": out.square().mean() * (float({read}) if self.steps > 12 else 0.0)}}
+"""
+
+
+@pytest.mark.parametrize(
+    ("keep", "read"),
+    [
+        ("self.weight = weight", "self.weight"),
+        ("self.register_buffer('weight', torch.tensor(weight), persistent=False)", "self.weight"),
+        ("self.layer.config = types.SimpleNamespace(weights=[weight])", "self.layer.config.weights[0]"),
+    ],
+)
+def test_a_value_that_acts_only_after_a_warm_up_is_part_of_the_key(split, steps, keep, read):
+    model = rv.nn.NextItemModel(typed(WARMING_UP.format(keep=keep, read=read))["Warm"], batch_size=4, **TINY)
+    before, _ = work(split, model)
+    steps.clear()
+    assert work(split, model)[0] == before
+    assert len(steps) == 2
+
+    Path("scale").write_text("1000")
+    assert before != work(split, model)[0] == work(split, model, cache=None)[0]

@@ -9,6 +9,7 @@ from receval_nb.report.request import Request
 from receval_nb.report.sections.published import beside_published
 from receval_nb.results import Results
 from receval_nb.results.outcomes import STRONG_BASELINES
+from receval_nb.results.run import Run
 from receval_nb.stats.verdicts import ALPHA
 
 #: With fewer trials than this, a model does not count as tuned.
@@ -26,24 +27,32 @@ def on_rivals(request: Request) -> Answer:
     field = [model for model in results.models if model not in results.variants(request.focus)]
     rivals = [model for model in field if model not in judged]
     needed = [key for key in STRONG_BASELINES[results.study.measures.task] if key not in results.unsuited]
-    strong = [model for model in field if _is_tuned_baseline(results, model, needed)]
+    strong = [model for model in field if _is_tuned_baseline(results, model)]
     table = beside_published(request)
     said = [
         f"{name_of(results, row.model)} has {label(row.metric)} {row.value:.4f}, over a tenth under its published "
         f"{row.published_low:.4f}."
         for row in table[table["is_under"] & table["model"].isin(rivals)].drop_duplicates("model").itertuples()
     ]
+    declared = [model for model in rivals if _is_declared_strong(results.of(model)[0])]
+    lack = advice = ""
     if missing := [key for key in needed if key not in (results.of(model)[0].key for model in strong)]:
-        tuned = "tuned " * (results.study.measures.task == "ranking")
-        said.append(f"The study lacks {tuned}{listing(_BASELINES[key] for key in missing)}, often hard to beat.")
+        tuned = "tuned " if results.study.measures.task == "ranking" else ""
+        lack = f"The study lacks {tuned}{listing(_BASELINES[key] for key in missing)}, often hard to beat."
+        advice = f"Add {listing(missing)} to the models, with the default trials."
+    if not declared:
+        said.append(lack)
     needs_network = any(_is_network(results, model) for model in judged)
     networks = [model for model in rivals if _is_network(results, model)]
     outside = [model for model in rivals if results.of(model)[0].is_outside]
     if needs_network and not networks and not outside:
         said.append(f"{names_of(results, judged)} is a network, and no rival is one.")
-    if found := concern(said, f"Add {listing(missing)} to the models, with the default trials." if missing else ""):
+    if found := concern(said, advice):
         return found
-    text = f"The strong cheap baselines ran: {names_of(results, strong)}."
+    declaration = f"The author declares {names_of(results, declared)} a strong baseline." if declared else ""
+    if missing:
+        return Answer(NOT_CHECKED, f"{lack} {declaration} The kit cannot check that.", advice)
+    text = f"The strong cheap baselines ran: {names_of(results, strong)}. {declaration}".strip()
     text += "".join(f" The data does not allow {_BASELINES[key]}." for key in results.unsuited)
     if needs_network and not networks:
         return Answer(NOT_CHECKED, f"{text} The kit cannot see whether {names_of(results, outside)} is a network.")
@@ -54,9 +63,14 @@ def on_rivals(request: Request) -> Answer:
     return Answer(HOLDS, text)
 
 
-def _is_tuned_baseline(results: Results, model: str, keys: list[str]) -> bool:
+def _is_tuned_baseline(results: Results, model: str) -> bool:
     run = results.of(model)[0]
-    return run.is_built_in and run.key in keys and (not run.searchable or _trials(results, model) >= ENOUGH_TRIALS)
+    is_tuned = not run.searchable or _trials(results, model) >= ENOUGH_TRIALS
+    return run.is_built_in and run.info.is_strong_baseline and is_tuned
+
+
+def _is_declared_strong(run: Run) -> bool:
+    return run.info.is_strong_baseline and not run.is_built_in
 
 
 def _is_network(results: Results, model: str) -> bool:
@@ -87,14 +101,17 @@ def _on_looks(request: Request) -> Answer:
         said = f"Without a history, the kit cannot know how many versions of {who} were scored on this test set."
         return Answer(NOT_CHECKED, said, "An experiment with a cache keeps one.")
     most = max(filter(None, looks))
-    said = f"The history has {count(most, 'version')} of {who} on this test set."
-    if most == 1 or claim["verdict"] != "better":
-        return Answer(HOLDS, said)
-    if claim["p"] * most < ALPHA:
-        return Answer(HOLDS, f"{said} The claim survives multiplying its p by {most}.")
-    return Answer(
-        CONCERN, f"{said} The claim does not survive multiplying its p by {most}.", "Develop with validate()."
-    )
+    said = f"The history has one version of {who} on this test set."
+    if most > 1:
+        said = f"The history has {most} versions on this test set: those of {who}, and of any earlier focus."
+    if most > 1 and claim["verdict"] == "better":
+        if claim["p"] * most >= ALPHA:
+            said += f" The claim does not survive multiplying its p by {most}."
+            return Answer(CONCERN, said, "Develop with validate().")
+        said += f" The claim survives multiplying its p by {most}."
+    if damaged := results.of(judged[0])[0].unreadable_records:
+        return Answer(NOT_CHECKED, f"{said} There may be more, since {count(damaged, 'record')} cannot be read.")
+    return Answer(HOLDS, said)
 
 
 def _on_trials(request: Request) -> Answer:

@@ -113,7 +113,10 @@ def _verdicts(studies: Studies) -> str:
     for verdict, words in _STANDINGS.items():
         if places := [_where(studies, row) for row in table.itertuples() if row.verdict == verdict]:
             parts.append(f"{words.format(**rivals)} on {listing(places)}")
-    return f"{who} {'; it '.join(parts)}. That says nothing about other datasets."
+    said = f"{who} {'; it '.join(parts)}. That says nothing about other datasets."
+    if late := [name for name in table["dataset"] if studies.results[name].focus != focus]:
+        said += f" On {listing(late)}, the focus was chosen after the run, and p is corrected for that choice."
+    return said
 
 
 def _where(studies: Studies, row: Any) -> str:

@@ -1,11 +1,13 @@
 """The parts of a saved page that cannot be drawn from its outcomes: the data's figures, and a notebook's sections."""
 
+import io
 import re
 from collections.abc import Container, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from bs4 import BeautifulSoup
 
 from receval_nb.io.files import inside
@@ -13,15 +15,13 @@ from receval_nb.report.anonymise import scrub
 from receval_nb.report.page import data_uri
 from receval_nb.report.saved.folder import PAGE, is_page, stored_results
 from receval_nb.report.section import Block, Kept, Section
-from receval_nb.results import Results
-from receval_nb.results.id_mask import ID_COLUMNS, IdMask
 from receval_nb.upgrade.reports import REDRAWN_SECTIONS, SECTIONS_WITHOUT_IDS
 
 _ACTIVE = ["script", "link", "iframe", "object", "embed", "meta", "base", "form", "audio", "video", "source"]
 _LEFT_OUT = "A part of this section is left out here, since it may show ids."
 
 
-def kept_parts(folder: Path, ours: Container[str], results: Results) -> tuple[list[Kept], list[Section]]:
+def kept_parts(folder: Path, ours: Container[str]) -> tuple[list[Kept], list[Section]]:
     """Return the data's figures, and the sections whose ids are not among `ours`."""
     stored = stored_results(folder)
     if not is_page(folder / PAGE):
@@ -42,22 +42,29 @@ def kept_parts(folder: Path, ours: Container[str], results: Results) -> tuple[li
             section = Section(name, title, [whole])
             if stored.get("ids", True) and name not in SECTIONS_WITHOUT_IDS:
                 parts = element.select(".rv > *") if re.fullmatch(r"own_\d+(?!_case$).*", name) else [None]
-                blocks = [_without_ids(part, files, results.id_mask) for part in parts]
-                section = replace(section, blocks_without_ids=blocks, loses_content_without_ids=_LEFT_OUT in blocks)
+                blocks = [_without_ids(part, files) for part in parts]
+                section = replace(
+                    section,
+                    own_content=[title, *(_content_of(block) for block in blocks if isinstance(block, Kept))],
+                    blocks_without_ids=blocks,
+                    loses_content_without_ids=_LEFT_OUT in blocks,
+                )
             sections.append(section)
     return figures, sections
 
 
-def _without_ids(part: Any, files: Mapping[str, bytes], mask: IdMask) -> Block:
-    """Keep a paragraph or a table that shows no id. What a picture shows cannot be told."""
+def _without_ids(part: Any, files: Mapping[str, bytes]) -> Block:
+    """Keep a paragraph or a table, which saving can search for ids. It cannot search a picture."""
     if part is None or part.find("img"):
         return _LEFT_OUT
-    if part.name == "p":
-        return mask(part.get_text())
-    kept = _kept(part, files)
-    text = " ".join([part.get_text(" "), *(content.decode() for content in kept.files.values())])
-    has_id_column = any(cell.get_text() in ID_COLUMNS for cell in part.find_all("th"))
-    return _LEFT_OUT if has_id_column or mask(text) != text else kept
+    return Kept(str(inert(part)), _kept(part, files).files)
+
+
+def _content_of(kept: Kept) -> list[Any]:
+    """Return its text, and its tables as frames."""
+    tables = [content for name, content in kept.files.items() if name.endswith(".csv")]
+    frames = [pd.read_csv(io.BytesIO(content), dtype=str, keep_default_na=False) for content in tables]
+    return [BeautifulSoup(kept.html, "html.parser").get_text(" "), *frames]
 
 
 def _kept(element: Any, files: Mapping[str, bytes]) -> Kept:

@@ -27,7 +27,11 @@ def report_record(request: Request, sections: Sequence[Section]) -> dict[str, An
         "test": VERSION,
         "baseline": request.baseline,
         "margin": request.margin,
-        "focus": {"model": request.focus, "variants": results.variants(request.focus)},
+        "focus": {
+            "model": request.focus,
+            "variants": results.variants(request.focus),
+            "named": request.focus == results.focus != "",
+        },
         "grid": {"reference": request.reference, "focus": request.column, "named": request.is_column_named},
         "power_baseline": request.power_baseline,
         "groupings": _stored_groupings(request),

@@ -12,6 +12,7 @@ from receval_nb.report.saved.folder import RESULTS, reports_in, stored_results
 from receval_nb.report.saved.results_file import numbers_record, stored_report, stored_request, study_record
 from receval_nb.results.outcome_files import FORMAT
 from receval_nb.stats.intervals import VERSION
+from receval_nb.upgrade.reports import changed_analyses
 
 _MOST_NAMED = 8
 _DAMAGE = (*FAULTS, AttributeError, IndexError)
@@ -45,11 +46,11 @@ def verify(folder: PathLike) -> str:
     stored = stored_report(path)
     if stored["format"] not in range(1, FORMAT + 1) or stored.get("test", 1) not in range(1, VERSION + 1):
         raise InputError(f"{path} has a format or a test that this receval does not know. Upgrade it.")
-    is_today_s = stored.get("test") == VERSION
     faults: list[str] = []
     try:
         faults += _changed_since_written(path, stored)
-        wrong = [] if "across" in stored else list(_wrong_numbers(path, stored, is_today_s=is_today_s))
+        changed = changed_analyses(stored)
+        wrong = [] if "across" in stored else list(_wrong_numbers(path, stored, changed))
     except _DAMAGE as error:
         cause = (
             str(error) if isinstance(error, InputError) else f"{path / RESULTS} is damaged ({error!r}). Run it again."
@@ -59,12 +60,15 @@ def verify(folder: PathLike) -> str:
     raise_all([*faults, *wrong[:_MOST_NAMED], *more])
     if "across" in stored:
         return "Verified by hash alone. For the numbers, verify each dataset's own report."
-    rows = sum(map(len, _tables(stored).values())) if is_today_s else len(stored["summary"])
-    return (
-        f"Verified: {count(rows, 'row')} of scores{' and comparisons' * is_today_s} agree with the stored outcomes, "
-        f"and {count(len(stored['files']), 'file')} and the rest of {RESULTS} with their hashes."
-        f"{'' if is_today_s else _EARLIER_TEST}"
-    )
+    hashed = f"and {count(len(stored['files']), 'file')} and the rest of {RESULTS} with their hashes."
+    if changed is None:
+        rows = count(len(stored["summary"]), "row")
+        return f"Verified: {rows} of scores agree with the stored outcomes, {hashed}{_EARLIER_TEST}"
+    rows = count(sum(map(len, _tables(stored, without=changed).values())), "row")
+    said = f"Verified: {rows} of scores and comparisons agree with the stored outcomes, {hashed}"
+    if outdated := sorted(changed & set(stored["analyses"])):
+        said += f" Checked by hash alone, since an earlier rule made them: {', '.join(outdated)}."
+    return said
 
 
 def _verify_all(entries: list[Path]) -> str:
@@ -91,22 +95,23 @@ def _changed_since_written(folder: Path, stored: Mapping[str, Any]) -> Iterator[
             yield f"{name} was changed after it was written."
 
 
-def _wrong_numbers(folder: Path, stored: Mapping[str, Any], *, is_today_s: bool) -> Iterator[str]:
+def _wrong_numbers(folder: Path, stored: Mapping[str, Any], changed: set[str] | None) -> Iterator[str]:
     request = stored_request(folder, checked=False)
     for key, value in plain(study_record(request.results)).items():
         if stored.get(key, value) != value:
             yield f"{RESULTS}: {key} is not what the outcomes give."
-    if not is_today_s:
+    if changed is None:
         scores = plain(request.summary[["model", "metric", "value", "seeds"]].to_dict("records"))
         yield from _wrong_rows("summary", stored["summary"], scores)
         return
-    written, computed = _tables(stored), _tables(plain(numbers_record(request)))
-    for name in dict.fromkeys([*computed, *written]):
+    written, computed = (_tables(each, without=changed) for each in (stored, plain(numbers_record(request))))
+    # An earlier release did not have all of today's analyses.
+    for name in dict.fromkeys([*computed, *written]) if stored["test"] == VERSION else written:
         yield from _wrong_rows(name, written.get(name, []), computed.get(name, []))
 
 
-def _tables(record: Mapping[str, Any]) -> dict[str, Rows]:
-    analyses = {f"analysis {name}": each["rows"] for name, each in record["analyses"].items()}
+def _tables(record: Mapping[str, Any], *, without: set[str]) -> dict[str, Rows]:
+    analyses = {f"analysis {name}": each["rows"] for name, each in record["analyses"].items() if name not in without}
     return {"summary": record["summary"], "comparisons": record["comparisons"], **analyses}
 
 

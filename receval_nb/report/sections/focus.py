@@ -12,9 +12,13 @@ def focus_section(request: Request) -> Section | None:
     if request.deciding is None or tests.empty:
         return None
     who = name_of(results, request.focus)
-    is_single = request.deciding["verdict"] == "better"
     caption = f"The {metric_name(results, results.primary)} of {who} minus that of each rival, with its 95% interval. "
-    caption += "Beating every rival needs each single test to agree, so p needs no correction." if is_single else HOLM
+    if request.is_focus_late:
+        caption += "This model was made the focus after the run, so p is corrected for all pairs of models."
+    elif request.deciding["verdict"] == "better":
+        caption += "Beating every rival needs each single test to agree, so p needs no correction."
+    else:
+        caption += HOLM
     table = difference_table(results, "lead_over_rivals", caption, tests, f"Verdict on {who}")
     return Section("focus", f"The verdict on {who}", [table], shown=1)
 

@@ -140,4 +140,7 @@ def _statistics(request: Request) -> Iterator[str]:
     if request.focus:
         yield f" The primary claim, that {name_of(results, request.focus)} is better than every rival, "
         yield Cited("holds only if each single test rejects", reference("berger1982"))
-        yield ", so it needs no correction; its p is the largest of theirs."
+        if request.is_focus_late:
+            yield ". That model was chosen after the run, so its p, the largest of theirs, is corrected for all pairs."
+        else:
+            yield ". That model was named beforehand, so its p, the largest of theirs, needs no correction."

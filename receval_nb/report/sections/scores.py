@@ -210,7 +210,7 @@ def t_test_section(request: Request) -> Section | None:
     ]
     against = name_of(results, focus or request.baseline)
     caption = (
-        f"The customary paired t-test over users, on {metric_name(results, results.primary)}: "
+        f"The customary paired t-test, on each user's own {metric_name(results, results.primary)}: "
         f"{f'{against} minus each model' if focus else f'each model minus {against}'}. "
         f"It leaves out {LEFT_OUT}, so it may claim too much, and no verdict here rests on it."
     )

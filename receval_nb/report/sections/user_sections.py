@@ -3,10 +3,10 @@
 import numbers
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import matplotlib.figure
+import matplotlib.text
 import pandas as pd
 
 from receval_nb.common.errors import InputError
@@ -14,49 +14,35 @@ from receval_nb.common.words import count
 from receval_nb.report.anonymise import scrub
 from receval_nb.report.section import Block, Section, Snapshot
 from receval_nb.report.tables import ABSENT, Cell, Table, numeric
-from receval_nb.results import Results
-from receval_nb.results.id_mask import HIDDEN, ID_COLUMNS, IdMask
 from receval_nb.results.inspection import Inspection
 
 _MOST_ROWS = 200
-_LEFT_OUT = "A figure is left out here, since it shows users' or items' ids."
 
 
-def own_section(number: int, title: str, content: Sequence[Any], results: Sequence[Results]) -> Section:
+def own_section(number: int, title: str, content: Sequence[Any], *, simulated: bool) -> Section:
     if not isinstance(title, str) or not title.strip() or not content:
         raise InputError('Give a title and something to show, like report.add("My analysis", "A sentence.", figure).')
     slug = "_".join(["own", str(number), *re.findall("[a-z0-9]+", title.lower())])[:60]
     blocks: list[Block] = []
-    simulated = any(each.study.origin.simulated for each in results)
-    mask = IdMask(*(ids for each in results for ids in each.id_mask.indexes))
-    anonymous: list[Block] = []
+    written: list[Any] = [title]
     for place, entry in enumerate(content, 1):
         captioned = isinstance(entry, tuple) and len(entry) == 2 and isinstance(entry[1], str)
         shown, caption = entry if captioned else (entry, title)
         if isinstance(shown, str) and not captioned:
             blocks.append(scrub(shown))
-            anonymous.append(mask(scrub(shown)))
+            written.append(shown)
         elif isinstance(shown, pd.DataFrame | pd.Series):
-            blocks.append(_table(f"{slug}_{place}", pd.DataFrame(shown), scrub(caption)))
-            anonymous.append(_table(f"{slug}_{place}", pd.DataFrame(shown), mask(scrub(caption)), mask))
+            blocks.append(table := _table(f"{slug}_{place}", pd.DataFrame(shown), scrub(caption)))
+            written += [caption, table.frame]
         elif isinstance(drawing := getattr(shown, "figure", None), matplotlib.figure.Figure):
-            figure = Snapshot.of(f"{slug}_{place}", drawing, scrub(caption), simulated=simulated)
-            blocks.append(figure)
-            shows_ids = any(mask(word) != word for word in figure.words.split())
-            anonymous.append(_LEFT_OUT if shows_ids else replace(figure, caption=mask(figure.caption)))
+            blocks.append(Snapshot.of(f"{slug}_{place}", drawing, scrub(caption), simulated=simulated))
+            written += [caption, [text.get_text() for text in drawing.findobj(matplotlib.text.Text)]]
         else:
             raise InputError(
                 f"A report cannot show a {type(shown).__name__}. Give text, a matplotlib or seaborn figure, or a "
                 "DataFrame; or a figure or frame with its caption, as (frame, 'A caption.')."
             )
-    return Section(
-        slug,
-        scrub(title),
-        blocks,
-        simulated,
-        blocks_without_ids=anonymous,
-        loses_content_without_ids=_LEFT_OUT in anonymous,
-    )
+    return Section(slug, scrub(title), blocks, simulated, own_content=written)
 
 
 def case_study(number: int, title: str, case: Inspection) -> Section:
@@ -70,15 +56,13 @@ def case_study(number: int, title: str, case: Inspection) -> Section:
     bare = case.models.filter(["model", "seed", "rank", "tied", "candidates", "label", "score"])
     caption = f"What each model made of one user with {count(len(case.history), 'event')}. Ids and titles are left out."
     answer = "It is one example, and shows nothing about other users."
-    return Section(slug, scrub(title), blocks, answer=answer, blocks_without_ids=[_table(f"{slug}_1", bare, caption)])
+    anonymous = [_table(f"{slug}_1", bare, caption)]
+    return Section(slug, scrub(title), blocks, answer=answer, own_content=[title], blocks_without_ids=anonymous)
 
 
-def _table(name: str, given: pd.DataFrame, caption: str, mask: IdMask | None = None) -> Table:
+def _table(name: str, given: pd.DataFrame, caption: str) -> Table:
     numbered = given.index.names == [None] and isinstance(given.index, pd.RangeIndex)
     frame = given.reset_index(drop=numbered, allow_duplicates=True)
-    if mask:
-        frame = frame.map(mask).rename(columns=mask)
-        frame = frame.assign(**{name: HIDDEN for name in ID_COLUMNS if name in frame})
     levels = [column if isinstance(column, tuple) else (column,) for column in frame.columns]
     header = [scrub(" ".join(map(str, column)).strip()) for column in levels]
     rows = [list(map(_cell, row)) for row in frame.head(_MOST_ROWS).itertuples(index=False)]
