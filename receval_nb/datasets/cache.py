@@ -19,6 +19,7 @@ from receval_nb.datasets.dataset import Dataset, Origin
 from receval_nb.datasets.graph import Edges
 from receval_nb.io.files import FAULTS, content_hash, file_hash, plain, read_json, replacing, write_json
 from receval_nb.io.ids import TEXT
+from receval_nb.io.written_times import WrittenTimes
 
 MANIFEST = "dataset.json"
 _RECORDS: dict[str, Any] = {"edges": Edges, "history": Ragged, "skipped": Ragged, "attributes": Ragged}
@@ -60,13 +61,16 @@ def _write(folder: Path, data: Dataset, stamp: str) -> None:
     values = {field.name: getattr(data, field.name) for field in fields(data)}
     for name in filter(lambda name: values[name] is not None, _RECORDS):
         values |= {f"{name}.{field.name}": getattr(values[name], field.name) for field in fields(values[name])}
+    values["written_steps"] = data.written_times.steps
     arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray | pd.Index)}
     for name, array in arrays.items():
         column = pa.array(array, pa.large_string()) if isinstance(array, pd.Index) else array.ravel()
         with replacing(folder / f"{name}.parquet") as stream:
             pq.write_table(pa.table({"value": column}), stream, use_dictionary=False)
     stored = {name: [array.shape, file_hash(folder / f"{name}.parquet")] for name, array in arrays.items()}
-    about = plain({"stamp": stamp, "origin": data.origin.to_dict(), "time_unit": data.time_unit, "arrays": stored})
+    written = {"unit": data.written_times.unit, "digits_format": data.written_times.digits_format}
+    times = {"time_unit": data.time_unit, "written_times": written}
+    about = plain({"stamp": stamp, "origin": data.origin.to_dict(), **times, "arrays": stored})
     write_json(folder / MANIFEST, {"about": about, "checksum": content_hash(about)})
 
 
@@ -79,6 +83,7 @@ def _read(folder: Path, manifest: Mapping[str, Any]) -> Dataset:
     for name, kind in _RECORDS.items():
         if parts := {key.split(".")[1]: values.pop(key) for key in list(values) if key.startswith(f"{name}.")}:
             values[name] = kind(**parts)
+    values["written_times"] = WrittenTimes(**about["written_times"], steps=values.pop("written_steps", None))
     return Dataset(origin=Origin.from_dict(about["origin"]), time_unit=about["time_unit"], **values)
 
 

@@ -16,6 +16,7 @@ from receval_nb.datasets.graph import GRAPH_CHECK, NOISE, Edges, graph_overlap
 from receval_nb.io.ids import TEXT, Coded, places
 from receval_nb.io.sources import Source
 from receval_nb.io.times import PER_SECOND, Times
+from receval_nb.io.written_times import WrittenTimes
 
 TRAIN, VALIDATION, TEST = 0, 1, 2
 PARTS = ("train", "validation", "test")
@@ -100,6 +101,8 @@ class Dataset:
     #: "s", "ms", "us" or "ns" of Unix time; "step", an order shared by all users; or "position", which
     #: orders each user's own events only.
     time_unit: str
+    #: The form of the file's own times, in which a protocol reads a number such as `test_until` or `gap`.
+    written_times: WrittenTimes = field(default_factory=WrittenTimes)
     labels: Array | None = None
     #: TRAIN, VALIDATION or TEST for each row, if the data came already split.
     parts: Array | None = None
@@ -196,6 +199,7 @@ def build(
         items=item_codes,
         times=np.array(times.values, dtype=np.int64),
         time_unit=times.unit,
+        written_times=times.written,
         labels=labels,
         parts=parts,
     )
@@ -208,7 +212,7 @@ def build(
             "Give both the same kind of time, or remove the friend list's time column."
         )
     followers, followed = np.split(user_codes[len(own.ids) :], 2)
-    return _with_edges(data, Edges(followers, followed, None if made is None else made.to(times.unit)))
+    return _with_edges(data, Edges(followers, followed, None if made is None else made.on_clock_of(times)))
 
 
 def encode(ids: pd.Series | Coded) -> tuple[Array, pd.Index]:

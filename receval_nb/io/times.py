@@ -2,11 +2,12 @@
 
 Real times become Unix time in the coarsest of s, ms, us and ns that loses nothing, so the same moments
 give the same numbers however they were written. Small numbers only give an order: their unit is "step".
+`Times.written` remembers the form that the file had.
 """
 
 import datetime
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -15,8 +16,8 @@ from receval_nb.common.arrays import Array
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.io.ids import TEXT
 from receval_nb.io.table import ROUNDED, InputTable
+from receval_nb.io.written_times import EXCEL_EPOCH, PER_SECOND, SECONDS_PER_DAY, WrittenTimes, finest_unit
 
-PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 TIME_UNITS = ("auto", *PER_SECOND, "step", "excel")
 DATE_ORDERS = ("auto", "day_first", "month_first")
 
@@ -29,16 +30,26 @@ _CLOCK = r"(,? +(\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([AaPp][Mm])?))?"
 class Times:
     values: Array
     unit: str
+    written: WrittenTimes = field(default_factory=WrittenTimes)
 
     def to(self, unit: str) -> Array:
         """The values in another unit of real time; a coarser one rounds down."""
         mine, theirs = PER_SECOND.get(self.unit, 1), PER_SECOND.get(unit, 1)
         return self.values * (theirs // mine) if theirs >= mine else self.values // (mine // theirs)
 
+    def on_clock_of(self, log: "Times") -> Array:
+        """Return the values as `log` stores its own. One that lies between two of its times rounds down."""
+        if self.written.steps is None and log.written.steps is None:
+            return self.to(log.unit)
+        numbers = self.values if self.written.steps is None else self.written.steps[self.values]
+        if log.written.steps is None:
+            return np.floor(numbers).astype(np.int64)
+        return np.searchsorted(log.written.steps, numbers, side="right") - 1
+
     def coarsest(self) -> "Times":
         for unit, ticks in PER_SECOND.items():
             if self.unit in PER_SECOND and not (self.values % (PER_SECOND[self.unit] // ticks)).any():
-                return Times(self.to(unit), unit)
+                return Times(self.to(unit), unit, self.written)
         return self
 
 
@@ -55,7 +66,7 @@ def read_times(
         raise InputError(
             f"{table.name}: of two time columns, the first must be the date. Swap them, or set time_format."
         )
-    return Times(times.values + _seconds_of_day(table) * PER_SECOND[times.unit], times.unit)
+    return replace(times, values=times.values + _seconds_of_day(table) * PER_SECOND[times.unit])
 
 
 def _recognised(table: InputTable, unit: str, date_order: str) -> Times:
@@ -89,7 +100,7 @@ def _formatted(table: InputTable, time_format: str) -> Times:
     except (ValueError, TypeError, re.error) as error:
         raise InputError(f"time_format cannot be {time_format!r} ({error}). Write it like '%d/%m/%Y %H:%M'.") from None
     table.refuse(dates.isna(), "time", f"the time does not fit {time_format!r}", "Correct it, or change time_format.")
-    return _from_dates(dates)
+    return _from_dates(dates, time_format if example.isdigit() else "")
 
 
 def _seconds_of_day(table: InputTable) -> Array:
@@ -103,15 +114,15 @@ def _seconds_of_day(table: InputTable) -> Array:
     return clock.dt.as_unit("s").astype("int64").to_numpy()
 
 
-def _from_dates(dates: pd.Series) -> Times:
-    return Times(dates.astype("int64").to_numpy(), dates.dt.unit).coarsest()
+def _from_dates(dates: pd.Series, digits_format: str = "") -> Times:
+    return Times(dates.astype("int64").to_numpy(), dates.dt.unit, WrittenTimes("date", digits_format)).coarsest()
 
 
 def _from_numbers(table: InputTable, values: Array, unit: str) -> Times:
     table.refuse(np.abs(values) > 9e18, "time", "the time is too large", "Give Unix time, or a date.")
     if unit == "auto":
         if (dates := _compact_dates(values)) is not None:
-            return _from_dates(dates)
+            return dates
         _refuse_run_together(table, values)
         # Each unit's range runs from 1973 to 5138, so the ranges do not overlap.
         size = np.searchsorted([1e8, 1e11, 1e14, 1e17], np.abs(values), side="right")
@@ -125,22 +136,25 @@ def _from_numbers(table: InputTable, values: Array, unit: str) -> Times:
             table.notes.append(
                 "The times were taken as an order only. If they are spreadsheet dates, set time_unit='excel'."
             )
+    written = WrittenTimes("" if unit == "step" else unit)
     if unit == "excel":
-        return Times(np.round((values - 25_569) * 86_400).astype(np.int64), "s")
+        return Times(np.round((values - EXCEL_EPOCH) * SECONDS_PER_DAY).astype(np.int64), "s", written)
     if values.dtype.kind != "f" or not (values % 1).any():
-        return Times(values.astype(np.int64), unit).coarsest()
+        return Times(values.astype(np.int64), unit, written).coarsest()
     if unit in ("step", "ns"):
-        return Times(np.unique(values, return_inverse=True)[1], "step")
-    finer = "us" if unit == "s" or unit == "ms" else "ns"
-    return Times(np.round(values * (PER_SECOND[finer] // PER_SECOND[unit])).astype(np.int64), finer).coarsest()
+        steps, positions = np.unique(values, return_inverse=True)
+        return Times(positions, "step", WrittenTimes(steps=steps))
+    finer = finest_unit(unit)
+    ticks = np.round(values * (PER_SECOND[finer] // PER_SECOND[unit])).astype(np.int64)
+    return Times(ticks, finer, written).coarsest()
 
 
-def _compact_dates(values: Array) -> pd.Series | None:
+def _compact_dates(values: Array) -> Times | None:
     """Numbers that all spell a date, as 20190131 and 20190131235959 do."""
     for layout, scale in (("%Y%m%d", 1), ("%Y%m%d%H", 100), ("%Y%m%d%H%M", 10**4), ("%Y%m%d%H%M%S", 10**6)):
         if values.min() >= 19_700_101 * scale and values.max() < 21_000_101 * scale:
             dates = pd.to_datetime(pd.Series(values.astype(np.int64)).astype(TEXT), format=layout, errors="coerce")
-            return None if dates.isna().any() else dates
+            return None if dates.isna().any() else _from_dates(dates, layout)
     return None
 
 

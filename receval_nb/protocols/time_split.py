@@ -16,10 +16,11 @@ from receval_nb.common.errors import InputError
 from receval_nb.common.words import count
 from receval_nb.datasets.dataset import GAP, TEST, TRAIN, VALIDATION
 from receval_nb.io.times import PER_SECOND
+from receval_nb.io.written_times import WrittenTimes
 
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
-#: ISO text in UTC, a duration such as "30min", or a number in the data's own unit.
-Time = str | int | None
+#: ISO text in UTC, a duration such as "30min", or a number in the unit of the log's file.
+Time = str | float | None
 #: The options that only a time split has.
 TIME_OPTIONS = ("test_from", "test_until", "gap")
 #: Ties may stretch the test period to twice its share, or to this share of the events.
@@ -52,24 +53,24 @@ class TimeSplit:
     #: Whether this is for a refit, whose training period takes the validation period in.
     is_refit: bool
 
-    def are_before_the_end(self, times: Array, unit: str) -> Array:
+    def are_before_the_end(self, times: Array, unit: str, written: WrittenTimes) -> Array:
         """Mark the events that `test_until` leaves in."""
         if unit == "position":
             fact = "holdout='time' needs times, and this data has only each user's order."
             raise InputError(Caution(fact, "Use holdout='last'."))
         if self.test_until is None:
             return np.ones(len(times), dtype=bool)
-        kept = times < _in_unit("test_until", self.test_until, unit)
+        kept = times < _in_unit("test_until", self.test_until, unit, written, times)
         if not kept.any():
-            raise InputError(f"test_until={self.test_until!r} leaves no event: {_advice_on_span(times, unit)}")
+            raise InputError(f"test_until={self.test_until!r} leaves no event: {_advice_on_span(times, unit, written)}")
         return kept
 
-    def cuts(self, times: Array, unit: str) -> Cuts:
+    def cuts(self, times: Array, unit: str, written: WrittenTimes) -> Cuts:
         if not self.validation_share or (not self.test_share and self.test_from is None):
             raise InputError("holdout='time' needs test_share and validation_share above 0, such as 0.1 each.")
         clock = np.sort(times)
-        test = last_share(clock, self.test_share) if self.test_from is None else self._start_of_test(clock, unit)
-        gap = test - self._length_of_gap(unit)
+        test = last_share(clock, self.test_share) if self.test_from is None else self._start_of_test(clock, unit, written)
+        gap = test - self._length_of_gap(unit, written)
         if self.gap and gap <= clock[0]:
             raise InputError(f"gap={self.gap!r} leaves no event to train on. Shorten it.")
         if self.test_from is None and not self.gap:
@@ -109,19 +110,19 @@ class TimeSplit:
             said += " The catalogue is that of the training period, and later events on other items are left out."
         return said
 
-    def _start_of_test(self, clock: Array, unit: str) -> int:
+    def _start_of_test(self, clock: Array, unit: str, written: WrittenTimes) -> int:
         assert self.test_from is not None
-        time = _in_unit("test_from", self.test_from, unit)
+        time = _in_unit("test_from", self.test_from, unit, written, clock)
         if not int(clock[0]) < time <= int(clock[-1]):
             before = "" if self.test_until is None else f"before test_until={self.test_until!r}, "
             raise InputError(
-                f"test_from={self.test_from!r} leaves no event on one side: {before}{_advice_on_span(clock, unit)}"
+                f"test_from={self.test_from!r} leaves no event on one side: {before}{_advice_on_span(clock, unit, written)}"
             )
         return time
 
-    def _length_of_gap(self, unit: str) -> int:
+    def _length_of_gap(self, unit: str, written: WrittenTimes) -> int:
         if not isinstance(self.gap, str):
-            return self.gap or 0
+            return written.stored_length("gap", self.gap, unit) if self.gap else 0
         _require_real_times("gap", self.gap, "a duration", unit)
         return -(-pd.Timedelta(self.gap).value * PER_SECOND[unit] // 10**9)
 
@@ -133,9 +134,9 @@ def events_on_known_items(items: Array, training: Array, later: Array) -> tuple[
     return later[known], {"held_out_events": len(later), "cold_item_events": int((~known).sum()), "cold_items": cold}
 
 
-def _in_unit(option: str, time: str | int, unit: str) -> int:
+def _in_unit(option: str, time: str | float, unit: str, written: WrittenTimes, times: Array) -> int:
     if not isinstance(time, str):
-        return time
+        return written.stored_time(option, time, unit, times)
     _require_real_times(option, time, "a date", unit)
     since = datetime.datetime.fromisoformat(time).replace(tzinfo=datetime.UTC) - _EPOCH
     return -(-(since // datetime.timedelta(microseconds=1)) * PER_SECOND[unit] // 10**6)
@@ -146,9 +147,9 @@ def _require_real_times(option: str, value: str, kind: str, unit: str) -> None:
         raise InputError(f"{option}={value!r} is {kind}, but this data's times are only an order. Give a number.")
 
 
-def _advice_on_span(times: Array, unit: str) -> str:
+def _advice_on_span(times: Array, unit: str, written: WrittenTimes) -> str:
     ends = np.array([times.min(), times.max()])
-    first, last = ends.astype(f"datetime64[{unit}]") if unit in PER_SECOND else ends
+    first, last = ends.astype(f"datetime64[{unit}]") if unit in PER_SECOND else map(written.written_step, ends)
     return (
         f"the data runs from {first} to {last}. Choose a time between them, and write a date as text, like "
         "'2020-01-31'."
@@ -156,7 +157,7 @@ def _advice_on_span(times: Array, unit: str) -> str:
 
 
 def clean_time(given: object, option: str = "test_from") -> Time:
-    """Return a date as ISO text in UTC, or a number in the data's own unit.
+    """Return a date as ISO text in UTC, or a number in the unit of the log's file.
 
     >>> clean_time("2020-01-31"), clean_time("2020-01-31T02:00+02:00"), clean_time(7.0)
     ('2020-01-31', '2020-01-31', 7)
@@ -164,7 +165,7 @@ def clean_time(given: object, option: str = "test_from") -> Time:
     if given is None or given == "":
         return None
     if _is_number(given):
-        return int(math.ceil(given))  # type: ignore[call-overload]  # noqa: RUF046
+        return float(given) if given % 1 else int(given)  # type: ignore[arg-type, call-overload, operator]
     try:
         text = pd.Timestamp(given).isoformat() if isinstance(given, datetime.date | np.datetime64) else str(given)
         time = datetime.datetime.fromisoformat(text.strip())
@@ -178,7 +179,7 @@ def clean_time(given: object, option: str = "test_from") -> Time:
 
 
 def clean_gap(given: object) -> Time:
-    """Return a duration as text, or a number in the data's own unit; or None for no gap.
+    """Return a duration as text, or a number in the unit of the log's file; or None for no gap.
 
     >>> clean_gap("30min"), clean_gap(datetime.timedelta(days=1)), clean_gap("1800"), clean_gap(0)
     ('30min', '1 days 00:00:00', 1800, None)
@@ -200,9 +201,11 @@ def _is_number(given: object) -> bool:
     return isinstance(given, numbers.Real) and not isinstance(given, bool) and math.isfinite(given)
 
 
-def as_option(time: int, unit: str) -> Time:
+def as_option(time: int, unit: str, written: WrittenTimes) -> Time:
     """Return one of the data's times as `test_from` takes it."""
-    return clean_time(np.array(time).astype(f"datetime64[{unit}]")[()]) if unit in PER_SECOND else time
+    if unit not in PER_SECOND:
+        return written.written_step(time)
+    return clean_time(np.array(time).astype(f"datetime64[{unit}]")[()])
 
 
 def duration_in_words(length: float, unit: str) -> str:

@@ -107,14 +107,14 @@ def arrange(
         rows = counted(rows[~repeated], "Without repeated rows")
     if float32_times:
         data = replace(data, times=data.times.astype(np.float32).astype(np.int64))
-    if time_split and not (kept := time_split.are_before_the_end(data.times[rows], data.time_unit)).all():
+    if time_split and not (kept := time_split.are_before_the_end(data.times[rows], data.time_unit, data.written_times)).all():
         rows = counted(rows[kept], f"Before {time_split.test_until}")
     filtered = min_user > 1 or min_item > 1
     cuts = None
     later = rows[:0]
     # Labelled rows on new items are real rows, so unless they are filtered, none is left out.
     if time_split and time_split.filter_on == "training" and (filtered or not labelled) and len(rows):
-        cuts = time_split.cuts(data.times[rows], data.time_unit)
+        cuts = time_split.cuts(data.times[rows], data.time_unit, data.written_times)
         is_later = data.times[rows] >= time_split.end_of_training(cuts)
         later = rows[is_later & ~(without_test & (data.times[rows] >= cuts.gap))]
         rows = counted(rows[~is_later], "The training period")
@@ -131,7 +131,7 @@ def arrange(
         later, facts = events_on_known_items(data.items, rows, later)
         rows = counted(np.concatenate([rows, later]), "With the later events on those items")
     elif time_split and not cuts:
-        cuts = time_split.cuts(data.times[rows], data.time_unit)
+        cuts = time_split.cuts(data.times[rows], data.time_unit, data.written_times)
         rows = rows[data.times[rows] < cuts.gap] if without_test else rows
     if time_split and cuts and data.edges and data.edges.times is not None:
         known = data.edges.times < time_split.end_of_training(cuts)

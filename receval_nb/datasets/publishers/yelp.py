@@ -1,6 +1,7 @@
 """The Yelp Open Dataset, streamed: only ids, dates and friend lists are kept."""
 
 import math
+from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
@@ -16,7 +17,7 @@ from receval_nb.io.formats import stream_json
 from receval_nb.io.ids import TEXT
 from receval_nb.io.json_lines import records
 from receval_nb.io.sources import File, Folder
-from receval_nb.io.times import Times, read_times
+from receval_nb.io.times import read_times
 
 
 def read(folder: Folder, *, earliest: float = 0.1) -> Dataset:
@@ -46,7 +47,7 @@ def read(folder: Folder, *, earliest: float = 0.1) -> Dataset:
         notes=(left_out,) if outside else (),
         warnings=() if friendships else (Caution("No two users of this period are friends.", question="data"),),
     )
-    return build(origin, users, items, Times(times.values[kept], times.unit), friendships=friendships)
+    return build(origin, users, items, replace(times, values=times.values[kept]), friendships=friendships)
 
 
 def _friendships(file: File, reviewers: set[str]) -> tuple[Friendships | None, int]:
