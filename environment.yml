@@ -19,6 +19,7 @@ dependencies:
   - jupyterlab>=4.2
   - loky>=3.5
   - matplotlib-base>=3.10
+  - mistune>=3.0.2
   - nbconvert>=7.16.5
   - numba>=0.60
   - numpy>=1.26.4
@@ -32,6 +33,7 @@ dependencies:
   - pyarrow>=18
   - pydantic>=2.9
   - pytorch-cpu>=2.7
+  - pylatexenc>=2.10,<3
   - pyyaml>=6
   - safetensors>=0.4.3
   - scikit-learn>=1.6

@@ -4,13 +4,15 @@ import io
 import shlex
 import signal
 import sys
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import click
 
-from receval_nb.common.errors import InputError, require_choice
+from receval_nb.common.errors import DataWarning, InputError, require_choice
+from receval_nb.common.words import count
 from receval_nb.datasets import fetch as downloads
 from receval_nb.experiment.workers import wanted_executor
 from receval_nb.io.files import write_text
@@ -231,12 +233,25 @@ def history(cache: Path) -> None:
 
 
 @main.command("check-table")
-@click.argument("table", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("table", type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path))
 def check_table(table: Path) -> None:
-    """Check whether each row of a paper's Recall, HR, NDCG and MRR can come from any ranks."""
-    rows = table_check.check_table(table)
-    click.echo(rows.to_string(index=False, formatters={"error": "{:.6f}".format}))
-    click.echo(f"{table_check.ASSUMPTION} Of {len(rows)} rows, {(~rows['is_possible']).sum()} are not.")
+    """Check whether each row of a paper's Recall, HR, NDCG and MRR can come from any ranks.
+
+    TABLE is a file of LaTeX, Markdown or CSV, or a workbook. Give - to paste the table's text.
+    """
+    with warnings.catch_warnings(record=True, action="always", category=DataWarning) as left_out:
+        rows = table_check.check_table(sys.stdin.read() + "\n" if str(table) == "-" else table)
+    verdicts = rows["is_possible"].map({True: "possible", False: "impossible"}).fillna("not checked")
+    shown = rows.drop(columns=["is_possible", "error"]).assign(verdict=verdicts, error=rows["error"])
+    click.echo(shown.to_string(index=False, na_rep="", float_format="{:.6f}".format))
+    click.echo(table_check.ASSUMPTION)
+    click.echo(
+        f"Impossible: {(verdicts == 'impossible').sum()} of {count(rows['is_possible'].count(), 'checked row')}."
+    )
+    if unchecked := rows["is_possible"].isna().sum():
+        click.echo(f"Not checked, for having fewer than two scores: {count(unchecked, 'row')}.")
+    for warning in left_out or ():
+        click.echo(warning.message)
 
 
 @main.command()

@@ -52,6 +52,8 @@ _USUAL = {
     "part": ["part split"],
 }
 
+_RECBOLE_TYPE = r":(token|float)(_seq)?$"
+
 Choice = str | int | None
 _BY_POSITION = ", or give its position from 0 if there is no header"
 
@@ -77,8 +79,19 @@ def key(name: object) -> str:
     >>> key(" User_ID:token")
     'userid'
     """
-    bare = re.sub(r":(token|float)(_seq)?$", "", str(name).strip().casefold())
+    bare = re.sub(_RECBOLE_TYPE, "", str(name).strip().casefold())
     return re.sub(r"[\W_]", "", bare)
+
+
+def words_in(name: object) -> list[str]:
+    """Split a name into lower-case words, at punctuation and at capitals.
+
+    >>> words_in("ga_sessionID"), words_in("(not set)")
+    (['ga', 'session', 'id'], ['not', 'set'])
+    """
+    bare = re.sub(_RECBOLE_TYPE, "", str(name).strip())
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", bare)
+    return re.findall(r"[^\W_]+", spaced.casefold())
 
 
 def word_for(role: str) -> str:

@@ -20,7 +20,7 @@ from receval_nb.io.sources import MAX_LINE_BYTES, File
 from receval_nb.io.table import InputTable
 from receval_nb.io.text import TextFile
 
-_SEPARATORS = (",", "\t", ";", "|", "::", " ")
+SEPARATORS = (",", "\t", ";", "|", "::", " ")
 #: A row may have this many empty fields more than the header.
 _MOST_SPARE_FIELDS = 1000
 _QUOTING = "Quote values that hold the separator, such as decimal commas, and double the quotes inside them."
@@ -41,7 +41,7 @@ def find_header(text: TextFile, roles: Mapping[str, Role], sep: str | None = Non
     lines = [(number, line) for number, line in enumerate(text.head()) if line.strip()] or [(0, "")]
     headers = []
     for number, line in lines:
-        for separator in [sep] if sep else _SEPARATORS:
+        for separator in [sep] if sep else SEPARATORS:
             cells = [cell.strip(' "') for cell in line.split(None if separator == " " else separator)]
             found = {i for name, role in named.items() for i in candidates(cells, name, role)[:1]}
             headers.append(Header(number, separator, cells, len(found)))
@@ -75,6 +75,12 @@ def read_delimited(text: TextFile, roles: Mapping[str, Role], sep: str | None = 
     if passed := sum(bool(key(line)) for line in text.head()[: header.line]) + len(repeated):
         table.notes.append(f"{file.name}: skipped {count(passed, 'line')} of title or repeated header.")
     return table.with_roles(positions)
+
+
+def split_cells(text: TextFile, separator: str) -> pd.DataFrame:
+    """Return the trimmed cells of every line, with no regard for a header."""
+    first_line = text.head()[0]
+    return _parse(text.raw, separator, text.file, 1, first_line.count(separator) + 1)
 
 
 def _all_equal(cells: pd.DataFrame, values: Mapping[Any, str]) -> Any:

@@ -1,54 +1,54 @@
 """Whether a paper's row of ranking metrics can come from any list of ranks."""
 
 import math
-import re
-from collections.abc import Mapping
-from typing import NamedTuple
+import warnings
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import pandas as pd
 
-from receval_nb.common.errors import InputError, examples
-from receval_nb.io.formats import Tabular, read_table
-from receval_nb.io.table import InputTable
-from receval_nb.io.table_spec import described
+from receval_nb.common.errors import DataWarning, InputError, examples
+from receval_nb.io.formats import Tabular
+from receval_nb.io.pasted_tables import read_grids
+from receval_nb.metrics.table_cells import (
+    Metric,
+    Value,
+    is_change,
+    names_a_metric,
+    read_score,
+    says_no_score,
+    split_heading,
+)
+from receval_nb.metrics.table_layout import Row, panels_in
 
 ASSUMPTION = (
     "With one target for each query, Recall, HR, NDCG and MRR are weighted sums of the shares of targets at each rank. "
     "A row is possible if some shares give all its values, to within their rounding."
 )
-_FAMILIES = {"recall": "r|rec|recall|h|hr|hits?|hit ?ra(te|tio)", "ndcg": "n|ndcg", "mrr": "m|mrr"}
-_DEEPEST = 100_000
-#: A number, after any markup and before any mark or spread. A sign makes it a change, and no score.
-_CELL = re.compile(r"(?:[\s*_$({]|\\[a-z]+)*(?P<sign>[-+−]?)(?P<whole>\d*)(?:[.,](?P<digits>\d+))?(?P<rest>.*)", re.S)
-_EMPTY = r"(?i)[\s\-–—/]*|n/?\.?a\.?|nan|none|oom"
 
-#: A metric's family and its cut-off, which is infinite if it has none.
-Metric = tuple[str, float]
-
-
-class Value(NamedTuple):
-    number: float
-    digits: int
-    is_percentage: bool
+#: One row's scores.
+Scores = dict[Metric, Value]
 
 
 def check_table(table: Tabular) -> pd.DataFrame:
     """Check each row of a paper's table: can any ranks give all its values?
 
     It assumes one target for each query, as under leave-one-out. The check holds for means over seeds too. It says
-    nothing of why a row fails.
+    nothing of why a row fails. A warning names the metrics that it does not cover, and the rows and columns of gains.
 
     Parameters
     ----------
     table
-        A file or a frame, with a row for each model and columns such as `Recall@10`, `HR@5`, `NDCG@10` and `MRR@20`.
-        Values may be fractions or percentages, and their digits give their rounding. Other columns are ignored.
+        A file, a frame, or the table's text as you pasted it: LaTeX, Markdown, or cells between tabs or commas.
+        Metrics such as `Recall@10`, `HR@5`, `NDCG@10` and `MRR@20` head its columns or its rows, and several datasets
+        may lie side by side. Values may be fractions or percentages, and their digits give their rounding.
 
     Returns
     -------
     DataFrame
-        The other columns; is_possible; and error, the least miss that any ranks leave in some metric, as a fraction.
+        A row for each model and dataset, with the table's other columns as text; is_possible; and error, the least
+        miss that any ranks leave in some metric, as a fraction. Both are missing for a row with fewer than two scores,
+        which cannot be checked.
 
     Examples
     --------
@@ -57,77 +57,85 @@ def check_table(table: Tabular) -> pd.DataFrame:
     0     a         True   0.00
     1     b        False   0.05
     """
-    read = read_table(described(table), {})
-    metrics = {name: metric for name in read.header if (metric := _metric(name))}
-    if len(metrics) < 2:
+    name, grids = read_grids(table, lambda cell: names_a_metric(cell) or split_heading(cell) is not None)
+    by_grid = [panels_in(grid, name) for grid in grids]
+    panels = [panel for own in by_grid for panel in own]
+    if not any(panel.rows for panel in panels):
+        start = next((row for grid in grids for row in grid if any(row)), [])
         raise InputError(
-            f"{read.name} needs two or more columns like Recall@10, NDCG@10 or MRR@20, and has "
-            f"{examples(read.header)}. Give it one line of headings, and a row for each model and dataset."
+            f"{name} needs two or more columns like Recall@10, NDCG@10 or MRR@20 for one dataset, and a row of scores "
+            f"under them. It starts with {examples(start, 12) or 'nothing'}. Write each metric with its cut-off."
         )
-    if len(set(metrics.values())) < sum(bool(_metric(re.sub(r"\.\d+$", "", name))) for name in read.header):
-        raise InputError(f"{read.name} has one metric in several columns. Give each dataset rows of its own.")
-    columns = {metric: _values(read, name) for name, metric in metrics.items()}
-    has_large = any(each and each.number > 1 and not each.is_percentage for own in columns.values() for each in own)
-    checked = _checked(columns, dict.fromkeys(columns, has_large))
-    by_column = {metric: any(each and each.number > 1 for each in own) for metric, own in columns.items()}
-    if has_large and _checked(columns, by_column)["is_possible"].sum() > checked["is_possible"].sum():
-        raise InputError(
-            f"{read.name} seems to mix fractions and percentages. Add % to the heading of each percentage."
-        )
-    return read.others.drop(columns=list(metrics)).reset_index(drop=True).assign(**checked)
+    left_out = [f"table {number}" for number, own in enumerate(by_grid, 1) if not own]
+    labels, verdicts = [], []
+    for panel in panels:
+        labels += [row.labels for row in panel.rows]
+        verdicts += _verdicts([_scores(row, name) for row in panel.rows], name)
+        left_out += panel.left_out
+        left_out += [cell.text for row in panel.rows for cell in row.cells.values() if is_change(cell.text)]
+    if left_out:
+        said = f"Not checked, since they are gains or other metrics: {examples(dict.fromkeys(left_out), 20)}."
+        warnings.warn(said, DataWarning, stacklevel=2)
+    checked = pd.DataFrame(verdicts, columns=["is_possible", "error"]).astype({"is_possible": "boolean"})
+    return pd.DataFrame(labels).fillna("").assign(**checked)
 
 
 def is_possible(scores: Mapping[str, float]) -> bool:
     """Whether one model's published scores pass the check. Metrics that it does not cover are ignored."""
-    row = {metric: _value(repr(float(score)), "") for name, score in scores.items() if (metric := _metric(name))}
-    digits = max((each.digits for each in row.values() if each), default=0)
-    return _solved({metric: (each.number, 0.5 * 10.0**-digits) for metric, each in row.items() if each})[0]
+    row = {}
+    for name, score in scores.items():
+        found, value = split_heading(name), read_score(repr(float(score)))
+        if found and value and found[0][0] != "precision":
+            row[found[0]] = value
+    digits = max((value.digits for value in row.values()), default=0)
+    return _solved({metric: (value.number, 0.5 * 10.0**-digits) for metric, value in row.items()})[0]
 
 
-def _metric(heading: str) -> Metric | None:
-    name = re.sub(r"[%↑*()\[\]]", "", heading).strip().lower()
-    for family, spellings in _FAMILIES.items():
-        if found := re.fullmatch(rf"(?:{spellings})[\s@_-]*(?:at[\s_]*)?(?P<k>[1-9]\d*)", name):
-            if int(found["k"]) > _DEEPEST:
-                raise InputError(f"The cut-off of {heading} is over {_DEEPEST:,}. Remove that column.")
-            return family, int(found["k"])
-    return ("mrr", math.inf) if name == "mrr" else None
+def _scores(row: Row, name: str) -> Scores:
+    scores = {}
+    for metric, (heading, text) in row.cells.items():
+        if value := read_score(text):
+            scores[metric] = value._replace(is_percentage=value.is_percentage or "%" in heading)
+        elif not says_no_score(text) and not is_change(text):
+            raise InputError(
+                f"In {name}, {text!r:.60} under {heading} is no score (in the row {examples(row.labels.values())}). "
+                "Write one number, or leave the cell empty."
+            )
+    return scores
 
 
-def _values(table: InputTable, heading: str) -> list[Value | None]:
-    column = table.other(heading, "score")
-    cells = column.text("score").str.normalize("NFKC")
-    values = [_value(cell, heading) for cell in cells]
-    is_change = cells.str.match(r"[\s*_$({]*[-+−]\s*[\d.]")
-    is_odd = np.array([each is None for each in values]) & ~cells.str.fullmatch(_EMPTY) & ~is_change
-    column.refuse(is_odd, "score", f"{heading} is no score", "Write a number, or leave the cell empty.")
-    return values
+def _verdicts(rows: list[Scores], name: str) -> list[tuple[bool | None, float]]:
+    """Check the rows of one panel. If any number without a percent sign is over 1, all are percentages."""
+    cells = [(metric, value) for row in rows for metric, value in row.items()]
+    if not any(value.number > 1 and not value.is_percentage for _, value in cells):
+        return _checked(rows, in_percent=())
+    verdicts = _checked(rows, in_percent={metric for metric, _ in cells})
+    by_column = _checked(rows, in_percent={metric for metric, value in cells if value.number > 1})
+    if sum(bool(passed) for passed, _ in by_column) > sum(bool(passed) for passed, _ in verdicts):
+        raise InputError(f"{name} seems to mix fractions and percentages. Add % to the heading of each percentage.")
+    return verdicts
 
 
-def _value(cell: str, heading: str) -> Value | None:
-    if re.fullmatch(r"[\d.]+[eE]-\d+", cell):
-        cell = np.format_float_positional(float(cell))
-    found = _CELL.fullmatch(cell)
-    if not found or found["sign"] or not (found["whole"] or found["digits"]) or re.match(r"[.,]\d", found["rest"]):
-        return None
-    digits = found["digits"] or ""
-    return Value(float(f"0{found['whole']}.{digits}"), len(digits), "%" in cell + heading)
+def _checked(rows: list[Scores], in_percent: Collection[Metric]) -> list[tuple[bool | None, float]]:
+    def as_fraction(metric: Metric, value: Value) -> Value:
+        if value.is_percentage or metric in in_percent:
+            return Value(value.number / 100, value.digits + 2, False)
+        return value
 
-
-def _checked(columns: Mapping[Metric, list[Value | None]], in_percent: Mapping[Metric, bool]) -> pd.DataFrame:
-    def scaled(metric: Metric, value: Value) -> tuple[float, int]:
-        is_percentage = value.is_percentage or in_percent[metric]
-        return value.number / 100**is_percentage, value.digits + 2 * is_percentage
-
-    cells = {metric: [each and scaled(metric, each) for each in own] for metric, own in columns.items()}
-    most = {metric: max((each[1] for each in own if each), default=0) for metric, own in cells.items()}
-    rows = []
-    for entries in zip(*cells.values(), strict=True):
-        row = {metric: entry for metric, entry in zip(cells, entries, strict=True) if entry}
+    rows = [{metric: as_fraction(metric, value) for metric, value in row.items()} for row in rows]
+    verdicts: list[tuple[bool | None, float]] = []
+    for row in rows:
+        if len(row) < 2:
+            verdicts.append((None, math.nan))
+            continue
         # Spreadsheets and floats drop a last zero. A cell had as many digits as both its row and its column show.
-        in_row = max((digits for _, digits in row.values()), default=0)
-        rows.append(_solved({each: (row[each][0], 0.5 * 10.0 ** -min(in_row, most[each])) for each in row}))
-    return pd.DataFrame(rows, columns=["is_possible", "error"])
+        in_row = max(value.digits for value in row.values())
+        rounded = {}
+        for metric, value in row.items():
+            in_column = max(other[metric].digits for other in rows if metric in other)
+            rounded[metric] = value.number, 0.5 * 10.0 ** -min(in_row, in_column)
+        verdicts.append(_solved(rounded))
+    return verdicts
 
 
 def _solved(row: Mapping[Metric, tuple[float, float]]) -> tuple[bool, float]:

@@ -48,6 +48,8 @@ def test_the_digits_give_the_rounding():
         ({"AUC": [0.5], "HR@10": [0.2]}, "two or more columns"),
         ({"HR@10": ["good"], "NDCG@10": [0.2]}, "is no score"),
         ({"HR@10": [0.3], "Recall@10": [0.2]}, "several columns"),
+        ({"HR@10": ["good"], "NDCG@10": ["bad"]}, "is no score"),
+        ({"HR@10": ["0.2/0.3"], "NDCG@10": ["0.1/0.4"]}, "is no score"),
         ({"HR@10": ["20.00"], "NDCG@10": ["0.1000"]}, "mix fractions and percentages"),
     ],
 )
