@@ -1,6 +1,6 @@
 """Changing a log's rows as it is read: keeping some by their values, and adding those that a history column lists."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from receval_nb.common.arrays import Array
+from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError, checked, examples
-from receval_nb.common.words import count, listing
+from receval_nb.common.words import count, listing, share
 from receval_nb.datasets.dataset import Step
 from receval_nb.io.columns import is_usual
 from receval_nb.io.ids import Coded
@@ -17,18 +18,27 @@ from receval_nb.io.list_cells import entries
 from receval_nb.io.table import InputTable
 
 
-def selected(log: InputTable, min_rating: float | None, where: Mapping[str, Any] | None) -> tuple[Array, list[Step]]:
-    """The rows that stay, and the size of the data after each filter."""
+def selected(
+    log: InputTable, min_rating: float | None, where: Mapping[str, Any] | None, ignored: Collection[str]
+) -> tuple[Array, list[Step], list[Caution]]:
+    """Return the rows that stay, the size of the data after each filter, and warnings of blank cells in `where`."""
     if where is not None and not isinstance(where, Mapping):
         raise InputError(f"where must name columns and the values to keep, like {{'event': ['buy']}}, not {where!r}.")
     rows = np.arange(len(log))
     if not where and min_rating is None:
-        return rows, []
+        return rows, [], []
     users, items = (Coded.of(log.text(role)).codes for role in ("user", "item"))
     steps = [Step.of("As read", users, items)]
+    doubts = []
     for name, wanted in (where or {}).items():
         values = list(wanted) if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
-        rows = rows[_among(log, name, values)[rows]]
+        column = log.column_named(name)
+        cells = _cells(log, column)
+        is_kept = _among(cells, column, values)[rows]
+        blanks = int((np.asarray(cells.ids == "")[cells.codes[rows]] & ~is_kept).sum())
+        if blanks and column not in ignored:
+            doubts.append(_blanks_left_out(column, blanks, len(rows)))
+        rows = rows[is_kept]
         kept = f"among {count(len(values), 'given id')}" if _holds_ids(log, name) else " or ".join(map(str, values))
         steps.append(Step.of(f"Rows whose {name} is {kept}", users[rows], items[rows]))
     if min_rating is not None:
@@ -39,7 +49,17 @@ def selected(log: InputTable, min_rating: float | None, where: Mapping[str, Any]
         raise InputError(
             f"No row of {log.name} is among the {listing(step.step.lower() for step in steps[1:])}. Relax one."
         )
-    return rows, steps
+    return rows, steps, doubts
+
+
+def _blanks_left_out(column: str, blanks: int, rows: int) -> Caution:
+    return Caution(
+        f"The column {column!r} is blank in {share(blanks, rows, 'row')}, and the filter on it left them out.",
+        "Some exports write a value only on the first row of each order. If so, read the file with "
+        f"frame = pd.read_csv(file, dtype=str), fill the blanks with frame[{column!r}] = frame[{column!r}].ffill(), "
+        f"and give that frame. If these rows should be left out, set ignore=[{column!r}].",
+        "data",
+    )
 
 
 def _holds_ids(log: InputTable, name: str) -> bool:
@@ -47,10 +67,13 @@ def _holds_ids(log: InputTable, name: str) -> bool:
     return any(is_usual(name, role) or log.named.get(role) == log.column_named(name) for role in ("user", "item"))
 
 
-def _among(log: InputTable, name: str, values: list[Any]) -> Array:
-    name = log.column_named(name)
+def _cells(log: InputTable, name: str) -> Coded:
     role = next((role for role, own in log.named.items() if own == name and role in log), "")
-    codes, present = Coded.of(log.text(role) if role else log.other(name, "other").text("other"))
+    return Coded.of(log.text(role) if role else log.other(name, "other").text("other"))
+
+
+def _among(cells: Coded, name: str, values: list[Any]) -> Array:
+    codes, present = cells
     spelled = [_spelled(each) for each in present]
     if absent := [value for value in values if _spelled(value) not in spelled] if values else ["nothing"]:
         raise InputError(f"No row has {examples(absent)} as its {name}. Choose among {examples(present, 12)}.")

@@ -11,7 +11,7 @@ from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError, examples
 from receval_nb.common.words import count, listing, share
 from receval_nb.datasets.dataset import Dataset
-from receval_nb.io.columns import is_usual, key
+from receval_nb.io.columns import is_usual, key, words_in
 from receval_nb.io.id_kinds import stray_ids
 from receval_nb.io.ids import Coded
 from receval_nb.io.table import LABELS, InputTable
@@ -22,9 +22,22 @@ _ROWS = 50_000
 _TIMELIKE = (
     r"(?!.*(play|watch|dwell|durat|length|spent|stay|zone|times$)).*(time|date|hour|clock|minute|^ts|ts$|^day$|edat$).*"
 )
-_SESSIONLIKE = r"(user|browser)?(session|sess|visit)(id|key|no|num|number|index)?|sid"
-_KINDLIKE = r"(event|action|behaviou?r|interaction|activity|feedback)(type|name|kind)?|type|btag"
-_PLACEHOLDERS = r"(?i)\\N|null|none|nan|n/?a|<na>|nil|undefined|unknown|anon(ymous)?|guest|missing|-|\?|-1"
+# The next three patterns match a name's words, joined by single spaces.
+#: "ga session id" and "visit", but not "session length" or "time in session".
+_SESSIONLIKE = (
+    r"(?!.*\b(in|per|of|since|is|has|new|first|last) )(.* )?(user|browser)?(session|sess|visit|sid)"
+    r"|.*(session|sess|visit) ?(id|uu?id|guid|key|token|hash|code|no|nr|num|number|index|idx)\b.*"
+)
+#: "event name" and "user action", but not "event id".
+_KINDLIKE = r"(.* )?(event|action|behaviou?r|interaction|activity|feedback) ?(type( ?id)?|name|kind|code)?|type|btag"
+#: "NULL", "(not set)", "<unk>" and "unknown_user"; and ids without a letter or a digit, such as "?".
+_PLACEHOLDER = (
+    r"((user|customer|item|product) )?"
+    r"(null|none|nan|n ?a|nil|undefined|unk|unknown|unset|unassigned|unspecified|anon(ymous)?|guest|missing|empty|blank"
+    r"|deleted|other|not ?(set|available|provided|applicable|found|logged in)"
+    r"|no ?(user|customer|item|product|id|value))"
+    r"( ?(user|customer|visitor|item|product))?( ?id)?|0{4,}( 0+)+|"
+)
 _YEAR = 365 * 86_400
 
 
@@ -50,12 +63,12 @@ def about_ignored(log: InputTable, data: Dataset, settled: Collection[str]) -> I
                 yield _doubt(fact, f"Set {role} to the one that you mean.")
         if is_fact:
             continue
-        if re.fullmatch(_SESSIONLIKE, key(name)) and data.sessions is None:
+        if _has_words(name, _SESSIONLIKE) and data.sessions is None:
             yield _doubt(
                 f"{ignored}, but looks like a session: each history runs across all of its user's sessions.",
                 f"Set session={name!r}, or ignore=[{name!r}].",
             )
-        elif re.fullmatch(_KINDLIKE, key(name)) and len(values) <= 30:
+        elif _has_words(name, _KINDLIKE) and len(values) <= 30:
             yield _doubt(
                 f"{ignored}, so rows of every kind count as choices: {examples(values, 6)}.",
                 f"Keep some with where={{{name!r}: [...]}}, or all with ignore=[{name!r}].",
@@ -85,7 +98,8 @@ def about_values(data: Dataset) -> Iterator[tuple[str, str]]:
             yield _doubt(f"The {role} ids include {listing(strays)}.", advice), f"It has {examples(strays.values())}."
         sizes = np.bincount(codes, minlength=len(ids))
         typical = np.median(sizes[sizes > 0])
-        is_odd = ids.str.fullmatch(_PLACEHOLDERS) & (sizes >= max(3 * typical, 5, 0.005 * len(codes)))
+        is_odd = sizes >= max(3 * typical, 5, 0.005 * len(codes))
+        is_odd[is_odd] = [each in ("\\N", "-1") or _has_words(each, _PLACEHOLDER) for each in ids[is_odd]]
         if role == "user":
             is_odd |= sizes >= max(20 * typical, 0.1 * len(codes))
         for place in np.flatnonzero(is_odd):
@@ -95,15 +109,37 @@ def about_values(data: Dataset) -> Iterator[tuple[str, str]]:
         yield from ((doubt, "") for doubt in _stray_times(np.sort(data.times), data.time_unit))
 
 
+def _has_words(name: str, pattern: str) -> bool:
+    """The case of letters tells words apart in `sessionId`, and does not in `NaN`, so both readings are tried."""
+    return any(re.fullmatch(pattern, " ".join(words_in(each))) for each in (name, name.lower()))
+
+
 def _stray_times(times: Array, unit: str) -> Iterator[str]:
-    cut = int(np.diff(times).argmax()) + 1
-    strays, rest = sorted([times[:cut], times[cut:]], key=len)
-    span = rest[len(rest) * 99 // 100] - rest[len(rest) // 100]
-    if len(strays) < len(times) / 4 and times[cut] - times[cut - 1] > max(2 * span, _YEAR * PER_SECOND[unit]):
-        example = np.datetime_as_string(np.datetime64(int(strays[0]), unit), "D")  # type: ignore[call-overload]
+    """Cut the sorted times into periods at each pause of over a year, and report those far from the main ones.
+
+    The main periods hold the middle half of the events. They take in a neighbour if the pause before it is at most
+    twice as long as they are.
+    """
+    pauses = np.diff(times)
+    starts = np.flatnonzero(pauses > _YEAR * PER_SECOND[unit]) + 1
+    bounds = [0, *starts, len(times)]
+    first = np.searchsorted(starts, len(times) // 4, side="right")
+    last = np.searchsorted(starts, (3 * len(times) - 1) // 4, side="right")
+    while True:
+        main = times[bounds[first] : bounds[last + 1]]
+        longest_pause = 2 * (int(main[len(main) * 99 // 100]) - int(main[len(main) // 100]))
+        if first > 0 and pauses[bounds[first] - 1] <= longest_pause:
+            first -= 1
+        elif last < len(starts) and pauses[bounds[last + 1] - 1] <= longest_pause:
+            last += 1
+        else:
+            break
+    if len(main) < len(times):
+        stray_starts = times[[*bounds[:first], *bounds[last + 1 : -1]]]
+        dates = np.datetime_as_string(stray_starts.astype(f"datetime64[{unit}]"), "D")
         yield _doubt(
-            f"The times of {count(len(strays), 'event')} lie far outside the rest, such as {example}. If they stand "
-            "for unknown times, those events are out of order.",
+            f"The times of {count(len(times) - len(main), 'event')} lie far outside the rest, such as "
+            f"{listing(dates[:5])}. If they stand for unknown times, those events are out of order.",
             "Correct or remove them.",
         )
 

@@ -83,9 +83,10 @@ def read_log(
     min_rating : float, optional
         Keeps only the rows with at least this rating.
     where : dict, optional
-        Keeps only the rows with these values, as in `{"event": ["buy"]}`.
+        Keeps only the rows with these values, as in `{"event": ["buy"]}`. Rows with a blank cell there are left out,
+        with a warning.
     ignore : list of str
-        Columns that you know to be of no use, so that they draw no warning.
+        Columns that should draw no warning, since you know that they are of no use, or that their blanks are right.
     friends, categories, items : path or table, optional
         Tables of `user, friend` (directed, with an optional time), of `item, category`, and of `item, title`.
     attributes : path, table or dict, optional
@@ -134,7 +135,7 @@ def read_log(
         parts = np.repeat([PARTS.index(key) for key in given], [len(table) for table in tables])
 
     ignored = [log.column_named(each) for each in ([ignore] if isinstance(ignore, str) else ignore)]
-    rows, steps = selected(log, min_rating, where)
+    rows, steps, blanks = selected(log, min_rating, where, ignored)
     if steps:
         log = log.take(rows)
         parts = None if parts is None else parts[rows]
@@ -180,7 +181,8 @@ def read_log(
         *(each.chosen for each in given.values())
     )
     settled = {*named, *ignored, *(log.column_named(each) for each in where or {})}
-    doubts = [*check_id_order(data, is_allowed=allow_id_order), *log_warnings.about_ignored(log, data, settled)]
+    doubts: list[str] = [*blanks, *check_id_order(data, is_allowed=allow_id_order)]
+    doubts += log_warnings.about_ignored(log, data, settled)
     odd_values = list(log_warnings.about_values(data))
     for said in [*doubts, *(" ".join(filter(None, pair)) for pair in odd_values)]:
         warnings.warn(said, DataWarning, stacklevel=2)

@@ -1,7 +1,9 @@
-"""JSON lines, streamed. Numbers are kept as written, so no id loses a digit."""
+"""Lines of records, in JSON or as Python prints them. Numbers are kept as text, so no id loses a digit."""
 
+import ast
 import itertools
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -14,6 +16,16 @@ from receval_nb.io.sources import File
 
 DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
 _RECORDS_AT_ONCE = 20_000
+#: The start of a dict, or of a list of dicts, as Python prints it. JSON has no single quotes.
+PYTHON_START = re.compile(r"\s*(\[\s*)?\{\s*u?'")
+
+
+def python_as_json(text: str) -> str:
+    """Rewrite a Python literal as JSON, without running any code. Raise ValueError if it is no plain literal."""
+    try:
+        return json.dumps(ast.literal_eval(text.strip()))
+    except (ValueError, SyntaxError, TypeError, MemoryError):
+        raise ValueError("it is written as Python prints a dict, but is not whole, or not plain data") from None
 
 
 def records(lines: Iterable[bytes | str], file: File) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -23,15 +35,15 @@ def records(lines: Iterable[bytes | str], file: File) -> Iterator[tuple[int, dic
             text = (line.decode() if isinstance(line, bytes) else line).lstrip("\ufeff").strip()
             if not text:
                 continue
-            record = DECODER.decode(text)
+            record = DECODER.decode(python_as_json(text) if PYTHON_START.match(text) else text)
         except (ValueError, RecursionError) as error:
             record = error
         if not isinstance(record, dict):
             cause = f" ({getattr(record, 'msg', record)})" if isinstance(record, Exception) else ""
-            raise InputError(
-                f"{file}, line {number}: not a JSON object{cause}. Each line must hold one whole record; "
-                "if the file was cut short, download it again."
-            )
+            remedy = "Each line must hold one whole record of texts, numbers and lists. Correct the line, or remove it."
+            if line[-1:] not in ("\n", b"\n") and line.rstrip()[-1:] not in ("}", b"}"):
+                remedy = "The file ends in the middle of this record. If it was cut short, download it again."
+            raise InputError(f"{file}, line {number}: not a JSON object{cause}. {remedy}")
         yield number, record
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from receval_nb.common.errors import InputError
 from receval_nb.io.columns import Role, candidates
-from receval_nb.io.json_lines import records
+from receval_nb.io.json_lines import PYTHON_START, python_as_json, records
 from receval_nb.io.table import InputTable
 from receval_nb.io.text import TextFile
 
@@ -22,13 +22,14 @@ _MOST_FIELDS = 50
 
 def is_json(text: TextFile) -> bool:
     """True also under a line or two of something else, so that the error names that line."""
-    return bool(re.match(r'\s*(\[\s*)?\{|(.*\n){1,2}\{"', text.start[:10_000]))
+    return bool(re.match(r'\s*(\[\s*)?\{|(.*\n){1,2}\{("|u?\')', text.start[:10_000]))
 
 
 def read_document(text: TextFile) -> Any:
     """Return the file's one JSON value. Numbers are kept as written, so no id loses a digit."""
     try:
-        return json.loads(text.content, parse_int=str, parse_float=str, parse_constant=str, object_pairs_hook=_object)
+        content = python_as_json(text.content) if PYTHON_START.match(text.start) else text.content
+        return json.loads(content, parse_int=str, parse_float=str, parse_constant=str, object_pairs_hook=_object)
     except RecursionError:
         raise InputError(
             f"{text.file} nests its lists or objects too deeply. Check that it is the right file."

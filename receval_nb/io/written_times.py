@@ -72,8 +72,8 @@ class WrittenTimes:
             return math.ceil(number)
         if self.unit == "date" and stored_unit != "s":
             warnings.warn(
-                f"{option}={number} was read in {self._unit_name(stored_unit)}, since the log's dates are that precise. "
-                "To choose the unit, write it like '30min' or '2 days'.",
+                f"{option}={number} was read in {self._unit_name(stored_unit)}, since the log's dates are that "
+                "precise. To choose the unit, write it like '30min' or '2 days'.",
                 DataWarning,
                 stacklevel=2,
             )

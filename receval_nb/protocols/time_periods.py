@@ -30,6 +30,8 @@ def period_protocols(protocol: Protocol, data: Dataset, n: int) -> list[Protocol
     timed = protocol.but(holdout="time", test_from=None, test_share=share, validation_share=validation, **without_leaks)
     unfiltered = timed.but(min_user_events=1, min_item_events=1, filter_on="all")
     clock = np.sort(unfiltered._arrange(data, labelled=is_labelled).data.times)
-    starts = [as_option(last_share(clock, back * share), data.time_unit, data.written_times) for back in range(n, 0, -1)]
+    starts = [
+        as_option(last_share(clock, back * share), data.time_unit, data.written_times) for back in range(n, 0, -1)
+    ]
     spans = itertools.pairwise([*starts, protocol.test_until])
     return [timed.but(test_share=0, test_from=start, test_until=end) for start, end in spans]

@@ -69,7 +69,9 @@ class TimeSplit:
         if not self.validation_share or (not self.test_share and self.test_from is None):
             raise InputError("holdout='time' needs test_share and validation_share above 0, such as 0.1 each.")
         clock = np.sort(times)
-        test = last_share(clock, self.test_share) if self.test_from is None else self._start_of_test(clock, unit, written)
+        test = (
+            last_share(clock, self.test_share) if self.test_from is None else self._start_of_test(clock, unit, written)
+        )
         gap = test - self._length_of_gap(unit, written)
         if self.gap and gap <= clock[0]:
             raise InputError(f"gap={self.gap!r} leaves no event to train on. Shorten it.")
@@ -116,7 +118,8 @@ class TimeSplit:
         if not int(clock[0]) < time <= int(clock[-1]):
             before = "" if self.test_until is None else f"before test_until={self.test_until!r}, "
             raise InputError(
-                f"test_from={self.test_from!r} leaves no event on one side: {before}{_advice_on_span(clock, unit, written)}"
+                f"test_from={self.test_from!r} leaves no event on one side: {before}"
+                f"{_advice_on_span(clock, unit, written)}"
             )
         return time
 

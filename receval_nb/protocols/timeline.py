@@ -107,7 +107,10 @@ def arrange(
         rows = counted(rows[~repeated], "Without repeated rows")
     if float32_times:
         data = replace(data, times=data.times.astype(np.float32).astype(np.int64))
-    if time_split and not (kept := time_split.are_before_the_end(data.times[rows], data.time_unit, data.written_times)).all():
+    if (
+        time_split
+        and not (kept := time_split.are_before_the_end(data.times[rows], data.time_unit, data.written_times)).all()
+    ):
         rows = counted(rows[kept], f"Before {time_split.test_until}")
     filtered = min_user > 1 or min_item > 1
     cuts = None

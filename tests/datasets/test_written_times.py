@@ -62,7 +62,7 @@ def test_a_date_in_digits_is_read_as_the_file_writes_it(pattern, options):
         part_sizes(data, **cuts, gap=10)
     assert part_sizes(data, **cuts, gap="10h") == (180, 140, 30)
     with pytest.raises(rv.InputError, match="no date"):
-        part_sizes(data, test_until=START)
+        part_sizes(data, test_until=9_999_999_999)
 
 
 def test_an_order_with_fractions_is_cut_at_its_own_values():
