@@ -42,7 +42,7 @@ EXPERIMENT: dict[str, Any] = {
 SCORING: dict[str, Any] = {
     **{"ranks": "position", "gains": "binary", "duplicates": "refuse", "invalid": "refuse"},
     **dict.fromkeys(("complete", "sampled", "simulated"), False),
-    **dict.fromkeys(("metric", "recipe", "gauc_weights", "codes", "encoding"), ""),
+    **dict.fromkeys(("focus", "metric", "recipe", "gauc_weights", "codes", "encoding"), ""),
     **{name: [] for name in ("cutoffs", "deterministic")},
 }
 _CLICK, _NEXT_ITEM = plain(asdict(Click())), plain(asdict(NextItem())) | {"like": ""}

@@ -1,9 +1,10 @@
-"""Click predictions without ids, whose rows are matched to the truth's by their position."""
+"""Predictions without ids, whose rows are matched to the truth's by their position."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from receval_nb.common.arrays import Array
@@ -46,8 +47,36 @@ def with_ids(table: InputTable, truth: InputTable) -> InputTable:
             f"{table.name} has {count(len(table), 'row')} and the truth {len(truth):,}. Without ids, rows are matched "
             "by position: give one score for each row of the truth, in its order, or add user and item columns to both."
         )
-    theirs = _columns(truth)
-    for name, column in _columns(table).items():
+    _require_same_rows(table, _columns(table), truth, _columns(truth))
+    ids = {role: truth.frame[role].array for role in _IDS if role in truth}
+    return replace(table, frame=table.frame.drop(columns=list(_IDS), errors="ignore").assign(**ids))
+
+
+def with_row_numbers(table: InputTable) -> InputTable:
+    """Return the table with each row's number as its user."""
+    return replace(table, frame=table.frame.assign(user=np.arange(len(table))))
+
+
+def require_a_list_for_each_row(table: InputTable, truth: InputTable, *, has_lists: bool) -> None:
+    """Refuse ranked predictions that cannot be matched by position to a `truth` that names no user or query."""
+    if "user" in table or "query" in table or not has_lists or len(table) != len(truth):
+        raise InputError(
+            f"{truth.name} has no user column; its header is {examples(truth.header, 12)}. Name it with "
+            "rv.columns(file, user=...), or give its position from 0 if there is no header. To match rows by position "
+            f"instead, give predictions without ids, with one list for each of the truth's {count(len(truth), 'row')}; "
+            f"{table.name} has {count(len(table), 'row')}."
+        )
+    # The truth's item is the target and the table's is the list, so columns are paired by their names and not by role.
+    theirs = {key(name): truth.other(name, "other") for name in truth.others}
+    theirs |= {key(truth.named[role]): _column_of(truth, role) for role in truth.named if role in truth}
+    _require_same_rows(table, {key(name): table.other(name, "other") for name in table.others}, truth, theirs)
+
+
+def _require_same_rows(
+    table: InputTable, ours: Mapping[str, InputTable], truth: InputTable, theirs: Mapping[str, InputTable]
+) -> None:
+    """`ours` and `theirs` are the columns of the table and of the truth. Those with the same key must agree."""
+    for name, column in ours.items():
         if name in theirs:
             remedy = "Put the rows in the truth's order, or name the ids in both with rv.columns(file, query=...)."
             problem = f"{column.named['other']!r} is not as in the same row of the truth"
@@ -58,8 +87,6 @@ def with_ids(table: InputTable, truth: InputTable) -> InputTable:
                 "If it holds ids, name it in both with rv.columns(file, user=..., item=...) or query=...; if not, "
                 "remove it, so that rows are matched by position."
             )
-    ids = {role: truth.frame[role].array for role in _IDS if role in truth}
-    return replace(table, frame=table.frame.drop(columns=list(_IDS), errors="ignore").assign(**ids))
 
 
 def _columns(table: InputTable) -> Mapping[str, InputTable]:
@@ -67,9 +94,12 @@ def _columns(table: InputTable) -> Mapping[str, InputTable]:
     found = {"label" if is_usual(name, "label") else key(name): table.other(name, "other") for name in table.others}
     for role in (*_IDS, "label"):
         if role in table.named:
-            frame = table.frame[role].to_frame("other")
-            found[role] = replace(table, frame=frame, named={"other": table.named[role]})
+            found[role] = _column_of(table, role)
     return found
+
+
+def _column_of(table: InputTable, role: str) -> InputTable:
+    return replace(table, frame=table.frame[role].to_frame("other"), named={"other": table.named[role]})
 
 
 def _spelled(column: InputTable) -> Array:

@@ -15,7 +15,12 @@ from receval_nb.io.list_cells import PLACE, lists_beside
 from receval_nb.io.table import InputTable
 from receval_nb.io.table_spec import Described
 from receval_nb.io.text import TextFile
-from receval_nb.predictions.by_position import named_if_alone, read_bare_numbers
+from receval_nb.predictions.by_position import (
+    named_if_alone,
+    read_bare_numbers,
+    require_a_list_for_each_row,
+    with_row_numbers,
+)
 from receval_nb.predictions.truth import Truth, with_items
 
 _RUN_LINE = r"\S+\s+(Q0|q0|0)\s+\S+\s+\d+\s+\S+\s+\S+"
@@ -38,6 +43,9 @@ def read_predictions(given: Described, truth: Truth, *, has_codes: bool) -> Inpu
         return _by_query(table.take((table.frame["item"] != "").to_numpy()), truth)
 
     table = named_if_alone(read_table(given, _ROLES, special), "score")
+    as_read = table
+    if truth.rows_without_ids is not None:
+        table = with_row_numbers(table)
     if table.named.get("user") == KEYS:
         table = _by_query(table, truth)
     if "query" in table:  # a program may predict the validation queries too
@@ -51,6 +59,8 @@ def read_predictions(given: Described, truth: Truth, *, has_codes: bool) -> Inpu
     if not (has_codes and "item" in table and order and lists_beside(table, order[0]) is None):
         spaces = given.lists if given.lists is not None or order or "item" not in table else _is_spaced(table)
         table = with_items(table, spaces)
+    if truth.rows_without_ids is not None and "item" in table:
+        require_a_list_for_each_row(as_read, truth.rows_without_ids, has_lists=PLACE in table)
     if PLACE in table and not order:
         table.frame = table.frame.assign(rank=table.frame[PLACE])
     one_row_each = is_click and "query" in table and len(truth.queries) == len(truth.answers)

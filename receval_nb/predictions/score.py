@@ -31,6 +31,7 @@ def score(
     truth: Split | Tabular,
     predictions: Mapping[str, Tabular | Sequence[Tabular]] | Tabular,
     *,
+    focus: str = "",
     cutoffs: Iterable[int] | None = None,
     metric: str = "",
     recipe: str = "",
@@ -56,8 +57,10 @@ def score(
         An exported split's folder, a `Split`, or a table of `user, item`, with `label` for clicks.
     predictions : dict, path or table
         For each model, a table of `user, item, score` (or `rank`), or a list of them, one for each seed. Or one
-        table for all, with a `model` column. A `seed` column tells seeds apart. Click scores without ids are matched
-        to the truth's rows by position.
+        table for all, with a `model` column. A `seed` column tells seeds apart. Click scores and ranked lists without
+        ids are matched to the truth's rows by position.
+    focus : str, optional
+        The model that the study is about, named before any score is seen. A report judges it against every rival.
     cutoffs : list of int, optional
         By default they are the split's, limited to what the lists support.
     metric, recipe, gauc_weights : str, optional
@@ -100,6 +103,8 @@ def score(
         raise InputError("gains='graded' needs a truth with a relevance column. Add one, or leave gains unset.")
     fixed = [deterministic] if isinstance(deterministic, str) else list(deterministic)
     tables, faults = _tables(answers, by_model, encoding, has_codes=codes is not None)
+    if focus and not faults:
+        require_choice("focus", focus, list(tables))
     rules = ListRules.of(codes, duplicates, invalid).for_catalogue(answers)
     runs = _runs(answers, tables, faults, fixed, rules, ranks=ranks, complete=complete, graded=gains == "graded")
     read = [table for own in tables.values() for table in own.values()]
@@ -127,7 +132,7 @@ def score(
         design = f"{study.design} Metrics are sampled: each model ranked a sample of the items."
         study = replace(study, protocol={**study.protocol, "sampled": True}, design=design)
     traits = QueryFeatures.of(truth) if isinstance(truth, Split) else None
-    results = Results(study, users, pd.Index(user_ids), runs, answers.spared, traits=traits)
+    results = Results(study, users, pd.Index(user_ids), runs, answers.spared, traits=traits).copy_with(focus=focus)
     changes = {"cutoffs": cutoffs, "primary": metric, "recipe": recipe, "gauc_weights": gauc_weights}
     results = results.measured(**{name: value for name, value in changes.items() if value is not None and value != ""})
     for model in results.models:
@@ -198,6 +203,8 @@ def _runs(
                 cleaned, counted = rules.apply(table, truth)
                 if truth.labelled_rows is not None and not has_ids(table, truth.labelled_rows):
                     cleaned, counted = with_ids(table, truth.labelled_rows), [BY_POSITION]
+                elif truth.rows_without_ids is not None:
+                    counted = [BY_POSITION, *counted]
                 read = MatchedRows(cleaned, truth, ranks=ranks)
             except InputError as error:
                 faults += error.faults

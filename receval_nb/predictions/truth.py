@@ -22,7 +22,7 @@ from receval_nb.io.table import LABELS, InputTable
 from receval_nb.io.table_spec import Described, described
 from receval_nb.io.text import TextFile
 from receval_nb.metrics.measures import Measures
-from receval_nb.predictions.by_position import named_if_alone, read_bare_numbers
+from receval_nb.predictions.by_position import named_if_alone, read_bare_numbers, with_row_numbers
 from receval_nb.protocols.export import (
     MANIFEST,
     TEST_ANSWERS,
@@ -60,6 +60,8 @@ class Truth:
     skipped: frozenset[str] = frozenset()
     #: A file of labels in its own order, for predictions without ids.
     labelled_rows: InputTable | None = None
+    #: A file of targets that names no user or query, as it was read. Each row is one query, known by its number.
+    rows_without_ids: InputTable | None = None
 
     @property
     def has_impressions(self) -> bool:
@@ -83,7 +85,13 @@ def read_truth(given: Split | Tabular, *, encoding: str | None = None) -> Truth:
             raise InputError(f"Give the export's folder, {path.parent.parent}, as the truth, so that its rules apply.")
     own = described(given, encoding=encoding)
     roles = {name: Role(required=False) for name in ("user", "item", "query", "listed", "label", "relevance")}
-    table = with_items(named_if_alone(read_table(own, roles, _special), "label"), own.lists)
+    as_read = named_if_alone(read_table(own, roles, _special), "label")
+    has_targets = "item" in as_read or "listed" in as_read
+    if has_targets and not any(role in as_read for role in ("user", "query", "label")):
+        note = "The truth names no users. So each row is one query, and intervals take the rows as independent."
+        numbered = with_row_numbers(replace(as_read, notes=[*as_read.notes, note]))
+        return replace(_of_table(with_items(numbered, own.lists)), rows_without_ids=as_read)
+    table = with_items(as_read, own.lists)
     if "label" in table:
         table = _with_row_ids(table)
     for names in (("user", "query"), ("item",)):
