@@ -9,6 +9,7 @@ from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError
 from receval_nb.protocols.inputs import Queries
 from receval_nb.scoring.scorer import Scorer
+from receval_nb.scoring.sealing import IF_ANSWERS_VARY
 
 _WATCHED = 8
 #: As shares of a query's range of scores. Batches of one shape round alike; others may not, as in half precision.
@@ -28,7 +29,7 @@ def check_company(scorer: Scorer, batch: Queries) -> list[Caution]:
         raise InputError(
             f"Model {scorer.name!r} ranks a query differently when the other queries in its batch hold other items. "
             "Those may lie in the query's future, so that is a leak. Score each query from its own history: look for "
-            "statistics that the batch shares, such as batch norm in training mode."
+            f"statistics that the batch shares, such as batch norm in training mode. {IF_ANSWERS_VARY}"
         )
     alone = np.vstack([scorer(batch.take(row)).astype(np.float64) for row in watched[:, None]])
     if _disorder(first, alone) > _OTHER_SHAPE:

@@ -22,7 +22,7 @@ from receval_nb.scoring.batch_check import check_company
 from receval_nb.scoring.dense_ranks import Ranked, hidden, joined, rank_block
 from receval_nb.scoring.listed_ranks import Recommended
 from receval_nb.scoring.scorer import Scorer, spare_queries
-from receval_nb.scoring.sealing import sealed
+from receval_nb.scoring.sealing import IF_ANSWERS_VARY, sealed
 
 #: The most scores, and the most queries, in one block.
 BLOCK_CELLS = 1 << 21
@@ -152,7 +152,8 @@ def checked_outcome(
     if np.abs(alone[:, 0] - scores[rows]).max() > rounding:
         raise InputError(
             f"Model {scorer.name!r} gives a click row another score in a batch than alone, and other rows can give its "
-            "label away. Look for padding that is not masked, and for statistics shared across the batch."
+            "label away. Look for padding that is not masked, and for statistics shared across the batch. "
+            f"{IF_ANSWERS_VARY}"
         )
     return scored, []
 

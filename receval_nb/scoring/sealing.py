@@ -11,6 +11,12 @@ from receval_nb.protocols.held_out import HeldOut
 from receval_nb.scoring.scorer import Scorer, agree, spare_queries
 
 _WATCHED = 16
+#: The end of each refusal that a model can meet merely because its answers vary.
+IF_ANSWERS_VARY = (
+    "If its answers vary between calls and you cannot fix them, as with a hosted language model, run it yourself on "
+    "the queries from experiment.split.export(folder), and add its files to the models with rv.Predictions(files). "
+    "The report then says that leaks were not checked."
+)
 
 
 @contextmanager
@@ -25,9 +31,9 @@ def sealed(scorer: Scorer, part: HeldOut) -> Iterator[tuple[Array, Array]]:
     yield rows, before
     if not agree(before, scores_alone()):
         raise InputError(
-            f"Model {scorer.name!r} answers a query differently once it has scored the others. Those can hold the "
-            "query's future, so that is a leak. Keep no state in score, draw no random numbers there, and turn off "
-            "dropout."
+            f"Model {scorer.name!r} answers a query differently once it has scored the others. If it remembers them, "
+            "that is a leak, since they can hold the query's future. Keep no state in score, draw "
+            f"no random numbers there, and turn off dropout. {IF_ANSWERS_VARY}"
         )
 
 

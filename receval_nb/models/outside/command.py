@@ -10,6 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
+import pandas as pd
+
 from receval_nb.common.arrays import Array
 from receval_nb.common.errors import InputError, examples, raise_all, require_flag
 from receval_nb.io.files import PathLike, content_hash, located, study_folder
@@ -17,13 +19,14 @@ from receval_nb.models.outside.exports import QUERIES, asked_in, export_queries,
 from receval_nb.models.outside.file_states import file_states, program_states
 from receval_nb.models.outside.outside_model import READING, OutsideModel, Trained
 from receval_nb.models.outside.program import last_lines, run_program
-from receval_nb.models.outside.same_answers import are_same_answers
+from receval_nb.models.outside.same_answers import answered, are_same_answers, read_answers
 from receval_nb.models.outside.workspace import Files, Workspace, read_files, write_files
+from receval_nb.predictions.truth import read_truth
 from receval_nb.protocols.interface import ModelInfo
 from receval_nb.protocols.split import Split
 from receval_nb.results.run import Run
 from receval_nb.scoring.scorer import spare_queries
-from receval_nb.scoring.sealing import watched_rows
+from receval_nb.scoring.sealing import IF_ANSWERS_VARY, watched_rows
 
 #: A doubled brace, or a placeholder.
 _BRACES = re.compile(r"\{\{|\}\}|\{([A-Za-z_]\w*)\}")
@@ -136,13 +139,35 @@ class Command(OutsideModel):
             run, *others = self._scored(split, out)
             if others:
                 raise InputError(f"{self.label} wrote several seeds into one file. Write only those of its {{seed}}.")
-            if not are_same_answers(split, asked_in(asked), alone, out, self._reading):
-                raise InputError(
-                    f"{self.label} answers a few queries differently alone than among all others. Those can hold a "
-                    "query's answer, so that is a leak. In the step that predicts, answer each query from its own row: "
-                    "learn nothing from the file of queries, and draw no random numbers."
-                )
+            read = partial(read_answers, truth=read_truth(split), asked=asked_in(asked), reading=self._reading)
+            first, among_all = read(alone), read(out)
+            if not are_same_answers(first, among_all, split.train.task):
+                with workspace.step() as for_repeat:
+                    repeated = read(self._predict(trained, split, few, workspace, for_repeat)[1])
+                raise InputError(self._why_answers_differ(first, repeated, among_all, len(few), split.train.task))
         return replace(run, provenance={**run.provenance, "sealed": True})
+
+    def _why_answers_differ(
+        self, alone: pd.Series, repeated: pd.Series, among_all: pd.Series, n_asked: int, task: str
+    ) -> str:
+        """Explain a failed check, from the answers to a few queries: alone, alone again, and among all queries."""
+        if not answered(alone) == answered(repeated) == answered(among_all):
+            return (
+                f"{self.label} leaves queries unanswered, and not the same ones each time. Of {n_asked} queries, it "
+                f"answered {len(answered(alone))} when given only those, and {len(answered(among_all))} when given all "
+                "test queries. Write predictions for every row of {queries}: look for a limit on the rows, a last "
+                "batch that is dropped, errors that are skipped, or processes that each write only their share."
+            )
+        if not are_same_answers(alone, repeated, task):
+            return (
+                f"{self.label} gives other answers when it is run twice on the same queries, so it cannot be checked "
+                f"for leaks. In the step that predicts, draw no random numbers, and turn off dropout. {IF_ANSWERS_VARY}"
+            )
+        return (
+            f"{self.label} answers a few queries differently alone than among all others. Those can hold a query's "
+            "answer, so that is a leak. In the step that predicts, answer each query from its own row: learn nothing "
+            "from the file of queries, and draw no random numbers."
+        )
 
     def _predict(
         self, trained: Trained, split: Split, rows: Array | None, workspace: Workspace, aside: Path
