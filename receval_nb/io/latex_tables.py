@@ -101,8 +101,8 @@ def _spanned_cells(nodes: list[Any]) -> list[str]:
 def _cell_text(nodes: list[Any]) -> str:
     r"""A cell that holds only a macro of the paper's own, such as \ours, gets that macro's name."""
     printed = re.sub(rf"(?<=\d)\s*{_SMALLER}\s*(?=[.\d])", "^", _PRINTER.nodelist_to_text(nodes))
-    macros = [node.macroname for node in nodes if hasattr(node, "macroname")]
-    unknown = [name for name in macros if name.isalpha() and _PRINTING.get_macro_spec(name) is None]
+    macros = re.findall(r"\\([A-Za-z]+)", "".join(node.latex_verbatim() for node in nodes))
+    unknown = [name for name in macros if _PRINTING.get_macro_spec(name) is None]
     return " ".join(printed.replace(_SMALLER, "").split() or unknown)
 
 

@@ -26,9 +26,9 @@ _LATEX_ROW = r"\\begin\s*\{(tabular|longtable|tblr|NiceTabular)|&.*\\\\"
 
 
 def read_grids(table: Tabular, is_heading: IsHeading) -> tuple[str, list[Grid]]:
-    """Return a name for messages, and each table that the source holds. Text with a line break is the table itself."""
+    """Return a name for messages, and each table that the source holds. The source may be the table's own text."""
     given = described(table)
-    if isinstance(given.source, str) and "\n" in given.source:
+    if isinstance(given.source, str) and ("\n" in given.source or "\\begin{" in given.source):
         text = decode(File(Path("The pasted text")), given.source.encode(), "utf-8")
         return str(text.file), _text_grids(text, given.sep, is_heading)
     if isinstance(given.source, pd.DataFrame):
@@ -80,6 +80,7 @@ def _separator(text: TextFile, is_heading: IsHeading) -> str:
 
 def _delimited_grid(text: TextFile, separator: str) -> Grid:
     rows = split_cells(text, separator).to_numpy().tolist()
+    rows = [row for row in rows if not row[0].startswith("```")]  # the fence around a table that was copied from a chat
     if separator == " " and len({sum(map(bool, row)) for row in rows} - {0}) > 1:
         raise InputError(
             f"{text.file} has only spaces between its cells, and its lines differ in their number of words, so the "

@@ -28,7 +28,7 @@ _GOES_ON = r"[.,]\d|[\s*}$]*/\s*\.?\d|\s+\.?\d|\s*(×|x|·|\\times)\s*10"
 _OWN_PERCENT = r"[\s*_$}]*((±|\+/?-|\\pm)\s*[\d.,]+\s*)?\\?%"
 _NO_SCORE = r"(?i)[\W_]*(n\W?a|nan|none|null|x|oo[mt]|o\.o\.[mt]|dnf|tle|time\W?out|out of (memory|time))?[\W_]*"
 _GAIN_WORDS = r"imp|impr|impv|improv|improve[sd]?|improvements?|gains?|δ|delta|diff|increase|lift|uplift|ri|relaimpr"
-_SPREAD_WORDS = r"std|sd|stdev|stddev|se|sem|ci|p ?val(ue)?s?|t ?test"
+_STATISTICS = r"total|sum|std|sd|stdev|stddev|se|sem|ci|p ?val(ue)?s?|t ?test"
 _QUALIFIERS = r"rel|relative|abs|absolute|avg|average|mean|max|min|pct|percent|percentage"
 
 
@@ -46,7 +46,7 @@ def split_heading(heading: str) -> tuple[Metric, str] | None:
     """
     text = re.sub(r"[%↑*$()\[\]{}]", " ", heading).strip()
     for family, names in _NAMES.items():
-        named = rf"{_WORD_START}(?:{names})[\s@_-]*(?:(?:at|top|k\s*=)[\s_-]*)?{_CUTOFF}"
+        named = rf"{_WORD_START}(?:{names})(?:@[kn]\s)?[\s@_-]*(?:(?:at|top|k\s*=)[\s_-]*)?{_CUTOFF}"
         by_letter = rf"{_WORD_START}(?:{_LETTERS[family]})\s*@\s*{_CUTOFF}"
         alone = rf"^(?:{_LETTERS[family]})[\s_-]*(?:at[\s_]*)?{_CUTOFF}$"
         apart = rf"(?:@|{_WORD_START}(?:top|k\s*=))[\s-]*{_CUTOFF}\s+(?:{names})(?:@[kn])?{_WORD_END}(?!@)"
@@ -72,15 +72,13 @@ def names_a_metric(cell: str) -> bool:
 
 
 def names_a_gain(label: str) -> bool:
-    """Whether this is the name of a row or column of gains, spreads or p-values.
+    """Whether this is the name of a row or column of gains, sums, spreads or p-values.
 
     >>> names_a_gain("Rel. Improv. over SASRec (%)"), names_a_gain("Improved GRU4Rec")
     (True, False)
     """
     words = " ".join(words_in(re.sub(r"^\W*[∆△▲↑]", "Δ ", label)))
-    named = (
-        rf"(({_QUALIFIERS}) )*({_GAIN_WORDS}|{_SPREAD_WORDS})( ({_QUALIFIERS}|\d+))*( (vs|v s|over|on|to|w r t) .*)?"
-    )
+    named = rf"(({_QUALIFIERS}) )*({_GAIN_WORDS}|{_STATISTICS})( ({_QUALIFIERS}|\d+))*( (vs|v s|over|on|to|w r t) .*)?"
     return bool(re.fullmatch(named, words))
 
 

@@ -94,12 +94,12 @@ def is_possible(scores: Mapping[str, float]) -> bool:
 def _scores(row: Row, name: str) -> Scores:
     scores = {}
     for metric, (heading, text) in row.cells.items():
-        if value := read_score(text):
+        if (value := read_score(text)) and value.number <= 100:
             scores[metric] = value._replace(is_percentage=value.is_percentage or "%" in heading)
         elif not says_no_score(text) and not is_change(text):
             raise InputError(
-                f"In {name}, {text!r:.60} under {heading} is no score (in the row {examples(row.labels.values())}). "
-                "Write one number, or leave the cell empty."
+                f"{name}: {text!r:.60} under {heading} is no score (in the row {examples(row.labels.values())}). "
+                "Write one fraction or percentage, or leave the cell empty."
             )
     return scores
 

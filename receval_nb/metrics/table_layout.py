@@ -69,7 +69,7 @@ def panels_in(grid: Grid, name: str) -> list[Panel]:
 
 def _cleaned(cell: str) -> str:
     """pandas calls a column without a heading "Unnamed: 3", and adds ".1" to a heading that comes again."""
-    return re.sub(r"^Unnamed: \d+.*|(?<=@\d)\.\d+$|(?<=@\d\d)\.\d+$", "", " ".join(cell.split()))
+    return re.sub(r"^Unnamed: \d+.*|(@\d+)\.\d+$", r"\1", " ".join(cell.split()))
 
 
 def _metrics_in(cells: Sequence[str]) -> int:
@@ -92,9 +92,9 @@ def _refuse_long_rows(rows: Grid, name: str) -> None:
     for row, end in zip(rows, ends, strict=True):
         if headed and end > headed and _is_number(row[end]):
             raise InputError(
-                f"In {name}, the row {examples(filter(None, row))} has more cells than there are headings. Give each "
-                "column a heading. In CSV, put quotes around a cell with a comma; in LaTeX, write a percent "
-                "sign as \\%."
+                f"{name}: the row {examples(filter(None, row))} has more cells than there are headings. Give each "
+                "column a heading, like HR@10. In CSV, put quotes around a cell with a comma; in LaTeX, write "
+                "a percent sign as \\%."
             )
 
 
@@ -119,6 +119,8 @@ def _header_and_body(rows: Grid) -> tuple[Grid, Grid]:
         if not spans_datasets and not _metrics_in(rows[end]):
             break
         end += 1
+    if end < len(rows) and not rows[end][0] and _metrics_in(rows[end - 1]) and all(map(says_no_score, rows[end])):
+        end += 1  # a row of units, such as percent signs
     return rows[:end], rows[end:]
 
 
@@ -142,13 +144,20 @@ def _panel(header: Grid, body: Grid, name: str, *, is_transposed: bool = False) 
     first_score = next((place for place, cells in enumerate(zip(*header, strict=True)) if _metrics_in(cells)), 0)
     headings = _headings(header, first_score)
     columns = _metric_columns(header, headings, first_score, name)
+    unheaded = [row[place] for row in body for place in range(first_score, len(headings)) if not headings[place]]
+    if not is_transposed and (numbers := list(filter(_is_number, unheaded))):
+        raise InputError(
+            f"{name} has numbers under no heading, such as {examples(numbers)}. Head each column with its metric and "
+            "cut-off, like MRR@10."
+        )
     used = [column.place for column in columns]
     others = [place for place in range(len(headings)) if place not in used]
     gains = [place for place in others if place >= first_score and _is_gain_column(header, headings, body, place)]
     left_out = [headings[place] for place in others if place in gains or names_a_metric(headings[place])]
     labelled = {place: headings[place] for place in others if place not in gains}
-    if is_transposed:  # the corner of such a table says "Metric", which does not describe the models
-        labelled |= {place: "" for place in labelled if place < first_score}
+    for place in range(first_score):
+        # The corner of a transposed table says "Metric", which does not describe the models.
+        labelled[place] = "" if is_transposed else _filled([row[place] for row in header])[-1]
     label_names = _label_names(labelled, first_score)
     has_datasets = any(column.dataset for column in columns)
     dataset_label = "columns" if "dataset" in map(str.lower, label_names.values()) else "dataset"
@@ -212,6 +221,11 @@ def _metric_columns(header: Grid, headings: list[str], first_score: int, name: s
         )
     columns = _without_precision(columns, name)
     datasets = [column.dataset for column in columns]
+    if len(header) > 1 and len(set(datasets)) > 1 and len({column.metric for column in columns}) == len(columns):
+        raise InputError(
+            f"{name} has other metrics under each of {examples(dict.fromkeys(datasets))}. If all are of one dataset, "
+            "remove the row with these names. If they are datasets, check each one's columns as a table of its own."
+        )
     return [column for column in columns if datasets.count(column.dataset) > 1]
 
 
@@ -229,7 +243,7 @@ def _in_blocks(columns: list[_Column], header: Grid) -> list[_Column]:
     renamed = []
     for block in blocks:
         above = (row[column.place] for row in header for column in block)
-        names = {cell for cell in above if cell and not _metrics_in([cell])}
+        names = {cell for cell in above if not says_no_score(cell) and not _metrics_in([cell])}
         if len(names) > 1:
             return columns
         renamed += [column._replace(dataset=min(names, default="")) for column in block]
@@ -243,7 +257,7 @@ def _without_precision(columns: list[_Column], name: str) -> list[_Column]:
         family, k = column.metric
         if family == "precision" and (column.dataset, "recall", k) not in known:
             raise InputError(
-                f"In {name}, {column.heading!r} may be the precision, or the hit rate, as papers on sessions write it. "
+                f"{name}: {column.heading!r} may be the precision, or the hit rate, as papers on sessions write it. "
                 f"If it is the share of targets in the top {k}, call it HR@{k}; if it is the precision, remove it. Do "
                 "the same for the other cut-offs."
             )

@@ -26,11 +26,13 @@ The best is bold.
 Model & HR@10 $\uparrow$ & \textbf{NDCG@10} \\ \cmidrule(lr){2-3}
 % Old & 0.9 & 0.1 \\
 Base~\cite{base} & 0.2000$_{\pm 0.01}$ & \textcolor{red}{0.1000}\textsuperscript{2} \\[2pt]
-\rowcolor{gray!20} \New & $\mathbf{0.2000}^{*}$ & {\bf 0.2100}{\tiny 3} \\ \midrule
+\rowcolor{gray!20} \textbf{\New} & $\mathbf{0.2000}^{*}$ & {\bf 0.2100}{\tiny 3} \\ \midrule
 Improv. & 0.00\% & 110.00\% \\ \bottomrule
 \end{tabular}}\end{table}""",
     "rows of LaTeX alone": "Model & HR@10 & NDCG@10 \\\\\nBase & 20.00 & 10.00 \\\\\nNew & 20.00 & 21.00 \\\\\n",
     "a title": "Table 2: HR@10 and NDCG@10\n\nModel,HR@10,NDCG@10\nBase,0.2000,0.1000\nNew,0.2000,0.2100\n",
+    "a fence and a total": "```csv\nModel,HR@10,NDCG@10\nBase,.2000,.1000\nNew,.2000,.2100\nTotal,.4,.31\n```\n",
+    "a row of units": "Model,HR@10,NDCG@10\n,%,%\nBase,20.00,10.00\nNew,20.00,21.00\n",
     "spaces": "Model HR@10 NDCG@10\nBase 0.2000 0.1000\nNew  0.2000 0.2100\n",
     "a row of gains": "Model,HR@10,NDCG@10\nBase,0.2000,0.1000\nNew,0.2000,0.2100\nRel. gain (%),0.00,110.00\n",
     "a row of signed gains": "Model,HR@10,NDCG@10\nBase,0.2000,0.1000\nNew,0.2000,0.2100\nvs. Base,0.0%,+110%\n",
@@ -138,6 +140,9 @@ def test_p_is_refused_until_it_is_called_the_hit_rate_or_removed(saved):
         ("Model HR@10 N@10\nOur 2 0.20 0.10\n", "tab or a comma", "Model,HR@10,N@10\nOur 2,0.20,0.10\n"),
         ("Model,HR@10,N@10\nA,0,20,0,10\n", "more cells", 'Model,HR@10,N@10\nA,"0,20","0,10"\n'),
         ("|Model|HR@10|N@10|\n|-|-|-|\n|A|0.2|0.1|0.1|\n", "bars", "|Model|HR@10|N@10|\n|-|-|-|\n|A|0.2|0.1|\n"),
+        ("M,Hits,Order\n,HR@10,N@10\nA,.2,.1\n", "remove the row", "M,HR@10,N@10\nA,.2,.1\n"),
+        ("M,MRR,,HR@10\n,5,10,\nA,.1,.11,.3\n", "no heading", "M,MRR@5,MRR@10,HR@10\nA,.1,.11,.3\n"),
+        ("M,HR@10,N@10\nA,200,100\n", "fraction or percentage", "M,HR@10,N@10\nA,20.0,10.0\n"),
         ("HR@10,N@10,HR@10,N@10\n.2,.1,.3,.2\n", "which dataset", "A,,B,\nHR@10,N@10,HR@10,N@10\n.2,.1,.3,.2\n"),
         (
             "M & HR@10 & N@10 \\\\\nA & 20 & 10% \\\\\nB & 30 & 20 \\\\\n",
