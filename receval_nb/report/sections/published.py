@@ -29,12 +29,12 @@ def published_section(request: Request) -> Section | None:
     published = pd.DataFrame(rows, columns=["model", "metric", "published"])
     frame = published.merge(results.summary(published["metric"].unique()), how="left")
     scores = {model: dict(zip(own["metric"], own["published"], strict=True)) for model, own in frame.groupby("model")}
-    frame["is_possible"] = frame["model"].map({model: is_possible(own) for model, own in scores.items()})
+    frame["is_impossible"] = frame["model"].map({model: not is_possible(own) for model, own in scores.items()})
     shown = list(request.published)[: 2 if len(request.published) > _MOST_METRICS else None]
     columns = [model_column(results)]
     for metric, own in frame[frame["metric"].isin(map(canonical, shown))].groupby("metric", sort=False):
         theirs = {
-            row.model: numeric(f"{row.published:.4f}", _FAILS * (not row.is_possible)) for row in own.itertuples()
+            row.model: numeric(f"{row.published:.4f}", _FAILS if row.is_impossible else "") for row in own.itertuples()
         }
         columns += [
             (
@@ -46,7 +46,7 @@ def published_section(request: Request) -> Section | None:
     ran = [model for model in frame["model"] if model in results.models]
     caption = "Our scores, with 95% intervals, beside published ones." + reconstructions(results, ran)
     caption += " The table's CSV file has all metrics." if len(shown) < len(request.published) else ""
-    caption += "" if frame["is_possible"].all() else f" {ASSUMPTION} A row that is not is marked."
+    caption += f" {ASSUMPTION} A row that is not is marked." if frame["is_impossible"].any() else ""
     blocks: list[Block] = [
         request.published_text,
         tabulate("published", caption, columns, frame, frame["model"].unique()),
