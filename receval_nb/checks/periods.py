@@ -58,7 +58,7 @@ class _Pooled(Results):
         return pooled_values(
             [each.values(model, metric) for each in self._periods],
             [self.user_ids.get_indexer(each.user_ids) for each in self._periods],
-            [len(each.users) for each in self._periods],
+            [len(each.user_ids if each.study.measures.average == "users" else each.users) for each in self._periods],
         )
 
 
@@ -86,7 +86,7 @@ def plan(data: Dataset | None, split: Split, n: int) -> Plan:
     if data is None:
         raise InputError("Periods need the data. Give the experiment the Dataset that was split.")
     periods = Plan({}, {})
-    for number, protocol in enumerate(period_protocols(split.protocol, data, n), 1):
+    for number, protocol in enumerate(period_protocols(split.protocol, split.stated or split.protocol, data, n), 1):
         name = f"Period {number} (from {str(protocol.test_from).partition(' ')[0]})"
         try:
             periods.splits[name] = protocol.split(data)

@@ -114,7 +114,7 @@ def _usual_protocols(split: Split) -> dict[str, dict[str, Any]]:
             "hide_seen": not protocol.hide_seen
         }
     if protocol.holdout == "time":
-        unset = dict.fromkeys(TIME_OPTIONS)
+        unset = dict.fromkeys(TIME_OPTIONS) | ({"new_items": "drop"} if isinstance(protocol, NextItem) else {})
         others["leave one out"] = {"holdout": "last", "test_share": 0, "validation_share": 0, **unset}
     else:
         shares = {name: getattr(protocol, name) or 0.1 for name in ("test_share", "validation_share")}

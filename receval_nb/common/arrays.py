@@ -79,6 +79,15 @@ class Ragged:
         chosen = self.select(rows)
         return Ragged.from_lengths(chosen.flat, chosen.lengths)
 
+    def followed_by(self, other: "Ragged") -> "Ragged":
+        """A copy in which each row goes on with that row of `other`."""
+        lengths = self.lengths + other.lengths
+        values = np.empty(lengths.sum(), dtype=np.promote_types(self.values.dtype, other.values.dtype))
+        stop = np.cumsum(lengths, dtype=np.int64)
+        values[ranges(stop - lengths, stop - other.lengths)] = self.flat
+        values[ranges(stop - other.lengths, stop)] = other.flat
+        return Ragged(values, stop - lengths, stop)
+
     def tail(self, length: int | None) -> "Ragged":
         """The last `length` values of each row; all of them for None."""
         if length is None:

@@ -22,6 +22,9 @@ TRAIN, VALIDATION, TEST = 0, 1, 2
 PARTS = ("train", "validation", "test")
 #: The part of the events just before a time split's test period, which are neither trained on nor predicted.
 GAP = 3
+#: The part of the training period's events whose user the filter removed. They are only in that user's histories.
+FILTERED = 4
+PART_NAMES = (*PARTS, "gap", "filtered")
 #: A table of items is refused if it shares under this part of its items, or of the log's if those are fewer.
 _LEAST_MATCH = 0.2
 
@@ -151,7 +154,7 @@ class Dataset:
         if self.labels is not None:
             columns["label"] = self.labels.astype(np.int64)
         if self.parts is not None:
-            columns["part"] = pd.Index([*PARTS, "gap"])[self.parts]
+            columns["part"] = pd.Index(PART_NAMES)[self.parts]
         return pd.DataFrame(columns)
 
     @property

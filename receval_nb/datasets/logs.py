@@ -30,7 +30,7 @@ from receval_nb.io.sources import MARKER, File
 from receval_nb.io.table import InputTable, stacked
 from receval_nb.io.table_spec import Described, described, is_described
 from receval_nb.io.text import TextFile
-from receval_nb.io.times import Times, read_times
+from receval_nb.io.times import Times, is_counter, read_times
 
 _PART_NAMES = {"train": 0, "training": 0, "validation": 1, "valid": 1, "val": 1, "dev": 1, "test": 2}
 
@@ -148,6 +148,12 @@ def read_log(
     users, item_ids = log.coded("user"), log.coded("item")
     if "time" in log:
         times = read_times(log, unit=time_unit, date_order=date_order, time_format=time_format)
+        if time_unit == "auto" and is_counter(times, users.codes):
+            times = replace(times, unit="position")
+            log.notes.append(
+                "The times start again for each user, so they were taken to order each user's own events. If they are "
+                "a clock that all users share, set time_unit='step'."
+            )
     else:
         times = _positions(users.codes, parts)
         log.notes.append("The log has no times: each user's events were taken to be listed oldest first.")

@@ -367,9 +367,14 @@ class Experiment:
         searched = {
             each.name for each in self._entries if (tuning.own_search(each) or self._search) not in ("", "none")
         }
-        own = [len(each.seeds or self.seeds) + 1 + self._trials * (each.name in searched) for each in self._networks]
         periods = len(self._periods.splits) if self._periods and not split.study.is_validation else 0
-        return sum(own) + periods * (sum(own) + len(own))
+        fits = 0
+        for each in self._networks:
+            seeds = len(each.seeds or self.seeds)
+            first_fits = 1 if getattr(each.model, "runs_all_epochs", False) else seeds
+            own = seeds + 1 + self._trials * (each.name in searched)
+            fits += own + first_fits * bool(split.first_fit) + periods * (own + first_fits)
+        return fits
 
     def _tune(self, split: Split, entries: Sequence[ModelEntry]) -> _Tuned:
         if not self._trials:

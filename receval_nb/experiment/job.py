@@ -14,9 +14,10 @@ from receval_nb.models.outside.outside_model import Trained
 from receval_nb.models.outside.workspace import Files, Workspace
 from receval_nb.protocols.interface import fresh_copy, is_deterministic, recommends, with_scoring_options
 from receval_nb.protocols.split import Split
-from receval_nb.results.run import Run
+from receval_nb.results.run import Ranks, Run
 from receval_nb.scoring import loop
 from receval_nb.scoring.friend_reads import FriendReads
+from receval_nb.scoring.new_users import is_of_new_user
 from receval_nb.scoring.scorer import Scorer
 from receval_nb.store import saved_models
 from receval_nb.store.entries import Stored
@@ -71,6 +72,8 @@ class Job:
     model: Any
     identity: Identity
     seed: int
+    #: The seed of the fit whose validation values a refit is told. Without a refit, it is the same as `seed`.
+    first_seed: int
     trained: Split
     #: The splits to score, and for each the model that scores it.
     tested: Sequence[Split]
@@ -185,6 +188,7 @@ class Job:
         test = fit.friend_reads.watching(split).test
         outcome, cautions = loop.checked_outcome(scorer, test, tick, listed=self.listed)
         said = [*fit.about["warnings"], *getattr(fit.model, "warnings", ()), *cautions]
+        has_own_curve = self.first_seed == self.seed
         provenance = {name: fit.about[name] for name in ("versions", "device", "revision")}
         return Run(
             model=self.name,
@@ -192,8 +196,9 @@ class Job:
             deterministic=is_deterministic(self.model),
             fingerprint=split.fingerprint,
             outcome=outcome,
-            curve=tuple(fit.about["curve"]),
-            epochs=tuple(fit.about["epochs"]),
+            needs_known_user=scorer.needs_known_user,
+            curve=tuple(fit.about["curve"]) if has_own_curve else (),
+            epochs=tuple(fit.about["epochs"]) if has_own_curve else (),
             warnings=tuple(dict.fromkeys(map(Caution.of, said))),
             losses=fit.about["losses"],
             scoring_seconds=time.monotonic() - started,
@@ -229,8 +234,19 @@ class OutsideJob(Job):
 
     def _run(self, fit: Fit, split: Split, tick: loop.Tick | None) -> Run:
         run = self.model.run(Trained(self.trained, self.seed, fit.model), split, self.workspace)
+        needs_known_user = self.model.needs_known(fit.model)
+        if (
+            needs_known_user
+            and isinstance(run.outcome, Ranks)
+            and (is_new := is_of_new_user(split.train, split.test)).any()
+        ):
+            of_known = None if is_new.all() else run.outcome.only(~is_new)
+            run = replace(
+                run, outcome=loop.with_new_users_by_popularity(of_known, split.train, split.test, listed=True)
+            )
         return replace(
             run,
+            needs_known_user=needs_known_user,
             model=self.name,
             seed=self.seed,
             deterministic=self.model.deterministic,

@@ -15,6 +15,7 @@ from receval_nb.protocols.next_item import NextItem
 from receval_nb.protocols.split import Split
 from receval_nb.scoring.loop import batch_cautions, fit
 from receval_nb.scoring.scorer import Scorer, agree, sample_rows
+from receval_nb.scoring.sealing import IF_ANSWERS_VARY
 
 
 def check_model(model: Any, split: Split | None = None, *, task: str = "ranking") -> list[str]:
@@ -40,7 +41,9 @@ def check_model(model: Any, split: Split | None = None, *, task: str = "ranking"
     first = score(queries.take(rows)).copy()
     faults = []
     if not agree(first, score(queries.take(rows))):
-        faults.append("gives other scores when asked twice. Turn off dropout, and keep no state in score.")
+        faults.append(
+            f"gives other scores when asked twice. Turn off dropout, and keep no state in score. {IF_ANSWERS_VARY}"
+        )
     else:
         backwards = score(queries.take(rows[::-1]))[::-1].copy()
         alone = np.vstack([score(queries.take(rows[i : i + 1])).copy() for i in range(len(rows))])

@@ -12,6 +12,8 @@ from receval_nb.scoring.loop import EpochEnd
 
 #: A run that may take longer than this says so.
 _LONG_SECONDS = 600
+#: A pace is judged only after this much work.
+_SECONDS_TO_JUDGE = 20
 
 
 def _is_watched() -> bool:
@@ -30,6 +32,9 @@ class Progress:
         self._quiet = quiet
         self._scores: dict[tuple[str, int], str] = {}
         self._started: float | None = None
+        #: For the forecast: when the work began, the steps that needed none, and the wait that was last announced.
+        self._began, self._stored, self._announced = time.monotonic(), 0, _LONG_SECONDS / 2
+        self._has_networks = False
         self._stream = sys.stdout if _is_watched() else sys.stderr  # a notebook shows stderr as an alarm
         self._bar = tqdm(
             total=total,
@@ -47,9 +52,11 @@ class Progress:
     def within(self, fraction: float) -> None:
         """Report how much of the current step is done."""
         self._bar.update(self._done + fraction - self._bar.n)
+        self._announce_long_wait(fraction)
 
     def epoch(self, end: EpochEnd) -> None:
         """Show an epoch's loss, and the run's latest validation score."""
+        self._has_networks |= bool(end.most)
         if end.validation is not None or end.epoch == 1:
             self._scores[end.model, end.seed] = "" if end.validation is None else f", validation {end.validation:.4f}"
         loss = f", loss {sum(end.losses.values()):.4g}" if end.losses else ""
@@ -62,14 +69,27 @@ class Progress:
         for listener in self._listeners:
             listener(end)
 
-    def finish(self, label: str) -> None:
+    def finish(self, label: str, *, was_stored: bool = False) -> None:
         self._done += 1
+        self._stored += was_stored
         seconds = "" if self._started is None else f" ({time.monotonic() - self._started:.1f} s)"
         self._started = None
         self._bar.n = self._done
         self._bar.set_description_str(f"{self._done}/{self._total} runs")
         if self._bar.disable:
             self.say(f"[{self._done}/{self._total}] {label}{seconds}")
+        self._announce_long_wait(0)
+
+    def _announce_long_wait(self, fraction: float) -> None:
+        """Say how long the rest may take, at first and whenever that doubles. `Forecast` does so for networks."""
+        elapsed, worked = time.monotonic() - self._began, self._done - self._stored + fraction
+        if self._has_networks or elapsed < _SECONDS_TO_JUDGE or not worked:
+            return
+        seconds = elapsed / worked * (self._total - self._done - fraction)
+        if seconds > 2 * self._announced:
+            self._announced = seconds
+            left = count(self._total - self._done, "run")
+            self.say(f"At this pace, finishing {left} may take {duration_in_words(seconds, 's')}.")
 
     def say(self, line: str) -> None:
         if not self._quiet:

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from receval_nb.common.arrays import Ragged, contains, pair_keys
 from receval_nb.common.errors import InputError
@@ -90,11 +91,12 @@ def _reranked(split: Split, lists: Ragged) -> Split:
     assert test.targets is not None
     keys = (pair_keys(each.owners, each.flat, n_items) for each in (lists, test.targets))
     is_found = contains(np.sort(next(keys)), next(keys))
-    recall = np.mean(np.bincount(test.targets.owners, is_found) / test.targets.lengths)
+    recalls = pd.Series(np.bincount(test.targets.owners, is_found, len(test)) / test.all_targets.lengths)
+    recall = (recalls.groupby(test.queries.users).mean() if split.study.measures.average == "users" else recalls).mean()
     study = replace(
         split.study,
         fingerprint=content_hash(split.fingerprint, candidates, ranks),
         facts={**split.study.facts, "retriever_recall": float(recall)},
     )
     queries = replace(test.queries, candidates=candidates, retriever_ranks=ranks)
-    return replace(split, test=replace(test, queries=queries, seen=None), study=study)
+    return replace(split, test=replace(test, queries=queries, seen=None, unavailable=None), study=study)

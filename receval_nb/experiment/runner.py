@@ -72,8 +72,8 @@ class Runner:
         self._runs: dict[tuple[str, str, int], Run] = {}
         #: Each model's fit under its first seed, if it is small and the store's folder lacks it.
         self._kept: dict[tuple[str, int], Fit] = {}
-        #: What came of each model's fit before its refits, by its name and the fingerprint of the refits' split.
-        self._first_fits: dict[tuple[str, str], FirstFit] = {}
+        #: What came of each fit before a refit, by its model's name, the refit's fingerprint, and its seed.
+        self._first_fits: dict[tuple[str, str, int], FirstFit] = {}
         self._trained_on = {split.fingerprint: split}
         # All are taken before any model runs, since a run can change what a later hash would see.
         self._scorings: dict[str, Scoring] = {}
@@ -93,7 +93,7 @@ class Runner:
                 for job in waiting:
                     self._advise(job, bar)
                     if not job.tested:
-                        bar.finish(f"{job.label}, from the store")
+                        bar.finish(f"{job.label}, from the store", was_stored=True)
                 if any(isinstance(job, OutsideJob) for job in jobs):
                     workspace = stack.enter_context(shared_workspace(self._store.cache if self._store else None))
                     jobs = [replace(job, workspace=workspace) for job in jobs]
@@ -110,7 +110,7 @@ class Runner:
         if identify(self.entries[name].model) != self._scorings[name].identity:  # it was changed since
             self._identify(name)
             self._kept = {key: fit for key, fit in self._kept.items() if key[0] != name}
-            self._first_fits.pop((name, self.split.fingerprint), None)
+            self._first_fits = {key: fit for key, fit in self._first_fits.items() if key[0] != name}
         ((job, done),) = self._done(
             [self._job(self._trainer_of(name), seed, self.split)],
             None,
@@ -206,13 +206,19 @@ class Runner:
         if self._store and slot and not kept:
             kept = self._store.kept.get(slot.key("fit"))
         kind = OutsideJob if isinstance(model, OutsideModel) else Job
-        return kind(name, label, model, self._fit_identities[name], seed, trained, [], [], slot, self._listed, kept)
+        identity, first_seed = self._fit_identities[name], self._first_seed(name, seed, trained)
+        return kind(name, label, model, identity, seed, first_seed, trained, [], [], slot, self._listed, kept)
+
+    def _first_seed(self, name: str, seed: int, trained: Split) -> int:
+        """Return the seed of a refit's first fit. The seeds of a network that cannot stop early share one."""
+        is_shared = trained.first_fit and getattr(self.entries[name].model, "runs_all_epochs", False) is True
+        return self.seeds[name][0] if is_shared else seed
 
     def _slot(self, name: str, seed: int, trained: Split, label: str) -> Slot | None:
         entry, identity = self.entries[name], self._fit_identities[name]
         if not self._store or missing_statement(entry.model, identity):
             return None
-        seeds = [seed, self.seeds[name][0]] if trained.first_fit else [seed]
+        seeds = [seed, self._first_seed(name, seed, trained)] if trained.first_fit else [seed]
         return self._store.slot(identity, trained, seeds, label, refresh=entry.refresh)
 
     def _without_stored_runs(self, job: Job) -> Job:
@@ -232,14 +238,14 @@ class Runner:
             self._store.advised.add(key)
             bar.say(f"{key} runs again each time. To keep its results in the cache, {remedy}.")
 
-    def _first_jobs(self, jobs: Sequence[Job]) -> dict[tuple[str, str], Job]:
-        """Return the fits that the refits among these jobs wait for: one for each model, under its first seed."""
+    def _first_jobs(self, jobs: Sequence[Job]) -> dict[tuple[str, str, int], Job]:
+        """Return the fits that the refits among these jobs wait for."""
         firsts = {}
         for job in jobs:
-            key = job.name, job.trained.fingerprint
+            key = job.name, job.trained.fingerprint, job.first_seed
             if job.needs_first_fit and not job.fit and key not in self._first_fits and key not in firsts:
-                label = f"{job.name}, before its refit"
-                first = self._job(job.name, self.seeds[job.name][0], job.trained.for_choosing, label)
+                label = f"{run_label(job.name, job.first_seed, is_deterministic(job.model))}, before its refit"
+                first = self._job(job.name, job.first_seed, job.trained.for_choosing, label)
                 firsts[key] = replace(first, workspace=job.workspace)
         return firsts
 
@@ -259,7 +265,7 @@ class Runner:
             del done
         ready = []
         for job in jobs:
-            if error := errors.get(key := (job.name, job.trained.fingerprint)):
+            if error := errors.get(key := (job.name, job.trained.fingerprint, job.first_seed)):
                 bar.finish(f"{job.label} failed")
                 yield job, error
             else:

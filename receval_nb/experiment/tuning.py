@@ -27,8 +27,8 @@ from receval_nb.results import Tuning
 from receval_nb.results.run import Failure
 from receval_nb.results.tuning import TRIAL_COLUMNS, Trial
 
-#: A cheap baseline's trials are scored on this many validation users at most.
-_MOST_USERS = 5000
+#: A cheap baseline's trials are scored on at most this many validation queries; or, without a time split, users.
+_SAMPLE = 5000
 
 
 @dataclass
@@ -123,7 +123,7 @@ def search(
         for name, label in labels:
             searches[name].tried.append(found[label])
 
-    sample = split.for_validation.of_some_users(_MOST_USERS)
+    sample = split.for_validation.sampled(_SAMPLE)
     for is_cheap, asked in ((True, sample), (False, split.for_validation)):
         group = {name: each for name, each in searches.items() if each.is_cheap == is_cheap}
         while any((settings := {name: each.next_round(trials, split) for name, each in group.items()}).values()):
@@ -141,6 +141,7 @@ def search(
     for entry in given:
         if options := chosen.get(inherited.get(entry.name, "")):
             models[entry.name] = made(entry._replace(model=dict(options) | entry.model), task, neural)
+    is_sampled, is_by_time = sample is not split.for_validation, split.protocol.holdout == "time"
     tuning = Tuning(
         spaces={name: each.ranges for name, each in searches.items()},
         chosen=chosen,
@@ -150,7 +151,8 @@ def search(
         inherited={name: model for name, model in inherited.items() if model in chosen},
         defaults={name: len(searches[name].starts) for name in chosen},
         cheap=[name for name in chosen if searches[name].is_cheap],
-        sampled_users=0 if sample is split.for_validation else _MOST_USERS,
+        sampled_users=_SAMPLE if is_sampled and not is_by_time else 0,
+        sampled_queries=_SAMPLE if is_sampled and is_by_time else 0,
     )
     return models, tuning, failures
 

@@ -18,9 +18,11 @@ from receval_nb.io.ids import TEXT
 from receval_nb.io.table import ROUNDED, InputTable
 from receval_nb.io.written_times import EXCEL_EPOCH, PER_SECOND, SECONDS_PER_DAY, WrittenTimes, finest_unit
 
-TIME_UNITS = ("auto", *PER_SECOND, "step", "excel")
+TIME_UNITS = ("auto", *PER_SECOND, "step", "position", "excel")
 DATE_ORDERS = ("auto", "day_first", "month_first")
 
+#: With fewer users than this, a common start may be chance.
+_USERS_TO_TELL = 20
 _NUMBER = r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?"
 _DAY_AND_MONTH = r"^(\d{1,2})[./-](\d{1,2})[./-](\d{4}|\d{2})\b"
 _CLOCK = r"(,? +(\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([AaPp][Mm])?))?"
@@ -67,6 +69,18 @@ def read_times(
             f"{table.name}: of two time columns, the first must be the date. Swap them, or set time_format."
         )
     return replace(times, values=times.values + _seconds_of_day(table) * PER_SECOND[times.unit])
+
+
+def is_counter(times: Times, users: Array) -> bool:
+    """Whether small numbers count each user's own events, as order numbers do, and are no clock that users share.
+
+    Nearly all users then start at the same number, and they end at different ones.
+    """
+    if times.unit != "step" or times.values.min() not in (0, 1):
+        return False
+    spans = pd.Series(times.values).groupby(users).agg(["min", "max"])
+    start_together, end_together = (spans["min"] == spans["min"].min()), (spans["max"] == spans["max"].max())
+    return bool(len(spans) >= _USERS_TO_TELL and start_together.mean() >= 0.8 and end_together.mean() < 0.5)
 
 
 def _recognised(table: InputTable, unit: str, date_order: str) -> Times:
@@ -136,14 +150,14 @@ def _from_numbers(table: InputTable, values: Array, unit: str) -> Times:
             table.notes.append(
                 "The times were taken as an order only. If they are spreadsheet dates, set time_unit='excel'."
             )
-    written = WrittenTimes("" if unit == "step" else unit)
+    written = WrittenTimes("" if unit in ("step", "position") else unit)
     if unit == "excel":
         return Times(np.round((values - EXCEL_EPOCH) * SECONDS_PER_DAY).astype(np.int64), "s", written)
     if values.dtype.kind != "f" or not (values % 1).any():
         return Times(values.astype(np.int64), unit, written).coarsest()
-    if unit in ("step", "ns"):
+    if unit in ("step", "position", "ns"):
         steps, positions = np.unique(values, return_inverse=True)
-        return Times(positions, "step", WrittenTimes(steps=steps))
+        return Times(positions, "step" if unit == "ns" else unit, WrittenTimes(steps=steps))
     finer = finest_unit(unit)
     ticks = np.round(values * (PER_SECOND[finer] // PER_SECOND[unit])).astype(np.int64)
     return Times(ticks, finer, written).coarsest()

@@ -15,7 +15,10 @@ from receval_nb.metrics.click_metrics import GAUC_WEIGHTS
 from receval_nb.metrics.ranking_metrics import RECIPES
 
 _FORMAT_1 = {"ranking": ("recall", "ndcg", "mrr"), "click": ("auc", "gauc", "logloss")}
-
+_AVERAGES = {
+    "users": "A score is the mean over users of each user's mean over their queries, so each user counts once.",
+    "queries": "A score is the mean over all queries, so a user counts by their number of queries.",
+}
 
 #: The cut-off of "mrr", the one ranking metric that may have none.
 UNCUT = 2**31 - 1
@@ -37,10 +40,13 @@ class Measures:
     families: tuple[str, ...] = ()
     #: Of NDCG: "binary", or "graded" by the truth's relevance.
     gains: str = "binary"
+    #: A ranking score is the mean over all "queries", or the mean over "users" of each one's mean.
+    average: str = "queries"
 
     def __post_init__(self) -> None:
         require_choice("recipe", self.recipe, RECIPES)
         require_choice("gauc_weights", self.gauc_weights, GAUC_WEIGHTS)
+        require_choice("average", self.average, ("users", "queries") if self.task == "ranking" else ("queries",))
         families = self.families or [name for name in self._offered if definitions.record(name).usual]
         asked = definitions.canonical(str(self.primary)).partition("@")[0]
         families = list(dict.fromkeys([*families, *([asked] if asked in self._offered else [])]))
@@ -83,6 +89,8 @@ class Measures:
 
     def by_user(self, metric: str, outcome: Any, users: Array) -> Array:
         """A value for each user, whose mean is the metric. `users` has each query's, numbered from 0 without gaps."""
+        if self.average == "users":
+            return self.own_scores(metric, outcome, users)
         asked = self._asked(metric, outcome, users)
         return definitions.record(metric).by_user(asked)
 
@@ -102,7 +110,7 @@ class Measures:
         names = listing(metric.phrase.format(weights=weights) or metric.label for metric in reported)
         if self.task == "ranking":
             names += f" at {listing(self.cutoffs)}"
-            rules = "Tied scores earn the metric's mean over all orders of the tie."
+            rules = f"{_AVERAGES[self.average]} Tied scores earn the metric's mean over all orders of the tie."
             if self.gains == "graded":
                 rules += " An item's gain in NDCG is its grade of relevance."
             if self.recipe == "spec":

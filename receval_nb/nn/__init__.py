@@ -7,7 +7,7 @@ from receval_nb.nn.batches import Batch, Packing
 from receval_nb.nn.click.backbone import Backbone, Summary
 from receval_nb.nn.click.histories import Histories
 from receval_nb.nn.encodings import Encoding
-from receval_nb.nn.layers import Attention, Network
+from receval_nb.nn.layers import Attention, Network, UserVectors, trained_users
 from receval_nb.nn.plain_module import NextItemModel
 from receval_nb.nn.ranker import Ranker
 
@@ -22,4 +22,6 @@ __all__ = [
     "Packing",
     "Ranker",
     "Summary",
+    "UserVectors",
+    "trained_users",
 ]

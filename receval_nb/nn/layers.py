@@ -51,6 +51,61 @@ def embedding(rows: int, width: int) -> nn.Embedding:
     return nn.Embedding(rows, width, _weight=0.02 * torch.randn(rows, width))
 
 
+class UserVectors(nn.Embedding):
+    """A vector for each user. A user whom training does not reach has the mean of the others' vectors.
+
+    Parameters
+    ----------
+    is_trained : array
+        For each user, whether training reaches their vector, as `trained_users` gives it.
+    weight : Tensor
+        The first vectors: (n_users, D).
+    """
+
+    is_trained: Tensor
+
+    def __init__(self, is_trained: Array, weight: Tensor) -> None:
+        super().__init__(len(weight), weight.shape[1], _weight=weight)
+        self.register_buffer("is_trained", torch.tensor(is_trained), persistent=False)
+        self._has_untrained = not is_trained.all()
+
+    def table(self) -> Tensor:
+        """Return all users' vectors: (n_users, D)."""
+        if not self._has_untrained:
+            return self.weight
+        return torch.where(self.is_trained[:, None], self.weight, self._mean())
+
+    def forward(self, users: Tensor) -> Tensor:
+        """Return the vectors of these `users`. Those of a training batch are all trained."""
+        vectors = super().forward(users)
+        if self.training or not self._has_untrained:
+            return vectors
+        return torch.where(self.is_trained[users][..., None], vectors, self._mean())
+
+    def _mean(self) -> Tensor:
+        shares = self.is_trained.to(self.weight.dtype)
+        return shares @ self.weight / shares.sum()
+
+
+def trained_users(train: Train, *, shifted: bool = True) -> Array:
+    """Mark the users who have a training target.
+
+    Parameters
+    ----------
+    train
+        The training data. For clicks, a user needs a training row.
+    shifted
+        Whether the network predicts an event from the one before it, so that a user's first event is no target.
+
+    Returns
+    -------
+    array
+        True or False for each user.
+    """
+    users = train.users[1:][train.sequence_of[1:] == train.sequence_of[:-1]] if shifted else train.users
+    return np.bincount(users if train.rows is None else train.rows.users, minlength=train.n_users) > 0
+
+
 def linear(inputs: int, outputs: int, *, bias: bool = True, std: float = 0.02) -> nn.Linear:
     layer = nn.Linear(inputs, outputs, bias=bias)
     nn.init.normal_(layer.weight, std=std)

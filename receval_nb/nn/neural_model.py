@@ -142,6 +142,12 @@ class NeuralModel(metaclass=_WithPreset):
         """Whether code of the user's asks for the events' times."""
         return reads_times(places(getattr(self, "encoding", "none"), native=True).own)
 
+    @property
+    def runs_all_epochs(self) -> bool:
+        """Whether validation can neither stop its training nor change its learning rate."""
+        has_own_loop = not type(self).fit.__module__.startswith("receval_nb.")
+        return self.patience >= self.epochs and not self.rate_drop and not has_own_loop
+
     def new_encoding(self, kind: type[Encoding], **sizes: int) -> Encoding:
         return kind(**sizes, **({} if kind is Encoding else self.encoding_options))
 

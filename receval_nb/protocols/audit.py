@@ -12,8 +12,10 @@ from receval_nb.common.words import count, share
 from receval_nb.datasets.dataset import Dataset
 from receval_nb.datasets.graph import GRAPH_CHECK, NOISE, graph_overlap
 from receval_nb.datasets.id_order import rising_share
+from receval_nb.protocols.account import STEPS, Fate, Rows, losses
 from receval_nb.protocols.inputs import Queries, Train
 from receval_nb.protocols.shared_options import Protocol
+from receval_nb.protocols.timeline import Timeline
 
 #: Under this share, a fault is too rare to flag.
 _NOTABLE = 0.01
@@ -32,8 +34,11 @@ REPEATS = "targets already in the history"
 COLD_TARGETS = "cold targets"
 COLD_USERS = "cold users"
 TIED_TARGETS = "targets tied in time with the input"
+UNSCORED = "events that cannot be scored"
+EARLY_ITEMS = "items in the catalogue before their first event"
+_CERTAIN_ITEMS = "rare items in a log that came filtered"
 #: The checks that are about leaks. The others are about the data.
-_LEAKS = (_FUTURE, _SORTED_TIES, _SHARED_ROWS, _BACKWARDS, LATE_LINKS)
+_LEAKS = (_FUTURE, _SORTED_TIES, _SHARED_ROWS, _BACKWARDS, LATE_LINKS, EARLY_ITEMS, _CERTAIN_ITEMS)
 
 
 class Check(NamedTuple):
@@ -63,7 +68,7 @@ def target_facts(train: Train, items: Array, times: Array, repeated: Array, tied
     facts: dict[str, float] = {
         "targets": len(items),
         "repeated_targets": int(repeated.sum()),
-        "cold_targets": int((np.bincount(train.items, minlength=train.n_items)[items] == 0).sum()),
+        "cold_targets": int((~np.isin(items, train.items)).sum()),
     }
     if tied is not None:
         facts["tied_targets"] = int(tied.sum())
@@ -76,13 +81,38 @@ def target_facts(train: Train, items: Array, times: Array, repeated: Array, tied
     return facts
 
 
-def audit(protocol: Protocol, data: Dataset, train: Train, queries: Queries, facts: Mapping[str, float]) -> list[Check]:
+def catalogue_facts(
+    protocol: Protocol, line: Timeline, data: Dataset, train: Train, scored_times: Array
+) -> dict[str, float]:
+    """Count the items whose place in the catalogue says something of the future.
+
+    Under other holdouts, training itself holds the future. Labelled rows, and negatives by time, use no catalogue.
+    """
+    uses_catalogue = train.task == "ranking" or (protocol.negatives and getattr(protocol, "sampling", "") != "time")
+    if protocol.holdout not in ("time", "given") or data.time_unit == "position" or not uses_catalogue:
+        return {}
+    has_event = np.bincount(data.items[data.times < scored_times.min()], minlength=train.n_items) > 0
+    has_event[train.items] = True
+    training_period = data.times <= train.times.max()
+    is_rare = np.bincount(data.items[training_period], minlength=train.n_items) < line.earlier_filter
+    return {
+        "early_items": 0 if line.arrivals is not None else int((~has_event).sum()),
+        "earlier_item_filter": line.earlier_filter,
+        "items_under_earlier_filter": int(is_rare.sum()),
+    }
+
+
+def audit(
+    protocol: Protocol, data: Dataset, train: Train, queries: Queries, facts: Mapping[str, float], funnel: Rows
+) -> list[Check]:
     return [
         _future(facts),
+        *_catalogue(facts, train.n_items),
+        _unscored(funnel),
         _repeats(protocol, facts),
         _tied(protocol, data, facts),
         _sorted_ties(protocol, data),
-        _cold(facts),
+        _cold(facts, funnel),
         _cold_users(facts),
         *_supplied_parts(data),
         _late_links(protocol, train, queries),
@@ -120,9 +150,41 @@ def _future(facts: Mapping[str, float]) -> Check:
     )
 
 
-def _repeats(protocol: Any, facts: Mapping[str, float]) -> Check:
+def _catalogue(facts: Mapping[str, float], n_items: int) -> list[Check]:
+    if "early_items" not in facts:
+        return []
+    early, rare, limit = (
+        int(facts[name]) for name in ("early_items", "items_under_earlier_filter", "earlier_item_filter")
+    )
+    found = f"{share(early, n_items, 'item')} are in the catalogue before their first event"
+    found += ", so a model gains by favouring the items that training lacks." if early else "."
+    advice = "Use a time split with filter_on='training'. To rank new items, set new_items='rank'."
+    checks = [_check(EARLY_ITEMS, early / n_items, found, advice, flagged=early > 0, serious=True)]
+    if limit:
+        found = (
+            f"The log came filtered to items with {limit} events or more. Of the catalogue, "
+            f"{share(rare, n_items, 'item')} have fewer in the training period, and so are known to come again."
+        )
+        advice = f"Set min_item_events={limit} with new_items='drop', or use the log as it was before its filter."
+        checks.append(_check(_CERTAIN_ITEMS, rare / n_items, found, advice, flagged=rare > 0, serious=True))
+    return checks
+
+
+def _unscored(funnel: Rows) -> Check:
+    """A sample, the cap and a choice of targets take events that could have been scored, and do not count."""
+    lost, events = losses(funnel), funnel[0]["events"]
+    total = sum(number for _, number in lost)
+    found = f"{share(events - total, events, 'held-out event')} can be scored."
+    if not lost:
+        return Check(UNSCORED, "clear", 0.0, found)
+    step, most = lost[0]
+    found += f" The largest loss is of {most:,} that {step.reason}."
+    return _check(UNSCORED, total / events, found, step.advice, flagged=total / events > MOST, serious=True)
+
+
+def _repeats(protocol: Protocol, facts: Mapping[str, float]) -> Check:
     value, some = _of_targets(facts, "repeated_targets")
-    hidden = getattr(protocol, "hide_seen", False)
+    hidden = bool(protocol.hide_seen)
     name = REPEATS
     found = f"{some} repeat an item from the user's history"
     if hidden and protocol.repeats == "drop":
@@ -130,7 +192,7 @@ def _repeats(protocol: Any, facts: Mapping[str, float]) -> Check:
         found += ", and are left out." if value else "."
         return _check(name, value, found, advice if value >= MANY else "", serious=value >= MANY)
     advice = (
-        "Each stays in the ranking while the other seen items are hidden, so a model that favours seen items gets it "
+        "Each is scored while the other seen items are hidden, so a model that favours seen items gets it "
         "for free. Set repeats to 'drop'; or, if repeats matter here, hide_seen to False."
         if hidden
         else "A model can score by repeating the history. Compare it with own_history."
@@ -195,15 +257,13 @@ def _cold_users(facts: Mapping[str, float]) -> Check:
     return Check(COLD_USERS, "clear", cold / users, found)
 
 
-def _cold(facts: Mapping[str, float]) -> Check:
-    if "cold_items" in facts:
-        events, held_out = int(facts["cold_item_events"]), int(facts["held_out_events"])
-        found = (
-            f"{share(events, held_out, 'held-out event')} are on {count(int(facts['cold_items']), 'item')} outside the "
-            "training period's catalogue, and are left out."
-        )
-        advice = "The scores say nothing about new or rare items."
-        return _check(COLD_TARGETS, events / held_out, found, advice, serious=events / held_out > MOST)
+def _cold(facts: Mapping[str, float], funnel: Rows) -> Check:
+    steps = [STEPS[fate].name for fate in (Fate.RARE_ITEM, Fate.NEW_ITEM)]
+    left_out, events = sum(row["events"] for row in funnel if row["step"] in steps), funnel[0]["events"]
+    if left_out and not facts["cold_targets"]:
+        found = f"{share(left_out, events, 'held-out event')} are on rare or new items, and are left out."
+        advice = "The scores say nothing about such items. For ranking, new_items takes them in."
+        return _check(COLD_TARGETS, left_out / events, found, advice)
     value, some = _of_targets(facts, "cold_targets")
     advice = "Models that know items by id alone cannot find them. See the scores by item popularity."
     return _check(COLD_TARGETS, value, f"{some} never occur in training.", advice)

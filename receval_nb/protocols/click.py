@@ -13,11 +13,12 @@ from receval_nb.common.words import count, share
 from receval_nb.datasets.dataset import PARTS, TRAIN, VALIDATION, Dataset
 from receval_nb.io.columns import is_usual
 from receval_nb.metrics.measures import Measures
+from receval_nb.protocols.account import Fate
 from receval_nb.protocols.audit import target_facts
 from receval_nb.protocols.held_out import HeldOut
 from receval_nb.protocols.inputs import Queries, Train
 from receval_nb.protocols.negatives import can_draw, negatives_in_use, sample_negatives
-from receval_nb.protocols.shared_options import USUAL_MINIMUM, Protocol
+from receval_nb.protocols.shared_options import MANY_REPEATS, USUAL_MINIMUM, Protocol
 from receval_nb.protocols.split import Split, assemble, training_data
 from receval_nb.protocols.timeline import Timeline, run_starts
 
@@ -43,8 +44,13 @@ class Click(Protocol):
     targets
         A held-out row's history has "all" earlier events, which a time split implies. Or a part's rows are asked
         "together", and their histories stop where it starts.
-    min_user_events, min_item_events, filtering, ties, test_from, test_until, gap, refit, filter_on, float32_times, seed
+    hide_seen, repeats
+        For sampled negatives, the rule is ranking's. If seen items are hidden, none is a negative, and a time split
+        will "drop" the clicks that repeat one, where other splits "spare" them. If they are shown, one may be either.
+    min_user_events, min_item_events, filtering, filter_on, ties, refit, float32_times, seed
         As for `NextItem`. Labelled rows are not filtered unless asked, and their ties are always grouped.
+    test_from, validation_from, test_until, gap
+        As for `NextItem`.
     context
         The most events of history that a model sees: the newest ones.
     metric, gauc_weights, recipe
@@ -53,6 +59,7 @@ class Click(Protocol):
 
     holdout: Literal["auto", "last", "share", "time", "given"] = "auto"
     targets: Literal["auto", "all", "together"] = "auto"
+    repeats: Literal["auto", "drop", "spare"] = "auto"
     context: Count | None = 100
     gauc_weights: str = "rows"
     sampling: Literal["auto", "uniform", "time"] = "auto"
@@ -76,7 +83,8 @@ class Click(Protocol):
         """
         labelled = getattr(data, "labels", None) is not None and self.negatives is None
         if labelled:
-            settled = self._with_defaults(data, holdout="share", minimum=1).but(ties="group", sampling="uniform")
+            settled = self._with_defaults(data, holdout="share", minimum=1)
+            settled = settled.but(ties="group", sampling="uniform", hide_seen=False, repeats="spare")
         else:
             settled = self._with_defaults(data, holdout="last", minimum=USUAL_MINIMUM).but(
                 negatives=self.negatives or 1
@@ -86,6 +94,10 @@ class Click(Protocol):
         if self.ties in ("file", "shuffle") and labelled:
             fact = f"ties={self.ties!r} cannot apply to labelled rows, whose ties are always grouped."
             raise InputError(Caution(fact, "Leave it unset."))
+        if labelled and (self.hide_seen or self.repeats == "drop"):
+            raise InputError(
+                "Labelled rows are used as they are, so hide_seen and repeats cannot apply. Leave them unset."
+            )
         if self.sampling == "time" and labelled:
             raise InputError(
                 "sampling='time' has no effect on labelled rows. To replace their negatives, set negatives."
@@ -104,7 +116,12 @@ class Click(Protocol):
     def _ask(self, line: Timeline, part: int, first_fit: Split | None = None) -> Split:
         parts, fitted = self._parts(line, by_shares=self.holdout != "last")
         train = training_data(line.data, fitted, task="click", context=self.context)
-        held_out = {each: self._labelled_rows(line, fitted, train, each) for each in (TRAIN, VALIDATION, part)}
+        settled, reason = self._with_rule_on_seen_items(first_fit.train if first_fit else train)
+        fates = np.full(len(parts), Fate.SCORED, dtype=np.int8)
+        held_out = {
+            each: settled._labelled_rows(line, fitted, train, each, fates)
+            for each in dict.fromkeys((TRAIN, VALIDATION, part))
+        }
         rows, asked, stage = held_out.pop(TRAIN), held_out[part], PARTS[part]
         assert rows.labels is not None and asked.labels is not None
         for name, labels in (("training", rows.labels), (stage, asked.labels)):
@@ -123,11 +140,7 @@ class Click(Protocol):
             notes.append(f"{share(one_class, tested, f'{stage} user')} have only one class; {fate}.")
         if tested < train.n_users:
             notes.append(f"{share(train.n_users - tested, train.n_users, 'user')} have no {stage} row.")
-        lost = sum(
-            len(self._events_with_history(line, fitted, each)) - int(own.labels.sum())
-            for each, own in (held_out | {TRAIN: rows}).items()
-            if self.negatives and own.labels is not None
-        )
+        lost = int((fates == Fate.TOO_FEW_NEGATIVES).sum())
         if lost:
             notes.append(
                 f"Left out, since their user has seen every item that could be a negative: {count(lost, 'event')}."
@@ -135,8 +148,11 @@ class Click(Protocol):
         if self.negatives:
             easy = "popularity alone scores well and " if self.sampling == "uniform" else ""
             notes.append(f"Negatives are sampled, so {easy}probabilities are not real click rates.")
-        facts = _clicked_facts(train, asked.queries, asked.labels) | {
-            **line.facts,
+        facts = _clicked_facts(train, asked.queries, asked.labels)
+        dropped = int((fates[parts == part] == Fate.HIDDEN_REPEAT).sum())
+        facts |= {
+            "targets": facts["targets"] + dropped,
+            "repeated_targets": facts["repeated_targets"] + dropped,
             "one_class_users": one_class,
             "events_without_negatives": lost,
             "training_rows": len(rows),
@@ -144,10 +160,13 @@ class Click(Protocol):
         }
         train = replace(train, rows=rows.queries, labels=rows.labels)
         origin = line.data.origin.adding(notes=notes)
-        return assemble(self, line, train, held_out, first_fit, parts=parts, origin=origin, facts=facts)
+        return assemble(
+            settled, line, train, held_out, first_fit, parts=parts, fates=fates, origin=origin, facts=facts, why=reason
+        )
 
-    def _design(self, *, timeless: bool) -> str:
+    def _design(self, *, timeless: bool, periods: str = "") -> str:
         never = "has not chosen by the end of its part" if self.holdout == "time" else "never chooses"
+        never = "does not choose at that moment" if self.hide_seen is False else never
         pool = f"uniformly from the items that its user {never}"
         if self.sampling == "time":
             pool = f"from other users' events of the same part near its time, among the items that its user {never}"
@@ -156,6 +175,10 @@ class Click(Protocol):
             f"It gets {count(self.negatives or 1, 'negative row')} with the same history, drawn "
             f"{pool}, once for all models (seed {self.seed})."
         )
+        if self.hide_seen is None:
+            sampled += f" If {MANY_REPEATS:.0%} of the events are repeats, a seen item may be a negative too."
+        elif self._drops_repeats:
+            sampled += " An event that repeats an item is left out, since a seen item would always be a click."
         rows = (
             f"Labelled rows are used as they are. {self._describe_filter()} Rows that share a user and time "
             "stay in one part."
@@ -178,7 +201,7 @@ class Click(Protocol):
             ),
             "share": f"The last {self.test_share * 100:g}% of each user's distinct times, and at least one, are the "
             f"test part. Validation takes {carved}.",
-            "time": self._time_split.describe(keeps_new_items=as_they_are),
+            "time": self._time_split.describe(periods, keeps_new_items=as_they_are),
             "given": (
                 f"The split was supplied with the data. If it has no validation part, that takes {carved}; the "
                 "test part is never used for it."
@@ -189,19 +212,23 @@ class Click(Protocol):
         context = [f"A model is offered the last {self.context} items of a history at most."] if self.context else []
         return " ".join([rows, holdout, *self._describe_refit(), *context])
 
-    def _history_ends(self, line: Timeline, parts: Array, part: int) -> Array:
-        """For each event, the position at which the history of its rows would end."""
-        return run_starts(line.moment) if part == TRAIN or self.targets == "all" else run_starts(line.sequence, parts)
-
-    def _events_with_history(self, line: Timeline, parts: Array, part: int) -> Array:
-        return np.flatnonzero((parts == part) & (self._history_ends(line, parts, part) > line.history_start))
-
-    def _labelled_rows(self, line: Timeline, parts: Array, train: Train, part: int) -> HeldOut:
+    def _labelled_rows(self, line: Timeline, parts: Array, train: Train, part: int, fates: Array) -> HeldOut:
+        """Return the rows of one part, and note in `fates` why any of its events has none."""
         data = line.data
-        known_until = self._history_ends(line, parts, part)
+        is_in_turn = part == TRAIN or self.targets == "all"
+        known_until = run_starts(line.moment) if is_in_turn else run_starts(line.sequence, parts)
         if self.negatives:
-            events = self._events_with_history(line, parts, part)
-            events, items, labels = self._with_negatives(data, events, parts, part)
+            is_own = parts == part
+            if self._drops_repeats:
+                fates[is_own & (line.first_choice < known_until)] = Fate.HIDDEN_REPEAT
+            fates[is_own & (known_until == line.history_start)] = Fate.NO_EARLIER_EVENT
+            events = np.flatnonzero(is_own & (fates == Fate.SCORED))
+            has_negatives, negatives = self._negatives(line, events, parts, part)
+            fates[events[~has_negatives]] = Fate.TOO_FEW_NEGATIVES
+            # Sorted by item, so that a row's place does not give its label away.
+            items = np.sort(np.column_stack([data.items[events[has_negatives]], negatives]), axis=1).ravel()
+            events = np.repeat(events[has_negatives], self.negatives + 1)
+            labels = items == data.items[events]
         else:
             assert data.labels is not None
             events = np.flatnonzero(parts == part)
@@ -240,27 +267,24 @@ class Click(Protocol):
         )
         return HeldOut(queries, labels=labels)
 
-    def _with_negatives(self, data: Dataset, events: Array, parts: Array, part: int) -> tuple[Array, Array, Array]:
-        """For each row: the event that it stems from, its item and its label."""
+    def _negatives(self, line: Timeline, events: Array, parts: Array, part: int) -> tuple[Array, Array]:
+        """Return which of the events leave enough items to draw from, and the negatives of those."""
         assert self.negatives
-        # Under a time split, an item that is never a user's negative in training would give a later choice away.
-        known = data.times <= data.times[parts == part].max(initial=data.times.min()) if self.holdout == "time" else ...
-        own = Ragged.from_pairs(data.users[known], data.items[known], len(data.user_ids))
-        users = data.users[events]
-        rng = self._generator(part)
-        weights = np.ones(len(data.item_ids), dtype=np.int64)
-        if self.sampling == "time":
-            weights = np.bincount(data.items[events], minlength=len(weights))
-        is_kept = can_draw(own, users, users, self.negatives, weights)
-        if self.sampling == "time":
-            drawn = negatives_in_use(own, users, data.items[events], data.times[events], is_kept, self.negatives, rng)
+        data, rng = line.data, self._generator(part)
+        users, items, times = data.users[events], data.items[events], data.times[events]
+        if self.hide_seen:
+            # Under a time split, an item that is never a user's negative in training would give a later choice away.
+            end = data.times[parts == part].max(initial=data.times.min())
+            known = data.times <= end if self.holdout == "time" else ...
+            barred, owners = Ragged.from_pairs(data.users[known], data.items[known], len(data.user_ids)), users
         else:
-            drawn = sample_negatives(own, users[is_kept], self.negatives, weights, rng)
-        events = events[is_kept]
-        # Sorted by item, so that a row's place does not give its label away.
-        items = np.sort(np.column_stack([data.items[events], drawn]), axis=1).ravel()
-        events = np.repeat(events, self.negatives + 1)
-        return events, items, items == data.items[events]
+            barred, owners = Ragged.from_pairs(line.moment, data.items, int(line.moment[-1]) + 1), line.moment[events]
+        n_items = len(data.item_ids)
+        weights = np.bincount(items, minlength=n_items) if self.sampling == "time" else np.ones(n_items, np.int64)
+        has_enough = can_draw(barred, owners, users, self.negatives, weights)
+        if self.sampling == "time":
+            return has_enough, negatives_in_use(barred, owners, users, items, times, has_enough, self.negatives, rng)
+        return has_enough, sample_negatives(barred, owners[has_enough], self.negatives, weights, rng)
 
 
 def _unused_ratings(data: Dataset) -> list[Caution]:

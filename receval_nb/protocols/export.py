@@ -22,9 +22,10 @@ from receval_nb.protocols.held_out import HeldOut
 from receval_nb.protocols.inputs import Queries, Train
 from receval_nb.protocols.split_info import SplitInfo
 
-FORMAT = 3
+FORMAT = 5
 MANIFEST = "split.json"
 TEST_ANSWERS = "answers/test.csv"
+_MOST_UNAVAILABLE = 50_000_000
 
 Tables = dict[str, pd.DataFrame]
 
@@ -124,11 +125,21 @@ def held_out_tables(name: str, part: HeldOut, train: Train, fingerprint: str, *,
     tables = {f"{name}_queries.csv": asked}
     if part.labels is not None:
         return tables | {f"answers/{name}.csv": asked[["query", "user", "item"]].assign(label=part.labels.astype(int))}
-    assert part.targets is not None
     spared = np.zeros(len(part), dtype=int) if part.spared is None else part.spared.astype(int)
-    tables[f"answers/{name}.csv"] = pairs(part.targets).assign(spared=spared[part.targets.owners])
-    if part.seen is not None:
-        tables[f"{name}_seen.csv"] = pairs(Ragged.from_pairs(part.seen.owners, part.seen.flat, len(part)))
+    owners = part.all_targets.owners
+    answers = {
+        "query": ids[owners],
+        "user": train.user_ids[queries.users[owners]],
+        "item": part.target_ids(train.item_ids),
+    }
+    tables[f"answers/{name}.csv"] = pd.DataFrame(answers).assign(spared=spared[owners])
+    if part.unavailable is not None and (size := int(part.unavailable.lengths.sum())) > _MOST_UNAVAILABLE:
+        raise InputError(
+            "Under new_items='rank', an export lists the items that each query cannot yet rank. Here that takes "
+            f"{size:,} rows, and the limit is {_MOST_UNAVAILABLE:,}. Lower test_users or queries_per_user."
+        )
+    if (hidden := part.hidden()) is not None:
+        tables[f"{name}_seen.csv"] = pairs(Ragged.from_pairs(hidden.owners, hidden.flat, len(part)))
     if queries.candidates is not None:
         owners, items = np.indices(queries.candidates.shape)[0].ravel(), queries.candidates.ravel()
         tables[f"{name}_candidates.csv"] = pairs(Ragged.from_pairs(owners, items, len(part)))

@@ -22,6 +22,7 @@ class Model(Protocol):
     A model that can only list items may offer `recommend(queries, k)`: each query's best `k` items, in order.
     Beside `score`, `score_parts(queries)` lets a sparse model rank a large catalogue quickly.
     A model that sets `deterministic = True` runs once, whatever the seeds.
+    One that sets `needs_known_user = True` is not asked about users without a training event; popularity answers them.
     One that offers `save(folder)` and `load(folder)` is stored, and never trained twice.
     One that has a `model_info` is named and cited by it.
     `SCORING_OPTIONS` names the attributes that `fit` does not read, so that one fit serves all their values.
@@ -155,6 +156,10 @@ def info_of(model: Any) -> ModelInfo:
 
 def is_deterministic(model: Any) -> bool:
     return getattr(model, "deterministic", False) is True
+
+
+def needs_known_user(model: Any) -> bool:
+    return getattr(model, "needs_known_user", False) is True
 
 
 def recommends(model: Any) -> bool:

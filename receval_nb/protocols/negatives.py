@@ -51,10 +51,18 @@ def sample_negatives(own: Ragged, owners: Array, count: int, weights: Array, rng
 
 
 def negatives_in_use(
-    own: Ragged, users: Array, items: Array, times: Array, wanted: Array, count: int, rng: np.random.Generator
+    own: Ragged,
+    owners: Array,
+    users: Array,
+    items: Array,
+    times: Array,
+    wanted: Array,
+    count: int,
+    rng: np.random.Generator,
 ) -> Array:
-    """For each event that is `wanted`, `count` distinct items of events near it in time, none in `own[user]`.
+    """For each event that is `wanted`, `count` distinct items of other users' events near it in time.
 
+    None is in the event's row of `own`, which `owners` gives, and which holds its own item.
     Near means among the 10 events on either side, for each negative; and twice as far after each few failed draws.
     """
     order = np.lexsort((rng.random(len(times)), times))
@@ -66,19 +74,19 @@ def negatives_in_use(
     missing = np.ones((len(rows), count), dtype=bool)
     for attempt in range(50 * _REDRAWS):
         reach = min(_NEAR * count << attempt // _REDRAWS, len(order))
-        centres = place[rows[np.nonzero(missing)[0]]]
+        asking = rows[np.nonzero(missing)[0]]
+        centres = place[asking]
         chosen = drawn[rows]
-        chosen[missing] = items[
-            order[rng.integers((centres - reach).clip(0), (centres + reach + 1).clip(0, len(order)))]
-        ]
+        near = order[rng.integers((centres - reach).clip(0), (centres + reach + 1).clip(0, len(order)))]
+        chosen[missing] = items[np.where(users[near] == users[asking], asking, near)]  # its own item is drawn again
         drawn[rows] = chosen = np.sort(chosen, axis=1)
-        missing = contains(forbidden, pair_keys(users[rows, None], chosen, width))
+        missing = contains(forbidden, pair_keys(owners[rows, None], chosen, width))
         missing[:, 1:] |= chosen[:, 1:] == chosen[:, :-1]
         unfinished = missing.any(axis=1)
         rows, missing = rows[unfinished], missing[unfinished]
         if not len(rows):
             break
-    _draw_one_by_one(drawn, rows, missing, own.select(users), np.bincount(items, minlength=width), rng)
+    _draw_one_by_one(drawn, rows, missing, own.select(owners), np.bincount(items, minlength=width), rng)
     return drawn[wanted]
 
 

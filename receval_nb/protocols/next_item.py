@@ -7,26 +7,26 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from receval_nb.common.arrays import Array, Ragged, changes, distinct, ranges, scramble
+from receval_nb.common.arrays import Array, Ragged
 from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.common.option_types import Count
 from receval_nb.common.words import count, listing, share
-from receval_nb.datasets.dataset import PARTS, TEST, TRAIN, VALIDATION, Dataset, Origin
+from receval_nb.datasets.dataset import PARTS, TEST, VALIDATION, Dataset, Origin
 from receval_nb.io.columns import is_usual
 from receval_nb.metrics.measures import Measures, clean_cutoffs
+from receval_nb.protocols.account import Fate
 from receval_nb.protocols.audit import target_facts
 from receval_nb.protocols.held_out import HeldOut
 from receval_nb.protocols.inputs import Queries, Train
 from receval_nb.protocols.negatives import can_draw, sample_negatives
 from receval_nb.protocols.negatives_file import read_candidates
-from receval_nb.protocols.shared_options import USUAL_MINIMUM, Protocol
+from receval_nb.protocols.shared_options import MANY_REPEATS, USUAL_MINIMUM, Protocol
 from receval_nb.protocols.split import Split, assemble, training_data
-from receval_nb.protocols.timeline import Timeline, id_hashes, run_starts
+from receval_nb.protocols.targets import Targets
+from receval_nb.protocols.timeline import Timeline
 
 SAMPLING_MISLEADS = "They are far higher than full-ranking scores, and can put models in another order."
-#: Under a time split, seen items are shown if this share of the training events repeat an item, or more.
-_MANY_REPEATS = 0.05
 RERANKED = 20
 _S3REC: dict[str, Any] = {
     "holdout": "last",
@@ -53,6 +53,8 @@ NAMED: dict[str, dict[str, Any]] = {
     },
     "time_to_split": {
         "holdout": "time",
+        "min_user_events": 5,
+        "average": "queries",
         "refit": False,
         "targets": "last",
         "hide_seen": True,
@@ -82,11 +84,18 @@ class NextItem(Protocol):
         A global "time" split by the two shares, each user's "last" events, or the split "given". The default is
         "time" for a log with times, and "last" for one without.
     min_user_events, min_item_events, filtering
-        5 and 5 if unset (1 and 1 for a supplied split), applied until "stable" or "once".
+        The filter, applied until "stable" or "once". Under a time split, items need 5 training events and users 1, and
+        a user who is filtered out keeps their history. Otherwise both need 5, or 1 in a supplied split.
+    average, queries_per_user
+        A score is the mean over "users" of each one's mean, which a time split implies; or the mean over all "queries".
+        Where users are averaged, each is asked at most this many queries, drawn at random. None takes all.
+    new_items
+        Under a time split, "drop" the events on items outside the training catalogue, or count each as a "miss". Or
+        "rank" every item from after its first event on, which also keeps the rare ones.
     ties
         Events that share a time: "group" them, which a time split implies; "shuffle" them; or keep the "file" order.
-    test_from, filter_on
-        A time split may start its test period at a date. Its filter counts the "training" period alone, or "all".
+    test_from, validation_from, filter_on
+        A time split may start each period at a date. Its filter counts the "training" period alone, or "all".
     test_until, gap
         It may leave out the events from a later date on, and keep a time such as "30min" before the test untrained.
     refit
@@ -115,11 +124,10 @@ class NextItem(Protocol):
     float32_times
         Round the times as RecBole holds them.
     seed
-        For shuffling ties and drawing negatives. It is not a model's seed.
+        For shuffling ties, and drawing negatives and queries. It is not a model's seed.
     """
 
     holdout: Literal["auto", "last", "time", "given"] = "auto"
-    hide_seen: bool | None = None
     sampling: Literal["uniform", "popularity"] = "uniform"
     cutoffs: Sequence[int] = (10, 20)
     repeats: Literal["drop", "spare"] = "drop"
@@ -129,6 +137,9 @@ class NextItem(Protocol):
     rerank: Any = None
     rerank_top: Count | None = None
     test_users: Count | None = None
+    average: Literal["auto", "users", "queries"] = "auto"
+    queries_per_user: Count | None = 50
+    new_items: Literal["drop", "miss", "rank"] = "drop"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "cutoffs", clean_cutoffs(self.cutoffs))
@@ -143,6 +154,12 @@ class NextItem(Protocol):
             raise InputError("rerank_top has no effect unless rerank names a retriever.")
         if self.sampling != "uniform" and not self.negatives:
             raise InputError(f"sampling={self.sampling!r} has no effect unless negatives is set, for example to 100.")
+        if self.average == "queries" and self.queries_per_user not in (None, NextItem.queries_per_user):
+            raise InputError("queries_per_user has no effect unless users are averaged. Set average='users'.")
+        if self.new_items != "drop" and self.filter_on == "all":
+            raise InputError(f"new_items={self.new_items!r} cannot apply with filter_on='all'. Leave filter_on unset.")
+        if self.new_items == "rank" and (self.min_item_events or 1) > 1:
+            raise InputError("new_items='rank' keeps rare items, so they cannot be filtered. Set min_item_events=1.")
 
     @classmethod
     def like(cls, name: str, **changes: Any) -> Self:
@@ -165,7 +182,10 @@ class NextItem(Protocol):
 
     def measures(self) -> Measures:
         """Return the metrics, and their definitions."""
-        return Measures(task="ranking", cutoffs=tuple(self.cutoffs), primary=self.metric, recipe=self.recipe)
+        average = "users" if self.average == "users" else "queries"
+        return Measures(
+            task="ranking", cutoffs=tuple(self.cutoffs), primary=self.metric, recipe=self.recipe, average=average
+        )
 
     def split(self, data: Dataset) -> Split:
         """Filter, order and split the data.
@@ -195,13 +215,24 @@ class NextItem(Protocol):
         """A published file of negatives has a line for each user, which was made for their last event."""
         return super()._suits_a_time_split(data) and self.candidates is None
 
+    @property
+    def _new_items(self) -> str:
+        return self.new_items
+
+    @property
+    def _cap(self) -> int | None:
+        return self.queries_per_user if self.average == "users" else None
+
     def _ask(self, line: Timeline, part: int, first_fit: Split | None = None) -> Split:
         parts, fitted = self._parts(line, by_shares=False)
-        settled, reason = self._with_rule_on_seen_items(line, parts, first_fit)
         train = training_data(line.data, fitted, task="ranking", context=self.context)
         train = replace(train, query_time=self.query_time)
-        spans = {each: settled._of_sample(line, self._target_spans(line, fitted, each)) for each in (VALIDATION, part)}
-        if not len(spans[part]):
+        settled, reason = self._with_rule_on_seen_items(first_fit.train if first_fit else train)
+        sampled = {
+            each: settled._targets(line, fitted, each).of_some_users(self.test_users, self.seed)
+            for each in (VALIDATION, part)
+        }
+        if not len(sampled[part].spans):
             in_ties = " If a session's events share one time, set ties='file'." * (line.data.sessions is not None)
             raise InputError(
                 f"No user has both a {PARTS[part]} event and an earlier one to predict it from. Check the user column "
@@ -210,35 +241,36 @@ class NextItem(Protocol):
         origin = line.data.origin
         given = None
         if self.candidates is not None:
-            asked = line.data.users[np.concatenate([each.start for each in spans.values()])]
-            last = self._target_spans(line, fitted, TEST)
-            targets = line.data.users[last.start][last.owners], last.flat
-            given, sources = read_candidates(self.candidates, line.data, asked, targets)
+            users = np.concatenate([each.users for each in sampled.values()])
+            last = settled._targets(line, fitted, TEST)
+            targets = last.users[last.spans.owners], last.spans.flat
+            given, sources = read_candidates(self.candidates, line.data, users, targets)
             origin = origin.adding(sources=sources)
-        held_out = {each: settled._held_out(line, train, spans[each], each, given) for each in spans}
-        if not len(held_out[part]):
+        asked = {each: settled._answerable(own, train) for each, own in sampled.items()}
+        if not len(asked[part].spans):
             raise InputError(
-                f"Every {PARTS[part]} target repeats an item that is hidden as seen. Set hide_seen to False."
-                f"{line.advice_on_size}"
+                f"Every {PARTS[part]} target repeats an item that is hidden as seen, or is its item's first event. Set "
+                f"hide_seen to False.{line.advice_on_size}"
             )
-        facts = _facts(line, parts == part, train, spans[part])
-        facts["dropped_queries"] = len(spans[part]) - len(held_out[part])
-        origin = settled._with_remarks(origin, facts, line, PARTS[part], is_joined=spans[part].lengths.max() > 1)
-        return assemble(settled, line, train, held_out, first_fit, parts=parts, origin=origin, facts=facts, why=reason)
+        held_out = {each: settled._held_out(own, train, each, given) for each, own in asked.items()}
+        facts = _facts(sampled[part], parts == part, train)
+        facts["dropped_queries"] = int((~sampled[part].has_target).sum())
+        is_joined = sampled[part].spans.lengths.max() > 1
+        origin = settled._with_remarks(origin, facts, line, PARTS[part], is_joined=is_joined)
+        return assemble(
+            settled,
+            line,
+            train,
+            held_out,
+            first_fit,
+            parts=parts,
+            fates=asked[part].fates,
+            origin=origin,
+            facts=facts,
+            why=reason,
+        )
 
-    def _with_rule_on_seen_items(self, line: Timeline, parts: Array, first_fit: Split | None) -> tuple[Self, str]:
-        """Return the protocol with `hide_seen` decided by the training period's repeats, and a sentence on why."""
-        if self.hide_seen is not None:
-            return self, ""
-        if first_fit:
-            assert first_fit.line and first_fit.parts is not None
-            line, parts = first_fit.line, first_fit.parts
-        repeats = (line.first_choice < np.arange(len(parts)))[parts == TRAIN].mean()
-        is_hidden = bool(repeats < _MANY_REPEATS)
-        reason = f"Seen items are {'hidden' if is_hidden else 'shown'} since {repeats:.1%} of the training events"
-        return self.but(hide_seen=is_hidden), f"{reason} repeat an item; they are shown from {_MANY_REPEATS:.0%} on."
-
-    def _design(self, *, timeless: bool) -> str:
+    def _design(self, *, timeless: bool, periods: str = "") -> str:
         event = "group of events" if self.ties == "group" else "event"
         queries = {
             "last": f"Each user's last {event} in a held-out part is the target",
@@ -249,7 +281,7 @@ class NextItem(Protocol):
         chosen = ("together" if self.holdout == "given" else "last") if self.targets == "auto" else self.targets
         asked = f"{queries[chosen]}, and all their earlier events are the input."
         if self.holdout == "time":
-            holdout = f"{self._time_split.describe()} {asked}"
+            holdout = f"{self._time_split.describe(periods)} {asked}"
             holdout += "" if self.refit else " Models train on the events before both periods."
         elif self.holdout == "given":
             new = f" A user with no earlier event predicts their last {event}." if self.targets == "auto" else ""
@@ -267,7 +299,7 @@ class NextItem(Protocol):
         ranking = f"All items are ranked, {'except' if self.hide_seen else 'including'} those the user chose earlier."
         if self.hide_seen is None:
             ranking = (
-                f"All items are ranked. Seen ones are hidden, unless {_MANY_REPEATS:.0%} of the events are repeats."
+                f"All items are ranked. Seen ones are hidden, unless {MANY_REPEATS:.0%} of the events are repeats."
             )
         if self.negatives:
             how = "uniformly" if self.sampling == "uniform" else "in proportion to training popularity"
@@ -288,6 +320,8 @@ class NextItem(Protocol):
             holdout += (
                 f" A sample of at most {count(self.test_users, 'user')} is asked in each part (seed {self.seed})."
             )
+        if self._cap:
+            holdout += f" Each user is asked at most {count(self._cap, 'query')}, drawn at random (seed {self.seed})."
         if self.hide_seen:
             ranking += (
                 f" A target that repeats an earlier item {'stays in' if self.repeats == 'spare' else 'is left out'}."
@@ -295,71 +329,62 @@ class NextItem(Protocol):
         context = [f"A model is offered the last {self.context} events at most."] if self.context else []
         return " ".join([self._describe_order(timeless=timeless), holdout, *self._describe_refit(), *context, ranking])
 
-    def _target_spans(self, line: Timeline, parts: Array, part: int) -> Ragged:
-        """Each query's target events. Events with nothing before them make no query."""
-        users = line.sequence
-        last_of_part = np.roll(changes(users, parts), -1)
-        starts = run_starts(line.moment)
-        if self.targets == "together" or (self.targets == "auto" and self.holdout == "given"):
-            whole = run_starts(users, parts)
-            starts = np.where((whole > line.history_start) | (self.targets == "together"), whole, starts)
-        ends = np.roll(changes(line.moment), -1) if self.targets in ("first", "all") else last_of_part
-        last = np.flatnonzero(ends & (parts == part) & (starts > line.history_start))
-        if self.targets == "first":
-            last = last[changes(users[last])]
-        return Ragged(line.data.items, starts[last], last + 1)
+    def _targets(self, line: Timeline, parts: Array, part: int) -> Targets:
+        usual = "given" if self.holdout == "given" else "last"
+        rule = usual if self.targets == "auto" else self.targets
+        return Targets.of(line, parts, part, rule=rule, drops_repeats=self._drops_repeats)
 
-    def _of_sample(self, line: Timeline, spans: Ragged) -> Ragged:
-        """Return the spans of `test_users` of the users who have a query. The draw goes by their ids."""
-        users = line.data.users[spans.start]
-        is_asked = (
-            ~_repeats(line, spans) if self.hide_seen and self.repeats == "drop" else np.ones(len(spans.flat), bool)
+    def _answerable(self, targets: Targets, train: Train) -> Targets:
+        """Return the queries that are asked: they have a target, lie within the cap, and leave enough negatives."""
+        targets = targets.without_empty_queries().capped(self._cap, self.seed)
+        if not self.negatives:
+            return targets
+        rows, weights = np.arange(len(targets.spans)), self._weights_of_negatives(train)
+        has_enough = can_draw(self._barred(targets), rows, targets.users, self.negatives, weights)
+        return targets.only(has_enough, Fate.TOO_FEW_NEGATIVES)
+
+    def _held_out(self, asked: Targets, train: Train, part: int, given: Ragged | None) -> HeldOut:
+        line, spans, data = asked.line, asked.spans, asked.line.data
+        is_scored, is_miss = asked.is_scored, line.is_miss[asked.events]
+        targets, misses = (
+            Ragged.from_pairs(spans.owners[kept], spans.flat[kept], len(spans))
+            for kept in (is_scored & ~is_miss, is_scored & is_miss)
         )
-        if not self.test_users or len(asked := distinct(users[spans.owners[is_asked]])) <= self.test_users:
-            return spans
-        drawn = asked[np.argsort(scramble(self.seed, id_hashes(line.data.user_ids, asked)))[: self.test_users]]
-        return spans.select(np.isin(users, drawn))
-
-    def _held_out(self, line: Timeline, train: Train, spans: Ragged, part: int, given: Ragged | None) -> HeldOut:
-        data = line.data
-        drops = bool(self.hide_seen) and self.repeats == "drop"
-        if drops:
-            spans = spans.select(np.bincount(spans.owners, ~_repeats(line, spans), len(spans)) > 0)
-        if self.negatives:
-            users = data.users[spans.start]
-            weights = self._weights_of_negatives(train)
-            spans = spans.select(
-                can_draw(self._barred(line, spans), np.arange(len(spans)), users, self.negatives, weights)
-            )
-        repeated = _repeats(line, spans)
-        kept = ~(repeated & drops)
-        targets = Ragged.from_pairs(spans.owners[kept], spans.flat[kept], len(spans))
-        spared = np.bincount(spans.owners, repeated & kept, len(spans)) > 0 if self.hide_seen else None
-        first = line.history_start[spans.start]
-        history = Ragged(data.items, first, spans.start).trimmed()
+        history, times = (_histories(asked, each).trimmed() for each in (data.items, data.times))
         queries = Queries(
             n_items=train.n_items,
-            users=data.users[spans.start],
-            times=data.times[spans.start if self.query_time == "target" else spans.start - 1],
+            users=asked.users,
+            times=data.times[spans.start] if self.query_time == "target" else times.values[times.stop - 1],
             sequences=history.tail(self.context),
-            sequence_times=Ragged(data.times, first, spans.start).trimmed().tail(self.context),
+            sequence_times=times.tail(self.context),
             friend_index=train.friend_index,
         )
+        held_out = HeldOut(
+            queries,
+            targets,
+            spared=np.bincount(spans.owners, asked.is_repeat & is_scored, len(spans)) > 0 if self.hide_seen else None,
+            misses=None if line.miss_ids is None else misses,
+            miss_ids=line.miss_ids,
+        )
         if given is not None:
-            return HeldOut(
-                _among(queries, targets, given.select(queries.users).padded(train.n_items)), targets, spared=spared
-            )
-        if not self.negatives:
-            return HeldOut(queries, targets, history if self.hide_seen else None, spared=spared)
+            negatives = given.select(queries.users).padded(train.n_items)
+        elif self.negatives:
+            weights, rng = self._weights_of_negatives(train), self._generator(part)
+            negatives = sample_negatives(self._barred(asked), np.arange(len(spans)), self.negatives, weights, rng)
+        else:
+            return replace(held_out, seen=history if self.hide_seen else None, unavailable=_unavailable(asked))
+        return replace(held_out, queries=_among(queries, targets, negatives))
 
-        weights, rng = self._weights_of_negatives(train), self._generator(part)
-        drawn = sample_negatives(self._barred(line, spans), np.arange(len(spans)), self.negatives, weights, rng)
-        return HeldOut(_among(queries, targets, drawn), targets, spared=spared)
-
-    def _barred(self, line: Timeline, spans: Ragged) -> Ragged:
+    def _barred(self, targets: Targets) -> Ragged:
         """Return the items that each query's negatives may not be."""
-        barred = Ragged(line.data.items, line.history_start[spans.start], spans.stop) if self.hide_seen else spans
-        return Ragged.from_pairs(barred.owners, barred.flat, len(spans))
+        line, barred = targets.line, targets.spans
+        if self.hide_seen:
+            barred = _histories(targets, line.data.items).followed_by(barred)
+        if (unavailable := _unavailable(targets)) is not None:
+            barred = barred.followed_by(unavailable)
+        owners, items = barred.owners, barred.flat
+        in_catalogue = items < len(line.data.item_ids)
+        return Ragged.from_pairs(owners[in_catalogue], items[in_catalogue], len(barred))
 
     def _weights_of_negatives(self, train: Train) -> Array:
         popularity = np.bincount(train.items, minlength=train.n_items)
@@ -374,9 +399,8 @@ class NextItem(Protocol):
         if facts["skipped_users"] and not self.test_users:
             skipped = share(int(facts["skipped_users"]), len(line.data.user_ids), "user")
             notes.append(f"{skipped} have no {stage} query: they have no {stage} event, or nothing before it.")
-        if dropped := int(facts["dropped_queries"]):
-            why = "only repeated targets, or too few negatives" if self.negatives else "only repeated targets"
-            notes.append(f"Left out for having {why}: {count(dropped, f'{stage} query')}.")
+        if (dropped := int(facts["dropped_queries"])) and self.new_items != "rank":
+            notes.append(f"Left out for having only repeated targets: {count(dropped, f'{stage} query')}.")
         if facts["unasked_test_events"] and self.holdout == "given" and not self.test_users:
             unscored = count(int(facts["unasked_test_events"]), f"supplied {stage} event")
             alarms.append(
@@ -403,19 +427,31 @@ def _among(queries: Queries, targets: Ragged, negatives: Array) -> Queries:
     return replace(queries, candidates=candidates.astype(np.int32))
 
 
-def _repeats(line: Timeline, spans: Ragged) -> Array:
-    """For each target event, whether its item is in the query's history."""
-    return line.first_choice[ranges(spans.start, spans.stop)] < spans.start[spans.owners]
+def _histories(targets: Targets, values: Array) -> Ragged:
+    """Return each query's history, given a value for each event of the timeline."""
+    line, ends = targets.line, targets.spans.start
+    return Ragged(values[~line.is_miss], line.inputs_before[line.history_start[ends]], line.inputs_before[ends])
 
 
-def _facts(line: Timeline, held_out: Array, train: Train, spans: Ragged) -> dict[str, float]:
-    data = line.data
-    events = ranges(spans.start, spans.stop)
-    tied = data.times[events] == data.times[spans.start[spans.owners] - 1]
-    asked = np.bincount(data.users[events], minlength=train.n_users) > 0
-    return target_facts(train, spans.flat, data.times[events], _repeats(line, spans), tied) | {
-        **line.facts,
-        "skipped_users": int((~asked).sum()),
-        "unscored_test_events": int(held_out.sum()) - len(events),
-        "unasked_test_events": int((~asked[data.users[held_out]]).sum()),
+def _unavailable(targets: Targets) -> Ragged | None:
+    """Return the items that have had no event before each query's target; or None, if all items are candidates."""
+    if (arrivals := targets.line.arrivals) is None:
+        return None
+    by_arrival = np.argsort(arrivals, kind="stable").astype(np.int32)
+    arrived = np.searchsorted(arrivals[by_arrival], targets.line.data.times[targets.spans.start])
+    return Ragged(by_arrival, arrived, np.full(len(arrived), len(arrivals))).trimmed()
+
+
+def _facts(targets: Targets, is_held_out: Array, train: Train) -> dict[str, float]:
+    """Count over the targets, and the repeats that would have been targets."""
+    data, events = targets.line.data, targets.events
+    histories = _histories(targets, data.times)
+    is_tied = data.times[events] == histories.values[histories.stop - 1][targets.spans.owners]
+    counted = targets.fates[events] != Fate.NEW_ITEM
+    has_query = np.bincount(targets.users, minlength=train.n_users) > 0
+    own = (each[counted] for each in (data.items[events], data.times[events], targets.is_repeat, is_tied))
+    return target_facts(train, *own) | {
+        "skipped_users": int((~has_query).sum()),
+        "unscored_test_events": int(is_held_out.sum()) - len(events),
+        "unasked_test_events": int((~has_query[data.users[is_held_out]]).sum()),
     }

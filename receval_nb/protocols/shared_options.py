@@ -6,21 +6,25 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 from pydantic import NonNegativeInt
 
-from receval_nb.common.arrays import Array
+from receval_nb.common.arrays import Array, distinct, pair_keys
 from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError
 from receval_nb.common.option_types import Count, Share, check_options
 from receval_nb.datasets.dataset import TEST, TRAIN, VALIDATION, Dataset
 from receval_nb.metrics.measures import Measures
+from receval_nb.protocols.inputs import Train
 from receval_nb.protocols.time_split import TIME_OPTIONS, TimeSplit, clean_gap, clean_time
 from receval_nb.protocols.timeline import Timeline, arrange, assign_parts
 
 USUAL_MINIMUM = 5
 #: What a time split implies, and what any other holdout does, for the options that were left open.
-_BY_TIME = {"ties": "group", "refit": True, "targets": "all"}
-_OTHERWISE = {"ties": "shuffle", "refit": False, "hide_seen": True}
+_BY_TIME = {"ties": "group", "refit": True, "targets": "all", "average": "users", "repeats": "drop"}
+_OTHERWISE = {"ties": "shuffle", "refit": False, "hide_seen": True, "average": "queries", "repeats": "spare"}
+#: Under a time split, seen items are shown if this share of the training events repeat an item, or more.
+MANY_REPEATS = 0.05
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,9 +40,12 @@ class Protocol(ABC):
     test_share: Share = 0.1
     validation_share: Share = 0.1
     test_from: Any = None
+    validation_from: Any = None
     test_until: Any = None
     gap: Any = None
     refit: bool | None = None
+    hide_seen: bool | None = None
+    repeats: str = "auto"
     float32_times: bool = False
     filter_on: Literal["training", "all"] = "training"
     context: Count | None = None
@@ -49,7 +56,7 @@ class Protocol(ABC):
 
     def __post_init__(self) -> None:
         check_options(self)
-        for name in ("test_from", "test_until"):
+        for name in ("test_from", "validation_from", "test_until"):
             object.__setattr__(self, name, clean_time(getattr(self, name), name))
         object.__setattr__(self, "gap", clean_gap(self.gap))
         if self.test_share + self.validation_share >= 1:
@@ -67,16 +74,20 @@ class Protocol(ABC):
         """Return the split whose `test` holds this part's queries."""
 
     @abstractmethod
-    def _design(self, *, timeless: bool) -> str:
-        """The methods paragraph up to the metrics. `timeless` data has neither times nor ties."""
+    def _design(self, *, timeless: bool, periods: str = "") -> str:
+        """The methods paragraph up to the metrics. `timeless` data has neither times nor ties.
+
+        `periods` says where the cuts of a time split fell, if that is known.
+        """
 
     def describe(self) -> str:
         """Return the methods paragraph."""
         is_open = self.holdout == "auto"
-        design = self._under("time" if is_open else self.holdout)._design(timeless=False)
+        settled = self._under("time" if is_open else self.holdout)
+        design = settled._design(timeless=False)
         if is_open and not self._time_options:
             design += " That is for a log with times. One without them is split within each user."
-        return f"{design} {self.measures().describe()}"
+        return f"{design} {settled.measures().describe()}"
 
     def __str__(self) -> str:
         return self.describe()
@@ -124,21 +135,22 @@ class Protocol(ABC):
             raise InputError(Caution(fact, "Use 'auto'."))
         if data.parts is not None:
             holdout, minimum = "given", 1
-        asked = (self.min_user_events, self.min_item_events)
-        users, items = (minimum if least is None else least for least in asked)
-        if data.history is not None and max(users, items) > 1:
-            raise InputError(f"{data.name} comes with its histories and cannot be filtered. Leave the minimums unset.")
         if self.holdout != "auto":
             holdout = self.holdout
         elif data.parts is None and (self._time_options or self._suits_a_time_split(data)):
             holdout = "time"
+        users, items = self._minimums(holdout, minimum)
+        if data.history is not None and max(users, items) > 1:
+            raise InputError(f"{data.name} comes with its histories and cannot be filtered. Leave the minimums unset.")
         if self._time_options and holdout != "time":
             option = self._time_options[0]
             raise InputError(
                 f"{option} is for a time split, and cannot apply with holdout={holdout!r}. Leave it unset."
             )
-        if self.test_from is not None and self.test_share not in (0, Protocol.test_share):
-            raise InputError("test_from and test_share both say where the test period starts. Give one of them.")
+        for part in ("test", "validation"):
+            has_share = getattr(self, f"{part}_share") not in (0, getattr(Protocol, f"{part}_share"))
+            if has_share and getattr(self, f"{part}_from") is not None:
+                raise InputError(f"{part}_from and {part}_share both say where that period starts. Give one of them.")
         idle = ["test_share", "validation_share"] if holdout in ("last", "given") else []
         if holdout == "given" and self.measures().task == "click":
             idle.remove("validation_share")
@@ -146,7 +158,35 @@ class Protocol(ABC):
             if getattr(self, name) not in (0, getattr(Protocol, name)):
                 raise InputError(f"{name} has no effect with holdout={holdout!r}. Leave it, or choose another holdout.")
         settled = self.but(targets="all") if data.sessions is not None and self.targets == "auto" else self
+        if self.ties == "auto" and data.time_unit == "position" and _has_ties(data):
+            settled = settled.but(ties="group")  # the items of one order number are a basket
         return settled._under(holdout).but(min_user_events=users, min_item_events=items)
+
+    def _minimums(self, holdout: str, usual: int) -> tuple[int, int]:
+        """Return the least number of events of a user and of an item. `usual` is for those that were left open."""
+        users = 1 if holdout == "time" else usual
+        items = 1 if self._new_items == "rank" else usual
+        return (
+            users if self.min_user_events is None else self.min_user_events,
+            items if self.min_item_events is None else self.min_item_events,
+        )
+
+    @property
+    def _new_items(self) -> str:
+        return "drop"
+
+    @property
+    def _drops_repeats(self) -> bool:
+        return bool(self.hide_seen) and self.repeats == "drop"
+
+    def _with_rule_on_seen_items(self, train: Train) -> tuple[Self, str]:
+        """Return the protocol with `hide_seen` decided by the repeats in `train`, and a sentence on why."""
+        if self.hide_seen is not None:
+            return self, ""
+        repeats = 1 - len(distinct(pair_keys(train.sequence_of, train.items, train.n_items))) / len(train.items)
+        is_hidden = round(repeats, 12) < MANY_REPEATS
+        reason = f"Seen items are {'hidden' if is_hidden else 'shown'} since {repeats:.1%} of the training events"
+        return self.but(hide_seen=is_hidden), f"{reason} repeat an item; they are shown from {MANY_REPEATS:.0%} on."
 
     def _suits_a_time_split(self, data: Dataset) -> bool:
         return data.time_unit != "position"
@@ -160,7 +200,8 @@ class Protocol(ABC):
     @property
     def _time_split(self) -> TimeSplit:
         shares = self.test_share, self.validation_share
-        return TimeSplit(*shares, self.test_from, self.test_until, self.gap, self.filter_on, bool(self.refit))
+        times = self.test_from, self.validation_from, self.test_until, self.gap
+        return TimeSplit(*shares, *times, self.filter_on, bool(self.refit), self._new_items)
 
     def _arrange(self, data: Dataset, *, labelled: bool, without_test: bool = False) -> Timeline:
         return arrange(
@@ -180,18 +221,26 @@ class Protocol(ABC):
         return np.random.default_rng([self.seed, part])
 
     def _describe_filter(self) -> str:
-        users, items = (USUAL_MINIMUM if n is None else n for n in (self.min_user_events, self.min_item_events))
+        users, items = self._minimums(self.holdout, USUAL_MINIMUM)
         if max(users, items) <= 1:
             return "No user or item is filtered out."
+        if users <= 1:
+            where = "In the training period, items" if self._filters_training else "Items"
+            return f"{where} with fewer than {items} events are removed."
         rule = "repeatedly, until none is left"
         if self.filtering == "once":
             rule = "in one pass, and then any user who has fallen under the limit"
-        where = "In the training period, users" if self._filters_training else "Users"
-        return f"{where} with fewer than {users} events and items with fewer than {items} are removed {rule}."
+        removed = f"with fewer than {users} events and items with fewer than {items} are removed {rule}."
+        if not self._filters_training:
+            return f"Users {removed}"
+        return (
+            f"In the training period, users {removed} Such a user does not train, but their queries keep their history."
+        )
 
     @property
     def _time_options(self) -> list[str]:
-        return [name for name in TIME_OPTIONS if getattr(self, name) is not None]
+        given = [name for name in TIME_OPTIONS if getattr(self, name) is not None]
+        return given if self._new_items == "drop" else [*given, "new_items"]
 
     @property
     def _filters_training(self) -> bool:
@@ -211,6 +260,10 @@ class Protocol(ABC):
         said = (
             "A first fit trains on the training part, and the validation part chooses the settings and the last epoch. "
             "So that no model is out of date, each seed then trains afresh on both parts with those choices, and is "
-            "tested."
+            "tested. A model that can stop early has a first fit for each seed."
         )
         return [said] if self.refit else []
+
+
+def _has_ties(data: Dataset) -> bool:
+    return pd.MultiIndex.from_arrays([data.users, data.times]).has_duplicates

@@ -14,7 +14,9 @@ from receval_nb.common.cautions import Caution
 from receval_nb.datasets.dataset import PARTS, TRAIN, VALIDATION, Dataset, Origin
 from receval_nb.datasets.graph import Edges
 from receval_nb.io.files import PathLike, content_hash, located
-from receval_nb.protocols.audit import Audit, audit, caution_of
+from receval_nb.io.times import PER_SECOND
+from receval_nb.protocols.account import Fate, funnel_in_words, periods_in_words
+from receval_nb.protocols.audit import Audit, audit, catalogue_facts, caution_of
 from receval_nb.protocols.export import (
     TEST_ANSWERS,
     Tables,
@@ -33,7 +35,12 @@ from receval_nb.protocols.time_split import duration_in_words
 from receval_nb.protocols.timeline import Timeline
 
 #: A study records these only if they are set, so that its protocol equals that of a study stored before they existed.
-_LATER_OPTIONS = ("refit", "gap", "test_until", "float32_times", "test_users", "rerank", "rerank_top")
+_UNRECORDED = {
+    **dict.fromkeys(("gap", "test_until", "validation_from", "test_users", "rerank", "rerank_top")),
+    **dict.fromkeys(("refit", "float32_times"), False),
+    "average": "queries",
+    "new_items": "drop",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,7 +54,7 @@ class Split:
     validation: HeldOut
     test: HeldOut
     study: SplitInfo
-    #: TRAIN, VALIDATION or TEST for each row of `data`.
+    #: The part of each row of `data`.
     parts: Array | None = None
     #: Under `refit`, the split of the first fit. It has the validation part, which `train` has here taken in.
     first_fit: "Split | None" = None
@@ -56,6 +63,8 @@ class Split:
     line: Timeline | None = None
     #: What `for_validation` gives, where the protocol alone cannot make it again.
     made_for_validation: "Split | None" = None
+    #: The time of each event that is scored.
+    scored_times: Array | None = None
 
     @property
     def for_choosing(self) -> "Split":
@@ -70,12 +79,24 @@ class Split:
             return self
         return self.first_fit or self.made_for_validation or self.protocol._ask(replace(self.line), VALIDATION)
 
-    def of_some_users(self, most: int) -> "Split":
-        """Return the split with the test queries of a fixed sample of users; or itself, if it has no more."""
-        users = self.test.queries.users
-        if len(everyone := distinct(users)) <= most:
+    def sampled(self, most: int) -> "Split":
+        """Return the split with a fixed sample of its test part; or itself, if that has no more.
+
+        Under a time split, the sample has this many queries, and otherwise all queries of this many users.
+        """
+        queries = self.test.queries
+        if self.protocol.holdout != "time":
+            units, everyone = queries.users, distinct(queries.users)
+            drawn = everyone[np.argsort(scramble(everyone))]
+        else:
+            is_first = changes(queries.users, queries.times)  # a click and its negatives are one query
+            units, users = np.cumsum(is_first) - 1, queries.users[is_first]
+            drawn = np.argsort(scramble(np.arange(len(users))))
+            if self.study.measures.average == "users":  # each user gets a query before any gets a second
+                drawn = drawn[np.argsort(pd.Series(drawn).groupby(users[drawn]).cumcount().to_numpy(), kind="stable")]
+        if len(drawn) <= most:
             return self
-        rows = np.flatnonzero(np.isin(users, everyone[np.argsort(scramble(everyone))[:most]]))
+        rows = np.flatnonzero(np.isin(units, drawn[:most]))
         study = replace(self.study, fingerprint=content_hash(self.fingerprint, rows))
         return replace(self, test=self.test.select(rows), study=study)
 
@@ -95,6 +116,30 @@ class Split:
     def facts(self) -> dict[str, float]:
         """Counts that bear on how far the scores can be trusted, such as repeated targets."""
         return dict(self.study.facts)
+
+    def summary(self) -> pd.DataFrame:
+        """Give the size of each part. The periods of a time split are counted before their filter.
+
+        Returns
+        -------
+        DataFrame
+            part, the times of its first and last event, events, their share, users, items.
+        """
+        table = pd.DataFrame(self.study.summary)
+        if self.data.time_unit in PER_SECOND:
+            table = table.assign(**{end: pd.to_datetime(table[end], format="ISO8601") for end in ("first", "last")})
+        return table
+
+    def funnel(self) -> pd.DataFrame:
+        """Account for every test event: how many each step leaves out, and how many are scored.
+
+        Returns
+        -------
+        DataFrame
+            step, events, users. The first row has all events, and the other rows add up to it. A user counts at the
+            step that takes their last event. The last row has those that are scored.
+        """
+        return pd.DataFrame(self.study.funnel)
 
     def audit(self) -> pd.DataFrame:
         """Return the checks for leaks and artefacts: check, status, share, found, advice. See docs/checks.md."""
@@ -140,7 +185,7 @@ class Split:
         if self.first_fit:
             return content_hash(self.first_fit.training_hash, self.first_fit.validation_hash)
         measures = self.study.measures
-        stopping = [measures.primary, measures.recipe, measures.gauc_weights]
+        stopping = [measures.primary, measures.recipe, measures.gauc_weights, measures.average]
         return content_hash(stopping, *_query_content(self.validation.queries), *_answer_content(self.validation))
 
     def __repr__(self) -> str:
@@ -182,32 +227,36 @@ def assemble(
     first_fit: Split | None,
     *,
     parts: Array,
+    fates: Array,
     origin: Origin,
     facts: dict[str, float],
     why: str = "",
 ) -> Split:
-    """`held_out` has the validation part, and the test part unless the validation queries are the ones to ask."""
-    data = line.data
-    validation, test = held_out[VALIDATION], held_out[max(held_out)]
+    """`held_out` has the validation part, and the test part unless the validation queries are the ones to ask.
+
+    `fates` says what became of each event of the part that is asked.
+    """
+    stage = max(held_out)
+    summary, funnel = line.summary(parts, stage), line.funnel(parts, stage, fates)
+    scored_times = line.data.times[(parts == stage) & (fates == Fate.SCORED)]
+    data, parts = line.on_catalogue(parts)
+    validation, test = held_out[VALIDATION], held_out[stage]
     content = [*_training_content(train), *_query_content(validation.queries), *_query_content(test.queries)]
     content += [*_answer_content(validation), *_answer_content(test)]
     content += [first_fit.fingerprint] if first_fit else []
     tested = np.flatnonzero(np.bincount(test.queries.users))
     facts = {"test_queries": len(test), "test_users": len(tested), **facts}
     facts["cold_users"] = int((~np.isin(tested, train.users)).sum())
-    checks = tuple(check._asdict() for check in audit(protocol, data, train, test.queries, facts))
+    facts |= catalogue_facts(protocol, line, data, train, scored_times)
+    checks = tuple(check._asdict() for check in audit(protocol, data, train, test.queries, facts, funnel))
     known = {Caution.of(warning).kind for warning in origin.warnings}  # the reader checks the graph too
     alarms = [caution_of(check) for check in checks if check["status"] == "warning" and check["check"] not in known]
     origin = origin.adding(warnings=alarms)
     has_ties = ((np.diff(data.times) == 0) & (np.diff(data.users) == 0)).any()
-    options = {field.name: getattr(protocol, field.name) for field in fields(protocol)}
-    options = {
-        name: value for name, value in options.items() if name not in _LATER_OPTIONS or value not in (None, False)
-    }
-    if train.task == "click" and protocol.targets != "all":
-        del options["targets"]
-    design = protocol._design(timeless=data.time_unit == "position" and not has_ties)
-    design += f" {why}" if why else ""
+    options = _recorded_options(protocol)
+    periods = periods_in_words(summary) if line.cuts else ""
+    design = protocol._design(timeless=data.time_unit == "position" and not has_ties, periods=periods)
+    design = " ".join(filter(None, [design, why, funnel_in_words(funnel, PARTS[stage])]))
     if data.sessions is not None:
         design += " A history is the session so far, and training pairs stay within a session."
         design += " What is held out is a whole session." if protocol.holdout in ("last", "share") else ""
@@ -225,10 +274,34 @@ def assemble(
         measures=protocol.measures(),
         fingerprint=content_hash(*content),
         facts=facts,
-        stage=PARTS[max(held_out)],
+        stage=PARTS[stage],
+        summary=summary,
+        funnel=funnel,
     )
     data = replace(data, origin=origin)
-    return Split(protocol, data, train, validation, test, study, parts, first_fit, protocol, replace(line))
+    return Split(
+        protocol,
+        data,
+        train,
+        validation,
+        test,
+        study,
+        parts,
+        first_fit,
+        protocol,
+        replace(line),
+        scored_times=scored_times,
+    )
+
+
+def _recorded_options(protocol: Protocol) -> dict[str, Any]:
+    options = {field.name: getattr(protocol, field.name) for field in fields(protocol)}
+    idle = [name for name, value in _UNRECORDED.items() if options.get(name) == value]
+    if protocol.measures().average != "users":
+        idle.append("queries_per_user")
+    if protocol.measures().task == "click" and protocol.targets != "all":
+        idle.append("targets")
+    return {name: value for name, value in options.items() if name not in idle}
 
 
 def _training_content(train: Train) -> list[Any]:
@@ -249,7 +322,8 @@ def _query_content(queries: Queries) -> list[Array | None]:
 
 
 def _answer_content(part: HeldOut) -> list[Array | None]:
-    return [part.labels, *_arrays(part.targets, part.seen)]
+    on_new_items = [each for each in (part.unavailable, part.misses) if each is not None]
+    return [part.labels, *_arrays(part.targets, part.seen, *on_new_items)]
 
 
 def _arrays(*rows: Ragged | None) -> list[Array | None]:

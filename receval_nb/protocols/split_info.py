@@ -1,6 +1,6 @@
 """`SplitInfo`: all that results and reports need to know about a split, without its data."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -23,6 +23,9 @@ class SplitInfo:
     audit: tuple[Mapping[str, Any], ...] = ()
     #: Whose queries are scored: those of the "test", or of "validation".
     stage: str = "test"
+    #: The rows of `Split.summary` and `Split.funnel`. Predictions that came without their split have none.
+    summary: Sequence[Mapping[str, Any]] = ()
+    funnel: Sequence[Mapping[str, Any]] = ()
 
     def __repr__(self) -> str:
         return f"<SplitInfo of {self.title} under {self.protocol['name']}, fingerprint {self.fingerprint[:12]}>"
@@ -51,7 +54,8 @@ class SplitInfo:
     def from_dict(cls, stored: Mapping[str, Any]) -> "SplitInfo":
         """The inverse of `to_dict`."""
         parts = {"origin": Origin.from_dict(stored["origin"]), "measures": Measures.from_dict(stored["measures"])}
-        return cls(**{**stored, **parts, "audit": tuple(stored.get("audit", ()))})
+        tables = {name: tuple(stored.get(name, ())) for name in ("audit", "summary", "funnel")}
+        return cls(**{**stored, **parts, **tables})
 
     def to_dict(self) -> dict[str, Any]:
         """Its fields, to store as JSON."""

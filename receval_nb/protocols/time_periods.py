@@ -1,6 +1,7 @@
 """Several time splits, whose test periods follow each other."""
 
 import itertools
+from typing import Any
 
 import numpy as np
 
@@ -10,10 +11,11 @@ from receval_nb.protocols.shared_options import Protocol
 from receval_nb.protocols.time_split import as_option, last_share
 
 
-def period_protocols(protocol: Protocol, data: Dataset, n: int) -> list[Protocol]:
+def period_protocols(protocol: Protocol, stated: Protocol, data: Dataset, n: int) -> list[Protocol]:
     """Return the default protocol for each of `n` consecutive test periods, oldest first.
 
-    `protocol` is a split's. They keep those of its options that cannot leak, such as its filter and its metric.
+    `protocol` is a split's, and `stated` is the same as the user gave it. The periods keep those of its options that
+    cannot leak, such as its metric. Where the user left the filter or the averaging open, they take a time split's.
     """
     share = protocol.test_share or Protocol.test_share
     if data.time_unit == "position":
@@ -25,10 +27,23 @@ def period_protocols(protocol: Protocol, data: Dataset, n: int) -> list[Protocol
     validation = protocol.validation_share or Protocol.validation_share
     is_click = protocol.measures().task == "click"
     is_labelled = is_click and protocol.negatives is None
-    without_leaks = {"ties": "auto", "refit": None, "targets": "auto", "filter_on": "training", "float32_times": False}
-    without_leaks |= {"sampling": "auto"} if is_click else {"query_time": "last", "repeats": "drop", "candidates": None}
-    timed = protocol.but(holdout="time", test_from=None, test_share=share, validation_share=validation, **without_leaks)
-    unfiltered = timed.but(min_user_events=1, min_item_events=1, filter_on="all")
+    without_leaks: dict[str, Any] = {
+        "ties": "auto",
+        "refit": None,
+        "targets": "auto",
+        "filter_on": "training",
+        "float32_times": False,
+    }
+    without_leaks |= {"min_user_events": stated.min_user_events, "test_from": None, "validation_from": None}
+    if is_click:
+        without_leaks |= {"sampling": "auto", "repeats": "auto", "hide_seen": stated.hide_seen}
+    else:
+        without_leaks |= {"query_time": "last", "repeats": "drop", "candidates": None}
+        without_leaks["average"] = getattr(stated, "average")  # noqa: B009 - only ranking has it
+    timed = protocol.but(holdout="time", test_share=share, validation_share=validation, **without_leaks)
+    unfiltered = timed.but(
+        min_user_events=1, min_item_events=1, filter_on="all", **({} if is_click else {"new_items": "drop"})
+    )
     clock = np.sort(unfiltered._arrange(data, labelled=is_labelled).data.times)
     starts = [
         as_option(last_share(clock, back * share), data.time_unit, data.written_times) for back in range(n, 0, -1)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from receval_nb.common.arrays import Array, distinct
+from receval_nb.common.arrays import Array
 from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError
 from receval_nb.common.words import count
@@ -22,9 +22,14 @@ _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 #: ISO text in UTC, a duration such as "30min", or a number in the unit of the log's file.
 Time = str | float | None
 #: The options that only a time split has.
-TIME_OPTIONS = ("test_from", "test_until", "gap")
+TIME_OPTIONS = ("test_from", "validation_from", "test_until", "gap")
 #: Ties may stretch the test period to twice its share, or to this share of the events.
 _MOST_TESTED = 0.5
+_CATALOGUES = {
+    "drop": "The catalogue is that of the training period, and later events on other items are left out.",
+    "miss": "The catalogue is that of the training period, and later events on other items are misses for every model.",
+    "rank": "An item is a candidate for the queries after its first event, and that event is left out.",
+}
 
 
 class Cuts(NamedTuple):
@@ -46,12 +51,15 @@ class TimeSplit:
     test_share: float
     validation_share: float
     test_from: Time
+    validation_from: Time
     test_until: Time
     gap: Time
     #: The events that the filter counts: those of the "training" period, or "all".
     filter_on: str
     #: Whether this is for a refit, whose training period takes the validation period in.
     is_refit: bool
+    #: What becomes of later events on items outside the catalogue: "drop", "miss" or "rank".
+    new_items: str
 
     def are_before_the_end(self, times: Array, unit: str, written: WrittenTimes) -> Array:
         """Mark the events that `test_until` leaves in."""
@@ -66,7 +74,8 @@ class TimeSplit:
         return kept
 
     def cuts(self, times: Array, unit: str, written: WrittenTimes) -> Cuts:
-        if not self.validation_share or (not self.test_share and self.test_from is None):
+        has_test = self.test_share or self.test_from is not None
+        if not has_test or not (self.validation_share or self.validation_from is not None):
             raise InputError("holdout='time' needs test_share and validation_share above 0, such as 0.1 each.")
         clock = np.sort(times)
         test = (
@@ -75,10 +84,7 @@ class TimeSplit:
         gap = test - self._length_of_gap(unit, written)
         if self.gap and gap <= clock[0]:
             raise InputError(f"gap={self.gap!r} leaves no event to train on. Shorten it.")
-        if self.test_from is None and not self.gap:
-            validation = last_share(clock, self.test_share + self.validation_share)
-        else:
-            validation = last_share(clock[clock < gap], self.validation_share)
+        validation = self._start_of_validation(clock, gap, unit, written)
         if validation in (clock[0], gap):
             fact = "The log is so small, or so many events share a time, that a period of the time split is empty."
             raise InputError(Caution(fact, "Change test_share or validation_share, or use holdout='last'."))
@@ -90,16 +96,16 @@ class TimeSplit:
     def end_of_training(self, cuts: Cuts) -> int:
         return cuts.gap if self.is_refit else cuts.validation
 
-    def describe(self, *, keeps_new_items: bool = False) -> str:
-        """Return its sentences of the methods paragraph."""
-        validation = f"{self.validation_share * 100:g}%"
-        periods = f"the last {self.test_share * 100:g}% of events are the test period, and the {validation} before them"
+    def describe(self, periods: str = "", *, keeps_new_items: bool = False) -> str:
+        """Return its sentences of the methods paragraph. `periods` says where the cuts fell, if that is known."""
+        test = f"about the last {self.test_share * 100:g}% of the events"
+        validation = f"about {self.validation_share * 100:g}% before them"
         if self.test_from is not None:
-            periods = f"events from {self.test_from} on are the test period, and the last {validation} of those before"
-        said = (
-            f"So that no model trains on a later event, the data is cut at two global times: {periods} the validation "
-            "period."
-        )
+            test = f"the events from {self.test_from} on"
+        if self.validation_from is not None:
+            validation = f"those from {self.validation_from} on before them"
+        periods = periods or f"the test period has {test}, and the validation period {validation}"
+        said = f"So that no model trains on a later event, the data is cut at two global times: {periods}."
         if self.test_until is not None:
             said = f"Events from {self.test_until} on are left out. {said}"
         if self.gap:
@@ -109,7 +115,7 @@ class TimeSplit:
                 "the histories."
             )
         if self.filter_on == "training" and not keeps_new_items:
-            said += " The catalogue is that of the training period, and later events on other items are left out."
+            said += f" {_CATALOGUES[self.new_items]}"
         return said
 
     def _start_of_test(self, clock: Array, unit: str, written: WrittenTimes) -> int:
@@ -123,18 +129,30 @@ class TimeSplit:
             )
         return time
 
+    def _start_of_validation(self, clock: Array, end: int, unit: str, written: WrittenTimes) -> int:
+        before = clock[clock < end]
+        if not len(before):
+            return end
+        if self.validation_from is not None:
+            time = _in_unit("validation_from", self.validation_from, unit, written, clock)
+            if not int(before[0]) < time <= int(before[-1]):
+                raise InputError(
+                    f"validation_from={self.validation_from!r} leaves no event on one side: before the test period, "
+                    f"{_advice_on_span(before, unit, written)}"
+                )
+            return time
+        if self.test_from is not None or self.gap:
+            return last_share(before, self.validation_share)
+        start = last_share(clock, self.test_share + self.validation_share)
+        wanted = self.validation_share * len(clock)
+        # Ties at the test's start can take up the share that was meant for validation.
+        return start if (before >= start).sum() >= wanted / 2 else last_share(before, wanted / len(before))
+
     def _length_of_gap(self, unit: str, written: WrittenTimes) -> int:
         if not isinstance(self.gap, str):
             return written.stored_length("gap", self.gap, unit) if self.gap else 0
         _require_real_times("gap", self.gap, "a duration", unit)
         return -(-pd.Timedelta(self.gap).value * PER_SECOND[unit] // 10**9)
-
-
-def events_on_known_items(items: Array, training: Array, later: Array) -> tuple[Array, dict[str, float]]:
-    """Return the `later` rows whose items the `training` rows have, and the counts of what that leaves out."""
-    known = np.isin(items[later], items[training])
-    cold = len(distinct(items[later[~known]]))
-    return later[known], {"held_out_events": len(later), "cold_item_events": int((~known).sum()), "cold_items": cold}
 
 
 def _in_unit(option: str, time: str | float, unit: str, written: WrittenTimes, times: Array) -> int:

@@ -1,20 +1,31 @@
 """Filtering a dataset's rows, putting them in order, and deciding which are training, validation and test."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from receval_nb.common.arrays import Array, changes, pair_keys, scramble
+from receval_nb.common.arrays import Array, changes, distinct, pair_keys, scramble
 from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError
-from receval_nb.datasets.dataset import TEST, TRAIN, VALIDATION, Dataset, Step
+from receval_nb.datasets.dataset import FILTERED, TEST, TRAIN, VALIDATION, Dataset, Step
 from receval_nb.datasets.graph import Edges
-from receval_nb.protocols.time_split import Cuts, TimeSplit, events_on_known_items
+from receval_nb.protocols.account import Rows, funnel_rows, summary_rows
+from receval_nb.protocols.catalogue import earlier_item_filter, kept_rows
+from receval_nb.protocols.time_split import Cuts, TimeSplit
 
 _TOO_SMALL = " If the log is too small for a time split, set holdout='last'."
+
+
+class LeftOut(NamedTuple):
+    """The held-out events that are not on a timeline. Their users and items are numbered as they were read."""
+
+    users: Array
+    items: Array
+    times: Array
+    fates: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,22 +37,65 @@ class Timeline:
 
     data: Dataset
     grouped: bool
-    #: For a time split: where its periods start.
+    #: The users' ids before any was left out, and the position among them of each remaining user.
+    all_user_ids: pd.Index
+    user_numbers: Array
+    #: The limit of a filter on items that the log had been through when it was read, or 0.
+    earlier_filter: int
+    #: For a time split: where its periods start, their sizes before the filter, and what it leaves out.
     cuts: Cuts | None = None
-    #: What was left out, for `Split.facts`.
-    facts: Mapping[str, float] = field(default_factory=dict)
-    #: The users' ids before any was left out.
-    all_user_ids: pd.Index | None = None
+    periods: Rows = ()
+    left_out: LeftOut | None = None
+    #: Marks the events of the training period whose user the filter removed.
+    is_filtered: Array | None = None
+    #: Under `new_items="rank"`, the time of each item's first event.
+    arrivals: Array | None = None
+    #: Under `new_items="miss"`, the ids of the items outside the catalogue. Their numbers follow the catalogue's.
+    miss_ids: pd.Index | None = None
 
     @property
     def advice_on_size(self) -> str:
         """The end of the error about an empty part, under a time split."""
-        if not self.facts.get("cold_item_events"):
+        if self.left_out is None or not len(self.left_out.users):
             return _TOO_SMALL if self.cuts else ""
         return (
-            f" {self.facts['cold_item_events']:,} of the {self.facts['held_out_events']:,} held-out events are on "
-            f"items outside the training period's catalogue; a lower min_item_events keeps more.{_TOO_SMALL}"
+            f" {len(self.left_out.users):,} held-out events are on items outside the training period's catalogue; a "
+            f"lower min_item_events keeps more.{_TOO_SMALL}"
         )
+
+    @cached_property
+    def is_miss(self) -> Array:
+        """For each event, whether its item is outside the catalogue. Such an event is in no history."""
+        return self.data.items >= len(self.data.item_ids)
+
+    @cached_property
+    def inputs_before(self) -> Array:
+        """For each position, the number of earlier events that are not misses."""
+        return np.concatenate([[0], np.cumsum(~self.is_miss)])
+
+    def on_catalogue(self, parts: Array) -> tuple[Dataset, Array]:
+        """Return the data and its parts, without the misses."""
+        if self.miss_ids is None:
+            return self.data, parts
+        return _with_rows(self.data, np.flatnonzero(~self.is_miss)), parts[~self.is_miss]
+
+    def summary(self, parts: Array, stage: int) -> Rows:
+        """Return the size of each part. A split for validation says nothing of the test."""
+        if self.cuts is None:
+            rows = np.flatnonzero(parts <= stage)
+            return summary_rows(self.data, rows, parts[rows])
+        if stage == TEST:
+            return self.periods
+        earlier = self.periods[:2]
+        return tuple({**row, "share": row["events"] / sum(each["events"] for each in earlier)} for row in earlier)
+
+    def funnel(self, parts: Array, stage: int, fates: Array) -> Rows:
+        """Return the funnel of one part, given the fate of each of its events that are on the timeline."""
+        users, fates = self.user_numbers[self.data.users[parts == stage]], fates[parts == stage]
+        if self.cuts and self.left_out is not None:
+            is_own = self.cuts.parts(self.left_out.times) == stage
+            users, fates = np.append(users, self.left_out.users[is_own]), np.append(fates, self.left_out.fates[is_own])
+        return funnel_rows(users, fates)
 
     @cached_property
     def moment(self) -> Array:
@@ -64,7 +118,7 @@ class Timeline:
     @cached_property
     def first_choice(self) -> Array:
         """For each event, the position of its sequence's first event on the same item."""
-        keys = pair_keys(self.sequence, self.data.items, len(self.data.item_ids))
+        keys = pair_keys(self.sequence, self.data.items, int(self.data.items.max()) + 1)
         order = np.argsort(keys, kind="stable")
         first = np.empty_like(order)
         first[order] = order[run_starts(keys[order])]
@@ -107,39 +161,79 @@ def arrange(
         rows = counted(rows[~repeated], "Without repeated rows")
     if float32_times:
         data = replace(data, times=data.times.astype(np.float32).astype(np.int64))
-    if (
-        time_split
-        and not (kept := time_split.are_before_the_end(data.times[rows], data.time_unit, data.written_times)).all()
-    ):
+    clock = data.time_unit, data.written_times
+    if time_split and not (kept := time_split.are_before_the_end(data.times[rows], *clock)).all():
         rows = counted(rows[kept], f"Before {time_split.test_until}")
-    filtered = min_user > 1 or min_item > 1
-    cuts = None
-    later = rows[:0]
-    # Labelled rows on new items are real rows, so unless they are filtered, none is left out.
-    if time_split and time_split.filter_on == "training" and (filtered or not labelled) and len(rows):
-        cuts = time_split.cuts(data.times[rows], data.time_unit, data.written_times)
-        is_later = data.times[rows] >= time_split.end_of_training(cuts)
-        later = rows[is_later & ~(without_test & (data.times[rows] >= cuts.gap))]
-        rows = counted(rows[~is_later], "The training period")
-    if filtered:
-        rule = "until stable" if filtering == "stable" else "once"
-        rows = _filter(data, rows, min_user, min_item, repeat=filtering == "stable")
-        counted(rows, f"Users with {min_user}+ and items with {min_item}+ events, {rule}")
-    if not len(rows):
-        sizes = "; ".join(f"{step.step}: {step.events:,}" for step in steps)
-        advice = f"Lower min_user_events or min_item_events.{_TOO_SMALL if time_split else ''}"
-        raise InputError(Caution(f"No events are left ({sizes}).", advice))
-    facts: dict[str, float] = {}
-    if len(later):
-        later, facts = events_on_known_items(data.items, rows, later)
-        rows = counted(np.concatenate([rows, later]), "With the later events on those items")
-    elif time_split and not cuts:
-        cuts = time_split.cuts(data.times[rows], data.time_unit, data.written_times)
-        rows = rows[data.times[rows] < cuts.gap] if without_test else rows
-    if time_split and cuts and data.edges and data.edges.times is not None:
-        known = data.edges.times < time_split.end_of_training(cuts)
-        data = replace(data, edges=Edges(data.edges.users[known], data.edges.friends[known], data.edges.times[known]))
 
+    def filtered(rows: Array) -> Array:
+        if min_user > 1 or min_item > 1:
+            rows = _filter(data, rows, min_user, min_item, repeat=filtering == "stable")
+            counted(rows, _filter_step(min_user, min_item, filtering))
+        if not len(rows):
+            sizes = "; ".join(f"{step.step}: {step.events:,}" for step in steps)
+            advice = f"Lower min_user_events or min_item_events.{_TOO_SMALL if time_split else ''}"
+            raise InputError(Caution(f"No events are left ({sizes}).", advice))
+        return rows
+
+    # Labelled rows on new items are real rows, so unless they are filtered, none is left out.
+    keeps_all_items = labelled and max(min_user, min_item) == 1
+    has_catalogue = time_split and time_split.filter_on == "training" and not keeps_all_items and len(rows)
+    rows = rows if has_catalogue else filtered(rows)
+    cuts = left_out = None
+    periods: Rows = ()
+    untrained = misses = rows[:0]
+    if time_split:
+        cuts = time_split.cuts(data.times[rows], *clock)
+        periods = summary_rows(data, rows, cuts.parts(data.times[rows]))
+        rows = rows[data.times[rows] < cuts.gap] if without_test else rows
+        end = time_split.end_of_training(cuts)
+        if data.edges and data.edges.times is not None:
+            known = data.edges.times < end
+            edges = Edges(data.edges.users[known], data.edges.friends[known], data.edges.times[known])
+            data = replace(data, edges=edges)
+        if has_catalogue:
+            training_period = counted(rows[data.times[rows] < end], "The training period")
+            trained = filtered(training_period)
+            later = rows[data.times[rows] >= end]
+            untrained, later, misses, lost, fates = kept_rows(
+                data, training_period, trained, later, time_split.new_items
+            )
+            left_out = LeftOut(data.users[lost], data.items[lost], data.times[lost], fates)
+            on_what = "" if time_split.new_items == "rank" else " on those items"
+            rows = counted(np.concatenate([trained, later]), f"With the later events{on_what}")
+            if len(untrained):
+                rows = counted(np.concatenate([rows, untrained]), "With the histories of users who do not train")
+
+    new_items = time_split.new_items if time_split else "drop"
+    in_catalogue = np.bincount(data.items[rows], minlength=len(data.item_ids)) > 0
+    rows = np.concatenate([rows, misses])
+    rows = rows[_order(data, rows, parts, ties=ties, seed=seed, labelled=labelled)]
+    ordered, miss_ids = _renumbered(data, rows, in_catalogue)
+    return Timeline(
+        replace(ordered, origin=replace(data.origin, steps=tuple(steps))),
+        grouped=ties == "group" or labelled,
+        all_user_ids=data.user_ids,
+        user_numbers=distinct(data.users[rows]),
+        earlier_filter=earlier_item_filter(data.items),
+        cuts=cuts,
+        periods=periods,
+        left_out=left_out,
+        is_filtered=np.isin(rows, untrained) if len(untrained) else None,
+        arrivals=pd.Series(ordered.times).groupby(ordered.items).min().to_numpy() if new_items == "rank" else None,
+        miss_ids=miss_ids if new_items == "miss" else None,
+    )
+
+
+def _filter_step(min_user: int, min_item: int, filtering: str) -> str:
+    if min_user == 1:
+        return f"Items with {min_item}+ events"
+    return (
+        f"Users with {min_user}+ and items with {min_item}+ events, {'once' if filtering == 'once' else 'until stable'}"
+    )
+
+
+def _order(data: Dataset, rows: Array, parts: Array, *, ties: str, seed: int, labelled: bool) -> Array:
+    """Return the order of these rows by user, any session, any supplied part, and time."""
     if ties == "file":
         tiebreak = rows.astype(np.uint64)
     else:
@@ -152,9 +246,7 @@ def arrange(
     if data.sessions is not None:
         starts = pd.Series(data.times[rows]).groupby(data.sessions[rows]).transform("min").to_numpy()
         sessions = [data.sessions[rows], starts]
-    rows = rows[np.lexsort((tiebreak, data.times[rows], parts[rows], *sessions, data.users[rows]))]
-    ordered = replace(_renumbered(data, rows), origin=replace(data.origin, steps=tuple(steps)))
-    return Timeline(ordered, ties == "group" or labelled, cuts, facts, data.user_ids)
+    return np.lexsort((tiebreak, data.times[rows], parts[rows], *sessions, data.users[rows]))
 
 
 def _repeated(*columns: Array) -> Array:
@@ -184,30 +276,41 @@ def _filter(data: Dataset, rows: Array, min_user: int, min_item: int, *, repeat:
     return rows
 
 
-def _renumbered(data: Dataset, rows: Array) -> Dataset:
+def _renumbered(data: Dataset, rows: Array, in_catalogue: Array) -> tuple[Dataset, pd.Index]:
+    """Return these rows with their users and the catalogue numbered from 0; and the ids of their other items."""
     has_user = np.bincount(data.users[rows], minlength=len(data.user_ids)) > 0
-    has_item = np.bincount(data.items[rows], minlength=len(data.item_ids)) > 0
-    has_item |= data.history is not None  # supplied histories name items that no row has
-    user_code, item_code = ((np.cumsum(has) - 1).astype(np.int32) for has in (has_user, has_item))
+    has_item = in_catalogue | (data.history is not None)  # supplied histories name items that no row has
+    is_outside = (np.bincount(data.items[rows], minlength=len(has_item)) > 0) & ~has_item
+    user_code = (np.cumsum(has_user) - 1).astype(np.int32)
+    item_code = (np.where(has_item, np.cumsum(has_item), has_item.sum() + np.cumsum(is_outside)) - 1).astype(np.int32)
 
     def per_item(values: Array | None) -> Array | None:
         return values if values is None or has_item.all() else values[has_item]
 
-    return replace(
-        data,
+    renumbered = replace(
+        _with_rows(data, rows),
         user_ids=data.user_ids[has_user],
         item_ids=data.item_ids[has_item],
         users=user_code[data.users[rows]],
         items=item_code[data.items[rows]],
-        times=data.times[rows],
-        labels=None if data.labels is None else data.labels[rows],
-        parts=None if data.parts is None else data.parts[rows],
-        sessions=None if data.sessions is None else data.sessions[rows],
         edges=None if data.edges is None else _surviving(data.edges, has_user, user_code),
         categories=per_item(data.categories),
         attributes=None if data.attributes is None else data.attributes.take(np.flatnonzero(has_item)),
         item_features=per_item(data.item_features),
         titles=None if data.titles is None else data.titles[has_item],
+    )
+    return renumbered, data.item_ids[is_outside]
+
+
+def _with_rows(data: Dataset, rows: Array) -> Dataset:
+    return replace(
+        data,
+        users=data.users[rows],
+        items=data.items[rows],
+        times=data.times[rows],
+        labels=None if data.labels is None else data.labels[rows],
+        parts=None if data.parts is None else data.parts[rows],
+        sessions=None if data.sessions is None else data.sessions[rows],
         columns=None if data.columns is None else data.columns.iloc[rows].reset_index(drop=True),
         history=None if data.history is None else data.history.select(rows),
         skipped=None if data.skipped is None else data.skipped.select(rows),
@@ -227,7 +330,8 @@ def assign_parts(line: Timeline, holdout: str, *, test_share: float, validation_
     """Each event's part. Within a sequence, parts never go backwards."""
     data = line.data
     if line.cuts is not None:
-        return line.cuts.parts(data.times)
+        parts = line.cuts.parts(data.times)
+        return parts if line.is_filtered is None else np.where(line.is_filtered, np.int8(FILTERED), parts)
     if holdout == "given":
         assert data.parts is not None
         parts = data.parts.copy()

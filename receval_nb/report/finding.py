@@ -13,6 +13,7 @@ from receval_nb.report.labels import (
     names_of,
     reconstructions,
     row_word,
+    side_name,
     titled,
 )
 from receval_nb.report.plotting import emphasis, interval_plot
@@ -36,6 +37,7 @@ def finding_section(request: Request) -> Section:
     lead = f"On {results.study.title}, {_claim_in_words(request)}"
     if (ceiling := results.study.facts.get("retriever_recall")) is not None:
         lead += f" The retriever's lists have a recall of {ceiling:.4f}, which is the ceiling for every model."
+    lead += _on_known_users(request)
     failed = cautions.failed(results.all_failures, results.models)
     beside_checklist = [caution for caution in request.cautions if not caution.question]
     figure = gain_plot(request) if request.column and not request.focus else _overview(request)
@@ -64,6 +66,24 @@ def _claim_in_words(request: Request) -> str:
     if request.is_focus_late:
         said += " The focus was chosen after the run."
     return said + (" That verdict rests on repeated targets." if REPEATS_ONLY in claim["caution"] else "")
+
+
+def _on_known_users(request: Request) -> str:
+    if request.claim_on_known_users.empty:
+        return ""
+    results, row = request.results, request.claim_on_known_users.iloc[0]
+    helped = names_of(results, [model for model in request.compared if results.of(model)[0].needs_known_user])
+    gap = difference_in_words(row, decimals(request.claim), holm=False)
+    who, rival = (side_name(results, row[side]) for side in ("model", "rival"))
+    outcome = (
+        f"{who} against {rival} has no verdict"
+        if row["verdict"] == "undefined"
+        else f"{who} is {standing(row['verdict'])} {rival}"
+    )
+    return (
+        f" Popularity answers new users for {helped}. Among the {count(row['users'], 'user')} with training events, "
+        f"{outcome} ({gap})."
+    )
 
 
 def _obstacle(request: Request, claim: pd.Series) -> str:

@@ -23,6 +23,7 @@ from receval_nb.results import Margin, Results, cautions, claims, comparisons, r
 #: The tables of numbers that `results.json` stores and `verify` computes again. Each is a property of `Request`.
 ANALYSES = (
     "claim",
+    "claim_on_known_users",
     "lead_over_rivals",
     "lead_over_variants",
     "grid_leads",
@@ -188,6 +189,26 @@ class Request:
     @cached_property
     def claim(self) -> pd.DataFrame:
         return self.claim_on(self.results.primary)
+
+    @cached_property
+    def claim_on_known_users(self) -> pd.DataFrame:
+        """The deciding comparison without the new users, if popularity answered those for one of its sides."""
+        results, claim = self.results, self.deciding
+        has_new_users = results.traits is not None and "cold_user" in results.traits.queries
+        if (
+            claim is None
+            or not has_new_users
+            or not any(results.of(each)[0].needs_known_user for each in self.compared)
+        ):
+            return _NONE
+        if (is_new := results.trait("cold_user")).all():
+            return _NONE
+        known = results.where(~is_new)
+        rivals = [claim["rival"]] if claim["model"] in results.models and not self._reference else None
+        row = claims.claim(
+            known, claim["model"], results.primary, rivals=rivals, reference=self._reference, margin=self.margin
+        )
+        return row.assign(users=len(known.user_ids))
 
     @cached_property
     def lead_over_rivals(self) -> pd.DataFrame:

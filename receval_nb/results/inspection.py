@@ -77,9 +77,8 @@ def inspect_user(split: Split, results: Results, user: object, seed: int | None,
         targets = pd.DataFrame({"item": ids[queries.items[rows]], "label": split.test.labels[rows].astype(int)})
         tables = [targets.assign(score=run.outcome.scores[rows]) for run in runs if isinstance(run.outcome, Clicks)]
     else:
-        assert split.test.targets is not None
         rows = rows[-1:]
-        targets = pd.DataFrame({"item": ids[split.test.targets[rows[0]]]})
+        targets = pd.DataFrame({"item": split.test.select(rows).target_ids(ids)})
         tables = [_ranks(run.outcome, rows[0], targets, ids, k) for run in runs if isinstance(run.outcome, Ranks)]
     models = pd.concat(tables, keys=[(run.model, run.seed) for run in runs], names=["model", "seed"])
     models = models.reset_index(["model", "seed"]).reset_index(drop=True)

@@ -41,6 +41,7 @@ _STORED = (
     "provenance",
     "losses",
     "scoring_seconds",
+    "needs_known_user",
 )
 _LABELS = (
     "model",

@@ -327,7 +327,7 @@ class Outcomes:
         Parameters
         ----------
         **changes
-            Other `cutoffs`, `primary`, `families` of metrics, `recipe` or `gauc_weights`.
+            Other `cutoffs`, `primary`, `families` of metrics, `recipe`, `gauc_weights` or `average`.
 
         Returns
         -------
@@ -338,7 +338,7 @@ class Outcomes:
 
     def _measured(self, changes: Mapping[str, Any]) -> Self:
         for name in changes:
-            require_choice("A measure", name, ("cutoffs", "primary", "families", "recipe", "gauc_weights"))
+            require_choice("A measure", name, ("cutoffs", "primary", "families", "recipe", "gauc_weights", "average"))
         options: dict[str, Any] = ({"primary": ""} if "cutoffs" in changes else {}) | dict(changes)
         measures = replace(self.study.measures, **options)
         stated = {
@@ -346,6 +346,7 @@ class Outcomes:
             "metric": measures.primary,
             "recipe": measures.recipe,
             "gauc_weights": measures.gauc_weights,
+            "average": measures.average,
         }
         protocol = {name: stated.get(name, value) for name, value in self.study.protocol.items()}
         return self.copy_with(study=replace(self.study, measures=measures, protocol=protocol))

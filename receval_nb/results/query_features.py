@@ -30,18 +30,19 @@ class QueryFeatures:
         """Return the features of a split's test queries."""
         train, queries, targets = split.train, split.test.queries, split.test.targets
         counts = np.bincount(train.items, minlength=train.n_items)
+        sizes = np.ones(len(queries)) if targets is None else split.test.all_targets.lengths  # misses included
         columns = {
             "history_length": queries.lengths,
             "item_popularity": counts[queries.items]
             if targets is None
-            else np.bincount(targets.owners, counts[targets.flat]) / targets.lengths,
+            else np.bincount(targets.owners, counts[targets.flat], len(targets)) / sizes,
         }
         if len(followers := train.friend_index.edges.users):
             columns["friend_count"] = np.bincount(followers, minlength=train.n_users)[queries.users]
         if (cold := ~np.isin(queries.users, train.users)).any():
             columns["cold_user"] = cold
         items = queries.items if targets is None else targets.flat
-        single = items if len(items) == len(queries) else None
+        single = items if len(items) == len(queries) and sizes.max() == 1 else None
         popularity = pd.Series(counts, index=train.item_ids)
         return cls(
             pd.DataFrame(columns),

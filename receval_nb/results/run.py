@@ -124,6 +124,8 @@ class Run:
     is_built_in: bool = False
     #: Whether it was trained outside the kit, which then knows neither its tuning nor its training.
     is_outside: bool = False
+    #: Whether popularity answered the users without a training event in its place.
+    needs_known_user: bool = False
     #: How unlike in content the items of its top-10 lists are, where items have content.
     diversity: float | None = None
     #: How many versions of this model, and of any earlier focus, met this test set; or None, without a history.

@@ -46,7 +46,7 @@ def beyond_accuracy(results: Outcomes, k: int) -> pd.DataFrame:
         covered = np.mean([len(distinct(listed[listed >= 0])) for listed in lists]) / len(counts)
         rows.append([model, f"coverage@{k}", covered, math.nan, math.nan])
         for name, values in by_item.items():
-            own = stats.interval([_mean_by_user(listed, values, results.users) for listed in lists])
+            own = stats.interval([_mean_by_user(listed, values, results) for listed in lists])
             rows.append([model, f"{name}@{k}", *np.clip([own.difference, own.low, own.high], 0, values.max())])
         rows.append([model, f"gini@{k}", np.mean([_gini(each, len(counts)) for each in lists]), math.nan, math.nan])
         if k == DIVERSITY_AT and None not in (known := [run.diversity for run in results.of(model)]):
@@ -81,9 +81,12 @@ def _gini(listed: Array, n_items: int) -> float:
     return float((2 * np.arange(1, n_items + 1) - n_items - 1) @ counts / (n_items * max(counts.sum(), 1)))
 
 
-def _mean_by_user(listed: Array, values: Array, users: Array) -> Array:
-    shown = listed >= 0
-    return ratio_by_user(np.bincount(users, (values[listed] * shown).sum(1)), np.bincount(users, shown.sum(1)))
+def _mean_by_user(listed: Array, values: Array, results: Outcomes) -> Array:
+    shown, users = listed >= 0, results.users
+    totals, sizes = np.bincount(users, (values[listed] * shown).sum(1)), np.bincount(users, shown.sum(1))
+    if results.study.measures.average == "users":
+        return ratio_by_user(totals / np.maximum(sizes, 1), np.sign(sizes))
+    return ratio_by_user(totals, sizes)
 
 
 def _listed(run: Run, k: int) -> Array:

@@ -42,8 +42,9 @@ class Tuning:
     defaults: Mapping[str, int] = field(default_factory=dict)
     #: The cheap baselines, which keep their defaults unless a setting gains more than its standard error.
     cheap: Sequence[str] = ()
-    #: The size of the sample of validation users that their trials were scored on; or 0, if that had all.
+    #: The size of the sample of validation users, or queries, that their trials were scored on; or 0, if it had all.
     sampled_users: int = 0
+    sampled_queries: int = 0
 
     @classmethod
     def from_record(cls, stored: Mapping[str, Any]) -> "Tuning":
@@ -58,6 +59,7 @@ class Tuning:
             defaults=stored["defaults"],
             cheap=stored.get("cheap", ()),
             sampled_users=stored.get("sampled_users", 0),
+            sampled_queries=stored.get("sampled_queries", 0),
         )
 
     @property
@@ -69,7 +71,7 @@ class Tuning:
             "rows": self.trials.to_dict("records"),
         }
         stored |= {"trials": self.budget, "metric": self.metric, "heirs": self.inherited, "defaults": self.defaults}
-        stored |= {"cheap": self.cheap, "sampled_users": self.sampled_users}
+        stored |= {"cheap": self.cheap, "sampled_users": self.sampled_users, "sampled_queries": self.sampled_queries}
         return json.loads(json.dumps(plain(stored), default=lambda value: getattr(value, "__name__", str(value))))
 
     def settings(self, model: str) -> list[Mapping[str, Any]]:

@@ -24,7 +24,8 @@ class Recommended:
         assert part.targets is not None
         self._scorer, self._part, n_items = scorer, part, part.queries.n_items
         # k follows from the query alone, so that a beam's width does not depend on the batch.
-        seen = np.zeros(len(part)) if part.seen is None else part.seen.lengths
+        barred = part.hidden()
+        seen = np.zeros(len(part)) if barred is None else barred.lengths
         self._asked = np.minimum(scorer.depth + (seen > 0) * 2 ** np.ceil(np.log2(seen.clip(1))), n_items).astype(int)
         owners, items = [], []
         for rows in (each[self._asked[each] == k] for each in rounds for k in np.unique(self._asked[each])):
@@ -37,7 +38,7 @@ class Recommended:
         owner, item = owner[order], np.concatenate(items)[order]
         self._written = np.bincount(owner, minlength=len(part))
         if (candidates := part.queries.candidates) is None:
-            rule = hidden(part.seen, part.targets)
+            rule = hidden(barred, part.targets)
         else:
             rule = Ragged.from_pairs(np.indices(candidates.shape)[0].ravel(), candidates.ravel(), len(part))
         is_named = contains(pair_keys(rule.owners, rule.flat, n_items), pair_keys(owner, item, n_items))

@@ -12,12 +12,14 @@ from receval_nb.common.arrays import Array, Ragged, blocks, scramble
 from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError
 from receval_nb.metrics.definitions import direction
+from receval_nb.metrics.ranking_metrics import UNRANKED
 from receval_nb.protocols.held_out import HeldOut
-from receval_nb.protocols.inputs import Queries
+from receval_nb.protocols.inputs import Queries, Train
 from receval_nb.protocols.interface import Checkpoint, fresh_copy
 from receval_nb.protocols.split import Split
 from receval_nb.protocols.timeline import run_starts
 from receval_nb.results.run import TOP_ITEMS, Clicks, Ranks, renumbered
+from receval_nb.scoring import new_users
 from receval_nb.scoring.batch_check import check_company
 from receval_nb.scoring.dense_ranks import Ranked, hidden, joined, rank_block
 from receval_nb.scoring.listed_ranks import Recommended
@@ -37,6 +39,7 @@ _SPARSE_ROWS = 512
 
 Tick = Callable[[float], None]
 Count = Callable[[Array], None]
+Scored = tuple[Ranks | Clicks, list[Caution]]
 
 
 class EpochEnd(NamedTuple):
@@ -114,6 +117,45 @@ def fit(
 
 def outcome(scorer: Scorer, part: HeldOut, tick: Tick | None = None, *, listed: bool = True) -> Ranks | Clicks:
     """Score a part of a split. Without `listed`, the top items are left out."""
+    return _completed(scorer, part, lambda own: (_outcome(scorer, own, tick, listed=listed), []), listed=listed)[0]
+
+
+def checked_outcome(scorer: Scorer, part: HeldOut, tick: Tick | None, *, listed: bool) -> Scored:
+    """Return the outcome, and any warning. A few queries are scored again, and must not depend on the others."""
+    return _completed(scorer, part, partial(_checked_outcome, scorer, tick=tick, listed=listed), listed=listed)
+
+
+def with_new_users_by_popularity(of_known: Ranks | None, train: Train, part: HeldOut, *, listed: bool) -> Ranks:
+    """Return the outcome on all queries, given that on those of the users who have a training event, if any has."""
+    is_new = new_users.is_of_new_user(train, part)
+    of_new = outcome(new_users.popularity(train, TOP_ITEMS), part.select(np.flatnonzero(is_new)), listed=listed)
+    assert isinstance(of_new, Ranks)
+    return of_new if of_known is None else new_users.interleaved(is_new, of_known, of_new)
+
+
+def _completed(scorer: Scorer, part: HeldOut, score: Callable[[HeldOut], Scored], *, listed: bool) -> Scored:
+    """Add what the model does not answer: new users, if it needs known ones, and targets outside the catalogue."""
+    if not scorer.needs_known_user or not (is_new := new_users.is_of_new_user(scorer.train, part)).any():
+        scored, cautions = score(part)
+        return _with_misses(scored, part) if isinstance(scored, Ranks) else scored, cautions
+    of_known, cautions = None, []
+    if not is_new.all():
+        of_known, cautions = _completed(scorer, part.select(np.flatnonzero(~is_new)), score, listed=listed)
+    assert not isinstance(of_known, Clicks)
+    return with_new_users_by_popularity(of_known, scorer.train, part, listed=listed or scorer.recommends), cautions
+
+
+def _with_misses(ranks: Ranks, part: HeldOut) -> Ranks:
+    if part.misses is None:
+        return ranks
+    targets = part.all_targets
+    is_ranked = targets.flat < part.queries.n_items
+    above, tied = np.full(len(is_ranked), UNRANKED, dtype=np.int32), np.zeros(len(is_ranked), dtype=np.int32)
+    above[is_ranked], tied[is_ranked] = ranks.above, ranks.tied
+    return replace(ranks, query=targets.owners.astype(np.int32), above=above, tied=tied)
+
+
+def _outcome(scorer: Scorer, part: HeldOut, tick: Tick | None, *, listed: bool) -> Ranks | Clicks:
     if scorer.recommends:
         return _recommended(scorer, part, tick).ranks()
     rounds, count = _rounds(part), _counter(part, tick)
@@ -134,17 +176,14 @@ def outcome(scorer: Scorer, part: HeldOut, tick: Tick | None = None, *, listed: 
     return Ranks(part.targets.owners.astype(np.int32), above[by_query], tied[by_query], candidates[back], top[back])
 
 
-def checked_outcome(
-    scorer: Scorer, part: HeldOut, tick: Tick | None, *, listed: bool
-) -> tuple[Ranks | Clicks, list[Caution]]:
-    """Return the outcome, and any warning. A few queries are scored again, and must not depend on the others."""
+def _checked_outcome(scorer: Scorer, part: HeldOut, tick: Tick | None, *, listed: bool) -> Scored:
     if scorer.recommends:
         with sealed(scorer, part):
             lists = _recommended(scorer, part, tick)
         ranks = lists.ranks()
         return ranks, [*lists.cautions(ranks), *(batch_cautions(scorer, part.queries) if listed else [])]
     with sealed(scorer, part) as (rows, alone):
-        scored = outcome(scorer, part, tick, listed=listed)
+        scored = _outcome(scorer, part, tick, listed=listed)
     if isinstance(scored, Ranks):
         return scored, batch_cautions(scorer, part.queries) if listed else []
     scores = scored.scores.astype(np.float64)
@@ -169,6 +208,8 @@ def batch_cautions(scorer: Scorer, queries: Queries) -> list[Caution]:
 
 def best_items(scorer: Scorer, part: HeldOut) -> Ragged:
     """Return each query's `scorer.depth` best items, less the hidden ones. Of tied items, the first come first."""
+    if scorer.needs_known_user and (is_new := new_users.is_of_new_user(scorer.train, part)).any():
+        return _best_items_of_both(scorer, part, is_new)
     with sealed(scorer, part):
         if scorer.recommends:
             lists = _recommended(scorer, part, None).visible
@@ -184,6 +225,14 @@ def best_items(scorer: Scorer, part: HeldOut) -> Ragged:
             lengths[rows] = np.minimum(part.queries.n_items - barred.lengths, best.shape[1])
     starts = np.arange(len(part)) * best.shape[1]
     return Ragged(best.ravel(), starts, starts + lengths)
+
+
+def _best_items_of_both(scorer: Scorer, part: HeldOut, is_new: Array) -> Ragged:
+    """Return the model's lists for known users, and popularity's for new ones."""
+    groups = {scorer: np.flatnonzero(~is_new), new_users.popularity(scorer.train, scorer.depth): np.flatnonzero(is_new)}
+    lists = [best_items(own, part.select(rows)) for own, rows in groups.items() if len(rows)]
+    items, lengths = np.concatenate([each.flat for each in lists]), np.concatenate([each.lengths for each in lists])
+    return Ragged.from_lengths(items, lengths).take(np.argsort(np.concatenate(list(groups.values()))))
 
 
 def _recommended(scorer: Scorer, part: HeldOut, tick: Tick | None) -> Recommended:
@@ -240,6 +289,8 @@ def _rank_without_dense_rows(
 
         quick = Parts(scorer).rank
         size = _SPARSE_ROWS
+    if part.unavailable is not None:  # each query of a batch gets its own list of them
+        size = min(size, max(BLOCK_CELLS // int(part.unavailable.lengths.max(initial=1)), 1))
     for rows in (each[block] for each in rounds for block in blocks(len(each), size)):
         if ranked := quick(part.queries.take(rows), *_answers(part, rows)):
             yield ranked if listed else (*ranked[:3], ranked[3][:, :0])
@@ -264,7 +315,7 @@ def _rank_dense_rows(scorer: Scorer, part: HeldOut, chosen: Array, count: Count,
 
 def _answers(part: HeldOut, rows: Array) -> tuple[Ragged, Ragged | None]:
     assert part.targets is not None
-    return part.targets.select(rows), None if part.seen is None else part.seen.select(rows)
+    return part.targets.select(rows), part.hidden(rows)
 
 
 def _blocks(scorer: Scorer, queries: Queries, chosen: Array, count: Count) -> Iterator[tuple[Array, Array]]:

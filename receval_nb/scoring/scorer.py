@@ -10,7 +10,7 @@ from scipy import sparse
 from receval_nb.common.arrays import Array, Ragged, count_matrix, distinct, pair_keys
 from receval_nb.common.errors import InputError
 from receval_nb.protocols.inputs import Queries, Train
-from receval_nb.protocols.interface import recommends
+from receval_nb.protocols.interface import needs_known_user, recommends
 from receval_nb.results.run import TOP_ITEMS
 
 _RUNS = 7
@@ -24,6 +24,12 @@ class Scorer:
         self.name = name
         #: Whether the model gives lists, and how many of a list's visible items are needed.
         self.recommends, self.depth = recommends(model), depth
+        self.needs_known_user = needs_known_user(model)
+        if self.needs_known_user and train.task == "click":
+            raise InputError(
+                f"Model {name!r} sets needs_known_user, which is for ranking: popularity is no probability of a click. "
+                "Remove it, and give a new user's rows a score of your own."
+            )
         self._model = model
         self.train = train
         #: Whether the model answered the last batch with a column for every item.

@@ -272,8 +272,8 @@ def _agree(first: Mapping[tuple[str, int], str], second: Mapping[tuple[str, int]
 def _test_set(split: Split) -> str:
     """Return a hash of who is asked and of the answers. Protocols that give other inputs still share it."""
     test, train = split.test, split.train
-    items = test.queries.items if test.targets is None else test.targets.flat
-    return content_hash(list(train.user_ids[test.queries.users]), list(train.item_ids[items]), test.labels)
+    items = train.item_ids[test.queries.items] if test.targets is None else test.target_ids(train.item_ids)
+    return content_hash(list(train.user_ids[test.queries.users]), list(items), test.labels)
 
 
 def _outcome_hash(run: Run) -> str:

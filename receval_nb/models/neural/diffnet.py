@@ -9,7 +9,16 @@ from torch import Tensor, nn
 from receval_nb.common.option_types import Count
 from receval_nb.common.references import reference
 from receval_nb.nn.batches import Batch
-from receval_nb.nn.layers import Dropout, NeighbourSum, Network, embedding, linear, training_links
+from receval_nb.nn.layers import (
+    Dropout,
+    NeighbourSum,
+    Network,
+    UserVectors,
+    embedding,
+    linear,
+    trained_users,
+    training_links,
+)
 from receval_nb.nn.ranker import Ranker
 from receval_nb.protocols.inputs import Train
 from receval_nb.protocols.interface import ModelInfo
@@ -47,12 +56,13 @@ class _Diffusion(Network):
         links = training_links(train, "diffnet")
         width = options.width
         self.friends = NeighbourSum(links[:, 0], links[:, 1], (train.n_users, train.n_users))
-        self.users, self.items = embedding(train.n_users, width), embedding(train.n_items, width)
+        self.users = UserVectors(trained_users(train, shifted=False), embedding(train.n_users, width).weight)
+        self.items = embedding(train.n_items, width)
         self.layers = nn.ModuleList(linear(2 * width, width) for _ in range(options.layers))
         self.dropout = Dropout(options.dropout)
 
     def forward(self, batch: Batch) -> Tensor:
-        tastes: Tensor = self.users.weight
+        tastes = self.users.table()
         for layer in self.layers:
             tastes = tastes + layer(torch.cat([self.friends.mean(tastes), tastes], dim=1)).tanh()
         window = batch.tensor(batch.window)

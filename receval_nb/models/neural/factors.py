@@ -11,7 +11,7 @@ from torch.nn.functional import softplus
 from receval_nb.common.arrays import Array, count_matrix
 from receval_nb.common.references import reference
 from receval_nb.nn.batches import Batch, as_tensor
-from receval_nb.nn.layers import Dropout, Network, embedding, training_links
+from receval_nb.nn.layers import Dropout, Network, UserVectors, embedding, trained_users, training_links
 from receval_nb.nn.ranker import Criterion, Ranker
 from receval_nb.protocols.inputs import Train
 from receval_nb.protocols.interface import ModelInfo
@@ -27,6 +27,7 @@ class BPR(Ranker):
     SEARCH: ClassVar[dict[str, Any]] = Ranker.SEARCH | {"width": [32, 64, 128]}
 
     loss: Any = "bpr"
+    needs_known_user = True
 
     def build(self, train: Train) -> Network:
         return _Factors(self, train)
@@ -91,7 +92,9 @@ class _Factors(Network):
 
     def __init__(self, options: Ranker, train: Train) -> None:
         super().__init__()
-        self.users, self.items = embedding(train.n_users, options.width), embedding(train.n_items, options.width)
+        is_trained = trained_users(train, shifted=self.shifted)
+        self.users = UserVectors(is_trained, embedding(train.n_users, options.width).weight)
+        self.items = embedding(train.n_items, options.width)
         self.dropout = Dropout(options.dropout)
 
     def forward(self, batch: Batch) -> Tensor:

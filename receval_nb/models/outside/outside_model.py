@@ -65,6 +65,10 @@ class OutsideModel(ABC):
         """Whether its refit reads what it saved in a fit without the validation part."""
         return False
 
+    def needs_known(self, trained: Files) -> bool:
+        """Whether this trained model has nothing to go on for a user without a training event."""
+        return False
+
     def seeds_on(self, split: Split, asked: Sequence[int]) -> Sequence[int]:
         """Return the seeds that it runs under, given those of the experiment."""
         return asked

@@ -11,6 +11,7 @@ from receval_nb.common.references import reference
 from receval_nb.io.files import PathLike, file_hash, study_folder
 from receval_nb.models.outside.command import Command
 from receval_nb.models.outside.file_states import executable, file_states, package_states
+from receval_nb.models.outside.workspace import Files
 from receval_nb.protocols.interface import ModelInfo
 from receval_nb.protocols.split import Split
 
@@ -77,6 +78,10 @@ class RecBole(Command):
     @property
     def states_inputs(self) -> bool:
         return True
+
+    def needs_known(self, trained: Files) -> bool:
+        """The script leaves this file beside a general model, which reads no history."""
+        return "needs_known_user" in trained
 
     def cache_key(self) -> object:
         """Its model and options, the script that runs it, RecBole's source, and the other packages of its Python."""

@@ -16,7 +16,7 @@ from receval_nb.nn.batches import as_tensor
 from receval_nb.nn.click.histories import Histories
 from receval_nb.nn.click.layers import TargetAttention, perceptron, xavier
 from receval_nb.nn.encodings import Encoding, Naive, places
-from receval_nb.nn.layers import embedded
+from receval_nb.nn.layers import UserVectors, embedded, trained_users
 from receval_nb.nn.neural_model import NeuralModel
 from receval_nb.nn.trainer import Epoch
 from receval_nb.protocols.inputs import Queries, Train
@@ -184,7 +184,8 @@ class Fields(nn.Module):
         self._codes = np.where(known, _FIRST + np.cumsum(known) - 1, _UNKNOWN)
         self.items = table(int(known.sum()))
         self.categories = None if train.categories is None else table(train.n_categories)
-        self.users = table(train.n_users) if options.user_ids else None
+        is_trained = np.append(np.zeros(_FIRST, dtype=bool), trained_users(train))
+        self.users = UserVectors(is_trained, table(train.n_users).weight) if options.user_ids else None
         self.looks = nn.ModuleList(
             []
             if self._features is None

@@ -7,6 +7,7 @@ import pandas as pd
 from receval_nb.common.cautions import COUNTED, Caution
 from receval_nb.common.words import count
 from receval_nb.metrics.definitions import direction
+from receval_nb.protocols.account import funnel_in_words
 from receval_nb.protocols.audit import COLD_TARGETS, COLD_USERS, LATE_LINKS, MOST, REPEATS, TIED_TARGETS
 from receval_nb.report.checklist_answers import CONCERN, HOLDS, NOT_CHECKED, Answer, concern
 from receval_nb.report.labels import metric_name, names_of, side_name
@@ -86,8 +87,11 @@ def _open_leaks(results: Results) -> Iterator[str]:
     if results.spared is not None and results.spared.any():
         yield "A seen item is only ever offered when it is the right answer."
     is_filtered = max(protocol.get("min_user_events") or 0, protocol.get("min_item_events") or 0) > 1
-    if protocol.get("holdout") == "time" and protocol.get("filter_on", "all") == "all" and is_filtered:
-        yield "The filter counted the test events."
+    if protocol.get("holdout") == "time" and protocol.get("filter_on", "all") == "all":
+        if is_filtered:
+            yield "The filter counted the test events."
+        elif not results.study.funnel and facts.get("cold_targets") and results.study.measures.task == "ranking":
+            yield "The catalogue holds items before their first event."  # an audit without a funnel lacks this check
 
 
 def _unknowns(results: Results, compared: Sequence[str]) -> Iterator[str]:
@@ -115,9 +119,8 @@ def on_data(request: Request) -> Answer:
     if name := study.origin.stands_in_for:
         said.append(f'For the real data, run "receval fetch {name}" and then "receval run {name}".')
     said += [caution.fact for caution in found if caution.kind not in usual]
-    said += [
-        row["found"] for name, row in shares.items() if name in (TIED_TARGETS, COLD_TARGETS) and row["share"] > MOST
-    ]
+    common = (TIED_TARGETS,) if study.funnel else (TIED_TARGETS, COLD_TARGETS)  # a funnel has a check of its own
+    said += [row["found"] for name, row in shares.items() if name in common and row["share"] > MOST]
     if answer := concern(said):
         return answer
     if not study.audit:
@@ -129,6 +132,8 @@ def on_data(request: Request) -> Answer:
         f"No problem was found in the log. Of the held-out events, {shares[REPEATS]['share']:.1%} repeat an earlier "
         f"item and {shares[COLD_TARGETS]['share']:.1%} are on items that training lacks."
     )
+    if study.funnel:
+        text = f"No problem was found in the log. {funnel_in_words(study.funnel, study.stage)}"
     if "later_training_share" not in study.facts:
         text += " It has no times, so its own order was trusted."
     return Answer(HOLDS, text)

@@ -15,7 +15,7 @@ from receval_nb.protocols.split_info import SplitInfo
 from receval_nb.report.anonymise import scrub
 from receval_nb.report.plotting import GREY, SMALL, canvas, on_log_scale
 from receval_nb.report.section import Block, Figure, Section, Text
-from receval_nb.report.tables import Column, count_column, tabulate
+from receval_nb.report.tables import Column, count_column, numeric, tabulate
 
 
 def data_section(split: Split | SplitInfo, figures: Sequence[Block] = ()) -> Section:
@@ -40,6 +40,7 @@ def data_section(split: Split | SplitInfo, figures: Sequence[Block] = ()) -> Sec
     caption += f" Data: {origin.credit}." if origin.credit else ""
     blocks: list[Block] = [
         tabulate("data", caption, columns, pd.DataFrame(map(asdict, origin.steps))),
+        *_account(study),
         Text("list", [*map(scrub, origin.columns), *origin.notes]),
         *figures,
     ]
@@ -49,6 +50,25 @@ def data_section(split: Split | SplitInfo, figures: Sequence[Block] = ()) -> Sec
     size = origin.steps[-1]
     answer = f"{count(size.users, 'user')}, {count(size.items, 'item')}, {count(size.events, 'event')}."
     return Section("data", "Data", blocks, origin.simulated, answer=answer)
+
+
+def _account(study: SplitInfo) -> list[Block]:
+    if not study.funnel:
+        return []
+    sizes = [count_column(name) for name in ("events", "users", "items")]
+    columns: list[Column] = [("Part", lambda row: row.part), *sizes, ("Share", lambda row: numeric(f"{row.share:.1%}"))]
+    if study.summary[0]["first"] is not None:
+        columns += [("First event", lambda row: str(row.first)), ("Last event", lambda row: str(row.last))]
+    is_before_filter = study.protocol["holdout"] == "time" and study.protocol["filter_on"] == "training"
+    parts = f"The parts of the split, {'before' if is_before_filter else 'after'} any filter."
+    funnel = (
+        f"What became of the {study.stage} events. The rows under the first add up to it. A user counts at the step "
+        "that takes their last event."
+    )
+    return [
+        tabulate("parts", parts, columns, pd.DataFrame(study.summary)),
+        tabulate("funnel", funnel, [("Step", lambda row: row.step), *sizes[:2]], pd.DataFrame(study.funnel)),
+    ]
 
 
 def _long_tail(split: Split) -> Figure:
@@ -73,21 +93,31 @@ def _time(split: Split) -> Figure:
     per_second = PER_SECOND.get(split.data.time_unit)
     dated = per_second is not None and np.abs(data.times).max() / per_second < 6e10
     scale = per_second * 86_400 if dated and per_second else 1
-    edges = np.histogram_bin_edges(data.times / scale, bins=60)
+    scored, cuts = split.scored_times, split.line and split.line.cuts
+    assert scored is not None
+    edges = np.histogram_bin_edges(np.append(data.times, scored) / scale, bins=60)
+    starts = {"validation": cuts.validation / scale, "test": cuts.test / scale} if cuts else {}
+    if split.study.is_validation:
+        starts.pop("test", None)
+    for start in starts.values():  # a bar that lay across a cut would show an overlap that is not there
+        edges = np.sort(np.append(edges[np.abs(edges - start) > np.ptp(edges) / 120], start))
     with canvas((5.6, 2.6), simulated=data.simulated) as (figure, axes):
         trained, tested = (
-            np.histogram(times / scale, edges)[0] / len(times)
-            for times in (split.train.times, split.test.queries.times)
+            np.histogram(times / scale, edges)[0] / np.diff(edges) * np.ptp(edges) / 60
+            for times in (split.train.times, scored)
         )
         axes.stairs(trained, edges, label="Training events", fill=True, color=GREY, alpha=0.35)
-        axes.stairs(tested, edges, label=f"{split.study.stage.capitalize()} queries", color="black", linewidth=1.2)
+        axes.stairs(tested, edges, label=f"Scored {split.study.stage} events", color="C0", fill=True, alpha=0.8)
+        for (part, start), dashes in zip(starts.items(), (":", "--"), strict=False):
+            axes.axvline(start, color="black", linewidth=1, linestyle=dashes, label=f"Start of {part}")
         if dated:
             axes.xaxis.set_major_locator(locator := AutoDateLocator(maxticks=8))
             axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
-        axes.set(xlabel="Date (UTC)" if dated else "Order in time", ylabel="Share")
+        axes.set(xlabel="Date (UTC)" if dated else "Order in time", ylabel="Events")
         axes.legend()
-    caption = (
-        "When the training events and the queries fall. Where the two overlap, models train on events "
-        "that are later than some queries."
-    )
+    caption = f"When the training events and the scored {split.study.stage} events happened, in 60 equal steps of time."
+    if split.study.facts["most_later_training_events"]:
+        caption += " Where the two overlap, models train on events that are later than some targets."
+    elif split.first_fit:
+        caption += " The models that are tested have trained on the validation period too."
     return Figure("time", figure, caption)

@@ -88,7 +88,11 @@ def _seeds_and_lengths(results: Results) -> str:
         f"{listing(name_of(results, each) for each in models)}, with {seeds}" for seeds, models in by_seeds.items()
     ]
     networks = [f"{names_of(results, models)} had {said} at most." for said, models in by_settings.items()]
-    return " ".join([f"The models are {'; and '.join(groups)}.", *networks])
+    said = " ".join([f"The models are {'; and '.join(groups)}.", *networks])
+    helped = [model for model in results.models if results.of(model)[0].needs_known_user]
+    if helped and results.study.facts.get("cold_users"):
+        said += f" For {names_of(results, helped)}, users without a training event are answered by popularity."
+    return said
 
 
 def _what_models_are(results: Results) -> Iterator[str]:
@@ -115,7 +119,8 @@ def _statistics(request: Request) -> Iterator[str]:
         ": the variances over users and over each model's seeds are each weighted by their own quantile of Student's "
         "t. Seeds are paired within a grid, and between a network and its ablations. Where few users differ, an "
         "interval reaches at least 3 over the number of users, and none is narrower than the paired t-test's. A random "
-        "model with one seed gets no verdict. "
+        "model with one seed gets no verdict. An interval covers the choice of users and seeds, but not other periods "
+        "or other datasets. "
     )
     baseline = name_of(results, request.baseline)
     compared = f"Each {'other ' * bool(request.focus)}model is compared with {baseline}"

@@ -36,6 +36,8 @@ def training_section(request: Request) -> Section | None:
         (f"Validation {name}", lambda own: numeric(f"{own['validation'].mean():.4f}")),
     ]
     caption = "Training, seed by seed. The validation score is the mean of each seed's best, so it is optimistic."
+    if any(not run.curve for model in models for run in results.of(model)):
+        caption += " A network that cannot stop early was validated under its first seed, whose best epoch all keep."
     size = len({column for _, column in results.cells.values()}) or _MODELS_IN_A_FIGURE
     figures = [_curves(results, models[group], i) for i, group in enumerate(blocks(len(models), size))]
     table = tabulate("training", caption, columns, runs, [own for _, own in runs.groupby("model", sort=False)])

@@ -49,7 +49,8 @@ def tuning_in_words(results: Results) -> list[str]:
         if any(tuning.defaults.values()):
             said.append("Those include a model's defaults.")
         if tuning.cheap:
-            sample = f", on a sample of {tuning.sampled_users:,} users" if tuning.sampled_users else ""
+            sizes = {"user": tuning.sampled_users, "query": tuning.sampled_queries}
+            sample = "".join(f", on a sample of {count(size, unit)}" for unit, size in sizes.items() if size)
             said.append(f"A cheap baseline keeps them unless a setting gains more than its standard error{sample}.")
         if tuning.inherited:
             said.append(f"An ablation takes the values chosen for its model: {names_of(results, tuning.inherited)}.")
