@@ -90,19 +90,19 @@ class Dense:
         table = self.p["users.weight"]
         own = self.attended("user_graph", table, user, self.friends[user]) if self.model.graph else table[user]
         general = self.attention("general", own, [self.items[i] for i, _ in history], [0] * len(history))
-        return self.items @ (self.p["join.weight"] @ np.concatenate([self.state(user, history), general]))
+        items = self.p["items.weight"] if self.model.score_against == "lookup" else self.items
+        return items @ (self.p["join.weight"] @ np.concatenate([self.state(user, history), general]))
 
     def process_loss(self):
         terms = []
         for user, own in enumerate(self.events):
             inputs = own[:-1]
-            rates = [
-                softplus(self.p["intensity.weight"][0] @ self.state(user, inputs[: n + 1])) for n in range(len(inputs))
-            ]
+            states = [self.state(user, inputs[: n + 1]) for n in range(len(inputs))]
+            rates = [softplus(self.p["intensity.weight"][0] @ state + self.p["base_rate"]) for state in states]
             for n in range(1, len(inputs)):
                 if gap := (inputs[n][1] - inputs[n - 1][1]) / self.unit:
                     terms.append(gap / 2 * (rates[n - 1] + rates[n]) - np.log(rates[n]))
-        return np.mean(terms)
+        return sum(terms)
 
 
 class Draws:
@@ -123,7 +123,10 @@ def trained(model):
     return split
 
 
-@pytest.mark.parametrize("change", [{}, {"order": 3}, *({part: False} for part in STEN.PUBLISHED.parts)], ids=str)
+CHANGES = [{}, {"order": 3}, {"score_against": "lookup"}, *({part: False} for part in STEN.PUBLISHED.parts)]
+
+
+@pytest.mark.parametrize("change", CHANGES, ids=str)
 def test_sten_s_scores_and_losses_are_those_of_the_equations(change):
     options = {"width": WIDTH, "friend_events": PER_FRIEND, "neighbours": 2000, "l2": 0.01, "loss": "bpr", "epochs": 1}
     split = trained(model := STEN(**options, dropout=0.0, **change))
@@ -142,9 +145,32 @@ def test_sten_s_scores_and_losses_are_those_of_the_equations(change):
         for user, own in enumerate(dense.events)
         for n in range(1, len(own))
     ]
-    wanted = {"ranking": np.mean(pairs), "L2": 0.005 * sum((each**2).sum() for each in dense.p.values())}
+    # Equation 22: the two losses are sums, and γ multiplies the norm of all parameters, which is not squared.
+    all_parameters = np.concatenate([each.ravel() for each in dense.p.values()])
+    wanted = {"ranking": sum(pairs), "L2": 0.01 * np.linalg.norm(all_parameters)}
     wanted |= {"point process": dense.process_loss()} if model.time else {}
-    assert {name: loss.item() for name, loss in (losses | {"ranking": ranking}).items()} == pytest.approx(wanted, 1e-4)
+    # The trainer minimises that total over the number of targets.
+    found = {name: loss.item() * len(pairs) for name, loss in (losses | {"ranking": ranking}).items()}
+    assert found == pytest.approx(wanted, 1e-4)
+
+
+@pytest.mark.parametrize("windows", ["all", "prefixes"])
+@pytest.mark.parametrize("pieces", [1, 3])
+def test_a_step_has_the_penalty_once_however_it_is_divided(windows, pieces):
+    train = trained(model := STEN(width=WIDTH, l2=0.01, epochs=1, windows=windows, pieces=pieces)).train
+    (step,) = model.objective(train, np.random.default_rng(0)).walk()
+    penalty = sum(losses["L2"].item() for losses in step if "L2" in losses)
+    norm = torch.nn.utils.parameters_to_vector(model.network.parameters()).norm().item()
+    n_targets = len(train.items) - 4  # each event but a user's first
+    assert penalty == pytest.approx(0.01 * norm / n_targets, 1e-4)
+
+
+def test_the_base_rate_starts_at_the_mean_rate_of_events():
+    # The training gaps are 1, 0, 2 and 9. Their positive ones have the median 2, which is the unit, and the mean 4.
+    data = log("u: a@0 b@1 c@1 d@3 e@12 f@20 g@21")
+    train = unfiltered(ties="file", refit=False).split(data).train
+    network = STEN(width=WIDTH, graph=False, mutual=False).build(train)
+    assert softplus(network.base_rate.item()) == pytest.approx(2 / 4)
 
 
 def test_sbpr_ranks_a_friend_s_item_between_the_user_s_own_and_the_rest():

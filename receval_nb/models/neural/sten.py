@@ -1,9 +1,10 @@
 """STEN (Li et al., CIKM 2021), from its equations 5 to 22. docs/neural-models.md lists what the paper leaves open."""
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ from receval_nb.nn.batches import Batch, Packing, as_tensor, query_times
 from receval_nb.nn.layers import Dropout, Network, OwnLosses, training_links, typical_gap
 from receval_nb.nn.ranker import Ranker
 from receval_nb.nn.sparse_pairs import Pairs
+from receval_nb.nn.trainer import Epoch
 from receval_nb.protocols.friends import FriendEvents
 from receval_nb.protocols.inputs import Queries, Train
 from receval_nb.protocols.interface import ModelInfo
@@ -29,6 +31,7 @@ _REPAIRS = {
     "residual": "the user's own items are added to its output",
     "log_time": "delays are on a logarithmic scale",
 }
+_PENALTY = "L2"
 #: The kinds of weight that `explain` gives.
 FRIEND, FRIEND_S_EVENT, SELF_NETWORK, GENERAL_INTEREST = "friend", "friend's event", "self network", "general interest"
 
@@ -44,8 +47,13 @@ class STEN(Ranker):
         An item attends to items that are up to `order` users away, and to this many draws at each distance.
     friends, friend_events
         The mutual network reads this many friends, drawn at random, and this many of each one's newest earlier events.
-    process_weight, l2, init_std
-        The weights of the point-process loss and of the L2 penalty; and the spread of the first weights.
+    score_against
+        The item vectors that a user's vector is multiplied with: "graph" for the graph layer's output, or "lookup" for
+        the lookup table. The paper can be read either way. Without the graph, the two are the same.
+    process_weight, l2
+        The weights of the point-process loss and of the L2 norm of all parameters, as in the paper's equation 22.
+    init_std
+        The standard deviation of the initial weights.
     null_slot, residual, log_time
         Our three repairs. They are off, which gives the equations as they are written.
     """
@@ -63,12 +71,14 @@ class STEN(Ranker):
         },
     )
     PAPER: ClassVar[dict[str, Any]] = {"loss": "bpr", "width": 100, "batch_size": 256, "dropout": 0.2, "l2": 1e-4}
-    #: The paper's grid.
+    #: The paper's grid, the choice that the paper leaves open, and lower weights on the point-process loss.
     SEARCH: ClassVar[dict[str, Any]] = {
         "width": [40, 60, 80, 100, 120, 140],
         "learning_rate": [0.001, 0.005, 0.01],
         "dropout": {"low": 0.1, "high": 0.9, "step": 0.1},
         "l2": [0.0001, 0.0005, 0.001, 0.005],
+        "score_against": ["graph", "lookup"],
+        "process_weight": [0.0, 0.1, 1.0],
     }
 
     graph: bool = True
@@ -79,6 +89,7 @@ class STEN(Ranker):
     neighbours: Count = 10
     friends: Count = 10
     friend_events: Count = 20
+    score_against: Literal["graph", "lookup"] = "graph"
     process_weight: Amount = 1.0
     l2: Amount = 0.0
     init_std: Positive = 0.1
@@ -89,12 +100,19 @@ class STEN(Ranker):
     @property
     def model_info(self) -> ModelInfo:
         info = super().model_info
+        if self.time and self.process_weight != 1:
+            weight = f"Its point-process loss has the weight {self.process_weight:g}, where the paper's has 1."
+            info = replace(info, departures=[*info.departures, weight])
         if not (repairs := [what for switch, what in _REPAIRS.items() if getattr(self, switch)]):
             return info
         return replace(info, name="STEN, repaired", departures=[*info.departures, f"In it, {listing(repairs)}."])
 
     def build(self, train: Train) -> Network:
         return _Excitation(self, train)
+
+    def objective(self, train: Train, rng: np.random.Generator) -> Epoch:
+        epoch = super().objective(train, rng)
+        return Epoch(epoch.steps, lambda: map(_with_one_penalty, epoch.walk()))
 
     def explain(self, queries: Queries) -> pd.DataFrame:
         """Return the weights behind each query's scores: kind, query, friend, item, time, weight.
@@ -104,6 +122,12 @@ class STEN(Ranker):
         """
         with self.scoring():
             return self.network.explain(self.batch(queries))
+
+
+def _with_one_penalty(pieces: Iterable[Any]) -> Iterator[dict[str, Tensor]]:
+    """Keep the L2 penalty in the first piece of a step only, so that `pieces` does not multiply it."""
+    for number, losses in enumerate(pieces):
+        yield {name: loss for name, loss in losses.items() if name != _PENALTY or number == 0}
 
 
 class _Attention(nn.Module):
@@ -143,11 +167,23 @@ class _Excitation(Network):
         self.dropout = Dropout(options.dropout)
         for parameter in (each for each in self.parameters() if each.dim() == 2):
             nn.init.normal_(parameter, std=options.init_std)
+        self.base_rate = nn.Parameter(self._initial_base_rate(train))
         # The weights suit only the friends and neighbours that were drawn for them, so the draw's seed is saved too.
         self.register_buffer("seed", torch.randint(2**31, ()))
         self.draws = _Draws(options, train, self.links, int(self.get_buffer("seed")))
         self.register_load_state_dict_post_hook(_Excitation._draw_again)
         self._items_for_scoring: Tensor | None = None
+
+    def _initial_base_rate(self, train: Train) -> Tensor:
+        """Return the bias whose softplus is the mean rate of events, which is the best constant intensity.
+
+        From any other start, the point-process loss bends the item vectors just to get the overall rate right.
+        """
+        gaps = np.diff(train.times)[np.diff(train.sequence_of) == 0]
+        if not self.options.time or not (gaps > 0).any():
+            return torch.zeros(())
+        rate = 1 / self._delays(as_tensor(gaps[gaps > 0])).mean()
+        return rate.expm1().log()
 
     def _draw_again(self, _: object) -> None:
         if (seed := int(self.get_buffer("seed").cpu())) != self.draws.seed:
@@ -158,21 +194,30 @@ class _Excitation(Network):
         return super().train(mode)
 
     def item_vectors(self) -> Tensor:
+        return self.items.weight if self.options.score_against == "lookup" else self._event_vectors()
+
+    def _event_vectors(self) -> Tensor:
+        """Return the vector that stands for each item in a history. It is kept until training goes on."""
         if self._items_for_scoring is None:
             self._items_for_scoring = self._refined_items()
         return self._items_for_scoring
 
     def forward(self, batch: Batch) -> Tensor:
-        return self._pass(batch, self.item_vectors()).vectors
+        return self._pass(batch, self._event_vectors()).vectors
 
     def step(self, batch: Batch) -> tuple[Tensor, slice, Tensor, OwnLosses]:
+        """Equation 22 adds up sums over a step. The trainer's ranking loss is a mean, so these are divided alike."""
         options, losses = self.options, {}
         found = self._pass(batch, items := self._refined_items())
         if options.time and options.process_weight:
-            losses["point process"] = options.process_weight * self._process_loss(batch, found.states)
+            per_event = self._process_loss(batch, found.states) / len(batch.items)
+            losses["point process"] = options.process_weight * per_event
         if options.l2:
-            losses["L2"] = options.l2 / 2 * torch.stack([each.square().sum() for each in self.parameters()]).sum()
-        return found.vectors, slice(None), items, losses
+            n_targets = len(batch.users) if options.trains_on_prefixes else len(batch.items)
+            norm = torch.stack([each.square().sum() for each in self.parameters()]).sum().sqrt()
+            losses[_PENALTY] = options.l2 * norm / n_targets
+        scored = self.items.weight if options.score_against == "lookup" else items
+        return found.vectors, slice(None), scored, losses
 
     def _refined_items(self) -> Tensor:
         table = self.items.weight
@@ -231,18 +276,18 @@ class _Excitation(Network):
         return weights, pairs.sums(weights, items)
 
     def _process_loss(self, batch: Batch, states: Tensor) -> Tensor:
-        """Return the mean of ½ Δt (λ_i + λ_i+1) − log λ_i+1, over the neighbouring events that have a gap between."""
+        """Return the sum of ½ Δt (λ_i + λ_i+1) − log λ_i+1, over the neighbouring events that have a gap between."""
         later = np.flatnonzero((batch.positions > 0) & (np.diff(batch.times, prepend=0) > 0))
         gaps = self._delays(batch.tensor(batch.times[later] - batch.times[later - 1]))
-        rates = nn.functional.softplus(self.intensity(states)[:, 0]) + 1e-8
+        rates = nn.functional.softplus(self.intensity(states)[:, 0] + self.base_rate) + 1e-8
         before, after = (rates.index_select(0, batch.tensor(each)) for each in (later - 1, later))
-        return (gaps / 2 * (before + after) - after.log()).sum() / max(len(later), 1)
+        return (gaps / 2 * (before + after) - after.log()).sum()
 
     def _delays(self, times: Tensor) -> Tensor:
         return (times / self.unit).log1p() if self.options.log_time else times / self.unit
 
     def explain(self, batch: Batch) -> pd.DataFrame:
-        found, packing, tables = self._pass(batch, self.item_vectors()), Packing(batch, causal=True), {}
+        found, packing, tables = self._pass(batch, self._event_vectors()), Packing(batch, causal=True), {}
         if self.options.graph:
             friends = self.draws.all_friends.select(batch.users)
             weights = self.user_graph.weights(self.users.weight, *self._friends_of(batch))
