@@ -22,11 +22,18 @@ def require_device_name(name: str) -> None:
         raise InputError(f"device cannot be {name!r}. The choices are: auto, cpu, cuda, cuda:0 and so on.")
 
 
-def kind_of(name: str) -> str:
-    """Return "cpu" or "cuda". For "auto", it is what this machine would use."""
-    if name == "auto":
-        return "cuda" if torch.cuda.is_available() else "cpu"
-    return name.partition(":")[0]
+def hardware_of(name: str) -> str:
+    """Return "cpu", or "cuda" and the model of the card that this machine would use, since models round differently.
+
+    Under "auto" a run may get any of the cards, so all their models are named. A card that this machine lacks, as when
+    the work goes to a cluster, is only "cuda".
+    """
+    cards = range(torch.cuda.device_count() if torch.cuda.is_available() else 0)
+    if name == "cpu" or (name == "auto" and not cards):
+        return "cpu"
+    wanted = cards if name == "auto" else [int(name.partition(":")[2] or 0)]
+    models = sorted({torch.cuda.get_device_name(card) for card in wanted if card in cards})
+    return ", ".join(["cuda", *models])
 
 
 def settled(name: str) -> torch.device:

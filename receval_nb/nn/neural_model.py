@@ -212,7 +212,7 @@ class NeuralModel(metaclass=_WithPreset):
         named = [own.get(option) for option in ("loss", "encoding")]  # each may be given as "module:name"
         own["imported"] = [imported(each) for each in named if isinstance(each, str) and ":" in each]
         threads = self.threads or torch.get_num_threads()
-        return own | {"threads": threads, "device": devices.kind_of(self.device), "numerics": numerics}
+        return own | {"threads": threads, "device": devices.hardware_of(self.device), "numerics": numerics}
 
     @contextmanager
     def scoring(self) -> Iterator[None]:

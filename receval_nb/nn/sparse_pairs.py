@@ -10,8 +10,11 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from receval_nb.common.arrays import Array
+from receval_nb.common.arrays import Array, blocks
 from receval_nb.nn.batches import as_tensor
+
+#: Off the CPU, the pairs' vectors are gathered in blocks of at most this many numbers: 64 MB in float32.
+_CELLS = 1 << 24
 
 
 class Pairs:
@@ -35,7 +38,7 @@ class Pairs:
 
     def _dots(self, by_row: Tensor, by_column: Tensor) -> Tensor:
         if by_row.device.type != "cpu":
-            return (by_row.index_select(0, self.rows) * by_column.index_select(0, self.columns)).sum(1)
+            return _dots_in_blocks(self.rows, self.columns, by_row, by_column)
         arrays = (each.detach().contiguous().numpy() for each in (self.rows, self.columns, by_row, by_column))
         return torch.from_numpy(_dots_on_host(*arrays))
 
@@ -50,6 +53,14 @@ class Pairs:
     def _turned(self) -> list[Tensor]:
         turned = self._places.tocsc()
         return [as_tensor(each, self._device) for each in (turned.indices, turned.indptr[:-1], turned.data)]
+
+
+def _dots_in_blocks(rows: Tensor, columns: Tensor, by_row: Tensor, by_column: Tensor) -> Tensor:
+    """Gathering the vectors of all pairs at once would take gigabytes for one batch of a dense friend graph."""
+    dots = by_row.new_empty(len(rows))
+    for block in blocks(len(rows), _CELLS // by_row.shape[1]):
+        dots[block] = (by_row.index_select(0, rows[block]) * by_column.index_select(0, columns[block])).sum(1)
+    return dots
 
 
 @numba.njit(fastmath={"reassoc", "contract"})

@@ -185,8 +185,18 @@ def test_the_key_holds_the_device_that_auto_stands_for(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     on_cpu = identify(SASRec())
     assert identify(SASRec(device="cpu")) == on_cpu
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    assert identify(SASRec()).settings != on_cpu.settings
+
+    def with_cards(cards, device="auto"):
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: bool(cards))
+        monkeypatch.setattr(torch.cuda, "device_count", lambda: len(cards))
+        monkeypatch.setattr(torch.cuda, "get_device_name", cards.__getitem__)
+        return identify(SASRec(device=device)).settings
+
+    assert with_cards(["A100"]) != on_cpu.settings
+    assert with_cards(["A100"]) != with_cards(["H100"])
+    assert with_cards(["A100"]) == with_cards(["A100", "A100"])
+    assert with_cards(["A100"]) == with_cards(["H100", "A100"], "cuda:1")
+    assert with_cards([], "cuda") != on_cpu.settings
 
 
 def test_a_change_to_a_built_in_network_s_code_changes_its_key(monkeypatch):

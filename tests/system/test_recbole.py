@@ -107,3 +107,11 @@ def test_a_worker_keeps_its_own_card_and_histories_are_no_longer_than_the_contex
     words, environment = [python, "-c", CONFIGURED, folder, FILES / "bridge.py"], {"CUDA_VISIBLE_DEVICES": "4,6"}
     done = subprocess.run(words, cwd=tmp_path, env=os.environ | environment, capture_output=True, text=True)
     assert done.stdout.split() == ["6", "3"], done.stderr
+
+
+def test_use_gpu_false_hides_every_card(python, groups, tmp_path):
+    folder = by_time(metric="ndcg@3").split(groups).export(tmp_path / "split")
+    script = CONFIGURED.replace("0, {})", '0, {"use_gpu": False})')
+    words, environment = [python, "-c", script, folder, FILES / "bridge.py"], {"CUDA_VISIBLE_DEVICES": "4,6"}
+    done = subprocess.run(words, cwd=tmp_path, env=os.environ | environment, capture_output=True, text=True)
+    assert done.stdout.split() == ["50"], done.stderr

@@ -114,4 +114,16 @@ class _Block(nn.Module):
 
 
 def _looked_up(table: Tensor, places: Tensor) -> Tensor:
-    return table.index_select(0, places.flatten()).view(places.shape)
+    """Return the entries of `table` (N,) at `places` (R, 1, L, L)."""
+    if table.device.type == "cpu":
+        return table.index_select(0, places.flatten()).view(places.shape)
+    return _looked_up_by_row(table, places)
+
+
+def _looked_up_by_row(table: Tensor, places: Tensor) -> Tensor:
+    """Give each row of `places` its own view of the table, so that at most L gradients meet in one entry.
+
+    On a GPU, torch's deterministic backward pass adds up the gradients of one entry one by one. With a single table,
+    all hidden cells of a batch would meet in entry 0. Here the rows are added up by an ordinary, parallel sum.
+    """
+    return table.expand(*places.shape[:-1], -1).gather(-1, places)

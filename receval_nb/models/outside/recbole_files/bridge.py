@@ -123,6 +123,8 @@ def configure(export: Export, model: str, seed: int, options: dict[str, Any]) ->
     }
     if taken := [name for name in options if name in fixed or name == "eval_args"]:
         sys.exit(f"The experiment decides {taken[0]}. Leave it out of the options.")
+    if str(options.get("use_gpu", True)).lower() in ("false", "0"):
+        fixed["gpu_id"] = ""  # RecBole chooses its device by gpu_id alone, and takes the CPU only if that is empty
     try:
         config = Config(model, "split", config_dict=usual | options | fixed)
     except ValueError as error:
@@ -226,9 +228,20 @@ def train(split: Path, seed: str, folder: Path, first_fit: Path, name: str, opti
     torch.save(vars(recommender), folder / SAVED, pickle_module=cloudpickle, pickle_protocol=4)
 
 
+def load_recommender(folder: Path) -> Recommender:
+    """Load a fit. One from a GPU moves to the CPU if this machine has no card."""
+    if torch.cuda.is_available():
+        return Recommender(**torch.load(folder / SAVED, weights_only=False))
+    recommender = Recommender(**torch.load(folder / SAVED, map_location="cpu", weights_only=False))
+    for module in recommender.model.modules():  # RecBole's models and layers remember where to put new tensors
+        if "device" in vars(module):
+            module.device = torch.device("cpu")
+    return recommender
+
+
 def predict(folder: Path, queries: Path, out: Path) -> None:
     """Write each query's candidates, or its best items. Seen items stay in, since a spared target is one."""
-    recommender = Recommender(**torch.load(folder / SAVED, weights_only=False))
+    recommender = load_recommender(folder)
     export, items = Export(queries.parent), recommender.items.index
     seen, candidates = (export.items_by_query(name, items) for name in ("test_seen", "test_candidates"))
     listed = max([LISTED, *export.study["measures"]["cutoffs"]])
