@@ -86,7 +86,7 @@ def plan(data: Dataset | None, split: Split, n: int) -> Plan:
     if data is None:
         raise InputError("Periods need the data. Give the experiment the Dataset that was split.")
     periods = Plan({}, {})
-    for number, protocol in enumerate(period_protocols(split.protocol, split.stated or split.protocol, data, n), 1):
+    for number, protocol in enumerate(period_protocols(split.protocol, data, n, stated=split.stated), 1):
         name = f"Period {number} (from {str(protocol.test_from).partition(' ')[0]})"
         try:
             periods.splits[name] = protocol.split(data)

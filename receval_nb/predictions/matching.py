@@ -109,6 +109,8 @@ class MatchedRows:
         else:
             self._items = truth.items.append(items.ids[items.ids.str.startswith(WASTED)])
         self._item = items.places(self._items)
+        # Under new_items="miss", a target may lie outside the catalogue. It gets a number that no listed item has.
+        self._items = self._items.append(wanted.ids[~wanted.ids.isin(self._items)])
         self._wanted = pair_keys(truth.owners, wanted.places(self._items), len(self._items))
         remedy = "Write the ids of items.csv, not a framework's own numbers or padding; or set invalid='miss'."
         self.table.refuse(

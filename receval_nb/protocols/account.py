@@ -122,8 +122,8 @@ def periods_in_words(summary: Rows) -> str:
     """Return where a time split was cut, and the real share of each held-out period."""
     by_part = {row["part"]: row for row in summary}
     whole = "the events" if "test" in by_part else "the events before the test"
-    return listing(
-        f"the {part} period starts at {row['first']} and has {row['share']:.1%} of {whole}"
+    return ", and ".join(
+        f"the {part} period starts at {row['first']} ({row['share']:.1%} of {whole})"
         for part in ("validation", "test")
         if (row := by_part.get(part))
     )

@@ -178,7 +178,7 @@ def _unscored(funnel: Rows) -> Check:
     if not lost:
         return Check(UNSCORED, "clear", 0.0, found)
     step, most = lost[0]
-    found += f" The largest loss is of {most:,} that {step.reason}."
+    found += f" The largest loss: {most:,} events {step.reason}."
     return _check(UNSCORED, total / events, found, step.advice, flagged=total / events > MOST, serious=True)
 
 

@@ -158,9 +158,11 @@ class Protocol(ABC):
             if getattr(self, name) not in (0, getattr(Protocol, name)):
                 raise InputError(f"{name} has no effect with holdout={holdout!r}. Leave it, or choose another holdout.")
         settled = self.but(targets="all") if data.sessions is not None and self.targets == "auto" else self
-        if self.ties == "auto" and data.time_unit == "position" and _has_ties(data):
-            settled = settled.but(ties="group")  # the items of one order number are a basket
-        return settled._under(holdout).but(min_user_events=users, min_item_events=items)
+        settled = settled._under(holdout).but(min_user_events=users, min_item_events=items)
+        if self.ties == "auto" and data.time_unit == "position" and data.labels is None and _has_ties(data):
+            # The items of one order number are a basket. Whether baskets repeat items is left to the data.
+            return settled.but(ties="group", hide_seen=self.hide_seen)
+        return settled
 
     def _minimums(self, holdout: str, usual: int) -> tuple[int, int]:
         """Return the least number of events of a user and of an item. `usual` is for those that were left open."""

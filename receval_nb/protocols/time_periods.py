@@ -11,12 +11,13 @@ from receval_nb.protocols.shared_options import Protocol
 from receval_nb.protocols.time_split import as_option, last_share
 
 
-def period_protocols(protocol: Protocol, stated: Protocol, data: Dataset, n: int) -> list[Protocol]:
+def period_protocols(protocol: Protocol, data: Dataset, n: int, *, stated: Protocol | None = None) -> list[Protocol]:
     """Return the default protocol for each of `n` consecutive test periods, oldest first.
 
     `protocol` is a split's, and `stated` is the same as the user gave it. The periods keep those of its options that
     cannot leak, such as its metric. Where the user left the filter or the averaging open, they take a time split's.
     """
+    stated = stated or protocol
     share = protocol.test_share or Protocol.test_share
     if data.time_unit == "position":
         raise InputError("Periods need times, and this data has only each user's order. Leave them out.")

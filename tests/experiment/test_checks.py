@@ -170,12 +170,12 @@ def test_the_section_on_placebos_speaks_of_the_focus_alone(split):
     assert "Markov loses" in answer and "friends rewired, Markov scores the same" in answer and "Friends" not in answer
 
 
-def test_pooled_periods_give_the_mean_of_all_queries_and_count_each_user_once(data):
+def test_pooled_periods_weigh_each_period_by_its_users_and_count_each_user_once(data):
     experiment = rv.Experiment(data, rv.NextItem(holdout="last"), ["popularity", "markov"], focus="markov", periods=3)
     periods = experiment.run().checks["periods"].results.values()
     pooled = experiment.periods.summary().iloc[-1]
     gains = [each.claim()["difference"].item() for each in periods]
-    assert pooled["difference"] == pytest.approx(np.average(gains, weights=[len(each.users) for each in periods]))
+    assert pooled["difference"] == pytest.approx(np.average(gains, weights=[len(each.user_ids) for each in periods]))
     assert (
         pooled["users"]
         == len({user for each in periods for user in each.user_ids})

@@ -121,8 +121,8 @@ def test_a_setting_replaces_the_default_only_if_it_gains_more_than_its_standard_
     tuning = tune(split, ["sequential_rules"], trials=12)
     default, best = tuning.trials["options"][[0, tuning.trials["validation"].idxmax()]]
     both = {"default": {"model": "sequential_rules", **default}, "best": {"model": "sequential_rules", **best}}
-    results = evaluate(split.for_validation, both)
-    gains = pd.Series(results.values("best", "recall@10")[0] - results.values("default", "recall@10")[0])
+    by_user = evaluate(split.for_validation, both).per_user("recall@10").pivot(index="user", columns="model")
+    gains = by_user["recall@10", "best"] - by_user["recall@10", "default"]
     assert tuning.chosen["sequential_rules"] == (best if gains.mean() > gains.sem() else default)
 
 

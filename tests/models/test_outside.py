@@ -80,7 +80,7 @@ def test_a_command_scores_as_the_same_model_does_inside_and_trains_once_for_each
     assert len(list(tmp_path.glob("cache/logs/Theirs-*-train.log"))) == 2
 
 
-def test_a_refit_gets_the_folder_of_one_first_fit(command, data, tmp_path):
+def test_a_refit_gets_the_folder_of_its_own_first_fit(command, data, tmp_path):
     noting = (
         "import pathlib, sys; split, seed, model, first = map(pathlib.Path, sys.argv[1:]); (model / seed).touch(); "
     )
@@ -88,7 +88,7 @@ def test_a_refit_gets_the_folder_of_one_first_fit(command, data, tmp_path):
     train = [sys.executable, "-Sc", noting, "{split}", "{seed}", "{model}", "{first_fit}"]
     with pytest.raises(rv.InputError, match="no program 'x'"):
         evaluate(rv.NextItem(holdout="last", refit=True).split(data), [rv.Command(train, PREDICT)], seeds=[3, 4])
-    assert (tmp_path / "calls").read_text().splitlines() == ["3 False", "3 True 3", "4 True 3"]
+    assert (tmp_path / "calls").read_text().splitlines() == ["3 False", "4 False", "3 True 3", "4 True 4"]
 
 
 @pytest.mark.parametrize(

@@ -145,7 +145,7 @@ def test_sten_s_scores_and_losses_are_those_of_the_equations(change):
         for user, own in enumerate(dense.events)
         for n in range(1, len(own))
     ]
-    # Equation 22: the two losses are sums, and γ multiplies the norm of all parameters, which is not squared.
+    # Equation 22: the two losses are sums, and l2 multiplies the norm of all parameters, which is not squared.
     all_parameters = np.concatenate([each.ravel() for each in dense.p.values()])
     wanted = {"ranking": sum(pairs), "L2": 0.01 * np.linalg.norm(all_parameters)}
     wanted |= {"point process": dense.process_loss()} if model.time else {}

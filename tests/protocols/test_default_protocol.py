@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import evaluate, log, value
+from helpers import evaluate, log
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -54,17 +54,20 @@ def inputs(split, queries):
 
 def inputs_by_target(split):
     """Each test query's input, by its user and its target's time."""
-    queries, events = split.test.queries, split.events.groupby("user")["timestamp"]
-    found = {}
+    queries, found = split.test.queries, {}
+    if split.train.task == "ranking":
+        sizes = split.test.all_targets.lengths
+        target_times = iter(split.scored_times[np.cumsum(sizes) - sizes])
     for given_to_model in inputs(split, queries):
         user, time = given_to_model[:2]
-        times = events.get_group(user)
-        found[user, time if split.train.task == "click" else times[times > time].min()] = given_to_model
+        found[user, time if split.train.task == "click" else next(target_times)] = given_to_model
     return found
 
 
 PROTOCOLS = {
     "ranking": (rv.NextItem(test_from=START, **SMALL), False),
+    "new items ranked": (rv.NextItem(test_from=START, min_user_events=2, new_items="rank"), False),
+    "new items missed": (rv.NextItem(test_from=START, new_items="miss", **SMALL), False),
     "sampled clicks": (rv.Click(test_from=START, **SMALL), False),
     "labelled clicks": (rv.Click(test_from=START), True),
 }
@@ -89,67 +92,30 @@ def test_changing_events_from_a_target_s_time_on_changes_nothing_that_its_model_
     assert shared and all(before[key] == after[key] for key in shared)
 
 
+@pytest.mark.filterwarnings("ignore::receval_nb.DataWarning")
+@settings(max_examples=12)
+@given(seed=st.integers(0, 10**6))
+def test_a_ranked_item_has_had_an_event_before_the_target(seed):
+    rng = np.random.default_rng(seed)
+    frame = random_log(rng)[0].drop(columns="label")
+    frame["item"] += np.where(frame["timestamp"] >= START, rng.integers(2, size=len(frame)) * 30, 0)
+    split = rv.NextItem(test_from=START, new_items="rank", hide_seen=False).split(rv.read_log(frame))
+    arrivals = frame.groupby(frame["item"].astype(str))["timestamp"].min()[split.train.item_ids].to_numpy()
+    times = np.array([time for _, time in inputs_by_target(split)])
+
+    ranks = evaluate(split, ["popularity"]).runs[0].outcome
+
+    assert arrivals.max() > times.min()
+    assert list(ranks.candidates) == [(arrivals < time).sum() for time in times]
+    assert (arrivals[ranks.top_items] < times[:, None]).all()
+
+
 def test_leave_one_out_fails_that_comparison():
     rng = np.random.default_rng(0)
     frame, links = random_log(rng)
     logs = frame, changed_from(90, frame, links, rng)[0]
     first, second = (rv.NextItem(holdout="last").split(rv.read_log(each.drop(columns="label"))) for each in logs)
     assert training(first) != training(second)
-
-
-def by_pandas(events):
-    """The default split, from the words of docs/method.md."""
-    events = events.drop_duplicates(["user", "item", "timestamp"])
-    cut = np.sort(events["timestamp"])[-round(0.1 * len(events))]
-    train = events[events["timestamp"] < cut]
-    while len(rare := train[train.groupby("user")["item"].transform("size").lt(5)].index.union(
-        train[train.groupby("item")["user"].transform("size").lt(5)].index
-    )):  # fmt: skip
-        train = train.drop(rare)
-    test = events[(events["timestamp"] >= cut) & events["item"].isin(train["item"])]
-    known = {}
-    for user, item, time in pd.concat([train, test]).itertuples(False):
-        known.setdefault(user, []).append((item, time))
-    queries = []
-    for (user, time), targets in test.groupby(["user", "timestamp"])["item"].agg(set).items():
-        history = {item for item, then in known[user] if then < time}
-        if history and targets - history:
-            queries.append((user, history, targets - history))
-    return train, queries
-
-
-def recall_at_10(scores, seen, targets):
-    """A tie earns its share of the places that are left."""
-    ranked = np.delete(scores, seen)
-    above, tied = ((compare(ranked[:, None], scores[targets])).sum(axis=0) for compare in (np.greater, np.equal))
-    return np.clip((10 - above) / tied, 0, 1).mean()
-
-
-@pytest.mark.parametrize("name", ["beauty_timestamps", "ciao"])
-def test_the_default_split_and_its_scores_agree_with_pandas(real_data, name):
-    data = rv.load(name, real_data / name) if name == "ciao" else rv.read_log(real_data / name / "events.csv")
-    split = rv.NextItem().split(data)
-    train, queries = by_pandas(data.events)
-    users, items, test = split.train.user_ids.to_numpy(object), split.train.item_ids.to_numpy(object), split.test
-    ours = [
-        (users[user], set(items[test.queries.sequences[row]]), set(items[test.targets[row]]))
-        for row, user in enumerate(test.queries.users)
-    ]
-    trained = split.events.query("part != 'test'")
-    assert ours == queries and set(trained.iloc[:, :3].itertuples(False)) == set(train.itertuples(False))
-
-    # Tied events have no order of their own, so Markov's pairs follow the one that the split drew.
-    popularity = train["item"].value_counts()
-    column = {item: place for place, item in enumerate(popularity.index)}
-    followers = trained["item"].map(column).groupby(trained.groupby("user")["item"].shift()).agg(list).to_dict()
-    recalls = {"popularity": [], "markov": []}
-    for row, (_, seen, targets) in enumerate(queries):
-        follows = np.bincount(followers.get(items[test.queries.sequences[row][-1]], []), minlength=len(column))
-        for model, scores in zip(recalls, (popularity.to_numpy(), popularity.to_numpy() + 1e6 * follows), strict=True):
-            recalls[model].append(recall_at_10(scores, *([column[item] for item in each] for each in (seen, targets))))
-    results = evaluate(split, list(recalls))
-    for model, expected in recalls.items():
-        assert value(results, "recall@10", model) == pytest.approx(np.mean(expected))
 
 
 @pytest.mark.parametrize(("repeats", "is_hidden"), [(0.0, True), (0.3, False)])

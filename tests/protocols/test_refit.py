@@ -166,3 +166,13 @@ def test_recbole_s_protocol_rounds_times_to_float32():
     ):
         split = protocol.split(data)
         assert names(split, split.test.targets.flat) == [target]
+
+
+@pytest.mark.parametrize(("patience", "fits", "curves"), [(1, 6, 3), (2, 4, 1)])
+def test_only_a_network_that_cannot_stop_early_shares_a_first_fit(data, patience, fits, curves, tmp_path):
+    pytest.importorskip("torch")
+    network = {"model": "gru4rec", "preset": "small", "epochs": 2, "width": 8, "patience": patience}
+    results = evaluate(rv.NextItem().split(data), [network], seeds=[0, 1, 2], cache=tmp_path)
+    assert len(list(tmp_path.glob("store/fits/*"))) == fits
+    assert len({run.curve for run in results.runs if run.curve}) == curves
+    assert len(rv.Report(results).training().blocks[0].frame) == curves

@@ -41,12 +41,12 @@ BY_DATE = {"test_from": 20, "validation_share": 0.05, "min_user_events": 2, "min
 def test_a_time_split_filters_its_training_period_alone_and_counts_what_is_cold():
     split = rv.NextItem(**BY_DATE).split(log(PERIODS))
     assert list(split.train.item_ids) == ["a", "b", "c", "d"] and np.bincount(split.train.items).min() == 2
-    assert asked(split) == ["u: a b c > d", "w: c d a > b", "x: a b > c"]
-    assert [split.facts[name] for name in ("cold_items", "cold_item_events", "cold_users")] == [2, 3, 1]
+    assert asked(split) == ["u: a b c > d", "w: c d a > b", "x: a b > c", "y: d > a"]  # y does not train
+    assert list(split.funnel()["events"][:3]) == [10, 1, 2]  # of all, r is rare, and n is new twice
     shares = split.audit().set_index("check")["share"]
-    assert [shares["cold users"], shares["cold targets"]] == [1 / 3, 3 / 11]
+    assert [shares["cold users"], shares["cold targets"]] == [2 / 4, 3 / 10]
     results = evaluate(split, ["popularity"])
-    assert results.by("cold_user").set_index("group")["users"].to_dict() == {"False": 2, "True": 1}
+    assert results.by("cold_user").set_index("group")["users"].to_dict() == {"False": 2, "True": 2}
     assert "n" in rv.NextItem(**BY_DATE, filter_on="all").split(log(PERIODS)).train.item_ids
 
 
@@ -69,7 +69,7 @@ def test_held_out_events_change_nothing_that_a_model_trains_on(world):
     ],
 )
 def test_which_held_out_events_are_queries(targets, expected):
-    assert asked(rv.NextItem(**BY_DATE | {"targets": targets}).split(log(PERIODS)))[1:] == expected
+    assert asked(rv.NextItem(**BY_DATE | {"targets": targets}).split(log(PERIODS)))[1:] == [*expected, "y: d > a"]
 
 
 def test_test_users_who_are_absent_from_training_predict_their_last_event():
@@ -113,7 +113,7 @@ DAYS = pd.DataFrame({"user": "u", "item": list("abababab"), "timestamp": pd.date
 def test_a_test_period_from_a_date(start):
     split = unfiltered(test_from=start, hide_seen=False).split(rv.read_log(DAYS))
     assert split.events["part"].tolist() == ["train"] * 5 + ["validation"] + ["test"] * 2
-    assert "events from 2020-01-0" in split.study.design
+    assert "test period starts at 2020-01-07" in split.study.design
 
 
 @pytest.mark.parametrize(

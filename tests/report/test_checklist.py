@@ -98,7 +98,7 @@ def test_training_holds_only_for_a_built_in_model_without_epochs(model, status):
 
 
 def test_the_size_is_a_concern_without_a_clear_verdict_or_with_few_users():
-    assert statuses({"a": "popularity", "b": "recent_popularity"}, "a")[SIZE] == "concern"
+    assert statuses({"a": "popularity", "b": "popularity"}, "a")[SIZE] == "concern"
     assert (
         statuses(
             ["markov", "popularity"],

@@ -1,4 +1,4 @@
-"""A refit costs one more fit for a model, whatever its seeds."""
+"""The first fits that a refit needs."""
 
 from pathlib import Path
 
@@ -25,12 +25,13 @@ class Noting(Fixed):
             print(seed, len(train.items), validate(self), file=file)
 
 
-def test_each_seed_trains_once_and_is_told_the_first_seed_s_validation_values(refitted, tmp_path):
+def test_each_seed_trains_twice_and_is_told_its_own_validation_values(refitted, tmp_path):
     evaluate(refitted, [Noting(tmp_path / "fits")], seeds=[3, 4, 5])
     seeds, events, values = zip(*map(str.split, (tmp_path / "fits").read_text().splitlines()), strict=True)
     before, after = (str(len(split.train.items)) for split in (refitted.first_fit, refitted))
-    assert (seeds, events) == (("3", "3", "4", "5"), (before, after, after, after))
-    assert len(set(values)) == 1 and float(values[0]) > 0
+    assert (seeds, events) == (("3", "4", "5") * 2, (before,) * 3 + (after,) * 3)
+    assert values[:3] == values[3:]
+    assert float(values[0]) > float(values[1])
 
 
 def test_a_built_in_model_that_never_validates_has_no_first_fit(refitted, capsys):
@@ -54,5 +55,5 @@ def test_a_stored_refit_is_not_served_under_another_first_seed(refitted, tmp_pat
     pytest.importorskip("torch")
     options = {"neural": {"preset": "small", "epochs": 2, "width": 8}, "cache": tmp_path}
     first, again, other = (evaluate(refitted, ["gru4rec"], seeds=seeds, **options) for seeds in ([0, 1], [0, 1], [1]))
-    assert first.runs[0].curve == first.runs[1].curve != other.runs[0].curve
+    assert first.runs[0].curve != other.runs[0].curve != ()
     assert again.runs[1].cached and len(list(tmp_path.glob("store/fits/*"))) == 3 + 2

@@ -18,7 +18,7 @@ from receval_nb.common.words import listing
 from receval_nb.datasets.graph import Edges
 from receval_nb.models.neural.sten_graph import GraphAttention, grouped_softmax, related_items, with_itself
 from receval_nb.nn.batches import Batch, Packing, as_tensor, query_times
-from receval_nb.nn.layers import Dropout, Network, OwnLosses, training_links, typical_gap
+from receval_nb.nn.layers import Dropout, Network, OwnLosses, UserVectors, trained_users, training_links, typical_gap
 from receval_nb.nn.ranker import Ranker
 from receval_nb.nn.sparse_pairs import Pairs
 from receval_nb.nn.trainer import Epoch
@@ -159,7 +159,8 @@ class _Excitation(Network):
         self.options, self.data = options, train
         self.unit = typical_gap(train, "sten") if options.time else 1.0
         self.links = training_links(train, "sten") if options.graph or options.mutual else None
-        self.users, self.items = nn.Embedding(train.n_users, width), nn.Embedding(train.n_items, width)
+        self.users = UserVectors(trained_users(train), torch.randn(train.n_users, width))
+        self.items = nn.Embedding(train.n_items, width)
         self.user_graph, self.item_graph = GraphAttention(width), GraphAttention(width)
         self.order_weights = nn.Parameter(torch.ones(options.order))
         self.mutual, self.own, self.general = (_Attention(width) for _ in range(3))
@@ -253,7 +254,7 @@ class _Excitation(Network):
         else:
             states = packing.collect((packing.visible / packing.visible.sum(-1, keepdim=True)) @ keys)
 
-        table = self.users.weight
+        table = self.users.table()
         users = self.user_graph(table, *self._friends_of(batch)) if options.graph else table[batch.tensor(batch.users)]
         asking = self.general.asking(users).index_select(0, batch.tensor(batch.window))
         logits = packing.spread((asking * x).sum(1, keepdim=True)).transpose(-1, -2)
@@ -290,7 +291,7 @@ class _Excitation(Network):
         found, packing, tables = self._pass(batch, self._event_vectors()), Packing(batch, causal=True), {}
         if self.options.graph:
             friends = self.draws.all_friends.select(batch.users)
-            weights = self.user_graph.weights(self.users.weight, *self._friends_of(batch))
+            weights = self.user_graph.weights(self.users.table(), *self._friends_of(batch))
             tables[FRIEND] = {"query": friends.owners, "friend": friends.flat, "weight": weights.cpu().numpy()}
         if found.on_friend_events:
             events, weights = found.on_friend_events

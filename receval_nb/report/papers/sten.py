@@ -127,8 +127,8 @@ def explanation(model: Any, split: Split, user: object) -> Section:
     query = queries.take(rows[:1])
     weights = model.explain(query).sort_values("weight", ascending=False, kind="stable")
     scores = (model.query_vectors(query) @ model.item_vectors().T)[0]
-    if split.test.seen is not None:
-        scores[split.test.seen[rows[0]]] = -np.inf
+    if (hidden := split.test.hidden(rows[:1])) is not None:
+        scores[hidden.flat] = -np.inf
     per_second = PER_SECOND.get(train.time_unit)
     weights["delay"] = (query.times[0] - weights["time"]) / (per_second * 86_400 if per_second else 1)
     weights["is_user"] = weights["friend"] == query.users[0]

@@ -36,9 +36,9 @@ _LISTED = rf"{PAGE}|(tables|figures|methods|outcomes(/\w+)?)/[\w-][\w.-]*"
 #: The names that a study's report is likely to need. Before the study has run, its exact names are not known.
 _LIKELY = (
     r"outcomes/\w+/\w+\.(json|parquet)|methods/(methods\.tex|references\.bib)"
-    r"|tables/(ablations|audit|beyond_accuracy|checklist|convergence|costs|data|grid_\w+|hashes|lead_over_\w+|models"
-    r"|periods|placebos|power|published|rivals|robustness|scores(_at_\d+)?|significance|slices|t_test\w*|training"
-    r"|tuning|verdicts|what_models_are)\.(csv|tex)"
+    r"|tables/(ablations|audit|beyond_accuracy|checklist|convergence|costs|data|funnel|grid_\w+|hashes|lead_over_\w+"
+    r"|models|parts|periods|placebos|power|published|rivals|robustness|scores(_at_\d+)?|significance|slices|t_test\w*"
+    r"|training|tuning|verdicts|what_models_are)\.(csv|tex)"
     r"|figures/(activity|calibration|differences|grid_\w+|(learning|losses)_\d+|long_tail|\w+_by_cutoff|overview"
     r"|periods|robustness|roc|time)\.(png|pdf)"
 )

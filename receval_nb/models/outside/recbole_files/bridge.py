@@ -32,6 +32,8 @@ LISTED, MOST_TIED = 100, 1000
 RECBOLE_METRICS = {"recall": "Recall", "ndcg": "NDCG", "mrr": "MRR", "hit": "Hit", "precision": "Precision"}
 KINDS = ("SEQUENTIAL", "GENERAL", "TRADITIONAL")
 SAVED, EPOCHS = "recommender.pt", "epochs.txt"
+#: This file tells receval that the model reads no history, so that popularity must answer its new users.
+NEEDS_KNOWN_USER = "needs_known_user"
 
 
 class Export:
@@ -53,7 +55,7 @@ class Export:
             return {}
         pairs = self.table(name)
         places = items.get_indexer(pairs["item"])
-        return {query: places[rows] for query, rows in pairs.groupby("query").indices.items()}
+        return {query: places[rows][places[rows] >= 0] for query, rows in pairs.groupby("query").indices.items()}
 
 
 @dataclass
@@ -71,6 +73,7 @@ class Recommender:
     def scores(self, queries: pd.DataFrame) -> Iterator[np.ndarray]:
         """Yield each query's scores, with a column for each of the export's items."""
         self.model.eval()
+        self._give_new_users_the_mean_vector()
         size = min(max(2**21 // len(self.items), 1), 256)
         for start in range(0, len(queries), size):
             with torch.no_grad():
@@ -79,6 +82,14 @@ class Recommender:
             if not np.isfinite(block).all():
                 sys.exit("The model gives scores that are not finite. Its training has diverged.")
             yield from block.astype(np.float64)
+
+    def _give_new_users_the_mean_vector(self) -> None:
+        """A sequential model looks new users up in the padding's row of its tables of users, which is never trained."""
+        n_users = getattr(self.model, "n_users", None)
+        for name, table in self.model.named_modules() if self.length else ():
+            is_of_users = isinstance(table, torch.nn.Embedding) and table.num_embeddings == n_users
+            if is_of_users and (n_users != self.model.n_items or name.lower().startswith("u")):
+                table.weight.data[0] = table.weight.data[1:].mean(0)
 
     def _batch(self, queries: pd.DataFrame) -> Any:
         from recbole.data.interaction import Interaction
@@ -179,6 +190,10 @@ def validate(trainer: Any, recommender: Recommender, export: Export, *_: Any, **
         export.items_by_query(name, items)
         for name in ("answers/validation", "validation_seen", "validation_candidates")
     )
+    # Training changes nothing for a target outside the catalogue, nor for a user whom popularity will answer.
+    queries = queries[[len(targets[query]) > 0 for query in queries["query"]]]
+    if not recommender.length and (is_known := queries["user"].isin(recommender.users.index)).any():
+        queries = queries[is_known]
     for query, scores in zip(queries["query"], recommender.scores(queries), strict=True):
         is_shown = np.full(len(items), not candidates)
         is_shown[candidates.get(query, [])] = True
@@ -224,6 +239,8 @@ def train(split: Path, seed: str, folder: Path, first_fit: Path, name: str, opti
     model.load_state_dict(best["state_dict"])
     model.load_other_parameter(best.get("other_parameter"))
     print(f"RecBole's best validation scores: {json.dumps(scores, default=float)}", flush=True)
+    if not length:
+        (folder / NEEDS_KNOWN_USER).touch()
     (folder / EPOCHS).write_text(str(best["epoch"] + 1))
     torch.save(vars(recommender), folder / SAVED, pickle_module=cloudpickle, pickle_protocol=4)
 
