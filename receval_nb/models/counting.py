@@ -11,6 +11,7 @@ from receval_nb.common.errors import InputError
 from receval_nb.common.option_types import Amount, Count, Positive, check_options
 from receval_nb.common.references import reference
 from receval_nb.models.recent_counts import Window
+from receval_nb.models.recent_ranks import RecentRanks
 from receval_nb.protocols.inputs import Queries, Train
 from receval_nb.protocols.interface import ModelInfo, Validate
 
@@ -135,13 +136,12 @@ class Votes:
         self._fallback = np.bincount(train.items, minlength=train.n_items) / len(train.items) * 1e-9
 
     def score(self, queries: Queries) -> Array:
-        shared, own = self.score_parts(queries)
-        return queries.pick(own) + queries.pick(shared)
+        return queries.pick(self._votes(queries)) + queries.pick(self._fallback)
 
     def score_parts(self, queries: Queries) -> tuple[Array, sparse.csr_array]:
-        return self._fallback, self._votes(queries)
+        return self._fallback, sparse.csr_array(self._votes(queries))
 
-    def _votes(self, queries: Queries) -> sparse.csr_array:
+    def _votes(self, queries: Queries) -> sparse.csr_array | Array:
         raise NotImplementedError
 
 
@@ -189,8 +189,10 @@ class SequentialRules(Votes):
         counts = np.bincount(train.items, minlength=train.n_items) + 11.0
         causes, effects = (sparse.diags_array(counts**-power) for power in (0.5, self.damping))
         self._rules = sparse.csr_array(causes @ (rules + self.backward * rules.T) @ effects)
+        if self._rules.nnz > train.n_items**2 / 4:  # a dense matrix then gives the same sums several times faster
+            self._rules = self._rules.toarray()
 
-    def _votes(self, queries: Queries) -> sparse.csr_array:
+    def _votes(self, queries: Queries) -> sparse.csr_array | Array:
         recent = replace(queries, sequences=queries.sequences.tail(self.reach))
         return recent.weighted_history((recent.sequences.ages + 1.0) ** -self.fading) @ self._rules
 
@@ -223,3 +225,7 @@ class RecentPopularity:
 
     def score(self, queries: Queries) -> Array:
         return self._before.counts(queries.times, queries.candidates)
+
+    def direct_ranks(self) -> RecentRanks:
+        """Return a function that ranks targets as `score` does, without scoring every item."""
+        return RecentRanks(self._before)

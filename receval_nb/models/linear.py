@@ -1,5 +1,6 @@
 """Baselines whose scores are a linear map of the history."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -15,6 +16,8 @@ from receval_nb.protocols.inputs import Queries, Train
 from receval_nb.protocols.interface import ModelInfo, Validate
 
 _BLOCK = 1024
+#: A weight under this cannot change even the smallest float32 that it is added to.
+_NEGLIGIBLE = 2.0**-220
 
 
 @dataclass(kw_only=True)
@@ -79,14 +82,21 @@ class EASE:
         self._weights = inverse
 
     def score(self, queries: Queries) -> Array:
-        history = queries.history_counts().sign()
-        if self.recency < 1:
-            history = queries.weighted_history(self.recency**queries.sequences.ages)
-        history = history.astype(np.float32)
+        history = self._history(queries)
         if queries.candidates is None or queries.candidates.shape[1] > 1:
             return history @ self._weights
         cells = history.tocoo()
         return np.bincount(cells.row, cells.data * self._weights[cells.col, queries.items[cells.row]], len(queries))
+
+    def _history(self, queries: Queries) -> sparse.csr_array:
+        """Return the weight of each item in each history."""
+        if self.recency == 1:
+            return queries.history_counts().sign().astype(np.float32)
+        reach = math.ceil(math.log(_NEGLIGIBLE, self.recency))
+        recent = replace(queries, sequences=queries.sequences.tail(reach))
+        history = recent.weighted_history(self.recency**recent.sequences.ages).astype(np.float32)
+        history.eliminate_zeros()
+        return history
 
 
 def _chosen(train: Train) -> sparse.csr_array:

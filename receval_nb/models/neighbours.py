@@ -83,7 +83,7 @@ class SessionKNN(Votes):
         self._items_of = _chosen(train.sequences.tail(LONGEST), train.n_items)
         ends = np.append(0, train.times)[train.sequences.stop]
         self._precedence = np.argsort(np.argsort(-ends.astype(np.float64), kind="stable"))
-        self._users_of = best_in_rows(self._items_of.T.tocsr(), self.sample, self._precedence)
+        self._users_of = best_in_rows(self._items_of.T.tocsr(), self.sample, self._precedence).astype(np.complex128)
 
     def _votes(self, queries: Queries) -> sparse.csr_array:
         recent = queries.sequences.tail(min(self.length, 1000))
@@ -91,16 +91,20 @@ class SessionKNN(Votes):
         _, newest = np.unique((recent.owners * queries.n_items + recent.flat)[::-1], return_index=True)
         rows, items, ages = (each[::-1][newest] for each in (recent.owners, recent.flat, recent.ages))
 
-        def matches(weights: Array) -> sparse.csr_array:
-            found = count_matrix(rows, items, (len(queries), queries.n_items), weights) @ self._users_of
-            return found.sorted_indices()
-
-        similarity = matches((self.length - ages) / self.length)
-        closeness = matches(np.exp2(-ages.astype(np.float64)))  # the sum's leading bit is the newest shared item's
-        closeness.data = 1 / (2 - np.frexp(closeness.data)[1])
+        # One product gives two sums for each user. The real part is the similarity. The imaginary part is a sum of
+        # powers of 2, whose leading bit is that of the newest shared item.
+        weights = (self.length - ages) / self.length + 1j * np.exp2(-ages.astype(np.float64))
+        matches = count_matrix(rows, items, (len(queries), queries.n_items), weights) @ self._users_of
+        similarity = matches.data.real.copy()
         if self._is_by_user:  # a user is no neighbour of their own
-            similarity.data *= similarity.indices != np.repeat(queries.users, np.diff(similarity.indptr))
-        return (best_in_rows(similarity, self.neighbours, self._precedence) * closeness) @ self._items_of
+            similarity *= matches.indices != np.repeat(queries.users, np.diff(matches.indptr))
+        _zero_all_but_best(similarity, matches, self.neighbours, self._precedence)
+        matches.data[similarity == 0] = 0
+        matches.eliminate_zeros()
+        matches.sort_indices()
+        closeness = 1 / (2 - np.frexp(matches.data.imag)[1])
+        votes = sparse.csr_array((matches.data.real * closeness, matches.indices, matches.indptr), matches.shape)
+        return votes @ self._items_of
 
 
 def best_in_rows(matrix: sparse.csr_array, most: int, precedence: Array) -> sparse.csr_array:
@@ -110,16 +114,21 @@ def best_in_rows(matrix: sparse.csr_array, most: int, precedence: Array) -> spar
     [[0.0, 2.0, 1.0, 0.0], [0.0, 3.0, 0.0, 0.0]]
     """
     kept = matrix.copy()
-    for start, stop in itertools.pairwise(kept.indptr.tolist()):
+    _zero_all_but_best(kept.data, kept, most, precedence)
+    kept.eliminate_zeros()
+    return kept.sorted_indices()
+
+
+def _zero_all_but_best(entries: Array, layout: sparse.csr_array, most: int, precedence: Array) -> None:
+    """Change `entries` in place. They have the rows and columns of the entries of `layout`."""
+    for start, stop in itertools.pairwise(layout.indptr.tolist()):
         if stop - start > most:
-            values = kept.data[start:stop]
+            values = entries[start:stop]
             bar = np.partition(values, -most)[-most]
             tied = np.flatnonzero(values == bar)
             room = most - np.count_nonzero(values > bar)
-            values[tied[np.argsort(precedence[kept.indices[start:stop][tied]])[room:]]] = 0
-            values[values < bar] = 0
-    kept.eliminate_zeros()
-    return kept.sorted_indices()
+            values[tied[np.argsort(precedence[layout.indices[start:stop][tied]])[room:]]] = 0
+            values *= values >= bar
 
 
 def _chosen(sequences: Ragged, n_items: int) -> sparse.csr_array:

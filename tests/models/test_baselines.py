@@ -36,6 +36,13 @@ def test_ease_equals_a_ridge_regression_of_each_item_on_the_others(users, items,
     assert found == pytest.approx(np.array(expected), abs=2e-5)
 
 
+def test_ease_counts_every_event_of_a_long_history_that_float32_can_hold():
+    split = unfiltered(hide_seen=False).split(log(f"u: a {'b ' * 400} c {'d ' * 100} z; v: a b c d p q"))
+    model = fit_one(split, {"model": "ease", "recency": 0.5})
+    weights = dict(zip(split.train.item_ids, model._history(split.test.queries).toarray()[0].tolist(), strict=True))
+    assert [weights[item] for item in "abcd"] == [0, 2.0**-100, 2.0**-100, 2]
+
+
 def test_ease_is_left_out_of_a_large_catalogue_unless_the_study_needs_it(data):
     ease = {"model": "ease", "name": "ease", "most_items": 10}
     results = rv.Experiment(data, rv.NextItem(), ["popularity", ease]).run()
@@ -53,6 +60,24 @@ def test_sequential_rules_by_hand():
     assert [found[item] for item in "bcx"] == pytest.approx([scale, scale * 2**-0.5, 0], abs=1e-8)
     split = unfiltered().split(log("u: c x z; v: a b c p q"))  # c is second newest, has two events, and votes backward
     assert scores(split, "sequential_rules")["b"] == pytest.approx(0.25 / 2 * 13**-0.5 * 12**-0.25, abs=1e-8)
+
+
+@pytest.mark.parametrize("items", [24, 480])
+def test_sequential_rules_equal_their_definition_on_dense_and_on_sparse_logs(items):
+    split = unfiltered().split(rv.read_log(rv.simulate(users=60, items=items).events))
+    train, queries = split.train, split.test.queries
+    rules = np.zeros((train.n_items,) * 2)
+    for own in (train.items[train.users == user] for user in range(train.n_users)):
+        for distance in (1, 2):
+            np.add.at(rules, (own[:-distance], own[distance:]), distance**-0.5)
+    assert ((rules + rules.T > 0).mean() > 0.25) == (items == 24)
+    counts = np.bincount(train.items, minlength=train.n_items) + 11
+    rules = (rules + 0.25 * rules.T) / counts[:, None] ** 0.5 / counts**0.25
+    expected = [rules[own[-1]] + rules[own[-2]] / 2 for own in map(queries.sequences.__getitem__, range(len(queries)))]
+    model = fit_one(split, {"model": "sequential_rules", "reach": 2})
+    assert model.score(queries) == pytest.approx(np.array(expected), abs=1e-8)
+    shared, own = model.score_parts(queries)
+    assert np.array_equal(shared + own.toarray(), model.score(queries))
 
 
 def test_session_knn_by_hand():
