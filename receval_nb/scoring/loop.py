@@ -166,7 +166,8 @@ def _outcome(scorer: Scorer, part: HeldOut, tick: Tick | None, *, listed: bool) 
         return Clicks(part.labels, np.concatenate(scores)[back])
     assert part.targets is not None
     is_large = part.queries.n_items >= LARGE_CATALOGUE
-    is_quick = scorer.on_device or (is_large and (scorer.items is not None or scorer.has_parts))
+    has_shortcut = scorer.items is not None or scorer.has_parts or scorer.has_direct_ranks
+    is_quick = scorer.on_device or (is_large and has_shortcut)
     if part.queries.candidates is None and is_quick:
         pieces = _rank_without_dense_rows(scorer, part, rounds, count, listed=listed)
     else:
@@ -278,6 +279,8 @@ def _rank_without_dense_rows(
     size = BLOCK_ROWS
     if scorer.on_device:
         quick = partial(_on_device, scorer.on_device)
+    elif scorer.has_direct_ranks:
+        quick = partial(_on_device, scorer.direct_ranks())
     elif scorer.items is not None:
         from receval_nb.scoring.tiled_ranks import Vectors  # numba is slow to import
 

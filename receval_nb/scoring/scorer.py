@@ -95,9 +95,22 @@ class Scorer:
 
     @property
     def has_parts(self) -> bool:
-        """Whether the model offers `score_parts`. A subclass that only replaces `score` has outdated it."""
+        """Whether the model offers `score_parts`."""
+        return self._offers("score_parts")
+
+    @property
+    def has_direct_ranks(self) -> bool:
+        """Whether the model offers `direct_ranks`, as `recent_popularity` does."""
+        return self._offers("direct_ranks")
+
+    def direct_ranks(self) -> Any:
+        """Return the model's function that ranks targets without scores. It is called as `on_device` is."""
+        return self._model.direct_ranks()
+
+    def _offers(self, shortcut: str) -> bool:
+        """A subclass that only replaces `score` has outdated the shortcuts that it inherits."""
         layers = [getattr(self._model, "__dict__", {}), *map(vars, type(self._model).__mro__)]
-        return "score_parts" in next((own for own in layers if "score" in own or "score_parts" in own), ())
+        return shortcut in next((own for own in layers if "score" in own or shortcut in own), ())
 
     def parts(self, batch: Queries) -> tuple[Array, sparse.csr_array] | None:
         """Return what `score_parts` gives, if it is finite."""

@@ -91,10 +91,49 @@ def test_ranks_ties_and_lists_are_exact_without_dense_rows(wide, model, monkeypa
     check_by_hand(wide, model)
 
 
+@pytest.mark.parametrize("options", [{"holdout": "last"}, {"holdout": "last", "ties": "group"}, {"hide_seen": False}])
+@pytest.mark.parametrize(("half_life", "stray"), [(0.05, 0), (1.0, 0), (0.05, 30)])
+def test_recent_popularity_ranks_as_its_scores_do_without_dense_rows(options, half_life, stray, monkeypatch):
+    rng = np.random.default_rng(0)
+    # Some users stop early, and so meet few items with a count. User 0 hides more items than are kept as leaders.
+    users = np.append(rng.integers(150, size=4000), np.zeros(400, dtype=int))
+    times = 10_000 + rng.integers(np.where(users, users // 4 + 2, 40))
+    times[:stray] = 0  # so long ago that their weight rounds to 0
+    items = (1500 * rng.random(len(users)) ** 3).astype(int)
+    data = rv.read_log(pd.DataFrame({"user": users, "item": items, "timestamp": times}))
+    split = rv.NextItem(min_user_events=1, min_item_events=1, **options).split(data)
+    monkeypatch.delattr(loop, "rank_block")
+    check_by_hand(split, {"model": "recent_popularity", "half_life": half_life})
+
+
 def test_a_target_is_ranked_by_its_score_in_the_tile_even_if_the_guess_differs(wide, monkeypatch):
     guess = tiled_ranks._Tiles._guess
     monkeypatch.setattr(tiled_ranks._Tiles, "_guess", lambda self: np.nextafter(guess(self), np.float32(np.inf)))
     check_by_hand(wide, Dots())
+
+
+class Crowded(Dots):
+    """Scores near 2 ** 23, where float32 holds whole numbers only. Each is exact, and has rivals one bit away."""
+
+    def fit(self, train, *, seed, validate):
+        rng = np.random.default_rng(0)
+        self.users = np.column_stack([np.ones(train.n_users), rng.choice([-1, 1], train.n_users)])
+        self.items = np.column_stack([np.full(train.n_items, 2**23 + 2**20), rng.integers(1000, size=train.n_items)])
+
+
+@pytest.mark.parametrize(("error", "room", "is_counted_once"), [(1, 128, True), (9, 128, False), (1, 1, False)])
+def test_a_guess_that_is_off_by_rounding_costs_no_second_count(wide, error, room, is_counted_once, monkeypatch):
+    guess, count, calls = tiled_ranks._Tiles._guess, tiled_ranks._Tiles._count, []
+
+    def wrong_guess(self):
+        right = guess(self)
+        return right + np.resize([-error, 0, error], len(right)).astype(right.dtype)
+
+    monkeypatch.setattr(tiled_ranks, "_CLOSE", room)
+    monkeypatch.setattr(tiled_ranks._Tiles, "_guess", wrong_guess)
+    monkeypatch.setattr(tiled_ranks._Tiles, "_count", lambda self, *given: calls.append(self) or count(self, *given))
+    check_by_hand(wide, Crowded())
+    assert (len(calls) == len(set(calls))) == is_counted_once
 
 
 @pytest.mark.parametrize("tiles", [True, False])
