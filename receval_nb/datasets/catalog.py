@@ -11,6 +11,7 @@ from typing import Any
 from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import DataWarning, InputError, require_choice, require_flag
 from receval_nb.datasets.cache import remembered
+from receval_nb.datasets.copies import copy_of
 from receval_nb.datasets.dataset import Dataset
 from receval_nb.datasets.publishers import amazon, ciao, delicious, movielens, reczoo, yelp
 from receval_nb.datasets.standins import write_standin
@@ -126,7 +127,7 @@ PUBLISHERS = {
 def load(
     name: str, path: PathLike | None = None, *, simulated: bool = False, cache: PathLike | None = None, **options: Any
 ) -> Dataset:
-    """Read a published dataset, as its publisher ships it.
+    """Read a published dataset, as its publisher ships it or from a prepared copy.
 
     Parameters
     ----------
@@ -184,7 +185,8 @@ def _read(name: str, found: Folder, options: Mapping[str, Any]) -> Dataset:
     if found.around().has(MARKER):
         origin = replace(data.origin, simulated=True, credit="receval's stand-in generator", stands_in_for=name)
         return replace(data, origin=origin)
-    origin = replace(data.origin, credit=publisher.credit, publisher=name)
+    known = copy_of(data.origin.sources)
+    origin = replace(data.origin, credit=known.credit if known else publisher.credit, publisher=name)
     return replace(data, origin=origin.adding(warnings=_altered(data, publisher)))
 
 

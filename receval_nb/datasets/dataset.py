@@ -62,6 +62,8 @@ class Origin:
     selection: tuple[str, ...] = ()
     #: The name under which `rv.load` read it, if it did.
     publisher: str = ""
+    #: Whether `rv.load` found a third party's `events.csv` in place of the publisher's own files.
+    is_prepared: bool = False
     #: Of a simulated stand-in: the name of the real dataset.
     stands_in_for: str = ""
 

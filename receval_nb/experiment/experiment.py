@@ -86,8 +86,9 @@ class Experiment:
         "friends" and "content".
     convergence
         The names of the networks that also train twice as long under one seed, to show whether they had finished.
-    periods
-        The number of consecutive test periods in which the study is repeated without later events.
+    periods, period_models
+        The number of consecutive test periods in which the study is repeated without later events; and the names of
+        the models that run in them, by default all. Name at least the focus and its strongest rivals.
     executor
         Spreads the runs: a number of local processes, a Dask scheduler's address, a Dask client, or any
         `concurrent.futures` executor of processes. Each run then gets one thread unless `neural` sets threads.
@@ -126,6 +127,7 @@ class Experiment:
         refresh: Iterable[str] | str = (),
         convergence: Iterable[str] | str = (),
         periods: int = 0,
+        period_models: Iterable[str] | str = (),
         on_epoch: Callable[[str, int, int, Mapping[str, float], float | None], object] | None = None,
     ) -> None:
         if not isinstance(protocol, NextItem | Click | Split):
@@ -163,6 +165,12 @@ class Experiment:
         self._placebo_kinds = placebo_kinds
         # What cannot be is refused now, before any training.
         self._periods = checks.periods.plan(data, self.split, periods) if require_int("periods", periods, 0) else None
+        self._period_models = self._models_named(period_models)
+        if self._period_models and not periods:
+            raise InputError("period_models has no effect without periods. Set periods=3, or remove period_models.")
+        if self._period_models and focus in self.names and focus not in self._period_models:
+            raise InputError(f"The periods test the claim, so period_models needs the focus {focus!r}. Add it.")
+        self._period_models = self._period_models or self.names
         searched = [each.name for each in self._entries if trials and isinstance(tuning.own_search(each), Mapping)]
         plain = [tuning.without_search(each) if trials else each for each in self._entries]
         made = resolve(plain, self.split.train.task, self._neural, unfinished=searched)
@@ -373,7 +381,11 @@ class Experiment:
             seeds = len(each.seeds or self.seeds)
             first_fits = 1 if getattr(each.model, "runs_all_epochs", False) else seeds
             own = seeds + 1 + self._trials * (each.name in searched)
-            fits += own + first_fits * bool(split.first_fit) + periods * (own + first_fits)
+            fits += (
+                own
+                + first_fits * bool(split.first_fit)
+                + periods * (own + first_fits) * (each.name in self._period_models)
+            )
         return fits
 
     def _tune(self, split: Split, entries: Sequence[ModelEntry]) -> _Tuned:
@@ -474,13 +486,14 @@ class Experiment:
         return Conditions(results, skipped | dict.fromkeys(failed, "a run failed"))
 
     def _run_periods(self, plan: Plan, *, strict: bool) -> Conditions:
-        entries = [each for each in self._entries if not is_fixed(each)]
+        named = [each for each in self._entries if each.name in self._period_models]
+        entries = [each for each in named if not is_fixed(each)]
         results = {}
         for name, split in plan.splits.items() if entries else ():
             if self._progress:
                 print(name, file=sys.stderr)
             results[name] = self._score(self._tune(split, entries), [], strict=strict, label=name)
-        return Conditions(results, plan.skipped | {each.name: _FIXED for each in self._entries if is_fixed(each)})
+        return Conditions(results, plan.skipped | {each.name: _FIXED for each in named if is_fixed(each)})
 
     def _models_named(self, names: Iterable[str] | str, role: str = "A model to check") -> list[str]:
         chosen = [names] if isinstance(names, str) else list(names)

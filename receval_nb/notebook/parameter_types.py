@@ -36,7 +36,7 @@ EXPERIMENT: dict[str, Any] = {
     "search": "",
     "trials": DEFAULT_TRIALS,
     "periods": 0,
-    **{name: [] for name in ("refresh", "robustness", "placebos", "placebo_kinds", "convergence")},
+    **{name: [] for name in ("refresh", "robustness", "placebos", "placebo_kinds", "convergence", "period_models")},
 }
 #: The options of `rv.score`.
 SCORING: dict[str, Any] = {
@@ -48,12 +48,19 @@ SCORING: dict[str, Any] = {
 _CLICK, _NEXT_ITEM = plain(asdict(Click())), plain(asdict(NextItem())) | {"like": ""}
 #: The parameters that a notebook takes without showing them, by the code that makes use of them.
 _BY_USE = {
-    r"given\.data\(": READING | {"events": "", "dataset": "", "name": "", "about": "", "simulated": False},
+    r"given\.data\(": READING | {"events": "", "dataset": "", "name": "", "simulated": False},
     r"given\.protocol\(\s*(?!\s|rv\.NextItem)": _CLICK,
     r"given\.protocol\(\s*(?!\s|rv\.Click)": _NEXT_ITEM,
     r"given\.experiment_options": EXPERIMENT | {"preset": "standard"},
     r"given\.scoring_options": SCORING,
-    r"given\.report_options": {"baseline": "", "margin": None, "source": "", "ids": False, "compact": False},
+    r"given\.report_options": {
+        "about": "",
+        "baseline": "",
+        "margin": None,
+        "source": "",
+        "ids": False,
+        "compact": False,
+    },
 }
 #: All of them, for a notebook whose file is not known.
 OPTIONAL = SCORING | {

@@ -20,7 +20,9 @@ _PATHS = (
     r"|.*_(dir|file|path)"
 )
 #: The parameters that list names, and the keys inside a parameter that hold text, however much it looks like numbers.
-_LISTS_OF_NAMES = "models|names|order|labels|robustness|placebos|convergence|refresh|deterministic|ignore|where"
+_LISTS_OF_NAMES = (
+    "(period_)?models|names|order|labels|robustness|placebos|convergence|refresh|deterministic|ignore|where"
+)
 _KEYS_OF_TEXT = ("name", "variant_of", "command", "path", "where")
 _WORDS = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL", "None")),

@@ -295,7 +295,8 @@ def _rank_without_dense_rows(
     if part.unavailable is not None:  # each query of a batch gets its own list of them
         size = min(size, max(BLOCK_CELLS // int(part.unavailable.lengths.max(initial=1)), 1))
     for rows in (each[block] for each in rounds for block in blocks(len(each), size)):
-        if ranked := quick(part.queries.take(rows), *_answers(part, rows)):
+        targets, barred = _answers(part, rows)  # under new_items="miss", a batch may have no target to rank
+        if targets.lengths.any() and (ranked := quick(part.queries.take(rows), targets, barred)):
             yield ranked if listed else (*ranked[:3], ranked[3][:, :0])
             count(rows)
         else:

@@ -193,3 +193,19 @@ def test_bad_requests_get_a_clear_error(data, split, tied):
     }.items():
         with pytest.raises(rv.InputError, match=cause):
             call()
+
+
+@pytest.mark.parametrize(("rival", "status"), [("own_history", "not checked"), ("item_knn", "holds")])
+def test_periods_run_the_named_models_and_answer_only_for_the_deciding_rival(data, rival, status):
+    models = ["markov", "item_knn", "own_history"]
+    options = {"focus": "markov", "trials": 0, "periods": 2, "period_models": ["markov", rival]}
+    results = rv.Experiment(data, rv.NextItem(holdout="last"), models, **options).run()
+    assert results.claim()["rival"].item() == "item_knn"
+    assert [each.models for each in results.checks["periods"].results.values()] == [["markov", rival]] * 2
+    assert rv.Report(results).checklist()["status"][4] == status
+
+
+@pytest.mark.parametrize("options", [{"period_models": ["markov"]}, {"period_models": ["popularity"], "periods": 2}])
+def test_the_models_of_periods_need_periods_and_the_focus(data, options):
+    with pytest.raises(rv.InputError, match="period_models"):
+        rv.Experiment(data, rv.NextItem(), ["markov", "popularity"], focus="markov", **options)

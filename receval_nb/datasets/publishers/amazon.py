@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.datasets.attributes import with_attributes
+from receval_nb.datasets.copies import is_prepared, read_prepared
 from receval_nb.datasets.dataset import Dataset, Origin, build, with_categories
 from receval_nb.datasets.publishers import reczoo
 from receval_nb.io.big_csv import batches
@@ -29,7 +30,11 @@ _ITEM = re.compile(rb"""["'](?:parent_)?asin["']: ?["']([^"']+)""")
 
 
 def read_electronics(folder: Folder, *, metadata: PathLike | None = None, release: str = "auto") -> Dataset:
-    """reczoo's labelled files if they are there, or else one category's raw reviews."""
+    """reczoo's labelled files or a prepared copy, if one is there; or else one category's raw reviews."""
+    if is_prepared(folder):
+        if metadata or release != "auto":
+            raise InputError(f"{folder.path} holds a prepared copy, so metadata and release cannot apply. Unset them.")
+        return read_prepared(folder, "Amazon Electronics", layout="ordered")
     if folder.all(r"(train|test)\.csv"):
         return reczoo.read_electronics(folder)
     file = folder.need(_REVIEWS, "reczoo's train.csv and test.csv, or a file of Amazon reviews,")

@@ -1,6 +1,7 @@
 """Delicious (HetRec 2011): a row for each tag that a user put on a bookmark, and dated contacts."""
 
-from receval_nb.common.errors import require_choice
+from receval_nb.common.errors import InputError, require_choice
+from receval_nb.datasets.copies import is_prepared, read_prepared
 from receval_nb.datasets.dataset import Dataset
 from receval_nb.datasets.logs import read_log
 from receval_nb.io.sources import Folder
@@ -9,6 +10,10 @@ from receval_nb.io.sources import Folder
 def read(folder: Folder, *, items: str = "tags") -> Dataset:
     """`items` is "tags" or "bookmarks". A bookmark's rows then repeat, and the protocol keeps one."""
     require_choice("items", items, ("tags", "bookmarks"))
+    if is_prepared(folder):
+        if items != "tags":
+            raise InputError(f"{folder.path} holds a prepared copy, whose items are tags. Leave items unset.")
+        return read_prepared(folder, "Delicious")
     events, contacts = "user_taggedbookmarks-timestamps.dat", "user_contacts-timestamps.dat"
     return read_log(
         folder.need(events, events),

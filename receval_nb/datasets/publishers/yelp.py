@@ -11,6 +11,7 @@ from pydantic import Field
 from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError, checked
 from receval_nb.common.words import count
+from receval_nb.datasets.copies import is_prepared, read_prepared
 from receval_nb.datasets.dataset import Dataset, Friendships, Origin, Step, build
 from receval_nb.io.columns import Role
 from receval_nb.io.formats import stream_json
@@ -20,11 +21,16 @@ from receval_nb.io.sources import File, Folder
 from receval_nb.io.times import read_times
 
 
-def read(folder: Folder, *, earliest: float = 0.1) -> Dataset:
-    """Keep the `earliest` share of reviews by time, before any other filter.
+def read(folder: Folder, *, earliest: float | None = None) -> Dataset:
+    """Keep the `earliest` share of reviews by time, before any other filter: a tenth, unless it is given.
 
     Reviews at the very time of the cut are all kept, so that the order of the file does not matter.
     """
+    if is_prepared(folder):
+        if earliest is not None:
+            raise InputError(f"{folder.path} holds a prepared copy, which is read whole. Set earliest to None.")
+        return read_prepared(folder, "Yelp")
+    earliest = 0.1 if earliest is None else earliest
     checked("earliest", earliest, Annotated[float, Field(gt=0, le=1)])
     reviews = folder.need(r"(yelp_academic_dataset_)?review\.json", "yelp_academic_dataset_review.json")
     people = folder.around().need(r"(yelp_academic_dataset_)?user\.json", "yelp_academic_dataset_user.json")

@@ -62,8 +62,10 @@ def _by_periods(request: Request, claim: pd.Series, pooled: pd.DataFrame, *, is_
         f"({span(row['low'], row['high'], decimals(request.claim), signed=True)})."
     )
     doubts = [doubt for each in periods for doubt in (*_open_leaks(each), *_unknowns(each, request.compared))]
+    if absent := [model for model in request.compared if model not in periods[0].models]:
+        doubts.insert(0, f"{names_of(results, absent)} did not run in them.")
     if row["verdict"] == claim["verdict"]:
-        return Answer(NOT_CHECKED, f"{said} But there too: {doubts[0]}") if doubts else Answer(HOLDS, said)
+        return Answer(NOT_CHECKED, f"{said} A doubt remains: {doubts[0]}") if doubts else Answer(HOLDS, said)
     # A larger lead than the reported one does not speak against a claim to be better, nor a larger loss against a loss.
     is_under, is_over = row["high"] < claim["difference"], row["low"] > claim["difference"]
     is_directed = claim["verdict"] in ("better", "worse")

@@ -1,0 +1,28 @@
+# CAPE's click study on Amazon Electronics: receval run notebooks/cape_electronics.yml --jobs 2
+# The primary claim: CAPE is better than the plain learned position ("naive") in AUC, averaged over the grid's rows.
+# All cells share their settings and their seeds, and none is tuned. The study takes about an hour and a half of one core.
+# It has two of the paper's five networks, so that its outcomes are small enough to be published whole.
+title: CAPE's position encodings on Amazon Electronics
+runs:
+  - name: electronics
+    notebook: amazon_electronics
+    parameters:
+      data_dir: ../data/electronics_2018
+      focus: cape
+      baseline: naive
+      compact: true
+      seeds: [0, 1, 2, 3, 4]
+      neural: {threads: 1, epochs: 12}
+      models:
+        - popularity
+        - logistic
+        - grid:
+            model: [din, sasrec]
+            encoding: [none, naive, rope, cope, cape]
+      convergence: [din + naive, din + cape, sasrec + naive, sasrec + cape]
+      show_positions: true
+      about: >-
+        This is a copy of Amazon Electronics from 2018, with under a third of the reviews of the paper's release of 2014. It
+        has no times: its order is taken to be by time, and ties are probably sorted by item. Its own filter is unknown, and
+        an item's category is the rarest that is listed for it. The networks are a quarter as wide as the paper's, and read
+        20 events where its read 100. Two of its five networks ran.
