@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import default_error_rates
 import numpy as np
 import pytest
 import simulated_studies as studies
@@ -47,3 +48,9 @@ def test_three_seeds_find_an_effect_of_four_standard_errors():
 def test_pooled_periods_keep_their_error_rate_where_counting_users_again_does_not():
     by_user, as_new = studies.pooled_false_claims(TRIALS, seeds=1, recurring=1.0)
     assert by_user <= 0.065 and as_new > 0.08
+
+
+@pytest.mark.filterwarnings("ignore:One user has")
+def test_one_user_with_half_of_the_events_misleads_only_a_mean_over_queries():
+    assert default_error_rates.false_claims_with_a_heavy_user(400) <= 0.065
+    assert default_error_rates.false_claims_with_a_heavy_user(100, average="queries") > 0.12
