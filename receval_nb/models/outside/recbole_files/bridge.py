@@ -194,15 +194,21 @@ def validate(trainer: Any, recommender: Recommender, export: Export, *_: Any, **
     queries = queries[[len(targets[query]) > 0 for query in queries["query"]]]
     if not recommender.length and (is_known := queries["user"].isin(recommender.users.index)).any():
         queries = queries[is_known]
-    for query, scores in zip(queries["query"], recommender.scores(queries), strict=True):
+    queries = queries.sort_values("user", kind="stable")
+    # RecBole averages over the queries that it has collected. Where users are averaged, it gets each user's in turn.
+    groups = queries["user"] if export.study["measures"].get("average") == "users" else pd.Series(0, queries.index)
+    ends_group, means = groups.ne(groups.shift(-1)), []
+    for query, scores, is_last in zip(queries["query"], recommender.scores(queries), ends_group, strict=True):
         is_shown = np.full(len(items), not candidates)
         is_shown[candidates.get(query, [])] = True
         is_shown[seen.get(query, [])] = False
         is_shown[targets[query]] |= not candidates  # a retriever may have missed it
         row, own = torch.as_tensor(np.where(is_shown, scores, -np.inf))[None], torch.as_tensor(targets[query])
         trainer.eval_collector.eval_batch_collect(row, None, torch.zeros_like(own), own)
-    trainer.eval_collector.model_collect(recommender.model)
-    results = trainer.evaluator.evaluate(trainer.eval_collector.get_data_struct())
+        if is_last:
+            trainer.eval_collector.model_collect(recommender.model)
+            means.append(trainer.evaluator.evaluate(trainer.eval_collector.get_data_struct()))
+    results = pd.DataFrame(means).mean().to_dict()
     return results[trainer.valid_metric], results
 
 
