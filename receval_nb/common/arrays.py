@@ -37,7 +37,7 @@ class Ragged:
 
     @classmethod
     def from_pairs(cls, owners: Array, values: Array, n_rows: int) -> "Ragged":
-        """Each owner's distinct values, in ascending order. Values are not negative."""
+        """Group `values` by their row in `owners`, sorted and without repeats. Values must not be negative."""
         width = int(values.max(initial=0)) + 1
         keys = distinct(pair_keys(owners, values, width))
         return cls.from_lengths((keys % width).astype(np.int32), np.bincount(keys // width, minlength=n_rows))
@@ -80,7 +80,7 @@ class Ragged:
         return Ragged.from_lengths(chosen.flat, chosen.lengths)
 
     def followed_by(self, other: "Ragged") -> "Ragged":
-        """A copy in which each row goes on with that row of `other`."""
+        """Return a copy in which each row is extended by the same row of `other`."""
         lengths = self.lengths + other.lengths
         values = np.empty(lengths.sum(), dtype=np.promote_types(self.values.dtype, other.values.dtype))
         stop = np.cumsum(lengths, dtype=np.int64)
@@ -126,7 +126,7 @@ def ranges(start: Array, stop: Array) -> Array:
 
 
 def pair_keys(first: Array, second: Array, width: int) -> Array:
-    """One integer per pair, ordered as the pairs are. `second` is under `width`."""
+    """Encode each pair as one integer that sorts as the pairs do. `second` must be less than `width`."""
     return first.astype(np.int64) * width + second
 
 
@@ -165,7 +165,7 @@ def blocks(length: int, size: int) -> Iterator[slice]:
 
 
 def scramble(*columns: Array | int) -> Array:
-    """Random-looking 64-bit integers that depend on the inputs' values alone (SplitMix64's mixer)."""
+    """Hash the inputs element by element into pseudo-random 64-bit integers, with SplitMix64's mixer."""
     state = np.zeros(1, dtype=np.uint64)
     for column in columns:
         state = state + np.asarray(column).astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)

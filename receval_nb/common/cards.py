@@ -1,4 +1,4 @@
-"""Sharing a machine's graphics cards among its processes."""
+"""Sharing a machine's GPUs among its processes."""
 
 import functools
 import itertools
@@ -10,9 +10,10 @@ from filelock import FileLock, Timeout
 
 
 def card_turn() -> int:
-    """Return the lowest number that no other live process of this user holds. This process then holds it.
+    """Reserve and return the lowest number that no other running process of this user has reserved.
 
-    A worker that replaces another so gets its card, whichever pool or cluster it belongs to.
+    Callers choose a GPU by this number. The reservation is a file lock, which ends with the process, so a worker that
+    replaces a dead one gets the same GPU, whichever pool or cluster it belongs to.
     """
     return _held_turn()[0]
 

@@ -1,17 +1,17 @@
-"""`Caution`: one warning, as data."""
+"""`Caution`: a warning that keeps its fact and its advice in separate fields."""
 
 from collections.abc import Mapping
 from typing import Literal, Self
 
-#: What a reviewer asks of a study. A user's own warning bears on none that the kit knows.
+#: The question of the reviewer's checklist that a caution concerns. It is empty for a user's own warning.
 Question = Literal["rivals", "tuning", "training", "size", "leaks", "data", ""]
 
 
-#: The `kind` of the caution on a run that its limit of epochs stopped.
+#: The `kind` of the caution on a run that was stopped by its limit of epochs.
 AT_LIMIT = "stopped by the limit"
-#: The `kind` of a caution that only counts what was handled as asked, and so is no concern by itself.
+#: The `kind` of a caution that only reports how many cases were handled as the user chose. It is no cause for concern.
 COUNTED = "counted"
-#: The `kind` of the caution on files that were given as two seeds and are one.
+#: The `kind` of the caution on prediction files that were given as different seeds but hold the same run.
 SAME_SEEDS = "same seeds"
 
 
@@ -38,14 +38,14 @@ class Caution(str):
 
     @classmethod
     def of(cls, warning: object) -> "Caution":
-        """Return a caution as it is, one from its `record`, or any other warning as a fact that is shown whole."""
+        """Convert a warning, or a stored `record`, to a caution. Plain text becomes a fact without advice."""
         if isinstance(warning, Caution):
             return warning
         return cls(**warning) if isinstance(warning, Mapping) and "fact" in warning else cls(str(warning))
 
     @property
     def record(self) -> dict[str, str]:
-        """Its parts, to store as JSON."""
+        """The caution's fields as a dict, to store as JSON."""
         return dict(vars(self))
 
     def about(self, subject: str) -> "Caution":

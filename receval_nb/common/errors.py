@@ -24,12 +24,12 @@ class InputError(ValueError):
         return f"{len(self.faults)} faults were found:" + "".join(f"\n- {fault}" for fault in self.faults)
 
     def _render_traceback_(self) -> list[str]:
-        """A notebook shows this in place of the traceback, whose frames are the kit's and tell the user nothing."""
+        """Return the message alone, which IPython then shows in place of a traceback through the kit's own code."""
         return [f"{type(self).__name__}: {self}", *getattr(self, "__notes__", [])]
 
 
 class FailedRunsError(InputError):
-    """Some runs failed, and the results hold the others."""
+    """Some runs failed. The results still hold the runs that succeeded."""
 
 
 class DataWarning(UserWarning):
@@ -37,14 +37,14 @@ class DataWarning(UserWarning):
 
 
 def closest(name: object, known: Iterable[str], likeness: float = 0.6) -> str:
-    """The known name that this one may be a misspelling of, or nothing."""
+    """Return the known name that `name` most likely misspells, or "" if none is close."""
     by_lower = {each.lower(): each for each in known}
     close = difflib.get_close_matches(str(name).lower(), by_lower, n=1, cutoff=likeness)
     return by_lower[close[0]] if close else ""
 
 
 def suggest(name: object, known: Iterable[str]) -> str:
-    """The end of a message about an unknown name.
+    """Return the hint that ends a message about an unknown name: the closest choice, and all choices.
 
     >>> suggest("sead", ["seeds", "models"])
     "Did you mean 'seeds'? The choices are: seeds, models."
@@ -77,7 +77,9 @@ def adapter_for(hint: Any) -> TypeAdapter[Any]:
 
 
 def checked(name: str, value: Any, hint: Any) -> Any:
-    """Return the value, with NumPy's numbers as Python's, if it is of the type. Text is never taken for a number.
+    """Check a value against a type hint and return it, with NumPy scalars converted to Python's.
+
+    The check is strict: text such as "3" is not accepted as a number.
 
     >>> checked("epochs", np.int64(3), int | None)
     3

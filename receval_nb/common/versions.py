@@ -12,7 +12,7 @@ from typing import Any
 
 @cache
 def revision() -> str:
-    """The commit of the checkout, or the one that pip installed from; or nothing, as for a wheel."""
+    """Return the git commit of the checkout, or the one that pip installed from; "" if unknown, as for a wheel."""
     root = Path(__file__).parents[2]
     with suppress(OSError, subprocess.SubprocessError):
         if (root / ".git").exists():
@@ -23,7 +23,7 @@ def revision() -> str:
 
 @cache
 def installation() -> str:
-    """Return what the kit was installed from. Its address is left out, since that may name the authors."""
+    """Return the kind of source that the kit was installed from, without its URL, which may identify the authors."""
     kinds = {"vcs_info": "a git repository", "dir_info": "a folder of its source", "archive_info": "a wheel or archive"}
     return next((words for key, words in kinds.items() if key in _origin()), "a package index")
 

@@ -8,7 +8,8 @@ from collections.abc import Iterable
 
 
 def count(number: int, noun: str) -> str:
-    """
+    """Return a number with its noun, in the singular or the plural.
+
     >>> count(1, "user"), count(1200, "test query")
     ('1 user', '1,200 test queries')
     """
@@ -17,7 +18,8 @@ def count(number: int, noun: str) -> str:
 
 
 def share(part: int, whole: int, noun: str) -> str:
-    """
+    """Return a count with its total and its percentage.
+
     >>> share(2, 3, "row")
     '2 of 3 rows (66.7%)'
     """
@@ -25,7 +27,8 @@ def share(part: int, whole: int, noun: str) -> str:
 
 
 def listing(words: Iterable[object]) -> str:
-    """
+    """Join words as a list in a sentence, with semicolons if the words contain commas.
+
     >>> listing(["a"]), listing([10, 20, 50])
     ('a', '10, 20 and 50')
     >>> listing(["BPR", "STEN", "STEN, repaired"])
@@ -38,7 +41,7 @@ def listing(words: Iterable[object]) -> str:
 
 
 def several(names: Iterable[object], noun: str) -> str:
-    """The names; or, of too many to read, their number.
+    """List the names; or, if there are more than eight, give only their number.
 
     >>> several("ab", "model"), several(range(25), "model")
     ('a and b', '25 models')

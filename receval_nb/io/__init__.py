@@ -1,1 +1,1 @@
-"""Files and frames to tables of ids, numbers and times; and safe writes."""
+"""Reading files and frames into tables of ids, numbers and times, and writing files atomically."""

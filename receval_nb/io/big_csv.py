@@ -12,7 +12,7 @@ from receval_nb.io.sources import File
 def batches(
     file: File, types: Mapping[str, pa.DataType], *, names: Sequence[str] | None = None
 ) -> Iterator[pa.RecordBatch]:
-    """The typed columns, none with gaps. `names` stands in for the header of a file that has none."""
+    """Yield batches of the columns in `types`, with no missing values. Give `names` if the file has no header."""
     reading = csv.ReadOptions(column_names=names, block_size=16 << 20, use_threads=False)
     converting = csv.ConvertOptions(column_types=types, include_columns=list(types), null_values=[])
     rows = 0

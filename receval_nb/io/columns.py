@@ -62,8 +62,8 @@ _BY_POSITION = ", or give its position from 0 if there is no header"
 class Role:
     """A column to look for: by the name or 0-based position in `chosen`, or else by its usual names.
 
-    `option` is the argument through which the user can choose it, if there is one. If it is `idle`, it moves no
-    number by itself, so several columns that fit are no fault.
+    `option` is the argument with which the user can choose the column, if there is one; error messages name it. If
+    several columns match, that is an error, unless the role is `idle`. Such a role is then left without a column.
     """
 
     chosen: Choice = None
@@ -74,7 +74,7 @@ class Role:
 
 @functools.lru_cache(maxsize=4096, typed=True)
 def key(name: object) -> str:
-    """A header cell without case, punctuation or RecBole's type.
+    """Normalise a column name for matching: drop its case, its punctuation and RecBole's type suffix.
 
     >>> key(" User_ID:token")
     'userid'
@@ -95,7 +95,7 @@ def words_in(name: object) -> list[str]:
 
 
 def word_for(role: str) -> str:
-    """What users call it."""
+    """Return the word that users know a role by, in messages and in `rv.columns`."""
     return {"truster": "user", "listed": "items"}.get(role, role)
 
 
@@ -131,13 +131,13 @@ def match(header: Sequence[object], roles: Mapping[str, Role], where: str) -> di
         elif not found and (role.required or role.chosen is not None):
             wanted = f"{word} column" if role.chosen is None else f"column {role.chosen!r} for the {word}"
             if len(header) == 1:
-                how = f"If that holds several names, set the option sep. {how}"
+                how = f"If that is several column names, set the option sep to their delimiter. {how}"
             faults.append(f"{where} has no {wanted}; its header is {examples(header, 12)}. {how}{_BY_POSITION}.")
     raise_all(faults)
     named = {positions[name] for name in positions if roles[name].chosen is not None}
     positions = {name: i for name, i in positions.items() if roles[name].chosen is not None or i not in named}
     if missing := [name for name, role in roles.items() if role.required and name not in positions]:
-        raise InputError(f"{where}: the {missing[0]}'s column was chosen for something else. Choose one each.")
+        raise InputError(f"{where}: the {missing[0]}'s column was chosen for something else. Give each its own column.")
     if len(set(positions.values())) < len(positions):
-        raise InputError(f"{where}: one column was chosen for two of {', '.join(positions)}. Choose one each.")
+        raise InputError(f"{where}: one column was chosen for two of {', '.join(positions)}. Give each its own column.")
     return positions

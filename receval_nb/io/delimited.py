@@ -1,4 +1,4 @@
-"""Delimited text as people save it: any usual separator and line end, with a title or not."""
+"""Reading CSV and the like, with any common delimiter and line ending, and any title lines above the header."""
 
 import itertools
 import re
@@ -22,7 +22,7 @@ from receval_nb.io.text import TextFile
 
 SEPARATORS = (",", "\t", ";", "|", "::", " ")
 #: A row may have this many empty fields more than the header.
-_MOST_SPARE_FIELDS = 1000
+_MOST_EXTRA_FIELDS = 1000
 _QUOTING = "Quote values that hold the separator, such as decimal commas, and double the quotes inside them."
 
 
@@ -36,7 +36,7 @@ class Header:
 
 
 def find_header(text: TextFile, roles: Mapping[str, Role], sep: str | None = None) -> Header:
-    """The line and separator that name the most roles; failing that, the first line that has content."""
+    """Find the header: the line and delimiter that match the most roles, or else the first line that is not blank."""
     named = {name: role for name, role in roles.items() if not isinstance(role.chosen, int)}
     lines = [(number, line) for number, line in enumerate(text.head()) if line.strip()] or [(0, "")]
     headers = []
@@ -45,7 +45,8 @@ def find_header(text: TextFile, roles: Mapping[str, Role], sep: str | None = Non
             cells = [cell.strip(' "') for cell in line.split(None if separator == " " else separator)]
             found = {i for name, role in named.items() for i in candidates(cells, name, role)[:1]}
             headers.append(Header(number, separator, cells, len(found)))
-    # A title may happen to hold the words "user" and "item", so spaces count only if the next line agrees.
+    # A title may happen to hold the words "user" and "item", so a space is taken for the delimiter only if the next
+    # line has as many words.
     width_below = {n: len(below.split()) for (n, _), (_, below) in itertools.pairwise(lines)}
     plausible = [h for h in headers if h.separator != " " or width_below.get(h.line) == len(h.cells)]
     best = max(plausible or headers, key=lambda header: header.recognised)
@@ -56,7 +57,7 @@ def find_header(text: TextFile, roles: Mapping[str, Role], sep: str | None = Non
 
 
 def read_delimited(text: TextFile, roles: Mapping[str, Role], sep: str | None = None) -> InputTable:
-    """All columns, as trimmed text. Without a header, they are named by their positions."""
+    """Read every column as trimmed text. If the file has no header, the columns are named by their positions."""
     header = find_header(text, roles, sep)
     file = text.file
     names = _parse(text.head()[header.line].encode(), header.separator, file, header.line + 1).iloc[0].tolist()
@@ -65,15 +66,15 @@ def read_delimited(text: TextFile, roles: Mapping[str, Role], sep: str | None = 
     by_position = stated and all(isinstance(chosen, int) for chosen in stated)
     has_header = not by_position or any(is_usual(names[i], name) for name, i in positions.items())
     cells = _parse(text.raw.split(b"\n", header.line)[-1], header.separator, file, header.line + 1, len(names))
-    cells = _without_spare(cells.iloc[int(has_header) :], len(names), file, has_header)
-    idle = _all_equal(cells, dict.fromkeys(cells, ""))
+    cells = _without_extra_fields(cells.iloc[int(has_header) :], len(names), file, has_header)
+    blank = _all_equal(cells, dict.fromkeys(cells, ""))
     repeated = _all_equal(cells, {i: names[i] for i in positions.values() or cells}) if has_header else []
     cells.columns = names if has_header else list(map(str, cells.columns))
-    if len(idle) or len(repeated):
-        cells = cells.drop([*idle, *repeated])
+    if len(blank) or len(repeated):
+        cells = cells.drop([*blank, *repeated])
     table = InputTable(cells, str(file), file.source, notes=list(text.notes))
-    if passed := sum(bool(key(line)) for line in text.head()[: header.line]) + len(repeated):
-        table.notes.append(f"{file.name}: skipped {count(passed, 'line')} of title or repeated header.")
+    if skipped := sum(bool(key(line)) for line in text.head()[: header.line]) + len(repeated):
+        table.notes.append(f"{file.name}: skipped {count(skipped, 'line')} of title or repeated header.")
     return table.with_roles(positions)
 
 
@@ -90,17 +91,20 @@ def _all_equal(cells: pd.DataFrame, values: Mapping[Any, str]) -> Any:
     return cells.index
 
 
-def _without_spare(cells: pd.DataFrame, width: int, file: File, has_header: bool) -> pd.DataFrame:
-    """R writes each row's number before it, and no name for that column. Any other field too many is a fault."""
+def _without_extra_fields(cells: pd.DataFrame, width: int, file: File, has_header: bool) -> pd.DataFrame:
+    """Cut the rows to the header's `width`, and raise if that would lose a value.
+
+    R writes each row's number before it, without a name in the header. Such a first column is dropped.
+    """
     if len(cells.columns) == width:
         return cells
     rows = cells[cells[0] != ""]
     is_numbered = has_header and len(rows) > 1 and list(rows[0]) == [str(n + 1) for n in range(len(rows))]
     if is_numbered and (rows[width] != "").all():
         cells = cells.drop(columns=0).rename(columns=lambda place: place - 1)
-    for spare in cells.columns[width:]:
+    for extra in cells.columns[width:]:
         problem = f"there are more than {width} fields"
-        InputTable(cells, str(file), file.source).refuse(cells[spare] != "", spare, problem, _QUOTING)
+        InputTable(cells, str(file), file.source).refuse(cells[extra] != "", extra, problem, _QUOTING)
     return cells.iloc[:, :width]
 
 
@@ -118,7 +122,7 @@ def _parse(raw: bytes, separator: str, file: File, first_line: int, width: int |
         cells = _rows(raw, separator, width or raw.count(separator.encode()) + 1, quote='"')
         lines = np.arange(len(cells))
         if len(cells) < raw.count(b"\n") or cells.iloc[-1].str.contains("\n").any():
-            if separator not in ",;" and _has_swallowed_rows(cells, separator, width):
+            if separator not in ",;" and _has_merged_rows(cells, separator, width):
                 cells = _rows(raw, separator, width or 1, quote=False)
             elif stray := _stray_quote(raw, mark):
                 raise InputError(f"{file}, line {stray + first_line - 1}: a quote is not closed. {_QUOTING}")
@@ -130,12 +134,15 @@ def _parse(raw: bytes, separator: str, file: File, first_line: int, width: int |
 
 
 def _rows(raw: bytes, separator: str, width: int, *, quote: str | bool) -> pd.DataFrame:
-    """Arrow takes rows of one width at a time, so it is called again for those of each other width."""
+    """Parse the rows, and pad short ones with empty cells.
+
+    Arrow parses only rows of one width, so the rows of each other width are set aside and parsed in a further call.
+    """
     uneven = defaultdict[int, dict[int, str]](dict)
 
     def set_aside(row: Any) -> str:
         uneven[row.actual_columns][row.number - 1] = row.text
-        return "skip" if row.actual_columns <= width + _MOST_SPARE_FIELDS else "error"
+        return "skip" if row.actual_columns <= width + _MOST_EXTRA_FIELDS else "error"
 
     names = list(map(str, range(width)))
     table = csv.read_csv(
@@ -162,13 +169,16 @@ def _rows(raw: bytes, separator: str, width: int, *, quote: str | bool) -> pd.Da
     return pd.concat(pieces).sort_index().astype(TEXT).fillna("")
 
 
-def _has_swallowed_rows(cells: pd.DataFrame, separator: str, width: int | None) -> bool:
-    """Tab-separated files often hold bare quotes. One leaves a cell with a line break and a row's separators."""
+def _has_merged_rows(cells: pd.DataFrame, separator: str, width: int | None) -> bool:
+    """Whether an unmatched quote made the parser merge several rows into one cell.
+
+    Tab-separated files often hold such quotes. The sign is a cell with a line break and a whole row's delimiters.
+    """
     columns = (cells[i][cells[i].str.contains("\n")] for i in cells)
     return any((column.str.count(re.escape(separator)) >= max((width or 1) - 1, 1)).any() for column in columns)
 
 
 def _stray_quote(raw: bytes, mark: bytes) -> int:
-    """The line, from 1, of the first quote that opens a field and does not end it; or 0."""
+    """Return the line, counted from 1, of the first quoted field that is not properly closed; 0 if there is none."""
     fields = re.finditer(b'(?m)(?:^|(?<=%b))"(?:[^"]++|"")*+(" *(?=%b|$))?' % (mark, mark), raw)
     return next((raw.count(b"\n", 0, field.start()) + 1 for field in fields if not field[1]), 0)

@@ -40,7 +40,7 @@ def content_hash(*parts: Any) -> str:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A stream that is written aside and renamed, so that the file is either whole or absent."""
+    """Open a temporary file that replaces `path` once it is complete, so that `path` is never half written."""
     aside = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
         with aside.open("wb") as stream:
@@ -65,7 +65,7 @@ def read_json(path: Path) -> Any:
 
 
 def plain(value: Any) -> Any:
-    """The value as it comes back from JSON."""
+    """Convert a value to what JSON can hold: lists for tuples, Python's numbers, and None for NaN and infinity."""
     if isinstance(value, Mapping):
         return {key: plain(entry) for key, entry in value.items()}
     if isinstance(value, list | tuple):
@@ -89,7 +89,7 @@ def located(given: PathLike) -> Path:
 
 
 def inside(folder: Path, name: str) -> Path:
-    """Return the file of this name. A report may come from a stranger, so its names must not lead out of it."""
+    """Return `folder / name`, and raise if that lies outside the folder, as a name in an untrusted report could."""
     if not (folder / name).resolve().is_relative_to(folder.resolve()):
         raise ValueError(f"{name!r} lies outside the report's folder")
     return folder / name

@@ -1,4 +1,4 @@
-"""Read a table from a frame, or from a file whose format is told from its content."""
+"""Reading a table from a frame, or from a file whose format is detected from its content."""
 
 import io
 import re
@@ -27,18 +27,18 @@ from receval_nb.io.text import TextFile, decode
 
 #: A path, a pattern or a list of them; a pandas, polars or Arrow table; or `rv.columns` of one of these.
 Tabular: TypeAlias = Any
-#: Reads a text file that has a layout of its own; or gives None, for a table.
+#: A reader for a special layout, such as TREC's. It returns None if the file is an ordinary delimited table.
 Special = Callable[[TextFile, Mapping[str, Role], Described], InputTable | None]
 
 
 def read_table(given: Described, roles: Mapping[str, Role], special: Special | None = None) -> InputTable:
-    """Return the columns that play the `roles`. The keys and values of a mapping play the first two."""
+    """Read a table and find the column for each of the `roles`. A mapping's keys and values fill the first two."""
     roles = given.applied(roles)
     tables = []
     for opened in _opened(given.source, given):
         if isinstance(opened, InputTable):
             if given.layout not in ("auto", "table"):
-                raise InputError(f"layout={given.layout!r} needs a text file, and {opened.name} is none.")
+                raise InputError(f"layout={given.layout!r} needs a text file, and {opened.name} is not one.")
             tables.append(_with_roles(opened, roles))
         elif is_json(opened):
             tables.append(_with_roles(json_table(opened, roles), roles))

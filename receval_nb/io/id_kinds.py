@@ -1,8 +1,8 @@
-"""Whether a column of ids looks like one kind of thing, or holds what a misread file leaves there."""
+"""Detecting values that end up in a column of ids when a file is misread, such as dates and pieces of JSON."""
 
 import pandas as pd
 
-#: What an id is not. The first pattern that fits names a value.
+#: Kinds of value that are unlikely to be ids. A value belongs to the first kind whose pattern it matches.
 _STRAYS = {
     "dates": r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[/.]\d\d?[/.]\d{4})([T ]\d\d?:.*)?",
     "clock times": r"\d\d?:\d\d(:\d\d(\.\d+)?)?",
@@ -14,7 +14,9 @@ _SAMPLE = 20_000
 
 
 def stray_ids(values: pd.Series) -> dict[str, str]:
-    """An example of each kind of value that is no id and is over 1% of all. Decimals count only beside other ids.
+    """Return an example of each kind of value that does not look like an id and makes up over 1% of the column.
+
+    Decimal numbers are not reported if all the ids are decimal numbers.
 
     >>> stray_ids(pd.Series(["i7", "2020-01-31", "12:30"]))
     {'dates': '2020-01-31', 'clock times': '12:30'}

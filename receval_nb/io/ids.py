@@ -27,7 +27,7 @@ class Coded(NamedTuple):
 
     @classmethod
     def of(cls, column: pd.Series | pd.Index) -> "Coded":
-        """A missing value is an id too. The ids keep the column's type."""
+        """Encode a column. A missing value gets a code like any other id, and the ids keep the column's type."""
         if isinstance(column.dtype, np.dtype) and column.dtype.kind == "i" and len(column) > _SAMPLE:
             values = column.to_numpy()
             if values.min() >= 0 and values.max() < 4 * len(values):  # a table lookup beats hashing
@@ -66,7 +66,7 @@ def _starts(text: pa.Array) -> Array:
 
 
 def places(ids: pd.Series | pd.Index, among: pd.Series | pd.Index) -> Array:
-    """Where each id first comes in `among`, or -1. pandas would make a Python string of each."""
+    """Return the first position of each id in `among`, or -1. Arrow does this without making Python strings."""
     return pc.index_in(arrow(ids), arrow(among)).fill_null(-1).to_numpy()
 
 
@@ -78,7 +78,7 @@ def arrow(text: pd.Series | pd.Index) -> pa.Array:
 
 
 def hashable(column: pd.Series | pd.Index) -> list[Array | memoryview]:
-    """For `content_hash`: the numbers, or the lengths and bytes of the text."""
+    """Return a column as `content_hash` takes it: its numbers, or the lengths and the bytes of its text."""
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iufb":
         return [column.to_numpy()]
     text = arrow(column.astype(TEXT)).fill_null("")

@@ -25,7 +25,7 @@ def python_as_json(text: str) -> str:
     try:
         return json.dumps(ast.literal_eval(text.strip()))
     except (ValueError, SyntaxError, TypeError, MemoryError):
-        raise ValueError("it is written as Python prints a dict, but is not whole, or not plain data") from None
+        raise ValueError("it is written as Python prints a dict, but is incomplete, or not plain data") from None
 
 
 def records(lines: Iterable[bytes | str], file: File) -> Iterator[tuple[int, dict[str, Any]]]:

@@ -21,7 +21,10 @@ _MOST_FIELDS = 50
 
 
 def is_json(text: TextFile) -> bool:
-    """True also under a line or two of something else, so that the error names that line."""
+    """Whether a file looks like JSON.
+
+    JSON lines after one or two lines of other text count too, so that the error can point at the first bad line.
+    """
     return bool(re.match(r'\s*(\[\s*)?\{|(.*\n){1,2}\{("|u?\')', text.start[:10_000]))
 
 
@@ -47,7 +50,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def json_table(text: TextFile, roles: Mapping[str, Role]) -> InputTable:
-    """Return all columns, under their own names."""
+    """Read a JSON file as a table, with every column under the name that the file gives it."""
     if re.search(r"\}\s*\n\s*\{", text.start) and not text.start.lstrip().startswith("["):
         numbered = dict(records(io.StringIO(text.content), text.file))
         frame = pd.DataFrame(list(numbered.values()), index=list(numbered))

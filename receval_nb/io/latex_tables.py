@@ -65,7 +65,7 @@ def latex_grids(source: str) -> list[list[list[str]]]:
 
 
 def _table_bodies(nodes: Iterable[Any]) -> Iterator[list[Any]]:
-    """A table within a table only breaks the lines of one cell, so it is not looked into."""
+    """Yield the body of each outermost table. A nested table only breaks the lines of one cell, so it is skipped."""
     for node in nodes:
         if getattr(node, "environmentname", "") in _TABLES:
             if any(map(_ends_cell, node.nodelist)):
@@ -88,7 +88,7 @@ def _rows(nodes: Iterable[Any]) -> list[list[str]]:
 
 
 def _spanned_cells(nodes: list[Any]) -> list[str]:
-    """Return a cell's text, once for each column that it spans. A number is the value of its first column only."""
+    """Return a cell's text once for each column that it spans. A number goes in the first of them only."""
     text = _cell_text(nodes)
     for node in nodes:
         if getattr(node, "macroname", "") == "multicolumn":
@@ -99,7 +99,7 @@ def _spanned_cells(nodes: list[Any]) -> list[str]:
 
 
 def _cell_text(nodes: list[Any]) -> str:
-    r"""A cell that holds only a macro of the paper's own, such as \ours, gets that macro's name."""
+    r"""Return a cell as plain text. A cell with only an unknown macro, such as \ours, gives that macro's name."""
     printed = re.sub(rf"(?<=\d)\s*{_SMALLER}\s*(?=[.\d])", "^", _PRINTER.nodelist_to_text(nodes))
     macros = re.findall(r"\\([A-Za-z]+)", "".join(node.latex_verbatim() for node in nodes))
     unknown = [name for name in macros if _PRINTING.get_macro_spec(name) is None]

@@ -1,4 +1,4 @@
-"""Text files without a header, whose lines have a layout of their own: sequences of items, and TREC's."""
+"""Text files without a header: lines of `user item item ...`, and TREC's run and qrels files."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -22,7 +22,7 @@ _WIDEST_TABLE = 8
 
 
 def are_sequences(text: TextFile, roles: Mapping[str, Role], given: Described) -> bool:
-    """No header, and either one line for each user or bare `user item` pairs."""
+    """Whether a file holds sequences: it has no header, and has one line per user or plain `user item` pairs."""
     if given.layout != "auto":
         return given.layout == "sequences"
     header = find_header(text, roles, given.sep)
@@ -38,7 +38,7 @@ def are_sequences(text: TextFile, roles: Mapping[str, Role], given: Described) -
     if (
         widths.nunique() == 1
         and 2 < widths.iloc[0] <= _WIDEST_TABLE
-        and not _are_alike(np.array(cells.tolist())[:, 1:])
+        and not _share_values(np.array(cells.tolist())[:, 1:])
     ):
         raise InputError(
             f"{text.file} has no header, and {widths.iloc[0]} fields on each line: a table, or lines of `user item "
@@ -48,9 +48,10 @@ def are_sequences(text: TextFile, roles: Mapping[str, Role], given: Described) -
 
 
 def read_sequences(text: TextFile, *, is_asked_for: bool = False) -> InputTable:
-    """A line without items gives one row, whose item is empty.
+    """Read lines of `user item item ...` into one row per item. A line without items gives a row with an empty item.
 
-    Almost any text can be read so. Unless this layout `is_asked_for`, what it yields must look like ids.
+    Almost any text can be read this way. So unless the user chose this layout (`is_asked_for`), the values must look
+    like ids.
     """
     cells = _lines(text).str.strip(",").str.split(r"[,\s]+" if "," in text.content else r"\s+", regex=True)
     frame = pd.DataFrame({"user": cells.str[0], "item": cells.str[1:]}).explode("item").fillna("").astype(TEXT)
@@ -66,7 +67,7 @@ def read_sequences(text: TextFile, *, is_asked_for: bool = False) -> InputTable:
 
 
 def is_trec(text: TextFile, line_pattern: str, given: Described) -> bool:
-    """Most lines must have the layout, since one line of a file of sequences can have it by chance."""
+    """Whether a file is in TREC's format. Most lines must match, since one line of sequences could match by chance."""
     if given.layout != "auto" or given.chosen:
         return given.layout == "trec"
     lines = pd.Series(text.start.split("\n")[:1000], dtype=TEXT).str.strip()
@@ -86,12 +87,12 @@ def read_trec(text: TextFile, columns: Mapping[str, int], width: int) -> InputTa
 
 
 def _lines(text: TextFile) -> pd.Series:
-    """Those that are not empty, by their numbers."""
+    """Return the lines that are not blank, indexed by line number."""
     lines = pd.Series(text.content.split("\n"), dtype=TEXT).str.strip()
     lines.index += 1
     return lines[lines != ""]
 
 
-def _are_alike(columns: np.ndarray) -> bool:
-    """Columns of items share their values, as a rating or a time does not."""
+def _share_values(columns: np.ndarray) -> bool:
+    """Whether each column shares many values with the others, as columns of items do and ratings or times do not."""
     return all(np.isin(own, np.delete(columns, i, axis=1)).mean() > 0.3 for i, own in enumerate(columns.T))

@@ -1,4 +1,4 @@
-"""Several items in a cell."""
+"""Reading cells that hold a list of items, and expanding them into one row per item."""
 
 import ast
 import contextlib
@@ -22,7 +22,10 @@ _SAMPLE = 10_000
 
 
 def unnested(frame: pd.DataFrame, roles: Mapping[str, Role]) -> pd.DataFrame:
-    """If the items are fields of records in lists, as Spark writes them: a row for each record, in order."""
+    """Expand a column of lists of records, as Spark writes recommendations, into one row per record, in order.
+
+    A frame that already has an item column, or has no such lists, is returned unchanged.
+    """
     if "item" not in roles or candidates(list(frame.columns), "item", roles["item"]):
         return frame
     for name, column in frame.items():
@@ -37,20 +40,20 @@ def unnested(frame: pd.DataFrame, roles: Mapping[str, Role]) -> pd.DataFrame:
 
 
 def spread(table: InputTable, *, spaces: bool | None) -> InputTable:
-    """A row for each item, if the cells of items hold lists. Lists of the same lengths in other roles go with them.
+    """Expand cells that hold lists of items into one row per item, along with any lists of scores, times and so on.
 
-    `spaces` says whether they part items. Unset, they do if every word has a digit and cells differ in their numbers of
-    words: so `The Matrix` and `SKU 7` stay whole.
+    `spaces` says whether spaces separate items. If it is None, they do when every word has a digit and the cells differ
+    in their number of words, so that `The Matrix` and `SKU 7` are not split.
     """
     items = entries(table, "item", spaces=spaces)
-    mark = "" if items is not None or spaces is False else _joining_mark(table)
+    mark = "" if items is not None or spaces is False else _list_delimiter(table)
     if mark:
         items = table.text("item").str.split(mark)
     return table if items is None else one_row_each(table, "item", items, mark)
 
 
 def one_row_each(table: InputTable, role: str, lists: pd.Series, mark: str = "") -> InputTable:
-    """A row for each entry of a role's `lists`. `mark` is what joined them, if they were plain text."""
+    """Expand the `lists` of a role into one row per entry. `mark` is their delimiter, if they were plain text."""
     lengths = lists.map(len).to_numpy()
     rows = table.take(np.repeat(np.arange(len(table)), lengths))
     columns = {role: lists}
@@ -68,7 +71,7 @@ def one_row_each(table: InputTable, role: str, lists: pd.Series, mark: str = "")
     return replace(rows, frame=rows.frame.assign(**flat, **{PLACE: places}), notes=[*table.notes, note])
 
 
-def _joining_mark(table: InputTable) -> str:
+def _list_delimiter(table: InputTable) -> str:
     """Return the comma, semicolon or bar that joins several ids in the cells of items, or nothing.
 
     Each id must have a digit, so titles stay whole. A pair may be one id in two parts, and "1,234" a number.
@@ -76,18 +79,19 @@ def _joining_mark(table: InputTable) -> str:
     if table.frame["item"].dtype.kind != "O":
         return ""
     cells = replace(table, frame=table.frame.head(_SAMPLE)).text("item")
-    is_named_so = bool(re.search("seq|list|ids$|items$", table.named.get("item", "").lower()))
+    has_list_name = bool(re.search("seq|list|ids$|items$", table.named.get("item", "").lower()))
     for mark in ",;|":
         sizes = cells.str.count(re.escape(mark)) + 1
         is_joined = sizes.max() > 1 and cells.str.fullmatch(rf"{_ID}(\{mark} ?{_ID})*").all()
-        is_grouped = mark == "," and cells.str.fullmatch(r"\d{1,3}(,\d{3})*").all() and sizes.max() <= 4
-        if is_joined and (is_named_so or (sizes.max() > 2 and not is_grouped and (mark == "," or sizes.nunique() > 1))):
+        has_thousands = mark == "," and cells.str.fullmatch(r"\d{1,3}(,\d{3})*").all() and sizes.max() <= 4
+        looks_like_lists = sizes.max() > 2 and not has_thousands and (mark == "," or sizes.nunique() > 1)
+        if is_joined and (has_list_name or looks_like_lists):
             return mark
     return ""
 
 
 def lists_beside(table: InputTable, role: str, mark: str = "") -> pd.Series | None:
-    """The scores, times or the like that go with lists of items; or None, if each cell has just one."""
+    """Return the lists of scores, times or the like that accompany lists of items; None if cells hold one value."""
     if mark and (cells := table.text(role)).str.contains(mark, regex=False).any():
         return cells.str.split(mark)
     is_spaced = role == "score" and table.frame[role].dtype.kind == "O" and table.text(role).str.contains(" ").any()
@@ -95,10 +99,10 @@ def lists_beside(table: InputTable, role: str, mark: str = "") -> pd.Series | No
 
 
 def entries(table: InputTable, role: str, *, spaces: bool | None) -> pd.Series | None:
-    """Each cell as a list; or None, if the column does not hold lists."""
+    """Parse each cell of a column as a list. Return None if the column does not hold lists."""
     column = table.frame[role]
     if column.dtype == object and any(map(_is_list, column.head(_SAMPLE))):
-        return column.map(lambda cell: list(cell) if _is_list(cell) else [] if pd.isna(cell) else [cell])
+        return column.map(_as_list)
     if column.dtype.kind != "O":
         return None
     sample = replace(table, frame=table.frame.head(_SAMPLE)).text(role)
@@ -117,7 +121,7 @@ def printed_lists(table: InputTable, role: str) -> pd.Series:
     )
     mark = "," if text.str.contains(",", regex=False).any() else None
     lists = pd.Series([_parsed(cell, mark) for cell in text], index=text.index, dtype=object)
-    table.refuse(lists.isna(), role, "the cell is no list in JSON or Python", "Put quotes around its texts.")
+    table.refuse(lists.isna(), role, "the cell is not a valid list in JSON or Python", "Put quotes around its texts.")
     return lists
 
 
@@ -132,9 +136,10 @@ def _parsed(cell: str, mark: str | None) -> list[Any] | None:
 
 
 def _python_literal(cell: str) -> Any:
-    """NumPy parts texts by spaces alone, where Python would join them."""
+    """Parse a list as Python or NumPy prints it. NumPy puts no commas between strings, so they are added first."""
     text = r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(\s+(?=['"]))?"""
-    return ast.literal_eval(re.sub(text, lambda found: found[1] + "," * bool(found[2]), cell))
+    with_commas = re.sub(text, lambda found: f"{found[1]}," if found[2] else found[1], cell)
+    return ast.literal_eval(with_commas)
 
 
 def _are_spaced_ids(cells: pd.Series) -> bool:
@@ -143,6 +148,12 @@ def _are_spaced_ids(cells: pd.Series) -> bool:
     return (
         cells.str.fullmatch(r"([\w.-]*\d[\w.-]* *)*").all() and cells[cells != ""].str.split().str.len().nunique() > 1
     )
+
+
+def _as_list(cell: Any) -> list[Any]:
+    if _is_list(cell):
+        return list(cell)
+    return [] if pd.isna(cell) else [cell]
 
 
 def _is_list(cell: object) -> bool:

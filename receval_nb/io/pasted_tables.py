@@ -44,7 +44,10 @@ def read_grids(table: Tabular, is_heading: IsHeading) -> tuple[str, list[Grid]]:
 
 
 def _frame_grid(frame: pd.DataFrame) -> Grid:
-    """Each level of the columns gives a row. The index gives the first columns, unless it only numbers the rows."""
+    """Convert a frame to a grid, with a header row for each level of its columns.
+
+    The index becomes the first columns, unless it only numbers the rows.
+    """
     levels = frame.columns.nlevels
     headings = [list(map(str, frame.columns.get_level_values(level))) for level in range(levels)]
     columns = [frame.iloc[:, place] for place in range(frame.shape[1])]
@@ -113,7 +116,10 @@ def _cells(row: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _plain_text(tokens: Iterable[Mapping[str, Any]]) -> str:
-    """An HTML tag becomes a mark or a space, so that the footnote in `0.12<sup>1</sup>` adds no digit."""
+    """Return the text of Markdown tokens.
+
+    An HTML tag becomes "^" or a space, so that the footnote in `0.12<sup>1</sup>` is not read as a digit.
+    """
     pieces = []
     for token in tokens:
         if token["type"] == "inline_html":

@@ -106,7 +106,7 @@ class File:
 
     @contextmanager
     def _descend(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
-        """Open the file through its archives, and give it with the file on disk."""
+        """Open the file inside any archives. Yield its stream, and the stream of the outermost file on disk."""
         try:
             with ExitStack() as stack:
                 disk = stack.enter_context(self.path.open("rb"))
@@ -152,7 +152,7 @@ class Folder:
         return [file.path for file in self._levels[0]]
 
     def all(self, pattern: str) -> list[File]:
-        """Files whose name fits the pattern, compressed or not. Unpacked copies hide archived ones."""
+        """Return the files whose name matches, compressed or not. Archives are searched only if none on disk does."""
         for depth in range(MAX_NESTING + 1):
             if depth == len(self._levels):
                 archives = [file for file in self._levels[-1] if _ARCHIVE.fullmatch(file.name)]
@@ -184,7 +184,7 @@ class Folder:
         raise InputError(f"{what} was not found in {self.path}, which holds {held}. {self.remedy}")
 
     def around(self) -> "Folder":
-        """Where to look for companions: beside a single data file, otherwise here."""
+        """Return the folder to search for related files: the parent of a single data file, and otherwise this one."""
         single = self.path.is_file() and not _ARCHIVE.fullmatch(self.path.name)
         return Folder(self.path.parent, remedy=self.remedy, deep=False) if single else self
 
@@ -211,7 +211,10 @@ def check_expansion(file: File, expanded: int, packed: int) -> None:
 
 
 def check_zip(file: File, raw: bytes) -> None:
-    """Check a workbook or an `.npz` before another library unpacks it. No member is read past its stated size."""
+    """Refuse a workbook or an `.npz` that expands too far, before another library unpacks it.
+
+    The sizes that the archive states can be trusted, because no member is read past its stated size.
+    """
     check_expansion(file, sum(each.file_size for each in zipfile.ZipFile(io.BytesIO(raw)).infolist()), len(raw))
 
 

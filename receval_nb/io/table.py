@@ -20,8 +20,8 @@ from receval_nb.io.sources import Source
 
 # What a spreadsheet leaves of a long number: six digits at most, then an exponent.
 ROUNDED = r"\d[.,]\d{1,5}E\+\d\d"
-_GROUPED = "[1-9][0-9]{0,2}([,.' \u00a0\u202f][0-9]{3})+"
-_HARMLESS = r"[A-Za-z0-9_-]+"
+_WITH_THOUSANDS = "[1-9][0-9]{0,2}([,.' \u00a0\u202f][0-9]{3})+"
+_PLAIN_ID = r"[A-Za-z0-9_-]+"
 _ERROR_CELLS = ("#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!")
 LABELS = dict.fromkeys(["1", "+1", "1.0", "1,0", "true", "t", "yes", "y"], 1)
 LABELS |= dict.fromkeys(["0", "-1", "0.0", "0,0", "-1.0", "false", "f", "no", "n"], 0)
@@ -29,9 +29,10 @@ LABELS |= dict.fromkeys(["0", "-1", "0.0", "0,0", "-1.0", "false", "f", "no", "n
 
 @dataclass
 class InputTable:
-    """One column per role that was found. The frame's index is each row's line (or row) number.
+    """A table that was read, with one column in `frame` for each role that was found, such as user or item.
 
-    Of several files, it is the line's number and the file's name. `others` has the columns that play no role.
+    The frame's index is each row's line (or row) number; for several files, it is the file's name and that number.
+    `others` has the columns that play no role.
     """
 
     frame: pd.DataFrame
@@ -43,7 +44,7 @@ class InputTable:
     others: pd.DataFrame = field(default_factory=pd.DataFrame)
     #: The name in the header of each role's column.
     named: dict[str, str] = field(default_factory=dict)
-    #: Of the files after the first.
+    #: The sources of the files after the first, if the table joins several.
     further_sources: tuple[Source, ...] = ()
 
     @property
@@ -51,7 +52,7 @@ class InputTable:
         return (self.source, *self.further_sources)
 
     def with_roles(self, positions: Mapping[str, int]) -> "InputTable":
-        """From a table whose frame has all columns, under their own names."""
+        """Assign roles to the columns at these positions, and move the rest to `others`."""
         whole = self.frame
         header = tuple(map(str, whole.columns))
         frame = pd.DataFrame({role: whole.iloc[:, i] for role, i in positions.items()}, index=whole.index, copy=False)
@@ -64,12 +65,12 @@ class InputTable:
         )
 
     def take(self, rows: Array) -> "InputTable":
-        """The rows at these places, or that are marked True."""
+        """Return the rows selected by an array of positions or a boolean mask."""
         others = self.others.iloc[rows] if len(self.others.columns) else self.others
         return replace(self, frame=self.frame.iloc[rows], others=others)
 
     def other(self, name: str, role: str) -> "InputTable":
-        """A table of one of the `others`, in this role."""
+        """Return a table with just the column `name` of `others`, under the given role."""
         return replace(self, frame=self.others[name].to_frame(role), notes=[], named={role: name})
 
     def column_named(self, name: object) -> str:
@@ -80,7 +81,7 @@ class InputTable:
         return found
 
     def leftovers(self) -> list[str]:
-        """The `others` that have no name of their own, and hold nothing or a frame's index, as pandas writes it."""
+        """Return the unnamed columns of `others` that are empty or hold a saved pandas index."""
         found = []
         for name in self.others:
             if re.fullmatch(r"Unnamed: .*|index|level_0|__index_level_0__", name):
@@ -90,7 +91,7 @@ class InputTable:
         return found
 
     def columns_in_words(self, session: str = "") -> str:
-        """Which column served as what, and which were ignored."""
+        """Describe, for a report, which column was read in which role and which were not used."""
         used = [f"{name!r} as the {word_for(role)}" for role, name in self.named.items() if role in self]
         used += [f"{session!r} as the session"] if session in self.others else []
         unused = [name for name in self.others if name != session]
@@ -137,7 +138,7 @@ class InputTable:
         codes, values = Coded.of(column if plain else self.text(role))
         if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iu":
             return Coded(codes, pd.Index(pd.array(pc.cast(pa.array(values), pa.large_string()), dtype=TEXT)))
-        if isinstance(values.dtype, pd.StringDtype) and values.str.fullmatch(_HARMLESS).all():
+        if isinstance(values.dtype, pd.StringDtype) and values.str.fullmatch(_PLAIN_ID).all():
             return Coded(codes, values)
         try:
             merged = Coded.of(replace(self, frame=pd.DataFrame({role: values}))._checked_ids(role))
@@ -164,19 +165,18 @@ class InputTable:
         self.refuse(
             ids.isin(_ERROR_CELLS), role, f"the {word} is a spreadsheet's error", "Correct it, or remove the row."
         )
-        if (
-            ids.str.fullmatch(r"\d+\.0+").all() or ids.str.fullmatch(r"-?\d+(\.00?)?").all()
-        ):  # whole numbers that passed through a float column
+        # Whole numbers that passed through a float column end in ".0".
+        if ids.str.fullmatch(r"\d+\.0+").all() or ids.str.fullmatch(r"-?\d+(\.00?)?").all():
             return ids.str.replace(r"\.0+$", "", regex=True)
-        if ids.str.fullmatch(_GROUPED + r"|\d{1,3}").all():
-            self.refuse(ids.str.fullmatch(_GROUPED), role, f"the {word} id has a thousands separator", remedy)
+        if ids.str.fullmatch(_WITH_THOUSANDS + r"|\d{1,3}").all():
+            self.refuse(ids.str.fullmatch(_WITH_THOUSANDS), role, f"the {word} id has a thousands separator", remedy)
         if not _is_ascii(ids) and ids.str.isdigit().all():
             self.refuse(~ids.str.isascii(), role, f"the {word} id has digits of another script", "Use 0 to 9.")
         self.refuse(ids.str.match(r"[\[{].*[,'\"].*[\]}]$"), role, f"the {word} is a list", "Give one row for each.")
         return ids
 
     def whole_numbers(self, role: str) -> Array | None:
-        """A column of text that is nothing but digits, by the quickest way; otherwise None."""
+        """Return a text column as integers if it holds nothing but digits, and None otherwise. This is a fast path."""
         column = self.frame[role]
         if not isinstance(column.dtype, pd.StringDtype):
             return None
@@ -225,7 +225,7 @@ class InputTable:
 
 
 def stacked(tables: Sequence[InputTable], name: str) -> InputTable:
-    """Several files as one, so that all their ids and times are read by one rule."""
+    """Concatenate the tables of several files, so that all their ids and times are parsed the same way."""
     if len(tables) == 1:
         return tables[0]
     if len({frozenset(table.frame.columns) for table in tables}) != 1:

@@ -1,4 +1,4 @@
-"""A table as a user names it: where it is, and anything that the kit cannot tell from its content."""
+"""How a user specifies a table: where it is, and any options that cannot be detected from its content."""
 
 import glob
 import os
@@ -48,7 +48,7 @@ def columns(
     lists: bool | None = None,
     **chosen: Choice,
 ) -> Described:
-    """Say how to read a table, where its content does not tell.
+    """Say how to read a table whose columns or format are not detected automatically.
 
     The result can stand wherever a table can, as in `friends=rv.columns("trust.txt", user=0, friend=1)`. In a batch
     file, write `{path: trust.txt, user: 0, friend: 1}`.
@@ -64,7 +64,7 @@ def columns(
     layout : {"auto", "table", "sequences", "trec"}
         "sequences" are lines of `user item item ...`.
     lists : bool, optional
-        Whether spaces in a cell part several items; for attributes, also commas and semicolons.
+        Whether spaces in a cell separate several items; for attributes, also commas and semicolons.
     **chosen : str or int
         For each role, such as `user` or `score`, its column's name or its position from 0.
 
@@ -82,7 +82,7 @@ def is_described(given: Any) -> bool:
 
 
 def described(given: Any, **usual: Any) -> Described:
-    """With the `usual` options, wherever it has none of its own."""
+    """Return `given` as a `Described`, with the options in `usual` as defaults for those that it does not set."""
     if is_described(given):
         given = columns(given["path"], **{name: value for name, value in given.items() if name != "path"})
     own = given if isinstance(given, Described) else Described(given)
@@ -92,7 +92,11 @@ def described(given: Any, **usual: Any) -> Described:
 
 
 def files_of(given: Any) -> list[File]:
-    """A file; the member in `archive.zip/member.csv`; a pattern's matches; or a folder's one file, or its parts."""
+    """Return the files that a path refers to.
+
+    The path may be a file, an archive's member as in `archive.zip/member.csv`, or a glob pattern. It may also be a
+    folder or an archive that holds one data file, or the numbered parts of one.
+    """
     if not isinstance(given, str | os.PathLike) or not str(given):
         raise InputError(f"Expected the path of a file or a DataFrame, not {given!r:.60}.")
     path = located(given)
@@ -121,12 +125,12 @@ def single_file(given: Any) -> File:
 
 
 def _matches(pattern: Path) -> list[Path]:
-    """Only the part of the path that does not exist is a pattern."""
+    """Return a glob pattern's matches. The leading part of the path that exists is taken literally."""
     base = next(each for each in pattern.parents if each.exists())
     names = glob.glob(str(pattern.relative_to(base)), root_dir=base, recursive=True)  # noqa: PTH207
     return _in_order([base / name for name in names])
 
 
 def _in_order(parts: list[Any]) -> list[Any]:
-    """part-2 comes before part-10."""
+    """Sort names by the value of their numbers, so that part-2 comes before part-10."""
     return sorted(parts, key=lambda part: re.sub(r"\d+", lambda number: number[0].zfill(20), str(part)))

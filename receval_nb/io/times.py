@@ -21,8 +21,8 @@ from receval_nb.io.written_times import EXCEL_EPOCH, PER_SECOND, SECONDS_PER_DAY
 TIME_UNITS = ("auto", *PER_SECOND, "step", "position", "excel")
 DATE_ORDERS = ("auto", "day_first", "month_first")
 
-#: With fewer users than this, a common start may be chance.
-_USERS_TO_TELL = 20
+#: With fewer users than this, they may all start at the same number by chance.
+_FEWEST_USERS = 20
 _NUMBER = r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?"
 _DAY_AND_MONTH = r"^(\d{1,2})[./-](\d{1,2})[./-](\d{4}|\d{2})\b"
 _CLOCK = r"(,? +(\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([AaPp][Mm])?))?"
@@ -40,7 +40,7 @@ class Times:
         return self.values * (theirs // mine) if theirs >= mine else self.values // (mine // theirs)
 
     def on_clock_of(self, log: "Times") -> Array:
-        """Return the values as `log` stores its own. One that lies between two of its times rounds down."""
+        """Convert the values to the scale on which `log` stores its times. A value between two ticks rounds down."""
         if self.written.steps is None and log.written.steps is None:
             return self.to(log.unit)
         numbers = self.values if self.written.steps is None else self.written.steps[self.values]
@@ -58,7 +58,7 @@ class Times:
 def read_times(
     table: InputTable, *, unit: str = "auto", date_order: str = "auto", time_format: str | None = None
 ) -> Times:
-    """The role "time"; with the time of day from the role "clock", if the table has it."""
+    """Parse the column in the role "time", and add the time of day from the role "clock" if the table has it."""
     require_choice("time_unit", unit, TIME_UNITS)
     require_choice("date_order", date_order, DATE_ORDERS)
     times = _formatted(table, time_format) if time_format else _recognised(table, unit, date_order)
@@ -72,15 +72,15 @@ def read_times(
 
 
 def is_counter(times: Times, users: Array) -> bool:
-    """Whether small numbers count each user's own events, as order numbers do, and are no clock that users share.
+    """Whether the times number each user's own events, and so cannot be compared between users.
 
-    Nearly all users then start at the same number, and they end at different ones.
+    The sign of this is that nearly all users start at the same number, 0 or 1, and that they end at different ones.
     """
     if times.unit != "step" or times.values.min() not in (0, 1):
         return False
     spans = pd.Series(times.values).groupby(users).agg(["min", "max"])
     start_together, end_together = (spans["min"] == spans["min"].min()), (spans["max"] == spans["max"].max())
-    return bool(len(spans) >= _USERS_TO_TELL and start_together.mean() >= 0.8 and end_together.mean() < 0.5)
+    return bool(len(spans) >= _FEWEST_USERS and start_together.mean() >= 0.8 and end_together.mean() < 0.5)
 
 
 def _recognised(table: InputTable, unit: str, date_order: str) -> Times:
@@ -118,13 +118,13 @@ def _formatted(table: InputTable, time_format: str) -> Times:
 
 
 def _seconds_of_day(table: InputTable) -> Array:
-    """From 23:59, 23:59:59, 2359 or 235959; or from the hour alone."""
+    """Parse the time of day as seconds. It may be written as 23:59, 23:59:59, 2359 or 235959, or as the hour alone."""
     text = table.text("clock")
     if text.str.isdecimal().all():
         width = -(-int(text.str.len().max()) // 2) * 2
         text = text.str.zfill(width).str.ljust(6, "0").str.replace(r"(..)(..)(..)", r"\1:\2:\3", regex=True)
     clock = pd.to_datetime("1970-01-01 " + text, format="mixed", utc=True, errors="coerce")
-    table.refuse(clock.isna(), "clock", "this is no time of day", "Write it like 23:59:59.")
+    table.refuse(clock.isna(), "clock", "this is not a time of day", "Write it like 23:59:59.")
     return clock.dt.as_unit("s").astype("int64").to_numpy()
 
 
@@ -137,7 +137,7 @@ def _from_numbers(table: InputTable, values: Array, unit: str) -> Times:
     if unit == "auto":
         if (dates := _compact_dates(values)) is not None:
             return dates
-        _refuse_run_together(table, values)
+        _refuse_year_last_dates(table, values)
         # Each unit's range runs from 1973 to 5138, so the ranges do not overlap.
         size = np.searchsorted([1e8, 1e11, 1e14, 1e17], np.abs(values), side="right")
         usual = int(np.bincount(size).argmax())
@@ -164,7 +164,7 @@ def _from_numbers(table: InputTable, values: Array, unit: str) -> Times:
 
 
 def _compact_dates(values: Array) -> Times | None:
-    """Numbers that all spell a date, as 20190131 and 20190131235959 do."""
+    """Read numbers such as 20190131 and 20190131235959 as dates. Return None unless all of them are valid dates."""
     for layout, scale in (("%Y%m%d", 1), ("%Y%m%d%H", 100), ("%Y%m%d%H%M", 10**4), ("%Y%m%d%H%M%S", 10**6)):
         if values.min() >= 19_700_101 * scale and values.max() < 21_000_101 * scale:
             dates = pd.to_datetime(pd.Series(values.astype(np.int64)).astype(TEXT), format=layout, errors="coerce")
@@ -172,8 +172,8 @@ def _compact_dates(values: Array) -> Times | None:
     return None
 
 
-def _refuse_run_together(table: InputTable, values: Array) -> None:
-    """Numbers that all spell a date with the year last, as 31012019 does, are not in the order of time."""
+def _refuse_year_last_dates(table: InputTable, values: Array) -> None:
+    """Raise if all numbers look like dates with the year last, such as 31012019, which do not sort by time."""
     for year, scale in (("%Y", 10**4), ("%y", 100)):
         if values.min() < 101 * scale or values.max() >= 3113 * scale or (values % 1).any():
             continue

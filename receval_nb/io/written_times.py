@@ -1,4 +1,4 @@
-"""How a file wrote its times, so that a number from the user, such as `test_until`, means what it does in that file."""
+"""The format of a file's times, so that an option such as `test_until` can be given in that same format."""
 
 import datetime
 import math
@@ -84,7 +84,10 @@ class WrittenTimes:
         return time if self.steps is None else float(self.steps[time])
 
     def _converted(self, number: Fraction, stored_unit: str) -> int:
-        """Fractions are first rounded as the file's own were, so that a time copied from the file matches its event."""
+        """Convert a number from the file's unit to the stored unit.
+
+        Fractions are first rounded as the file's own were, so that a time copied from the file matches its event.
+        """
         if self.unit == "excel":
             return round(number * SECONDS_PER_DAY) * PER_SECOND[stored_unit]
         unit = self.unit if self.unit in PER_SECOND else stored_unit
