@@ -1,1 +1,1 @@
-"""A reader per source, each giving one `Dataset`."""
+"""The `Dataset` class, readers for interaction logs and public datasets, and simulated data."""

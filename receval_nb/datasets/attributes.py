@@ -26,11 +26,14 @@ _GENRES = (
     "unknown Action Adventure Animation Children's Comedy Crime Documentary Drama Fantasy Film-Noir Horror Musical "
     "Mystery Romance Sci-Fi Thriller War Western"
 )
-_PRINTED = r"""(?s)\[.*\]|\{.*\}|\((['"].*|.*,.*|)\)"""
+_PRINTED_LIST = r"""(?s)\[.*\]|\{.*\}|\((['"].*|.*,.*|)\)"""
 
 
 def add_attributes(data: Dataset, given: Any, encoding: str | None = None) -> Dataset:
-    """`given` is a table with an item and its attributes in each row, or a mapping from item to attributes."""
+    """Return the dataset with item attributes added.
+
+    `given` is a table with an item and its attributes in each row, or a mapping from item to attributes.
+    """
     given = described(dict(given.items()) if isinstance(given, pd.Series) else given, encoding=encoding)
     chosen = given.chosen.get("attribute")
     first, *further = chosen if isinstance(chosen, list | tuple) and chosen else [chosen]
@@ -39,7 +42,8 @@ def add_attributes(data: Dataset, given: Any, encoding: str | None = None) -> Da
     table = read_table(given, roles, read_movielens_layout)
     if chosen is None:
         further = [name for name in table.others if is_usual(name, "attribute")]
-    columns = [table] * ("attribute" in table) + [table.other(table.column_named(n), "attribute") for n in further]
+    columns = [table] if "attribute" in table else []
+    columns += [table.other(table.column_named(name), "attribute") for name in further]
     if not columns:
         raise InputError(
             f"{table.name} has no attribute column; its header is {examples(table.header, 12)}. Name one or a list "
@@ -72,20 +76,20 @@ def with_attributes(data: Dataset, by_item: pd.Series, name: str) -> Dataset:
 
 
 def without_placeholders(values: pd.Series) -> pd.Series:
-    """Empty the cells that hold what exports write where there is no value."""
+    """Blank out the cells that stand for a missing value, such as "null" and "N/A"."""
     return values.where(~values.str.lower().isin(_PLACEHOLDERS), "")
 
 
 def _values(column: InputTable, items: np.ndarray, lists: bool | None) -> pd.Series:
-    """Return an entry for each attribute in a column, indexed by its item. It is empty where there is none."""
+    """Return one entry per attribute in a column, indexed by item id. An item without any gets an empty entry."""
     cells = column.frame["attribute"].to_numpy(object, copy=True)
     is_text = np.array([not pd.api.types.is_list_like(cell) for cell in cells])
     text = column.take(is_text).text("attribute")
-    is_printed = (text.str.fullmatch(_PRINTED) & (lists is not False)).to_numpy()
+    is_printed = (text.str.fullmatch(_PRINTED_LIST) & (lists is not False)).to_numpy()
     printed, plain = (np.flatnonzero(is_text)[rows] for rows in (is_printed, ~is_printed))
     cells[printed] = printed_lists(column.take(printed), "attribute").to_numpy()
-    cells[plain] = _parted(column.take(plain), lists).to_numpy()
-    leaves = [_leaves(cell) for cell in cells]
+    cells[plain] = _split_cells(column.take(plain), lists).to_numpy()
+    leaves = [_flattened(cell) for cell in cells]
     remedy = "Give each record a field called name, or list the attributes themselves."
     column.refuse([each is None for each in leaves], "attribute", "an attribute is a record without a name", remedy)
     by_item = pd.Series(leaves, index=items, dtype=object).explode()
@@ -93,18 +97,26 @@ def _values(column: InputTable, items: np.ndarray, lists: bool | None) -> pd.Ser
     return without_placeholders(values).set_axis(by_item.index)
 
 
-def _parted(column: InputTable, lists: bool | None) -> pd.Series:
-    """Return each cell of plain text as a list. Bars always part attributes; commas may belong to a name."""
+def _split_cells(column: InputTable, lists: bool | None) -> pd.Series:
+    """Split each cell of plain text into a list of attributes.
+
+    A "|" is always a delimiter. A comma or semicolon may be part of a name, so unless `lists` says which it is, it
+    counts as a delimiter only if the pieces recur in other cells. Otherwise the column is refused as ambiguous.
+    """
     text = column.text("attribute")
     mark = next((mark for mark in "|;," if text.str.contains(mark, regex=False).any()), "")
-    if mark in (";", ",") and lists is not False and (lists or "brand" not in key(column.named.get("attribute"))):
-        parted = text.str.split(mark).map(lambda pieces: [piece.strip(" '") for piece in pieces])
-        if not lists and not _pieces_recur(parted[~text.duplicated().to_numpy()]):
-            remedy = "Give rv.columns(table, lists=True) to part them there, or lists=False to keep each cell whole."
-            column.refuse(
-                text.str.contains(mark), "attribute", f"{mark!r} could part attributes or belong to one", remedy
+    is_brand = "brand" in key(column.named.get("attribute"))
+    may_split = lists is not False and (lists or not is_brand)
+    if mark in (";", ",") and may_split:
+        pieces_by_cell = text.str.split(mark).map(lambda pieces: [piece.strip(" '") for piece in pieces])
+        if not lists and not _pieces_recur(pieces_by_cell[~text.duplicated().to_numpy()]):
+            remedy = (
+                "Give rv.columns(table, lists=True) to split the cells there, or lists=False to keep each cell whole."
             )
-        return parted
+            column.refuse(
+                text.str.contains(mark), "attribute", f"{mark!r} may separate attributes, or be part of a name", remedy
+            )
+        return pieces_by_cell
     spaced = None if mark or not len(text) else entries(column, "attribute", spaces=lists)
     return text.str.split("|") if spaced is None else spaced
 
@@ -115,8 +127,8 @@ def _pieces_recur(lists: pd.Series) -> bool:
     return bool((uses[lists[lists.map(len) > 1].explode().unique()] > 1).mean() >= 0.5)
 
 
-def _leaves(cell: Any) -> list[Any] | None:
-    """Return the values in nested lists, with a record's name in its place; or None, if a record has no name."""
+def _flattened(cell: Any) -> list[Any] | None:
+    """Flatten nested lists, replacing each record (a dict) by its name. Return None if a record has no name."""
     leaves, waiting = [], [cell]
     while waiting:
         value = waiting.pop()
@@ -142,12 +154,12 @@ def read_movielens_layout(text: TextFile, roles: Mapping[str, Role], given: Desc
             (cells[0], "::".join(cells[1:-1]), cells[-1].split("|")) for cells in (line.split("::") for line in lines)
         ]
     elif all(re.fullmatch(r"\d+\|.*(\|[01]){19}\s*", line) for line in lines):
-        rows = [(*cells[:2], _flagged(cells[-19:])) for cells in (line.strip().split("|") for line in lines)]
+        rows = [(*cells[:2], _flagged_genres(cells[-19:])) for cells in (line.strip().split("|") for line in lines)]
     else:
         return None
     frame = pd.DataFrame(rows, columns=["item", "title", "attribute"], index=range(1, len(rows) + 1))
     return InputTable(frame[list(roles)], str(text.file), text.file.source)
 
 
-def _flagged(flags: list[str]) -> list[str]:
+def _flagged_genres(flags: list[str]) -> list[str]:
     return [genre for genre, flag in zip(_GENRES.split(), flags, strict=True) if flag == "1"]

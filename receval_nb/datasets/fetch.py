@@ -1,4 +1,4 @@
-"""Downloading a dataset. A file gets its real name only once it is whole and checked."""
+"""Downloading a dataset. Each file is moved into place only once it is complete and verified."""
 
 import sys
 import tempfile
@@ -32,7 +32,7 @@ def fetch(
             continue
         url = f"{mirror.rstrip('/')}/{download.name}" if mirror else download.url
         say(f"Downloading {url}")
-        # Readers pass over hidden folders, so even a killed download is never taken for data.
+        # Readers skip hidden folders, so even a killed download is never taken for data.
         with tempfile.TemporaryDirectory(prefix=".partial-", dir=target) as aside:
             partial = Path(aside, download.name)
             try:
@@ -51,7 +51,7 @@ def fetch(
 
 
 def _check(path: Path, download: Download, remedy: str) -> str:
-    """Raise if the file is not what was published; otherwise say how far it could be checked."""
+    """Verify a file against its published size and hashes, and return a sentence on what could be verified."""
     if download.size and path.stat().st_size != download.size:
         raise InputError(f"{path.name} has {path.stat().st_size:,} bytes, not {download.size:,}. {remedy}")
     if path.suffix == ".zip":

@@ -13,7 +13,8 @@ NOISE = "The friend graph is no better than its shuffle, and may belong to other
 _SAMPLED_LINKS = 20_000
 _SHUFFLES = 10
 _FEWEST_LINKS = 50
-# The wrong graph for Ciao has 1.04 times its shuffle's odds of a shared item; the right ones over 2.5.
+# The odds that linked users share an item, over those odds with users shuffled: 1.04 for Ciao's ratings with the wrong
+# release's graph, and over 2.5 for graphs that belong to their logs.
 _LEAST_ODDS_RATIO = 1.25
 
 
@@ -55,14 +56,20 @@ class Overlap:
 
     @property
     def like_noise(self) -> bool:
-        """False also where nearly any two users share an item, since the check then tells nothing."""
+        """Whether linked users have items in common hardly more often than shuffled users do.
+
+        Always False if nearly any two users share an item, since the comparison then shows nothing.
+        """
         odds = _LEAST_ODDS_RATIO * self.shuffled
         needed = max(odds / (odds + 1 - self.shuffled), self.shuffled + 3 * self.shuffled_sd)
         return self.shuffled < 0.9 and self.observed <= needed
 
 
 def graph_overlap(users: Array, items: Array, followers: Array, followed: Array) -> Overlap | None:
-    """Estimated from a fixed sample of links. None if there are too few links to tell."""
+    """Measure how often linked users have an item in common, in the real graph and with its users shuffled.
+
+    The shares are estimated from a fixed sample of links. Return None if there are too few links.
+    """
     n_users = int(max(users.max(), followers.max(), followed.max())) + 1
     other = followers != followed
     links = Ragged.from_pairs(followers[other], followed[other], n_users)

@@ -1,4 +1,4 @@
-"""Histories that were sorted by item id, and so tell nothing of the order of choices."""
+"""Detecting histories that were sorted by item id, and so have lost the order of the user's choices."""
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,7 @@ from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError
 from receval_nb.datasets.dataset import Dataset
 
-#: The `kind` of the caution on a log that was read in spite of it.
+#: The `kind` of the caution on a log that is sorted by item id, and was read with `allow_id_order=True`.
 ID_ORDER = "histories in id order"
 _FEWEST_PAIRS = 50
 # Ids that were numbered by first appearance rise more often than not, but far less often than this.
@@ -16,7 +16,10 @@ _SORTED = 0.98
 
 
 def rising_share(ids: pd.Index, earlier: Array, later: Array) -> float:
-    """The share of pairs whose later id is the larger: as text or as numbers, whichever is further from a half."""
+    """Return the share of pairs in which the later item has the larger id.
+
+    Ids are compared both as text and as numbers, and the share that is further from one half is returned.
+    """
     numbers = pd.to_numeric(ids.str.replace(r"^[^\d-]+", "", regex=True), errors="coerce")
     orders = [ids.argsort().argsort(), *([] if numbers.hasnans else [numbers.to_numpy()])]
     return max((float(np.mean(order[later] > order[earlier])) for order in orders), key=lambda x: abs(x - 0.5))

@@ -28,7 +28,10 @@ _MOST_CELLS = 500_000_000
 
 
 def add_features(data: Dataset, given: Any, encoding: str | None = None) -> Dataset:
-    """`given` is a frame, Series or dict by item id, a pair of ids and a matrix, or a table with a column of items."""
+    """Return the dataset with a feature vector for each item. Items that `given` lacks get zeros.
+
+    `given` is a frame, Series or dict by item id, a pair of ids and a matrix, or a table with a column of items.
+    """
     table = read_table(described(_as_table(given), encoding=encoding), {"item": Role()})
     ids = table.ids("item")
     table.refuse(ids.duplicated(), "item", "the item already has features", "Give each item one row.")
@@ -112,7 +115,7 @@ def _read_npz(path: PathLike) -> list[Array]:
 
 
 def _matrix(table: InputTable) -> Array:
-    """Return the features: all other columns, or the lists in the only other one."""
+    """Return the feature matrix: the columns beside the item's or, if there is just one, the lists in its cells."""
     others = table.others.drop(columns=table.leftovers())
     if not len(others.columns):
         raise InputError(f"{table.name} has only the items. Add a column for each feature.")
@@ -120,7 +123,7 @@ def _matrix(table: InputTable) -> Array:
     if len(others.columns) == 1 and (lists := entries(first, "feature", spaces=None)) is not None:
         widths = lists.map(len)
         table.refuse(
-            widths != widths.iloc[0], "item", "the vector has another width than the first", "Make them equal."
+            widths != widths.iloc[0], "item", "the vector's width differs from the first one's", "Make them equal."
         )
         flat = replace(first, frame=lists.explode().infer_objects().to_frame("feature"))
         return flat.numbers("feature").reshape(len(lists), -1).astype(np.float32)
@@ -133,4 +136,4 @@ def _feature(table: InputTable, name: str) -> Array:
     try:
         return table.other(name, "feature").numbers("feature").astype(np.float32)
     except InputError as error:
-        raise InputError(f"{error} If the column {name!r} is no feature, remove it.") from None
+        raise InputError(f"{error} If the column {name!r} is not a feature, remove it.") from None

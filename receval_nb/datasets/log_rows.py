@@ -1,4 +1,4 @@
-"""Changing a log's rows as it is read: keeping some by their values, and adding those that a history column lists."""
+"""Filtering a log's rows by their values, and expanding a history column into events."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
@@ -21,7 +21,11 @@ from receval_nb.io.table import InputTable
 def selected(
     log: InputTable, min_rating: float | None, where: Mapping[str, Any] | None, ignored: Collection[str]
 ) -> tuple[Array, list[Step], list[Caution]]:
-    """Return the rows that stay, the size of the data after each filter, and warnings of blank cells in `where`."""
+    """Apply the filters `where` and `min_rating`.
+
+    Return the positions of the kept rows, the size of the data after each filter, and a warning for each column of
+    `where` whose blank cells caused rows to be dropped.
+    """
     if where is not None and not isinstance(where, Mapping):
         raise InputError(f"where must name columns and the values to keep, like {{'event': ['buy']}}, not {where!r}.")
     rows = np.arange(len(log))
@@ -29,15 +33,15 @@ def selected(
         return rows, [], []
     users, items = (Coded.of(log.text(role)).codes for role in ("user", "item"))
     steps = [Step.of("As read", users, items)]
-    doubts = []
+    cautions = []
     for name, wanted in (where or {}).items():
         values = list(wanted) if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
         column = log.column_named(name)
         cells = _cells(log, column)
-        is_kept = _among(cells, column, values)[rows]
+        is_kept = _rows_with_values(cells, column, values)[rows]
         blanks = int((np.asarray(cells.ids == "")[cells.codes[rows]] & ~is_kept).sum())
         if blanks and column not in ignored:
-            doubts.append(_blanks_left_out(column, blanks, len(rows)))
+            cautions.append(_blanks_left_out(column, blanks, len(rows)))
         rows = rows[is_kept]
         kept = f"among {count(len(values), 'given id')}" if _holds_ids(log, name) else " or ".join(map(str, values))
         steps.append(Step.of(f"Rows whose {name} is {kept}", users[rows], items[rows]))
@@ -47,9 +51,9 @@ def selected(
         steps.append(Step.of(f"Rows rated {min_rating:g} or more", users[rows], items[rows]))
     if not len(rows):
         raise InputError(
-            f"No row of {log.name} is among the {listing(step.step.lower() for step in steps[1:])}. Relax one."
+            f"No row of {log.name} is among the {listing(step.step.lower() for step in steps[1:])}. Relax a filter."
         )
-    return rows, steps, doubts
+    return rows, steps, cautions
 
 
 def _blanks_left_out(column: str, blanks: int, rows: int) -> Caution:
@@ -63,7 +67,7 @@ def _blanks_left_out(column: str, blanks: int, rows: int) -> Caution:
 
 
 def _holds_ids(log: InputTable, name: str) -> bool:
-    """A report shows the filters, and must not name users or items."""
+    """Whether a column holds user or item ids. Reports list the filters, and must not reveal such ids."""
     return any(is_usual(name, role) or log.named.get(role) == log.column_named(name) for role in ("user", "item"))
 
 
@@ -72,22 +76,26 @@ def _cells(log: InputTable, name: str) -> Coded:
     return Coded.of(log.text(role) if role else log.other(name, "other").text("other"))
 
 
-def _among(cells: Coded, name: str, values: list[Any]) -> Array:
+def _rows_with_values(cells: Coded, name: str, values: list[Any]) -> Array:
     codes, present = cells
-    spelled = [_spelled(each) for each in present]
-    if absent := [value for value in values if _spelled(value) not in spelled] if values else ["nothing"]:
+    normalised = [_normalised(each) for each in present]
+    absent = [value for value in values if _normalised(value) not in normalised] if values else ["nothing"]
+    if absent:
         raise InputError(f"No row has {examples(absent)} as its {name}. Choose among {examples(present, 12)}.")
-    return np.isin(spelled, [_spelled(value) for value in values])[codes]
+    return np.isin(normalised, [_normalised(value) for value in values])[codes]
 
 
-def _spelled(value: object) -> str:
-    """4 is also 4.0, and True also true."""
+def _normalised(value: object) -> str:
+    """Return a value as text for comparison, so that 4 matches 4.0 and True matches true."""
     text = str(value).strip()
     return text.lower() if text.lower() in ("true", "false") else text.removesuffix(".0")
 
 
 def with_first_histories(log: InputTable, parts: Array | None) -> tuple[InputTable, Array | None]:
-    """The history of each user's first row becomes events before it, in the same part. Later ones add nothing."""
+    """Insert the history in each user's first row as events before that row, in the same part of the split.
+
+    The histories of later rows add no events. Each is only checked to end with the item of the user's previous row.
+    """
     order = np.arange(len(log)) if parts is None else np.argsort(parts, kind="stable")
     log = log.take(order)
     histories = entries(log, "history", spaces=True)

@@ -1,4 +1,4 @@
-"""Signs that a log was misread: an ignored column that tells another story, or values that are not plausible."""
+"""Warnings that a log may have been misread: an unused column that seems to matter, or implausible values."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -17,8 +17,8 @@ from receval_nb.io.ids import Coded
 from receval_nb.io.table import LABELS, InputTable
 from receval_nb.io.times import PER_SECOND, read_times
 
-#: Ignored columns are judged on the rows of some users, about this many.
-_ROWS = 50_000
+#: The checks look at a sample of about this many rows.
+_SAMPLE_ROWS = 50_000
 _TIMELIKE = (
     r"(?!.*(play|watch|dwell|durat|length|spent|stay|zone|times$)).*(time|date|hour|clock|minute|^ts|ts$|^day$|edat$).*"
 )
@@ -41,12 +41,17 @@ _PLACEHOLDER = (
 _YEAR = 365 * 86_400
 
 
-def about_ignored(log: InputTable, data: Dataset, settled: Collection[str]) -> Iterator[str]:
-    """`settled` has the roles that the user named, and the columns that a filter used or that are to be ignored."""
-    names = [name for name in log.others if name not in settled]
+def about_ignored(log: InputTable, data: Dataset, decided: Collection[str]) -> Iterator[str]:
+    """Yield a warning for each unused column that looks like a user, item, session, event type, label or time.
+
+    `decided` names what needs no warning: the roles whose column the user chose, and the columns that a filter used or
+    that the user set to be ignored.
+    """
+    names = [name for name in log.others if name not in decided]
     if not names:
         return
-    rows = np.flatnonzero(data.users % -(-len(log) // _ROWS) == data.users[0] % -(-len(log) // _ROWS))
+    stride = -(-len(log) // _SAMPLE_ROWS)  # all rows of every so many users
+    rows = np.flatnonzero(data.users % stride == data.users[0] % stride)
     sample = log.take(rows)
     ids = {"user": data.users[rows], "item": data.items[rows]}
     for name in names:
@@ -54,36 +59,41 @@ def about_ignored(log: InputTable, data: Dataset, settled: Collection[str]) -> I
         if len(values) < 2:
             continue
         ignored = f"The column {name!r} was not used"
-        # What is the same for all of a user's rows, or an item's, is a fact about them and not about an event.
-        is_fact = any(_decides(own, codes) and len(distinct(own)) < 0.9 * len(rows) for own in ids.values())
+        # A column that is constant within each user, or each item, describes them and not the event.
+        is_attribute = any(_determines(own, codes) and len(distinct(own)) < 0.9 * len(rows) for own in ids.values())
         for role, own in ids.items():
-            if role not in settled and is_usual(name, role) and "session" not in key(name) and _is_rival(own, codes):
+            if (
+                role not in decided
+                and is_usual(name, role)
+                and "session" not in key(name)
+                and _is_alternative_id(own, codes)
+            ):
                 chosen = log.named[role]
                 fact = f"{ignored}, and names other {role}s than {chosen!r} does."
-                yield _doubt(fact, f"Set {role} to the one that you mean.")
-        if is_fact:
+                yield _data_caution(fact, f"Set {role} to the one that you mean.")
+        if is_attribute:
             continue
         if _has_words(name, _SESSIONLIKE) and data.sessions is None:
-            yield _doubt(
+            yield _data_caution(
                 f"{ignored}, but looks like a session: each history runs across all of its user's sessions.",
                 f"Set session={name!r}, or ignore=[{name!r}].",
             )
         elif _has_words(name, _KINDLIKE) and len(values) <= 30:
-            yield _doubt(
+            yield _data_caution(
                 f"{ignored}, so rows of every kind count as choices: {examples(values, 6)}.",
                 f"Keep some with where={{{name!r}: [...]}}, or all with ignore=[{name!r}].",
             )
         elif data.labels is None and len(values) == 2 and set(values.str.lower().map(LABELS)) == {0, 1}:
             if not key(name).startswith("verified"):
-                yield _doubt(
+                yield _data_caution(
                     f"{ignored}, but could be a label: every row counts as a choice, also where it is 0.",
                     f"Set label={name!r}, or ignore=[{name!r}].",
                 )
         elif is_usual(name, "history"):
             fact = f"{ignored}: histories were built from the log's own rows."
-            yield _doubt(fact, f"If that is right, set ignore=[{name!r}].")
+            yield _data_caution(fact, f"If that is right, set ignore=[{name!r}].")
         elif "time" in log and (how := _other_order(sample.other(name, "time"), ids["user"], data.times[rows])):
-            yield _doubt(
+            yield _data_caution(
                 f"{ignored}, but {how} {log.named['time']!r} does.",
                 "Set time to the right one, or to [date, time of day] if two columns share the work; or "
                 f"set ignore=[{name!r}].",
@@ -91,34 +101,44 @@ def about_ignored(log: InputTable, data: Dataset, settled: Collection[str]) -> I
 
 
 def about_values(data: Dataset) -> Iterator[tuple[str, str]]:
-    """Yield each doubt, and the ids behind it. They are apart because a report stores the doubt, and holds no id."""
+    """Yield a warning for each implausible id or time, paired with a sentence that quotes the ids concerned.
+
+    The two are separate because reports store the warning, and must not contain ids.
+    """
     for role, codes, ids in (("user", data.users, data.user_ids), ("item", data.items, data.item_ids)):
-        if strays := stray_ids(ids[codes[:: -(-len(codes) // _ROWS)]].to_series()):
+        if strays := stray_ids(ids[codes[:: -(-len(codes) // _SAMPLE_ROWS)]].to_series()):
             advice = f"Check that the right column was read as the {role}."
-            yield _doubt(f"The {role} ids include {listing(strays)}.", advice), f"It has {examples(strays.values())}."
+            yield (
+                _data_caution(f"The {role} ids include {listing(strays)}.", advice),
+                f"It has {examples(strays.values())}.",
+            )
         sizes = np.bincount(codes, minlength=len(ids))
         typical = np.median(sizes[sizes > 0])
-        is_odd = sizes >= max(3 * typical, 5, 0.005 * len(codes))
-        is_odd[is_odd] = [each in ("\\N", "-1") or _has_words(each, _PLACEHOLDER) for each in ids[is_odd]]
+        is_suspect = sizes >= max(3 * typical, 5, 0.005 * len(codes))
+        is_suspect[is_suspect] = [each in ("\\N", "-1") or _has_words(each, _PLACEHOLDER) for each in ids[is_suspect]]
         if role == "user":
-            is_odd |= sizes >= max(20 * typical, 0.1 * len(codes))
-        for place in np.flatnonzero(is_odd):
+            is_suspect |= sizes >= max(20 * typical, 0.1 * len(codes))
+        for place in np.flatnonzero(is_suspect):
             fact = f"One {role} has {share(int(sizes[place]), len(codes), 'event')}, and may stand for unknown {role}s."
-            yield _doubt(fact, "If it does, remove its rows."), f"Its id is {ids[place]!r}."
+            yield _data_caution(fact, "If it does, remove its rows."), f"Its id is {ids[place]!r}."
     if data.time_unit in PER_SECOND and len(data.times) >= 30:
-        yield from ((doubt, "") for doubt in _stray_times(np.sort(data.times), data.time_unit))
+        yield from ((caution, "") for caution in _stray_times(np.sort(data.times), data.time_unit))
 
 
 def _has_words(name: str, pattern: str) -> bool:
-    """The case of letters tells words apart in `sessionId`, and does not in `NaN`, so both readings are tried."""
+    """Whether the words of a name match the pattern.
+
+    Capitals separate words in `sessionId` but not in `NaN`, so the name is tried both as it is and in lower case.
+    """
     return any(re.fullmatch(pattern, " ".join(words_in(each))) for each in (name, name.lower()))
 
 
 def _stray_times(times: Array, unit: str) -> Iterator[str]:
-    """Cut the sorted times into periods at each pause of over a year, and report those far from the main ones.
+    """Yield a warning if some of the sorted times lie far from all the others.
 
-    The main periods hold the middle half of the events. They take in a neighbour if the pause before it is at most
-    twice as long as they are.
+    The times are cut into periods at each pause of over a year. The main periods are those that hold the middle half of
+    the events. A neighbouring period joins them if the pause between is at most twice their length. Events in any other
+    period are reported.
     """
     pauses = np.diff(times)
     starts = np.flatnonzero(pauses > _YEAR * PER_SECOND[unit]) + 1
@@ -137,31 +157,39 @@ def _stray_times(times: Array, unit: str) -> Iterator[str]:
     if len(main) < len(times):
         stray_starts = times[[*bounds[:first], *bounds[last + 1 : -1]]]
         dates = np.datetime_as_string(stray_starts.astype(f"datetime64[{unit}]"), "D")
-        yield _doubt(
+        yield _data_caution(
             f"The times of {count(len(times) - len(main), 'event')} lie far outside the rest, such as "
             f"{listing(dates[:5])}. If they stand for unknown times, those events are out of order.",
             "Correct or remove them.",
         )
 
 
-def _doubt(fact: str, advice: str) -> Caution:
+def _data_caution(fact: str, advice: str) -> Caution:
     return Caution(fact, advice, "data")
 
 
-def _decides(first: Array, second: Array) -> bool:
+def _determines(first: Array, second: Array) -> bool:
+    """Whether each value of `first` always comes with the same value of `second`."""
     return len(distinct(pair_keys(first, second, int(second.max()) + 1))) == len(distinct(first))
 
 
-def _is_rival(chosen: Array, other: Array) -> bool:
-    """Not if one is merely a finer form of the other, as an ASIN is of its parent; unless it numbers the rows."""
+def _is_alternative_id(chosen: Array, other: Array) -> bool:
+    """Whether the column `other` could hold the ids in place of the column `chosen`.
+
+    A column that only groups or subdivides the chosen ids, as a parent ASIN groups ASINs, does not count. The exception
+    is a chosen column with a different value in nearly every row, which may just number the rows.
+    """
     numbers_rows = len(distinct(chosen)) > 0.95 * len(chosen) > len(distinct(other))
-    return numbers_rows or not (_decides(chosen, other) or _decides(other, chosen))
+    return numbers_rows or not (_determines(chosen, other) or _determines(other, chosen))
 
 
 def _other_order(column: InputTable, users: Array, times: Array) -> str:
-    """How this column orders users' events otherwise than the chosen times do, if it is a time at all."""
-    is_named_so = re.fullmatch(_TIMELIKE, key(column.named["time"]))
-    if not is_named_so:
+    """Return a phrase on how a column orders users' events differently from `times`.
+
+    Return "" if the column holds no times, or gives the same order.
+    """
+    has_time_name = re.fullmatch(_TIMELIKE, key(column.named["time"]))
+    if not has_time_name:
         return ""
     try:
         other = read_times(column)

@@ -20,7 +20,7 @@ Session = str | datetime.timedelta
 
 
 def session_column(log: InputTable, session: Session) -> str:
-    """Return the column that `session` names; or nothing, if it is an idle time."""
+    """Return the name of the column that `session` refers to, or "" if `session` is an idle time such as "30min"."""
     if isinstance(session, datetime.timedelta):
         return ""
     try:
@@ -42,7 +42,7 @@ def with_sessions(data: Dataset, log: InputTable, session: Session) -> Dataset:
     else:
         if data.time_unit not in PER_SECOND or (idle := pd.Timedelta(session)) <= pd.Timedelta(0):
             raise InputError(
-                f"session={session!r} needs a log with real times, and a length above 0. Or name a column."
+                f"session={session!r} needs a log with real times, and an idle time above 0. Or name a column."
             )
         order = np.lexsort((data.times, data.users))
         pauses = np.diff(data.times[order], prepend=0) > idle.value * PER_SECOND[data.time_unit] // 10**9

@@ -65,7 +65,7 @@ def _ciao(world: World, rng: np.random.Generator) -> Files:
 
 
 def _delicious(world: World, rng: np.random.Generator) -> Files:
-    """Each bookmark carries its own tag and its genre's, in ascending order, at one time."""
+    """Simulate Delicious. Each bookmark gets its genre's tag and its own, in that order and at the same time."""
     rows = [
         (user, item, tag, time * 1000)
         for user, item, time, _ in world.events.sort_values(["user", "item"]).itertuples(index=False)
@@ -81,7 +81,7 @@ def _delicious(world: World, rng: np.random.Generator) -> Files:
 
 
 def _yelp(world: World, rng: np.random.Generator) -> Files:
-    """The planted events are the earliest tenth. Random later reviews make up the rest."""
+    """Simulate Yelp. The events with planted effects are the earliest tenth, and the rest are random reviews."""
     early = world.events
     n_late = 9 * len(world.events)
     users = np.concatenate([early["user"], rng.integers(2 * world.n_users, size=n_late)])
@@ -99,7 +99,7 @@ def _yelp(world: World, rng: np.random.Generator) -> Files:
 
 
 def _electronics(world: World, rng: np.random.Generator) -> Files:
-    """For each event after a user's first: a positive row, then a negative one with the same history."""
+    """Simulate Electronics. Each event after a user's first gives a positive and a negative row with one history."""
     rows: dict[str, list[tuple[Any, ...]]] = {"train.csv": [], "test.csv": []}
     for user, own in world.events.groupby("user")["item"].agg(list).items():
         others = np.setdiff1d(np.arange(world.n_items), own)
@@ -113,7 +113,7 @@ def _electronics(world: World, rng: np.random.Generator) -> Files:
 
 
 def _kuaivideo(world: World, rng: np.random.Generator) -> Files:
-    """Each click comes with two skipped videos. Each user's last fifth is the test file."""
+    """Simulate KuaiVideo. Each click comes with two skipped videos, and each user's last fifth is the test file."""
     rows: dict[str, list[tuple[Any, ...]]] = {"train.csv": [], "test.csv": []}
     for user, events in world.events.groupby("user"):
         own = events["item"].tolist()

@@ -1,1 +1,1 @@
-"""Reading a truth, and runs that were made elsewhere."""
+"""Scoring predictions that were made outside the kit against the ground truth."""

@@ -75,12 +75,15 @@ def require_a_list_for_each_row(table: InputTable, truth: InputTable, *, has_lis
 def _require_same_rows(
     table: InputTable, ours: Mapping[str, InputTable], truth: InputTable, theirs: Mapping[str, InputTable]
 ) -> None:
-    """`ours` and `theirs` are the columns of the table and of the truth. Those with the same key must agree."""
+    """Raise unless the columns that the table (`ours`) and the truth (`theirs`) share are equal row by row.
+
+    A column that only the table has is refused too if it could hold ids.
+    """
     for name, column in ours.items():
         if name in theirs:
             remedy = "Put the rows in the truth's order, or name the ids in both with rv.columns(file, query=...)."
-            problem = f"{column.named['other']!r} is not as in the same row of the truth"
-            column.refuse(_spelled(column) != _spelled(theirs[name]), "other", problem, remedy)
+            problem = f"{column.named['other']!r} differs from the same row of the truth"
+            column.refuse(_normalised(column) != _normalised(theirs[name]), "other", problem, remedy)
         elif _may_be_ids(column):
             raise InputError(
                 f"{table.name} has the column {column.named['other']!r}, and the truth {examples(truth.header, 12)}. "
@@ -102,13 +105,13 @@ def _column_of(table: InputTable, role: str) -> InputTable:
     return replace(table, frame=table.frame[role].to_frame("other"), named={"other": table.named[role]})
 
 
-def _spelled(column: InputTable) -> Array:
+def _normalised(column: InputTable) -> Array:
     return column.text("other").str.removesuffix(".0").to_numpy(object)
 
 
 def _may_be_ids(column: InputTable) -> bool:
-    """Not if it holds further scores, zeros and ones, one value, or the rows' numbers."""
-    cells = pd.Series(_spelled(column))
+    """Whether a column could hold ids: it is not scores, zeros and ones, a constant, or the row numbers."""
+    cells = pd.Series(_normalised(column))
     is_numbered = any(list(cells) == [str(start + row) for row in range(len(cells))] for start in (0, 1))
     return not (
         is_numbered or cells.nunique() == 1 or cells.str.fullmatch(r"-?\d*[.,]\d+([eE].\d+)?|\de-\d+|[01]").all()

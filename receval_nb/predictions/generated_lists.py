@@ -25,13 +25,13 @@ from receval_nb.predictions.repeats import (
 )
 from receval_nb.predictions.truth import Truth
 
-#: The start of the made-up item that holds a place in a list and earns nothing.
+#: The prefix of the placeholder items that take up a place in a list and earn nothing.
 WASTED = "<wasted-"
 
 
 @dataclass(frozen=True, eq=False)
 class ListRules:
-    """What `rv.score` was told of the lists. `items_of` has an entry for each item, indexed by its code."""
+    """The options `codes`, `duplicates` and `invalid` of `rv.score`. `items_of` maps each code to its items."""
 
     items_of: pd.Series | None
     duplicates: str
@@ -44,13 +44,18 @@ class ListRules:
         return cls(None if codes is None else _read_codes(codes), duplicates, invalid)
 
     def apply(self, table: InputTable, truth: Truth) -> tuple[InputTable, list[Caution]]:
-        """Return the table with items for its codes and with its wasted places marked, and the share of each fault."""
+        """Replace codes by their items, and repeated or invalid entries by placeholders that earn nothing.
+
+        Return the new table, and cautions that say how many entries were affected.
+        """
         if self.items_of is None and self.duplicates == self.invalid == "refuse" and not has_several_lists(table):
             return table, []
         if truth.study.measures.task == "click":
             raise InputError("codes, duplicates and invalid are for ranked lists, and this truth has labels.")
         rows = entries_of(table)
-        rows["entry"] = table.ids("item").to_numpy(object) if self.items_of is None else _joined(rows["entry"])
+        rows["entry"] = (
+            table.ids("item").to_numpy(object) if self.items_of is None else _normalised_codes(rows["entry"])
+        )
         refuse_mixed_lists(table, rows)
         facts = []
         if self.duplicates == "first" and (copies := copies_of_whole_lists(rows)).any():
@@ -104,7 +109,10 @@ class ListRules:
 
 
 def _read_codes(given: Any) -> pd.Series:
-    """`given` maps each item to its code, or to the code's tokens; or is a JSON file of such a mapping."""
+    """Return the items, indexed by their codes.
+
+    `given` maps each item to its code or to the code's tokens, or is a JSON file of such a mapping.
+    """
     if isinstance(given, str | os.PathLike):
         file = single_file(given)
         given = read_document(decode(file, file.read(text=False), None))
@@ -117,14 +125,14 @@ def _read_codes(given: Any) -> pd.Series:
     if is_nested or any(isinstance(code, Mapping) for _, code in given.items()):
         raise InputError("A code must be text, a number or a flat list of tokens, and codes holds nested ones.")
     codes = pd.Series([" ".join(map(str, code)) for code in tokens])
-    return pd.Series([str(item) for item, _ in given.items()], index=_joined(codes).to_numpy(object))
+    return pd.Series([str(item) for item, _ in given.items()], index=_normalised_codes(codes).to_numpy(object))
 
 
-def _joined(codes: pd.Series) -> pd.Series:
-    """Tokens in angle brackets need nothing between them, and any others are parted by one space.
+def _normalised_codes(codes: pd.Series) -> pd.Series:
+    """Normalise codes: tokens in angle brackets are joined directly, and any others by one space.
 
-    >>> _joined(pd.Series(["[1, 23]", "['<a_1>', '<b_2>']"])).tolist()
+    >>> _normalised_codes(pd.Series(["[1, 23]", "['<a_1>', '<b_2>']"])).tolist()
     ['1 23', '<a_1><b_2>']
     """
-    parted = codes.str.replace(r"""[\s,\[\]()'"]+""", " ", regex=True).str.strip()
-    return parted.str.replace("> <", "><", regex=False).astype(object)
+    spaced = codes.str.replace(r"""[\s,\[\]()'"]+""", " ", regex=True).str.strip()
+    return spaced.str.replace("> <", "><", regex=False).astype(object)

@@ -49,7 +49,10 @@ class MatchedRows:
             self._positions = numbers["rank"] if numbers["rank"].min() else numbers["rank"] + 1
 
     def outcome(self, *, complete: bool, graded: bool) -> Ranks | Clicks:
-        """`complete` says that the lists were not cut: the model recommends nothing beyond them."""
+        """Return the run's ranks, or its click scores.
+
+        `complete` says that the lists were not truncated: the model recommends nothing beyond them.
+        """
         truth = self._truth
         if self._click:
             impressions = truth.owners if truth.has_impressions else None
@@ -63,7 +66,7 @@ class MatchedRows:
         return replace(ranks, gains=truth.answers["grade"].to_numpy()) if graded else ranks
 
     def visible_lists(self) -> Lists:
-        """Return the rows that the split's rules let in, each query's best first."""
+        """Return the rows whose items the split allows as candidates, each query's best first."""
         lists = Lists(self._query, self._item, self._scores)
         return visible(lists.take(lists.query >= 0).best_first(), self._truth, self._items, self._wanted)[0]
 
@@ -90,15 +93,15 @@ class MatchedRows:
         name = self.table.name
         role = "query" if "query" in rows else "user"
         self._query = self._match_queries(rows)
-        asked = rows[role]
+        query_ids = rows[role]
         known = self._query >= 0
         if not known.any():
             raise InputError(
-                f"No user or query of {name} is in the truth. It has {examples(asked.ids[:3])}, and the truth "
+                f"No user or query of {name} is in the truth. It has {examples(query_ids.ids[:3])}, and the truth "
                 f"{examples(truth.queries[role].unique()[:3])}. Write the original ids, not a framework's own numbers."
             )
         skipped = {key.split("\x1f")[role == "query"] for key in truth.skipped}
-        if unknown := set(asked.ids[distinct(asked.codes[~known])]) - skipped:
+        if unknown := set(query_ids.ids[distinct(query_ids.codes[~known])]) - skipped:
             self._warn(f"predictions for {count(len(unknown), f'unknown {role}')} were ignored.")
         wanted = Coded.of(truth.answers["item"])
         items = rows.get("item") or wanted.take(np.argsort(truth.owners)[self._query])
@@ -120,15 +123,18 @@ class MatchedRows:
             remedy,
         )
         if truth.items is None:
-            _refuse_unsplit(wanted.ids, items.ids, "truth")
-            _refuse_unsplit(items.ids, wanted.ids, "predictions")
+            _refuse_unsplit_lists(wanted.ids, items.ids, "truth")
+            _refuse_unsplit_lists(items.ids, wanted.ids, "predictions")
         if truth.items is None and len(self._items) == len(items.ids) + len(wanted.ids):
-            self._refuse_respelled(items.ids.to_series())
+            self._check_no_common_items(items.ids.to_series())
         if self._click:
             self._match_clicks(known)
 
-    def _refuse_respelled(self, items: pd.Series) -> None:
-        """No item in common may be a poor model on a tiny truth, but is far more often a mix-up of ids."""
+    def _check_no_common_items(self, items: pd.Series) -> None:
+        """Raise or warn when the predictions and the truth have no item in common.
+
+        That can be a poor model on a tiny truth, but far more often the two write their ids differently.
+        """
         wanted = self._truth.answers["item"]
         fact = f"item of {self.table.source.name} is in the truth."
         advice = "Check that both write ids the same way."
@@ -186,21 +192,24 @@ class MatchedRows:
         self._row_of_answer = rows[found]
 
 
-def _refuse_unsplit(ids: pd.Index, others: pd.Index, whose: str) -> None:
-    """Cells that are no items on the other side, while their words are."""
+def _refuse_unsplit_lists(ids: pd.Index, others: pd.Index, whose: str) -> None:
+    """Raise if `ids` seem to be unsplit lists: they are not among `others`, but the words inside them are."""
     spaced = ids[ids.str.contains(r"\S[ |;,]\S")]
     spaced = spaced[places(spaced, others) < 0][:100] if len(spaced) else spaced
     known = set(others) if len(spaced) else set()
     lists = [cell for cell in spaced if known.intersection(re.split("[ |;,]+", cell))]
     if len(lists) > len(spaced) / 2:
         raise InputError(
-            f"In the {whose}, cells such as {examples(lists)} seem to be lists of items. If spaces part them, give "
+            f"In the {whose}, cells such as {examples(lists)} seem to be lists of items. If spaces separate them, give "
             "rv.columns(file, lists=True); otherwise write one item in each row."
         )
 
 
 def _repeated(rows: dict[str, Coded]) -> Array:
-    """Sorting one number for each row rules repeats out far sooner than pandas finds them."""
+    """Mark the rows that repeat an earlier row.
+
+    Most tables have none, and sorting one integer per row shows that much faster than pandas' `duplicated`.
+    """
     keys, *others = (column.codes for column in rows.values())
     lists = np.flatnonzero(changes(keys))
     if (

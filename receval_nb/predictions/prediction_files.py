@@ -49,7 +49,7 @@ def read_predictions(given: Described, truth: Truth, *, has_codes: bool) -> Inpu
     if table.named.get("user") == KEYS:
         table = _by_query(table, truth)
     if "query" in table:  # a program may predict the validation queries too
-        table = _without(table, f"{truth.study.fingerprint[:10]}-validation-")
+        table = _without_queries(table, f"{truth.study.fingerprint[:10]}-validation-")
     if not is_click and "score" in table and "item" not in table and "listed" not in table:  # as Kaggle's `prediction`
         frame = table.frame.rename(columns={"score": "listed"})
         if table.text("score").head(1000).str.contains(r"\S[\s,]+\S|\[").any():
@@ -57,14 +57,19 @@ def read_predictions(given: Described, truth: Truth, *, has_codes: bool) -> Inpu
     order = [role for role in ("score", "rank") if role in table]
     # Beside a single score or rank, a list is one item's code.
     if not (has_codes and "item" in table and order and lists_beside(table, order[0]) is None):
-        spaces = given.lists if given.lists is not None or order or "item" not in table else _is_spaced(table)
+        spaces = given.lists
+        if spaces is None and not order and "item" in table:
+            spaces = _is_spaced(table)
         table = with_items(table, spaces)
     if truth.rows_without_ids is not None and "item" in table:
         require_a_list_for_each_row(as_read, truth.rows_without_ids, has_lists=PLACE in table)
     if PLACE in table and not order:
         table.frame = table.frame.assign(rank=table.frame[PLACE])
     one_row_each = is_click and "query" in table and len(truth.queries) == len(truth.answers)
-    needs = [("user", "query"), ("score",) if is_click else ("score", "rank"), *([] if one_row_each else [("item",)])]
+    # The table needs one column from each of these groups.
+    needs: list[tuple[str, ...]] = [("user", "query"), ("score",) if is_click else ("score", "rank")]
+    if not one_row_each:
+        needs.append(("item",))
     if truth.labelled_rows is not None:
         needs = [("score",)]
     raise_all(
@@ -78,8 +83,8 @@ def read_predictions(given: Described, truth: Truth, *, has_codes: bool) -> Inpu
     return table
 
 
-def _without(table: InputTable, prefix: str) -> InputTable:
-    """Drop the queries whose ids start so, unless they are all."""
+def _without_queries(table: InputTable, prefix: str) -> InputTable:
+    """Drop the queries whose ids start with `prefix`, unless that would drop them all."""
     if table.frame["query"].dtype.kind != "O":
         return table
     others = ~table.text("query").str.startswith(prefix).to_numpy()
@@ -93,14 +98,17 @@ def runs_in(table: InputTable, name: str) -> dict[str, dict[int | None, InputTab
             f"{table.name} has no model column. Give predictions by model, like {{'mine': ['seed0.csv', 'seed1.csv']}}."
         )
     by_model = {name: table}
-    if "model" in table and (not name or _holds_several(table, "model")):
+    if "model" in table and (not name or _separates_runs(table, "model")):
         by_model = _groups(table, "model")
         by_model = {name: by_model[name]} if name in by_model else by_model
     runs: dict[str, dict[int | None, InputTable]] = {}
     for model, own in by_model.items():
-        if "seed" in own and _holds_several(own, "seed"):
+        if "seed" in own and _separates_runs(own, "seed"):
             own.refuse(
-                ~own.text("seed").str.fullmatch(r"\d+(\.0)?"), "seed", "the seed is no whole number", "Number them."
+                ~own.text("seed").str.fullmatch(r"\d+(\.0)?"),
+                "seed",
+                "the seed is not a whole number",
+                "Number the seeds.",
             )
             runs[model] = {int(float(seed)): rows for seed, rows in _groups(own, "seed").items()}
         else:
@@ -113,22 +121,28 @@ def _groups(table: InputTable, role: str) -> dict[str, InputTable]:
     return {name: table.take(np.flatnonzero(codes == code)) for code, name in enumerate(names)}
 
 
-def _holds_several(table: InputTable, role: str) -> bool:
-    """Whether this column tells runs apart, rather than saying which part of one model chose an item."""
+def _separates_runs(table: InputTable, role: str) -> bool:
+    """Whether a model or seed column separates several runs.
+
+    It may instead say which component of a single model chose each item. Then no item or rank repeats for a query.
+    """
     if table.frame[role].nunique() < 2:
         return False
-    asked = [each for each in ("user", "query") if each in table]
-    keys = ([*asked, each] for each in ("item", "rank") if each in table)
+    query_columns = [each for each in ("user", "query") if each in table]
+    keys = ([*query_columns, each] for each in ("item", "rank") if each in table)
     return "item" not in table or any(table.frame.duplicated(key).any() for key in keys)
 
 
 def _is_spaced(table: InputTable) -> bool | None:
-    """Without a score or a rank, only a list can give an order."""
+    """Return True if the item cells contain spaces, and None otherwise.
+
+    This is for tables without a score or a rank, in which only a list can give an order, so spaces are delimiters.
+    """
     return True if table.text("item").head(1000).str.contains(" ", regex=False).any() else None
 
 
 def _by_query(table: InputTable, truth: Truth) -> InputTable:
-    """A line starts with a user's id or with a query's."""
+    """Rename the user column to query if it holds query ids, since a line may start with either."""
     ids = table.frame["user"]
     if truth.has_query_ids and (re.fullmatch(_OUR_QUERY, str(ids.iloc[0])) or ids.isin(truth.queries["query"]).any()):
         return replace(table, frame=table.frame.rename(columns={"user": "query"}))

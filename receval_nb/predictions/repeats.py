@@ -1,4 +1,4 @@
-"""Items that come twice for one query: a fault of one list, or a sign that several lists were taken for one."""
+"""Items that are listed twice for one query: either one list repeats them, or several lists were read as one."""
 
 import pandas as pd
 
@@ -15,10 +15,10 @@ _TELL_APART = "Tell them apart by a column called query, seed or model, or give 
 
 
 def entries_of(table: InputTable) -> pd.DataFrame:
-    """Return each row's query, as a number; its place, by which it sorts; and its entry, as text."""
-    asked = pd.DataFrame({role: table.text(role).array for role in ("user", "query") if role in table})
+    """Return a frame with each row's query number, its sort key `place` (lowest is best), and its item as text."""
+    query_columns = pd.DataFrame({role: table.text(role).array for role in ("user", "query") if role in table})
     place = table.numbers("rank") if "rank" in table else -table.numbers("score")
-    query = asked.groupby(list(asked), sort=False).ngroup()
+    query = query_columns.groupby(list(query_columns), sort=False).ngroup()
     return pd.DataFrame({"query": query, "place": place, "entry": table.text("item").to_numpy(object)})
 
 
@@ -42,7 +42,8 @@ def refuse_mixed_lists(table: InputTable, rows: pd.DataFrame) -> None:
     kept = ~copies_of_whole_lists(rows)
     table, rows = table.take(kept), rows[kept]
     is_repeat = rows.duplicated(["query", "entry"])
-    for name in table.others if is_repeat.any() else ():
+    other_columns = list(table.others) if is_repeat.any() else []
+    for name in other_columns:
         keyed = rows.assign(key=table.other(name, "key").text("key").array)
         makes_lists = 2 * len(keyed[["query", "key"]].drop_duplicates()) <= len(rows)
         if makes_lists and 2 * keyed.duplicated(["query", "key", "entry"]).sum() <= is_repeat.sum():
@@ -50,9 +51,8 @@ def refuse_mixed_lists(table: InputTable, rows: pd.DataFrame) -> None:
                 f"{table.name} has several lists for one query, which its column {name!r} tells apart. Say what that "
                 f"is, with rv.columns(file, query={name!r}), seed= or model=; or remove it, if the lists are one."
             )
-    by_query = rows.assign(is_repeat=is_repeat, shares_place=rows.duplicated(["query", "place"], keep=False)).groupby(
-        "query"
-    )
+    shares_place = rows.duplicated(["query", "place"], keep=False)
+    by_query = rows.assign(is_repeat=is_repeat, shares_place=shares_place).groupby("query")
     starts_again = by_query["shares_place"].all() & by_query["is_repeat"].any() & (by_query["place"].nunique() > 1)
     if has_several_lists(table) or ("rank" in table and starts_again.any()):
         raise InputError(f"{table.name} has several different lists for one query. {_TELL_APART}")

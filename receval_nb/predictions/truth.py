@@ -1,4 +1,4 @@
-"""The answers that outside predictions are scored against: a plain file, or a split of ours."""
+"""The ground truth that outside predictions are scored against: a plain file, or a split that the kit made."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -39,7 +39,7 @@ _QRELS_LINE = r"\S+\s+(0|Q0)\s+\S+\s+-?\d+"
 
 @dataclass(frozen=True, eq=False)
 class Truth:
-    """Frames of text ids. `queries` has query and user; the others have query and item.
+    """The ground truth, as frames of text ids. `queries` has query and user; the other frames have query and item.
 
     Without a query column in the truth, a user's id is also the id of their one query.
     """
@@ -53,7 +53,7 @@ class Truth:
     has_query_ids: bool
     seen: pd.DataFrame | None = None
     candidates: pd.DataFrame | None = None
-    #: The catalogue, known only for a split of ours.
+    #: The catalogue, known only for a split that the kit made.
     items: pd.Index | None = None
     spared: Array | None = None
     #: Queries that were left out for having no relevant item.
@@ -85,7 +85,7 @@ def read_truth(given: Split | Tabular, *, encoding: str | None = None) -> Truth:
             raise InputError(f"Give the export's folder, {path.parent.parent}, as the truth, so that its rules apply.")
     own = described(given, encoding=encoding)
     roles = {name: Role(required=False) for name in ("user", "item", "query", "listed", "label", "relevance")}
-    as_read = named_if_alone(read_table(own, roles, _special), "label")
+    as_read = named_if_alone(read_table(own, roles, _read_special_layout), "label")
     has_targets = "item" in as_read or "listed" in as_read
     if has_targets and not any(role in as_read for role in ("user", "query", "label")):
         note = "The truth names no users. So each row is one query, and intervals take the rows as independent."
@@ -104,22 +104,24 @@ def read_truth(given: Split | Tabular, *, encoding: str | None = None) -> Truth:
 
 
 def _with_row_ids(table: InputTable) -> InputTable:
-    """Labelled rows need no ids: a row's number stands in for those that it lacks."""
+    """Fill in any missing item or user column with the row numbers, since labelled rows need no ids."""
     missing = [] if "item" in table else ["item"]
     missing += [] if "user" in table or "query" in table else ["user"]
     return replace(table, frame=table.frame.assign(**dict.fromkeys(missing, np.arange(len(table)))))
 
 
-def _special(text: TextFile, roles: Mapping[str, Role], given: Described) -> InputTable | None:
+def _read_special_layout(text: TextFile, roles: Mapping[str, Role], given: Described) -> InputTable | None:
     if (labels := read_bare_numbers(text, "label")) is not None:
         return labels
     if is_trec(text, _QRELS_LINE, given):
         return read_trec(text, {"user": 0, "item": 2, "relevance": 3}, 4)
-    return read_sequences(text, is_asked_for=given.layout == "sequences") if are_sequences(text, roles, given) else None
+    if are_sequences(text, roles, given):
+        return read_sequences(text, is_asked_for=given.layout == "sequences")
+    return None
 
 
 def with_items(table: InputTable, lists: bool | None) -> InputTable:
-    """A row for each item, whether its column has one in a cell or several."""
+    """Return the table with one row per item, expanding any cells that hold lists."""
     if "item" not in table and "listed" in table:
         frame = table.frame.rename(columns={"listed": "item"})
         table = replace(table, frame=frame, named=table.named | {"item": table.named["listed"]})
@@ -147,14 +149,14 @@ def _of_table(table: InputTable) -> Truth:
     query = table.coded("query").ordered() if "query" in table else user
     task = "click" if "label" in table else "ranking"
     notes = list(table.notes)
-    alarms = list(_unused_labels(table))
+    cautions = list(_unused_labels(table))
     skipped = frozenset[str]()
     if task == "ranking" and not (relevant := _relevant(table)).all():
         keys = query_keys(pd.DataFrame({"user": user.text(), "query": query.text()}))
         skipped = frozenset(keys.tolist()) - frozenset(keys[relevant].tolist())
         if skipped:
             fact = f"Skipped {count(len(skipped), 'query')} with no relevant item in the truth."
-            alarms.append(Caution(fact, question="data"))
+            cautions.append(Caution(fact, question="data"))
         table = table.take(relevant)
         user = user.take(relevant)
         query = query.take(relevant)
@@ -194,7 +196,7 @@ def _of_table(table: InputTable) -> Truth:
     step = Step("Test answers", users, len(item.ids), len(rows))
     study = SplitInfo(
         origin=Origin(
-            "Predictions", table.sources, steps=(step,), notes=tuple(notes), warnings=tuple(alarms), columns=read
+            "Predictions", table.sources, steps=(step,), notes=tuple(notes), warnings=tuple(cautions), columns=read
         ),
         protocol={"name": "Predictions"},
         design="The split and the predictions were made outside receval, which could not check how. "
@@ -236,7 +238,10 @@ def _relevant(table: InputTable) -> Array:
 
 
 def _unused_labels(table: InputTable) -> Iterator[str]:
-    for name in () if "label" in table or "relevance" in table else table.others:
+    """Yield a warning for each unused column of zeros and ones, which may be meant as the label or the relevance."""
+    if "label" in table or "relevance" in table:
+        return
+    for name in table.others:
         values = set(table.other(name, "other").text("other").str.lower().unique())
         if len(values) == 2 and {LABELS.get(value) for value in values} == {0, 1}:
             yield Caution(

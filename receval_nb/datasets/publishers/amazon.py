@@ -30,7 +30,7 @@ _ITEM = re.compile(rb"""["'](?:parent_)?asin["']: ?["']([^"']+)""")
 
 
 def read_electronics(folder: Folder, *, metadata: PathLike | None = None, release: str = "auto") -> Dataset:
-    """reczoo's labelled files or a prepared copy, if one is there; or else one category's raw reviews."""
+    """Read Amazon Electronics from a prepared copy, reczoo's labelled files or raw reviews, in that order of choice."""
     if is_prepared(folder):
         if metadata or release != "auto":
             raise InputError(f"{folder.path} holds a prepared copy, so metadata and release cannot apply. Unset them.")
@@ -52,7 +52,10 @@ def read_books(folder: Folder, *, metadata: PathLike | None = None, release: str
 
 
 def _read(file: File, folder: Folder, metadata: PathLike | None, release: str) -> Dataset:
-    """`release` is "2014" or "2018", for a ratings file whose ids do not show which column is the user."""
+    """Read a file of reviews or ratings, and any metadata that belongs to it.
+
+    `release` is needed only for a ratings file whose ids do not show which column is the user: "2014" or "2018".
+    """
     require_choice("release", str(release), ("auto", "2014", "2018", "2023"))
     if file.matches(r".*\.csv"):
         table = _ratings(file, str(release))
@@ -63,7 +66,7 @@ def _read(file: File, folder: Folder, metadata: PathLike | None, release: str) -
     data = build(origin, table.ids("user"), table.ids("item"), read_times(table))
     if metadata:
         return _add_metadata(data, single_file(metadata))
-    # Metadata that was not asked for is used only if its name says that it belongs to these reviews.
+    # Without the option metadata, a file is used only if its name shows that it belongs to these reviews.
     found = folder.around().all(_METADATA)
     matching = [each for each in found if each.stem.lower() in (f"meta_{category.lower()}", "metadata")]
     if matching:
@@ -129,11 +132,11 @@ def _attributes(record: dict[str, Any]) -> list[str]:
 
 
 def _record(line: bytes, where: str) -> dict[str, Any]:
-    """The 2014 metadata is written as Python literals, and later ones as JSON."""
+    """Parse one line of metadata: a Python literal in the 2014 release, and JSON in later ones."""
     try:
         return dict(ast.literal_eval(line.decode()) if line.startswith(b"{'") else json.loads(line))
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        raise InputError(f"{where} is not a whole record. Download the file again.") from None
+        raise InputError(f"{where} is not a complete record. Download the file again.") from None
 
 
 def _category(record: dict[str, Any]) -> str:

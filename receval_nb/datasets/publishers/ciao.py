@@ -21,9 +21,10 @@ _RATINGS = r"rating_with_timestamp\.(mat|txt)"
 
 
 def read(folder: Folder, *, graph: str | None = None) -> Dataset:
-    """`graph` names the trust file. By default it is the one whose user ids reach as far as the ratings'.
+    """Read Ciao's ratings and trust graph.
 
-    Public copies often put the large ratings beside `trust.mat`, the small release's graph.
+    `graph` names the trust file. By default it is the file whose largest user id is closest to that of the ratings,
+    because public copies often put the large release's ratings beside `trust.mat`, the small release's graph.
     """
     file = (
         folder.find(_RATINGS) or folder.find(r"rating\.(mat|txt)") or folder.need(_RATINGS, "rating_with_timestamp.mat")

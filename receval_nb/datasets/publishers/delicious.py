@@ -8,7 +8,10 @@ from receval_nb.io.sources import Folder
 
 
 def read(folder: Folder, *, items: str = "tags") -> Dataset:
-    """`items` is "tags" or "bookmarks". A bookmark's rows then repeat, and the protocol keeps one."""
+    """Read Delicious, with either "tags" or "bookmarks" as the `items`.
+
+    A bookmark has a row for each of its tags. The protocol later keeps one of these repeated rows.
+    """
     require_choice("items", items, ("tags", "bookmarks"))
     if is_prepared(folder):
         if items != "tags":

@@ -15,7 +15,7 @@ from receval_nb.io.table_spec import columns, described
 
 
 def read(folder: Folder) -> Dataset:
-    """100K (`u.data`), 1M and 10M (`ratings.dat`), later releases (`ratings.csv`), or RecBole's copy."""
+    """Read MovieLens 100K (`u.data`), 1M or 10M (`ratings.dat`), a later release (`ratings.csv`), or RecBole's copy."""
     file = folder.need(r"u\.data|ratings\.(dat|csv)|ml-.*\.inter", "u.data, ratings.dat or ratings.csv")
     if file.matches(r".*\.(data|dat)"):
         data = read_log(file, user=0, item=1, time=3, time_unit="s", name="MovieLens")
@@ -26,7 +26,7 @@ def read(folder: Folder) -> Dataset:
 
 
 def _with_movies(data: Dataset, movies: File) -> Dataset:
-    """Add the genres and titles. The ratings are of use without them, so what cannot be read is only noted."""
+    """Add the genres and titles. Both are optional, so a failure to read one gives a note and not an error."""
     is_old = movies.matches(r"u\.item") or (movies.matches(r"movies\.dat") and len(data.users) < 2_000_000)
     encoding = "latin-1" if is_old else None  # GroupLens moved to UTF-8 with the 10M release
     table = columns(movies, encoding=encoding, lists=movies.matches(r".*\.item") or None)

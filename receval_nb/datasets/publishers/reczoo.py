@@ -22,7 +22,7 @@ _VECTORS = "item_visual_emb_dim64.h5"
 
 
 def read_electronics(folder: Folder) -> Dataset:
-    """The files have no times, so a row's place among its user's rows is the length of its history."""
+    """Read Amazon Electronics. The files have no times, so a user's rows are ordered by the length of their history."""
     rows = _Rows(folder, ["label", "user_id", "item_id", "cate_id"], ["item_history", "cate_history"])
     history, categories = rows.lists["item_history"], rows.lists["cate_history"]
     if (history.lengths != categories.lengths).any():
@@ -43,7 +43,7 @@ def read_electronics(folder: Folder) -> Dataset:
 
 
 def read_kuaivideo(folder: Folder, *, vectors: bool = True) -> Dataset:
-    """`is_like` and `is_follow` describe the same impression as the label, so they are not read."""
+    """Read KuaiVideo. `is_like` and `is_follow` are left out, since they describe the same impression as the label."""
     file = folder.around().need(_VECTORS, f"{_VECTORS} (not needed with vectors=False)") if vectors else None
     rows = _Rows(folder, ["is_click", "user_id", "item_id", "timestamp"], ["pos_items", "neg_items"])
     clicked, skipped = rows.lists["pos_items"], rows.lists["neg_items"]
