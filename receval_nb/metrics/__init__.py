@@ -1,4 +1,4 @@
-"""Metrics: arrays in, arrays out."""
+"""Ranking and click metrics, as plain functions of arrays."""
 
 from receval_nb.metrics.click_metrics import auc, gauc, logloss
 from receval_nb.metrics.ranking_metrics import average_precision, hit, mrr, ndcg, precision, recall

@@ -143,7 +143,7 @@ def weighted_aucs(labels: Array, scores: Array, users: Array, weights: str, reci
     rows = np.bincount(users)
     positives = np.bincount(users[labels], minlength=len(rows))
     negatives = rows - positives
-    wins, close = _rough_wins(labels, scores, users, rows, positives)
+    wins, close = _approximate_wins(labels, scores, users, rows, positives)
     if close.any():
         again = np.flatnonzero(close[users])
         wins[close] = _exact_wins(labels[again], scores[again], users[again], 0 if recipe == "spec" else 0.5)
@@ -152,10 +152,11 @@ def weighted_aucs(labels: Array, scores: Array, users: Array, weights: str, reci
     return weight * wins / np.maximum(positives * negatives, 1), weight
 
 
-def _rough_wins(labels: Array, scores: Array, users: Array, rows: Array, positives: Array) -> tuple[Array, Array]:
-    """Each user's pairs in the right order, from one sort of integers: user, the score's leading bits, label.
+def _approximate_wins(labels: Array, scores: Array, users: Array, rows: Array, positives: Array) -> tuple[Array, Array]:
+    """Count each user's (positive, negative) pairs in which the positive scores higher, and flag inexact counts.
 
-    The count is exact, except for the users that are marked: they have a pair whose leading bits agree.
+    The user, the score's leading bits and the label are packed into one integer, so that a single sort suffices. A user
+    is flagged if a positive and a negative score of theirs have the same leading bits.
     """
     bits, room = np.add(scores, 0.0, dtype=np.float64).view(np.int64), len(rows).bit_length()  # -0.0 becomes 0.0
     bits ^= (bits >> 63) | np.int64(-(2**63))  # unsigned, they are now in the scores' order
@@ -170,7 +171,7 @@ def _rough_wins(labels: Array, scores: Array, users: Array, rows: Array, positiv
 
 
 def _exact_wins(labels: Array, scores: Array, users: Array, tie: float) -> Array:
-    """For the users that have rows, in order."""
+    """Count each user's correctly ordered pairs, with a tie worth `tie`. Users without rows get no entry."""
     order = np.lexsort((scores, users))
     starts = changes(users[order], scores[order])
     level, owner = np.cumsum(starts) - 1, np.cumsum(changes(users[order][starts])) - 1

@@ -1,4 +1,4 @@
-"""One record for each metric. Results, tests and reports know a metric by its record alone."""
+"""The definition of each metric. Results, tests and reports learn all about a metric from its `Metric` record."""
 
 import re
 from collections.abc import Callable
@@ -12,8 +12,8 @@ from receval_nb.common.errors import InputError
 from receval_nb.metrics import click_metrics, ranking_metrics
 
 
-class Asked(NamedTuple):
-    """A run's outcome, each query's user, and the choices that define a metric. A click metric's `k` is 0."""
+class MetricInputs(NamedTuple):
+    """What a metric is computed from: a run's outcome, each query's user, and the options. `k` is 0 for clicks."""
 
     outcome: Any
     users: Array
@@ -31,9 +31,9 @@ class Metric:
     #: "ranking" or "click".
     task: str
     #: For each user, their own score times their weight, and that weight. The metric is the ratio of the two sums.
-    totals: Callable[[Asked], tuple[Array, Array]]
+    totals: Callable[[MetricInputs], tuple[Array, Array]]
     #: For a metric that is no such ratio: a value for each user, whose mean is the metric.
-    pooled: Callable[[Asked], Array] | None = None
+    pooled: Callable[[MetricInputs], Array] | None = None
     #: 1 if higher is better, -1 if lower is.
     direction: int = 1
     bounds: tuple[float, float] = (0, 1)
@@ -49,82 +49,82 @@ class Metric:
     #: The key of its source in references.bib.
     citation: str = ""
 
-    def by_user(self, asked: Asked) -> Array:
+    def by_user(self, inputs: MetricInputs) -> Array:
         """Return a value for each user, whose mean is the metric and whose spread gives its standard error."""
-        return self.pooled(asked) if self.pooled else click_metrics.ratio_by_user(*self.totals(asked))
+        return self.pooled(inputs) if self.pooled else click_metrics.ratio_by_user(*self.totals(inputs))
 
 
-def _of_ranks(name: str, label: str, by_query: Callable[..., Array], meaning: str, **options: Any) -> Metric:
-    def totals(asked: Asked) -> tuple[Array, Array]:
-        ranks = asked.outcome
-        chosen = {"recipe": asked.recipe, "gains": ranks.gains} if by_query is ranking_metrics.ndcg else {}
-        values = by_query(ranks.above, ranks.tied, k=asked.k, query=ranks.query, **chosen)
-        return np.bincount(asked.users, values), np.bincount(asked.users)
+def _ranking_metric(name: str, label: str, by_query: Callable[..., Array], meaning: str, **options: Any) -> Metric:
+    def totals(inputs: MetricInputs) -> tuple[Array, Array]:
+        ranks = inputs.outcome
+        chosen = {"recipe": inputs.recipe, "gains": ranks.gains} if by_query is ranking_metrics.ndcg else {}
+        values = by_query(ranks.above, ranks.tied, k=inputs.k, query=ranks.query, **chosen)
+        return np.bincount(inputs.users, values), np.bincount(inputs.users)
 
     return Metric(name, label, "ranking", totals, margin=0.01, relative=True, meaning=meaning, **options)
 
 
-def _auc(asked: Asked) -> Array:
-    return click_metrics.auc_by_user(asked.outcome.labels, asked.outcome.scores, asked.users, recipe=asked.recipe)
+def _auc(inputs: MetricInputs) -> Array:
+    return click_metrics.auc_by_user(inputs.outcome.labels, inputs.outcome.scores, inputs.users, recipe=inputs.recipe)
 
 
-def _gauc(asked: Asked) -> tuple[Array, Array]:
-    rows = asked.outcome
-    return click_metrics.weighted_aucs(rows.labels, rows.scores, asked.users, asked.gauc_weights, asked.recipe)
+def _gauc(inputs: MetricInputs) -> tuple[Array, Array]:
+    rows = inputs.outcome
+    return click_metrics.weighted_aucs(rows.labels, rows.scores, inputs.users, inputs.gauc_weights, inputs.recipe)
 
 
-def _impression_auc(asked: Asked) -> tuple[Array, Array]:
-    rows = asked.outcome
+def _impression_auc(inputs: MetricInputs) -> tuple[Array, Array]:
+    rows = inputs.outcome
     if rows.impressions is None:
         raise InputError("gAUC by impression needs a truth whose query column groups the rows. Use gauc.")
     _, first, impressions = np.unique(rows.impressions, return_index=True, return_inverse=True)
-    totals, weights = _gauc(asked._replace(users=impressions))
-    return np.bincount(asked.users[first], totals), np.bincount(asked.users[first], weights)
+    totals, weights = _gauc(inputs._replace(users=impressions))
+    return np.bincount(inputs.users[first], totals), np.bincount(inputs.users[first], weights)
 
 
-def _logloss(asked: Asked) -> tuple[Array, Array]:
-    return click_metrics.summed_losses(asked.outcome.labels, asked.outcome.scores, asked.users)
+def _logloss(inputs: MetricInputs) -> tuple[Array, Array]:
+    return click_metrics.summed_losses(inputs.outcome.labels, inputs.outcome.scores, inputs.users)
 
 
 METRICS = (
-    _of_ranks(
+    _ranking_metric(
         "recall", "Recall", ranking_metrics.recall, "the share of held-out items that a model ranks in its top {k}"
     ),
-    _of_ranks(
+    _ranking_metric(
         "ndcg",
         "NDCG",
         ranking_metrics.ndcg,
         "the credit for held-out items in the top {k}: 1 at the top, and less further down",
         citation="jarvelin2002",
     ),
-    _of_ranks(
+    _ranking_metric(
         "mrr", "MRR", ranking_metrics.mrr, "one over the place of the first held-out item, if that is in the top {k}"
     ),
-    _of_ranks(
+    _ranking_metric(
         "hit", "HR", ranking_metrics.hit, "the share of lists with a held-out item in their top {k}", usual=False
     ),
-    _of_ranks(
+    _ranking_metric(
         "precision",
         "Precision",
         ranking_metrics.precision,
         "the share of the top {k} that are held-out items",
         usual=False,
     ),
-    _of_ranks(
+    _ranking_metric(
         "map",
         "MAP",
         ranking_metrics.average_precision,
         "the mean precision at each held-out item in the top {k}",
         usual=False,
     ),
-    _of_ranks(
+    _ranking_metric(
         "capped_recall",
         "Capped recall",
         ranking_metrics.capped_recall,
         "the held-out items in the top {k}, as a share of as many as would fit there",
         usual=False,
     ),
-    _of_ranks(
+    _ranking_metric(
         "capped_map",
         "Capped MAP",
         ranking_metrics.capped_average_precision,
@@ -165,7 +165,8 @@ METRICS = (
 
 
 def canonical(metric: str) -> str:
-    """
+    """Return a metric's name in lower case, with HR@k written as hit@k.
+
     >>> canonical("HR@10")
     'hit@10'
     """
@@ -185,7 +186,8 @@ def meaning(metric: str) -> str:
 
 
 def label(metric: str) -> str:
-    """
+    """Return a metric's name as tables and figures show it.
+
     >>> label("ndcg@10"), label("gauc")
     ('NDCG@10', 'gAUC')
     """

@@ -26,7 +26,8 @@ UNCUT = 2**31 - 1
 
 @dataclass(frozen=True, kw_only=True)
 class Measures:
-    """
+    """The metrics that a study reports, with their cut-offs and the options that define them.
+
     >>> Measures(task="ranking", cutoffs=(5,), families=("recall", "ndcg")).names
     ['recall@5', 'ndcg@5']
     """
@@ -48,8 +49,10 @@ class Measures:
         require_choice("gauc_weights", self.gauc_weights, GAUC_WEIGHTS)
         require_choice("average", self.average, ("users", "queries") if self.task == "ranking" else ("queries",))
         families = self.families or [name for name in self._offered if definitions.record(name).usual]
-        asked = definitions.canonical(str(self.primary)).partition("@")[0]
-        families = list(dict.fromkeys([*families, *([asked] if asked in self._offered else [])]))
+        primary_family = definitions.canonical(str(self.primary)).partition("@")[0]
+        if primary_family in self._offered:
+            families = [*families, primary_family]
+        families = list(dict.fromkeys(families))
         for family in families:
             require_choice("A metric", family, self._offered)
         object.__setattr__(self, "families", tuple(families))
@@ -57,7 +60,7 @@ class Measures:
         if self.task == "ranking":
             object.__setattr__(self, "cutoffs", clean_cutoffs(self.cutoffs))
             usual = f"recall@{10 if 10 in self.cutoffs else self.cutoffs[0]}"
-            if asked in self._offered and (own := re.fullmatch(r"\w+@([1-9]\d*)", str(self.primary))):
+            if primary_family in self._offered and (own := re.fullmatch(r"\w+@([1-9]\d*)", str(self.primary))):
                 object.__setattr__(self, "cutoffs", clean_cutoffs([*self.cutoffs, int(own[1])]))
         object.__setattr__(self, "primary", definitions.canonical(str(self.primary or usual)))
         require_choice("metric", self.primary, self.names)
@@ -72,7 +75,10 @@ class Measures:
     def names(self) -> list[str]:
         if self.task == "click":
             return list(self.families)
-        return [f"{family}@{k}" for k in self.cutoffs for family in self.families] + ["mrr"] * (self.primary == "mrr")
+        names = [f"{family}@{k}" for k in self.cutoffs for family in self.families]
+        if self.primary == "mrr":
+            names.append("mrr")
+        return names
 
     def parse(self, metric: str) -> tuple[str, int]:
         """The metric's family and cut-off; the cut-off of a click metric is 0."""
@@ -88,20 +94,23 @@ class Measures:
         return match[1], int(match[2])
 
     def by_user(self, metric: str, outcome: Any, users: Array) -> Array:
-        """A value for each user, whose mean is the metric. `users` has each query's, numbered from 0 without gaps."""
+        """Return a value for each user, whose mean is the metric.
+
+        `users` gives the user of each query, numbered from 0 without gaps.
+        """
         if self.average == "users":
             return self.own_scores(metric, outcome, users)
-        asked = self._asked(metric, outcome, users)
-        return definitions.record(metric).by_user(asked)
+        inputs = self._inputs(metric, outcome, users)
+        return definitions.record(metric).by_user(inputs)
 
     def own_scores(self, metric: str, outcome: Any, users: Array) -> Array:
         """The metric on each user's own queries; or NaN, where those do not define it."""
-        asked = self._asked(metric, outcome, users)
-        totals, weights = definitions.record(metric).totals(asked)
+        inputs = self._inputs(metric, outcome, users)
+        totals, weights = definitions.record(metric).totals(inputs)
         return np.divide(totals, weights, out=np.full(len(totals), np.nan), where=weights > 0)
 
-    def _asked(self, metric: str, outcome: Any, users: Array) -> definitions.Asked:
-        return definitions.Asked(outcome, users, self.parse(metric)[1], self.recipe, self.gauc_weights)
+    def _inputs(self, metric: str, outcome: Any, users: Array) -> definitions.MetricInputs:
+        return definitions.MetricInputs(outcome, users, self.parse(metric)[1], self.recipe, self.gauc_weights)
 
     def describe(self) -> str:
         """The sentences of the methods paragraph that define the metrics."""

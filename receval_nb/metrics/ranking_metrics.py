@@ -1,9 +1,9 @@
-"""Ranking metrics, from each target's place in its query's ranking.
+"""Ranking metrics, computed from each target's place in its query's ranking.
 
-`UNRANKED` in `above` marks a target that the model did not list: a miss.
+Each function returns one value per query. With ties, that value is the metric's mean over all orders of the tied
+candidates, which differs from the metric of the mean rank. A query number that has no target gives NaN.
 
-They return one value per query: the mean over all orders of the tied candidates. That is not the
-metric of the mean rank. A query number that has no target gives NaN.
+`UNRANKED` in `above` marks a target that the model did not list, which counts as a miss.
 """
 
 import numpy as np
@@ -141,7 +141,7 @@ def capped_recall(above: ArrayLike, tied: ArrayLike, *, k: int, query: ArrayLike
     >>> capped_recall([0, 1, 5], [0, 0, 0], k=2, query=[0, 0, 0]).round(9).tolist()
     [1.0]
     """
-    return recall(above, tied, k=k, query=query) * _over_the_cap(above, k, query)
+    return recall(above, tied, k=k, query=query) * _cap_factor(above, k, query)
 
 
 def capped_average_precision(above: ArrayLike, tied: ArrayLike, *, k: int, query: ArrayLike | None = None) -> Array:
@@ -150,10 +150,10 @@ def capped_average_precision(above: ArrayLike, tied: ArrayLike, *, k: int, query
     >>> capped_average_precision([0, 3, 9], [0, 0, 0], k=2, query=[0, 0, 0]).round(9).tolist()  # 1 / 2
     [0.5]
     """
-    return average_precision(above, tied, k=k, query=query) * _over_the_cap(above, k, query)
+    return average_precision(above, tied, k=k, query=query) * _cap_factor(above, k, query)
 
 
-def _over_the_cap(above: ArrayLike, k: int, query: ArrayLike | None) -> Array:
+def _cap_factor(above: ArrayLike, k: int, query: ArrayLike | None) -> Array:
     targets = np.ones(np.size(above)) if query is None else np.bincount(np.asarray(query, dtype=np.int64))
     return np.maximum(targets / k, 1)
 

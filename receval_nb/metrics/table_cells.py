@@ -1,4 +1,4 @@
-"""What a cell of a paper's table says: a metric's name, a score, a gain, or that there is no score."""
+"""Parsing one cell of a paper's table: a metric's name, a score, a gain, or a mark for a missing score."""
 
 import math
 import re
@@ -23,7 +23,7 @@ _NUMBER = re.compile(
     r"(?:[\s*_$({`]|\\[a-z]+)*(?P<sign>[-+−–↑↓▲▼]?)\s*(?P<number>(?:\d*[.,])?\d+(?:[eE][-+]?\d\d?)?)(?P<rest>.*)", re.S
 )
 #: After a number, these show that it is only a part of the cell's value: 1.2.3, 0.1/0.2 and 1.2×10^-3.
-_GOES_ON = r"[.,]\d|[\s*}$]*/\s*\.?\d|\s+\.?\d|\s*(×|x|·|\\times)\s*10"
+_NUMBER_CONTINUES = r"[.,]\d|[\s*}$]*/\s*\.?\d|\s+\.?\d|\s*(×|x|·|\\times)\s*10"
 #: The percent sign of the score itself, as in 12.3% and 12.3±0.2%. One in brackets belongs to a gain.
 _OWN_PERCENT = r"[\s*_$}]*((±|\+/?-|\\pm)\s*[\d.,]+\s*)?\\?%"
 _NO_SCORE = r"(?i)[\W_]*(n\W?a|nan|none|null|x|oo[mt]|o\.o\.[mt]|dnf|tle|time\W?out|out of (memory|time))?[\W_]*"
@@ -66,7 +66,7 @@ def _around(found: re.Match[str]) -> str:
 
 
 def names_a_metric(cell: str) -> bool:
-    """Whether a cell names a metric, or is the part of such a name that a header of two rows has in one."""
+    """Whether a cell names a metric, or half of one, as when a header has "NDCG" in one row and "@10" in the next."""
     names = "|".join(_NAMES.values())
     return bool(re.search(rf"@\s*\d|{_WORD_START}({names})\d*{_WORD_END}(?!-[a-z])", cell, re.IGNORECASE))
 
@@ -101,7 +101,7 @@ def is_change(cell: str) -> bool:
     return bool((found := _number_in(cell)) and found["sign"])
 
 
-def says_no_score(cell: str) -> bool:
+def is_missing_score(cell: str) -> bool:
     """Whether a cell is empty, or has a dash, OOM or the like."""
     return bool(re.fullmatch(_NO_SCORE, cell))
 
@@ -109,7 +109,7 @@ def says_no_score(cell: str) -> bool:
 def _number_in(cell: str) -> re.Match[str] | None:
     marked = re.sub("[⁰¹²³⁴-⁹₀-₉]", "^", cell)  # or the next line would turn a footnote into a digit
     found = _NUMBER.fullmatch(unicodedata.normalize("NFKC", marked))
-    if not found or re.match(_GOES_ON, found["rest"]):
+    if not found or re.match(_NUMBER_CONTINUES, found["rest"]):
         return None
     is_name = found["number"].isdecimal() and re.match(r"-?[^\W\d_]", found["rest"])  # such as 30Music
     return None if is_name else found

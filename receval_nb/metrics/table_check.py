@@ -14,9 +14,9 @@ from receval_nb.metrics.table_cells import (
     Metric,
     Value,
     is_change,
+    is_missing_score,
     names_a_metric,
     read_score,
-    says_no_score,
     split_heading,
 )
 from receval_nb.metrics.table_layout import Row, panels_in
@@ -74,8 +74,8 @@ def check_table(table: Tabular) -> pd.DataFrame:
         left_out += panel.left_out
         left_out += [cell.text for row in panel.rows for cell in row.cells.values() if is_change(cell.text)]
     if left_out:
-        said = f"Not checked, since they are gains or other metrics: {examples(dict.fromkeys(left_out), 20)}."
-        warnings.warn(said, DataWarning, stacklevel=2)
+        message = f"Not checked, since they are gains or other metrics: {examples(dict.fromkeys(left_out), 20)}."
+        warnings.warn(message, DataWarning, stacklevel=2)
     checked = pd.DataFrame(verdicts, columns=["is_possible", "error"]).astype({"is_possible": "boolean"})
     return pd.DataFrame(labels).fillna("").assign(**checked)
 
@@ -88,7 +88,7 @@ def is_possible(scores: Mapping[str, float]) -> bool:
         if found and value and found[0][0] != "precision":
             row[found[0]] = value
     digits = max((value.digits for value in row.values()), default=0)
-    return _solved({metric: (value.number, 0.5 * 10.0**-digits) for metric, value in row.items()})[0]
+    return _fit_ranks({metric: (value.number, 0.5 * 10.0**-digits) for metric, value in row.items()})[0]
 
 
 def _scores(row: Row, name: str) -> Scores:
@@ -96,7 +96,7 @@ def _scores(row: Row, name: str) -> Scores:
     for metric, (heading, text) in row.cells.items():
         if (value := read_score(text)) and value.number <= 100:
             scores[metric] = value._replace(is_percentage=value.is_percentage or "%" in heading)
-        elif not says_no_score(text) and not is_change(text):
+        elif not is_missing_score(text) and not is_change(text):
             raise InputError(
                 f"{name}: {text!r:.60} under {heading} is no score (in the row {examples(row.labels.values())}). "
                 "Write one fraction or percentage, or leave the cell empty."
@@ -134,11 +134,11 @@ def _checked(rows: list[Scores], in_percent: Collection[Metric]) -> list[tuple[b
         for metric, value in row.items():
             in_column = max(other[metric].digits for other in rows if metric in other)
             rounded[metric] = value.number, 0.5 * 10.0 ** -min(in_row, in_column)
-        verdicts.append(_solved(rounded))
+        verdicts.append(_fit_ranks(rounded))
     return verdicts
 
 
-def _solved(row: Mapping[Metric, tuple[float, float]]) -> tuple[bool, float]:
+def _fit_ranks(row: Mapping[Metric, tuple[float, float]]) -> tuple[bool, float]:
     """Given each metric's value and rounding, return whether some ranks fit, and the least error that any leave."""
     from scipy.optimize import linprog  # slow to import
 

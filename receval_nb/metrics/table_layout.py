@@ -14,10 +14,10 @@ from receval_nb.io.pasted_tables import Grid
 from receval_nb.metrics.table_cells import (
     Metric,
     is_change,
+    is_missing_score,
     names_a_gain,
     names_a_metric,
     read_score,
-    says_no_score,
     split_heading,
 )
 
@@ -68,7 +68,7 @@ def panels_in(grid: Grid, name: str) -> list[Panel]:
 
 
 def _cleaned(cell: str) -> str:
-    """pandas calls a column without a heading "Unnamed: 3", and adds ".1" to a heading that comes again."""
+    """Tidy a cell's spaces, and undo pandas' renaming of headings: "Unnamed: 3" if blank, and ".1" on a repeat."""
     return re.sub(r"^Unnamed: \d+.*|(@\d+)\.\d+$", r"\1", " ".join(cell.split()))
 
 
@@ -86,7 +86,7 @@ def _is_title(row: list[str]) -> bool:
 
 
 def _refuse_long_rows(rows: Grid, name: str) -> None:
-    """A number under no heading shows that cells have slipped, so others may lie under the wrong one."""
+    """Raise if a row has a number beyond the last heading, since its cells may have shifted to the wrong columns."""
     ends = [max(place for place, cell in enumerate(row) if cell) for row in rows]
     headed = max((end for row, end in zip(rows, ends, strict=True) if not any(map(_is_number, row))), default=None)
     for row, end in zip(rows, ends, strict=True):
@@ -111,7 +111,10 @@ def _transposed(rows: Grid) -> Grid:
 
 
 def _header_and_body(rows: Grid) -> tuple[Grid, Grid]:
-    """The header ends with the metrics' names. Cut-offs may follow them, and so may datasets that share a metric."""
+    """Split rows into header and body.
+
+    The header ends with the row of metric names, or with any rows of cut-offs, datasets or units that follow it.
+    """
     end = next((number + 1 for number, row in enumerate(rows) if _metrics_in(row)), 1)
     while end < len(rows) and _is_header_row(rows[end]):
         above = rows[end - 1][1:]
@@ -119,14 +122,14 @@ def _header_and_body(rows: Grid) -> tuple[Grid, Grid]:
         if not spans_datasets and not _metrics_in(rows[end]):
             break
         end += 1
-    if end < len(rows) and not rows[end][0] and _metrics_in(rows[end - 1]) and all(map(says_no_score, rows[end])):
+    if end < len(rows) and not rows[end][0] and _metrics_in(rows[end - 1]) and all(map(is_missing_score, rows[end])):
         end += 1  # a row of units, such as percent signs
     return rows[:end], rows[end:]
 
 
 def _is_header_row(row: list[str]) -> bool:
     texts = [cell for cell in row[1:] if cell]
-    return bool(texts) and not _is_title(row) and not any(_is_number(cell) or says_no_score(cell) for cell in texts)
+    return bool(texts) and not _is_title(row) and not any(_is_number(cell) or is_missing_score(cell) for cell in texts)
 
 
 def _stacked(rows: Grid) -> Iterator[tuple[Grid, Grid]]:
@@ -190,7 +193,7 @@ def _filled(cells: Sequence[str]) -> list[str]:
 
 
 def _filled_down(body: Grid, n_columns: int) -> Grid:
-    """In the first columns, a name such as a dataset's also stands for the blank cells under it."""
+    """Fill the blank cells of the first `n_columns` with the name above them, such as a dataset's."""
     columns = [list(column) for column in zip(*body, strict=True)]
     columns[:n_columns] = [_filled(column) if column[0] else column for column in columns[:n_columns]]
     return [list(row) for row in zip(*columns, strict=True)]
@@ -200,7 +203,7 @@ def _sections(body: Grid) -> Iterator[tuple[str, list[str]]]:
     """Yield each row with the title above it. A title spans several cells; a name in one cell is a model's."""
     title = ""
     for row in body:
-        if _is_title(row) and row.count(row[0]) > 1 and not _is_number(row[0]) and not says_no_score(row[0]):
+        if _is_title(row) and row.count(row[0]) > 1 and not _is_number(row[0]) and not is_missing_score(row[0]):
             title = row[0]
         else:
             yield title, row
@@ -216,15 +219,16 @@ def _metric_columns(header: Grid, headings: list[str], first_score: int, name: s
         columns = _in_blocks(columns, header)
     if _has_repeats(columns):
         raise InputError(
-            f"{name} has one metric in several columns, and does not say which dataset each is of. Name the datasets "
-            "in a row above the metrics, or give each dataset rows of its own."
+            f"{name} has one metric in several columns, and does not say which dataset each belongs to. Name the "
+            "datasets in a row above the metrics, or give each dataset rows of its own."
         )
     columns = _without_precision(columns, name)
     datasets = [column.dataset for column in columns]
     if len(header) > 1 and len(set(datasets)) > 1 and len({column.metric for column in columns}) == len(columns):
         raise InputError(
-            f"{name} has other metrics under each of {examples(dict.fromkeys(datasets))}. If all are of one dataset, "
-            "remove the row with these names. If they are datasets, check each one's columns as a table of its own."
+            f"{name} has different metrics under each of {examples(dict.fromkeys(datasets))}. If all are of one "
+            "dataset, remove the row with these names. If they are datasets, check each one's columns as a table of "
+            "its own."
         )
     return [column for column in columns if datasets.count(column.dataset) > 1]
 
@@ -234,7 +238,10 @@ def _has_repeats(columns: list[_Column]) -> bool:
 
 
 def _in_blocks(columns: list[_Column], header: Grid) -> list[_Column]:
-    """Find datasets whose names stand anywhere above their columns: a new one starts where a metric comes again."""
+    """Assign columns to datasets whose name may stand above any one of their columns.
+
+    A new dataset starts wherever a metric repeats.
+    """
     blocks: list[list[_Column]] = [[]]
     for column in columns:
         if any(column.metric == each.metric for each in blocks[-1]):
@@ -243,7 +250,7 @@ def _in_blocks(columns: list[_Column], header: Grid) -> list[_Column]:
     renamed = []
     for block in blocks:
         above = (row[column.place] for row in header for column in block)
-        names = {cell for cell in above if not says_no_score(cell) and not _metrics_in([cell])}
+        names = {cell for cell in above if not is_missing_score(cell) and not _metrics_in([cell])}
         if len(names) > 1:
             return columns
         renamed += [column._replace(dataset=min(names, default="")) for column in block]
@@ -251,7 +258,10 @@ def _in_blocks(columns: list[_Column], header: Grid) -> list[_Column]:
 
 
 def _without_precision(columns: list[_Column], name: str) -> list[_Column]:
-    """P@k beside a recall at the same k is the precision, which is not checked. Alone, it may be the hit rate."""
+    """Drop the columns of precision, which is not checked.
+
+    P@k is taken for precision only beside a recall at the same k. Alone it may mean the hit rate, so it is refused.
+    """
     known = {(column.dataset, *column.metric) for column in columns}
     for column in columns:
         family, k = column.metric

@@ -40,7 +40,7 @@ class Spread:
         return sum(variance for variance, _ in self.parts)
 
     def by_variance(self, tail: float) -> float:
-        """Each part is stretched by its own quantile of Student's t."""
+        """Return Banerjee's half-width: the root sum of squares of each part's standard error times its t quantile."""
         return math.hypot(*(float(stdtrit(df, tail)) * math.sqrt(variance) for variance, df in self.parts))
 
     def by_floor(self, tail: float) -> float:
@@ -49,14 +49,21 @@ class Spread:
         return abs(float(stdtrit(df, tail))) * math.sqrt(variance)
 
     def by_unseen(self, alpha: float) -> float:
-        """The rule of three, at any level: what no user of the sample shows, this share of all users still could."""
+        """Return the half-width that covers users whom the sample missed: the rule of three, at the level `alpha`.
+
+        An effect that none of n sampled users shows may still occur in a share -ln(alpha) / n of all users.
+        """
         return -math.log(alpha) * self.step
 
     def half_width(self, alpha: float) -> float:
         return max(self.by_variance(alpha / 2), self.by_floor(alpha / 2), self.by_unseen(alpha))
 
     def bound(self, alpha: float) -> float:
-        """A one-sided bound. Users who were missed would add variance too, so it solves x² = reach² + x unseen."""
+        """Return the distance x from the estimate to a one-sided confidence bound.
+
+        Users whom the sample missed would add variance too, so x solves x² = w² + x u. Here w is the larger of
+        `by_variance` and `by_floor`, and u is `by_unseen`.
+        """
         unseen = self.by_unseen(alpha)
         return unseen / 2 + math.hypot(unseen / 2, max(self.by_variance(alpha), self.by_floor(alpha)))
 
@@ -82,7 +89,7 @@ class Comparison:
         """Return the larger p of the two one-sided tests that the difference lies within `margin` of zero."""
         room = margin - abs(self.difference)
         if self.spread and room > 0:
-            return _level(self.spread.bound, room, 0.5)
+            return _p_value(self.spread.bound, room, 0.5)
         if self.standard_error == 0:
             return float(room <= 0)
         return float(stdtr(self.df, -room / self.standard_error))
@@ -132,17 +139,17 @@ def _comparison_of(noise: Noise) -> Comparison:
     if noise.users < 2:
         return Comparison(difference, math.nan, math.nan, math.nan, math.nan, math.nan, few)
     spread = Spread.of(noise)
-    reach = spread.half_width(0.05)
+    half_width = spread.half_width(0.05)
     error = math.sqrt(spread.variance)
-    if reach > spread.by_variance(0.025):
+    if half_width > spread.by_variance(0.025):
         df = noise.users - 1.0
-        error = reach / float(stdtrit(df, 0.975))
+        error = half_width / float(stdtrit(df, 0.975))
     elif len(spread.parts) == 1:
         df = float(spread.parts[0][1])
     else:
-        df = float(stdtridf(0.975, reach / error))
-    p = _level(spread.half_width, abs(difference), 1.0)
-    return Comparison(difference, difference - reach, difference + reach, p, error, df, few, spread)
+        df = float(stdtridf(0.975, half_width / error))
+    p = _p_value(spread.half_width, abs(difference), 1.0)
+    return Comparison(difference, difference - half_width, difference + half_width, p, error, df, few, spread)
 
 
 def interval(values: ArrayLike) -> Comparison:
@@ -162,10 +169,10 @@ def interval(values: ArrayLike) -> Comparison:
     return compare(own, np.zeros(own.shape[1]))
 
 
-def _level(reach: Callable[[float], float], distance: float, most: float) -> float:
-    """The smallest level, up to `most`, at which an interval does not reach this far."""
-    if reach(most) >= distance:
+def _p_value(half_width: Callable[[float], float], distance: float, most: float) -> float:
+    """Return the p-value: the smallest level, up to `most`, at which `half_width` is no more than `distance`."""
+    if half_width(most) >= distance:
         return most
-    if reach(_LEAST_P) < distance:
+    if half_width(_LEAST_P) < distance:
         return 0.0
-    return math.exp(brentq(lambda log: reach(math.exp(log)) - distance, math.log(_LEAST_P), math.log(most)))
+    return math.exp(brentq(lambda log: half_width(math.exp(log)) - distance, math.log(_LEAST_P), math.log(most)))

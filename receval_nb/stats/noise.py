@@ -14,7 +14,7 @@ _ROUNDING = 1e-14
 
 
 class SeedNoise(NamedTuple):
-    """The variance of one model's score over its seeds, and how much of that the users' term already holds."""
+    """The variance of one model's mean score over seeds (`between`), and the part of it in `by_users` (`counted`)."""
 
     seeds: int
     between: float
@@ -23,7 +23,7 @@ class SeedNoise(NamedTuple):
 
 @dataclass(frozen=True)
 class Noise:
-    """The users' term, and one for each model with several seeds."""
+    """A mean difference and its variance: one term for sampling users, and one for each model with several seeds."""
 
     difference: float
     users: int
@@ -50,7 +50,7 @@ class Noise:
 
     @property
     def lasting(self) -> float:
-        """The variance that endless seeds would leave."""
+        """The variance from users alone, which would remain with infinitely many seeds."""
         return max(self.by_users - sum(each.counted for each in self.seeded), 0.0)
 
 

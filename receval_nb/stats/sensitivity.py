@@ -22,7 +22,7 @@ _POINTS = 400
 
 @dataclass(frozen=True)
 class Power:
-    """What a comparison could have seen."""
+    """What a comparison could have detected."""
 
     #: The smallest true difference that the test finds in 80% of studies like this one.
     detectable: float
@@ -34,7 +34,7 @@ class Power:
 
 
 def power(a: ArrayLike, b: ArrayLike, *, margin: float = 0.0, family: int = 1, paired: bool = False) -> Power:
-    """Estimate what a comparison could have detected, and how many seeds would settle it.
+    """Estimate what a comparison could have detected, and how many seeds would make it conclusive.
 
     Parameters
     ----------
@@ -62,25 +62,30 @@ def power(a: ArrayLike, b: ArrayLike, *, margin: float = 0.0, family: int = 1, p
         return Power(math.nan, math.nan, math.nan)
     gap = abs(noise.difference)
 
-    def settles(seeds: int) -> bool:
+    def is_conclusive(seeds: int) -> bool:
         later = _with_seeds(noise, seeds)
-        if gap >= _distance(later, alpha, True, POWER):
+        if gap >= _detectable_distance(later, alpha, True, POWER):
             return True
         # Near zero, either of the two one-sided tests can fail, so each must pass nine times in ten.
-        return margin - gap >= _distance(later, alpha, False, (1 + POWER) / 2)
+        return margin - gap >= _detectable_distance(later, alpha, False, (1 + POWER) / 2)
 
     least = max([ENOUGH_SEEDS, *(each.seeds for each in noise.seeded)])
     most = _MOST_SEEDS
-    possible = settles(most)
+    possible = is_conclusive(most)
     while possible and least < most:
         middle = (least + most) // 2
-        least, most = (least, middle) if settles(middle) else (middle + 1, most)
+        if is_conclusive(middle):
+            most = middle
+        else:
+            least = middle + 1
     share = max(1 - noise.lasting / variance, 0.0) if variance else 0.0
-    return Power(_distance(noise, alpha, True, POWER), share, least if possible else math.inf)
+    return Power(_detectable_distance(noise, alpha, True, POWER), share, least if possible else math.inf)
 
 
 def seeds_for(family: int) -> int:
-    """The fewest seeds with which Holm's strictest step asks under twice what endless seeds would, in standard errors.
+    """Return the fewest seeds that suit a family of this many comparisons.
+
+    With that many, the critical t of Holm's strictest step is less than twice its value for infinitely many seeds.
 
     >>> seeds_for(1), seeds_for(8), seeds_for(20)
     (4, 5, 6)
@@ -90,12 +95,12 @@ def seeds_for(family: int) -> int:
 
 
 def _shrinkage(df: float) -> float:
-    """The root of an estimated variance is too small on average: by 6% if it rests on five seeds alone."""
+    """Return the expected ratio of an estimated standard deviation to the true one: 0.94 with five seeds."""
     return float(poch(df / 2, 0.5) / math.sqrt(df / 2))
 
 
-def _distance(noise: Noise, alpha: float, two_sided: bool, wanted: float) -> float:
-    """How far the truth must lie from the test's bound, for the test to pass that often."""
+def _detectable_distance(noise: Noise, alpha: float, two_sided: bool, wanted: float) -> float:
+    """Return how far the true difference must lie from the null value for the test to have the power `wanted`."""
     spread = Spread.of(noise)
     unseen = spread.by_unseen(alpha)
     if not spread.parts:
@@ -103,12 +108,12 @@ def _distance(noise: Noise, alpha: float, two_sided: bool, wanted: float) -> flo
     variances, dfs = np.transpose(spread.parts)
     squares = stdtrit(dfs, alpha / 2 if two_sided else alpha) ** 2 * variances
     # The test's own threshold varies from study to study, with each estimated part.
-    reaches = np.sqrt(sum(square * _ratios(df, i) for i, (square, df) in enumerate(zip(squares, dfs, strict=True))))
-    reaches = np.maximum(reaches, spread.by_floor(alpha / 2 if two_sided else alpha))
-    reaches = np.maximum(reaches, unseen) if two_sided else unseen / 2 + np.hypot(unseen / 2, reaches)
+    thresholds = np.sqrt(sum(square * _ratios(df, i) for i, (square, df) in enumerate(zip(squares, dfs, strict=True))))
+    thresholds = np.maximum(thresholds, spread.by_floor(alpha / 2 if two_sided else alpha))
+    thresholds = np.maximum(thresholds, unseen) if two_sided else unseen / 2 + np.hypot(unseen / 2, thresholds)
     error = math.sqrt(spread.variance)
-    most = reaches.max() + 5 * error
-    needed = brentq(lambda truth: ndtr((truth - reaches) / error).mean() - wanted, 0, most, xtol=1e-10 * most)
+    most = thresholds.max() + 5 * error
+    needed = brentq(lambda truth: ndtr((truth - thresholds) / error).mean() - wanted, 0, most, xtol=1e-10 * most)
     return float(needed / _shrinkage(squares.sum() ** 2 / (squares**2 / dfs).sum()))
 
 
