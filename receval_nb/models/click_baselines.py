@@ -1,4 +1,4 @@
-"""Click baselines. They return probabilities."""
+"""Simple baselines for click prediction, whose scores are probabilities."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,4 +1,4 @@
-"""Baselines that count. Where counts tie, the more popular item comes first."""
+"""Baselines that score by counting events. Where counts tie, the more popular item comes first."""
 
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
@@ -21,7 +21,7 @@ LONGEST = 2000
 
 @dataclass
 class Random:
-    """The level of chance. All items tie, and a tie earns a metric's mean over all orders."""
+    """A random ranking, in expectation: all items tie, and a tie earns a metric's mean over all orders."""
 
     model_info = ModelInfo("Random", summary="Its score is the expected one of a random order of the items.")
     deterministic = True
@@ -38,7 +38,7 @@ class Random:
 
 @dataclass
 class RetrieverOrder:
-    """Under `rerank`, the retriever's row of the table."""
+    """Keeps the retriever's order of the candidates. Under `rerank`, it gives the retriever's own row of results."""
 
     model_info = ModelInfo(summary="It is the retriever's own order of the candidates.")
     deterministic = True
@@ -70,7 +70,7 @@ class Popularity:
         return self._popularity, self._counts(queries) * self._step
 
     def _counts(self, queries: Queries) -> sparse.csr_array:
-        """What comes before popularity."""
+        """Return the counts that subclasses rank by. Popularity only breaks their ties."""
         return sparse.csr_array((len(queries), queries.n_items))
 
 
@@ -125,7 +125,7 @@ class Friends(Popularity):
 
 @dataclass
 class Votes:
-    """A few items get votes from each query. The others follow by popularity."""
+    """Base class of models in which a query gives votes to a few items. The other items follow by popularity."""
 
     deterministic = True
 

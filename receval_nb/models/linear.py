@@ -100,13 +100,13 @@ class EASE:
 
 
 def _chosen(train: Train) -> sparse.csr_array:
-    """Return 1 for each item that a user, or a session, holds."""
+    """Return the binary matrix of which items each user, or each session, has in training."""
     shape = len(train.sequences), train.n_items
     return count_matrix(train.sequence_of, train.items, shape).sign().astype(np.float32)
 
 
 def _inverse(rows: sparse.csr_array, penalty: float) -> Array:
-    """Of `rows` times its transpose, plus the penalty on the diagonal. Only one such matrix is ever held."""
+    """Return the inverse of `rows @ rows.T + penalty * I`, computed in place so that only one such matrix is held."""
     matrix = np.empty((rows.shape[0],) * 2, dtype=np.float32)
     columns = rows.T.tocsr()
     for block in blocks(len(matrix), _BLOCK):

@@ -120,7 +120,10 @@ def best_in_rows(matrix: sparse.csr_array, most: int, precedence: Array) -> spar
 
 
 def _zero_all_but_best(entries: Array, layout: sparse.csr_array, most: int, precedence: Array) -> None:
-    """Change `entries` in place. They have the rows and columns of the entries of `layout`."""
+    """Set all but the `most` largest entries of each row to 0, in place.
+
+    `entries` is arranged as `layout.data` is. Among equal entries, the columns of lowest `precedence` stay.
+    """
     for start, stop in itertools.pairwise(layout.indptr.tolist()):
         if stop - start > most:
             values = entries[start:stop]

@@ -8,7 +8,9 @@ from receval_nb.common.arrays import Array, distinct, pair_keys
 
 
 class Window:
-    """Each event counts less with its age: half, at `half_life` times the period that the events span.
+    """Counts of each item's events that decay exponentially with their age.
+
+    `half_life` is a share of the period that the events span.
 
     The period leaves out the earliest and the latest hundredth of the events, so that a stray date does not stretch it.
     """

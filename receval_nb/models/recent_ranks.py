@@ -13,7 +13,9 @@ _UNDERFLOW = -1075
 
 
 class RecentRanks:
-    """All counts fade at one rate, so the order of the items changes only when an event happens.
+    """Ranks targets by their time-decayed counts, from an index that is built once.
+
+    All counts fade at one rate, so the order of the items changes only when an event happens.
 
     Each event lifts its item to a level: the item's count just after the event, faded to a time that all share. The
     levels of all E events are sorted once, and an event's *place* is its position in that order. At any time, each item

@@ -139,7 +139,7 @@ class Packing:
 
 
 def query_times(train: Train, events: Array) -> Array:
-    """The time of the query that follows each of these training events."""
+    """Return the time of the query that follows each of these training events."""
     if train.query_time == "last":
         return train.times[events]
     following = np.minimum(events + 1, len(train.times) - 1)

@@ -17,9 +17,11 @@ _WINDOWS = 8
 def require_causal(
     name: str, network: nn.Module, train: Train, windows: Ragged, device: torch.device, *, may_look_ahead: bool = False
 ) -> None:
-    """Changing an event must change no vector of another window, nor an earlier one unless it `may_look_ahead`.
+    """Raise if the network's output for an event depends on another window, or on later events of its own window.
 
-    Parameters that start at zero get values meanwhile, since they could hide a path that training would open.
+    The check changes some events and compares the outputs. `may_look_ahead` allows a dependence on later events.
+    Parameters that start at zero get random values during the check, since zeros could hide a dependence that training
+    would create.
     """
     batch = Batch.of_windows(train, windows.select(np.argsort(-windows.lengths, kind="stable")[:_WINDOWS]), device)
     idle = [parameter for parameter in network.parameters() if not parameter.any()]

@@ -12,10 +12,11 @@ from receval_nb.protocols.item_vectors import unit_features
 
 
 class ItemEncoder(nn.Module):
-    """It takes the place of a table of item vectors, whose further rows, such as a mask's, get no content.
+    """Replaces a table of item embeddings, and adds each item's attributes and features to its id's vector.
 
-    An item without a training event is never a target, so all that it takes part in would learn to lose. It therefore
-    has a vector of zeros in training, and only its content's afterwards.
+    Extra rows of the table, such as a mask token's, get no content. An item without a training event is only ever a
+    negative, so training on it would push down the attributes and features that it has. Such an item therefore has a
+    vector of zeros in training, and only its content's vector when scoring.
     """
 
     def __init__(self, ids: nn.Embedding, train: Train) -> None:

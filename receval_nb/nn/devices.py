@@ -1,4 +1,4 @@
-"""Where a network runs: making it repeatable there, and ranking there so that a GPU does not wait for the CPU."""
+"""Choosing a device, making runs on it repeatable, and ranking on a GPU so that it does not wait for the CPU."""
 
 import math
 import os
@@ -23,10 +23,10 @@ def require_device_name(name: str) -> None:
 
 
 def hardware_of(name: str) -> str:
-    """Return "cpu", or "cuda" and the model of the card that this machine would use, since models round differently.
+    """Describe the hardware that a device name stands for: "cpu", or "cuda" and the GPU's model.
 
-    Under "auto" a run may get any of the cards, so all their models are named. A card that this machine lacks, as when
-    the work goes to a cluster, is only "cuda".
+    The model matters because different GPUs round differently. Under "auto" a run may get any of the GPUs, so all their
+    models are named. A GPU that this machine lacks, as when the work goes to a cluster, is only "cuda".
     """
     cards = range(torch.cuda.device_count() if torch.cuda.is_available() else 0)
     if name == "cpu" or (name == "auto" and not cards):
@@ -37,7 +37,10 @@ def hardware_of(name: str) -> str:
 
 
 def settled(name: str) -> torch.device:
-    """On the machine that does the work. Under "auto", the processes of one machine take the cards in turn."""
+    """Resolve a device name to a torch device. Call this on the machine that does the work.
+
+    Under "auto", the processes of one machine are spread over its GPUs in turn.
+    """
     cards = torch.cuda.device_count() if torch.cuda.is_available() else 0
     if name == "auto":
         name = f"cuda:{card_turn() % cards if cards > 1 else 0}" if cards else "cpu"
@@ -46,7 +49,10 @@ def settled(name: str) -> torch.device:
 
 
 def matmul_precision() -> list[str]:
-    """Return how torch multiplies float32. Its older getter raises an error once the switches of 2.9 are used."""
+    """Return torch's precision settings for float32 matrix products.
+
+    The older getter raises an error once the settings that torch 2.9 added have been used.
+    """
     if not hasattr(torch.backends, "fp32_precision"):
         return [torch.get_float32_matmul_precision()]
     backends: Any = torch.backends
@@ -70,7 +76,9 @@ def repeatable(device: torch.device, threads: int | None) -> Iterator[None]:
 
 
 def _make_cudnn_exact(undo: ExitStack) -> None:
-    """cuDNN would otherwise pick kernels by their speed, and round a GRU's products to TF32.
+    """Make cuDNN deterministic and turn off TF32, and register on `undo` how to restore the settings.
+
+    cuDNN would otherwise pick kernels by their speed, and round a GRU's products to TF32.
 
     Since 2.9, torch has two kinds of switch for that, and reading the older one raises an error unless they agree.
     """
@@ -106,7 +114,7 @@ _CELLS = 1 << 27
 
 
 class DeviceRanks:
-    """Each distinct item vector is scored once, so items that share one tie exactly."""
+    """Ranks targets on the device. Each distinct item vector is scored once, so items that share one tie exactly."""
 
     def __init__(self, items: Tensor) -> None:
         self._distinct, self._places = items.unique(dim=0, return_inverse=True)

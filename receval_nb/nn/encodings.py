@@ -13,7 +13,7 @@ from receval_nb.common.references import reference
 
 
 class Padding(NamedTuple):
-    """For counting padding, as CAPE's published code does: the slots after each key, and the logit they hold."""
+    """Padding that CoPE and CAPE count, as CAPE's published code does: the slots after each key, and their logit."""
 
     slots: Tensor
     logit: float
@@ -88,7 +88,7 @@ class CoPE(Encoding):
         return logits.sigmoid()
 
     def positions(self, logits: Tensor, visible: Tensor, padding: Padding | None = None) -> Tensor:
-        """(..., Q, K) Summed in float32, since bfloat16 moves in steps of 0.5 past 64."""
+        """Return each key's position: (..., Q, K). It is summed in float32, since bfloat16 has steps of 0.5 past 64."""
         counted = (self.gates(logits.float()) * visible).flip(-1).cumsum(-1).flip(-1)
         if padding is not None:
             counted = counted + padding.slots * self.gates(counted.new_tensor(padding.logit))
@@ -128,7 +128,7 @@ def argument_names(function: Callable[..., Any]) -> list[str]:
 
 
 def if_named(method: Any, **offered: Callable[[], Any]) -> dict[str, Any]:
-    """Return those of the offered arguments that a user's method names. The others are not computed."""
+    """Return the offered keyword arguments that `method` has in its signature. The others are not computed."""
     return {name: make() for name, make in offered.items() if name in argument_names(method.__func__)}
 
 
@@ -148,7 +148,10 @@ class Places(NamedTuple):
 
 
 def places(encoding: Any, native: bool = False) -> Places:
-    """For a built-in name, a subclass of `Encoding`, or "module:Class". If `native`, that is a name too."""
+    """Resolve an encoding, and return whether it acts at the input, in attention, or both.
+
+    `encoding` is a built-in name, a subclass of `Encoding`, or "module:Class". With `native`, it may be "native".
+    """
     if isinstance(encoding, str) and ":" not in encoding:
         require_choice("encoding", encoding, [*ENCODINGS, *(["native"] if native else [])])
         kind = ENCODINGS.get(encoding, Encoding)

@@ -178,7 +178,7 @@ class NeighbourSum(nn.Module):
         return _Summed.apply(x, self)
 
     def mean(self, x: Tensor, weights: Tensor | None = None) -> Tensor:
-        """`weights` (columns, 1) of 0 leave columns out. An empty row gives zeros."""
+        """Return the mean over each row's columns, or zeros if it has none. A 0 in `weights` (columns, 1) omits one."""
         counts = self(x.new_ones(len(x), 1) if weights is None else weights)
         return self(x if weights is None else x * weights) * counts.clamp(min=1).reciprocal()
 
@@ -188,7 +188,7 @@ class NeighbourSum(nn.Module):
 
 
 class _Summed(torch.autograd.Function):
-    """The gradient is the same sum over the reversed graph, which saves sorting the links at each step."""
+    """The sum over neighbours. Its gradient is that sum over the reversed graph, so no step has to sort the links."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, graph: NeighbourSum) -> Tensor:
@@ -201,7 +201,7 @@ class _Summed(torch.autograd.Function):
 
 
 def training_links(train: Train, model: str) -> Array:
-    """(F, 2) The friend links, less those made after the last training event."""
+    """Return the friend links (F, 2), without those made after the last training event."""
     if not len(train.friends):
         raise InputError(f"{model} needs friend links, and this data has none. Add them, or drop the model.")
     return train.friends if train.friend_times is None else train.friends[train.friend_times <= train.times.max()]

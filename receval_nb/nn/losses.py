@@ -79,7 +79,11 @@ class Loss:
 
 
 class _SharedSoftmax(torch.autograd.Function):
-    """`items` has the T targets' vectors and then the negatives'. `hits` are the cells where a target was drawn."""
+    """The shared-softmax loss, with its gradients computed in the forward pass.
+
+    `items` has the T targets' vectors and then the negatives'. `hits` are the positions in the flattened logits at
+    which a row's own target was drawn as a negative.
+    """
 
     @staticmethod
     def forward(ctx: Any, vectors: Tensor, items: Tensor, bias: Tensor, hits: Tensor) -> Tensor:
@@ -103,7 +107,7 @@ class _SharedSoftmax(torch.autograd.Function):
 
 
 class _CrossEntropy(torch.autograd.Function):
-    """Takes the loss and its gradients in one pass over blocks of rows, so the (T, N) logits are never held."""
+    """Cross-entropy and its gradients in one pass over blocks of rows, so the (T, N) logits are never all in memory."""
 
     @staticmethod
     def forward(ctx: Any, vectors: Tensor, items: Tensor, targets: Tensor) -> Tensor:

@@ -22,10 +22,11 @@ from receval_nb.protocols.inputs import Queries, Train
 
 #: From vectors (T, D), all item vectors (N, D), targets (T,) and their users (T,) to the mean loss.
 Criterion = Callable[[Tensor, Tensor, Array, Array], Tensor]
-#: Without a `batch_size`, a step has between these many targets. A prefix costs a whole window for its one.
+#: The fewest and the most targets in a step, if `batch_size` is unset. Training on prefixes has lower limits, because
+#: each target then needs a window of its own.
 _EVENTS = (256, 16_384)
 _PREFIXES = (64, 512)
-#: Up to this many training events for each item, data is sparse, and `standard` is as it stands below.
+#: Data with up to this many training events per item counts as sparse, and gets the preset `standard` unchanged.
 _SPARSE = 100
 RANKED_ON_HOST = ("cpu",)
 

@@ -18,7 +18,7 @@ _CELLS = 1 << 24
 
 
 class Pairs:
-    """P pairs, sorted by row. Each of the two operations is the other's gradient."""
+    """P (row, column) pairs, sorted by row. The operations `dots` and `sums` each compute the other's gradient."""
 
     def __init__(self, rows: Array, columns: Array, shape: tuple[int, int], device: torch.device) -> None:
         starts = np.searchsorted(rows, np.arange(shape[0] + 1))
@@ -56,7 +56,7 @@ class Pairs:
 
 
 def _dots_in_blocks(rows: Tensor, columns: Tensor, by_row: Tensor, by_column: Tensor) -> Tensor:
-    """Gathering the vectors of all pairs at once would take gigabytes for one batch of a dense friend graph."""
+    """Compute the pairs' dot products in blocks. All at once, a batch of a dense friend graph would take gigabytes."""
     dots = by_row.new_empty(len(rows))
     for block in blocks(len(rows), _CELLS // by_row.shape[1]):
         dots[block] = (by_row.index_select(0, rows[block]) * by_column.index_select(0, columns[block])).sum(1)

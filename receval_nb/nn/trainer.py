@@ -1,4 +1,4 @@
-"""The one trainer, and its checkpoints."""
+"""The training loop that all neural models share, and its checkpoints."""
 
 import copy
 import functools
@@ -19,9 +19,10 @@ _COUNTERS = ("epoch", "step", "best_epoch", "curve", "losses")
 
 
 class Epoch(NamedTuple):
-    """`walk` yields the steps. Each is a loss in pieces, which are computed one at a time and add up to it.
+    """One epoch of training: its number of `steps`, and a function `walk` that yields each step's loss.
 
-    A piece is a tensor, or several by their names.
+    A step's loss comes in pieces that add up to it, and that are computed one at a time to save memory. A piece is a
+    tensor, or a mapping from the names of losses to tensors.
     """
 
     steps: int
@@ -95,7 +96,10 @@ class Trainer:
 
     @property
     def was_cut_short(self) -> bool:
-        """Whether the limit of epochs stopped it, and not its patience. A rate that falls to zero always runs out."""
+        """Whether training reached its limit of epochs before early stopping ended it.
+
+        Always False with `anneal`, where the learning rate is meant to reach zero at that limit.
+        """
         return not self._options.anneal and not self._has_stalled
 
     @property
@@ -135,7 +139,10 @@ class Trainer:
         self.step += 1
 
     def _note_losses(self, sums: Mapping[str, Tensor]) -> None:
-        """They are read once in an epoch, since reading one makes the host wait for a GPU."""
+        """Record the epoch's mean losses, and raise if one is not finite.
+
+        Losses are read only once per epoch, since reading one makes the CPU wait for the GPU.
+        """
         for name, total in sums.items():
             if not math.isfinite(mean := total.item() / self._objective.steps):
                 raise InputError(
@@ -175,7 +182,7 @@ class Trainer:
 
 
 def packed(tensors: Mapping[str, Tensor]) -> bytes:
-    """As safetensors, which refuses tensors that share memory."""
+    """Serialise tensors as safetensors. They are copied first, since that format refuses tensors that share memory."""
     copies = {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
     return safetensors.torch.save(copies)
 

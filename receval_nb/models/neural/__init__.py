@@ -1,1 +1,1 @@
-"""The papers' networks, a file for each. They need torch, and name their shapes as `nn` does."""
+"""Neural models from published papers. They need torch, and use the letters for shapes that `nn` defines."""

@@ -1,4 +1,4 @@
-"""BSARec, the worked example of a network that looks both ways and so trains on prefixes."""
+"""BSARec. Its filter also sees later positions, so it trains on each prefix of a history separately."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

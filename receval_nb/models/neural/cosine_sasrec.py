@@ -1,4 +1,4 @@
-"""SASRec as CAPE's study of Amazon Books has it."""
+"""The variant of SASRec that the CAPE paper uses on Amazon Books."""
 
 import math
 from dataclasses import dataclass, replace
@@ -78,7 +78,10 @@ def whole_windows(train: Train, size: int) -> Train:
 
 
 def cosine_softmax(vectors: Tensor, items: Tensor, targets: Array, drawn: Array, group: int) -> Tensor:
-    """Each `group` of targets has one row of `drawn` negatives, less any that is all but the target itself."""
+    """Return the sampled softmax loss, where each `group` of targets shares one row of `drawn` negatives.
+
+    A negative whose vector is nearly the same as the target's is left out.
+    """
 
     def grouped(x: Tensor) -> Tensor:
         return pad(x, (0, 0, 0, len(drawn) * group - len(x))).view(len(drawn), group, -1)

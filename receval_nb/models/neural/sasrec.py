@@ -69,7 +69,10 @@ class SASRec(Transformer):
         return CausalStack(self, train, attentions, self.made(at_input, spare=at_input is not Naive))
 
     def made(self, kind: type[Encoding], *, spare: bool = True) -> Encoding:
-        """A count of positions can reach `length` itself, and then needs a `spare` row."""
+        """Build an encoding of this `kind`.
+
+        `spare` adds a row to its table, for encodings such as CoPE whose counted position can reach `length` itself.
+        """
         sizes = {"width": self.width, "head_width": self.width // self.heads, "position_width": self.position_width}
         return self.new_encoding(kind, length=self.length + spare, **sizes)
 
@@ -99,9 +102,9 @@ class CausalStack(Network):
         return self.norms[-1](x)
 
     def placed(self, x: Tensor, batch: Batch) -> Tensor:
-        """Return the inputs with their positions."""
+        """Return the inputs with the position encoding applied."""
         return embedded(self.encoding, x, batch.tensor(batch.positions), batch) if self.encoding else x
 
     def context(self, batch: Batch, packing: Packing) -> tuple[Any, ...]:
-        """Further arguments for each attention."""
+        """Return extra arguments for each attention layer. A subclass may override this."""
         return ()

@@ -131,7 +131,7 @@ def _with_one_penalty(pieces: Iterable[Any]) -> Iterator[dict[str, Tensor]]:
 
 
 class _Attention(nn.Module):
-    """The maps of one attention, with the slope β and the level μ that a delay adds to its logits."""
+    """The projections of one attention layer, with the slope β and offset μ by which a delay changes its logits."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -144,7 +144,7 @@ class _Attention(nn.Module):
 
 
 class _Pass(NamedTuple):
-    """For each event: the vector that scores and the self network's output; and the three attentions' weights."""
+    """The result of a forward pass: each event's scoring vector and self-network state, and the attention weights."""
 
     vectors: Tensor
     states: Tensor
@@ -207,7 +207,10 @@ class _Excitation(Network):
         return self._pass(batch, self._event_vectors()).vectors
 
     def step(self, batch: Batch) -> tuple[Tensor, slice, Tensor, OwnLosses]:
-        """Equation 22 adds up sums over a step. The trainer's ranking loss is a mean, so these are divided alike."""
+        """Return a training step's vectors, and its point-process and L2 losses.
+
+        Equation 22 sums over the targets. The trainer's ranking loss is a mean, so these losses are divided likewise.
+        """
         options, losses = self.options, {}
         found = self._pass(batch, items := self._refined_items())
         if options.time and options.process_weight:
@@ -310,7 +313,7 @@ def _softmax(logits: Tensor, packing: Packing) -> Tensor:
 
 
 class _Draws:
-    """What is drawn once for a network: each item's neighbours, and the friends whose events each user reads."""
+    """The random samples that stay fixed for a network: each item's neighbours, and the friends that a user reads."""
 
     def __init__(self, options: STEN, train: Train, links: Array | None, seed: int) -> None:
         self.seed, self._options, self._train = seed, options, train

@@ -33,7 +33,7 @@ class GraphAttention(nn.Module):
 
 
 def with_itself(nodes: Array, neighbours: Array, size: int) -> Ragged:
-    """Return each node's distinct neighbours, and itself. Otherwise all nodes without any would share one vector."""
+    """Return each node's distinct neighbours plus a self-loop, without which isolated nodes would share one vector."""
     own = np.arange(size)
     return Ragged.from_pairs(np.append(nodes, own), np.append(neighbours, own), size)
 

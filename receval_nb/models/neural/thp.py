@@ -1,4 +1,4 @@
-"""The Transformer Hawkes process, as a rival in STEN's paper."""
+"""The Transformer Hawkes process, a baseline in STEN's paper."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar

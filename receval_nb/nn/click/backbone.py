@@ -166,9 +166,10 @@ def layer_widths(name: str, widths: Any) -> tuple[int, ...]:
 
 
 class Fields(nn.Module):
-    """An item's id, category and frozen features, joined. Each `use` has its own map of the features.
+    """Embeds an item as the concatenation of its id, its category and a projection of its frozen features.
 
-    Items that are in fewer than `min_count` training rows and histories share one id.
+    Each `use` (the target, and each kind of history) has its own projection. Items that occur fewer than `min_count`
+    times in the training rows and their histories share one id.
     """
 
     def __init__(self, options: Backbone, train: Train, uses: int) -> None:
@@ -209,7 +210,10 @@ class Fields(nn.Module):
 
 
 def _occurrences(train: Train) -> Array:
-    """How often each item is a training row's, or is in one's history. Shared histories are not unpacked."""
+    """Count how often each item occurs in the training rows, as the row's item or in its history.
+
+    Histories that share storage are counted without being copied.
+    """
     assert train.rows is not None
     counts = np.bincount(train.rows.items, minlength=train.n_items).astype(np.float64)
     for lists in (train.rows.sequences, train.rows.skipped):

@@ -16,7 +16,7 @@ def xavier(inputs: int, outputs: int, *, bias: bool = True) -> nn.Linear:
 
 
 class BatchNorm(nn.BatchNorm1d):
-    """A batch of one has no spread of its own, so it uses the running statistics."""
+    """Batch normalisation that uses its running statistics for a batch of one row, which has no variance."""
 
     def forward(self, x: Tensor) -> Tensor:
         learning = self.training and len(x) > 1
@@ -47,7 +47,7 @@ def perceptron(inputs: int, hidden: Sequence[int], activation: str, dropout: flo
 
 
 def masked_softmax(logits: Tensor, visible: Tensor) -> Tensor:
-    """A row that sees nothing gets finite weights, which no pair collects."""
+    """Softmax over the `visible` entries. A row with none gets finite weights, which are never used."""
     return logits.masked_fill(~visible, torch.finfo(logits.dtype).min).softmax(-1)
 
 
@@ -71,7 +71,7 @@ class TargetAttention(nn.Module):
         return histories.collect(masked_softmax(logits, visible))
 
     def logits(self, targets: Tensor, keys: Tensor, histories: Histories, asking: Tensor | None = None) -> Tensor:
-        """(R, 1, 1, L)"""
+        """Return the attention logits, before the encoding adjusts them: (R, 1, 1, L)."""
         t = targets.index_select(0, histories.row) if asking is None else asking
         times = if_named(self.encoding.rotate, times=histories.times)
         h = self.encoding.rotate(keys, histories.ages + 1, **times).index_select(0, histories.event)

@@ -1,1 +1,1 @@
-"""CAPE's click backbones, in FuxiCTR's layouts. They name their shapes as `nn.click` does."""
+"""The click models of the CAPE paper, laid out as in FuxiCTR. `nn.click` defines the letters for shapes."""

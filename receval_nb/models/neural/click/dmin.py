@@ -46,7 +46,7 @@ class DMIN(Attending):
 
 
 class _Heads(nn.Module):
-    """Causal self-attention whose heads stay apart: (T, D) to (T, D)."""
+    """Causal self-attention without an output projection, so that its heads are not mixed: (T, D) to (T, D)."""
 
     def __init__(self, options: DMIN, width: int, *, bias: bool) -> None:
         super().__init__()
