@@ -2,6 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
 RECBOLE := envs/recbole
 RECBOLE_PINS := receval_nb/models/outside/recbole_files/requirements.txt
@@ -10,19 +11,17 @@ BEAUTY ?= data/beauty/Beauty.txt
 MOVIELENS ?= data/movielens_1m
 PEERS := rectools[torch]==0.19.0 ranx==0.3.21 fuxictr==2.3.10
 
-.PHONY: report test quick pytest lowest lint api lab bench scale recbole setup lock
+.PHONY: report test test-slow lowest lint api lab bench scale recbole setup lock
 
 report: $(READY)
 	$(BIN)/receval run notebooks/demo.yml --out reports/demo --jobs 2
 
-test: lint pytest
+test: lint
+	$(PYTEST) -m "not slow"
 
-pytest: $(READY)
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
-
-# Without kernels, browsers, packaging, real data and other tests that are marked as slow.
-quick: $(READY)
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal -m "not slow"
+# Packaging, RecBole, Dask, kills, browsers, real data and long simulations.
+test-slow: $(READY)
+	$(PYTEST) -m slow
 
 # The tests again, with each library at the lowest version that pyproject.toml allows.
 lowest:

@@ -21,6 +21,7 @@ dependencies:
   - matplotlib-base>=3.10
   - mistune>=3.0.2
   - nbconvert>=7.16.5
+  - nh3>=0.3
   - numba>=0.60
   - numpy>=1.26.4
   - openpyxl>=3.1

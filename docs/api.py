@@ -14,6 +14,8 @@ from typing import Any
 import receval_nb as rv
 from receval_nb import checks
 from receval_nb.notebook.notebook_parameters import Parameters
+from receval_nb.protocols.fold import Fold
+from receval_nb.protocols.shared_options import Protocol
 from receval_nb.results import Tuning
 from receval_nb.results.grid import Grid
 from receval_nb.store.history import History
@@ -25,15 +27,26 @@ OPENING = """# API reference
 [concepts](concepts.md) explains the words.
 """
 MODULES = {"rv": rv, "rv.nn": rv.nn, "rv.metrics": rv.metrics, "rv.stats": rv.stats, "rv.report": rv.report}
-RETURNED = [checks.Convergence, Grid, History, Parameters, checks.Periods, checks.Placebos, checks.Robustness, Tuning]
+RETURNED = [
+    checks.Convergence,
+    Fold,
+    Grid,
+    History,
+    Parameters,
+    checks.Periods,
+    checks.Placebos,
+    checks.Robustness,
+    Tuning,
+]
 #: What the page shows is a promise. Of these classes, the other members are the kit's own.
 SHOWN = {
     "Results": "models metrics primary has_grid grid warnings load summary compare claim t_test power by "
     "beyond_accuracy top_items per_user values trait of only where measured merge require_complete",
     "Run": "model seed outcome settings curve losses seconds parameters warnings",
-    "Grid": "rows columns models effects against_best gains power power_of_mean",
+    "Grid": "rows columns models effects gains power power_of_mean",
     "Tuning": "spaces chosen trials",
-    "Split": "protocol data train validation test first_fit events fingerprint facts audit export",
+    "Split": "protocol data train validation test first_fit events fingerprint facts summary funnel audit export",
+    "Fold": "protocol data train test events fingerprint facts summary funnel audit",
     "Ranker": "network build criterion batch scoring query_vectors item_vectors",
     "Backbone": "summary attention_encoding",
     "Batch": "users lengths items times query_times events friend_events tensor window last positions",
@@ -144,8 +157,9 @@ def _fields(kind: type) -> dict[str, tuple[str, str]]:
     for before, node in pairwise([None, *body]):
         if isinstance(node, ast.AnnAssign):
             above = source.splitlines()[before.end_lineno if before else 0 : node.lineno]
-            is_fixed = node.value and not isinstance(node.value, ast.Call) and not hasattr(kind, "STANDARD")
-            default = f"={ast.unparse(node.value)}" if is_fixed else ""
+            value = node.value.args[0] if issubclass(kind, Protocol) else node.value  # an option's default comes first
+            is_fixed = value and not isinstance(value, ast.Call) and not hasattr(kind, "STANDARD")
+            default = f"={ast.unparse(value)}" if is_fixed else ""
             fields[node.target.id] = f"`{node.target.id}{default}`", " ".join(re.findall("#: (.*)", "\n".join(above)))
     return fields
 

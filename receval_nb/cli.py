@@ -19,7 +19,6 @@ from receval_nb.io.files import write_text
 from receval_nb.metrics import table_check
 from receval_nb.notebook.batch_plan import Kernel, plan
 from receval_nb.notebook.new_study import add_notebook, start_study
-from receval_nb.notebook.parameter_types import accepted, shipped_notebooks
 from receval_nb.report import across, reopen
 from receval_nb.report.checklist_answers import line_of
 from receval_nb.report.saved import verification
@@ -33,7 +32,7 @@ from receval_nb.report.saved.folder import (
     stored_results,
 )
 from receval_nb.store.history import history as read_history
-from receval_nb.upgrade.study_folder import Template, upgrade_study
+from receval_nb.upgrade.reports import has_ids
 
 Pairs = tuple[tuple[str, str], ...]
 
@@ -77,15 +76,6 @@ def init(folder: Path, notebook: str) -> None:
     click.echo(
         f"Made {folder}. For a first report:\n  cd {shlex.quote(str(folder.absolute()))}\n  receval run study.yml"
     )
-
-
-@main.command()
-@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
-def upgrade(folder: Path) -> None:
-    """Carry the parameters of an earlier release's study into today's notebooks, and keep the originals."""
-    templates = {name: Template(path, accepted(path)) for name, path in shipped_notebooks().items()}
-    for line in upgrade_study(folder, templates):
-        click.echo(line)
 
 
 @main.command()
@@ -206,7 +196,7 @@ def redraw(folder: Path, out: Path, ids: bool, compact: bool) -> None:
         out.mkdir(parents=True, exist_ok=True)
         write_index(out, title, [])
     for old, new in places.items():
-        reopen(old).save(new, ids=ids and stored_results(old).get("ids", True), compact=compact)
+        reopen(old).save(new, ids=ids and has_ids(stored_results(old)), compact=compact)
     write_index(out, title, list(places.values()), compared=True)
     click.echo(f"Report: {out.absolute() / (INDEX if entries else PAGE)}")
 

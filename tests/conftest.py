@@ -1,14 +1,13 @@
 import os
 import shutil
 from pathlib import Path
-from unittest.mock import patch
 
 import pytest
+import shortcuts
 from helpers import evaluate
 from hypothesis import settings
 
 import receval_nb as rv
-from receval_nb.report import plotting
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -17,9 +16,11 @@ _DATA = os.environ.get("RECEVAL_DATA") and Path(os.environ["RECEVAL_DATA"]).abso
 
 
 @pytest.fixture(scope="module", autouse=True)
-def quick_fonts():
-    """Embedding a TrueType font takes half of a report's saving. Notebooks and test_latex.py still do it."""
-    with patch.dict(plotting._settings(), {"pdf.fonttype": 3}):
+def figures_only_where_tested(request):
+    """Drawing its figures takes most of a report's saving. A module that is marked `figures` draws them."""
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        if not request.node.get_closest_marker("figures"):
+            shortcuts.skip_figures(monkeypatch)
         yield
 
 
@@ -75,5 +76,5 @@ def browser():
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.path.parent.name == "system" or {"browser", "real_data"} & set(item.fixturenames):
+        if {"browser", "real_data"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import shortcuts
 
 import receval_nb as rv
 from receval_nb.common.arrays import scramble
@@ -24,7 +25,14 @@ COMMANDS = {"receval": ("receval_nb.cli", "main"), "papermill": ("papermill.cli"
 # A command's imports take a fifth of a short run, so its process is forked from one that has done them.
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
-    ["pytest", "receval_nb.notebook.batch_runner", *(module for module, _ in COMMANDS.values())]
+    [
+        "pytest",
+        "seaborn",
+        "receval_nb.notebook.batch_runner",
+        "receval_nb.notebook.start",
+        "receval_nb.report",
+        *(module for module, _ in COMMANDS.values()),
+    ]
 )
 
 
@@ -70,24 +78,30 @@ class Fixed:
         return np.tile(self.row, (len(queries), 1))
 
 
-def command(name, *arguments, cwd):
-    """Run `receval` or `papermill` as a user would, in a process of its own."""
+def command(name, *arguments, cwd, kernel=False):
+    """Run `receval` or `papermill` as a user would, in a process of its own.
+
+    Unless a real `kernel` is asked for, `receval` runs a notebook's cells in that process, and draws no figures.
+    """
     words = [name, *map(str, arguments)]
     with tempfile.TemporaryDirectory() as aside:
         stdout, stderr = Path(aside, "stdout"), Path(aside, "stderr")
-        process = _FORKS.Process(target=_start, args=(words, cwd, dict(os.environ), stdout, stderr))
+        process = _FORKS.Process(target=_start, args=(words, cwd, dict(os.environ), stdout, stderr, kernel))
         process.start()
         process.join()
         return subprocess.CompletedProcess(words, process.exitcode, stdout.read_text(), stderr.read_text())
 
 
-def _start(words, cwd, environment, stdout, stderr):
+def _start(words, cwd, environment, stdout, stderr, kernel):
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(environment)
     for stream, path in ((sys.stdout, stdout), (sys.stderr, stderr)):
         os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), stream.fileno())
     sys.argv = words
+    if not kernel:
+        shortcuts.skip_kernels()
+        shortcuts.skip_figures(pytest.MonkeyPatch())
     module, function = COMMANDS[words[0]]
     getattr(importlib.import_module(module), function)()
 
@@ -174,6 +188,15 @@ def reseal(folder):
 def evaluate(split, models, **options):
     """The results of the models on a split. A model's error is raised, and nothing is tuned unless it is asked for."""
     return rv.Experiment(None, split, models, **{"trials": 0} | options).run(strict=True)
+
+
+def validated(split, models, **options):
+    return rv.Experiment(None, split, models, **{"trials": 0} | options).validate(strict=True)
+
+
+def split_under(protocol, data):
+    """The split as an experiment makes it, which a retriever needs."""
+    return rv.Experiment(data, protocol, ["random"], progress=False).split
 
 
 def fit_one(split, model, *, seed=0, neural=None):

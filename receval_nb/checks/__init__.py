@@ -1,9 +1,12 @@
-"""The checks of an experiment. Each file plans one check's runs, and summarises their results."""
+"""The checks of an experiment. Each file has one check, which plans its runs and summarises their results."""
 
-from receval_nb.checks import convergence, periods, placebos, robustness
+from receval_nb.checks.check import Check
 from receval_nb.checks.convergence import Convergence
 from receval_nb.checks.periods import Periods
 from receval_nb.checks.placebos import Placebos
 from receval_nb.checks.robustness import Robustness
 
-__all__ = ["Convergence", "Periods", "Placebos", "Robustness", "convergence", "periods", "placebos", "robustness"]
+#: All checks, in the order in which they run. `rv.Experiment` and the notebooks take the keywords of each one's `plan`.
+CHECKS: list[type[Check]] = [Robustness, Placebos, Convergence, Periods]
+
+__all__ = ["CHECKS", "Convergence", "Periods", "Placebos", "Robustness"]

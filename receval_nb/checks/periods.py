@@ -5,11 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from receval_nb.checks.check import Check, Plan, cause_of, claims_under
+from receval_nb.checks.check import Check, Plan, Study, cause_of, claims_under
 from receval_nb.common.arrays import Array
-from receval_nb.common.errors import InputError
-from receval_nb.datasets.dataset import Dataset
-from receval_nb.protocols.split import Split
+from receval_nb.common.errors import InputError, require_int
+from receval_nb.common.option_types import Names
 from receval_nb.protocols.time_periods import period_protocols
 from receval_nb.results import Margin, Results
 
@@ -20,6 +19,37 @@ class Periods(Check):
     """The same models in consecutive test periods, each tuned and trained on its own past."""
 
     NAME = "periods"
+
+    @staticmethod
+    def plan(study: Study, *, periods: int = 0, period_models: Names = ()) -> Plan | None:
+        """Split the data for consecutive test periods. A period that cannot be tested is skipped, with its reason."""
+        models = study.named(period_models)
+        if not require_int("periods", periods, 0):
+            if models:
+                raise InputError("period_models has no effect without periods. Set periods=3, or remove period_models.")
+            return None
+        if models and study.focus in study.models and study.focus not in models:
+            raise InputError(f"The periods test the claim, so period_models needs the focus {study.focus!r}. Add it.")
+        if study.fold.study.is_validation:  # the periods would read the test's events
+            return None
+        if study.data is None:
+            raise InputError("Periods need the data. Give the experiment the Dataset that was split.")
+        splits, skipped = {}, {}
+        protocols = period_protocols(study.split.protocol, study.data, periods, given=study.split.given_protocol)
+        for number, protocol in enumerate(protocols, 1):
+            name = f"Period {number} (from {str(protocol.test_from).partition(' ')[0]})"
+            try:
+                splits[name] = study.make_split(protocol)
+            except InputError as error:
+                skipped[name] = cause_of(error)
+        if not splits:
+            name, reason = skipped.popitem()
+            raise InputError(f"Even {name} cannot be tested: {reason}. Lower the filter, or set periods to 0.")
+        models = models or list(study.models)
+        return Plan(models, splits=splits, skipped=skipped, excluded=study.fixed_among(models))
+
+    def tables(self, focus: str, reference: str, margin: Margin) -> dict[str, pd.DataFrame]:
+        return {self.NAME: self.summary(focus, reference=reference, margin=margin)}
 
     def summary(self, focus: str = "", *, reference: str = "", margin: Margin = None) -> pd.DataFrame:
         """Test the study's claim in each period, and in all together with each user as one unit.
@@ -79,20 +109,3 @@ def pooled_values(values: Sequence[Array], users: Sequence[Array], weights: Sequ
         pooled += weight * score
         pooled[:, places] += weight * (own - score) * everyone / len(places)
     return pooled
-
-
-def plan(data: Dataset | None, split: Split, n: int) -> Plan:
-    """Split the data for `n` consecutive test periods. A period that cannot be tested is skipped, with its reason."""
-    if data is None:
-        raise InputError("Periods need the data. Give the experiment the Dataset that was split.")
-    periods = Plan({}, {})
-    for number, protocol in enumerate(period_protocols(split.protocol, data, n, stated=split.stated), 1):
-        name = f"Period {number} (from {str(protocol.test_from).partition(' ')[0]})"
-        try:
-            periods.splits[name] = protocol.split(data)
-        except InputError as error:
-            periods.skipped[name] = cause_of(error)
-    if not periods.splits:
-        name, why = periods.skipped.popitem()
-        raise InputError(f"Even {name} cannot be tested: {why}. Lower the filter, or set periods to 0.")
-    return periods

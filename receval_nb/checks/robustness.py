@@ -6,14 +6,15 @@ from typing import Any
 
 import pandas as pd
 
-from receval_nb.checks.check import OWN, Check, Plan, cause_of, claims_under
+from receval_nb.checks.check import OWN, Check, Plan, Study, Trainer, cause_of, claims_under
 from receval_nb.common.errors import InputError, require_choice
-from receval_nb.datasets.dataset import Dataset
+from receval_nb.common.option_types import Names
 from receval_nb.metrics.definitions import direction
 from receval_nb.protocols.next_item import NextItem
 from receval_nb.protocols.split import Split
 from receval_nb.protocols.time_split import TIME_OPTIONS
 from receval_nb.results import Margin, Results
+from receval_nb.results.outcomes import Conditions
 
 Protocols = Mapping[str, Mapping[str, Any]] | None
 
@@ -25,6 +26,33 @@ class Robustness(Check):
     """The same models under other protocols."""
 
     NAME = "robustness"
+
+    @staticmethod
+    def plan(study: Study, *, robustness: Names = (), protocols: Protocols = None) -> Plan | None:
+        """Split the data under each of the `protocols`, or else under the usual ones that it allows."""
+        if not (models := study.named(robustness)):
+            if protocols is not None:
+                raise InputError("protocols has no effect without robustness. Set robustness='all', or remove them.")
+            return None
+        if study.fold.study.is_validation:  # other protocols would read the test's events
+            return None
+        if study.data is None:
+            raise InputError("Another protocol needs the data. Give the experiment the Dataset that was split.")
+        folds, skipped = _usual_splits(study) if protocols is None else (_given_splits(study, protocols), {})
+        is_reweighted = protocols is None and study.split.train.task == "click"
+        return Plan(models, folds, skipped=skipped, excluded=study.fixed_among(models), details=is_reweighted)
+
+    @classmethod
+    def run(cls, plan: Plan, trainer: Trainer) -> Conditions:
+        ran = super().run(plan, trainer)
+        models = [name for name in plan.able_models if name in trainer.results.models]
+        if plan.details and models:
+            return ran._replace(results={**ran.results, **reweighted(trainer.results.only(models))})
+        return ran
+
+    def tables(self, focus: str, reference: str, margin: Margin) -> dict[str, pd.DataFrame]:
+        scores = {self.NAME: self.summary()} if self.results else {}
+        return scores | {"robustness_claims": self.claims(focus, reference=reference, margin=margin)}
 
     def summary(self) -> pd.DataFrame:
         """Give each model's primary score and place under each protocol.
@@ -59,28 +87,28 @@ class Robustness(Check):
         return claims_under(self.own, self.results, focus, reference, margin)
 
 
-def plan(data: Dataset | None, split: Split, protocols: Protocols) -> Plan:
-    """Split the data under each of the `protocols`, or else under the usual ones that it allows."""
-    if data is None:
-        raise InputError("Another protocol needs the data. Give the experiment the Dataset that was split.")
-    if protocols is not None:
-        if OWN in protocols or not all(isinstance(changes, Mapping) for changes in protocols.values()):
-            raise InputError(
-                f"Give each protocol a name other than {OWN!r} and its changes: {{'late': {{'holdout': 'time'}}}}."
-            )
-        return Plan({name: _changed(data, split, changes) for name, changes in protocols.items()}, {})
-    others = Plan({}, {})
-    for name, changes in _usual_protocols(split).items():
+def _given_splits(study: Study, protocols: Mapping[str, Mapping[str, Any]]) -> dict[str, Split]:
+    if OWN in protocols or not all(isinstance(changes, Mapping) for changes in protocols.values()):
+        raise InputError(
+            f"Give each protocol a name other than {OWN!r} and its changes: {{'late': {{'holdout': 'time'}}}}."
+        )
+    return {name: _changed(study, changes) for name, changes in protocols.items()}
+
+
+def _usual_splits(study: Study) -> tuple[dict[str, Split], dict[str, str]]:
+    """Return the splits under the usual other protocols, and the reason for each that cannot be tried."""
+    splits, skipped = {}, {}
+    for name, changes in _usual_protocols(study.split).items():
         try:
-            other = _changed(data, split, changes)
+            other = _changed(study, changes)
         except InputError as error:
-            others.skipped[name] = cause_of(error)
+            skipped[name] = cause_of(error)
             continue
-        if other.fingerprint == split.fingerprint:
-            others.skipped[name] = "it gives the same split"
+        if other.fingerprint == study.split.fingerprint:
+            skipped[name] = "it gives the same split"
         else:
-            others.splits[name] = other
-    return others
+            splits[name] = other
+    return splits, skipped
 
 
 def reweighted(results: Results) -> dict[str, Results]:
@@ -93,12 +121,13 @@ def reweighted(results: Results) -> dict[str, Results]:
     return dict(by_scores.values())
 
 
-def _changed(data: Dataset, split: Split, changes: Mapping[str, Any]) -> Split:
+def _changed(study: Study, changes: Mapping[str, Any]) -> Split:
+    split = study.split
     for option in changes:
         require_choice("A protocol's option", option, [field.name for field in fields(split.protocol)])
     # Another holdout brings its own defaults, but the rule on seen items stays.
     kept = {"hide_seen": split.protocol.hide_seen} if isinstance(split.protocol, NextItem) else {}
-    return (split.stated or split.protocol).but(**kept | dict(changes)).split(data)
+    return study.make_split(split.given_protocol.but(**kept | dict(changes)))
 
 
 def _usual_protocols(split: Split) -> dict[str, dict[str, Any]]:

@@ -2,7 +2,9 @@
 
 import importlib
 import typing
-from dataclasses import fields
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from enum import Enum
 from typing import Annotated, Any
 
 from pydantic import Field, PydanticUserError
@@ -13,6 +15,30 @@ Count = Annotated[int, Field(ge=1)]
 Amount = Annotated[float, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Takes(Enum):
+    """A mark in an argument's `Annotated` type. It says how a notebook or a command line takes the argument."""
+
+    #: A file or folder, or several. A relative path starts from the place where it was written.
+    PATH = "path"
+    #: Text, however much it looks like a number: one value, or each value of a list or a mapping.
+    TEXT = "text"
+    #: A list, which a command line may write as `a,b`.
+    LIST = "list"
+    #: Only Python can give it.
+    NOTHING = "nothing"
+
+
+@dataclass(frozen=True)
+class Called:
+    """A mark in an argument's `Annotated` type. Its parameter has this name, in which `{}` is the argument's."""
+
+    pattern: str
+
+
+#: One name or several, such as those of models.
+Names = Annotated[Iterable[str] | str, Takes.LIST, Takes.TEXT]
 _SCALARS = ("bool", "int", "float", "str", "literal")
 
 
@@ -22,11 +48,12 @@ def check_options(options: Any) -> None:
         hints = typing.get_type_hints(type(options), include_extras=True)
     except NameError:  # an annotation in quotes that cannot be looked up
         hints = {field.name: field.type for field in fields(options)}
-    for name in (field.name for field in fields(options) if _is_scalar(hints[field.name])):
+    for name in (field.name for field in fields(options) if is_scalar(hints[field.name])):
         object.__setattr__(options, name, checked(name, getattr(options, name), hints[name]))
 
 
-def _is_scalar(hint: Any) -> bool:
+def is_scalar(hint: Any) -> bool:
+    """Whether a type holds one number, flag or text, or None."""
     try:
         schema: Any = adapter_for(hint).core_schema
         return (schema["schema"] if schema["type"] == "nullable" else schema)["type"] in _SCALARS

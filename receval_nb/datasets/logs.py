@@ -3,16 +3,17 @@
 import contextlib
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 
 from receval_nb.common.arrays import Array
 from receval_nb.common.errors import DataWarning, InputError, checked, require_choice, require_flag
+from receval_nb.common.option_types import Called, Names, Takes
 from receval_nb.common.words import share
 from receval_nb.datasets import log_warnings, side_tables
 from receval_nb.datasets.attributes import add_attributes
@@ -32,28 +33,30 @@ from receval_nb.io.table_spec import Described, described, is_described
 from receval_nb.io.text import TextFile
 from receval_nb.io.times import Times, is_counter, read_times
 
+Column = Annotated[Choice, Called("{}_column")]
+SideTable = Annotated[Tabular | None, Takes.PATH]
 _PART_NAMES = {"train": 0, "training": 0, "validation": 1, "valid": 1, "val": 1, "dev": 1, "test": 2}
 
 
 def read_log(
-    events: Tabular | Mapping[str, Tabular],
+    events: Annotated[Tabular | Mapping[str, Tabular], Takes.PATH],
     *,
-    user: Choice = None,
-    item: Choice = None,
-    time: Choice | Sequence[Choice] = None,
-    session: Session | None = None,
-    label: Choice = None,
+    user: Column = None,
+    item: Column = None,
+    time: Annotated[Choice | Sequence[Choice], Called("{}_column")] = None,
+    session: Annotated[Session | None, Takes.TEXT] = None,
+    label: Column = None,
     positive_from: float | None = None,
-    part: Choice = None,
-    rating: Choice = None,
+    part: Column = None,
+    rating: Column = None,
     min_rating: float | None = None,
-    where: Mapping[str, Any] | None = None,
-    ignore: Iterable[str] = (),
-    friends: Tabular | None = None,
-    categories: Tabular | None = None,
-    items: Tabular | None = None,
-    attributes: Tabular | None = None,
-    item_features: Any = None,
+    where: Annotated[Mapping[str, Any] | None, Takes.TEXT] = None,
+    ignore: Names = (),
+    friends: SideTable = None,
+    categories: SideTable = None,
+    items: Annotated[SideTable, Called("{}_file")] = None,
+    attributes: SideTable = None,
+    item_features: Annotated[Any, Takes.PATH] = None,
     layout: str = "auto",
     allow_id_order: bool = False,
     sep: str | None = None,
@@ -186,9 +189,9 @@ def read_log(
     named = {role for role, choice in chosen.items() if choice is not None}.union(
         *(each.chosen for each in given.values())
     )
-    settled = {*named, *ignored, *(log.column_named(each) for each in where or {})}
+    decided = {*named, *ignored, *(log.column_named(each) for each in where or {})}
     doubts: list[str] = [*blanks, *check_id_order(data, is_allowed=allow_id_order)]
-    doubts += log_warnings.about_ignored(log, data, settled)
+    doubts += log_warnings.about_ignored(log, data, decided)
     odd_values = list(log_warnings.about_values(data))
     for said in [*doubts, *(" ".join(filter(None, pair)) for pair in odd_values)]:
         warnings.warn(said, DataWarning, stacklevel=2)

@@ -1,4 +1,4 @@
-"""`Job`: one model under one seed, trained or taken from the store once, and scored on some splits."""
+"""`Job`: one model under one seed, trained or taken from the store once, and scored on some folds."""
 
 import sys
 import time
@@ -10,13 +10,12 @@ from typing import Any, NamedTuple
 from receval_nb.common.cautions import Caution, records_of
 from receval_nb.common.errors import DataWarning
 from receval_nb.common.versions import installation, revision, versions
-from receval_nb.models.outside.outside_model import Trained
+from receval_nb.models.outside.outside_model import OutsideModel, Trained
 from receval_nb.models.outside.workspace import Files, Workspace
+from receval_nb.protocols.fold import Fold
 from receval_nb.protocols.interface import fresh_copy, is_deterministic, recommends, with_scoring_options
-from receval_nb.protocols.split import Split
 from receval_nb.results.run import Ranks, Run
 from receval_nb.scoring import loop
-from receval_nb.scoring.friend_reads import FriendReads
 from receval_nb.scoring.new_users import is_of_new_user
 from receval_nb.scoring.scorer import Scorer
 from receval_nb.store import saved_models
@@ -32,7 +31,6 @@ class Fit(NamedTuple):
 
     model: Any
     about: Mapping[str, Any]
-    friend_reads: FriendReads
     is_stored: bool = False
     was_loaded: bool = False
 
@@ -53,7 +51,7 @@ class Scoring(NamedTuple):
 
 
 class Done(NamedTuple):
-    #: For each tested split, the run or its error.
+    #: For each tested fold, the run or its error.
     runs: list[Run | Exception]
     #: What a worker could not store, since it does not see the folder.
     unsent: dict[str, Stored]
@@ -74,9 +72,9 @@ class Job:
     seed: int
     #: The seed of the fit whose validation values a refit is told. Without a refit, it is the same as `seed`.
     first_seed: int
-    trained: Split
-    #: The splits to score, and for each the model that scores it.
-    tested: Sequence[Split]
+    trained: Fold
+    #: The folds to score, and for each the model that scores it.
+    tested: Sequence[Fold]
     scorings: Sequence[Scoring]
     #: Its place in the store; or None, to store nothing.
     slot: Slot | None
@@ -97,17 +95,24 @@ class Job:
         may_validate = hasattr(self.model, "first_steps") or not self.identity.is_built_in
         return bool(self.trained.first_fit) and may_validate
 
-    def run_key(self, split: Split, scoring: Scoring) -> tuple[object, ...]:
+    @property
+    def _reads_friends(self) -> bool:
+        """Built-in models state whether they read the links between friends. Any other model is taken to."""
+        states_it = self.identity.is_built_in or isinstance(self.model, OutsideModel)
+        may_read = getattr(self.model, "reads_friends", False) if states_it else True
+        return may_read and len(self.trained.train.friend_index.edges.users) > 0
+
+    def run_key(self, fold: Fold, scoring: Scoring) -> tuple[object, ...]:
         """Return what decides a run, beside its fit. Lists answer only the cut-offs that they were made for."""
-        cutoffs = split.study.measures.cutoffs if recommends(self.model) else ()
-        return split.fingerprint, scoring.identity, scoring_hash(), self.listed, cutoffs
+        cutoffs = fold.study.measures.cutoffs if recommends(self.model) else ()
+        return fold.fingerprint, scoring.identity, scoring_hash(), self.listed, cutoffs
 
     def do(self, on_epoch: Listener, tick: loop.Tick | None = None) -> Done:
         fit = self.fit or self._fitted(on_epoch)
         runs: list[Run | Exception] = []
-        for split, scoring in zip(self.tested, self.scorings, strict=True):
+        for fold, scoring in zip(self.tested, self.scorings, strict=True):
             try:
-                run = self._run(fit._replace(model=with_scoring_options(fit.model, scoring.options)), split, tick)
+                run = self._run(fit._replace(model=with_scoring_options(fit.model, scoring.options)), fold, tick)
             except Exception as error:  # the model may fail under one protocol alone
                 runs.append(error)
                 continue
@@ -115,7 +120,7 @@ class Job:
             hashes = {"code": identity.code, "settings": identity.settings, "scoring_code": scoring_hash()}
             runs.append(run := replace(run, model=scoring.name, provenance={**run.provenance, **hashes}))
             if self.slot and self.stores_runs:
-                self.slot.save_run(self.run_key(split, scoring), run)
+                self.slot.save_run(self.run_key(fold, scoring), run)
         return Done(runs, self.slot.entries.unsent if self.slot else {}, fit.was_loaded, self._as_first_fit(fit), fit)
 
     def _fitted(self, on_epoch: Listener) -> Fit:
@@ -124,12 +129,11 @@ class Job:
             start = self._start_of_training()
             slot = slot.narrowed(start) if start else None
         if slot and (stored := slot.get("fit")):
-            reads = FriendReads(stored.about["reads_friends"])
             try:
-                return Fit(self._loaded(stored.files, reads), stored.about, reads, is_stored=True, was_loaded=True)
+                return Fit(self._loaded(stored.files), stored.about, is_stored=True, was_loaded=True)
             except Exception as error:  # whatever the model's own `load` raises
-                said = f"The stored fit of {self.label} cannot be loaded ({error!r}) and is being redone."
-                warnings.warn(said, DataWarning, stacklevel=2)
+                message = f"The stored fit of {self.label} cannot be loaded ({error!r}) and is being redone."
+                warnings.warn(message, DataWarning, stacklevel=2)
         fit = self._train(slot, on_epoch)
         files = self._saved(fit) if slot else None
         return fit._replace(is_stored=bool(slot and files is not None and slot.save_fit(Stored(fit.about, files))))
@@ -144,10 +148,11 @@ class Job:
         return weights and weights + state_hash(model)
 
     def _train(self, slot: Slot | None, on_epoch: Listener) -> Fit:
-        started, reads = time.monotonic(), FriendReads()
+        started = time.monotonic()
         checkpoint = StoredCheckpoint(slot) if slot and slot.is_lasting else None
-        split = reads.watching(self.trained)
-        fitted, curve = loop.fit(split, self.name, self.model, self.seed, on_epoch, checkpoint, self.first_fit.curve)
+        fitted, curve = loop.fit(
+            self.trained, self.name, self.model, self.seed, on_epoch, checkpoint, self.first_fit.curve
+        )
         parameters = _parameter_count(fitted)
         about = {
             "curve": curve,
@@ -159,12 +164,11 @@ class Job:
             "versions": versions(*(["torch"] if "torch" in sys.modules and parameters else [])),
             "revision": revision(),
             "device": getattr(getattr(fitted, "runs_on", None), "type", ""),
-            "reads_friends": reads.has_read,
         }
-        return Fit(fitted, about, reads)
+        return Fit(fitted, about)
 
-    def _loaded(self, files: Files, reads: FriendReads) -> Any:
-        return saved_models.loaded(self.name, self.model, files, reads.watching(self.trained).train)
+    def _loaded(self, files: Files) -> Any:
+        return saved_models.loaded(self.name, self.model, files, self.trained.train)
 
     def _saved(self, fit: Fit) -> Files | None:
         if not saved_models.is_storable(fit.model):
@@ -172,40 +176,39 @@ class Job:
         try:
             files = saved_models.saved(fit.model)
             if not self.identity.is_built_in:
-                saved_models.require_round_trip(self.name, fit.model, self._loaded(files, FriendReads()), self.trained)
+                saved_models.require_round_trip(self.name, fit.model, self._loaded(files), self.trained)
         except Exception as error:  # whatever the model's own `save` and `load` raise
-            said = (
+            message = (
                 f"The fit of {self.label} could not be cached ({error!r}). save(folder) must write into that folder "
                 "all that load(folder) needs."
             )
-            warnings.warn(said, DataWarning, stacklevel=2)
+            warnings.warn(message, DataWarning, stacklevel=2)
             return None
         return files
 
-    def _run(self, fit: Fit, split: Split, tick: loop.Tick | None) -> Run:
+    def _run(self, fit: Fit, fold: Fold, tick: loop.Tick | None) -> Run:
         started = time.monotonic()
-        scorer = Scorer(self.name, fit.model, split.train, max(split.study.measures.cutoffs, default=1))
-        test = fit.friend_reads.watching(split).test
-        outcome, cautions = loop.checked_outcome(scorer, test, tick, listed=self.listed)
-        said = [*fit.about["warnings"], *getattr(fit.model, "warnings", ()), *cautions]
+        scorer = Scorer(self.name, fit.model, fold.train, max(fold.study.measures.cutoffs, default=1))
+        outcome, cautions = loop.checked_outcome(scorer, fold.scored, tick, listed=self.listed)
+        all_warnings = [*fit.about["warnings"], *getattr(fit.model, "warnings", ()), *cautions]
         has_own_curve = self.first_seed == self.seed
         provenance = {name: fit.about[name] for name in ("versions", "device", "revision")}
         return Run(
             model=self.name,
             seed=self.seed,
             deterministic=is_deterministic(self.model),
-            fingerprint=split.fingerprint,
+            fingerprint=fold.fingerprint,
             outcome=outcome,
             needs_known_user=scorer.needs_known_user,
             curve=tuple(fit.about["curve"]) if has_own_curve else (),
             epochs=tuple(fit.about["epochs"]) if has_own_curve else (),
-            warnings=tuple(dict.fromkeys(map(Caution.of, said))),
+            warnings=tuple(dict.fromkeys(map(Caution.of, all_warnings))),
             losses=fit.about["losses"],
             scoring_seconds=time.monotonic() - started,
             seconds=fit.about["seconds"],
             parameters=fit.about["parameters"],
             provenance=provenance
-            | {"installed_from": installation(), "sealed": True, "reads_friends": fit.friend_reads.has_read},
+            | {"installed_from": installation(), "sealed": True, "reads_friends": self._reads_friends},
         )
 
     def _as_first_fit(self, fit: Fit) -> FirstFit:
@@ -223,26 +226,25 @@ class OutsideJob(Job):
         started = time.monotonic()
         files = self.model.train(self.trained, self.seed, self.first_fit.files or {}, self.workspace)
         seconds = time.monotonic() - started if self.model.can_run_again else None
-        reads = FriendReads(self.model.may_read_friends and len(self.trained.train.friends) > 0)
-        return Fit(files, {"seconds": seconds, "reads_friends": reads.has_read}, reads)
+        return Fit(files, {"seconds": seconds})
 
-    def _loaded(self, files: Files, reads: FriendReads) -> Files:
+    def _loaded(self, files: Files) -> Files:
         return files
 
     def _saved(self, fit: Fit) -> Files | None:
         return fit.model if self.model.can_run_again else None
 
-    def _run(self, fit: Fit, split: Split, tick: loop.Tick | None) -> Run:
-        run = self.model.run(Trained(self.trained, self.seed, fit.model), split, self.workspace)
+    def _run(self, fit: Fit, fold: Fold, tick: loop.Tick | None) -> Run:
+        run = self.model.run(Trained(self.trained, self.seed, fit.model), fold, self.workspace)
         needs_known_user = self.model.needs_known(fit.model)
         if (
             needs_known_user
             and isinstance(run.outcome, Ranks)
-            and (is_new := is_of_new_user(split.train, split.test)).any()
+            and (is_new := is_of_new_user(fold.train, fold.scored)).any()
         ):
             of_known = None if is_new.all() else run.outcome.only(~is_new)
             run = replace(
-                run, outcome=loop.with_new_users_by_popularity(of_known, split.train, split.test, listed=True)
+                run, outcome=loop.with_new_users_by_popularity(of_known, fold.train, fold.scored, listed=True)
             )
         return replace(
             run,
@@ -251,7 +253,7 @@ class OutsideJob(Job):
             seed=self.seed,
             deterministic=self.model.deterministic,
             seconds=fit.about["seconds"],
-            provenance={**run.provenance, "reads_friends": fit.about["reads_friends"]},
+            provenance={**run.provenance, "reads_friends": self._reads_friends},
         )
 
     def _as_first_fit(self, fit: Fit) -> FirstFit:

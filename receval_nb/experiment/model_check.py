@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from receval_nb.common.errors import InputError, raise_all, require_choice
@@ -13,9 +12,9 @@ from receval_nb.protocols.click import Click
 from receval_nb.protocols.interface import is_deterministic, require_model
 from receval_nb.protocols.next_item import NextItem
 from receval_nb.protocols.split import Split
-from receval_nb.scoring.loop import batch_cautions, fit
+from receval_nb.scoring.batch_check import IF_ANSWERS_VARY, batch_cautions, has_same_scores_in_any_batch
+from receval_nb.scoring.loop import fit
 from receval_nb.scoring.scorer import Scorer, agree, sample_rows
-from receval_nb.scoring.sealing import IF_ANSWERS_VARY
 
 
 def check_model(model: Any, split: Split | None = None, *, task: str = "ranking") -> list[str]:
@@ -25,17 +24,18 @@ def check_model(model: Any, split: Split | None = None, *, task: str = "ranking"
     Only validation queries are scored. Returns the checks that passed; raises `InputError` otherwise.
     """
     require_choice("task", task, ("ranking", "click"))
-    split = (split or _small_split(task)).for_choosing
+    split = split or _small_split(task)
+    fold = split.first_fit or split
     model = make_model(model, split.train.task)
     name = type(model).__name__
     require_model(name, model)
-    if not len(split.validation):
+    if not split.has_validation:
         raise InputError("This split has no validation queries to check on. Leave it out to use a simulated one.")
-    queries = split.validation.queries
+    queries = fold.validation.queries
     rows = sample_rows(queries)
 
     def scorer(seed: int) -> Scorer:
-        return Scorer(name, fit(split, name, model, seed)[0], split.train)
+        return Scorer(name, fit(fold, name, model, seed)[0], fold.train)
 
     score = scorer(0)
     first = score(queries.take(rows)).copy()
@@ -44,15 +44,12 @@ def check_model(model: Any, split: Split | None = None, *, task: str = "ranking"
         faults.append(
             f"gives other scores when asked twice. Turn off dropout, and keep no state in score. {IF_ANSWERS_VARY}"
         )
-    else:
-        backwards = score(queries.take(rows[::-1]))[::-1].copy()
-        alone = np.vstack([score(queries.take(rows[i : i + 1])).copy() for i in range(len(rows))])
-        if not agree(first, backwards) or not agree(first, alone):
-            faults.append(
-                "gives a query other scores in another batch or order. Look for padding that is not masked, "
-                "and for statistics or random draws shared across the batch."
-            )
-    if not faults and split.train.task == "ranking":
+    elif not has_same_scores_in_any_batch(score, queries.take(rows)):
+        faults.append(
+            "gives a query other scores in another batch or order. Look for padding that is not masked, "
+            "and for statistics or random draws shared across the batch."
+        )
+    elif split.train.task == "ranking":
         batch_cautions(score, queries)
     if not agree(first, scorer(0)(queries.take(rows))):
         faults.append("gives other scores when fitted again with the same seed. Draw all randomness from `seed`.")

@@ -1,4 +1,4 @@
-"""`Runner`: every (model, seed) on some splits, doing only what has not been done."""
+"""`Runner`: every (model, seed) on some folds, doing only what has not been done."""
 
 import copy
 import re
@@ -17,9 +17,9 @@ from receval_nb.experiment.workers import spread
 from receval_nb.models.lookup import ModelEntry
 from receval_nb.models.outside.outside_model import OutsideModel
 from receval_nb.models.outside.workspace import shared_workspace
+from receval_nb.protocols.fold import Fold
 from receval_nb.protocols.interface import info_of, is_deterministic, scoring_options, with_scoring_options
 from receval_nb.protocols.item_vectors import content_vectors
-from receval_nb.protocols.split import Split
 from receval_nb.results import QueryFeatures, Results
 from receval_nb.results.run import Failure, Run, run_label
 from receval_nb.results.top_lists import diversity
@@ -37,19 +37,19 @@ class Interrupted(KeyboardInterrupt):
 
 
 class Condition(NamedTuple):
-    """A split and the models to score on it. The experiment's own has no name."""
+    """A fold and the models to score on it. The experiment's own has no name."""
 
     name: str
-    split: Split
+    fold: Fold
     models: Sequence[str]
 
 
 class Runner:
-    """Splits that share their training data share a fit, which stops early by the first one's validation."""
+    """Folds that share their training data share a fit, which stops early by the first one's validation."""
 
     def __init__(
         self,
-        split: Split,
+        fold: Fold,
         entries: Mapping[str, ModelEntry],
         seeds: Sequence[int],
         store: Store | None,
@@ -59,9 +59,9 @@ class Runner:
         listed: bool = True,
         listeners: Sequence[Listener] = (),
     ) -> None:
-        self.split = split
+        self.fold = fold
         self.entries = entries
-        self.seeds = {name: _seeds_of(each, seeds, split) for name, each in entries.items()}
+        self.seeds = {name: _seeds_of(each, seeds, fold) for name, each in entries.items()}
         #: What each failed run raised, by its split's fingerprint, its model and its seed.
         self.errors: dict[tuple[str, str, int], Exception] = {}
         self._store = store
@@ -74,7 +74,7 @@ class Runner:
         self._kept: dict[tuple[str, int], Fit] = {}
         #: What came of each fit before a refit, by its model's name, the refit's fingerprint, and its seed.
         self._first_fits: dict[tuple[str, str, int], FirstFit] = {}
-        self._trained_on = {split.fingerprint: split}
+        self._trained_on = {fold.fingerprint: fold}
         # All are taken before any model runs, since a run can change what a later hash would see.
         self._scorings: dict[str, Scoring] = {}
         self._fit_identities: dict[str, Identity] = {}
@@ -112,7 +112,7 @@ class Runner:
             self._kept = {key: fit for key, fit in self._kept.items() if key[0] != name}
             self._first_fits = {key: fit for key, fit in self._first_fits.items() if key[0] != name}
         ((job, done),) = self._done(
-            [self._job(self._trainer_of(name), seed, self.split)],
+            [self._job(self._trainer_of(name), seed, self.fold)],
             None,
             Progress(0, quiet=True, listeners=self._listeners),
         )
@@ -126,9 +126,9 @@ class Runner:
     def failures(self, conditions: Sequence[Condition]) -> list[Failure]:
         """A run that fails under several conditions is named under the first."""
         found: dict[tuple[str, int], Failure] = {}
-        for condition, split, models in conditions:
+        for condition, fold, models in conditions:
             for name, seed in self._with_seeds(models):
-                if error := self.errors.get((split.fingerprint, name, seed)):
+                if error := self.errors.get((fold.fingerprint, name, seed)):
                     found.setdefault((name, seed), Failure(name, seed, reason(error), condition, type(error).__name__))
         return list(found.values())
 
@@ -137,21 +137,21 @@ class Runner:
             error.add_note(f"It was raised by the model {name!r}, under seed {seed}.")
             raise error
 
-    def results(self, split: Split, models: Sequence[str], failures: Sequence[Failure]) -> Results:
+    def results(self, fold: Fold, models: Sequence[str], failures: Sequence[Failure]) -> Results:
         """A model that failed under any seed is left out: the seeds that survive need not be typical."""
         failed = {failure.model for failure in failures}
         sound = [name for name in models if name not in failed]
-        runs = [run for name in sound for run in self._labelled_runs(name, split)]
-        if split is self.split and self._listed and split.train.has_content and split.test.queries.candidates is None:
-            vectors = content_vectors(split.train)
+        runs = [run for name in sound for run in self._labelled_runs(name, fold)]
+        if fold is self.fold and self._listed and fold.train.has_content and fold.scored.queries.candidates is None:
+            vectors = content_vectors(fold.train)
             runs = [replace(run, diversity=diversity(run, vectors)) for run in runs]
         return Results(
-            split.study,
-            split.test.queries.users,
-            split.train.user_ids,
+            fold.study,
+            fold.scored.queries.users,
+            fold.train.user_ids,
             runs,
-            split.test.spared,
-            traits=QueryFeatures.of(split),
+            fold.scored.spared,
+            traits=QueryFeatures.of(fold),
             cells={name: cell for name in sound if (cell := self.entries[name].cell)},
             failures=failures,
         )
@@ -175,46 +175,46 @@ class Runner:
         return next(other for other in self.entries if training(other) == training(name))
 
     def _jobs(self, conditions: Sequence[Condition]) -> list[Job]:
-        tested: dict[tuple[str, str, int], dict[tuple[str, str], Split]] = {}
-        for _, split, models in conditions:
-            trained = self._split_to_train_on(split).fingerprint
+        tested: dict[tuple[str, str, int], dict[tuple[str, str], Fold]] = {}
+        for _, fold, models in conditions:
+            trained = self._fold_to_train_on(fold).fingerprint
             for name, seed in self._with_seeds(models):
-                self.errors.pop((split.fingerprint, name, seed), None)
-                if (split.fingerprint, name, seed) not in self._runs:
-                    tested.setdefault((trained, self._trainer_of(name), seed), {})[name, split.fingerprint] = split
+                self.errors.pop((fold.fingerprint, name, seed), None)
+                if (fold.fingerprint, name, seed) not in self._runs:
+                    tested.setdefault((trained, self._trainer_of(name), seed), {})[name, fold.fingerprint] = fold
         return [
             replace(
                 self._job(trainer, seed, self._trained_on[trained]),
-                tested=list(splits.values()),
-                scorings=[self._scorings[name] for name, _ in splits],
+                tested=list(folds.values()),
+                scorings=[self._scorings[name] for name, _ in folds],
             )
-            for (trained, trainer, seed), splits in tested.items()
+            for (trained, trainer, seed), folds in tested.items()
         ]
 
-    def _split_to_train_on(self, split: Split) -> Split:
-        if split.fingerprint not in self._trained_on:
-            alike = (each for each in self._trained_on.values() if _training_of(each) == _training_of(split))
-            self._trained_on[split.fingerprint] = next(alike, split)
-        return self._trained_on[split.fingerprint]
+    def _fold_to_train_on(self, fold: Fold) -> Fold:
+        if fold.fingerprint not in self._trained_on:
+            alike = (each for each in self._trained_on.values() if _training_of(each) == _training_of(fold))
+            self._trained_on[fold.fingerprint] = next(alike, fold)
+        return self._trained_on[fold.fingerprint]
 
-    def _job(self, name: str, seed: int, trained: Split, label: str = "") -> Job:
+    def _job(self, name: str, seed: int, trained: Fold, label: str = "") -> Job:
         """Return a job that only trains."""
         model = with_scoring_options(self.entries[name].model)
         label = label or run_label(name, seed, is_deterministic(model))
         slot = self._slot(name, seed, trained, label)
-        kept = self._kept.get((name, seed)) if trained is self.split else None
+        kept = self._kept.get((name, seed)) if trained is self.fold else None
         if self._store and slot and not kept:
             kept = self._store.kept.get(slot.key("fit"))
         kind = OutsideJob if isinstance(model, OutsideModel) else Job
         identity, first_seed = self._fit_identities[name], self._first_seed(name, seed, trained)
         return kind(name, label, model, identity, seed, first_seed, trained, [], [], slot, self._listed, kept)
 
-    def _first_seed(self, name: str, seed: int, trained: Split) -> int:
+    def _first_seed(self, name: str, seed: int, trained: Fold) -> int:
         """Return the seed of a refit's first fit. The seeds of a network that cannot stop early share one."""
         is_shared = trained.first_fit and getattr(self.entries[name].model, "runs_all_epochs", False) is True
         return self.seeds[name][0] if is_shared else seed
 
-    def _slot(self, name: str, seed: int, trained: Split, label: str) -> Slot | None:
+    def _slot(self, name: str, seed: int, trained: Fold, label: str) -> Slot | None:
         entry, identity = self.entries[name], self._fit_identities[name]
         if not self._store or missing_statement(entry.model, identity):
             return None
@@ -223,13 +223,13 @@ class Runner:
 
     def _without_stored_runs(self, job: Job) -> Job:
         missing = []
-        for split, scoring in zip(job.tested, job.scorings, strict=True):
+        for fold, scoring in zip(job.tested, job.scorings, strict=True):
             slot = job.slot if job.stores_runs else None
-            if slot and (run := slot.load_run(job.run_key(split, scoring), scoring.name)):
-                self._runs[split.fingerprint, scoring.name, job.seed] = replace(run, cached=True)
+            if slot and (run := slot.load_run(job.run_key(fold, scoring), scoring.name)):
+                self._runs[fold.fingerprint, scoring.name, job.seed] = replace(run, cached=True)
             else:
-                missing.append((split, scoring))
-        return replace(job, tested=[split for split, _ in missing], scorings=[scoring for _, scoring in missing])
+                missing.append((fold, scoring))
+        return replace(job, tested=[fold for fold, _ in missing], scorings=[scoring for _, scoring in missing])
 
     def _advise(self, job: Job, bar: Progress) -> None:
         """Say once how a model could be served from the cache. Its trials share its `key`."""
@@ -243,9 +243,10 @@ class Runner:
         firsts = {}
         for job in jobs:
             key = job.name, job.trained.fingerprint, job.first_seed
-            if job.needs_first_fit and not job.fit and key not in self._first_fits and key not in firsts:
+            is_known = job.fit or key in self._first_fits or key in firsts
+            if job.trained.first_fit and job.needs_first_fit and not is_known:
                 label = f"{run_label(job.name, job.first_seed, is_deterministic(job.model))}, before its refit"
-                first = self._job(job.name, job.first_seed, job.trained.for_choosing, label)
+                first = self._job(job.name, job.first_seed, job.trained.first_fit, label)
                 firsts[key] = replace(first, workspace=job.workspace)
         return firsts
 
@@ -274,15 +275,15 @@ class Runner:
 
     def _receive(self, job: Job, done: Done | Exception) -> None:
         runs = [done] * len(job.tested) if isinstance(done, Exception) else done.runs
-        for split, scoring, run in zip(job.tested, job.scorings, runs, strict=True):
+        for fold, scoring, run in zip(job.tested, job.scorings, runs, strict=True):
             if isinstance(run, Exception):
-                self._note_failure((split.fingerprint, scoring.name, job.seed), run)
+                self._note_failure((fold.fingerprint, scoring.name, job.seed), run)
             else:
-                self._runs[split.fingerprint, scoring.name, job.seed] = run
+                self._runs[fold.fingerprint, scoring.name, job.seed] = run
         if isinstance(done, Exception):
             return
         self._store_unsent(job, done)
-        is_wanted = job.trained is self.split and (job.seed == self.seeds[job.name][0] or not job.tested)
+        is_wanted = job.trained is self.fold and (job.seed == self.seeds[job.name][0] or not job.tested)
         if is_wanted and self._listed and done.fit and not done.fit.is_stored and saved_models.is_small(done.fit.model):
             self._kept[job.name, job.seed] = done.fit
             if self._store and job.slot and job.stores_runs:
@@ -300,7 +301,7 @@ class Runner:
             traceback.print_exception(error, file=sys.stderr)
         self.errors[run] = error
 
-    def _labelled_runs(self, name: str, split: Split) -> list[Run]:
+    def _labelled_runs(self, name: str, fold: Fold) -> list[Run]:
         entry = self.entries[name]
         model = entry.model
         settings = _plain_settings(model)
@@ -320,11 +321,11 @@ class Runner:
             "choice": entry.choice,
             "tried": entry.tried,
         }
-        return [replace(self._runs[split.fingerprint, name, seed], **labels) for seed in self.seeds[name]]
+        return [replace(self._runs[fold.fingerprint, name, seed], **labels) for seed in self.seeds[name]]
 
 
-def _training_of(split: Split) -> tuple[str, str]:
-    return split.for_choosing.training_hash, split.training_hash
+def _training_of(fold: Fold) -> tuple[str, str]:
+    return (fold.first_fit or fold).training_hash, fold.training_hash
 
 
 def reason(error: Exception) -> str:
@@ -351,10 +352,10 @@ def checked_seeds(seeds: Iterable[int]) -> list[int]:
     return listed
 
 
-def _seeds_of(entry: ModelEntry, shared: Sequence[int], split: Split) -> Sequence[int]:
+def _seeds_of(entry: ModelEntry, shared: Sequence[int], fold: Fold) -> Sequence[int]:
     seeds = shared if entry.seeds is None else checked_seeds(entry.seeds)
     if isinstance(entry.model, OutsideModel):
-        seeds = entry.model.seeds_on(split, seeds)
+        seeds = entry.model.seeds_on(fold, seeds)
     return seeds[:1] if is_deterministic(entry.model) else seeds
 
 

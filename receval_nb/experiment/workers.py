@@ -13,7 +13,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -29,7 +29,7 @@ from receval_nb.experiment.progress import Progress
 from receval_nb.io.files import study_folder
 from receval_nb.models.outside.outside_model import OutsideModel
 from receval_nb.models.outside.program import descendants, kill
-from receval_nb.protocols.split import Split
+from receval_nb.protocols.fold import Fold
 from receval_nb.scoring.loop import EpochEnd
 from receval_nb.store.packages import is_users, kit_hash
 
@@ -116,18 +116,18 @@ def _opened(executor: Any) -> Iterator[Any]:
 def _completed(jobs: list[Job], pool: Any, logs: Path, bar: Progress) -> Iterator[tuple[Job, Any]]:
     """A worker that sees `logs` tells of each epoch there. Any other's epochs come with its result."""
     is_exported = any(isinstance(job.model, OutsideModel) for job in jobs)
-    splits = {id(split): split for job in jobs for split in (job.trained, *job.tested)}
-    sent: dict[int, Any] = {key: split if is_exported else _without_data(split) for key, split in splits.items()}
+    folds = {id(fold): fold for job in jobs for fold in (job.trained, *job.tested)}
+    sent: dict[int, Any] = {key: fold if is_exported else _without_data(fold) for key, fold in folds.items()}
     options = {}
     if hasattr(pool, "scheduler_info"):
         # As tasks, the splits travel once, and the scheduler can send them again when a worker dies.
-        sent = {key: pool.submit(_Parcel(split).open, pure=False) for key, split in sent.items()}
+        sent = {key: pool.submit(_Parcel(fold).open, pure=False) for key, fold in sent.items()}
         options = {"pure": False}
     with _own_modules_by_value():
         packed = [cloudpickle.dumps(replace(job, trained=None, tested=())) for job in jobs]  # type: ignore[arg-type]
     waiting = {}
     for number, (job, model) in enumerate(zip(jobs, packed, strict=True)):
-        own = (sent[id(split)] for split in (job.trained, *job.tested))
+        own = (sent[id(fold)] for fold in (job.trained, *job.tested))
         waiting[number] = pool.submit(_work, _code(), model, logs / str(number), *own, **options)
     told = dict.fromkeys(waiting, 0)
     try:
@@ -150,9 +150,11 @@ def _completed(jobs: list[Job], pool: Any, logs: Path, bar: Progress) -> Iterato
             future.cancel()
 
 
-def _without_data(split: Split) -> Split:
-    first_fit = split.first_fit and _without_data(split.first_fit)
-    return replace(split, data=None, line=None, made_for_validation=None, first_fit=first_fit)  # type: ignore[arg-type]
+def _without_data(fold: Fold) -> Fold:
+    first_fit = fold.first_fit and _without_data(fold.first_fit)
+    parts: dict[str, Any] = {field.name: getattr(fold, field.name) for field in fields(Fold)}
+    parts.update(data=None, line=None, first_fit=first_fit)
+    return Fold(**parts)
 
 
 class _Parcel:
@@ -208,7 +210,7 @@ def _own_modules_by_value() -> Iterator[None]:
             cloudpickle.unregister_pickle_by_value(module)
 
 
-def _work(code: list[object], packed: bytes, log: Path, trained: Split, *tested: Split) -> Done:
+def _work(code: list[object], packed: bytes, log: Path, trained: Fold, *tested: Fold) -> Done:
     if code != _code():
         raise InputError("A worker has another version of receval or its libraries. Install the same, and restart it.")
     try:

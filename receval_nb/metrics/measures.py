@@ -1,7 +1,7 @@
 """Which metrics an experiment reports, and by which definitions."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,6 @@ from receval_nb.metrics import definitions
 from receval_nb.metrics.click_metrics import GAUC_WEIGHTS
 from receval_nb.metrics.ranking_metrics import RECIPES
 
-_FORMAT_1 = {"ranking": ("recall", "ndcg", "mrr"), "click": ("auc", "gauc", "logloss")}
 _AVERAGES = {
     "users": "A score is the mean over users of each user's mean over their queries, so each user counts once.",
     "queries": "A score is the mean over all queries, so a user counts by their number of queries.",
@@ -64,12 +63,6 @@ class Measures:
                 object.__setattr__(self, "cutoffs", clean_cutoffs([*self.cutoffs, int(own[1])]))
         object.__setattr__(self, "primary", definitions.canonical(str(self.primary or usual)))
         require_choice("metric", self.primary, self.names)
-
-    @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> "Measures":
-        """The inverse of `dataclasses.asdict`."""
-        options: dict[str, Any] = {"families": _FORMAT_1[stored["task"]], **stored}
-        return cls(**options)
 
     @property
     def names(self) -> list[str]:

@@ -104,6 +104,7 @@ class OwnHistory(Popularity):
 class Friends(Popularity):
     """How often the user's friends chose the item, among each one's `longest` newest events before the query."""
 
+    reads_friends = True
     model_info = ModelInfo("Friends", summary="It counts how often the user's friends chose an item before the query.")
 
     longest: Count | None = LONGEST

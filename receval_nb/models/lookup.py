@@ -3,7 +3,7 @@
 import importlib.util
 import inspect
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from receval_nb.common.errors import InputError, raise_all, require_choice, suggest
@@ -153,6 +153,22 @@ def is_fixed(given: ModelEntry) -> bool:
     """Whether it is a set of predictions, which answers the study's own split alone."""
     model = given.model.get("model") if isinstance(given.model, Mapping) else given.model
     return isinstance(model, OutsideModel) and not model.can_run_again
+
+
+def is_network(given: ModelEntry, task: str) -> bool:
+    """Whether a model, made or not, is built on `rv.nn`."""
+    model = given.model.get("model") if isinstance(given.model, Mapping) else given.model
+    return isinstance(maker(model, task), Configurable)
+
+
+def named(names: Iterable[str] | str, among: Sequence[str], role: str) -> list[str]:
+    """Return the models that have these names, in the study's order; or all of them, for "all"."""
+    chosen = [names] if isinstance(names, str) else list(names)
+    if chosen == ["all"]:
+        return list(among)
+    for name in chosen:
+        require_choice(role, name, among)
+    return [name for name in among if name in chosen]
 
 
 def is_by_name(models: Any) -> bool:

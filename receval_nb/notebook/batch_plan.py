@@ -9,7 +9,7 @@ from typing import Any
 from receval_nb.common.errors import InputError, raise_all, require_choice, suggest
 from receval_nb.io.sources import File
 from receval_nb.io.text import decode
-from receval_nb.notebook import parameter_types
+from receval_nb.notebook import notebook_files
 from receval_nb.notebook.typed_values import Unquoted, anchored, parse_yaml, typed
 
 
@@ -25,7 +25,7 @@ class Entry:
     @property
     def ids(self) -> bool:
         """Whether its folder may hold users' and items' ids."""
-        return {**parameter_types.declared(self.notebook), **self.parameters}.get("ids") is True
+        return {**notebook_files.declared(self.notebook), **self.parameters}.get("ids") is True
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def plan(target: str, given: Mapping[str, Any], out: Path | None) -> Plan:
 
 
 def _find(name: str, base: Path) -> Path:
-    shipped = parameter_types.shipped_notebooks()
+    shipped = notebook_files.shipped_notebooks()
     path = base / Path(name).expanduser()
     if name in shipped:
         return shipped[name]
@@ -76,11 +76,12 @@ def _find(name: str, base: Path) -> Path:
 
 def _entry(name: str, notebook: Path, layers: list[tuple[Mapping[str, Any], Path]], folder: Path | None) -> Entry:
     """Later layers win. Each has the folder that its relative paths start from."""
-    defaults = parameter_types.accepted(notebook)
+    parameters = notebook_files.accepted(notebook)
     values = dict[str, Any]()
     for given, base in layers:
-        values |= anchored(typed(given, defaults), base)
-    folder = folder or parameter_types.default_folder(name, defaults | values).absolute()
+        values |= anchored(typed(given, parameters), parameters, base)
+    defaults = {key: parameter.default for key, parameter in parameters.items()}
+    folder = folder or notebook_files.default_folder(name, defaults | values).absolute()
     if folder.resolve() in (Path(each).resolve() for each in values.get("reports", []) if isinstance(each, str)):
         raise InputError(f"{folder} holds the reports that are compared. Choose another output folder.")
     return Entry(name, notebook, values | ({"out_dir": str(folder)} if "out_dir" in defaults else {}), folder)
@@ -113,7 +114,7 @@ def _batch(path: Path, given: Mapping[str, Any], folder: Path) -> Plan:
             notebook = _find(str(written.get("notebook", "")), path.parent)
             name = str(written.get("name", notebook.stem))
             own = _mapping(written.get("parameters") or {}, "parameters")
-            known |= (declared := parameter_types.accepted(notebook))
+            known |= (declared := notebook_files.accepted(notebook))
             if not re.fullmatch(r"[^./\\\0][^/\\\0]{0,100}", name) or name.lower() in [
                 "index.html",
                 *(entry.name.lower() for entry in entries),

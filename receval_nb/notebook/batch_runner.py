@@ -30,6 +30,7 @@ from receval_nb.report.anonymise import scrub, scrub_notebook
 from receval_nb.report.page import render_entries, render_page
 from receval_nb.report.saved import folder
 from receval_nb.report.section import Section
+from receval_nb.upgrade import reports as earlier
 
 _UNFINISHED = "The run was stopped, or is still going on."
 _WITHHELD = "The reason was shown in the terminal. It is left out here, since it may quote ids."
@@ -96,7 +97,7 @@ def _status(entry: Path) -> Status:
         return Status(entry.name, "not run" if failure == _UNFINISHED else "failed", failure)
     if stored := folder.stored_results(entry):
         state = "incomplete" if stored.get("failures") else "finished"
-        warnings, checklist = stored.get("own_warnings", stored["warnings"]), stored.get("checklist", ())
+        warnings, checklist = earlier.own_warnings(stored), earlier.checklist(stored)
         return Status(
             entry.name, state, stored["finding"], stored["dataset"]["simulated"], tuple(warnings), tuple(checklist)
         )
@@ -157,7 +158,8 @@ def _keep_notebook(running: Path, entry: Entry, name: str) -> None:
         tags = cell.metadata.get("tags", [])
         cell.update(id=f"cell-{number}", metadata={"tags": tags})  # without times, two runs leave the same file
         if "injected-parameters" in tags:
-            cell.source = "\n".join(["# Parameters", *(f"{k} = {v!r}" for k, v in public(entry.parameters).items())])
+            lines = (f"{key} = {value!r}" for key, value in public(entry.notebook, entry.parameters).items())
+            cell.source = "\n".join(["# Parameters", *lines])
         if not ids and "outputs" in cell:
             cell.outputs = []
     notebook = nbformat.from_dict(scrub_notebook(notebook) | {"nbformat_minor": max(notebook.nbformat_minor, 5)})
@@ -181,6 +183,15 @@ def _reason(error: Exception, kernel: Kernel) -> str:
     return str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
 
 
+def kernel_environment(entry: Entry, kernel: Kernel) -> dict[str, str]:
+    environment = {**os.environ, NOTEBOOK_VARIABLE: str(entry.notebook)}
+    environment[folder.LOCKED_VARIABLE] = str(entry.folder.resolve())
+    # In JupyterLab, a notebook can import the modules beside it.
+    importable = [os.environ.get("PYTHONPATH"), str(entry.notebook.parent)]
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, importable))
+    return environment | ({EXECUTOR_VARIABLE: kernel.executor} if kernel.executor else {})
+
+
 def _execute(entry: Entry, output: Path, kernel: Kernel) -> None:
     class OwnKernel(AsyncKernelManager):
         """This interpreter, whatever kernels are installed and whichever one the notebook names."""
@@ -195,13 +206,7 @@ def _execute(entry: Entry, output: Path, kernel: Kernel) -> None:
             super().__init__(**options, **private, kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
 
         async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
-            environment = {**os.environ, NOTEBOOK_VARIABLE: str(entry.notebook)}
-            environment[folder.LOCKED_VARIABLE] = str(entry.folder.resolve())
-            # In JupyterLab, a notebook can import the modules beside it.
-            importable = [os.environ.get("PYTHONPATH"), str(entry.notebook.parent)]
-            environment["PYTHONPATH"] = os.pathsep.join(filter(None, importable))
-            environment |= {EXECUTOR_VARIABLE: kernel.executor} if kernel.executor else {}
-            await super().start_kernel(**options, env=environment)
+            await super().start_kernel(**options, env=kernel_environment(entry, kernel))
 
         async def shutdown_kernel(self, now: bool = False, restart: bool = False) -> None:  # type: ignore[override]
             interrupted = isinstance(sys.exception(), KeyboardInterrupt)

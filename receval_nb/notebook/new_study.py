@@ -11,7 +11,7 @@ from receval_nb.common.errors import InputError, require_choice
 from receval_nb.common.versions import revision
 from receval_nb.datasets.simulation import simulate
 from receval_nb.io.sources import MARKER
-from receval_nb.notebook.parameter_types import declared, shipped_notebooks
+from receval_nb.notebook.notebook_files import declared, shipped_notebooks
 
 EXAMPLE_LOG = "data/example/events.csv"
 #: The notebooks that every study gets, and that can be added to one later.

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -17,9 +17,9 @@ from receval_nb.datasets.dataset import Dataset
 from receval_nb.datasets.logs import read_log
 from receval_nb.experiment.experiment import Experiment
 from receval_nb.models.lookup import is_by_name
-from receval_nb.notebook import parameter_types
+from receval_nb.notebook import kit_parameters, notebook_files
 from receval_nb.notebook.new_study import EXAMPLE_LOG
-from receval_nb.notebook.parameter_types import assignments, code_cells
+from receval_nb.notebook.notebook_files import assignments, code_cells
 from receval_nb.notebook.reproduce_command import command_line
 from receval_nb.notebook.typed_values import typed
 from receval_nb.protocols.click import Click
@@ -43,11 +43,14 @@ class Parameters:
 
     name: str
     _namespace: Mapping[str, Any]
+    #: The parameters that the notebook has passed on so far.
+    _used: set[str] = field(default_factory=set)
 
     def __repr__(self) -> str:
         return self.command or f"<The parameters of {self.name}>"
 
     def __getitem__(self, name: str) -> Any:
+        self._used.add(name)
         return self.values[name]
 
     @property
@@ -58,8 +61,7 @@ class Parameters:
     @property
     def defaults(self) -> dict[str, Any]:
         """The default of every parameter that the notebook takes, by name."""
-        running = os.environ.get(NOTEBOOK_VARIABLE)
-        return (parameter_types.accepted(Path(running)) if running else {}) | self._cells[0] | self._known
+        return {name: parameter.default for name, parameter in self._parameters.items()}
 
     @property
     def command(self) -> str:
@@ -68,10 +70,10 @@ class Parameters:
         if not history or _is_interactive():
             return ""
         notebook = os.environ.get(NOTEBOOK_VARIABLE) or self._namespace.get("PAPERMILL_INPUT_PATH")
-        if not notebook and (shipped := parameter_types.shipped_notebooks().get(self.name)):
+        if not notebook and (shipped := notebook_files.shipped_notebooks().get(self.name)):
             ran = [source.strip() for source in history[1:] if not _is_injected(source)]
             notebook = shipped if ran == [source.strip() for source in code_cells(shipped)[: len(ran)]] else None
-        return command_line(Path(notebook), {name: self[name] for name in self.injected}) if notebook else ""
+        return command_line(Path(notebook), {name: self.values[name] for name in self.injected}) if notebook else ""
 
     @property
     def injected(self) -> list[str]:
@@ -82,7 +84,7 @@ class Parameters:
     def out_dir(self) -> Path:
         """The report's folder. If the parameter is empty, it is named after the notebook and the data."""
         values = self.values
-        return Path(values.get("out_dir") or parameter_types.default_folder(self.name, values)).expanduser()
+        return Path(values.get("out_dir") or notebook_files.default_folder(self.name, values)).expanduser()
 
     @property
     def experiment_options(self) -> dict[str, Any]:
@@ -93,18 +95,22 @@ class Parameters:
                 folder.require_room_for_report(self.out_dir)
         values = self.values
         require_choice("stage", values.get("stage", "test"), _STAGES)
-        options = self._chosen(parameter_types.EXPERIMENT) | {name: values[name] for name in ("seeds", "cache")}
-        return options | {"neural": {"preset": values["preset"]} | values["neural"]}
+        options = self._chosen(kit_parameters.EXPERIMENT) | {name: values[name] for name in ("seeds", "cache")}
+        options.pop("preset", None)
+        return options | {"neural": {"preset": values["preset"], **options.get("neural", {})}}
 
     @property
     def scoring_options(self) -> dict[str, Any]:
         """The options for `rv.score`."""
         self._warn_of_misspellings()
-        return self._chosen(parameter_types.SCORING)
+        return self._chosen(kit_parameters.SCORING)
 
     @property
     def report_options(self) -> dict[str, Any]:
-        """The options for `experiment.report` or `rv.Report`."""
+        """The options for `experiment.report` or `rv.Report`. A parameter that was set and never used is refused."""
+        passed_on = {*self._used, *self._cells[0], *kit_parameters.REPORT}
+        if unused := [name for name in self.injected if name not in passed_on]:
+            raise InputError(f"This notebook does not use the parameter {listing(unused)}. Leave it out.")
         return self._chosen(["baseline", "margin", "source", "title"]) | {"command": self.command}
 
     def data(self) -> Dataset:
@@ -115,11 +121,11 @@ class Parameters:
         Dataset
             What `rv.read_log` or `rv.load` gives.
         """
-        chosen, values = self._chosen(parameter_types.READING), self.values
-        options = {name.removesuffix("_column").removesuffix("_file"): value for name, value in chosen.items()}
-        events, simulated = values["events"], values["simulated"]
-        if values["dataset"]:
-            if unused := [name for name, value in chosen.items() if not _is_same(value, parameter_types.READING[name])]:
+        known, values = kit_parameters.READ_LOG, self.values
+        chosen, events, simulated = self._chosen(known), self["events"], values["simulated"]
+        if self["dataset"]:
+            changed = [name for name, value in chosen.items() if not _is_same(value, known[name].default)]
+            if unused := [name for name in changed if name not in ("name", "simulated")]:
                 raise InputError(f"{listing(unused)} cannot apply to the dataset {values['dataset']}. Leave it unset.")
             if events and Path(str(events)).match(EXAMPLE_LOG):  # the default of a new study's notebook
                 events = None
@@ -129,7 +135,7 @@ class Parameters:
                 "Set the parameter events to your log, for example: -p events events.csv. "
                 "To try the kit on real ratings first, set dataset to movielens_demo."
             )
-        return read_log(events, name=values["name"] or None, simulated=simulated, **options)
+        return read_log(events, **{known[name].argument: value for name, value in chosen.items()})
 
     def protocol(self, kind: type[NextItem | Click] | str, **stated: Any) -> NextItem | Click:
         """Make the protocol from the parameters that are its options.
@@ -149,10 +155,10 @@ class Parameters:
         if isinstance(kind, str):
             require_choice("task", kind, ("ranking", "click"))
             kind = Click if kind == "click" else NextItem
-        own = [field.name for field in fields(kind)]
+        own = [each.name for each in fields(kind)]
         for option in stated:
             require_choice(f"An option of {kind.__name__}", option, own)
-        options = self._among(["like", *(field.name for each in (NextItem, Click) for field in fields(each))])
+        options = self._among([*kit_parameters.RANKING, *kit_parameters.CLICK])
         shown, injected = self._shown, self.injected
         changed = {
             name: value
@@ -256,20 +262,25 @@ class Parameters:
         first = [number for number, names in enumerate(cells) if names]
         place = next((number for number in first if "out_dir" in cells[number]), first[0] if first else 0)
         for number in range(place + 1, len(cells)):
-            is_papermill_s = number == place + 1 and _is_injected(history[number])
-            if 2 * len(cells[number].keys() & cells[place].keys()) > len(cells[place]) and not is_papermill_s:
+            is_from_papermill = number == place + 1 and _is_injected(history[number])
+            if 2 * len(cells[number].keys() & cells[place].keys()) > len(cells[place]) and not is_from_papermill:
                 place = number
         return cells[place], cells[place + 1] if _is_injected(history[place + 1]) else {}
 
     @property
     def _shown(self) -> dict[str, Any]:
-        shipped = parameter_types.shipped_notebooks().get(self.name)
-        return parameter_types.declared(shipped) if shipped else {}
+        shipped = notebook_files.shipped_notebooks().get(self.name)
+        return notebook_files.declared(shipped) if shipped else {}
 
     @property
-    def _known(self) -> dict[str, Any]:
-        shipped = parameter_types.shipped_notebooks().get(self.name)
-        return parameter_types.accepted(shipped) if shipped else parameter_types.OPTIONAL
+    def _known(self) -> dict[str, kit_parameters.Parameter]:
+        """The parameters that the kit itself gives this notebook."""
+        return kit_parameters.with_cell(kit_parameters.taken_by(self.name), self._shown)
+
+    @property
+    def _parameters(self) -> dict[str, kit_parameters.Parameter]:
+        """All parameters, with those that the user has added to the first cell."""
+        return kit_parameters.with_cell({}, self._cells[0]) | self._known
 
     @property
     def _set(self) -> dict[str, Any]:
@@ -282,11 +293,12 @@ class Parameters:
 
     def _among(self, names: Iterable[str]) -> dict[str, Any]:
         values, known = self._set, self._known
+        self._used.update(names)
         for name in dict.fromkeys(names):
             is_elsewhere = name not in values and name in self._namespace
-            if is_elsewhere and name in known and not _is_same(self._namespace[name], known[name]):
-                said = f"The variable {name} is not set in the parameters cell, so it is not used as a parameter."
-                warnings.warn(said, DataWarning, stacklevel=1)
+            if is_elsewhere and name in known and not _is_same(self._namespace[name], known[name].default):
+                message = f"The variable {name} is not set in the parameters cell, so it is not used as a parameter."
+                warnings.warn(message, DataWarning, stacklevel=1)
         return {name: values[name] for name in names if name in values}
 
     def _chosen(self, names: Iterable[str]) -> dict[str, Any]:
@@ -296,8 +308,8 @@ class Parameters:
         known = self._known
         for name in self._cells[0]:
             if name not in known and (meant := closest(name, known, 0.75)):
-                said = f"{name} is no parameter of the kit's, and changes nothing there. Did you mean {meant!r}?"
-                warnings.warn(said, DataWarning, stacklevel=1)
+                message = f"{name} is no parameter of the kit's, and changes nothing there. Did you mean {meant!r}?"
+                warnings.warn(message, DataWarning, stacklevel=1)
 
 
 def _is_interactive() -> bool:

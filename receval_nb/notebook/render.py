@@ -13,8 +13,8 @@ from nbconvert import HTMLExporter
 
 from receval_nb.common.errors import FailedRunsError, InputError
 from receval_nb.report.contents import in_order
-from receval_nb.report.page import Rendered, render_page
-from receval_nb.report.saved.kept import inert
+from receval_nb.report.inert_html import inert
+from receval_nb.report.page import Rendered, data_uri, render_page
 
 
 def read_executed(path: Path) -> nbformat.NotebookNode:
@@ -51,7 +51,7 @@ def render_notebook(notebook: nbformat.NotebookNode, name: str, *, index: bool =
             ours = output.get("metadata", {}).get("receval")
             if ours is None:
                 if not is_hidden and output.get("name") != "stderr" and output.output_type != "error":
-                    own.append(nbformat.v4.new_code_cell(outputs=[output if ids else _without_ids(output)]))
+                    own.append(nbformat.v4.new_code_cell(outputs=[_as_image(output if ids else _without_ids(output))]))
                 continue
             simulated = simulated or ours.get("simulated", False)
             report = ours.get("report", "release 1")
@@ -75,6 +75,14 @@ def _without_ids(output: Any) -> Any:
     return nbformat.v4.new_output("stream", text="An output is left out here, since it may show ids.")
 
 
+def _as_image(output: Any) -> Any:
+    """Return a drawing in SVG as an image, in which no script can run; and any other output as it is."""
+    if not (drawing := output.get("data", {}).get("image/svg+xml")):
+        return output
+    image = f'<img src="{data_uri(drawing.encode(), "image/svg+xml")}" alt="A figure of the notebook">'
+    return nbformat.v4.new_output("display_data", {"text/html": image})
+
+
 def _own_sections(cells: list[Any]) -> tuple[str, list[Rendered]]:
     """The notebook's title, and its own content as one section per second-level heading."""
     if not cells:
@@ -86,7 +94,7 @@ def _own_sections(cells: list[Any]) -> tuple[str, list[Rendered]]:
         exclude_output_prompt=True,
         exclude_anchor_links=True,
     )
-    soup = inert(BeautifulSoup(exporter.from_notebook_node(nbformat.v4.new_notebook(cells=cells))[0], "html.parser"))
+    soup = BeautifulSoup(inert(exporter.from_notebook_node(nbformat.v4.new_notebook(cells=cells))[0]), "html.parser")
     heading = soup.h1.extract().get_text() if soup.h1 else ""
     sections: list[tuple[str, list[str]]] = [("Background", [])]
     for block in soup.select(".text_cell_render > *, .output_subarea"):

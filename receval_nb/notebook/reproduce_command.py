@@ -8,7 +8,7 @@ from typing import Any
 
 from receval_nb.common.words import shell_line
 from receval_nb.experiment.workers import EXECUTOR_VARIABLE
-from receval_nb.notebook.parameter_types import shipped_notebooks
+from receval_nb.notebook.notebook_files import accepted, shipped_notebooks
 from receval_nb.notebook.typed_values import with_paths
 from receval_nb.report.anonymise import scrub
 
@@ -16,17 +16,17 @@ from receval_nb.report.anonymise import scrub
 _LEFT_OUT = ("out_dir", "cache", "refresh", "about", "ids", "source", "explain_user")
 
 
-def public(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """Return those that bear on the numbers. A path outside the working folder keeps only its name."""
+def public(notebook: Path, parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the parameters that bear on the numbers. A path outside the working folder keeps only its name."""
     kept = {name: value for name, value in parameters.items() if name not in _LEFT_OUT}
-    return _without_absolute_paths(with_paths(kept, _public_path))
+    return _without_absolute_paths(with_paths(kept, accepted(notebook), _public_path))
 
 
 def command_line(notebook: Path, parameters: Mapping[str, Any]) -> str:
     """Return the `receval run` command for a notebook with these parameters."""
     is_shipped = notebook.resolve() in (path.resolve() for path in shipped_notebooks().values())
     words = ["receval", "run", notebook.stem if is_shipped else _public_path(notebook)]
-    for name, value in public(parameters).items():
+    for name, value in public(notebook, parameters).items():
         words += ["-p", name, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)]
     if os.environ.get(EXECUTOR_VARIABLE, "1") != "1":  # each run then has one thread, and sums round by that
         words += ["--jobs", "2"]

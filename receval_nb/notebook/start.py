@@ -10,11 +10,11 @@ from typing import Any
 from IPython import get_ipython
 
 from receval_nb.common.errors import DataWarning, InputError
+from receval_nb.notebook.notebook_files import shipped_notebooks
 from receval_nb.notebook.notebook_parameters import NOTEBOOK_VARIABLE, Parameters
-from receval_nb.notebook.parameter_types import shipped_notebooks
 from receval_nb.notebook.typed_values import Unquoted, anchored, typed
 
-#: The format of today's notebooks. `receval upgrade` brings earlier ones up to it.
+#: The format of today's notebooks.
 FORMAT = 4
 
 
@@ -44,12 +44,15 @@ def start(name: str, namespace: MutableMapping[str, Any], *, format: int | None 
     if is_notebook and name in shipped_notebooks() and format != FORMAT:
         if (format or 0) > FORMAT:
             raise InputError("This notebook was written for a later release of receval. Install that one.")
-        raise InputError("This notebook is from an earlier release. In the study's folder, run: receval upgrade .")
+        raise InputError(
+            "This notebook is from an earlier release. Make a new study with `receval init`, and copy your parameters "
+            "and your model into its notebook. CHANGELOG.md lists the options that keep your numbers."
+        )
     given = Parameters(name, namespace)
     if NOTEBOOK_VARIABLE not in os.environ:  # `receval run` has done this already
         injected = {key: namespace[key] for key in given.injected}
         unquoted = {key: Unquoted(value) if isinstance(value, str) else value for key, value in injected.items()}
-        namespace.update(anchored(typed(unquoted, given.defaults), Path.cwd()))
+        namespace.update(anchored(typed(unquoted, given._parameters), given._parameters, Path.cwd()))
     if is_notebook:
         _prepare(shell)
     given.values  # noqa: B018  a value of the wrong type is refused now

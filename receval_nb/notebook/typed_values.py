@@ -1,7 +1,4 @@
-"""Giving the values of a command line, a batch file or papermill the types of their parameters.
-
-A parameter's type is its default's. One whose default is None takes any value.
-"""
+"""Giving the values of a command line, a batch file or papermill the types of their parameters."""
 
 import os
 import re
@@ -10,19 +7,15 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
+from pydantic import ValidationError
 
-from receval_nb.common.errors import InputError, raise_all, suggest
+from receval_nb.common.errors import InputError, adapter_for, raise_all, suggest
 from receval_nb.io.table_spec import is_described
+from receval_nb.notebook.kit_parameters import Group, Parameter
 
-_PATHS = (
-    r"events|friends|categories|attributes|item_features|candidates|codes|metadata|cache|truth|predictions|reports"
-    r"|.*_(dir|file|path)"
-)
-#: The parameters that list names, and the keys inside a parameter that hold text, however much it looks like numbers.
-_LISTS_OF_NAMES = (
-    "(period_)?models|names|order|labels|robustness|placebos|convergence|refresh|deterministic|ignore|where"
-)
+#: The keys inside a model or a table's description that hold text, however much it looks like numbers.
 _KEYS_OF_TEXT = ("name", "variant_of", "command", "path", "where")
 _WORDS = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL", "None")),
@@ -77,31 +70,28 @@ def parse_yaml(text: str, where: str) -> Any:
         raise InputError(f"{where} is not valid YAML: {' '.join(str(error).split())}") from None
 
 
-def typed(given: Mapping[str, Any], defaults: Mapping[str, Any], *, in_cell: bool = False) -> dict[str, Any]:
+def typed(given: Mapping[str, Any], parameters: Group, *, in_cell: bool = False) -> dict[str, Any]:
     """Return the values in their parameters' types. Unknown names and unfit values are refused together.
 
     A whole number that was written `in_cell` may stand for text, since Python does not take `007` for 7.
 
-    >>> typed(parse_yaml("{ks: '10,20', mask: false, name: 1.10}", ""), {"ks": [5], "mask": True, "name": ""})
+    >>> parameters = {"ks": Parameter([5]), "mask": Parameter(True, bool), "name": Parameter("", str)}
+    >>> typed(parse_yaml("{ks: '10,20', mask: false, name: 1.10}", ""), parameters)
     {'ks': [10, 20], 'mask': False, 'name': '1.10'}
     """
     values, faults = {}, []
     for name, value in given.items():
         try:
-            if name not in defaults:
-                raise InputError(f"There is no parameter {name!r}. {suggest(name, defaults)}")
-            values[str(name)] = _typed(name, value, defaults[name], in_cell)
+            if name not in parameters:
+                raise InputError(f"There is no parameter {name!r}. {suggest(name, parameters)}")
+            values[str(name)] = _typed(name, value, parameters[name], in_cell)
         except InputError as error:
             faults += error.faults
     raise_all(faults)
     return values
 
 
-def is_path(name: str) -> bool:
-    return bool(re.fullmatch(_PATHS, name))
-
-
-def with_paths(values: Mapping[str, Any], change: Callable[[Path], str]) -> dict[str, Any]:
+def with_paths(values: Mapping[str, Any], parameters: Group, change: Callable[[Path], str]) -> dict[str, Any]:
     """Return the parameters with this change made to each path among them."""
 
     def changed(value: Any) -> Any:
@@ -113,10 +103,10 @@ def with_paths(values: Mapping[str, Any], change: Callable[[Path], str]) -> dict
             return [changed(entry) for entry in value]
         return change(Path(value)) if isinstance(value, str | os.PathLike) and value else value
 
-    return {name: changed(value) if is_path(name) else value for name, value in values.items()}
+    return {name: changed(value) if parameters[name].is_path else value for name, value in values.items()}
 
 
-def anchored(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+def anchored(values: Mapping[str, Any], parameters: Group, folder: Path) -> dict[str, Any]:
     """Return the parameters with each relative path made absolute from `folder`."""
 
     def absolute(given: Path) -> str:
@@ -124,40 +114,51 @@ def anchored(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
         tidy = Path(os.path.normpath(path))
         return str(tidy if tidy.resolve() == path.resolve() else path)
 
-    return with_paths(values, absolute)
+    return with_paths(values, parameters, absolute)
 
 
-def _typed(name: str, value: Any, default: Any, in_cell: bool) -> Any:
-    is_list = isinstance(default, list | tuple)
-    is_text = isinstance(default, str) and not is_path(name)
-    if isinstance(value, str) and not is_text:
-        if re.fullmatch(r"\{.*:.*\}|\[.*,.*\]" if is_path(name) else r"\s*[\[{].*", value, re.DOTALL):
-            value = parse_yaml(value, f"The value of {name}")
-        elif is_list or (default is not None and not is_path(name)):
-            value = parse_yaml(f"[{value}]" if is_list else value, f"The value of {name}")
-    lists_text = is_list and bool(default) and all(isinstance(entry, str) for entry in default)
-    lists_names = bool(re.fullmatch(_LISTS_OF_NAMES, name)) and not isinstance(default, int | float)
-    value = _read(name, value, is_text or is_path(name) or lists_text or lists_names, in_cell)
-    if default is None or (is_path(name) and not is_list):
+def _typed(name: str, value: Any, parameter: Parameter, in_cell: bool) -> Any:
+    if isinstance(value, str) and not parameter.is_text:
+        value = _parsed(name, value, parameter)
+    value = _read(name, value, parameter.holds_text, in_cell)
+    if parameter.is_list:
+        return _as_list(name, value, parameter.default)
+    if value is None and (parameter.may_be_none or parameter.is_text):
+        return None if parameter.may_be_none else ""
+    if parameter.is_text:
+        return _fitted(name, value, str)
+    if isinstance(parameter.default, dict) and not parameter.is_path:
+        return _fitted(name, value, dict)
+    return _fitted(name, value, parameter.scalar_kind) if parameter.scalar_kind else value
+
+
+def _parsed(name: str, text: str, parameter: Parameter) -> Any:
+    """Read text as YAML, if it has brackets or stands for a list, a number or a flag. A path may hold brackets."""
+    brackets = r"\{.*:.*\}|\[.*,.*\]" if parameter.is_path else r"\s*[\[{].*"
+    if re.fullmatch(brackets, text, re.DOTALL) or (parameter.scalar_kind and not parameter.is_path):
+        return parse_yaml(text, f"The value of {name}")
+    return parse_yaml(f"[{text}]", f"The value of {name}") if parameter.is_list else text
+
+
+def _as_list(name: str, value: Any, default: Any) -> Any:
+    """One value is a list of one. A mapping, such as models by their names, stays as it is."""
+    is_numeric = bool(default) and isinstance(default[0], int | float)
+    if isinstance(value, dict) and not is_numeric:
         return value
-    if is_list:
-        is_numeric = bool(default) and isinstance(default[0], int | float)
-        if isinstance(value, dict) and not is_numeric:
-            return value
-        entries = list(value) if isinstance(value, list | tuple | range) else [] if value is None else [value]
-        return [_fitted(f"Each of {name}", entry, default[0]) for entry in entries] if is_numeric else entries
-    if value is None and (is_text or type(default) is int):
-        return "" if is_text else None
-    return _fitted(name, value, default)
+    if value is None:
+        return []
+    entries = list(value) if isinstance(value, list | tuple | range) else [value]
+    return [_fitted(f"Each of {name}", entry, type(default[0])) for entry in entries] if is_numeric else entries
 
 
 def _read(name: str, value: Any, is_text: bool, in_cell: bool) -> Any:
     """Turn what is `Unquoted` into text, or else into the number, flag or None that it spells."""
     if type(value) is dict:
-        is_passed_on = is_text and (name in ("labels", "where") or (is_path(name) and not is_described(value)))
+        # A model's options, and those in a table's description, have types of their own.
+        is_all_text = is_text and name != "models" and not is_described(value)
         return {
             str(key) if isinstance(key, Unquoted) else key: _read(
-                name if is_passed_on else str(key), entry, is_passed_on or key in _KEYS_OF_TEXT, in_cell
+                name if is_all_text else str(key), entry, is_all_text or key in _KEYS_OF_TEXT, in_cell
             )
             for key, entry in value.items()
         }
@@ -177,10 +178,9 @@ def _read(name: str, value: Any, is_text: bool, in_cell: bool) -> Any:
     return value
 
 
-def _fitted(name: str, value: Any, default: Any) -> Any:
-    if isinstance(default, float) and type(value) is int:
-        return float(value)
-    if not isinstance(value, type(default)) or isinstance(value, bool) != isinstance(default, bool):
-        kinds = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
-        raise InputError(f"{name} must be {kinds.get(type(default), f'like {default!r}')}, not {value!r}.")
-    return value
+def _fitted(name: str, value: Any, kind: type) -> Any:
+    try:
+        return adapter_for(kind).validate_python(value.item() if isinstance(value, np.generic) else value)
+    except ValidationError:
+        kinds = {bool: "true or false", int: "a whole number", float: "a number", str: "text", dict: "like {a: 1}"}
+        raise InputError(f"{name} must be {kinds[kind]}, not {value!r}.") from None

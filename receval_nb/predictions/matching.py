@@ -16,8 +16,9 @@ from receval_nb.io.ids import Coded, places
 from receval_nb.io.table import InputTable
 from receval_nb.predictions.generated_lists import WASTED
 from receval_nb.predictions.repeats import REPEAT_REMEDY, entries_of, refuse_mixed_lists
-from receval_nb.predictions.target_ranks import Lists, rank_lists, visible
+from receval_nb.predictions.target_ranks import rank_lists, visible
 from receval_nb.predictions.truth import Truth, query_keys
+from receval_nb.results.ranked_lists import Lists
 from receval_nb.results.run import Clicks, Ranks
 
 

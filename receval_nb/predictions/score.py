@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ import pandas as pd
 from receval_nb.common.arrays import Ragged
 from receval_nb.common.cautions import SAME_SEEDS, Caution
 from receval_nb.common.errors import DataWarning, InputError, raise_all, require_choice, require_flag
+from receval_nb.common.option_types import Names, Takes
 from receval_nb.common.versions import revision, versions
 from receval_nb.io.formats import Tabular
 from receval_nb.io.table import InputTable
@@ -20,30 +21,30 @@ from receval_nb.predictions.generated_lists import ListRules
 from receval_nb.predictions.matching import MatchedRows
 from receval_nb.predictions.prediction_files import read_predictions, runs_in
 from receval_nb.predictions.truth import Truth, read_truth
+from receval_nb.protocols.fold import Fold
 from receval_nb.protocols.next_item import SAMPLING_MISLEADS
-from receval_nb.protocols.split import Split
 from receval_nb.results import QueryFeatures, Results
 from receval_nb.results.cautions import of_run
 from receval_nb.results.run import Run, shallowest
 
 
 def score(
-    truth: Split | Tabular,
-    predictions: Mapping[str, Tabular | Sequence[Tabular]] | Tabular,
+    truth: Annotated[Fold | Tabular, Takes.PATH],
+    predictions: Annotated[Mapping[str, Tabular | Sequence[Tabular]] | Tabular, Takes.PATH],
     *,
     focus: str = "",
-    cutoffs: Iterable[int] | None = None,
+    cutoffs: Annotated[Iterable[int] | None, Takes.LIST] = None,
     metric: str = "",
     recipe: str = "",
     gauc_weights: str = "",
-    deterministic: Iterable[str] = (),
+    deterministic: Names = (),
     complete: bool = False,
     encoding: str | None = None,
     simulated: bool = False,
     ranks: str = "position",
     gains: str = "binary",
     sampled: bool = False,
-    codes: Any = None,
+    codes: Annotated[Any, Takes.PATH] = None,
     duplicates: str = "refuse",
     invalid: str = "refuse",
 ) -> Results:
@@ -131,8 +132,9 @@ def score(
     if sampled and not click and not study.sampled:
         design = f"{study.design} Metrics are sampled: each model ranked a sample of the items."
         study = replace(study, protocol={**study.protocol, "sampled": True}, design=design)
-    traits = QueryFeatures.of(truth) if isinstance(truth, Split) else None
-    results = Results(study, users, pd.Index(user_ids), runs, answers.spared, traits=traits).copy_with(focus=focus)
+    fold = truth if isinstance(truth, Fold) else None
+    traits = QueryFeatures.of(fold) if fold else None
+    results = Results(study, users, pd.Index(user_ids), runs, answers.spared, traits=traits, focus=focus, fold=fold)
     changes = {"cutoffs": cutoffs, "primary": metric, "recipe": recipe, "gauc_weights": gauc_weights}
     results = results.measured(**{name: value for name, value in changes.items() if value is not None and value != ""})
     for model in results.models:
@@ -170,7 +172,7 @@ def _tables(
     return tables, faults
 
 
-def lists_in(split: Split, file: Tabular, length: int) -> Ragged:
+def lists_in(split: Fold, file: Tabular, length: int) -> Ragged:
     """Return each test query's best items in a file of predictions, less those that the split hides."""
     truth = read_truth(split)
     (by_seed, *_) = runs_in(read_predictions(described(file), truth, has_codes=False), "retriever").values()

@@ -1,16 +1,15 @@
 """The targets' ranks in recommendation lists that were made elsewhere."""
 
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 
-from receval_nb.common.arrays import Array, changes, contains, pair_keys, ranges
+from receval_nb.common.arrays import Array, contains, pair_keys
 from receval_nb.common.cautions import Caution
 from receval_nb.io.ids import places
 from receval_nb.metrics.ranking_metrics import UNRANKED
 from receval_nb.predictions.truth import Truth, query_keys
 from receval_nb.results.list_depth import list_depth, shorter_lists
+from receval_nb.results.ranked_lists import Lists, place_targets
 from receval_nb.results.run import TOP_ITEMS, Ranks
 
 _ENOUGH_TO_DOUBT = 10
@@ -24,51 +23,6 @@ _ONLY_ANSWERS = Caution(
     "If it holds the targets' ranks or scores alone, give their positions in the whole ranking as the column 'rank'.",
     "leaks",
 )
-
-
-class Lists(NamedTuple):
-    """A row for each listed item. Queries are places in the truth's, or -1."""
-
-    query: Array
-    item: Array
-    score: Array
-    #: From 1, if the file states them.
-    positions: Array | None = None
-
-    def take(self, rows: Array) -> "Lists":
-        if rows.dtype == bool and rows.all():
-            return self
-        positions = None if self.positions is None else self.positions[rows]
-        return Lists(self.query[rows], self.item[rows], self.score[rows], positions)
-
-    def disagree(self) -> bool:
-        """Whether an item has a later position than another of its query, and yet a higher score."""
-        assert self.positions is not None
-        order = np.lexsort((-self.score, self.positions, self.query))
-        order = order[self.query[order] >= 0]
-        return bool(((np.diff(self.score[order]) > 0) & (np.diff(self.query[order]) == 0)).any())
-
-    def gaps(self) -> Array | None:
-        """For each row, the positions before its own that no row holds; or None, if there are no such gaps."""
-        if self.positions is None or not len(self.query):
-            return None
-        starts = np.flatnonzero(changes(self.query))
-        if self.positions[starts].max() <= 1 and np.diff(self.positions).max(initial=0) <= 1:
-            return None
-        places = np.arange(1, len(self.query) + 1) - np.repeat(starts, np.diff(starts, append=len(self.query)))
-        ties = np.flatnonzero(changes(self.query, self.score))
-        sizes = np.diff(ties, append=len(places))
-        # Tied items may all state their tie's first, mean or last position.
-        stated = np.minimum.reduceat(self.positions, ties)
-        gaps = np.where(stated < places[ties] + sizes, 0, np.floor(stated) - places[ties]).astype(np.int64)
-        return np.repeat(gaps, sizes) if gaps.any() else None
-
-    def best_first(self) -> "Lists":
-        """Each query's rows together, by falling score. Lists are mostly written that way already."""
-        starts = changes(self.query)
-        together = changes(np.sort(self.query[starts])).all()
-        falling = ((self.score[1:] <= self.score[:-1]) | starts[1:]).all()
-        return self if together and falling else self.take(np.lexsort((-self.score, self.query)))
 
 
 def rank_lists(
@@ -89,33 +43,23 @@ def rank_lists(
         reach = written + skipped
     n_written = len(lists.query)
     lists, candidates = visible(lists._replace(positions=gaps), truth, items, wanted)
-    top = np.full((n_queries, TOP_ITEMS), -1, dtype=np.int32)
-
-    starts = np.flatnonzero(changes(lists.query))
-    first, listed = np.zeros((2, n_queries), dtype=np.int64)
-    first[lists.query[starts]], listed[lists.query[starts]] = starts, np.diff(starts, append=len(lists.query))
-    row = _find(wanted, lists, len(items))
-    ties = np.append(np.flatnonzero(changes(lists.query, lists.score)), len(lists.query))
-    tie = np.searchsorted(ties, row, side="right") - 1
-    above = np.where(row < 0, UNRANKED, ties[tie] - first[truth.owners])
-    tied = np.where(row < 0, 0, ties[tie + 1] - ties[tie] - 1)
-    if lists.positions is not None:
-        above = np.where(row < 0, UNRANKED, above + np.append(lists.positions, 0)[row])
-    elif (row >= 0).sum() == n_written >= _ENOUGH_TO_DOUBT:
+    above, tied, listed, top = place_targets(lists, wanted, n_queries, len(items))
+    is_found = above != UNRANKED
+    if lists.positions is None and is_found.sum() == n_written >= _ENOUGH_TO_DOUBT:
         warnings.append(_ONLY_ANSWERS)
-    if truth.items is not None and gaps is None:
-        top[np.arange(TOP_ITEMS) < listed[:, None]] = lists.item[ranges(first, first + listed.clip(max=TOP_ITEMS))]
-
+    if truth.items is None or gaps is not None:
+        top[:] = -1
+    else:
         top[top >= len(truth.items)] = -1  # a wasted place
     # The longest lists are taken to be cut, and shorter ones to be all that the model had to offer.
     depth = None
     partial = (written > 0) & (listed != candidates)
     if not complete and partial.any():
         longest = int(reach.max())
-        missed = truth.owners[row < 0]
+        missed = truth.owners[~is_found]
         # Hiding shortens a cut list, and an unlisted target could lie anywhere past what is left of it.
         known_to = (listed + reach - written)[missed[reach[missed] == longest]]
-        depth, undecided = list_depth(known_to, longest, n_queries, int((row >= 0).sum()))
+        depth, undecided = list_depth(known_to, longest, n_queries, int(is_found.sum()))
         warnings += undecided
         if gaps is None and (short := int((partial & (written < min(longest, TOP_ITEMS))).sum())):
             warnings.append(shorter_lists(short))
@@ -136,11 +80,3 @@ def visible(lists: Lists, truth: Truth, items: pd.Index, wanted: Array) -> tuple
     if truth.candidates is None:
         return lists.take(~among), catalogue - sizes
     return lists.take(among | (lists.item >= catalogue)), sizes
-
-
-def _find(wanted: Array, lists: Lists, width: int) -> Array:
-    """Each answer's row, or -1. Only rows whose item ends in the same bits as an answer's are looked up."""
-    ends = np.zeros(int(max(wanted.max() // width, lists.query.max(initial=0))) + 1, dtype=np.int32)
-    np.bitwise_or.at(ends, wanted // width, np.int32(1) << (wanted % width & 31).astype(np.int32))
-    rows = np.flatnonzero((ends[lists.query] >> (lists.item & 31) & 1).astype(bool))
-    return np.append(rows, -1)[pd.Index(pair_keys(lists.query[rows], lists.item[rows], width)).get_indexer(wanted)]

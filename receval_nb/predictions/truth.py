@@ -31,8 +31,9 @@ from receval_nb.protocols.export import (
     open_export,
     read_test_tables,
 )
-from receval_nb.protocols.split import Split
+from receval_nb.protocols.fold import Fold
 from receval_nb.protocols.split_info import SplitInfo
+from receval_nb.upgrade.reports import current_study
 
 _QRELS_LINE = r"\S+\s+(0|Q0)\s+\S+\s+-?\d+"
 
@@ -69,15 +70,15 @@ class Truth:
         return "label" in self.answers and self.has_query_ids and len(self.queries) < len(self.answers)
 
 
-def read_truth(given: Split | Tabular, *, encoding: str | None = None) -> Truth:
-    if isinstance(given, Split):
-        tables = held_out_tables("test", given.test, given.train, given.fingerprint, inputs=False)
+def read_truth(given: Fold | Tabular, *, encoding: str | None = None) -> Truth:
+    if isinstance(given, Fold):
+        tables = held_out_tables("test", given.scored, given.train, given.fingerprint, inputs=False)
         return _of_split(given.study, tables | {"items.csv": item_table(given.data)})
     if isinstance(given, str | Path) and str(given):
         path = located(given)
         folder = path.parent if path.name == MANIFEST else path
         if (folder / MANIFEST).exists() or (folder / "test_queries.csv").exists():
-            study = open_export(folder)
+            study = SplitInfo.from_dict(current_study(open_export(folder)))
             if not (folder / TEST_ANSWERS).exists():
                 raise InputError(f"{folder} was exported without its test answers. Give the split itself as the truth.")
             return _of_split(study, read_test_tables(folder))

@@ -1,7 +1,7 @@
 """The click protocol: give each (history, item) row the probability of a click."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,12 +14,25 @@ from receval_nb.datasets.dataset import PARTS, TRAIN, VALIDATION, Dataset
 from receval_nb.io.columns import is_usual
 from receval_nb.metrics.measures import Measures
 from receval_nb.protocols.account import Fate
+from receval_nb.protocols.assembly import assemble, training_data
 from receval_nb.protocols.audit import target_facts
+from receval_nb.protocols.fold import Fold
 from receval_nb.protocols.held_out import HeldOut
 from receval_nb.protocols.inputs import Queries, Train
 from receval_nb.protocols.negatives import can_draw, negatives_in_use, sample_negatives
-from receval_nb.protocols.shared_options import MANY_REPEATS, USUAL_MINIMUM, Protocol
-from receval_nb.protocols.split import Split, assemble, training_data
+from receval_nb.protocols.options import InPeriods, audited, harmless
+from receval_nb.protocols.shared_options import (
+    CONTEXT,
+    HIDE_SEEN,
+    HOLDOUT,
+    MANY_REPEATS,
+    REPEATS,
+    SAMPLING,
+    TARGETS,
+    USUAL_MINIMUM,
+    Protocol,
+)
+from receval_nb.protocols.split import Split
 from receval_nb.protocols.timeline import Timeline, run_starts
 
 
@@ -57,12 +70,17 @@ class Click(Protocol):
         The primary metric; gAUC by "rows", "positives" or "equal"; and "paper" or "spec" definitions.
     """
 
-    holdout: Literal["auto", "last", "share", "time", "given"] = "auto"
-    targets: Literal["auto", "all", "together"] = "auto"
-    repeats: Literal["auto", "drop", "spare"] = "auto"
-    context: Count | None = 100
-    gauc_weights: str = "rows"
-    sampling: Literal["auto", "uniform", "time"] = "auto"
+    holdout: Literal["auto", "last", "share", "time", "given"] = audited("auto", HOLDOUT, leak_free="time")
+    targets: Literal["auto", "all", "together"] = harmless("auto", TARGETS, in_periods="auto", by_time="all")
+    hide_seen: bool | None = harmless(None, HIDE_SEEN, in_periods=InPeriods.AS_GIVEN, otherwise=True)
+    repeats: Literal["auto", "drop", "spare"] = audited(
+        "auto", REPEATS, leak_free="auto", by_time="drop", otherwise="spare"
+    )
+    context: Count | None = harmless(100, CONTEXT)
+    gauc_weights: str = harmless("rows", "the weights in gAUC")
+    sampling: Literal["auto", "uniform", "time"] = audited(
+        "auto", SAMPLING, leak_free="auto", by_time="time", otherwise="uniform"
+    )
 
     def measures(self) -> Measures:
         """Return the metrics, and their definitions."""
@@ -83,10 +101,10 @@ class Click(Protocol):
         """
         labelled = getattr(data, "labels", None) is not None and self.negatives is None
         if labelled:
-            settled = self._with_defaults(data, holdout="share", minimum=1)
-            settled = settled.but(ties="group", sampling="uniform", hide_seen=False, repeats="spare")
+            decided = self._with_defaults(data, holdout="share", minimum=1)
+            decided = decided.but(ties="group", sampling="uniform", hide_seen=False, repeats="spare")
         else:
-            settled = self._with_defaults(data, holdout="last", minimum=USUAL_MINIMUM).but(
+            decided = self._with_defaults(data, holdout="last", minimum=USUAL_MINIMUM).but(
                 negatives=self.negatives or 1
             )
         if data.history is not None and not labelled:
@@ -104,22 +122,22 @@ class Click(Protocol):
             )
         if self.sampling == "time" and data.time_unit == "position":
             raise InputError("sampling='time' needs times, and this data has only each user's order. Leave it unset.")
-        split = settled._split(data, labelled=labelled)
+        split = Split.of(data, decided, self, labelled=labelled)
         if not labelled and self.negatives is None:
             split = split.with_origin(split.study.origin.adding(warnings=_unused_ratings(data)))
-        return replace(split, stated=self)
+        return split
 
-    def _under(self, holdout: str) -> Self:
-        usual = "time" if holdout == "time" else "uniform"
-        return super()._under(holdout).but(sampling=usual if self.sampling == "auto" else self.sampling)
+    def _recorded_options(self) -> dict[str, Any]:
+        options = super()._recorded_options()
+        return {name: value for name, value in options.items() if name != "targets" or value == "all"}
 
-    def _ask(self, line: Timeline, part: int, first_fit: Split | None = None) -> Split:
+    def _fold(self, line: Timeline, part: int, first_fit: Fold | None = None) -> Fold:
         parts, fitted = self._parts(line, by_shares=self.holdout != "last")
         train = training_data(line.data, fitted, task="click", context=self.context)
-        settled, reason = self._with_rule_on_seen_items(first_fit.train if first_fit else train)
+        decided, reason = self._with_rule_on_seen_items(first_fit.train if first_fit else train)
         fates = np.full(len(parts), Fate.SCORED, dtype=np.int8)
         held_out = {
-            each: settled._labelled_rows(line, fitted, train, each, fates)
+            each: decided._labelled_rows(line, fitted, train, each, fates)
             for each in dict.fromkeys((TRAIN, VALIDATION, part))
         }
         rows, asked, stage = held_out.pop(TRAIN), held_out[part], PARTS[part]
@@ -161,10 +179,10 @@ class Click(Protocol):
         train = replace(train, rows=rows.queries, labels=rows.labels)
         origin = line.data.origin.adding(notes=notes)
         return assemble(
-            settled, line, train, held_out, first_fit, parts=parts, fates=fates, origin=origin, facts=facts, why=reason
+            decided, line, train, held_out, first_fit, parts=parts, fates=fates, origin=origin, facts=facts, why=reason
         )
 
-    def _design(self, *, timeless: bool, periods: str = "") -> str:
+    def _methods_text(self, *, timeless: bool, periods: str = "") -> str:
         never = "has not chosen by the end of its part" if self.holdout == "time" else "never chooses"
         never = "does not choose at that moment" if self.hide_seen is False else never
         pool = f"uniformly from the items that its user {never}"

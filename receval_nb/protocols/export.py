@@ -3,9 +3,10 @@
 import json
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from receval_nb.datasets.dataset import Dataset
 from receval_nb.io.files import content_hash, file_hash, read_json, write_json
 from receval_nb.io.ids import TEXT
 from receval_nb.io.sources import MAX_LINE_BYTES
+from receval_nb.metrics.measures import Measures
 from receval_nb.protocols.held_out import HeldOut
 from receval_nb.protocols.inputs import Queries, Train
 from receval_nb.protocols.split_info import SplitInfo
@@ -35,7 +37,7 @@ def export_split(
 ) -> Path:
     """Write into a new or empty folder, or over an unchanged export of the same split."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        is_same = (folder / MANIFEST).exists() and _identity(open_export(folder)) == _identity(study)
+        is_same = (folder / MANIFEST).exists() and _identity(open_export(folder)) == _identity(study.to_dict())
         is_same = is_same and (folder / TEST_ANSWERS).exists() == test_answers
         # The fingerprint leaves the attributes out.
         if is_same and all(_is_absent_or_equal(folder / name, table) for name, table in attributes.items()):
@@ -68,22 +70,23 @@ def attribute_table(data: Dataset) -> Tables:
     return {"attributes.csv": pd.DataFrame(pairs)}
 
 
-def _identity(study: SplitInfo) -> tuple[object, ...]:
-    return study.fingerprint, study.title, replace(study.measures, families=())
+def _identity(study: Mapping[str, Any]) -> tuple[object, ...]:
+    origin, measures = study["origin"], Measures(**study["measures"])
+    return study["fingerprint"], origin["name"], origin["simulated"], replace(measures, families=())
 
 
-def open_export(folder: Path) -> SplitInfo:
-    """An export's description, once every file is known to be as it was written."""
+def open_export(folder: Path) -> dict[str, Any]:
+    """Return an export's description as it is stored, once every file is known to be as it was written."""
     try:
         manifest = read_json(folder / MANIFEST)
         if manifest["format"] > FORMAT:
             raise InputError(f"{folder} was exported by a newer receval. Upgrade to read it.")
-        sealed = manifest.pop("seal") == content_hash(manifest)
+        is_unchanged = manifest.pop("seal") == content_hash(manifest)
     except InputError:
         raise
     except (OSError, ValueError, KeyError, TypeError):
-        sealed = False
-    if not sealed:
+        is_unchanged = False
+    if not is_unchanged:
         raise InputError(
             f"{folder / MANIFEST} was changed or damaged, so its fingerprint is void. Export the split again."
         )
@@ -95,7 +98,7 @@ def open_export(folder: Path) -> SplitInfo:
             if not (folder / name).is_file() or file_hash(folder / name) != expected
         ]
     )
-    return SplitInfo.from_dict(manifest["study"])
+    return manifest["study"]
 
 
 def read_test_tables(folder: Path) -> Tables:

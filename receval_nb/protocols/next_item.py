@@ -1,28 +1,38 @@
 """The next-item protocol: rank the catalogue for what each user chose next."""
 
-import importlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 
 from receval_nb.common.arrays import Array, Ragged
 from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError, require_choice
-from receval_nb.common.option_types import Count
+from receval_nb.common.option_types import Count, Takes
 from receval_nb.common.words import count, listing, share
 from receval_nb.datasets.dataset import PARTS, TEST, VALIDATION, Dataset, Origin
 from receval_nb.io.columns import is_usual
 from receval_nb.metrics.measures import Measures, clean_cutoffs
 from receval_nb.protocols.account import Fate
+from receval_nb.protocols.assembly import assemble, training_data
 from receval_nb.protocols.audit import target_facts
+from receval_nb.protocols.fold import Fold
 from receval_nb.protocols.held_out import HeldOut
 from receval_nb.protocols.inputs import Queries, Train
 from receval_nb.protocols.negatives import can_draw, sample_negatives
 from receval_nb.protocols.negatives_file import read_candidates
-from receval_nb.protocols.shared_options import MANY_REPEATS, USUAL_MINIMUM, Protocol
-from receval_nb.protocols.split import Split, assemble, training_data
+from receval_nb.protocols.options import InPeriods, audited, harmless, leaky
+from receval_nb.protocols.shared_options import (
+    HOLDOUT,
+    MANY_REPEATS,
+    REPEATS,
+    SAMPLING,
+    TARGETS,
+    USUAL_MINIMUM,
+    Protocol,
+)
+from receval_nb.protocols.split import Split
 from receval_nb.protocols.targets import Targets
 from receval_nb.protocols.timeline import Timeline
 
@@ -127,19 +137,30 @@ class NextItem(Protocol):
         For shuffling ties, and drawing negatives and queries. It is not a model's seed.
     """
 
-    holdout: Literal["auto", "last", "time", "given"] = "auto"
-    sampling: Literal["uniform", "popularity"] = "uniform"
-    cutoffs: Sequence[int] = (10, 20)
-    repeats: Literal["drop", "spare"] = "drop"
-    targets: Literal["auto", "last", "first", "all", "together"] = "auto"
-    query_time: Literal["last", "target"] = "last"
-    candidates: Any = None
-    rerank: Any = None
-    rerank_top: Count | None = None
-    test_users: Count | None = None
-    average: Literal["auto", "users", "queries"] = "auto"
-    queries_per_user: Count | None = 50
-    new_items: Literal["drop", "miss", "rank"] = "drop"
+    holdout: Literal["auto", "last", "time", "given"] = audited("auto", HOLDOUT, leak_free="time")
+    sampling: Literal["uniform", "popularity"] = harmless("uniform", SAMPLING)
+    cutoffs: Sequence[int] = harmless((10, 20), "the cut-offs")
+    repeats: Literal["drop", "spare"] = audited("drop", REPEATS, leak_free="drop")
+    targets: Literal["auto", "last", "first", "all", "together"] = harmless(
+        "auto", TARGETS, in_periods="auto", by_time="all"
+    )
+    query_time: Literal["last", "target"] = leaky(
+        "last", "whether models know the target's time", leak_free="last", leak="Models are told the target's time."
+    )
+    candidates: Annotated[Any, Takes.PATH] = harmless(None, "the file of negatives", in_periods=None)
+    rerank: Any = harmless(None, "the retriever", unrecorded=None)
+    rerank_top: Count | None = harmless(None, "the length of the retriever's lists", unrecorded=None)
+    test_users: Count | None = harmless(None, "the sample of users", unrecorded=None)
+    average: Literal["auto", "users", "queries"] = harmless(
+        "auto",
+        "what a score is the mean over",
+        in_periods=InPeriods.AS_GIVEN,
+        by_time="users",
+        otherwise="queries",
+        unrecorded="queries",
+    )
+    queries_per_user: Count | None = harmless(50, "the cap on a user's queries")
+    new_items: Literal["drop", "miss", "rank"] = harmless("drop", "what becomes of new items", unrecorded="drop")
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "cutoffs", clean_cutoffs(self.cutoffs))
@@ -200,16 +221,27 @@ class NextItem(Protocol):
         Split
             The training events, and the queries for validation and for the test.
         """
-        settled = self._with_defaults(data, holdout="last", minimum=USUAL_MINIMUM)
+        if self.rerank is not None:
+            raise InputError(
+                "rerank needs the retriever's lists, which an experiment makes. Give this protocol to rv.Experiment, "
+                "and use experiment.split."
+            )
+        return self._split_without_lists(data)
+
+    def _split_without_lists(self, data: Dataset) -> Split:
+        """Split the data. Under `rerank`, the queries still lack their candidates."""
+        decided = self._with_defaults(data, holdout="last", minimum=USUAL_MINIMUM)
         if data.history is not None:
             raise InputError(f"{data.name} holds labelled rows with their own histories. Use rv.Click for it.")
         if self.query_time == "target" and data.time_unit == "position":
             raise InputError(
                 "query_time='target' needs times, and this data has only each user's order. Leave it unset."
             )
-        if self.rerank is not None:  # a retriever is a model, and models lie above protocols
-            return replace(importlib.import_module("receval_nb.experiment.retrieval").split(settled, data), stated=self)
-        return replace(settled._split(data, labelled=False), stated=self)
+        return Split.of(data, decided, self, labelled=False)
+
+    def _recorded_options(self) -> dict[str, Any]:
+        options = super()._recorded_options()
+        return {name: value for name, value in options.items() if name != "queries_per_user" or self.average == "users"}
 
     def _suits_a_time_split(self, data: Dataset) -> bool:
         """A published file of negatives has a line for each user, which was made for their last event."""
@@ -223,13 +255,13 @@ class NextItem(Protocol):
     def _cap(self) -> int | None:
         return self.queries_per_user if self.average == "users" else None
 
-    def _ask(self, line: Timeline, part: int, first_fit: Split | None = None) -> Split:
+    def _fold(self, line: Timeline, part: int, first_fit: Fold | None = None) -> Fold:
         parts, fitted = self._parts(line, by_shares=False)
         train = training_data(line.data, fitted, task="ranking", context=self.context)
         train = replace(train, query_time=self.query_time)
-        settled, reason = self._with_rule_on_seen_items(first_fit.train if first_fit else train)
+        decided, reason = self._with_rule_on_seen_items(first_fit.train if first_fit else train)
         sampled = {
-            each: settled._targets(line, fitted, each).of_some_users(self.test_users, self.seed)
+            each: decided._targets(line, fitted, each).of_some_users(self.test_users, self.seed)
             for each in (VALIDATION, part)
         }
         if not len(sampled[part].spans):
@@ -242,23 +274,23 @@ class NextItem(Protocol):
         given = None
         if self.candidates is not None:
             users = np.concatenate([each.users for each in sampled.values()])
-            last = settled._targets(line, fitted, TEST)
+            last = decided._targets(line, fitted, TEST)
             targets = last.users[last.spans.owners], last.spans.flat
             given, sources = read_candidates(self.candidates, line.data, users, targets)
             origin = origin.adding(sources=sources)
-        asked = {each: settled._answerable(own, train) for each, own in sampled.items()}
+        asked = {each: decided._answerable(own, train) for each, own in sampled.items()}
         if not len(asked[part].spans):
             raise InputError(
                 f"Every {PARTS[part]} target repeats an item that is hidden as seen, or is its item's first event. Set "
                 f"hide_seen to False.{line.advice_on_size}"
             )
-        held_out = {each: settled._held_out(own, train, each, given) for each, own in asked.items()}
+        held_out = {each: decided._held_out(own, train, each, given) for each, own in asked.items()}
         facts = _facts(sampled[part], parts == part, train)
         facts["dropped_queries"] = int((~sampled[part].has_target).sum())
         is_joined = sampled[part].spans.lengths.max() > 1
-        origin = settled._with_remarks(origin, facts, line, PARTS[part], is_joined=is_joined)
+        origin = decided._with_remarks(origin, facts, line, PARTS[part], is_joined=is_joined)
         return assemble(
-            settled,
+            decided,
             line,
             train,
             held_out,
@@ -270,7 +302,7 @@ class NextItem(Protocol):
             why=reason,
         )
 
-    def _design(self, *, timeless: bool, periods: str = "") -> str:
+    def _methods_text(self, *, timeless: bool, periods: str = "") -> str:
         event = "group of events" if self.ties == "group" else "event"
         queries = {
             "last": f"Each user's last {event} in a held-out part is the target",

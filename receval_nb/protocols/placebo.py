@@ -12,8 +12,8 @@ from receval_nb.common.arrays import Array, Ragged, contains, distinct, pair_key
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.datasets.graph import Edges
 from receval_nb.io.files import content_hash
+from receval_nb.protocols.fold import Fold
 from receval_nb.protocols.inputs import Queries
-from receval_nb.protocols.split import Split
 
 PLACEBOS = {
     "order": "history order shuffled",
@@ -24,23 +24,23 @@ PLACEBOS = {
 _SWAP_ROUNDS = 30
 
 
-def obstacle(split: Split, kind: str) -> str:
+def obstacle(fold: Fold, kind: str) -> str:
     """Why this placebo cannot apply, or nothing."""
     require_choice("A placebo", kind, list(PLACEBOS))
-    if kind == "gaps" and (split.train.time_unit == "position" or split.test.queries.sequence_times is None):
+    if kind == "gaps" and (fold.train.time_unit == "position" or fold.scored.queries.sequence_times is None):
         return "the histories have no times"
-    if kind == "content" and not split.train.has_content:
+    if kind == "content" and not fold.train.has_content:
         return "items have no attributes or features"
-    return "there is no friend graph" if kind == "friends" and not len(split.train.friend_index.edges.users) else ""
+    return "there is no friend graph" if kind == "friends" and not len(fold.train.friend_index.edges.users) else ""
 
 
-def placebo(split: Split, kind: str) -> Split:
-    if why := obstacle(split, kind):
+def placebo(fold: Fold, kind: str) -> Fold:
+    if why := obstacle(fold, kind):
         raise InputError(f"The {kind} placebo cannot apply: {why}. Leave it out.")
-    rng = np.random.default_rng(split.protocol.seed)
-    train = split.train
-    validation = split.validation
-    queries = split.test.queries
+    rng = np.random.default_rng(fold.protocol.seed)
+    train = fold.train
+    validation = fold.validation
+    queries = fold.scored.queries
     if kind == "friends":
         index = replace(train.friend_index, edges=rewired(train.friend_index.edges, train.n_users, rng))
         train = replace(train, friend_index=index, rows=train.rows and replace(train.rows, friend_index=index))
@@ -57,12 +57,12 @@ def placebo(split: Split, kind: str) -> Split:
         changed = [
             each.values for each in (queries.sequences, queries.sequence_times, queries.skipped) if each is not None
         ]
-    study = replace(split.study, fingerprint=content_hash(split.fingerprint, kind, *changed))
-    test = replace(split.test, queries=queries)
-    first_fit = split.first_fit
-    if first_fit and train is not split.train:
+    study = replace(fold.study, fingerprint=content_hash(fold.fingerprint, kind, *changed))
+    test = replace(fold.scored, queries=queries)
+    first_fit = fold.first_fit
+    if first_fit and train is not fold.train:
         first_fit = placebo(first_fit, kind)
-    return replace(split, train=train, validation=validation, test=test, study=study, first_fit=first_fit)
+    return replace(fold, train=train, validation=validation, scored=test, study=study, first_fit=first_fit)
 
 
 def _without_order(queries: Queries, rng: np.random.Generator) -> Queries:

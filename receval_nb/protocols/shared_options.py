@@ -13,48 +13,59 @@ from receval_nb.common.arrays import Array, distinct, pair_keys
 from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError
 from receval_nb.common.option_types import Count, Share, check_options
-from receval_nb.datasets.dataset import TEST, TRAIN, VALIDATION, Dataset
+from receval_nb.datasets.dataset import TRAIN, VALIDATION, Dataset
 from receval_nb.metrics.measures import Measures
 from receval_nb.protocols.inputs import Train
+from receval_nb.protocols.options import UNSET, InPeriods, audited, harmless, options_of
 from receval_nb.protocols.time_split import TIME_OPTIONS, TimeSplit, clean_gap, clean_time
 from receval_nb.protocols.timeline import Timeline, arrange, assign_parts
 
 USUAL_MINIMUM = 5
-#: What a time split implies, and what any other holdout does, for the options that were left open.
-_BY_TIME = {"ties": "group", "refit": True, "targets": "all", "average": "users", "repeats": "drop"}
-_OTHERWISE = {"ties": "shuffle", "refit": False, "hide_seen": True, "average": "queries", "repeats": "spare"}
+USUAL_SHARE = 0.1
+#: The labels of the options that each protocol declares with values of its own.
+HOLDOUT = "how the test events are chosen"
+TARGETS = "which held-out events are predicted"
+HIDE_SEEN = "whether seen items are hidden"
+REPEATS = "whether repeated targets count"
+CONTEXT = "the length of histories"
+SAMPLING = "how negatives are drawn"
 #: Under a time split, seen items are shown if this share of the training events repeat an item, or more.
 MANY_REPEATS = 0.05
 
 
 @dataclass(frozen=True, kw_only=True)
 class Protocol(ABC):
-    """docs/method.md explains each option. None and "auto" are settled when the data is split."""
+    """docs/method.md explains each option. An option that is None or "auto" gets its value when the data is split."""
 
-    min_user_events: NonNegativeInt | None = None
-    min_item_events: NonNegativeInt | None = None
-    filtering: Literal["stable", "once"] = "stable"
-    ties: Literal["auto", "shuffle", "file", "group"] = "auto"
-    holdout: str = "auto"
-    targets: str = "auto"
-    test_share: Share = 0.1
-    validation_share: Share = 0.1
-    test_from: Any = None
-    validation_from: Any = None
-    test_until: Any = None
-    gap: Any = None
-    refit: bool | None = None
-    hide_seen: bool | None = None
-    repeats: str = "auto"
-    float32_times: bool = False
-    filter_on: Literal["training", "all"] = "training"
-    context: Count | None = None
-    negatives: Count | None = None
-    seed: NonNegativeInt = 0
-    metric: str = ""
-    recipe: str = "paper"
+    min_user_events: NonNegativeInt | None = harmless(None, "the filter on users", in_periods=InPeriods.AS_GIVEN)
+    min_item_events: NonNegativeInt | None = harmless(None, "the filter on items")
+    filtering: Literal["stable", "once"] = harmless("stable", "how often the filter is applied")
+    ties: Literal["auto", "shuffle", "file", "group"] = audited(
+        "auto", "the order of tied times", leak_free="auto", by_time="group", otherwise="shuffle"
+    )
+    holdout: str = audited("auto", HOLDOUT, leak_free="time")
+    targets: str = harmless("auto", TARGETS, in_periods="auto", by_time="all")
+    test_share: Share = harmless(USUAL_SHARE, "the size of the test part")
+    validation_share: Share = harmless(USUAL_SHARE, "the size of the validation part")
+    test_from: Any = harmless(None, "the start of the test period", in_periods=None)
+    validation_from: Any = harmless(None, "the start of the validation period", in_periods=None, unrecorded=None)
+    test_until: Any = harmless(None, "the end of the test period", unrecorded=None)
+    gap: Any = harmless(None, "the gap before the test", unrecorded=None)
+    refit: bool | None = harmless(
+        None, "whether models are refitted", in_periods=None, by_time=True, otherwise=False, unrecorded=False
+    )
+    hide_seen: bool | None = harmless(None, HIDE_SEEN, otherwise=True)
+    repeats: str = audited("auto", REPEATS, leak_free="auto", by_time="drop", otherwise="spare")
+    float32_times: bool = audited(False, "the rounding of times", leak_free=False, unrecorded=False)
+    filter_on: Literal["training", "all"] = audited("training", "which events the filter counts", leak_free="training")
+    context: Count | None = harmless(None, CONTEXT)
+    negatives: Count | None = harmless(None, "the number of negatives")
+    seed: NonNegativeInt = harmless(0, "the split's seed")
+    metric: str = harmless("", "the primary metric")
+    recipe: str = harmless("paper", "the metrics' definitions")
 
     def __post_init__(self) -> None:
+        options_of(self)
         check_options(self)
         for name in ("test_from", "validation_from", "test_until"):
             object.__setattr__(self, name, clean_time(getattr(self, name), name))
@@ -70,12 +81,12 @@ class Protocol(ABC):
     def split(self, data: Dataset) -> Any: ...
 
     @abstractmethod
-    def _ask(self, line: Timeline, part: int, first_fit: Any = None) -> Any:
-        """Return the split whose `test` holds this part's queries."""
+    def _fold(self, line: Timeline, part: int, first_fit: Any = None) -> Any:
+        """Return the `Fold` that scores this part's queries."""
 
     @abstractmethod
-    def _design(self, *, timeless: bool, periods: str = "") -> str:
-        """The methods paragraph up to the metrics. `timeless` data has neither times nor ties.
+    def _methods_text(self, *, timeless: bool, periods: str = "") -> str:
+        """Return the methods paragraph up to the metrics. `timeless` data has neither times nor ties.
 
         `periods` says where the cuts of a time split fell, if that is known.
         """
@@ -83,11 +94,11 @@ class Protocol(ABC):
     def describe(self) -> str:
         """Return the methods paragraph."""
         is_open = self.holdout == "auto"
-        settled = self._under("time" if is_open else self.holdout)
-        design = settled._design(timeless=False)
+        decided = self._with_holdout("time" if is_open else self.holdout)
+        design = decided._methods_text(timeless=False)
         if is_open and not self._time_options:
             design += " That is for a log with times. One without them is split within each user."
-        return f"{design} {settled.measures().describe()}"
+        return f"{design} {decided.measures().describe()}"
 
     def __str__(self) -> str:
         return self.describe()
@@ -110,19 +121,23 @@ class Protocol(ABC):
         """
         return replace(self, **changes)
 
-    def _under(self, holdout: str) -> Self:
+    def _with_holdout(self, holdout: str) -> Self:
         """Return the protocol with this holdout, and with what that implies for the options that were left open."""
-        implied = _BY_TIME if holdout == "time" else _OTHERWISE
-        settled: dict[str, Any] = {name: implied[name] for name in implied if getattr(self, name, "") in (None, "auto")}
-        return replace(self, holdout=holdout, **settled)
+        decided: dict[str, Any] = {"holdout": holdout}
+        for name, option in options_of(self).items():
+            implied = option.by_time if holdout == "time" else option.otherwise
+            if implied is not UNSET and getattr(self, name) in (None, "auto"):
+                decided[name] = implied
+        return replace(self, **decided)
 
-    def _split(self, data: Dataset, *, labelled: bool) -> Any:
-        """Split the data under these settled options. A refit's first fit gets nothing of a test period."""
-        first_fit = None
-        if self.refit:
-            first = self.but(refit=False)
-            first_fit = first._ask(first._arrange(data, labelled=labelled, without_test=True), VALIDATION)
-        return self._ask(self._arrange(data, labelled=labelled), TEST, first_fit)
+    def _recorded_options(self) -> dict[str, Any]:
+        """Return the options as a study records them."""
+        values = {name: getattr(self, name) for name in options_of(self)}
+        return {
+            name: values[name]
+            for name, option in options_of(self).items()
+            if option.unrecorded is UNSET or values[name] != option.unrecorded
+        }
 
     def _with_defaults(self, data: Dataset, *, holdout: str, minimum: int) -> Self:
         """Fill in what was left open. `holdout` is the default for unsplit data without times."""
@@ -148,21 +163,21 @@ class Protocol(ABC):
                 f"{option} is for a time split, and cannot apply with holdout={holdout!r}. Leave it unset."
             )
         for part in ("test", "validation"):
-            has_share = getattr(self, f"{part}_share") not in (0, getattr(Protocol, f"{part}_share"))
+            has_share = getattr(self, f"{part}_share") not in (0, USUAL_SHARE)
             if has_share and getattr(self, f"{part}_from") is not None:
                 raise InputError(f"{part}_from and {part}_share both say where that period starts. Give one of them.")
         idle = ["test_share", "validation_share"] if holdout in ("last", "given") else []
         if holdout == "given" and self.measures().task == "click":
             idle.remove("validation_share")
         for name in idle:
-            if getattr(self, name) not in (0, getattr(Protocol, name)):
+            if getattr(self, name) not in (0, USUAL_SHARE):
                 raise InputError(f"{name} has no effect with holdout={holdout!r}. Leave it, or choose another holdout.")
-        settled = self.but(targets="all") if data.sessions is not None and self.targets == "auto" else self
-        settled = settled._under(holdout).but(min_user_events=users, min_item_events=items)
+        decided = self.but(targets="all") if data.sessions is not None and self.targets == "auto" else self
+        decided = decided._with_holdout(holdout).but(min_user_events=users, min_item_events=items)
         if self.ties == "auto" and data.time_unit == "position" and data.labels is None and _has_ties(data):
             # The items of one order number are a basket. Whether baskets repeat items is left to the data.
-            return settled.but(ties="group", hide_seen=self.hide_seen)
-        return settled
+            return decided.but(ties="group", hide_seen=self.hide_seen)
+        return decided
 
     def _minimums(self, holdout: str, usual: int) -> tuple[int, int]:
         """Return the least number of events of a user and of an item. `usual` is for those that were left open."""
@@ -259,12 +274,12 @@ class Protocol(ABC):
         return f"Rows that repeat a user, item and time are dropped. {self._describe_filter()} {rounded}{ties}"
 
     def _describe_refit(self) -> list[str]:
-        said = (
+        sentences = (
             "A first fit trains on the training part, and the validation part chooses the settings and the last epoch. "
             "So that no model is out of date, each seed then trains afresh on both parts with those choices, and is "
             "tested. A model that can stop early has a first fit for each seed."
         )
-        return [said] if self.refit else []
+        return [sentences] if self.refit else []
 
 
 def _has_ties(data: Dataset) -> bool:

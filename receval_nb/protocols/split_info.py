@@ -53,8 +53,8 @@ class SplitInfo:
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "SplitInfo":
         """The inverse of `to_dict`."""
-        parts = {"origin": Origin.from_dict(stored["origin"]), "measures": Measures.from_dict(stored["measures"])}
-        tables = {name: tuple(stored.get(name, ())) for name in ("audit", "summary", "funnel")}
+        parts = {"origin": Origin.from_dict(stored["origin"]), "measures": Measures(**stored["measures"])}
+        tables = {name: tuple(stored[name]) for name in ("audit", "summary", "funnel")}
         return cls(**{**stored, **parts, **tables})
 
     def to_dict(self) -> dict[str, Any]:

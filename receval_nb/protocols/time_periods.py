@@ -7,41 +7,35 @@ import numpy as np
 
 from receval_nb.common.errors import InputError
 from receval_nb.datasets.dataset import Dataset
-from receval_nb.protocols.shared_options import Protocol
+from receval_nb.protocols.options import InPeriods, options_of
+from receval_nb.protocols.shared_options import USUAL_SHARE, Protocol
 from receval_nb.protocols.time_split import as_option, last_share
 
 
-def period_protocols(protocol: Protocol, data: Dataset, n: int, *, stated: Protocol | None = None) -> list[Protocol]:
+def period_protocols(protocol: Protocol, data: Dataset, n: int, *, given: Protocol | None = None) -> list[Protocol]:
     """Return the default protocol for each of `n` consecutive test periods, oldest first.
 
-    `protocol` is a split's, and `stated` is the same as the user gave it. The periods keep those of its options that
+    `protocol` is a split's, and `given` is the same as the user gave it. The periods keep those of its options that
     cannot leak, such as its metric. Where the user left the filter or the averaging open, they take a time split's.
     """
-    stated = stated or protocol
-    share = protocol.test_share or Protocol.test_share
+    given = given or protocol
+    share = protocol.test_share or USUAL_SHARE
     if data.time_unit == "position":
         raise InputError("Periods need times, and this data has only each user's order. Leave them out.")
     if protocol.holdout == "given":
         raise InputError(f"{data.name} comes already split, so it cannot be cut into periods. Leave them out.")
     if n * share >= 1:
         raise InputError(f"{n} periods of {share:.0%} leave nothing to train on. Ask for fewer, or lower test_share.")
-    validation = protocol.validation_share or Protocol.validation_share
+    validation = protocol.validation_share or USUAL_SHARE
     is_click = protocol.measures().task == "click"
     is_labelled = is_click and protocol.negatives is None
-    without_leaks: dict[str, Any] = {
-        "ties": "auto",
-        "refit": None,
-        "targets": "auto",
-        "filter_on": "training",
-        "float32_times": False,
-    }
-    without_leaks |= {"min_user_events": stated.min_user_events, "test_from": None, "validation_from": None}
-    if is_click:
-        without_leaks |= {"sampling": "auto", "repeats": "auto", "hide_seen": stated.hide_seen}
-    else:
-        without_leaks |= {"query_time": "last", "repeats": "drop", "candidates": None}
-        without_leaks["average"] = getattr(stated, "average")  # noqa: B009 - only ranking has it
-    timed = protocol.but(holdout="time", test_share=share, validation_share=validation, **without_leaks)
+    without_leaks: dict[str, Any] = {"test_share": share, "validation_share": validation}
+    for name, option in options_of(protocol).items():
+        if option.in_periods is InPeriods.AS_GIVEN:
+            without_leaks[name] = getattr(given, name)
+        elif option.in_periods is not InPeriods.SAME:
+            without_leaks[name] = option.in_periods
+    timed = protocol.but(**without_leaks)
     unfiltered = timed.but(
         min_user_events=1, min_item_events=1, filter_on="all", **({} if is_click else {"new_items": "drop"})
     )

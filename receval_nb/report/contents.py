@@ -18,6 +18,7 @@ from receval_nb.report.sections import (
     focus,
     grid,
     methods,
+    other_checks,
     other_protocols,
     placebos,
     power,
@@ -67,9 +68,8 @@ CONTENTS = {
     "robustness": Entry(other_protocols.robustness_section, "question_leaks"),
     "question_data": Entry(partial(question_section, "data")),
     "audit": Entry(audit.audit_section, "question_data"),
-    "data": Entry(
-        lambda request: data.data_section(request.split or request.results.study, request.data_figures), "question_data"
-    ),
+    "data": Entry(data.section_of_request, "question_data"),
+    "other_checks": Entry(other_checks.other_checks_section),
     "notes": Entry(),
     "methods": Entry(methods.methods_section),
     "departures": Entry(published.departures_section, "methods"),

@@ -5,6 +5,9 @@ from collections.abc import Iterable
 
 from receval_nb.common.words import listing, several
 from receval_nb.metrics.definitions import label
+from receval_nb.protocols.click import Click
+from receval_nb.protocols.next_item import NextItem
+from receval_nb.protocols.options import options_of
 from receval_nb.results import Results
 from receval_nb.results.run import Run
 
@@ -18,37 +21,8 @@ _ENCODING_MEANINGS = {
     "cope": "with positions that count only the similar items in between",
     "cape": "with positions that count only the dissimilar items in between",
 }
-#: The protocol's options, as a reader would call them.
-_OPTIONS = {
-    "min_user_events": "the filter on users",
-    "min_item_events": "the filter on items",
-    "filtering": "how often the filter is applied",
-    "filter_on": "which events the filter counts",
-    "ties": "the order of tied times",
-    "holdout": "how the test events are chosen",
-    "test_share": "the size of the test part",
-    "validation_share": "the size of the validation part",
-    "test_from": "the start of the test period",
-    "test_until": "the end of the test period",
-    "gap": "the gap before the test",
-    "refit": "whether models are refitted",
-    "float32_times": "the rounding of times",
-    "context": "the length of histories",
-    "negatives": "the number of negatives",
-    "sampling": "how negatives are drawn",
-    "candidates": "the file of negatives",
-    "rerank": "the retriever",
-    "rerank_top": "the length of the retriever's lists",
-    "test_users": "the sample of users",
-    "seed": "the split's seed",
-    "recipe": "the metrics' definitions",
-    "hide_seen": "whether seen items are hidden",
-    "repeats": "whether repeated targets count",
-    "targets": "which held-out events are predicted",
-    "query_time": "whether models know the target's time",
-    "gauc_weights": "the weights in gAUC",
-    "name": "who made the split",
-}
+#: The options of both protocols. A study of outside predictions has a "name" in their place.
+PROTOCOL_OPTIONS = {**options_of(Click), **options_of(NextItem)}
 
 
 def _published(name: str, run: Run) -> str:
@@ -116,7 +90,9 @@ def glossary(results: Results) -> dict[str, tuple[str, str]]:
 
 
 def option_in_words(option: str) -> str:
-    return _OPTIONS.get(option, option.replace("_", " "))
+    if option in PROTOCOL_OPTIONS:
+        return PROTOCOL_OPTIONS[option].label
+    return "who made the split" if option == "name" else option.replace("_", " ")
 
 
 def group_name(group: object) -> str:

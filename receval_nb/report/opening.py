@@ -60,7 +60,7 @@ def across(
     )
     report._is_main_table = True
     report._own_content = {"the title": title, "the labels": list((labels or {}).values())}
-    report._ask_all(Studies.of(requests, focus, spread, digits, order, labels or {}).on_metrics(metrics))
+    report._show_all(Studies.of(requests, focus, spread, digits, order, labels or {}).on_metrics(metrics))
     return report
 
 
@@ -80,7 +80,7 @@ def reopen(folder: PathLike) -> Report:
     request = results_file.stored_request(folder)
     report = Report(request.results, title=stored_results(located(folder))["title"])
     figures, sections = kept_parts(located(folder), CONTENTS)
-    report._ask(replace(request, data_figures=figures))
+    report._show(replace(request, data_figures=figures))
     for section in sections:
         report.add(section)
     return report

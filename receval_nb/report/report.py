@@ -13,12 +13,11 @@ from receval_nb.common.errors import DataWarning, InputError, require_choice
 from receval_nb.common.words import listing
 from receval_nb.experiment.experiment import require_focus
 from receval_nb.io.files import PathLike, located
-from receval_nb.protocols.split import Split
+from receval_nb.protocols.fold import Fold
 from receval_nb.report.contents import CONTENTS, in_order, stamped
 from receval_nb.report.main_table import groups, option_curves
 from receval_nb.report.main_table.page import main_sections
 from receval_nb.report.main_table.studies import Studies
-from receval_nb.report.papers import cape, sten
 from receval_nb.report.request import Request
 from receval_nb.report.saved import results_file, writing
 from receval_nb.report.saved.folder import INDEX, is_page
@@ -45,7 +44,7 @@ class Report:
     results
         What an experiment or `rv.score` gave. The report judges their focus, and shows their tuning and checks.
     split
-        The split that they were made on. It adds the figures on the data.
+        The split that they were made on, for results that were loaded from a folder. It adds the figures on the data.
     baseline, margin
         As for `Results.compare`. The default baseline is popularity, or else the first model. A column of a grid
         works too: the other columns are then compared with it.
@@ -60,7 +59,7 @@ class Report:
     def __init__(
         self,
         results: Results,
-        split: Split | None = None,
+        split: Fold | None = None,
         *,
         baseline: str = "",
         margin: Margin = None,
@@ -70,6 +69,8 @@ class Report:
     ) -> None:
         if split is not None and split.fingerprint != results.study.fingerprint:
             raise InputError("These results were not made on this split. Pass the split that was evaluated.")
+        if split is not None and results.fold is None:
+            results = results.copy_with(fold=split)
         column = baseline if baseline in results.grid_columns and baseline not in results.models else ""
         if column or not baseline or (baseline not in results.models and baseline in _failed(results)):
             baseline = results.usual_baseline
@@ -77,14 +78,14 @@ class Report:
         task = "click prediction" if results.study.measures.task == "click" else "next-item ranking"
         self.title = title or f"{results.study.title}: {task}"
         command, script = (command, {}) if command else running_script()
-        request = Request(results, split, baseline, checked_margin(margin, results.metrics), command, source, script)
+        request = Request(results, baseline, checked_margin(margin, results.metrics), command, source, script)
         self._is_main_table = False
         self._added: dict[str, Section] = {}
         self._own_titles: list[str] = []
         #: What the author wrote outside the sections, by its place.
         self._own_content: dict[str, Any] = {"the title": title}
         self._id = uuid.uuid4().hex
-        self._ask(request.judging(results.focus, column))
+        self._show(request.judging(results.focus, column))
 
     def __repr__(self) -> str:
         return f"<Report on {self.title}: {', '.join(section.id for section in self.sections)}>"
@@ -252,17 +253,15 @@ class Report:
         """Return the primary score at each setting of a numeric option, from grids and from tuning."""
         return option_curves.option_scores(self._studies)
 
-    def focus(self, model: str, *, variants: Sequence[str] | None = None) -> Section | None:
+    def focus(self, model: str) -> Section | None:
         """Judge one model against every rival. Its verdict then opens the report.
 
-        Unless the experiment named this focus, with these variants, p is corrected for its having been chosen later.
+        Unless the experiment named this focus, p is corrected for its having been chosen later.
 
         Parameters
         ----------
         model
             A model, or a column of a grid. One that failed adds nothing.
-        variants
-            Declares these models, and no others, as `variant_of` it.
 
         Returns
         -------
@@ -272,12 +271,7 @@ class Report:
         if model not in (*results.models, *results.grid_columns):
             require_focus(model, [*results.models, *_failed(results)])
             return None
-        if variants is not None:
-            for variant in variants:
-                require_choice("A variant", variant, [each for each in results.models if each != model])
-            if set(variants) != set(results.variants(model)):  # other rivals make it another claim
-                results = results.with_variants(model, variants).with_each(lambda own: own.copy_with(focus=""))
-        self._ask(replace(self._request, results=results).judging(model))
+        self._show(self._request.judging(model))
         return self._section("focus" if model in results.models else "grid")
 
     def grid(self, *, reference: str = "", focus: str = "") -> Section | None:
@@ -299,7 +293,7 @@ class Report:
             require_choice("The grid's column", focus, self.results.grid_columns)
             self.focus(focus)
         if reference:
-            self._ask(self._request.judging(focus, reference))
+            self._show(self._request.judging(focus, reference))
         return self._section("grid")
 
     def power(self, baseline: str = "") -> Section | None:
@@ -345,34 +339,6 @@ class Report:
         Section
         """
         return self._change("departures", departures=list(filter(None, statements)))
-
-    def explanation(self, model: Any, user: object) -> Section | None:
-        """Add one of STEN's recommendations, explained.
-
-        Parameters
-        ----------
-        model, user
-            As for `rv.report.sten.explanation`.
-
-        Returns
-        -------
-        Section
-        """
-        return self.add(sten.explanation(model, self._required_split(), user))
-
-    def positions(self, models: Mapping[str, Any], user: object = "") -> Section | None:
-        """Add the positions that CoPE and CAPE give to one history.
-
-        Parameters
-        ----------
-        models, user
-            As for `rv.report.cape.positions`.
-
-        Returns
-        -------
-        Section
-        """
-        return self.add(cape.positions(models, self._required_split(), user))
 
     def parts(self) -> Section | None:
         """Return what the focus's ablations say of its parts."""
@@ -443,7 +409,7 @@ class Report:
         if not ids:
             self._require_no_user_ids()
         sent = copy.copy(self)
-        sent._ask_all(self._studies.with_each(lambda request: request.to_send(ids=ids, compact=compact)))
+        sent._show_all(self._studies.with_each(lambda request: request.to_send(ids=ids, compact=compact)))
         if not ids:
             sent._added = {name: section.without_ids() for name, section in self._added.items()}
         sections = sent.sections
@@ -480,12 +446,12 @@ class Report:
             raise InputError("This report has several datasets, and that is about one. Ask that dataset's own report.")
         return next(iter(self._studies.requests.values()))
 
-    def _ask(self, request: Request) -> None:
+    def _show(self, request: Request) -> None:
         if self._is_main_table:
             raise InputError("That would change one dataset's report. Make the change there, and call rv.across again.")
-        self._ask_all(Studies({request.results.study.origin.name: request}, request.subject))
+        self._show_all(Studies({request.results.study.origin.name: request}, request.subject))
 
-    def _ask_all(self, studies: Studies) -> None:
+    def _show_all(self, studies: Studies) -> None:
         self._studies = studies
         self._made: dict[str, Section | None] = {}
         self._main: list[Section] = []
@@ -494,7 +460,7 @@ class Report:
         """Change the request, and return the section that this bears on. If that fails, nothing is changed."""
         request = replace(self._request, **changes)
         CONTENTS[name].make(request)
-        self._ask(request)
+        self._show(request)
         return self._section(name)
 
     def _section(self, name: str) -> Section | None:
@@ -511,11 +477,6 @@ class Report:
     def _main_sections(self) -> list[Section]:
         self._main = self._main or [replace(section, report=self._id) for section in main_sections(self._studies)]
         return self._main
-
-    def _required_split(self) -> Split:
-        if self._request.split is None:
-            raise InputError("This section needs the split. Make the report with rv.Report(results, split).")
-        return self._request.split
 
 
 def _failed(results: Results) -> list[str]:

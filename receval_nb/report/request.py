@@ -8,19 +8,19 @@ from typing import Any
 
 import pandas as pd
 
-from receval_nb.checks import Convergence, Periods, Placebos, Robustness
+from receval_nb.checks import CHECKS, Convergence
 from receval_nb.checks.periods import POOLED
 from receval_nb.common.cautions import Caution, Question
 from receval_nb.common.errors import require_choice
 from receval_nb.metrics.definitions import direction
-from receval_nb.protocols.split import Split
 from receval_nb.report.anonymise import scrub
 from receval_nb.report.labels import name_of
 from receval_nb.report.section import Kept
 from receval_nb.report.tables import decimals, number
 from receval_nb.results import Margin, Results, cautions, claims, comparisons, redaction
 
-#: The tables of numbers that `results.json` stores and `verify` computes again. Each is a property of `Request`.
+#: The tables of numbers that `results.json` stores and `verify` computes again, beside those of the checks.
+#: Each is a property of `Request`.
 ANALYSES = (
     "claim",
     "claim_on_known_users",
@@ -35,11 +35,6 @@ ANALYSES = (
     "beyond_accuracy",
     "power",
     "power_of_mean",
-    "robustness",
-    "robustness_claims",
-    "placebos",
-    "convergence",
-    "periods",
 )
 _NONE = pd.DataFrame()
 
@@ -49,7 +44,6 @@ class Request:
     """Each table is empty where it does not apply."""
 
     results: Results
-    split: Split | None = None
     baseline: str = ""
     margin: Margin = None
     command: str = ""
@@ -295,27 +289,34 @@ class Request:
         return self.results.grid.power_of_mean(self.column, self.reference, corrected=not self.is_column_named)
 
     @cached_property
+    def check_tables(self) -> dict[str, pd.DataFrame]:
+        """The tables of all checks that ran, by their names."""
+        ran = filter(None, (check.of(self.results) for check in CHECKS))
+        return {
+            name: table
+            for check in ran
+            for name, table in check.tables(self.subject, self._reference, self.margin).items()
+        }
+
+    @property
     def robustness(self) -> pd.DataFrame:
-        check = Robustness.of(self.results)
-        return check.summary() if check and check.results else _NONE
+        return self.check_tables.get("robustness", _NONE)
 
-    @cached_property
+    @property
     def robustness_claims(self) -> pd.DataFrame:
-        check = Robustness.of(self.results)
-        return check.claims(self.subject, reference=self._reference, margin=self.margin) if check else _NONE
+        return self.check_tables.get("robustness_claims", _NONE)
 
-    @cached_property
+    @property
     def placebos(self) -> pd.DataFrame:
-        return check.summary(margin=self.margin) if (check := Placebos.of(self.results)) else _NONE
+        return self.check_tables.get("placebos", _NONE)
 
-    @cached_property
+    @property
     def convergence(self) -> pd.DataFrame:
-        return (Convergence.of(self.results) or Convergence(self.results, {}, {})).summary(margin=self.margin)
+        return self.check_tables.get("convergence", Convergence(self.results, {}, {}).summary())
 
-    @cached_property
+    @property
     def periods(self) -> pd.DataFrame:
-        check = Periods.of(self.results)
-        return check.summary(self.subject, reference=self._reference, margin=self.margin) if check else _NONE
+        return self.check_tables.get("periods", _NONE)
 
     @property
     def pooled_periods(self) -> pd.DataFrame:

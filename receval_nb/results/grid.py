@@ -10,7 +10,6 @@ import pandas as pd
 from receval_nb import stats
 from receval_nb.common.arrays import Array
 from receval_nb.common.errors import InputError, require_choice
-from receval_nb.metrics.definitions import direction
 from receval_nb.results.cautions import ENOUGH_USERS
 from receval_nb.results.comparisons import Margin, Pair, contrast, has_seeds, judged, margin_for, power, settled
 from receval_nb.results.outcomes import Outcomes
@@ -73,25 +72,6 @@ class Grid:
         cells = self._cells_outside(reference)
         names = [(self.models[cell], self.models[cell[0], reference]) for cell in cells]
         return self._compare_cells(cells, names, metric, margin)
-
-    def against_best(self, column: str = "cape", metric: str = "", *, margin: Margin = None) -> pd.DataFrame:
-        """In each row, compare one column with the best of the others.
-
-        The best is picked on test scores, so the correction covers every rival in every row.
-
-        Parameters
-        ----------
-        column, metric, margin
-            The column to judge; and the rest as for `effects`.
-
-        Returns
-        -------
-        DataFrame
-            As `effects`, with the best other column under `column`.
-        """
-        table = self.leads(column, metric, margin)
-        lead = table["difference"] * table["metric"].map(direction)
-        return table.loc[lead.sort_values(kind="stable").index].drop_duplicates("row").sort_index(ignore_index=True)
 
     def leads(self, column: str, metric: str = "", margin: Margin = None) -> pd.DataFrame:
         """Return one column minus each other, in each row."""

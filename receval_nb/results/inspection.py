@@ -10,7 +10,7 @@ from receval_nb.common.arrays import Array
 from receval_nb.common.errors import InputError, examples, require_int
 from receval_nb.common.words import count
 from receval_nb.io.times import PER_SECOND
-from receval_nb.protocols.split import Split
+from receval_nb.protocols.fold import Fold
 from receval_nb.results.results import Results
 from receval_nb.results.run import TOP_ITEMS, Clicks, Ranks, Run
 
@@ -64,31 +64,31 @@ class Inspection:
         }
 
 
-def inspect_user(split: Split, results: Results, user: object, seed: int | None, k: int) -> Inspection:
+def inspect_user(fold: Fold, results: Results, user: object, seed: int | None, k: int) -> Inspection:
     if require_int("k", k, 1) > TOP_ITEMS:
         raise InputError(f"Runs keep each query's top {TOP_ITEMS} items, so k cannot be {k}. Choose a smaller one.")
     name = results.user_ids[0] if user is None else str(user)
     if name not in results.user_ids:
         raise InputError(f"User {name!r} has no test query. Choose one that has, such as {examples(results.user_ids)}.")
-    queries, ids = split.test.queries, split.train.item_ids
+    queries, ids = fold.scored.queries, fold.train.item_ids
     rows = np.flatnonzero(results.users == results.user_ids.get_loc(name))
     runs = [_run(results, model, seed) for model in results.models]
-    if split.test.labels is not None:
-        targets = pd.DataFrame({"item": ids[queries.items[rows]], "label": split.test.labels[rows].astype(int)})
+    if fold.scored.labels is not None:
+        targets = pd.DataFrame({"item": ids[queries.items[rows]], "label": fold.scored.labels[rows].astype(int)})
         tables = [targets.assign(score=run.outcome.scores[rows]) for run in runs if isinstance(run.outcome, Clicks)]
     else:
         rows = rows[-1:]
-        targets = pd.DataFrame({"item": split.test.select(rows).target_ids(ids)})
+        targets = pd.DataFrame({"item": fold.scored.select(rows).target_ids(ids)})
         tables = [_ranks(run.outcome, rows[0], targets, ids, k) for run in runs if isinstance(run.outcome, Ranks)]
     models = pd.concat(tables, keys=[(run.model, run.seed) for run in runs], names=["model", "seed"])
     models = models.reset_index(["model", "seed"]).reset_index(drop=True)
-    history = _history(split, rows[0])
-    if split.data.titles is not None:
-        titles = pd.Series(split.data.titles, index=ids)
+    history = _history(fold, rows[0])
+    if fold.data.titles is not None:
+        titles = pd.Series(fold.data.titles, index=ids)
         history, targets = (each.assign(title=each["item"].map(titles)) for each in (history, targets))
         if "top" in models:
             models["titles"] = [[titles[item] or item for item in top] for top in models["top"]]
-    return Inspection(name, history, targets, models, split.data.simulated)
+    return Inspection(name, history, targets, models, fold.data.simulated)
 
 
 def _run(results: Results, model: str, seed: int | None) -> Run:
@@ -109,8 +109,8 @@ def _ranks(ranks: Ranks, row: int, targets: pd.DataFrame, ids: pd.Index, k: int)
     return pd.DataFrame(columns | {"candidates": ranks.candidates[row], "top": [list(ids[top[top >= 0]])] * own.sum()})
 
 
-def _history(split: Split, row: int) -> pd.DataFrame:
-    data, queries = split.data, split.test.queries
+def _history(fold: Fold, row: int) -> pd.DataFrame:
+    data, queries = fold.data, fold.scored.queries
     items = queries.sequences[row]
     history = pd.DataFrame({"item": data.item_ids[items]})
     if queries.sequence_times is not None and data.time_unit != "position":

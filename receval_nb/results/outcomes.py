@@ -17,6 +17,7 @@ from receval_nb.common.cautions import SAME_SEEDS, Caution
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.common.words import listing
 from receval_nb.metrics.definitions import canonical, record
+from receval_nb.protocols.fold import Fold
 from receval_nb.protocols.split_info import SplitInfo
 from receval_nb.results.query_features import QueryFeatures
 from receval_nb.results.quoted_ids import UserIds
@@ -51,6 +52,7 @@ class Outcomes:
     `failures` are the runs that raised an error. Their models have no runs here.
     `focus` is the model, or the column of a grid, that was named before the run.
     `unsuited` says, of each strong baseline that the data does not allow, why not.
+    `fold` has the data that the runs were scored on. Results that were loaded from a folder have none.
     """
 
     def __init__(
@@ -68,6 +70,7 @@ class Outcomes:
         tuning: Tuning | None = None,
         checks: Mapping[str, Conditions] | None = None,
         unsuited: Mapping[str, str] | None = None,
+        fold: Fold | None = None,
     ) -> None:
         if strangers := sorted({run.model for run in runs if run.fingerprint != study.fingerprint}):
             raise InputError(
@@ -89,6 +92,7 @@ class Outcomes:
         self.tuning = tuning
         self.checks = dict(checks or {})
         self.unsuited = dict(unsuited or {})
+        self.fold = fold
         self._values: dict[tuple[str, str], Array] = {}
 
     @property
@@ -152,15 +156,6 @@ class Outcomes:
         """Return all other models but its ablations."""
         own = [model, *self.variants(model)]
         return [other for other in self.models if other not in own]
-
-    def with_variants(self, model: str, variants: Sequence[str]) -> Self:
-        """Return a copy in which these models, and no others, are the ablations of this one."""
-
-        def declared(run: Run) -> Run:
-            other = "" if run.variant_of == model else run.variant_of
-            return replace(run, variant_of=model if run.model in variants else other)
-
-        return self.with_each(lambda own: own.copy_with(runs=list(map(declared, own.runs))))
 
     def share_seeds(self, first: str, second: str) -> bool:
         """Whether the design pairs two models' seeds: they are cells of a grid, or one network and its ablations."""
@@ -304,6 +299,7 @@ class Outcomes:
             runs=[replace(run, outcome=run.outcome.only(kept), diversity=None) for run in self.runs],
             spared=None if self.spared is None else self.spared[kept],
             traits=self.traits and self.traits.only(kept),
+            fold=self.fold if kept.all() else None,
             checks={},
         )
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from receval_nb.common.arrays import Array
-from receval_nb.protocols.split import Split
+from receval_nb.protocols.fold import Fold
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,11 +26,11 @@ class QueryFeatures:
         return f"<QueryFeatures of {len(self.queries):,} queries: {', '.join(self.queries)}>"
 
     @classmethod
-    def of(cls, split: Split) -> "QueryFeatures":
+    def of(cls, fold: Fold) -> "QueryFeatures":
         """Return the features of a split's test queries."""
-        train, queries, targets = split.train, split.test.queries, split.test.targets
+        train, queries, targets = fold.train, fold.scored.queries, fold.scored.targets
         counts = np.bincount(train.items, minlength=train.n_items)
-        sizes = np.ones(len(queries)) if targets is None else split.test.all_targets.lengths  # misses included
+        sizes = np.ones(len(queries)) if targets is None else fold.scored.all_targets.lengths  # misses included
         columns = {
             "history_length": queries.lengths,
             "item_popularity": counts[queries.items]
@@ -47,9 +47,9 @@ class QueryFeatures:
         return cls(
             pd.DataFrame(columns),
             popularity,
-            split.data.titles,
+            fold.data.titles,
             single,
-            split.line.all_user_ids if split.line else None,
+            fold.line.all_user_ids,
         )
 
     def only(self, queries: Array) -> "QueryFeatures":

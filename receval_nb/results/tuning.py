@@ -57,9 +57,9 @@ class Tuning:
             metric=stored["metric"],
             inherited=stored["heirs"],
             defaults=stored["defaults"],
-            cheap=stored.get("cheap", ()),
-            sampled_users=stored.get("sampled_users", 0),
-            sampled_queries=stored.get("sampled_queries", 0),
+            cheap=stored["cheap"],
+            sampled_users=stored["sampled_users"],
+            sampled_queries=stored["sampled_queries"],
         )
 
     @property

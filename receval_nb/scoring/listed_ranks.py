@@ -10,7 +10,8 @@ from receval_nb.common.errors import InputError
 from receval_nb.metrics.ranking_metrics import UNRANKED
 from receval_nb.protocols.held_out import HeldOut
 from receval_nb.results.list_depth import list_depth, shorter_lists
-from receval_nb.results.run import TOP_ITEMS, Ranks
+from receval_nb.results.ranked_lists import Lists, place_targets
+from receval_nb.results.run import Ranks
 from receval_nb.scoring.dense_ranks import hidden
 from receval_nb.scoring.scorer import Scorer
 
@@ -26,11 +27,15 @@ class Recommended:
         # k follows from the query alone, so that a beam's width does not depend on the batch.
         barred = part.hidden()
         seen = np.zeros(len(part)) if barred is None else barred.lengths
-        self._asked = np.minimum(scorer.depth + (seen > 0) * 2 ** np.ceil(np.log2(seen.clip(1))), n_items).astype(int)
+        self._wanted_lengths = np.minimum(
+            scorer.depth + (seen > 0) * 2 ** np.ceil(np.log2(seen.clip(1))), n_items
+        ).astype(int)
         owners, items = [], []
-        for rows in (each[self._asked[each] == k] for each in rounds for k in np.unique(self._asked[each])):
+        for rows in (
+            each[self._wanted_lengths[each] == k] for each in rounds for k in np.unique(self._wanted_lengths[each])
+        ):
             for batch in (rows[block] for block in blocks(len(rows), _ROWS)):
-                lists = scorer.lists(part.queries.take(batch), int(self._asked[batch[0]]))
+                lists = scorer.lists(part.queries.take(batch), int(self._wanted_lengths[batch[0]]))
                 owners.append(batch[lists.owners])
                 items.append(lists.values)
                 done(batch)
@@ -50,13 +55,9 @@ class Recommended:
         """Return the outcome, in which a target that is not listed is a miss."""
         lists, targets, n_items = self.visible, self._part.targets, self._part.queries.n_items
         assert targets is not None
-        place = np.arange(len(lists.values)) - lists.start[lists.owners]
-        keys, wanted = (pair_keys(each.owners, each.flat, n_items) for each in (lists, targets))
-        order = np.argsort(keys)
-        found = np.append(place[order], UNRANKED)[np.searchsorted(keys[order], wanted)]
-        above = np.where(contains(keys[order], wanted), found, UNRANKED).astype(np.int32)
-        top = np.full((len(lists), TOP_ITEMS), -1, dtype=np.int32)
-        top[lists.owners[place < TOP_ITEMS], place[place < TOP_ITEMS]] = lists.values[place < TOP_ITEMS]
+        rows = Lists(lists.owners, lists.flat, score=-np.arange(len(lists.flat)))
+        placed = place_targets(rows, pair_keys(targets.owners, targets.flat, n_items), len(lists), n_items)
+        above, top = placed.above.astype(np.int32), placed.top_items
         unanswered = None if self._written.all() else self._written == 0
         query, sizes = targets.owners.astype(np.int32), self._candidates.astype(np.int32)
         return Ranks(query, above, np.zeros_like(above), sizes, top, self._scorer.depth, unanswered=unanswered)
@@ -68,7 +69,7 @@ class Recommended:
         if scorer.is_complete or not is_partial.any():
             return []
         # The longest lists are taken to be cut, and shorter ones to be all that the model had to offer.
-        is_cut = is_partial & (self._written >= np.minimum(self._asked, longest))
+        is_cut = is_partial & (self._written >= np.minimum(self._wanted_lengths, longest))
         missed = ranks.query[ranks.above == UNRANKED]
         hits = len(ranks.query) - len(missed)
         depth, found = list_depth(lengths[missed[is_cut[missed]]], min(longest, scorer.depth), len(lengths), hits)

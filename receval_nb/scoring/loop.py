@@ -13,18 +13,17 @@ from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError
 from receval_nb.metrics.definitions import direction
 from receval_nb.metrics.ranking_metrics import UNRANKED
+from receval_nb.protocols.fold import Fold
 from receval_nb.protocols.held_out import HeldOut
 from receval_nb.protocols.inputs import Queries, Train
 from receval_nb.protocols.interface import Checkpoint, fresh_copy
-from receval_nb.protocols.split import Split
 from receval_nb.protocols.timeline import run_starts
 from receval_nb.results.run import TOP_ITEMS, Clicks, Ranks, renumbered
 from receval_nb.scoring import new_users
-from receval_nb.scoring.batch_check import check_company
+from receval_nb.scoring.batch_check import batch_cautions, refusing_memory, require_same_clicks
 from receval_nb.scoring.dense_ranks import Ranked, hidden, joined, rank_block
 from receval_nb.scoring.listed_ranks import Recommended
-from receval_nb.scoring.scorer import Scorer, spare_queries
-from receval_nb.scoring.sealing import IF_ANSWERS_VARY, sealed
+from receval_nb.scoring.scorer import Scorer
 
 #: The most scores, and the most queries, in one block.
 BLOCK_CELLS = 1 << 21
@@ -33,7 +32,6 @@ BLOCK_ROWS = 4096
 LARGE_CATALOGUE = 1 << 15
 #: A user with more click rows than this has several in a batch; otherwise one such user would cost a call for each.
 _MOST_ROUNDS = 1024
-_COMPANY = 256
 #: A sparse row may have thousands of entries, and a batch of them should stay in the processor's cache.
 _SPARSE_ROWS = 512
 
@@ -55,7 +53,7 @@ class EpochEnd(NamedTuple):
 
 
 def fit(
-    split: Split,
+    fold: Fold,
     name: str,
     model: Any,
     seed: int,
@@ -67,19 +65,23 @@ def fit(
 
     A refit has trained on the validation part. It is told the `first_curve` again, so that it stops where that fit did.
     """
-    measures = split.study.measures
+    measures = fold.study.measures
     curve = checkpoint.curve if checkpoint else []
 
     fitted = fresh_copy(name, model)
     is_network = hasattr(fitted, "follow_with")
-    started, untold = time.monotonic(), None
+    started, unreported_score = time.monotonic(), None
 
     def end_epoch(epoch: int, losses: Mapping[str, float]) -> None:
-        nonlocal started, untold
-        on_epoch(EpochEnd(name, seed, epoch, losses, untold, is_network and fitted.epochs, time.monotonic() - started))
-        started, untold = time.monotonic(), None
+        nonlocal started, unreported_score
+        on_epoch(
+            EpochEnd(
+                name, seed, epoch, losses, unreported_score, is_network and fitted.epochs, time.monotonic() - started
+            )
+        )
+        started, unreported_score = time.monotonic(), None
 
-    def noted(value: float) -> float:
+    def recorded(value: float) -> float:
         """For any other model, each validation ends an epoch."""
         curve.append(value)
         if not is_network:
@@ -87,31 +89,31 @@ def fit(
         return value
 
     def validate(candidate: Any) -> float:
-        nonlocal untold
-        if not len(split.validation):
+        nonlocal unreported_score
+        if not len(fold.validation):
             raise InputError(f"Model {name!r} asked to validate, but no user has enough events for a validation part.")
         scored = outcome(
-            Scorer(name, candidate, split.train, max(measures.cutoffs, default=1)), split.validation, listed=False
+            Scorer(name, candidate, fold.train, max(measures.cutoffs, default=1)), fold.validation, listed=False
         )
-        value = scored.by_user(measures.primary, renumbered(split.validation.queries.users), measures).mean()
+        value = scored.by_user(measures.primary, renumbered(fold.validation.queries.users), measures).mean()
         if np.isnan(value):
             raise InputError(
                 f"{measures.primary} is undefined for model {name!r} on the validation part, which has one class, "
                 "or scores that are not probabilities. Choose another metric, or a larger validation_share."
             )
-        untold = float(value)
-        return noted(direction(measures.primary) * untold)
+        unreported_score = float(value)
+        return recorded(direction(measures.primary) * unreported_score)
 
     def replay(candidate: Any) -> float:
         if not first_curve:
             raise InputError(
                 f"Model {name!r} asked to validate in its second fit, and never in its first. Let both fits validate."
             )
-        return noted(first_curve[len(curve)] if len(curve) < len(first_curve) else min(first_curve))
+        return recorded(first_curve[len(curve)] if len(curve) < len(first_curve) else min(first_curve))
 
     if is_network:
         fitted.follow_with(checkpoint, end_epoch)
-    fitted.fit(split.train, seed=seed, validate=replay if split.first_fit else validate)
+    fitted.fit(fold.train, seed=seed, validate=replay if fold.first_fit else validate)
     return fitted, curve
 
 
@@ -179,39 +181,23 @@ def _outcome(scorer: Scorer, part: HeldOut, tick: Tick | None, *, listed: bool) 
 
 def _checked_outcome(scorer: Scorer, part: HeldOut, tick: Tick | None, *, listed: bool) -> Scored:
     if scorer.recommends:
-        with sealed(scorer, part):
+        with refusing_memory(scorer, part):
             lists = _recommended(scorer, part, tick)
         ranks = lists.ranks()
         return ranks, [*lists.cautions(ranks), *(batch_cautions(scorer, part.queries) if listed else [])]
-    with sealed(scorer, part) as (rows, alone):
+    with refusing_memory(scorer, part) as (rows, alone):
         scored = _outcome(scorer, part, tick, listed=listed)
     if isinstance(scored, Ranks):
         return scored, batch_cautions(scorer, part.queries) if listed else []
-    scores = scored.scores.astype(np.float64)
-    rounding = 0.01 * np.ptp(scores) + 1e-6 * np.abs(scores).max()  # wide enough for half precision
-    if np.abs(alone[:, 0] - scores[rows]).max() > rounding:
-        raise InputError(
-            f"Model {scorer.name!r} gives a click row another score in a batch than alone, and other rows can give its "
-            "label away. Look for padding that is not masked, and for statistics shared across the batch. "
-            f"{IF_ANSWERS_VARY}"
-        )
+    require_same_clicks(scorer, scored.scores, rows, alone)
     return scored, []
-
-
-def batch_cautions(scorer: Scorer, queries: Queries) -> list[Caution]:
-    """Refuse a ranking that follows the items of the batch's other queries. Warn of any other dependence on it."""
-    rows = len(queries) - 1 - np.unique(queries.users[::-1], return_index=True)[1]  # each user's newest query
-    # They are scored twice, and half of them once more: that is half of the spare queries.
-    most = min(_COMPANY, spare_queries(len(queries)) // 10 * 2)
-    rows = rows[np.argsort(scramble(rows))][: np.clip(BLOCK_CELLS // queries.n_items, 4, most)]
-    return check_company(scorer, queries.take(np.sort(rows)))
 
 
 def best_items(scorer: Scorer, part: HeldOut) -> Ragged:
     """Return each query's `scorer.depth` best items, less the hidden ones. Of tied items, the first come first."""
     if scorer.needs_known_user and (is_new := new_users.is_of_new_user(scorer.train, part)).any():
         return _best_items_of_both(scorer, part, is_new)
-    with sealed(scorer, part):
+    with refusing_memory(scorer, part):
         if scorer.recommends:
             lists = _recommended(scorer, part, None).visible
             return replace(lists, stop=np.minimum(lists.stop, lists.start + scorer.depth))

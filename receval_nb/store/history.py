@@ -18,13 +18,14 @@ from receval_nb.common.errors import DataWarning, InputError
 from receval_nb.common.words import count
 from receval_nb.io.files import PathLike, content_hash, located, plain
 from receval_nb.metrics.definitions import direction
-from receval_nb.protocols.split import Split
+from receval_nb.protocols.fold import Fold
 from receval_nb.protocols.split_info import SplitInfo
 from receval_nb.results import Results
 from receval_nb.results.comparisons import in_order_of_score
 from receval_nb.results.outcome_files import read_run, run_bytes
 from receval_nb.results.run import Ranks, Run
 from receval_nb.store.entries import DamagedEntryError, Entries, Stored
+from receval_nb.upgrade.reports import current_study
 
 _COLUMNS = ["date", "dataset", "model", "settings", "seeds", "validation", "seconds", "tested", "metric", "code"]
 #: A record's name has this many characters of its test set's hash, so that even a damaged one says what was tested.
@@ -91,14 +92,15 @@ class History(pd.DataFrame):
                 break
         else:
             raise InputError("These rows were not all validated, or all tested, on one split. Validate them on one.")
-        split = _required(entries, f"splits/{fingerprint}")
-        users = np.load(io.BytesIO(split.files["users.npy"]))
+        fold = _required(entries, f"splits/{fingerprint}")
+        users = np.load(io.BytesIO(fold.files["users.npy"]))
         runs = [
             replace(read_run(_required(entries, f"outcomes/{outcome}").files["run"], name), seed=seed, **_own(each))
             for name, each in chosen.items()
             for seed, outcome in each.on(stage).items()
         ]
-        return Results(SplitInfo.from_dict(split.about), users, "#" + pd.RangeIndex(users.max() + 1).astype(str), runs)
+        study = SplitInfo.from_dict(current_study(fold.about))
+        return Results(study, users, "#" + pd.RangeIndex(users.max() + 1).astype(str), runs)
 
 
 def history(cache: PathLike = "data/cache") -> History:
@@ -132,7 +134,7 @@ def history(cache: PathLike = "data/cache") -> History:
     return table
 
 
-def record(cache: Path, split: Split, results: Results) -> Results:
+def record(cache: Path, fold: Fold, results: Results) -> Results:
     """Add results to the history. Return them with the number of versions that have met this test."""
     entries = Entries(cache / "history")
     try:
@@ -140,26 +142,26 @@ def record(cache: Path, split: Split, results: Results) -> Results:
     except OSError:  # the store has warned that the cache cannot be written
         return results
     np.save(users := io.BytesIO(), results.users)
-    stored = {f"splits/{split.fingerprint}": Stored(plain(split.study.to_dict()), {"users.npy": users.getvalue()})}
+    stored = {f"splits/{fold.fingerprint}": Stored(plain(fold.study.to_dict()), {"users.npy": users.getvalue()})}
     for run in results.runs:
         outcome = run.outcome.compact() if isinstance(run.outcome, Ranks) else run.outcome
         stored[f"outcomes/{_outcome_hash(run)}"] = Stored({}, {"run": run_bytes(replace(run, outcome=outcome))})
-    now, first = datetime.datetime.now(datetime.UTC), split.for_choosing
+    now, first = datetime.datetime.now(datetime.UTC), fold.first_fit or fold
     call: dict[str, Any] = {
-        "stage": split.study.stage,
-        "fingerprint": split.fingerprint,
-        "test_set": _test_set(split),
+        "stage": fold.study.stage,
+        "fingerprint": fold.fingerprint,
+        "test_set": _test_set(fold),
         "training": content_hash(first.training_hash, first.validation_hash),
         "focus": _judged_models(results),
         "models": [_about(results, model) | {"date": f"{now:%Y-%m-%d %H:%M:%S}"} for model in results.models],
     }
-    tested = "validation" if split.study.is_validation else call["test_set"][:_NAME_LENGTH]
+    tested = "validation" if fold.study.is_validation else call["test_set"][:_NAME_LENGTH]
     # Only a damaged file is ever replaced, so processes that write at once lose nothing.
     stored[f"calls/{now:%Y%m%d%H%M%S%f}-{uuid.uuid4().hex}-{tested}"] = Stored(json.loads(json.dumps(plain(call))), {})
     for key, each in stored.items():
         if not (entries.get(key, "outcome in the history") or entries.put(key, each, "history")):
             return results
-    if split.study.is_validation:
+    if fold.study.is_validation:
         return results
     replay = _replay(entries)
     looks = {model: _looks(replay, call["test_set"], results, model) for model in results.models}
@@ -269,9 +271,9 @@ def _agree(first: Mapping[tuple[str, int], str], second: Mapping[tuple[str, int]
     return all(first[key] == second[key] for key in first.keys() & second.keys())
 
 
-def _test_set(split: Split) -> str:
+def _test_set(fold: Fold) -> str:
     """Return a hash of who is asked and of the answers. Protocols that give other inputs still share it."""
-    test, train = split.test, split.train
+    test, train = fold.scored, fold.train
     items = train.item_ids[test.queries.items] if test.targets is None else test.target_ids(train.item_ids)
     return content_hash(list(train.user_ids[test.queries.users]), list(items), test.labels)
 

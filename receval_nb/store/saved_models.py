@@ -8,9 +8,9 @@ from typing import Any
 import cloudpickle
 
 from receval_nb.models.outside.workspace import Files, read_files, write_files
+from receval_nb.protocols.fold import Fold
 from receval_nb.protocols.inputs import Train
 from receval_nb.protocols.interface import fresh_copy
-from receval_nb.protocols.split import Split
 from receval_nb.scoring.scorer import Scorer, agree, sample_rows, spare_queries
 
 _SMALL = 1 << 27
@@ -35,11 +35,11 @@ def loaded(name: str, model: Any, files: Files, train: Train) -> Any:
     return returned if isinstance(returned, type(fresh)) else fresh
 
 
-def require_round_trip(name: str, fitted: Any, again: Any, split: Split) -> None:
+def require_round_trip(name: str, fitted: Any, again: Any, fold: Fold) -> None:
     """A `load` that forgets something would give wrong numbers ever after."""
-    queries = (split.validation if len(split.validation) else split.test).queries
-    batch = queries.take(sample_rows(queries)[: spare_queries(len(split.test)) // 10])
-    if not agree(Scorer(name, fitted, split.train)(batch).copy(), Scorer(name, again, split.train)(batch)):
+    queries = (fold.validation if len(fold.validation) else fold.scored).queries
+    batch = queries.take(sample_rows(queries)[: spare_queries(len(fold.scored)) // 10])
+    if not agree(Scorer(name, fitted, fold.train)(batch).copy(), Scorer(name, again, fold.train)(batch)):
         raise ValueError("it gives other scores after save and load")
 
 

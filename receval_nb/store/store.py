@@ -15,7 +15,7 @@ from typing import Any
 from receval_nb.common.errors import DataWarning
 from receval_nb.io.files import PathLike, content_hash, located
 from receval_nb.models.outside.outside_model import OutsideModel
-from receval_nb.protocols.split import Split
+from receval_nb.protocols.fold import Fold
 from receval_nb.results.outcome_files import read_run, run_bytes
 from receval_nb.results.run import Run
 from receval_nb.store.entries import Entries, Stored
@@ -25,7 +25,14 @@ from receval_nb.store.packages import kit_hash
 
 def scoring_hash() -> str:
     """Return a hash of all code between a model's scores and its outcome."""
-    return kit_hash("common/arrays.py", "scoring", "predictions", "protocols/export.py", "results/list_depth.py")
+    return kit_hash(
+        "common/arrays.py",
+        "scoring",
+        "predictions",
+        "protocols/export.py",
+        "results/list_depth.py",
+        "results/ranked_lists.py",
+    )
 
 
 def is_own_network(model: Any, identity: Identity) -> bool:
@@ -37,7 +44,7 @@ def is_own_network(model: Any, identity: Identity) -> bool:
 
 
 def missing_statement(model: Any, identity: Identity) -> str:
-    """Return what the user must do before the store can vouch for a model; or nothing, if it can."""
+    """Return what the user must do before the store may reuse a model's results; or nothing, if it may."""
     if isinstance(model, OutsideModel) and not model.states_inputs:
         return "name the files and folders that it reads in depends="
     is_known = identity.is_built_in or is_own_network(model, identity) or isinstance(model, OutsideModel)
@@ -69,7 +76,7 @@ class Store:
             weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         self.entries = Entries(folder)
 
-    def slot(self, identity: Identity, trained: Split, seeds: list[int], label: str, *, refresh: bool) -> "Slot | None":
+    def slot(self, identity: Identity, trained: Fold, seeds: list[int], label: str, *, refresh: bool) -> "Slot | None":
         """Return the place of a fit, which rests on these `seeds`. The model's display name is no part of its key.
 
         `refresh` first removes the work of all the model's seeds, once. If that fails, there is no place.

@@ -1,1 +1,1 @@
-"""What earlier releases stored, brought up to date. No other part knows the earlier formats."""
+"""Reports, exports and histories of earlier formats. No other part of the kit knows those formats."""

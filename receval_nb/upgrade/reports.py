@@ -94,13 +94,43 @@ _ENCODINGS = {"rope": "su2021", "cope": "golovneva2024", "cape": "yuan2025"}
 REDRAWN_SECTIONS = ("alternative",)
 #: The sections of earlier pages that the kit cannot draw from the outcomes, and that hold no ids.
 SECTIONS_WITHOUT_IDS = ("shortcuts", "positions")
+_FAMILIES_OF_FORMAT_1 = {"ranking": ("recall", "ndcg", "mrr"), "click": ("auc", "gauc", "logloss")}
 _LATER_BUILT_IN = {"content_rules", "bsarec"}
+
+
+def has_ids(stored: Mapping[str, Any]) -> bool:
+    """Whether the folder of a `results.json` may hold ids. Before format 4, a report on one dataset always did."""
+    return bool(stored) and stored.get("ids", "across" not in stored)
+
+
+def own_warnings(stored: Mapping[str, Any]) -> Sequence[str]:
+    """Return the warnings of a `results.json` that stand beside its checklist. Without a checklist, all do."""
+    return stored.get("own_warnings", stored["warnings"])
+
+
+def checklist(stored: Mapping[str, Any]) -> Sequence[Mapping[str, str]]:
+    return stored.get("checklist", ())
+
+
+def version_of_test(stored: Mapping[str, Any]) -> int:
+    return stored.get("test", 1)
+
+
+def current_study(study: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the stored description of a split, from a report, an export or a history, with all of today's keys."""
+    families = _FAMILIES_OF_FORMAT_1[study["measures"]["task"]]
+    return {"audit": (), "summary": (), "funnel": (), **study, "measures": {"families": families, **study["measures"]}}
 
 
 def current_outcomes(manifest: dict[str, Any], folder: Path) -> dict[str, Any]:
     """Return the `outcomes.json` of this folder in the current format. It keeps its format number."""
-    if manifest["format"] > 3:
-        return manifest
+    if manifest["format"] < 4:
+        manifest = _outcomes_of_format_4(manifest, folder)
+    tuning = manifest["tuning"] and {"cheap": (), "sampled_users": 0, "sampled_queries": 0, **manifest["tuning"]}
+    return manifest | {"study": current_study(manifest["study"]), "tuning": tuning}
+
+
+def _outcomes_of_format_4(manifest: dict[str, Any], folder: Path) -> dict[str, Any]:
     try:
         report = current_report(read_json(folder.parents[1] / "results.json"))
     except (*FAULTS, IndexError):  # outcomes that were copied out of their report
@@ -209,7 +239,7 @@ def changed_analyses(stored: Mapping[str, Any]) -> set[str] | None:
 
     Test 4 gave the t-test influence values, and followed a leader through other conditions without a correction.
     """
-    if stored.get("test", 1) < 4:
+    if version_of_test(stored) < 4:
         return None
     if stored["test"] > 4:
         return set()

@@ -42,7 +42,7 @@ def test_each_model_gets_one_budget_and_the_report_gives_it(split, tmp_path):
 
 
 def test_the_test_part_changes_no_trial(split):
-    other = replace(split, test=split.test.select(np.arange(40)))
+    other = replace(split, scored=split.test.select(np.arange(40)))
     assert tune(other, [SVD], trials=3).trials.equals(tune(split, [SVD], trials=3).trials)
 
 

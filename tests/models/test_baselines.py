@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import evaluate, fit_one, log, tune, unfiltered, value
+from helpers import evaluate, fit_one, log, tune, unfiltered, validated, value
 
 import receval_nb as rv
 from receval_nb.scoring import loop
@@ -137,7 +137,7 @@ def test_tuned_ease_fits_once_for_each_penalty_and_sharing_changes_no_score(data
     trials = rv.Experiment(data, split, ["ease"]).run().tuning.trials
     assert sorted(fitted[:-1]) == [50, 300, 1500]
     for row in trials.iloc[[1, 5, 12]].itertuples():
-        assert value(evaluate(split.for_validation, [{"model": "ease", **row.options}]), "recall@10") == row.validation
+        assert value(validated(split, [{"model": "ease", **row.options}]), "recall@10") == row.validation
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -146,7 +146,7 @@ def test_a_setting_replaces_the_default_only_if_it_gains_more_than_its_standard_
     tuning = tune(split, ["sequential_rules"], trials=12)
     default, best = tuning.trials["options"][[0, tuning.trials["validation"].idxmax()]]
     both = {"default": {"model": "sequential_rules", **default}, "best": {"model": "sequential_rules", **best}}
-    by_user = evaluate(split.for_validation, both).per_user("recall@10").pivot(index="user", columns="model")
+    by_user = validated(split, both).per_user("recall@10").pivot(index="user", columns="model")
     gains = by_user["recall@10", "best"] - by_user["recall@10", "default"]
     assert tuning.chosen["sequential_rules"] == (best if gains.mean() > gains.sem() else default)
 

@@ -19,8 +19,6 @@ from receval_nb.nn.click.histories import Histories  # noqa: E402
 from receval_nb.nn.click.layers import Dice  # noqa: E402
 from receval_nb.nn.encodings import ENCODINGS, CoPE  # noqa: E402
 
-pytestmark = pytest.mark.slow
-
 CELLS = list(itertools.product(NEURAL["click"], ENCODINGS))
 TINY = {"preset": "small", "epochs": 1, "width": 4, "batch_size": 512, "init_std": 0.3, "threads": 1, "device": "cpu"}
 
@@ -107,7 +105,7 @@ def test_every_parameter_gets_a_gradient(videos, backbone, encoding):
 def test_each_backbone_keeps_the_interface_and_sees_no_test_label(click_split, backbone):
     model = {"model": backbone, "encoding": "cape", **TINY}
     assert_checked(model, click_split)
-    flipped = replace(click_split, test=replace(click_split.test, labels=~click_split.test.labels))
+    flipped = replace(click_split, scored=replace(click_split.test, labels=~click_split.test.labels))
     first, second = (evaluate(each, [model], seeds=[0]).runs[0].outcome.scores for each in (click_split, flipped))
     assert np.array_equal(first, second)
 

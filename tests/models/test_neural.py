@@ -16,7 +16,7 @@ from receval_nb.nn.layers import NeighbourSum  # noqa: E402
 from receval_nb.nn.losses import LOSSES, Loss  # noqa: E402
 
 # Without copying, the graph is noise.
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:The friend graph")]
+pytestmark = pytest.mark.filterwarnings("ignore:The friend graph")
 
 NEURAL = lookup.NEURAL["ranking"]
 TINY = {"preset": "small", "epochs": 2, "width": 8, "threads": 1, "device": "cpu"}

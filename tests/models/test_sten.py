@@ -7,7 +7,7 @@ import receval_nb as rv
 torch = pytest.importorskip("torch")
 
 # Without copying, the graph is noise.
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:The friend graph")]
+pytestmark = pytest.mark.filterwarnings("ignore:The friend graph")
 
 SETTINGS = {
     "preset": "small",
@@ -52,11 +52,11 @@ def test_the_explanation_has_four_kinds_of_weight_and_finds_the_copied_event(cop
     sums = whole.explain(queries.take(copies)).groupby(["kind", "query"])["weight"].sum()
     assert sums.index.get_level_values("kind").nunique() == 4 and np.allclose(sums, 1, atol=1e-5)
     report = rv.Report(evaluate(split, ["popularity"]), split)
-    report.explanation(whole, split.train.user_ids[queries.users[copies[0]]])
+    report.add(rv.report.sten.explanation(whole, split, split.train.user_ids[queries.users[copies[0]]]))
     report.save(tmp_path, ids=True)
     assert len(list(tmp_path.glob("figures/explanation_*.png"))) == 4
     with pytest.raises(rv.InputError, match="no test query"):
-        report.explanation(whole, "nobody")
+        rv.report.sten.explanation(whole, split, "nobody")
 
 
 def test_as_written_sten_is_not_clearly_under_popularity_and_prefers_friends_newer_events(tmp_path):

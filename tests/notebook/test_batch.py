@@ -12,7 +12,7 @@ from helpers import check_page, command
 import receval_nb as rv
 from receval_nb.cli import main
 from receval_nb.notebook.batch_plan import plan
-from receval_nb.notebook.parameter_types import shipped_notebooks
+from receval_nb.notebook.notebook_files import shipped_notebooks
 
 
 def notebook(path, *sources, prose=""):
@@ -46,7 +46,7 @@ def test_failed_and_killed_notebooks_stop_no_others_and_lose_no_report(tmp_path,
     notebook(tmp_path / "good.ipynb", "ids = True", body, prose=prose)
     (tmp_path / "batch.yml").write_text(f"runs: [{', '.join(f'{name}.ipynb' for name in [*bodies, 'good'])}]")
 
-    done = command("receval", "run", "batch.yml", "--out", "out", cwd=tmp_path)
+    done = command("receval", "run", "batch.yml", "--out", "out", cwd=tmp_path, kernel=True)
     assert done.returncode == 1 and "4 of 5 did not finish" in done.stderr and "memory" in done.stderr
     assert all(
         (out / name / "error.txt").exists() and (out / name / f"{name}.failed.ipynb").exists() for name in bodies
@@ -58,7 +58,10 @@ def test_failed_and_killed_notebooks_stop_no_others_and_lose_no_report(tmp_path,
     assert [path for path in out.rglob("*.*") if str(tmp_path.parent).encode() in path.read_bytes()] == []
 
     kept = (out / "late/results.json").stat().st_mtime_ns
-    assert command("receval", "run", "batch.yml", "--out", "out", "--only", "good", cwd=tmp_path).returncode == 0
+    assert (
+        command("receval", "run", "batch.yml", "--out", "out", "--only", "good", cwd=tmp_path, kernel=True).returncode
+        == 0
+    )
     assert (out / "late/results.json").stat().st_mtime_ns == kept
     browser = request.getfixturevalue("browser")
     check_page(browser, out / "good/report.html", 400, figures=0, shows="Kept.")

@@ -1,12 +1,13 @@
 """What `rv.start` makes of a kernel's variables, as cells are edited and run again."""
 
 import inspect
+import shutil
 
 import papermill
 import pytest
 
 import receval_nb as rv
-from receval_nb.notebook.parameter_types import accepted, code_cells, declared, shipped_notebooks
+from receval_nb.notebook.notebook_files import accepted, code_cells, declared, shipped_notebooks
 from receval_nb.notebook.reproduce_command import command_line
 
 NOTEBOOKS = shipped_notebooks()
@@ -64,7 +65,7 @@ def test_papermill_s_values_get_their_types_and_make_the_command(tmp_path, monke
     assert given.command == f"receval run next_item {options}"
     kernel.run("edited = True")
     assert given.command == ""
-    kernel["PAPERMILL_INPUT_PATH"] = "mine.ipynb"
+    kernel["PAPERMILL_INPUT_PATH"] = shutil.copy(NOTEBOOKS["next_item"], "mine.ipynb")
     assert given.command == f"receval run mine.ipynb {options}"
 
 
@@ -76,8 +77,9 @@ def test_a_command_shows_no_outside_path_and_no_user(tmp_path, monkeypatch):
         "explain_user": "ann",
         "models": [{"command": ["/srv/x/go"]}],
     }
-    assert command_line(NOTEBOOKS["ciao"], given) == (
-        """receval run ciao -p events 'path/to/a log.csv' -p name '$(x)' -p models '[{"command": ["path/to/go"]}]'"""
+    assert command_line(NOTEBOOKS["next_item"], given) == (
+        "receval run next_item -p events 'path/to/a log.csv' -p name '$(x)' "
+        """-p models '[{"command": ["path/to/go"]}]'"""
     )
 
 
@@ -114,3 +116,10 @@ def test_every_option_of_read_log_and_score_can_be_set_by_name():
 
     reading = {name.removesuffix("_column").removesuffix("_file") for name in accepted(NOTEBOOKS["next_item"])}
     assert options(rv.read_log) <= reading and options(rv.score) <= set(accepted(NOTEBOOKS["predictions"]))
+
+
+def test_a_parameter_that_the_notebook_never_passes_on_is_refused():
+    given = rv.start("next_item", Kernel(FIRST, '# Parameters\nfriends = "links.csv"\ncontext = 3\n'))
+    given.protocol(rv.NextItem)
+    with pytest.raises(rv.InputError, match="friends"):
+        given.report_options  # noqa: B018

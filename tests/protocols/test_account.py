@@ -96,7 +96,7 @@ def test_the_funnel_adds_up_and_ends_at_what_is_scored(seed, kind_and_options):
         split = kind(**options).split(rv.read_log(events))
     except rv.InputError:
         assume(False)
-    for part in (split, split.for_validation):
+    for part in (split, split.validation_fold):
         funnel, summary = part.funnel().set_index("step"), part.summary().set_index("part")
         assert list(funnel.iloc[1:].sum()) == list(funnel.iloc[0]) == list(summary.iloc[-1][["events", "users"]])
         assert funnel.loc["scored", "users"] == len(set(part.test.queries.users))
@@ -177,7 +177,7 @@ def test_a_sample_and_the_cap_are_no_concern(world):
 
 
 def test_tuning_samples_queries_and_reaches_every_user_first(data):
-    split = rv.NextItem().split(data).for_validation
+    split = rv.NextItem().split(data).validation_fold
     users = len(set(split.test.queries.users))
     sample = split.sampled(users + 1)
     assert len(split.test) > len(sample.test) == users + 1

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import Fixed, evaluate, log, value
+from helpers import Fixed, evaluate, log, split_under, value
 
 import receval_nb as rv
 from receval_nb.scoring import loop
@@ -148,7 +148,7 @@ def test_every_way_of_ranking_follows_the_rule(new_items, tmp_path, monkeypatch)
 @pytest.mark.parametrize("options", [{"negatives": 20}, {"rerank": "popularity", "metric": "ndcg@10"}])
 def test_candidates_follow_the_rule_and_the_report_verifies(new_items, options, tmp_path):
     data = stream()
-    split = rv.NextItem(new_items=new_items, **options).split(data)
+    split = split_under(rv.NextItem(new_items=new_items, **options), data)
     arrivals = data.events.groupby("item")["timestamp"].min()[split.train.item_ids].to_numpy()
     assert (arrivals[split.test.queries.candidates] < split.scored_times[:, None]).all()
     rv.Experiment(data, split, ["markov"], periods=2).report().save(tmp_path)

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +14,6 @@ from helpers import check_page, compiled, evaluate
 
 import receval_nb as rv
 from receval_nb.cli import main
-
-pytestmark = pytest.mark.slow
 
 RELEASED = Path(__file__).parents[1] / "released/formats/1"
 ODD = "ours (λ=0.1) & <b>"
@@ -35,8 +34,9 @@ def scored(hits, **options):
 @pytest.fixture(scope="module")
 def by_hand():
     mine = [98, 99, 100, 101, 102]
+    won = scored({"mine": mine, "a": [50], "b": [20], "mine (lite)": [60]})
     return {
-        "Won": scored({"mine": mine, "a": [50], "b": [20], "mine (lite)": [60]}).with_variants("mine", ["mine (lite)"]),
+        "Won": won.copy_with(runs=[replace(run, variant_of="mine" * (run.model == "mine (lite)")) for run in won.runs]),
         "Lost": scored({"mine": mine, "a": [160], "b": [20]}),
         "Open": scored({"mine": mine, "a": [101]}, simulated=True),
     }

@@ -62,12 +62,6 @@ def test_a_model_s_p_is_corrected_for_all_pairs_unless_it_was_named(named, famil
     assert rv.verify(tmp_path)
 
 
-def test_a_rival_that_is_declared_an_ablation_afterwards_ends_the_naming():
-    report = rv.Report(run(MODELS | {"stronger": Hits(150)}, "mine"))
-    report.focus("mine", variants=["stronger"])
-    assert report.claims()["p"].item() == pytest.approx(10 * single_p(105, 100))
-
-
 @pytest.mark.parametrize("choose", [rv.Report.focus, lambda report, last: report.grid(focus=last)])
 def test_a_column_that_is_chosen_afterwards_keeps_holm_s_correction(choose, tmp_path):
     report = rv.Report(run(GRID, ""))

@@ -8,7 +8,7 @@ from helpers import compiled
 import receval_nb as rv
 from receval_nb.report.latex import escape_latex, unprintable
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.figures
 
 ODD = "[a_b] & 100% #1 $c$ ~^\\{λ}"
 

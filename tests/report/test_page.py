@@ -15,8 +15,6 @@ import receval_nb as rv
 from receval_nb.report.plotting import _wrapped, look
 from receval_nb.report.section import Figure
 
-pytestmark = pytest.mark.slow
-
 BACKBONES, ENCODINGS = ["din", "dien", "bst", "dmin", "sasrec"], ["none", "naive", "rope", "cope", "cape"]
 
 

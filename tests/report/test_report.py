@@ -93,9 +93,18 @@ def test_the_page_in_chromium(browser, folder, width):
 
 
 def test_a_model_is_set_against_its_best_rival_its_variants_and_published_scores(split):
-    results = evaluate(split, {"mine": "markov", "mine (lite)": "popularity", "knn": "item_knn", "random": "random"})
+    results = evaluate(
+        split,
+        {
+            "mine": "markov",
+            "mine (lite)": {"model": "popularity", "variant_of": "mine"},
+            "knn": "item_knn",
+            "random": "random",
+        },
+        focus="mine",
+    )
     report, gap = rv.Report(results), results.compare("knn", "recall@10")["difference"].iloc[0]
-    rivals, variants = report.focus("mine", variants=["mine (lite)"]).blocks[0], report.parts().blocks[0]
+    rivals, variants = report.focus("mine").blocks[0], report.parts().blocks[0]
     lead = report.finding().blocks[0].lines[0]
     assert (
         "mine is better than all 2 rivals" in lead and "for the best, knn" in lead and f"difference +{gap:.3f}" in lead

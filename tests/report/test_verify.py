@@ -36,7 +36,6 @@ def faults(folder):
     return str(caught.value)
 
 
-@pytest.mark.slow
 def test_a_fresh_report_passes_without_torch_and_an_edited_one_fails(folder):
     (folder.parent / "torch.py").write_text("raise ImportError")  # found first, from the working folder
     # `command` has done its imports before it starts, so this takes a new interpreter.

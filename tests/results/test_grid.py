@@ -41,11 +41,11 @@ def test_each_cell_meets_the_reference_of_its_own_row(results):
     assert list(table["verdict"]) == ["better", "better", "worse", "better"]
 
 
-def test_the_best_rival_is_corrected_for_all_that_could_have_been_picked(results):
-    table = results.grid.against_best("cape")
+def test_a_column_s_leads_are_corrected_for_all_its_rivals_in_all_rows(results):
+    table = results.grid.leads("cape")
     pairs = [(f"{row} + cape", f"{row} + {rival}") for row in "ab" for rival in ("none", "rope")]
     adjusted = multipletests([stats.ttest_rel(*values(results, *pair)).pvalue for pair in pairs], method="holm")[1]
-    assert list(table["column"]) == ["rope", "none"] and list(table["p_adjusted"]) == pytest.approx(adjusted[1:3])
+    assert list(table["p_adjusted"]) == pytest.approx(adjusted)
 
 
 def test_gains_are_averaged_over_rows_within_each_group(results, split):

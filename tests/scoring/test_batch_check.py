@@ -59,7 +59,6 @@ def test_answers_that_do_not_repeat_are_refused(by_time):
         evaluate(by_time, [Noisy()])
 
 
-@pytest.mark.slow
 def test_every_built_in_model_passes(world):
     from receval_nb.models.lookup import BUILT_IN, NEURAL
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import Noise, evaluate, value
+from helpers import Noise, evaluate, split_under, value
 
 import receval_nb as rv
 
@@ -89,7 +89,7 @@ class Oracle(Scores):
 
 def test_the_retriever_s_recall_is_the_ceiling_and_its_order_a_rival(data, split):
     plain = evaluate(split, [Scores()])
-    reranked = rv.NextItem(holdout="last", rerank=Scores()).split(data)
+    reranked = split_under(rv.NextItem(holdout="last", rerank=Scores()), data)
 
     results = evaluate(reranked, [Oracle(split), "random"])
 
@@ -103,7 +103,7 @@ def test_the_retriever_s_recall_is_the_ceiling_and_its_order_a_rival(data, split
 
 def test_a_retriever_s_file_gives_what_the_model_does(data, split):
     lists = evaluate(split, [Scores()]).top_items(20)[["user", "item", "rank"]]
-    by_file, by_model = (rv.NextItem(holdout="last", rerank=each).split(data) for each in (lists, Scores()))
+    by_file, by_model = (split_under(rv.NextItem(holdout="last", rerank=each), data) for each in (lists, Scores()))
     assert np.array_equal(by_file.test.queries.candidates, by_model.test.queries.candidates)
     with pytest.raises(rv.InputError, match="give it as a model"):
         rv.Experiment(None, by_file, ["popularity"]).validate()
@@ -131,3 +131,12 @@ def test_a_retriever_s_lists_as_negatives_are_flagged(data, split):
     for protocol, is_flagged in ((hard, True), (easy, False)):
         results = evaluate(protocol.split(data), ["popularity", "markov"])
         assert any("a random order" in each for each in results.warnings) == is_flagged
+
+
+def test_only_an_experiment_trains_a_retriever_and_it_keeps_it_in_the_store(data, tmp_path):
+    protocol = rv.NextItem(holdout="last", rerank={"model": "gru4rec", "preset": "small", "epochs": 1})
+    with pytest.raises(rv.InputError, match="experiment.split"):
+        protocol.split(data)
+    pytest.importorskip("torch")
+    first, again = (rv.Experiment(data, protocol, ["random"], cache=tmp_path).split for _ in range(2))
+    assert first.fingerprint == again.fingerprint and len(list(tmp_path.glob("store/fits/*"))) == 1

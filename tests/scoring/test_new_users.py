@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import evaluate, fit_one
+from helpers import evaluate, fit_one, split_under
 
 import receval_nb as rv
 
@@ -67,7 +67,9 @@ def test_known_users_keep_their_ranks_and_the_page_compares_them(late_split, tmp
 
 def test_a_retriever_that_needs_known_users_lists_popular_items_for_the_others(late_data, late_split):
     protocol = rv.NextItem(test_share=0.2, metric="ndcg@10")
-    mine, popular = (protocol.but(rerank=each).split(late_data).test.queries for each in (KnownOnly(), "popularity"))
+    mine, popular = (
+        split_under(protocol.but(rerank=each), late_data).test.queries for each in (KnownOnly(), "popularity")
+    )
     is_new = ~np.isin(mine.users, late_split.train.users)
     assert list((mine.candidates == popular.candidates).all(axis=1)) == list(is_new)
 

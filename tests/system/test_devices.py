@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 RANKERS = ["sasrec", "bsarec", "bert4rec", "hstu", "tisasrec", "fpmc", "diffnet", "cosine_sasrec", "sten"]
 BACKBONES = ["din", "bst", "dmin", "sasrec"]
 

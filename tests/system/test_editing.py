@@ -15,6 +15,8 @@ from playwright.sync_api import TimeoutError as PlaywrightTimeout
 
 import receval_nb as rv
 
+pytestmark = pytest.mark.slow
+
 #: With a sign of 1 it is popularity, and with -1 it ranks the most popular items last.
 MODEL = """
 import numpy as np

@@ -18,6 +18,8 @@ from helpers import evaluate
 import receval_nb as rv
 from receval_nb.datasets import catalog
 
+pytestmark = pytest.mark.slow
+
 # It forks a study for each file that a study opens for writing or renames, and kills it just before that step.
 # Each fork starts from an empty cache. The last one lives to the end.
 KILLED_AT_EVERY_STEP = """

@@ -13,6 +13,8 @@ from helpers import evaluate
 
 import receval_nb as rv
 
+pytestmark = pytest.mark.slow
+
 TINY = {"preset": "small", "epochs": 5, "width": 8, "threads": 1}
 MODELS = {
     "sten": ("NextItem", {"model": "sten", "rate_drop": 0.5, "learning_rate": 0.2, "friends": 1}),

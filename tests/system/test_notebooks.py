@@ -1,4 +1,4 @@
-"""Every shipped notebook, through papermill."""
+"""Every shipped notebook, through `receval run` or papermill."""
 
 import base64
 import json
@@ -19,7 +19,7 @@ from helpers import check_page, command
 import receval_nb as rv
 from receval_nb.models.lookup import resolve
 from receval_nb.notebook.batch_plan import plan
-from receval_nb.notebook.parameter_types import accepted, shipped_notebooks
+from receval_nb.notebook.notebook_files import accepted, shipped_notebooks
 
 NOTEBOOKS = shipped_notebooks()
 DATASETS = ["ciao", "delicious", "yelp", "amazon_electronics", "kuaivideo", "amazon_books"]
@@ -43,20 +43,23 @@ def parameters(**values):
     return [word for name, value in values.items() for word in ("-p", name, value)]
 
 
-def succeeds(*arguments, cwd):
-    done = command(*arguments, cwd=cwd)
+def succeeds(*arguments, cwd, kernel=False):
+    done = command(*arguments, cwd=cwd, kernel=kernel)
     assert done.returncode == 0, done.stderr
     return done
 
 
-def on_stand_in(name, folder, **values):
+def on_stand_in(name, folder, *, kernel=False, **values):
     """Run a dataset's notebook, check what each must give, and return the page."""
-    succeeds("receval", "run", name, *parameters(simulated="true", **{"seeds": "0,1"} | values), cwd=folder)
+    succeeds(
+        "receval", "run", name, *parameters(simulated="true", **{"seeds": "0,1"} | values), cwd=folder, kernel=kernel
+    )
     out = folder / "reports" / name
     page = (out / "report.html").read_text()
     assert stored(out)["dataset"]["simulated"] and 'class="banner"' in page and stored(out)["departures"]
     figures = [path.read_bytes() for path in out.glob("figures/*.pdf")]
-    assert figures and all(b"/FontFile2" in pdf and b"/Type3" not in pdf for pdf in figures)  # publishers refuse Type 3
+    if kernel:  # publishers refuse Type 3 fonts
+        assert figures and all(b"/FontFile2" in pdf and b"/Type3" not in pdf for pdf in figures)
     assert rv.verify(out) and list(out.glob("figures/own_1_*"))
     return page
 
@@ -83,7 +86,7 @@ def test_notebooks_are_clean_and_take_the_promised_parameters(name):
     protocol = rv.Click if name in ("click", "amazon_electronics", "kuaivideo") else rv.NextItem
     options = set() if name == "predictions" else {field.name for field in fields(protocol)}
     taken = accepted(NOTEBOOKS[name])
-    assert options | {"out_dir", "models", "seeds", "baseline", "focus"} <= set(taken) and taken["ids"] is False
+    assert options | {"out_dir", "models", "seeds", "baseline", "focus"} <= set(taken) and taken["ids"].default is False
     assert name in [*DATASETS, "next_item", "click", "predictions", "tour"], "add a test that runs this notebook"
 
 
@@ -110,7 +113,7 @@ def test_a_paper_s_notebook_tests_that_paper_s_claim(name, values, claim, tmp_pa
 def test_sten_gets_its_published_score_and_explanation_in_the_ciao_notebook(tmp_path):
     pytest.importorskip("torch")
     neural, quick = "{epochs: 1, threads: 1, width: 8}", {"seeds": "0", "periods": "0", "ids": "true"}
-    page = on_stand_in("ciao", tmp_path, models="markov,sten", neural=neural, explain_user="7", **quick)
+    page = on_stand_in("ciao", tmp_path, kernel=True, models="markov,sten", neural=neural, explain_user="7", **quick)
     assert "0.1019" in page and "user 7" in page
     assert not holding(tmp_path / "reports", str(tmp_path.parent), sys.prefix)
     cells = nbformat.read(tmp_path / "reports/ciao/ciao.ipynb", as_version=4).cells
@@ -146,13 +149,13 @@ def test_the_shipped_batches_name_models_that_can_be_made():
     pytest.importorskip("torch")
     for batch in NOTEBOOKS["tour"].parent.glob("*.yml"):
         for job in plan(str(batch), {}, None).entries:
-            given = accepted(job.notebook) | job.parameters
+            given = {name: each.default for name, each in accepted(job.notebook).items()} | job.parameters
             task = "click" if job.notebook.stem in ("click", "amazon_electronics", "kuaivideo") else "ranking"
             models = [
                 {k: v for k, v in each.items() if k != "search"} if isinstance(each, dict) else each
                 for each in given["models"]
             ]
-            names = resolve(models or ["popularity"], task, {"preset": given["preset"]} | given["neural"])
+            names = resolve(models or ["popularity"], task, {"preset": given["preset"]} | (given["neural"] or {}))
             assert {*given["robustness"], *given["placebos"]} <= {*names, "all"}
 
 
@@ -162,17 +165,17 @@ def test_a_notebook_without_its_data_says_how_to_get_it(tmp_path):
     assert not (tmp_path / "reports/ciao/results.json").exists()
 
 
-def test_the_command_on_a_page_gives_that_very_report(world, tmp_path, request):
+def test_the_command_on_a_page_gives_that_very_report(world, tmp_path, browser):
     world.events.to_csv(tmp_path / "my log.csv", index=False)
     models = json.dumps(["popularity", {"model": "markov", "name": ODD}])
     options = parameters(events=tmp_path / "my log.csv", models=models, name="1.10", hide_seen="false")
-    succeeds("receval", "run", "next_item", *options, "--out", "o{zz}", cwd=tmp_path)
+    succeeds("receval", "run", "next_item", *options, "--out", "o{zz}", cwd=tmp_path, kernel=True)
     first = stored(out := tmp_path / "o{zz}")
     assert first["dataset"]["name"] == "1.10" and first["protocol"]["hide_seen"] is False
-    succeeds(*shlex.split(first["provenance"]["command"]), "--out", out, cwd=tmp_path)
+    succeeds(*shlex.split(first["provenance"]["command"]), "--out", out, cwd=tmp_path, kernel=True)
     assert stored(out) == first and not (out / "previous").exists()
     figures = (out / "report.html").read_text().count("<img")
-    check_page(request.getfixturevalue("browser"), out / "report.html", 400, figures=figures, shows=ODD)
+    check_page(browser, out / "report.html", 400, figures=figures, shows=ODD)
 
 
 def test_plain_papermill_gets_typed_values_and_fails_once_the_report_names_a_failed_model(world, tmp_path):
@@ -209,7 +212,7 @@ def test_the_score_command_runs_the_predictions_notebook_under_a_windows_code_pa
     assert summary[["model", "value", "seeds"]].to_numpy().tolist() == [["Δ", 0.75, 2], ["theirs", 0.5, 1]]
 
 
-def test_a_new_study_writes_no_id_and_no_path_and_verifies_once_cloned(world, tmp_path, request):
+def test_a_new_study_writes_no_id_and_no_path_and_verifies_once_cloned(world, tmp_path, browser):
     succeeds("receval", "init", "study", cwd=tmp_path)
     study = tmp_path / "study"
     assert f"numpy=={np.__version__}" in (study / "requirements.txt").read_text()
@@ -228,7 +231,7 @@ def test_a_new_study_writes_no_id_and_no_path_and_verifies_once_cloned(world, tm
     assert holding(study / "reports", MARK, str(tmp_path.parent), str(Path(rv.__file__).parent), sys.prefix) == []
     assert tmp_path / "outside.parquet" in holding(tmp_path, MARK)  # so the search can find it
     index = study / "reports/study/index.html"
-    check_page(request.getfixturevalue("browser"), index, 400, figures=index.read_text().count("<img"), shows="MyModel")
+    check_page(browser, index, 400, figures=index.read_text().count("<img"), shows="MyModel")
     assert 'href="../index.html"' in (study / "reports/study/first/report.html").read_text()
 
     commit = "-c user.name=test -c user.email=test@example.invalid commit -m study"
@@ -239,3 +242,17 @@ def test_a_new_study_writes_no_id_and_no_path_and_verifies_once_cloned(world, tm
     succeeds("receval", "run", "notebooks/compare.ipynb", cwd=clone)
     assert "MyModel" in (clone / "reports/compare/tables/main.tex").read_text()
     assert holding(clone / "reports/compare", MARK, str(tmp_path.parent)) == []
+
+
+@pytest.mark.parametrize("runner", ["receval", pytest.param("papermill", marks=pytest.mark.slow)])
+def test_a_copy_whose_variables_are_renamed_takes_every_parameter(runner, world, tmp_path):
+    world.events.rename(columns={"user": "who"}).to_csv(tmp_path / "log.csv", index=False)
+    renamed = re.sub(r"\b(given|rv|experiment)(?=[.\[]| =|\\n|\))", r"my_\1", NOTEBOOKS["next_item"].read_text())
+    (copy := tmp_path / "mine.ipynb").write_text(renamed)
+    assert "my_given = my_rv.start" in renamed and accepted(copy) == accepted(NOTEBOOKS["next_item"])
+    options = parameters(events="log.csv", user_column="who", context="3", trials="0", baseline="markov", out_dir="out")
+    start = ["receval", "run", copy] if runner == "receval" else ["papermill", copy, "ran.ipynb"]
+    succeeds(*start, *options, *parameters(models="popularity,markov", placebos="markov"), cwd=tmp_path)
+    report = stored(tmp_path / "out")
+    assert (report["protocol"]["context"], report["baseline"]) == (3, "markov")
+    assert "placebos" in report["analyses"]

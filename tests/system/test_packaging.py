@@ -9,6 +9,7 @@ import sysconfig
 import venv
 from pathlib import Path
 
+import pytest
 from bs4 import BeautifulSoup
 from click.testing import CliRunner
 from test_docs import examples
@@ -16,6 +17,8 @@ from test_docs import examples
 import receval_nb as rv
 from receval_nb.cli import main
 from receval_nb.notebook.batch_plan import plan
+
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
 OFFLINE = ["--no-deps", "--no-index", "--no-build-isolation", "--disable-pip-version-check"]

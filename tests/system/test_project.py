@@ -9,6 +9,8 @@ import yaml
 
 import receval_nb as rv
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 DOCS = [ROOT / "README.md", ROOT / "data/README.md", *sorted(ROOT.glob("docs/*.md"))]
 #: A user's own reports lie beside the committed ones, which the findings link to.

@@ -9,11 +9,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import evaluate, value
+from helpers import evaluate, validated, value
 
 import receval_nb as rv
 from receval_nb.models.outside.recbole import FILES
 from receval_nb.report.labels import name_of
+
+pytestmark = pytest.mark.slow
 
 HOME = Path(__file__).parents[2] / "envs/recbole"
 TARGETS = """
@@ -84,8 +86,8 @@ def test_bpr_finds_each_user_s_group_among_cold_users_and_keeps_its_given_name(p
 )
 def test_recbole_validates_by_our_rules_and_its_own_metrics_equal_ours(python, groups, tmp_path, model, protocol):
     # RecBole is never given the test answers, so the two are compared on the validation queries.
-    split = by_time(refit=False, metric="ndcg@3", **protocol).split(groups).for_validation
-    results = evaluate(split, [rv.RecBole(model, python=python, epochs=1)], seeds=[0], cache=tmp_path)
+    split = by_time(refit=False, metric="ndcg@3", **protocol).split(groups)
+    results = validated(split, [rv.RecBole(model, python=python, epochs=1)], seeds=[0], cache=tmp_path)
     log = next(tmp_path.glob("logs/*-train.log")).read_text()
     theirs = json.loads(re.search(r"best validation scores: (.*)", log)[1])
     assert theirs["recall@3"] > 0.01

@@ -18,6 +18,8 @@ import receval_nb as rv
 from receval_nb.cli import main
 from receval_nb.experiment import workers
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"epochs": 2, "width": 8, "threads": 1}
 
 
@@ -119,7 +121,7 @@ def test_the_command_line_spreads_a_notebook_s_runs(flag, world, split, tmp_path
         "--out",
         "out",
     ]
-    done = command("receval", "run", "next_item", *options, cwd=tmp_path)
+    done = command("receval", "run", "next_item", *options, cwd=tmp_path, kernel=True)
     assert done.returncode == 0, done.stderr
     stored = json.loads((tmp_path / "out/results.json").read_text())["summary"]
     assert [row["value"] for row in stored] == evaluate(split, ["markov"]).summary()["value"].tolist()

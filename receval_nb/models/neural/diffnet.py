@@ -42,6 +42,8 @@ class DiffNet(Ranker):
 
     SEARCH: ClassVar[dict[str, Any]] = Ranker.SEARCH | {"layers": [1, 2, 3]}
 
+    reads_friends: ClassVar[bool] = True
+
     layers: Count = 2
 
     def build(self, train: Train) -> Network:

@@ -48,6 +48,7 @@ class SBPR(BPR):
         ["Items have no bias."],
     )
     LOSSES: ClassVar[tuple[str, ...]] = ("bpr",)
+    reads_friends: ClassVar[bool] = True
 
     def criterion(self, train: Train, rng: np.random.Generator) -> Criterion:
         links, own = training_links(train, "sbpr"), train.counts().sign()

@@ -98,6 +98,10 @@ class STEN(Ranker):
     log_time: bool = False
 
     @property
+    def reads_friends(self) -> bool:
+        return self.graph or self.mutual
+
+    @property
     def model_info(self) -> ModelInfo:
         info = super().model_info
         if self.time and self.process_weight != 1:

@@ -22,11 +22,11 @@ from receval_nb.models.outside.program import last_lines, run_program
 from receval_nb.models.outside.same_answers import answered, are_same_answers, read_answers
 from receval_nb.models.outside.workspace import Files, Workspace, read_files, write_files
 from receval_nb.predictions.truth import read_truth
+from receval_nb.protocols.fold import Fold
 from receval_nb.protocols.interface import ModelInfo
-from receval_nb.protocols.split import Split
 from receval_nb.results.run import Run
+from receval_nb.scoring.batch_check import IF_ANSWERS_VARY, watched_rows
 from receval_nb.scoring.scorer import spare_queries
-from receval_nb.scoring.sealing import IF_ANSWERS_VARY, watched_rows
 
 #: A doubled brace, or a placeholder.
 _BRACES = re.compile(r"\{\{|\}\}|\{([A-Za-z_]\w*)\}")
@@ -123,28 +123,28 @@ class Command(OutsideModel):
         states = [program_states(arguments, study_folder()) for arguments in steps]
         return steps, states, file_states(self._depends), self._reading_key(), self.deterministic
 
-    def train(self, split: Split, seed: int, first_fit: Files, workspace: Workspace) -> Files:
-        self._require_ready(split)
+    def train(self, fold: Fold, seed: int, first_fit: Files, workspace: Workspace) -> Files:
+        self._require_ready(fold)
         with workspace.step() as aside:
             folders = {"model": write_files({}, aside / "model"), "first_fit": write_files(first_fit, aside / "first")}
-            folders["split"] = _training_export(split, workspace, aside)
-            self._run_step("train", {**folders, "seed": seed}, self._log("train", split, seed, workspace))
+            folders["split"] = _training_export(fold, workspace, aside)
+            self._run_step("train", {**folders, "seed": seed}, self._log("train", fold, seed, workspace))
             return read_files(folders["model"])
 
-    def run(self, trained: Trained, split: Split, workspace: Workspace) -> Run:
+    def run(self, trained: Trained, fold: Fold, workspace: Workspace) -> Run:
         with workspace.step() as for_few, workspace.step() as for_all:
-            few = watched_rows(split.test, min(_ASKED_ALONE, spare_queries(len(split.test))))
-            asked, alone = self._predict(trained, split, few, workspace, for_few)
-            _, out = self._predict(trained, split, None, workspace, for_all)
-            run, *others = self._scored(split, out)
+            few = watched_rows(fold.scored, min(_ASKED_ALONE, spare_queries(len(fold.scored))))
+            asked, alone = self._predict(trained, fold, few, workspace, for_few)
+            _, out = self._predict(trained, fold, None, workspace, for_all)
+            run, *others = self._scored(fold, out)
             if others:
                 raise InputError(f"{self.label} wrote several seeds into one file. Write only those of its {{seed}}.")
-            read = partial(read_answers, truth=read_truth(split), asked=asked_in(asked), reading=self._reading)
+            read = partial(read_answers, truth=read_truth(fold), asked=asked_in(asked), reading=self._reading)
             first, among_all = read(alone), read(out)
-            if not are_same_answers(first, among_all, split.train.task):
+            if not are_same_answers(first, among_all, fold.train.task):
                 with workspace.step() as for_repeat:
-                    repeated = read(self._predict(trained, split, few, workspace, for_repeat)[1])
-                raise InputError(self._why_answers_differ(first, repeated, among_all, len(few), split.train.task))
+                    repeated = read(self._predict(trained, fold, few, workspace, for_repeat)[1])
+                raise InputError(self._why_answers_differ(first, repeated, among_all, len(few), fold.train.task))
         return replace(run, provenance={**run.provenance, "sealed": True})
 
     def _why_answers_differ(
@@ -170,16 +170,16 @@ class Command(OutsideModel):
         )
 
     def _predict(
-        self, trained: Trained, split: Split, rows: Array | None, workspace: Workspace, aside: Path
+        self, trained: Trained, fold: Fold, rows: Array | None, workspace: Workspace, aside: Path
     ) -> tuple[Path, Path]:
         """Return the files of queries and of predictions. The step gets a new copy of the model, and so no memory."""
-        key = content_hash("queries", split.fingerprint, rows)
-        queries = workspace.export(key, partial(export_queries, split, rows), aside / "queries") / QUERIES
+        key = content_hash("queries", fold.fingerprint, rows)
+        queries = workspace.export(key, partial(export_queries, fold, rows), aside / "queries") / QUERIES
         paths = {"model": write_files(trained.files, aside / "model"), "queries": queries}
         paths["out"] = out = aside / "predictions.csv"
         if "split" in self._placeholders("predict"):
-            paths["split"] = _training_export(trained.split, workspace, aside)
-        log = self._log("predict", split, trained.seed, workspace)
+            paths["split"] = _training_export(trained.fold, workspace, aside)
+        log = self._log("predict", fold, trained.seed, workspace)
         self._run_step("predict", {**paths, "seed": trained.seed}, log)
         if not out.exists() or not out.stat().st_size:
             raise InputError(f"{self.label} ended without writing predictions to {{out}}. {last_lines(log)}")
@@ -188,8 +188,8 @@ class Command(OutsideModel):
     def _run_step(self, step: str, ours: Mapping[str, Any], log: Path) -> None:
         run_program(self.label, self._arguments(step, ours), study_folder(), log, self._timeout)
 
-    def _log(self, step: str, split: Split, seed: int, workspace: Workspace) -> Path:
-        own = content_hash(split.fingerprint, self._steps, repr(self.options))[:8]
+    def _log(self, step: str, fold: Fold, seed: int, workspace: Workspace) -> Path:
+        own = content_hash(fold.fingerprint, self._steps, repr(self.options))[:8]
         return workspace.log("-".join([*re.findall(r"\w+", self.label[:60]), f"seed{seed}", own, f"{step}.log"]))
 
     def _placeholders(self, *steps: str) -> list[str]:
@@ -202,7 +202,7 @@ class Command(OutsideModel):
             for word in self._steps[step]
         ]
 
-    def _require_ready(self, split: Split) -> None:
+    def _require_ready(self, fold: Fold) -> None:
         if unfilled := [name for name in self._placeholders(*self._steps) if name not in (*_OURS, *self.options)]:
             raise InputError(
                 f"{self.label} has the placeholder {{{unfilled[0]}}}. Give it a value: {unfilled[0]}=... "
@@ -237,9 +237,9 @@ class Command(OutsideModel):
         raise_all(faults)
 
 
-def _training_export(split: Split, workspace: Workspace, aside: Path) -> Path:
-    key = content_hash("training", split.fingerprint, split.training_hash)
-    return workspace.export(key, partial(export_training, split), aside / "split")
+def _training_export(fold: Fold, workspace: Workspace, aside: Path) -> Path:
+    key = content_hash("training", fold.fingerprint, fold.training_hash)
+    return workspace.export(key, partial(export_training, fold), aside / "split")
 
 
 def _template(value: Any) -> str:

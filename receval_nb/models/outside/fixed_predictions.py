@@ -16,8 +16,8 @@ from receval_nb.io.table_spec import described, files_of
 from receval_nb.models.outside.file_states import file_states
 from receval_nb.models.outside.outside_model import READING, OutsideModel, Trained
 from receval_nb.models.outside.workspace import Workspace
+from receval_nb.protocols.fold import Fold
 from receval_nb.protocols.interface import ModelInfo
-from receval_nb.protocols.split import Split
 from receval_nb.results.run import Run
 
 
@@ -79,19 +79,19 @@ class Predictions(OutsideModel):
         sources = [described(file) for file in self._files]
         return [(_state(each.source), replace(each, source=None)) for each in sources], self._reading_key()
 
-    def seeds_on(self, split: Split, asked: Sequence[int]) -> Sequence[int]:
+    def seeds_on(self, fold: Fold, asked: Sequence[int]) -> Sequence[int]:
         try:
-            return [run.seed for run in self._runs_on(split)]
+            return [run.seed for run in self._runs_on(fold)]
         except InputError:  # its run raises it again, and fails alone
             return [0]
 
-    def run(self, trained: Trained, split: Split, workspace: Workspace) -> Run:
-        return next(run for run in self._runs_on(split) if run.seed == trained.seed)
+    def run(self, trained: Trained, fold: Fold, workspace: Workspace) -> Run:
+        return next(run for run in self._runs_on(fold) if run.seed == trained.seed)
 
-    def _runs_on(self, split: Split) -> list[Run]:
-        key = content_hash(split.fingerprint, split.study.measures.names, repr(self.cache_key()))
+    def _runs_on(self, fold: Fold) -> list[Run]:
+        key = content_hash(fold.fingerprint, fold.study.measures.names, repr(self.cache_key()))
         if key not in self._runs:
-            self._runs = {key: self._scored(split, self._files)}
+            self._runs = {key: self._scored(fold, self._files)}
         return self._runs[key]
 
 

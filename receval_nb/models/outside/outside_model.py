@@ -10,8 +10,8 @@ from receval_nb.common.errors import DataWarning, InputError, examples
 from receval_nb.models.outside.file_states import file_states
 from receval_nb.models.outside.workspace import Files, Workspace
 from receval_nb.predictions.score import score
+from receval_nb.protocols.fold import Fold
 from receval_nb.protocols.interface import ModelInfo
-from receval_nb.protocols.split import Split
 from receval_nb.results.run import Run
 
 #: The options of `rv.score` that say how to read a model's lists.
@@ -21,7 +21,7 @@ READING = ("complete", "encoding", "ranks", "codes", "duplicates", "invalid")
 class Trained(NamedTuple):
     """What `train` was given, and what it returned."""
 
-    split: Split
+    fold: Fold
     seed: int
     files: Files
 
@@ -32,7 +32,7 @@ class OutsideModel(ABC):
     #: Whether it can answer other splits than the study's own, as the checks and tuning need.
     can_run_again: ClassVar[bool] = True
     #: Whether it is given the links between friends, where the data has any.
-    may_read_friends: ClassVar[bool] = True
+    reads_friends: ClassVar[bool] = True
     label: str
     deterministic: bool
     model_info: ModelInfo
@@ -40,12 +40,12 @@ class OutsideModel(ABC):
     options: Mapping[str, Any]
     _reading: Mapping[str, Any]
 
-    def train(self, split: Split, seed: int, first_fit: Files, workspace: Workspace) -> Files:
+    def train(self, fold: Fold, seed: int, first_fit: Files, workspace: Workspace) -> Files:
         """Return the files of the trained model. `first_fit` has those of the fit before a refit, if it needs them."""
         return {}
 
     @abstractmethod
-    def run(self, trained: Trained, split: Split, workspace: Workspace) -> Run:
+    def run(self, trained: Trained, fold: Fold, workspace: Workspace) -> Run:
         """Return its run on the split's test queries."""
 
     @abstractmethod
@@ -69,16 +69,16 @@ class OutsideModel(ABC):
         """Whether this trained model has nothing to go on for a user without a training event."""
         return False
 
-    def seeds_on(self, split: Split, asked: Sequence[int]) -> Sequence[int]:
+    def seeds_on(self, fold: Fold, asked: Sequence[int]) -> Sequence[int]:
         """Return the seeds that it runs under, given those of the experiment."""
         return asked
 
-    def _scored(self, split: Split, files: Any) -> list[Run]:
+    def _scored(self, fold: Fold, files: Any) -> list[Run]:
         """Score the files. Lists that are too short for the split's cut-offs are refused."""
-        cutoffs = split.study.measures.cutoffs or None
+        cutoffs = fold.study.measures.cutoffs or None
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DataWarning)  # the runs carry them
-            results = score(split, {self.label: files}, cutoffs=cutoffs, **self._reading)
+            results = score(fold, {self.label: files}, cutoffs=cutoffs, **self._reading)
         if results.models != [self.label]:
             raise InputError(f"The predictions hold the models {examples(results.models)}. Take one of their names.")
         return list(results.runs)

@@ -12,8 +12,8 @@ from receval_nb.io.files import PathLike, file_hash, study_folder
 from receval_nb.models.outside.command import Command
 from receval_nb.models.outside.file_states import executable, file_states, package_states
 from receval_nb.models.outside.workspace import Files
+from receval_nb.protocols.fold import Fold
 from receval_nb.protocols.interface import ModelInfo
-from receval_nb.protocols.split import Split
 
 FILES = Path(__file__).with_name("recbole_files")
 _CANNOT_WORK = {
@@ -41,7 +41,7 @@ class RecBole(Command):
         RecBole's own, such as `epochs=20`.
     """
 
-    may_read_friends = False
+    reads_friends = False
 
     def __init__(
         self,
@@ -93,8 +93,8 @@ class RecBole(Command):
         here = {"python": self._python, "bridge": FILES / "bridge.py", "card": card_turn()}
         return super()._arguments(step, {**ours, **here, "options": json.dumps(self.options)})
 
-    def _require_ready(self, split: Split) -> None:
-        if split.train.task != "ranking":
+    def _require_ready(self, fold: Fold) -> None:
+        if fold.train.task != "ranking":
             raise InputError(f"{self.label} ranks items. Use it with rv.NextItem.")
         if not executable(self._python, study_folder()):
             raise InputError(

@@ -10,7 +10,7 @@ from receval_nb.metrics.definitions import direction
 from receval_nb.protocols.account import funnel_in_words
 from receval_nb.protocols.audit import COLD_TARGETS, COLD_USERS, LATE_LINKS, MOST, REPEATS, TIED_TARGETS
 from receval_nb.report.checklist_answers import CONCERN, HOLDS, NOT_CHECKED, Answer, concern
-from receval_nb.report.labels import metric_name, names_of, side_name
+from receval_nb.report.labels import PROTOCOL_OPTIONS, metric_name, names_of, side_name
 from receval_nb.report.request import Request
 from receval_nb.report.sections.scores import standing
 from receval_nb.report.tables import decimals, span
@@ -84,8 +84,9 @@ def _open_leaks(results: Results) -> Iterator[str]:
         yield f"On average, {facts['later_training_share']:.0%} of the training events are later than a target."
     if facts.get("tied_targets"):
         yield f"{facts['tied_targets'] / facts['targets']:.1%} of the targets share their time with their input."
-    if results.study.knows_target_time:
-        yield "Models are told the target's time."
+    for name, option in PROTOCOL_OPTIONS.items():
+        if option.leak and protocol.get(name, option.in_periods) != option.in_periods:
+            yield option.leak
     if results.spared is not None and results.spared.any():
         yield "A seen item is only ever offered when it is the right answer."
     is_filtered = max(protocol.get("min_user_events") or 0, protocol.get("min_item_events") or 0) > 1

@@ -7,7 +7,7 @@ import numpy as np
 
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.common.words import count
-from receval_nb.protocols.split import Split
+from receval_nb.protocols.fold import Fold
 from receval_nb.report.labels import ENCODINGS
 from receval_nb.report.plotting import GREY, canvas, column_look, name_lines
 from receval_nb.report.request import Request
@@ -68,7 +68,7 @@ def published(results: Results, dataset: str) -> Section | None:
     return published_section(Request(results, published={"auc": auc}, published_text=text))
 
 
-def positions(models: Mapping[str, Any], split: Split, user: object = "") -> Section:
+def positions(models: Mapping[str, Any], split: Fold, user: object = "") -> Section:
     """Draw the positions that trained DIN models give to one history.
 
     Parameters
@@ -85,12 +85,12 @@ def positions(models: Mapping[str, Any], split: Split, user: object = "") -> Sec
     Section
         For `Report.add`.
     """
-    train, queries = split.train, split.test.queries
-    if split.test.labels is None or not all(hasattr(model, "positions") for model in models.values()):
+    train, queries = split.train, split.scored.queries
+    if split.scored.labels is None or not all(hasattr(model, "positions") for model in models.values()):
         raise InputError(
             "Positions come from DIN on a click split. Pass experiment.model({'model': 'din', 'encoding': 'cape'})."
         )
-    rows = np.flatnonzero(split.test.labels & (queries.lengths > 0))
+    rows = np.flatnonzero(split.scored.labels & (queries.lengths > 0))
     if user not in ("", None):
         rows = rows[train.user_ids[queries.users[rows]] == str(user)]
     if not len(rows):

@@ -8,7 +8,7 @@ import pandas as pd
 
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.io.times import PER_SECOND
-from receval_nb.protocols.split import Split
+from receval_nb.protocols.fold import Fold
 from receval_nb.report.plotting import GREY, canvas, name_rows
 from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Figure, Section
@@ -101,7 +101,7 @@ def published(results: Results, dataset: str) -> Section | None:
     return published_section(Request(results, published=figures, published_text=text))
 
 
-def explanation(model: Any, split: Split, user: object) -> Section:
+def explanation(model: Any, split: Fold, user: object) -> Section:
     """Show the weights behind one user's recommendation: on friends, on their events, and on the user's own.
 
     Parameters
@@ -116,7 +116,7 @@ def explanation(model: Any, split: Split, user: object) -> Section:
     Section
         For `Report.add`.
     """
-    train, queries = split.train, split.test.queries
+    train, queries = split.train, split.scored.queries
     if not hasattr(model, "explain"):
         raise InputError(f"{type(model).__name__} gives no explanations. Pass experiment.model('sten').")
     rows = np.flatnonzero(train.user_ids[queries.users] == str(user))
@@ -127,7 +127,7 @@ def explanation(model: Any, split: Split, user: object) -> Section:
     query = queries.take(rows[:1])
     weights = model.explain(query).sort_values("weight", ascending=False, kind="stable")
     scores = (model.query_vectors(query) @ model.item_vectors().T)[0]
-    if (hidden := split.test.hidden(rows[:1])) is not None:
+    if (hidden := split.scored.hidden(rows[:1])) is not None:
         scores[hidden.flat] = -np.inf
     per_second = PER_SECOND.get(train.time_unit)
     weights["delay"] = (query.times[0] - weights["time"]) / (per_second * 86_400 if per_second else 1)
@@ -157,7 +157,7 @@ def explanation(model: Any, split: Split, user: object) -> Section:
     )
 
 
-def _bars(kind: str, weights: pd.DataFrame, unit: str, split: Split) -> Figure:
+def _bars(kind: str, weights: pd.DataFrame, unit: str, split: Fold) -> Figure:
     def name(row: Any) -> str:
         if kind == "friend":
             return "The user" if row.is_user else row.friend

@@ -19,6 +19,7 @@ from filelock import FileLock, Timeout
 from receval_nb.common.errors import DataWarning, InputError, examples
 from receval_nb.common.words import listing
 from receval_nb.io.files import FAULTS, content_hash, file_hash, read_json, write_json, write_text
+from receval_nb.upgrade.reports import has_ids
 
 RESULTS = "results.json"
 PAGE = "report.html"
@@ -228,9 +229,8 @@ def _executed_notebooks(folder: Path) -> dict[str, Any]:
 
 def _is_private(folder: Path) -> bool:
     """Whether the report may hold ids, or has a notebook with papermill's record of paths."""
-    stored = stored_results(folder)
-    has_ids = bool(stored) and stored.get("ids", "across" not in stored)
-    return has_ids or any("papermill" in metadata for metadata in _executed_notebooks(folder).values())
+    has_paths = any("papermill" in metadata for metadata in _executed_notebooks(folder).values())
+    return has_paths or has_ids(stored_results(folder))
 
 
 def _listed(folder: Path) -> dict[str, str]:

@@ -11,13 +11,12 @@ import pandas as pd
 from bs4 import BeautifulSoup
 
 from receval_nb.io.files import inside
-from receval_nb.report.anonymise import scrub
+from receval_nb.report.inert_html import inert
 from receval_nb.report.page import data_uri
 from receval_nb.report.saved.folder import PAGE, is_page, stored_results
 from receval_nb.report.section import Block, Kept, Section
-from receval_nb.upgrade.reports import REDRAWN_SECTIONS, SECTIONS_WITHOUT_IDS
+from receval_nb.upgrade.reports import REDRAWN_SECTIONS, SECTIONS_WITHOUT_IDS, has_ids
 
-_ACTIVE = ["script", "link", "iframe", "object", "embed", "meta", "base", "form", "audio", "video", "source"]
 _LEFT_OUT = "A part of this section is left out here, since it may show ids."
 
 
@@ -40,7 +39,7 @@ def kept_parts(folder: Path, ours: Container[str]) -> tuple[list[Kept], list[Sec
             title = heading.extract().get_text() if heading else name
             whole = _kept(element, files)
             section = Section(name, title, [whole])
-            if stored.get("ids", True) and name not in SECTIONS_WITHOUT_IDS:
+            if has_ids(stored) and name not in SECTIONS_WITHOUT_IDS:
                 parts = element.select(".rv > *") if re.fullmatch(r"own_\d+(?!_case$).*", name) else [None]
                 blocks = [_without_ids(part, files) for part in parts]
                 section = replace(
@@ -57,7 +56,7 @@ def _without_ids(part: Any, files: Mapping[str, bytes]) -> Block:
     """Keep a paragraph or a table, which saving can search for ids. It cannot search a picture."""
     if part is None or part.find("img"):
         return _LEFT_OUT
-    return Kept(str(inert(part)), _kept(part, files).files)
+    return Kept(inert(str(part)), _kept(part, files).files)
 
 
 def _content_of(kept: Kept) -> list[Any]:
@@ -76,25 +75,5 @@ def _kept(element: Any, files: Mapping[str, bytes]) -> Kept:
         if name.endswith(".png") and data_uri(content, "image/png") in pictures
     }
     stems |= {Path(link["download"]).stem for link in element.select("a[download]")}
-    html = str(inert(element)) if element.name == "figure" else inert(element).decode_contents()
+    html = inert(str(element) if element.name == "figure" else element.decode_contents())
     return Kept(html, {name: content for name, content in files.items() if Path(name).stem in stems})
-
-
-def inert(soup: Any) -> Any:
-    """Return the HTML without anything that runs, loads from outside, or names this machine."""
-    for element in soup.find_all(_ACTIVE):
-        element.decompose()
-    for image in soup.find_all("img"):
-        if not str(image.get("src", "")).startswith("data:"):
-            image.replace_with(f"[An image that is not stored in the notebook: {image.get('alt', '')}]")
-    for element in soup.find_all(True):
-        allowed = "https?:|#|data:text/(csv|plain);" if element.has_attr("download") else "https?:|#"
-        element.attrs = {
-            key: value
-            for key, value in element.attrs.items()
-            if not re.match("on|srcset", key) and not (key == "href" and not re.match(allowed, str(value)))
-        }
-    for text in soup.find_all(string=True):
-        if text.parent and text.parent.name != "style" and (clean := scrub(str(text))) != text:
-            text.replace_with(clean)
-    return soup

@@ -46,7 +46,7 @@ def report_record(request: Request, sections: Sequence[Section]) -> dict[str, An
 
 def numbers_record(request: Request) -> dict[str, Any]:
     """Return the keys that hold rows of numbers."""
-    tables = {name: getattr(request, name) for name in ANALYSES}
+    tables = {name: getattr(request, name) for name in ANALYSES} | request.check_tables
     return {
         "summary": request.summary.to_dict("records"),
         "comparisons": request.comparisons.to_dict("records"),

@@ -12,7 +12,7 @@ from receval_nb.report.saved.folder import RESULTS, reports_in, stored_results
 from receval_nb.report.saved.results_file import numbers_record, stored_report, stored_request, study_record
 from receval_nb.results.outcome_files import FORMAT
 from receval_nb.stats.intervals import VERSION
-from receval_nb.upgrade.reports import changed_analyses
+from receval_nb.upgrade.reports import changed_analyses, version_of_test
 
 _MOST_NAMED = 8
 _DAMAGE = (*FAULTS, AttributeError, IndexError)
@@ -44,7 +44,7 @@ def verify(folder: PathLike) -> str:
     if not stored_results(path) and (entries := reports_in(path)):
         return _verify_all(entries)
     stored = stored_report(path)
-    if stored["format"] not in range(1, FORMAT + 1) or stored.get("test", 1) not in range(1, VERSION + 1):
+    if stored["format"] not in range(1, FORMAT + 1) or version_of_test(stored) not in range(1, VERSION + 1):
         raise InputError(f"{path} has a format or a test that this receval does not know. Upgrade it.")
     faults: list[str] = []
     try:

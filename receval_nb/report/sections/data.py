@@ -10,15 +10,20 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from receval_nb.common.words import count
 from receval_nb.io.times import PER_SECOND
-from receval_nb.protocols.split import Split
+from receval_nb.protocols.fold import Fold
 from receval_nb.protocols.split_info import SplitInfo
 from receval_nb.report.anonymise import scrub
 from receval_nb.report.plotting import GREY, SMALL, canvas, on_log_scale
+from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Figure, Section, Text
 from receval_nb.report.tables import Column, count_column, numeric, tabulate
 
 
-def data_section(split: Split | SplitInfo, figures: Sequence[Block] = ()) -> Section:
+def section_of_request(request: Request) -> Section:
+    return data_section(request.results.fold or request.results.study, request.data_figures)
+
+
+def data_section(split: Fold | SplitInfo, figures: Sequence[Block] = ()) -> Section:
     """Describe the data before anything trains: its size after each step, and its shape.
 
     Parameters
@@ -30,7 +35,7 @@ def data_section(split: Split | SplitInfo, figures: Sequence[Block] = ()) -> Sec
     -------
     Section
     """
-    study = split.study if isinstance(split, Split) else split
+    study = split.study if isinstance(split, Fold) else split
     origin, facts = study.origin, study.facts
     columns: list[Column] = [("Step", lambda row: row.step), *map(count_column, ("users", "items", "events"))]
     tested = count(int(facts["test_queries"]), "row" if study.measures.task == "click" else "query")
@@ -44,7 +49,7 @@ def data_section(split: Split | SplitInfo, figures: Sequence[Block] = ()) -> Sec
         Text("list", [*map(scrub, origin.columns), *origin.notes]),
         *figures,
     ]
-    if isinstance(split, Split):
+    if isinstance(split, Fold):
         blocks += [_long_tail(split)]
         blocks += [] if split.data.time_unit == "position" else [_time(split)]
     size = origin.steps[-1]
@@ -71,7 +76,7 @@ def _account(study: SplitInfo) -> list[Block]:
     ]
 
 
-def _long_tail(split: Split) -> Figure:
+def _long_tail(split: Fold) -> Figure:
     per_item = np.sort(np.bincount(split.data.items))[::-1]
     per_item = per_item[per_item > 0]
     ranks = np.unique(np.geomspace(1, len(per_item), 600).round().astype(np.int64))
@@ -88,13 +93,12 @@ def _long_tail(split: Split) -> Figure:
     return Figure("long_tail", figure, caption, small=True)
 
 
-def _time(split: Split) -> Figure:
+def _time(split: Fold) -> Figure:
     data = split.data
     per_second = PER_SECOND.get(split.data.time_unit)
     dated = per_second is not None and np.abs(data.times).max() / per_second < 6e10
     scale = per_second * 86_400 if dated and per_second else 1
-    scored, cuts = split.scored_times, split.line and split.line.cuts
-    assert scored is not None
+    scored, cuts = split.scored_times, split.line.cuts
     edges = np.histogram_bin_edges(np.append(data.times, scored) / scale, bins=60)
     starts = {"validation": cuts.validation / scale, "test": cuts.test / scale} if cuts else {}
     if split.study.is_validation:

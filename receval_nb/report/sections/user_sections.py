@@ -32,7 +32,7 @@ def own_section(number: int, title: str, content: Sequence[Any], *, simulated: b
             blocks.append(scrub(shown))
             written.append(shown)
         elif isinstance(shown, pd.DataFrame | pd.Series):
-            blocks.append(table := _table(f"{slug}_{place}", pd.DataFrame(shown), scrub(caption)))
+            blocks.append(table := frame_table(f"{slug}_{place}", pd.DataFrame(shown), scrub(caption)))
             written += [caption, table.frame]
         elif isinstance(drawing := getattr(shown, "figure", None), matplotlib.figure.Figure):
             blocks.append(Snapshot.of(f"{slug}_{place}", drawing, scrub(caption), simulated=simulated))
@@ -50,17 +50,17 @@ def case_study(number: int, title: str, case: Inspection) -> Section:
     slug = f"own_{number}_case"
     frames = case.shown_frames()
     blocks: list[Block] = [
-        _table(f"{slug}_{place}", frame.reset_index(drop=True), caption)
+        frame_table(f"{slug}_{place}", frame.reset_index(drop=True), caption)
         for place, (caption, frame) in enumerate(frames.items(), 1)
     ]
     bare = case.models.filter(["model", "seed", "rank", "tied", "candidates", "label", "score"])
     caption = f"What each model made of one user with {count(len(case.history), 'event')}. Ids and titles are left out."
     answer = "It is one example, and shows nothing about other users."
-    anonymous = [_table(f"{slug}_1", bare, caption)]
+    anonymous = [frame_table(f"{slug}_1", bare, caption)]
     return Section(slug, scrub(title), blocks, answer=answer, own_content=[title], blocks_without_ids=anonymous)
 
 
-def _table(name: str, given: pd.DataFrame, caption: str) -> Table:
+def frame_table(name: str, given: pd.DataFrame, caption: str) -> Table:
     numbered = given.index.names == [None] and isinstance(given.index, pd.RangeIndex)
     frame = given.reset_index(drop=numbered, allow_duplicates=True)
     levels = [column if isinstance(column, tuple) else (column,) for column in frame.columns]
