@@ -9,7 +9,7 @@ import pandas as pd
 from receval_nb.checks.check import Check, Plan, Study
 from receval_nb.common.errors import InputError
 from receval_nb.common.option_types import Names
-from receval_nb.protocols.placebo import PLACEBOS, obstacle, placebo
+from receval_nb.protocols.placebo import PLACEBOS, kinds_for, obstacle, placebo
 from receval_nb.results import Margin
 from receval_nb.results.comparisons import Pair, has_seeds, judged, margin_for, settled
 
@@ -21,22 +21,24 @@ class Placebos(Check):
 
     @staticmethod
     def plan(study: Study, *, placebos: Names = (), placebo_kinds: Names | None = None) -> Plan | None:
-        """By default, all kinds that the data allows. The content is swapped only if a model says that it uses it."""
+        """By default, all kinds that the data allows. Content and columns are shuffled only if a model reads them."""
         if not (models := study.named(placebos)):
             if placebo_kinds is not None:
                 raise InputError("placebo_kinds has no effect without placebos. Set placebos='all', or remove them.")
             return None
         skipped = {}
         if placebo_kinds is None:
-            uses_content = any(_uses_content(study.models[name].model) for name in models)
+            uses_content = any(_option(study.models[name].model, "content") is True for name in models)
+            read = [column for name in models for column in _option(study.models[name].model, "columns") or ()]
             obstacles = {kind: obstacle(study.fold, kind) for kind in PLACEBOS if kind != "content" or uses_content}
             skipped = {PLACEBOS[kind]: reason for kind, reason in obstacles.items() if reason}
             placebo_kinds = [kind for kind, reason in obstacles.items() if not reason]
+            placebo_kinds += [name for name in kinds_for(study.fold) if name in read and name not in PLACEBOS]
         kinds = [placebo_kinds] if isinstance(placebo_kinds, str) else list(placebo_kinds)
         if not kinds:
             raise InputError(f"placebo_kinds is empty. Leave it out, or choose from: {', '.join(PLACEBOS)}.")
         folds = {kind: placebo(study.fold, kind) for kind in kinds}
-        named = {PLACEBOS[kind]: fold for kind, fold in folds.items()}
+        named = {kinds_for(study.fold)[kind]: fold for kind, fold in folds.items()}
         return Plan(models, named, skipped=skipped, excluded=study.fixed_among(models))
 
     def tables(self, focus: str, reference: str, margin: Margin) -> dict[str, pd.DataFrame]:
@@ -75,8 +77,9 @@ class Placebos(Check):
         return table.join(tests).assign(caution=table["model"].map(own.caution), changed=changed)
 
 
-def _uses_content(model: Any) -> bool:
-    """A model whose search has yet to run is still a mapping of its options."""
+def _option(model: Any, name: str) -> Any:
+    """Return one of a model's options, or None. A model whose search has yet to run is still a mapping of them."""
     if isinstance(model, Mapping):
-        return model.get("content") is True or _uses_content(model["model"])
-    return getattr(model, "content", False) is True
+        return model.get(name, _option(model["model"], name))
+    value = getattr(model, name, None)
+    return value if isinstance(value, bool | list | tuple) else None

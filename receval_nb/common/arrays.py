@@ -114,7 +114,8 @@ def freeze(record: Any) -> None:
     """Make a dataclass's arrays read-only, so that one model cannot change what the next one sees."""
     for field in fields(record):
         value = getattr(record, field.name)
-        for array in (value.data, value.indices, value.indptr) if sparse.issparse(value) else (value,):
+        arrays = value.values() if isinstance(value, dict) else [value]
+        for array in (value.data, value.indices, value.indptr) if sparse.issparse(value) else arrays:
             if isinstance(array, np.ndarray):
                 array.flags.writeable = False
 

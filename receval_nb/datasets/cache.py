@@ -1,4 +1,4 @@
-"""Datasets that were read before, as a folder with a Parquet file for each array."""
+"""Datasets that were read before, as a folder with a Parquet file for each array and frame."""
 
 import functools
 import hashlib
@@ -67,10 +67,15 @@ def _write(folder: Path, data: Dataset, stamp: str) -> None:
         column = pa.array(array, pa.large_string()) if isinstance(array, pd.Index) else array.ravel()
         with replacing(folder / f"{name}.parquet") as stream:
             pq.write_table(pa.table({"value": column}), stream, use_dictionary=False)
+    frames = {name: value for name, value in values.items() if isinstance(value, pd.DataFrame)}
+    for name, frame in frames.items():
+        with replacing(folder / f"{name}.parquet") as stream:
+            frame.to_parquet(stream, index=False)
+    hashes = {name: file_hash(folder / f"{name}.parquet") for name in frames}
     stored = {name: [array.shape, file_hash(folder / f"{name}.parquet")] for name, array in arrays.items()}
     written = {"unit": data.written_times.unit, "digits_format": data.written_times.digits_format}
     times = {"time_unit": data.time_unit, "written_times": written}
-    about = plain({"stamp": stamp, "origin": data.origin.to_dict(), **times, "arrays": stored})
+    about = plain({"stamp": stamp, "origin": data.origin.to_dict(), **times, "arrays": stored, "frames": hashes})
     write_json(folder / MANIFEST, {"about": about, "checksum": content_hash(about)})
 
 
@@ -80,6 +85,11 @@ def _read(folder: Path, manifest: Mapping[str, Any]) -> Dataset:
     values: dict[str, Any] = {
         name: _array(folder / f"{name}.parquet", shape, sha256) for name, (shape, sha256) in about["arrays"].items()
     }
+    for name, sha256 in about["frames"].items():
+        content = (folder / f"{name}.parquet").read_bytes()
+        if hashlib.sha256(content).hexdigest() != sha256:
+            raise ValueError(f"{name}.parquet was changed")
+        values[name] = pd.read_parquet(pa.BufferReader(content))
     for name, kind in _RECORDS.items():
         if parts := {key.split(".")[1]: values.pop(key) for key in list(values) if key.startswith(f"{name}.")}:
             values[name] = kind(**parts)

@@ -130,6 +130,9 @@ class Dataset:
     titles: pd.Index | None = None
     #: The log's other columns, such as ratings, with a row for each row of `events`.
     columns: pd.DataFrame | None = None
+    #: The columns that reach the models, as floats or categories: a row for each event, and one for each of `user_ids`.
+    event_columns: pd.DataFrame | None = None
+    user_columns: pd.DataFrame | None = None
 
     def __post_init__(self) -> None:
         freeze(self)
@@ -149,7 +152,7 @@ class Dataset:
 
     @property
     def events(self) -> pd.DataFrame:
-        """Every row that was read: user, item, timestamp, and any session, label and part."""
+        """Every row that was read: user, item, timestamp, and any session, label, part and `event_columns`."""
         columns = {"user": self.user_ids[self.users], "item": self.item_ids[self.items], "timestamp": self.times}
         if self.sessions is not None:
             columns["session"] = self.session_ids[self.sessions]
@@ -157,7 +160,7 @@ class Dataset:
             columns["label"] = self.labels.astype(np.int64)
         if self.parts is not None:
             columns["part"] = pd.Index(PART_NAMES)[self.parts]
-        return pd.DataFrame(columns)
+        return pd.concat([pd.DataFrame(columns), self.event_columns], axis="columns")
 
     @property
     def friends(self) -> pd.DataFrame:
@@ -190,6 +193,7 @@ def build(
     labels: Array | None = None,
     parts: Array | None = None,
     friendships: Friendships | None = None,
+    event_columns: pd.DataFrame | None = None,
 ) -> Dataset:
     """Encode text ids. Codes follow the ids' sorted order, so they do not depend on the order of rows."""
     own = users if isinstance(users, Coded) else Coded.of(users)
@@ -207,6 +211,7 @@ def build(
         written_times=times.written,
         labels=labels,
         parts=parts,
+        event_columns=event_columns,
     )
     if friendships is None:
         return data

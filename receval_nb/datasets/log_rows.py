@@ -78,14 +78,14 @@ def _cells(log: InputTable, name: str) -> Coded:
 
 def _rows_with_values(cells: Coded, name: str, values: list[Any]) -> Array:
     codes, present = cells
-    normalised = [_normalised(each) for each in present]
-    absent = [value for value in values if _normalised(value) not in normalised] if values else ["nothing"]
+    texts = [normalised(each) for each in present]
+    absent = [value for value in values if normalised(value) not in texts] if values else ["nothing"]
     if absent:
         raise InputError(f"No row has {examples(absent)} as its {name}. Choose among {examples(present, 12)}.")
-    return np.isin(normalised, [_normalised(value) for value in values])[codes]
+    return np.isin(texts, [normalised(value) for value in values])[codes]
 
 
-def _normalised(value: object) -> str:
+def normalised(value: object) -> str:
     """Return a value as text for comparison, so that 4 matches 4.0 and True matches true."""
     text = str(value).strip()
     return text.lower() if text.lower() in ("true", "false") else text.removesuffix(".0")

@@ -81,7 +81,8 @@ def about_ignored(log: InputTable, data: Dataset, decided: Collection[str]) -> I
         elif _has_words(name, _KINDLIKE) and len(values) <= 30:
             yield _data_caution(
                 f"{ignored}, so rows of every kind count as choices: {examples(values, 6)}.",
-                f"Keep some with where={{{name!r}: [...]}}, or all with ignore=[{name!r}].",
+                f"To predict some kinds from all, set event_columns=[{name!r}], and predict={{{name!r}: [...]}} in the "
+                f"protocol. Or keep some rows with where={{{name!r}: [...]}}, or all with ignore=[{name!r}].",
             )
         elif data.labels is None and len(values) == 2 and set(values.str.lower().map(LABELS)) == {0, 1}:
             if not key(name).startswith("verified"):

@@ -21,6 +21,7 @@ from receval_nb.datasets.dataset import PARTS, Dataset, Friendships, Origin, bui
 from receval_nb.datasets.id_order import check_id_order
 from receval_nb.datasets.item_features import add_features
 from receval_nb.datasets.log_rows import selected, with_first_histories
+from receval_nb.datasets.model_columns import ColumnChoice, add_users, columns_in_words, kinds_by_header, read_columns
 from receval_nb.datasets.sessions import Session, session_column, with_sessions
 from receval_nb.io.columns import Choice, Role, is_usual
 from receval_nb.io.files import located
@@ -52,6 +53,9 @@ def read_log(
     min_rating: float | None = None,
     where: Annotated[Mapping[str, Any] | None, Takes.TEXT] = None,
     ignore: Names = (),
+    event_columns: Annotated[ColumnChoice, Takes.LIST, Takes.TEXT] = (),
+    users: Annotated[SideTable, Called("{}_file")] = None,
+    user_columns: Annotated[ColumnChoice, Takes.LIST, Takes.TEXT] = (),
     friends: SideTable = None,
     categories: SideTable = None,
     items: Annotated[SideTable, Called("{}_file")] = None,
@@ -90,6 +94,11 @@ def read_log(
         with a warning.
     ignore : list of str
         Columns that should draw no warning, since you know that they are of no use, or that their blanks are right.
+    event_columns : list of str, or dict
+        The columns that models may read, such as the kind of event or a rating. A column whose values are all numbers
+        is read as numbers, and any other as categories. A dict says which, as in `{"shop": "category"}`.
+    users, user_columns : path or table; list of str, or dict
+        A table with a row for each user, and those of its columns that models may read: by default, all.
     friends, categories, items : path or table, optional
         Tables of `user, friend` (directed, with an optional time), of `item, category`, and of `item, title`.
     attributes : path, table or dict, optional
@@ -148,24 +157,26 @@ def read_log(
         log = replace(log, frame=frame, others=log.others.drop(columns=history), named=log.named | {"history": history})
         log, parts = with_first_histories(log, parts)
 
-    users, item_ids = log.coded("user"), log.coded("item")
+    kinds = kinds_by_header(log, event_columns)
+    for_models = read_columns(log, kinds)
+    user_ids, item_ids = log.coded("user"), log.coded("item")
     if "time" in log:
         times = read_times(log, unit=time_unit, date_order=date_order, time_format=time_format)
-        if time_unit == "auto" and is_counter(times, users.codes):
+        if time_unit == "auto" and is_counter(times, user_ids.codes):
             times = replace(times, unit="position")
             log.notes.append(
                 "The times start again for each user, so they were taken to order each user's own events. If they are "
                 "a clock that all users share, set time_unit='step'."
             )
     else:
-        times = _positions(users.codes, parts)
+        times = _positions(user_ids.codes, parts)
         log.notes.append("The log has no times: each user's events were taken to be listed oldest first.")
     labels = _labels(log, positive_from, "label" if is_labelled else "rating")
     in_sessions = "" if session is None else session_column(log, session)
     read = [log]
     friendships = None
     if friends is not None:
-        read.append(links := side_tables.read_friends(described(friends, encoding=encoding), users.ids))
+        read.append(links := side_tables.read_friends(described(friends, encoding=encoding), user_ids.ids))
         made = (
             read_times(links, unit=time_unit, date_order=date_order, time_format=time_format)
             if "time" in links
@@ -178,10 +189,14 @@ def read_log(
         simulated=simulated or any(_is_marked(each.source) for each in given.values()),
         steps=tuple(steps),
         notes=tuple(note for table in read for note in table.notes),
-        columns=tuple(filter(None, (table.columns_in_words(session=in_sessions) for table in read))),
+        columns=tuple(filter(None, (table.columns_in_words(in_sessions, kinds) for table in read))),
         selection=tuple(step.step for step in steps[1:]),
     )
-    data = build(origin, users, item_ids, times, labels=labels, parts=parts, friendships=friendships)
+    if for_models is not None:
+        origin = origin.adding(columns=[columns_in_words(for_models, "events")])
+    data = build(
+        origin, user_ids, item_ids, times, labels=labels, parts=parts, friendships=friendships, event_columns=for_models
+    )
     if session is not None:
         data = with_sessions(data, log, session)
         ignored.append(in_sessions)
@@ -189,7 +204,7 @@ def read_log(
     named = {role for role, choice in chosen.items() if choice is not None}.union(
         *(each.chosen for each in given.values())
     )
-    decided = {*named, *ignored, *(log.column_named(each) for each in where or {})}
+    decided = {*named, *ignored, *kinds, *(log.column_named(each) for each in where or {})}
     doubts: list[str] = [*blanks, *check_id_order(data, is_allowed=allow_id_order)]
     doubts += log_warnings.about_ignored(log, data, decided)
     odd_values = list(log_warnings.about_values(data))
@@ -197,6 +212,10 @@ def read_log(
         warnings.warn(said, DataWarning, stacklevel=2)
     alarms = [*doubts, *(doubt for doubt, _ in odd_values)]
     data = replace(data, origin=data.origin.adding(warnings=alarms), columns=_kept_columns(log))
+    if users is not None:
+        data = add_users(data, described(users, encoding=encoding), user_columns)
+    elif user_columns:
+        raise InputError("user_columns names columns of the table of users. Give that table as users.")
     if categories is not None:
         data = side_tables.add_categories(data, described(categories, encoding=encoding))
     if attributes is not None:

@@ -105,7 +105,7 @@ class Job:
     def run_key(self, fold: Fold, scoring: Scoring) -> tuple[object, ...]:
         """Return what decides a run, beside its fit. Lists answer only the cut-offs that they were made for."""
         cutoffs = fold.study.measures.cutoffs if recommends(self.model) else ()
-        return fold.fingerprint, scoring.identity, scoring_hash(), self.listed, cutoffs
+        return fold.scored_hash, scoring.identity, scoring_hash(), self.listed, cutoffs
 
     def do(self, on_epoch: Listener, tick: loop.Tick | None = None) -> Done:
         fit = self.fit or self._fitted(on_epoch)

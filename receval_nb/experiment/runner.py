@@ -18,7 +18,13 @@ from receval_nb.models.lookup import ModelEntry
 from receval_nb.models.outside.outside_model import OutsideModel
 from receval_nb.models.outside.workspace import shared_workspace
 from receval_nb.protocols.fold import Fold
-from receval_nb.protocols.interface import info_of, is_deterministic, scoring_options, with_scoring_options
+from receval_nb.protocols.interface import (
+    default_search,
+    info_of,
+    is_deterministic,
+    scoring_options,
+    with_scoring_options,
+)
 from receval_nb.protocols.item_vectors import content_vectors
 from receval_nb.results import QueryFeatures, Results
 from receval_nb.results.run import Failure, Run, run_label
@@ -313,7 +319,7 @@ class Runner:
             "description": f"{type(model).__name__}({listed})",
             "preset": str(getattr(model, "preset", "")),
             "reconstruction": getattr(model, "reconstruction", False) is True,
-            "searchable": bool(getattr(model, "SEARCH", None)),
+            "searchable": bool(default_search(model, fold.train)),
             "is_built_in": type(model).__module__.startswith("receval_nb.models.")
             and not isinstance(model, OutsideModel),
             "is_outside": isinstance(model, OutsideModel),

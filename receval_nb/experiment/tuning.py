@@ -11,7 +11,8 @@ from receval_nb.experiment.preset_choices import preset_choices
 from receval_nb.experiment.search import RunnerFor, Search, run_searches
 from receval_nb.experiment.search_space import require_optuna
 from receval_nb.models.lookup import BUILT_IN, ModelEntry, is_fixed, made, maker
-from receval_nb.protocols.interface import Configurable
+from receval_nb.protocols.inputs import Train
+from receval_nb.protocols.interface import Configurable, default_search
 from receval_nb.protocols.split import Split
 from receval_nb.results import Tuning
 from receval_nb.results.run import Failure
@@ -106,7 +107,7 @@ def _search(entry: ModelEntry, shared: str, split: Split, neural: Mapping[str, A
     if isinstance(wanted, str):
         require_choice("search", wanted or "none", ["default", "none"])
     is_default = wanted == "default"
-    ranges: Any = _default_ranges(plain, task, neural) if is_default else wanted
+    ranges: Any = _default_ranges(plain, split.train, neural) if is_default else wanted
     if wanted in ("", "none") or (is_default and not ranges):
         return None
     if is_fixed(plain):
@@ -134,13 +135,13 @@ def _made_with(entry: ModelEntry, task: str, neural: Mapping[str, Any], setting:
     return made(entry._replace(model=entry.model | dict(setting)), task, neural)
 
 
-def _default_ranges(entry: ModelEntry, task: str, neural: Mapping[str, Any]) -> dict[str, Any]:
+def _default_ranges(entry: ModelEntry, train: Train, neural: Mapping[str, Any]) -> dict[str, Any]:
     """Return the model's `SEARCH` without the options that the user has set. A model that is already made has none."""
     reference = entry.model.get("model")
-    found = maker(reference, task)
+    found = maker(reference, train.task)
     if not isinstance(reference, str) and not isinstance(found, Configurable):
         return {}
     fixed = [*entry.model, *(() if isinstance(found, type) else getattr(found, "stated", ()))]
     if isinstance(found, Configurable):
         fixed += neural
-    return {option: space for option, space in getattr(found, "SEARCH", {}).items() if option not in fixed}
+    return {option: space for option, space in default_search(found, train).items() if option not in fixed}

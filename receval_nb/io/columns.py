@@ -83,14 +83,18 @@ def key(name: object) -> str:
     return re.sub(r"[\W_]", "", bare)
 
 
+def without_type(name: str) -> str:
+    """Return a column's name without RecBole's type suffix."""
+    return re.sub(_RECBOLE_TYPE, "", name.strip())
+
+
 def words_in(name: object) -> list[str]:
     """Split a name into lower-case words, at punctuation and at capitals.
 
     >>> words_in("ga_sessionID"), words_in("(not set)")
     (['ga', 'session', 'id'], ['not', 'set'])
     """
-    bare = re.sub(_RECBOLE_TYPE, "", str(name).strip())
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", bare)
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", without_type(str(name)))
     return re.findall(r"[^\W_]+", spaced.casefold())
 
 

@@ -2,7 +2,7 @@
 
 import numbers
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -90,11 +90,11 @@ class InputTable:
                     found.append(name)
         return found
 
-    def columns_in_words(self, session: str = "") -> str:
+    def columns_in_words(self, session: str = "", for_models: Collection[str] = ()) -> str:
         """Describe, for a report, which column was read in which role and which were not used."""
         used = [f"{name!r} as the {word_for(role)}" for role, name in self.named.items() if role in self]
         used += [f"{session!r} as the session"] if session in self.others else []
-        unused = [name for name in self.others if name != session]
+        unused = [name for name in self.others if name != session and name not in for_models]
         ignored = f" Not used: {examples(unused, 12)}." if unused else ""
         return f"{self.source.name}: read {listing(used)}.{ignored}" if used else ""
 

@@ -10,6 +10,7 @@ from receval_nb.common.arrays import Array, count_matrix
 from receval_nb.common.errors import InputError
 from receval_nb.common.option_types import Amount, Count, Positive, check_options
 from receval_nb.common.references import reference
+from receval_nb.models.event_kinds import KindWeights
 from receval_nb.models.recent_counts import Window
 from receval_nb.models.recent_ranks import RecentRanks
 from receval_nb.protocols.inputs import Queries, Train
@@ -17,6 +18,7 @@ from receval_nb.protocols.interface import ModelInfo, Validate
 
 #: The most events of one user that count, where the work would grow with their square.
 LONGEST = 2000
+_KIND_POWERS = {"low": 0.0, "high": 2.0}
 
 
 @dataclass
@@ -90,14 +92,32 @@ class Markov(Popularity):
         return self._transitions[queries.sequences.tail(1).padded(queries.n_items)[:, 0]]
 
 
-@dataclass
+@dataclass(kw_only=True)
 class OwnHistory(Popularity):
-    """How often the user chose the item before. Meaningful only where seen items are not hidden."""
+    """How often the user chose the item before. Meaningful only where the history's items are not all hidden.
+
+    The k-th newest event has the weight k ** -`fading`, times that of its kind; see `KindWeights` for `kind_power`.
+    """
 
     model_info = ModelInfo("Own history", summary="It counts how often the user chose an item before.")
+    SEARCH_UNDER_PREDICT: ClassVar[dict[str, Any]] = {"fading": {"low": 0.0, "high": 3.0}, "kind_power": _KIND_POWERS}
+
+    fading: Amount = 0.0
+    kind_power: Amount = 0.0
+
+    def __post_init__(self) -> None:
+        check_options(self)
+
+    def fit(self, train: Train, *, seed: int, validate: Validate) -> None:
+        super().fit(train, seed=seed, validate=validate)
+        self._kinds = KindWeights(train, self.kind_power)
 
     def _counts(self, queries: Queries) -> sparse.csr_array:
-        return queries.history_counts()
+        if not self.fading and not self.kind_power:
+            return queries.history_counts()
+        weights = (queries.sequences.ages + 1.0) ** -self.fading * self._kinds.of_histories(queries)
+        # Whole numbers, since popularity breaks ties with steps under 1.
+        return queries.weighted_history(np.ceil(1e6 * weights))
 
 
 @dataclass(kw_only=True)
@@ -153,6 +173,9 @@ class SequentialRules(Votes):
     A pair of one user's events at a distance d up to `reach` counts 1 / √d, and `backward` times that in reverse.
     With n an item's count, a rule is divided by √(n + 11) for its cause, and by (n + 11) ** `damping` for its effect.
     The query's last `reach` events vote, the k-th newest with the weight k ** -`fading`.
+
+    Under `predict`, a pair whose effect is not of the predicted kind counts `other_effects` times as much, and a vote
+    is weighed by its event's kind; see `KindWeights` for `kind_power`.
     """
 
     model_info = ModelInfo(
@@ -173,29 +196,43 @@ class SequentialRules(Votes):
         "fading": {"low": 0.0, "high": 2.0},
     }
 
+    SEARCH_UNDER_PREDICT: ClassVar[dict[str, Any]] = {"other_effects": [0.0, 0.1, 1.0], "kind_power": _KIND_POWERS}
     SCORING_OPTIONS = ("fading",)
 
     reach: Count = 20
     backward: Amount = 0.25
     damping: Amount = 0.25
     fading: Amount = 1.0
+    other_effects: Amount = 1.0
+    kind_power: Amount = 0.0
 
     def fit(self, train: Train, *, seed: int, validate: Validate) -> None:
         super().fit(train, seed=seed, validate=validate)
         shape = (train.n_items, train.n_items)
-        rules = sparse.csr_array(shape)
+        self._kinds = KindWeights(train, self.kind_power)
+        as_effect = None
+        if train.is_predicted is not None and self.other_effects != 1:
+            as_effect = np.where(train.is_predicted, 1, self.other_effects)
+        forward, backward = sparse.csr_array(shape), sparse.csr_array(shape)
         for distance in range(1, self.reach + 1):
-            same = train.sequence_of[distance:] == train.sequence_of[:-distance]
-            rules += count_matrix(train.items[:-distance][same], train.items[distance:][same], shape) * distance**-0.5
+            earlier = np.flatnonzero(train.sequence_of[distance:] == train.sequence_of[:-distance])
+            pairs = train.items[earlier], train.items[earlier + distance]
+            if as_effect is None:
+                forward += count_matrix(*pairs, shape) * distance**-0.5
+            else:
+                forward += count_matrix(*pairs, shape, as_effect[earlier + distance]) * distance**-0.5
+                backward += count_matrix(*pairs, shape, as_effect[earlier]) * distance**-0.5
+        rules = forward + self.backward * (forward if as_effect is None else backward).T
         counts = np.bincount(train.items, minlength=train.n_items) + 11.0
         causes, effects = (sparse.diags_array(counts**-power) for power in (0.5, self.damping))
-        self._rules = sparse.csr_array(causes @ (rules + self.backward * rules.T) @ effects)
+        self._rules = sparse.csr_array(causes @ rules @ effects)
         if self._rules.nnz > train.n_items**2 / 4:  # a dense matrix then gives the same sums several times faster
             self._rules = self._rules.toarray()
 
     def _votes(self, queries: Queries) -> sparse.csr_array | Array:
         recent = replace(queries, sequences=queries.sequences.tail(self.reach))
-        return recent.weighted_history((recent.sequences.ages + 1.0) ** -self.fading) @ self._rules
+        weights = (recent.sequences.ages + 1.0) ** -self.fading * self._kinds.of_histories(queries, self.reach)
+        return recent.weighted_history(weights) @ self._rules
 
 
 @dataclass(kw_only=True)

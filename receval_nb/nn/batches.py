@@ -1,7 +1,8 @@
 """Batches without padding: all windows' events in one flat list."""
 
 from collections import deque
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -29,6 +30,8 @@ class Batch:
     events: Array | None = None
     query_times: Array | None = None
     friend_index: FriendIndex | None = None
+    #: (T,) For each column that the network reads, each event's value; or, for a column of users, that of its user.
+    columns: Mapping[str, Array] = field(default_factory=dict)
 
     @classmethod
     def of_queries(cls, queries: Queries, length: int, device: torch.device, query_time: str = "last") -> "Batch":
@@ -36,18 +39,26 @@ class Batch:
         assert queries.sequence_times is not None
         items = queries.sequences.tail(length)
         times = queries.sequence_times.tail(length).flat
-        asked = np.roll(times, -1 if query_time == "target" else 0)
-        asked[np.cumsum(items.lengths) - 1] = queries.times
-        return cls(queries.users, items.lengths, items.flat, times, device, None, asked, queries.friend_index)
+        times_of_queries = np.roll(times, -1 if query_time == "target" else 0)
+        times_of_queries[np.cumsum(items.lengths) - 1] = queries.times
+        return cls(
+            queries.users, items.lengths, items.flat, times, device, None, times_of_queries, queries.friend_index
+        )
 
     @classmethod
-    def of_windows(cls, train: Train, windows: Ragged, device: torch.device) -> "Batch":
-        """Windows of training events."""
+    def of_windows(cls, train: Train, windows: Ragged, device: torch.device, columns: Sequence[str] = ()) -> "Batch":
+        """Windows of training events, with their values in these `columns`."""
         events = ranges(windows.start, windows.stop)
         users = train.users[windows.start]
-        asked = query_times(train, events)
+        times_of_queries = query_times(train, events)
         items, times = train.items[events], train.times[events]
-        return cls(users, windows.lengths, items, times, device, events, asked, train.friend_index)
+        values = {
+            name: train.event_columns[name][events]
+            if name in train.event_columns
+            else train.user_columns[name][train.users[events]]
+            for name in columns
+        }
+        return cls(users, windows.lengths, items, times, device, events, times_of_queries, train.friend_index, values)
 
     def friend_events(self, *, per_friend: int | None = None, max_friends: int | None = None) -> FriendEvents:
         """Return what `Queries.friend_events` does for `per_friend` and `max_friends`, with each event as a query."""

@@ -1,5 +1,6 @@
 """The check that a network cannot read its training targets."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +16,14 @@ _WINDOWS = 8
 
 
 def require_causal(
-    name: str, network: nn.Module, train: Train, windows: Ragged, device: torch.device, *, may_look_ahead: bool = False
+    name: str,
+    network: nn.Module,
+    train: Train,
+    windows: Ragged,
+    device: torch.device,
+    columns: Sequence[str],
+    *,
+    may_look_ahead: bool = False,
 ) -> None:
     """Raise if the network's output for an event depends on another window, or on later events of its own window.
 
@@ -23,13 +31,17 @@ def require_causal(
     Parameters that start at zero get random values during the check, since zeros could hide a dependence that training
     would create.
     """
-    batch = Batch.of_windows(train, windows.select(np.argsort(-windows.lengths, kind="stable")[:_WINDOWS]), device)
+    batch = Batch.of_windows(
+        train, windows.select(np.argsort(-windows.lengths, kind="stable")[:_WINDOWS]), device, columns
+    )
     idle = [parameter for parameter in network.parameters() if not parameter.any()]
     generator = torch.Generator().manual_seed(0)
 
     def spreads(changed: Array) -> bool:
         other = replace(batch, items=np.where(changed, (batch.items + 1) % train.n_items, batch.items))
         other = replace(other, times=batch.times + changed * (1 + np.ptp(batch.times)))
+        values = {name: np.where(changed, np.roll(own, len(own) // 2), own) for name, own in batch.columns.items()}
+        other = replace(other, columns=values)
         first, second = (network(each)[batch.tensor(~changed)] for each in (batch, other))
         return bool(len(first) and (first - second).abs().max() > 1e-5 * first.abs().max())
 

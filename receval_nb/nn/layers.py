@@ -30,6 +30,11 @@ class Network(nn.Module):
         """Return a vector for each event of the `batch`: (T, D)."""
         raise NotImplementedError
 
+    def with_columns(self, x: Tensor, batch: Batch) -> Tensor:
+        """Return the vectors `x` (T, D) of the `batch`'s events, plus a vector for each of the model's `columns`."""
+        vectors = self._modules.get("column_vectors")
+        return x if vectors is None else x + vectors(batch.columns.__getitem__)
+
     def item_vectors(self) -> Tensor:
         """Return a vector for each item: (N, D)."""
         return cast(Tensor, self.get_submodule("items").weight)

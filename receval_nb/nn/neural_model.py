@@ -79,6 +79,8 @@ class NeuralModel(metaclass=_WithPreset):
     validate_every: Count = 1
     device: str = "auto"
     threads: Count | None = None
+    #: The columns of events or users that it reads. It adds a vector for each to its events.
+    columns: Sequence[str] = ()
     #: Those of the given options that the constructor of its position encoding names.
     encoding_options: Mapping[str, Any] = field(default_factory=dict)
 
@@ -99,6 +101,7 @@ class NeuralModel(metaclass=_WithPreset):
 
     def __post_init__(self) -> None:
         check_options(self)
+        self.columns = (self.columns,) if isinstance(self.columns, str) else tuple(self.columns)
         devices.require_device_name(self.device)
         if self.anneal and self.rate_drop:
             raise InputError("anneal and rate_drop both set the learning rate. Turn one of them off.")
@@ -237,7 +240,7 @@ class NeuralModel(metaclass=_WithPreset):
     def _with_new_network(self, train: Train, seed: int) -> Iterator[None]:
         self.runs_on = devices.settled(self.device)
         self._length = self.history_length(train)
-        self._query_time = train.query_time
+        self._query_time, self._user_columns = train.query_time, train.user_columns
         with devices.seeded(self.runs_on, seed), devices.repeatable(self.runs_on, self.threads):
             self.network: Any = self._whole_network(train).to(self.runs_on)
             yield

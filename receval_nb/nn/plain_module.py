@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from receval_nb.common.arrays import Array
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.nn.batches import Batch, as_tensor, left_padded
+from receval_nb.nn.columns import require_columns
 from receval_nb.nn.encodings import argument_names, if_named
 from receval_nb.nn.layers import Dropout, Network, OwnLosses, embedding
 from receval_nb.nn.ranker import Ranker
@@ -27,6 +28,8 @@ class NextItemModel(Ranker):
     is True on events. It returns (B, L, width), where each position's vector scores the item that follows it.
     With `windows="prefixes"`, L is `length`, the padding is on the left, and only the last position is read.
     If `forward` names `times`, it also gets each event's time (B, L), as int64 and with 0 in the padding.
+    If it names a column of the events or the users, it gets that too, as (B, L) numbers or numbers of categories.
+    A constructor that names `categories` gets, for each column of categories, the size of a table for it.
     It may also return a pair: the vectors, and a dict of named losses that are added in training.
     `Mine` gets any option of the model that its constructor names, such as `length`, and its own from this call.
     """
@@ -78,6 +81,8 @@ class NextItemModel(Ranker):
         shared = {
             each.name: getattr(self, each.name) for each in fields(Ranker) if each.name in argument_names(self.module)
         }
+        if "categories" in argument_names(self.module):
+            shared["categories"] = {name: len(known) + 1 for name, known in train.column_categories.items()}
         options = {**shared, **self.module_options}
         try:
             inspect.signature(self.module).bind(**options)
@@ -95,6 +100,16 @@ class _Padded(Network):
         self.items = embedding(train.n_items, options.width)
         self.dropout = Dropout(options.dropout)
         self.scale = options.width**0.5
+        arguments = list(inspect.signature(module.forward).parameters.values())[2:]
+        available = [*train.event_columns, *train.user_columns]
+        needed = [
+            each.name
+            for each in arguments
+            if each.default is each.empty and each.name in argument_names(module.forward)
+        ]
+        require_columns(type(module).__name__, [name for name in needed if name != "times"], available)
+        #: The columns that the module's `forward` names.
+        self.named_columns = [each.name for each in arguments if each.name in available]
         self.length = options.length if options.trains_on_prefixes else None
 
     def forward(self, batch: Batch) -> Tensor:
@@ -105,11 +120,11 @@ class _Padded(Network):
         return vectors, slice(None), self.item_vectors(), losses
 
     def _vectors_and_losses(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
-        x = self.dropout(self.items(batch.tensor(batch.items)) * self.scale)
+        x = self.dropout(self.with_columns(self.items(batch.tensor(batch.items)), batch) * self.scale)
         if not self.length:
             return self._by_length(x, batch)
         padded, mask = left_padded(x, batch, self.length)
-        vectors, losses = self._through_module(padded, mask, batch.times)
+        vectors, losses = self._through_module(padded, mask, batch, slice(None))
         return vectors[mask], losses
 
     def _by_length(self, x: Tensor, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
@@ -123,16 +138,20 @@ class _Padded(Network):
             events.append(np.flatnonzero(sizes[batch.window] == size))
             padded = x.new_zeros(*mask.shape, x.shape[1])
             padded[mask] = x.index_select(0, batch.tensor(events[-1]))
-            vectors, own = self._through_module(padded, mask, batch.times[events[-1]])
+            vectors, own = self._through_module(padded, mask, batch, events[-1])
             outputs.append(vectors[mask])
             losses |= {name: losses.get(name, 0) + loss * len(lengths) / len(sizes) for name, loss in own.items()}
         return torch.cat(outputs).index_select(0, batch.tensor(np.argsort(np.concatenate(events)))), losses
 
-    def _through_module(self, given: Tensor, mask: Tensor, times: Array) -> tuple[Tensor, dict[str, Tensor]]:
-        def padded_times() -> Tensor:
-            return torch.zeros_like(mask, dtype=torch.int64).masked_scatter(mask, as_tensor(times, mask.device))
+    def _through_module(
+        self, given: Tensor, mask: Tensor, batch: Batch, events: Array | slice
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        def padded(values: Array) -> Tensor:
+            own = as_tensor(values[events], mask.device)
+            return torch.zeros_like(mask, dtype=own.dtype).masked_scatter(mask, own)
 
-        output = self.module(given, mask, **if_named(self.module.forward, times=padded_times))
+        columns = {name: padded(batch.columns[name]) for name in self.named_columns}
+        output = self.module(given, mask, **if_named(self.module.forward, times=lambda: padded(batch.times)), **columns)
         has_losses = isinstance(output, tuple) and len(output) == 2 and isinstance(output[1], Mapping)
         output, losses = output if has_losses else (output, {})
         if not isinstance(output, Tensor) or output.shape != given.shape:

@@ -1,7 +1,7 @@
 """What next-item models add to the trainer: windows of events, a ranking loss, and vectors to score with."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -12,6 +12,7 @@ from receval_nb.common.errors import InputError, require_choice
 from receval_nb.common.option_types import Count, imported
 from receval_nb.nn.batches import Batch, as_tensor, cut_prefixes, cut_windows
 from receval_nb.nn.causality import require_causal
+from receval_nb.nn.columns import ColumnVectors, require_columns
 from receval_nb.nn.content import add_content
 from receval_nb.nn.devices import DeviceRanks
 from receval_nb.nn.layers import OwnLosses
@@ -70,6 +71,7 @@ class Ranker(NeuralModel):
     negatives: Count = 128
     steps: Count = 96
     content: bool = False
+    learn_from: Literal["all", "targets"] = "all"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -105,6 +107,9 @@ class Ranker(NeuralModel):
         criterion = self.criterion(train, rng)
         windows = self._training_windows(train)
         by_prefix = self.trains_on_prefixes
+        if self.learn_from == "targets" and train.is_predicted is None:
+            raise InputError("learn_from='targets' needs a protocol with predict, which says what the targets are.")
+        is_learnt = train.is_predicted if self.learn_from == "targets" else None
         if by_prefix:
             size = self.batch_size or int(np.clip(len(windows) / self.steps, *_PREFIXES))
         else:
@@ -113,13 +118,21 @@ class Ranker(NeuralModel):
 
         def losses(step: Ragged) -> Iterator[dict[str, Tensor]]:
             for rows in blocks(len(step), -(-len(step) // self.pieces)):
-                batch = Batch.of_windows(train, step.select(rows), self.runs_on)
+                batch = Batch.of_windows(train, step.select(rows), self.runs_on, self._read_columns)
                 assert batch.events is not None
                 vectors, chosen, items, own = network.step(batch)
                 if by_prefix and isinstance(chosen, slice):
                     vectors, chosen = vectors.index_select(0, batch.tensor(batch.last)), batch.last
                 targets = batch.events[chosen] + network.shifted
-                ranking = criterion(vectors, items, train.items[targets], train.users[targets])
+                if is_learnt is not None:
+                    kept = np.flatnonzero(is_learnt[targets])
+                    vectors, targets = vectors.index_select(0, batch.tensor(kept)), targets[kept]
+                ranking = (
+                    criterion(vectors, items, train.items[targets], train.users[targets])
+                    if len(targets)
+                    else vectors.sum()
+                )
+                self._require_columns_used()
                 weight = len(batch.users) / len(step) if by_prefix else float(len(batch.items) / step.lengths.sum())
                 yield {name: loss * weight for name, loss in self._named_losses(ranking, own).items()}
 
@@ -131,7 +144,14 @@ class Ranker(NeuralModel):
 
     def batch(self, queries: Queries) -> Batch:
         """Return the `queries` as the network takes them."""
-        return Batch.of_queries(queries, self._length, self.runs_on, self._query_time)
+        batch = Batch.of_queries(queries, self._length, self.runs_on, self._query_time)
+        columns = {
+            name: queries.history_columns[name].tail(self._length).flat
+            if name in queries.history_columns
+            else self._user_columns[name][np.repeat(batch.users, batch.lengths)]
+            for name in self._read_columns
+        }
+        return replace(batch, columns=columns)
 
     def query_vectors(self, queries: Queries) -> Array:
         """Return a vector for each of the `queries`: (B, D)."""
@@ -169,7 +189,18 @@ class Ranker(NeuralModel):
         network: Any = self.build(train)
         if self.content:
             add_content(self.label, network, train)
+        require_columns(self.label, self.columns, [*train.event_columns, *train.user_columns])
+        if self.columns:
+            network.column_vectors = ColumnVectors(self.columns, train, self.width, std=0.02)
+        self._read_columns = list(dict.fromkeys([*self.columns, *getattr(network, "named_columns", ())]))
         return network
+
+    def _require_columns_used(self) -> None:
+        if self.columns and not self.network.column_vectors.is_used:
+            raise InputError(
+                f"{self.label} has no vectors of events to add columns to. Leave columns out for it. A network of "
+                "your own passes its events' vectors through self.with_columns(x, batch)."
+            )
 
     def _training_windows(self, train: Train) -> Ragged:
         is_shifted, by_prefix = self.network.shifted, self.trains_on_prefixes
@@ -184,11 +215,15 @@ class Ranker(NeuralModel):
         if not len(windows):
             raise InputError("No user has two training events, so there is no sequence to learn from.")
         if is_shifted:
-            require_causal(self.label, self.network, train, windows, self.runs_on, may_look_ahead=by_prefix)
+            require_causal(
+                self.label, self.network, train, windows, self.runs_on, self._read_columns, may_look_ahead=by_prefix
+            )
         return windows
 
     def _named_losses(self, ranking: Tensor, own: OwnLosses) -> dict[str, Tensor]:
-        extra: Mapping[str, Any] = own if isinstance(own, Mapping) else {"own": own} if isinstance(own, Tensor) else {}
+        extra: Mapping[str, Any] = own if isinstance(own, Mapping) else {}
+        if isinstance(own, Tensor):
+            extra = {"own": own}
         if "ranking" in extra:
             raise InputError(f"{self.label} calls a loss of its own 'ranking', as the kit's is called. Rename it.")
         named = {"ranking": ranking} | {str(name): loss for name, loss in extra.items()}

@@ -170,7 +170,7 @@ def _read(name: str, value: Any, is_text: bool, in_cell: bool) -> Any:
         if not is_text and re.fullmatch(r"[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?", value):
             return int(value) if value.lstrip("+-").isdigit() else float(value)
         return str(value)
-    if is_text and name != "where" and isinstance(value, int | float):
+    if is_text and name not in ("where", "predict") and isinstance(value, int | float):
         if in_cell and type(value) is int:
             return str(value)
         remedy = "Put it in quotes." if in_cell else "To papermill, pass it with -r, or in quotes with -y."

@@ -19,15 +19,16 @@ ALL_EVENTS = "all events"
 class Fate(IntEnum):
     """What became of a held-out event. The reasons to leave one out apply in this order."""
 
-    RARE_ITEM = 0
-    NEW_ITEM = 1
-    NO_EARLIER_EVENT = 2
-    HIDDEN_REPEAT = 3
-    OTHER_TARGET = 4
-    SAMPLE = 5
-    CAP = 6
-    TOO_FEW_NEGATIVES = 7
-    SCORED = 8
+    OTHER_KIND = 0
+    RARE_ITEM = 1
+    NEW_ITEM = 2
+    NO_EARLIER_EVENT = 3
+    HIDDEN_REPEAT = 4
+    OTHER_TARGET = 5
+    SAMPLE = 6
+    CAP = 7
+    TOO_FEW_NEGATIVES = 8
+    SCORED = 9
 
 
 class FunnelStep(NamedTuple):
@@ -41,6 +42,7 @@ class FunnelStep(NamedTuple):
 
 
 STEPS = {
+    Fate.OTHER_KIND: FunnelStep("other kinds", "are of a kind that is not predicted", is_always_shown=False),
     Fate.RARE_ITEM: FunnelStep(
         "rare items",
         "are on items that the filter removed",
@@ -83,6 +85,11 @@ def funnel_rows(users: Array, fates: Array) -> Rows:
         if events[fate] or step.is_always_shown
     ]
     return ({"step": ALL_EVENTS, "events": len(fates), "users": len(furthest)}, *steps)
+
+
+def events_to_predict(funnel: Rows) -> int:
+    """Return the number of held-out events of the kind that is predicted."""
+    return funnel[0]["events"] - sum(row["events"] for row in funnel if row["step"] == STEPS[Fate.OTHER_KIND].name)
 
 
 def losses(funnel: Rows) -> list[tuple[FunnelStep, int]]:

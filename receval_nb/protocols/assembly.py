@@ -7,11 +7,12 @@ import numpy as np
 
 from receval_nb.common.arrays import Array, changes
 from receval_nb.common.cautions import Caution
-from receval_nb.datasets.dataset import PARTS, TRAIN, VALIDATION, Dataset, Origin
+from receval_nb.datasets.dataset import PARTS, TRAIN, VALIDATION, Origin
 from receval_nb.datasets.graph import Edges
 from receval_nb.io.files import content_hash
 from receval_nb.protocols.account import Fate, funnel_in_words, periods_in_words
 from receval_nb.protocols.audit import audit, catalogue_facts, caution_of
+from receval_nb.protocols.column_inputs import numbered
 from receval_nb.protocols.fold import Fold, answer_content, query_content, training_content
 from receval_nb.protocols.friends import FriendIndex
 from receval_nb.protocols.held_out import HeldOut
@@ -22,11 +23,15 @@ from receval_nb.protocols.time_split import duration_in_words
 from receval_nb.protocols.timeline import Timeline
 
 
-def training_data(data: Dataset, parts: Array, *, task: str, context: int | None) -> Train:
+def training_data(line: Timeline, parts: Array, *, task: str, context: int | None) -> tuple[Train, dict[str, Array]]:
+    """Return what models train on, and the columns of all events of the timeline as models get them."""
+    data = line.data
+    of_events = numbered(data.event_columns, parts == TRAIN)
+    of_users = numbered(data.user_columns, np.bincount(data.users[parts == TRAIN], minlength=len(data.user_ids)) > 0)
     chosen = parts == TRAIN if data.labels is None else (parts == TRAIN) & data.labels
     users, items, times = data.users[chosen], data.items[chosen], data.times[chosen]
     by_time = slice(None) if data.sessions is None else np.lexsort((times, users))
-    return Train(
+    train = Train(
         task=task,
         user_ids=data.user_ids,
         item_ids=data.item_ids,
@@ -42,7 +47,12 @@ def training_data(data: Dataset, parts: Array, *, task: str, context: int | None
             data.edges or Edges.none(), users[by_time], items[by_time], times[by_time], data.time_unit
         ),
         sessions=None if data.sessions is None else np.cumsum(changes(data.sessions[chosen])) - 1,
+        event_columns={name: values[chosen] for name, values in of_events.values.items()},
+        user_columns=of_users.values,
+        column_categories=of_events.categories | of_users.categories,
+        is_predicted=None if line.is_predicted is None else line.is_predicted[chosen],
     )
+    return train, of_events.values
 
 
 def assemble(

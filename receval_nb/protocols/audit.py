@@ -12,7 +12,7 @@ from receval_nb.common.words import count, share
 from receval_nb.datasets.dataset import Dataset
 from receval_nb.datasets.graph import GRAPH_CHECK, NOISE, graph_overlap
 from receval_nb.datasets.id_order import rising_share
-from receval_nb.protocols.account import STEPS, Fate, Rows, losses
+from receval_nb.protocols.account import STEPS, Fate, Rows, events_to_predict, losses
 from receval_nb.protocols.inputs import Queries, Train
 from receval_nb.protocols.shared_options import Protocol
 from receval_nb.protocols.timeline import Timeline
@@ -172,7 +172,7 @@ def _catalogue(facts: Mapping[str, float], n_items: int) -> list[Check]:
 
 def _unscored(funnel: Rows) -> Check:
     """A sample, the cap and a choice of targets take events that could have been scored, and do not count."""
-    lost, events = losses(funnel), funnel[0]["events"]
+    lost, events = losses(funnel), events_to_predict(funnel)
     total = sum(number for _, number in lost)
     found = f"{share(events - total, events, 'held-out event')} can be scored."
     if not lost:
@@ -259,7 +259,7 @@ def _cold_users(facts: Mapping[str, float]) -> Check:
 
 def _cold(facts: Mapping[str, float], funnel: Rows) -> Check:
     steps = [STEPS[fate].name for fate in (Fate.RARE_ITEM, Fate.NEW_ITEM)]
-    left_out, events = sum(row["events"] for row in funnel if row["step"] in steps), funnel[0]["events"]
+    left_out, events = sum(row["events"] for row in funnel if row["step"] in steps), events_to_predict(funnel)
     if left_out and not facts["cold_targets"]:
         found = f"{share(left_out, events, 'held-out event')} are on rare or new items, and are left out."
         advice = "The scores say nothing about such items. For ranking, new_items takes them in."

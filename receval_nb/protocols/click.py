@@ -1,5 +1,6 @@
 """The click protocol: give each (history, item) row the probability of a click."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -8,14 +9,15 @@ import numpy as np
 from receval_nb.common.arrays import Array, Ragged, blocks
 from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError
-from receval_nb.common.option_types import Count
-from receval_nb.common.words import count, share
+from receval_nb.common.option_types import Count, Names
+from receval_nb.common.words import count, listing, share
 from receval_nb.datasets.dataset import PARTS, TRAIN, VALIDATION, Dataset
 from receval_nb.io.columns import is_usual
 from receval_nb.metrics.measures import Measures
 from receval_nb.protocols.account import Fate
 from receval_nb.protocols.assembly import assemble, training_data
 from receval_nb.protocols.audit import target_facts
+from receval_nb.protocols.column_inputs import require_event_columns, require_no_giveaway
 from receval_nb.protocols.fold import Fold
 from receval_nb.protocols.held_out import HeldOut
 from receval_nb.protocols.inputs import Queries, Train
@@ -64,6 +66,9 @@ class Click(Protocol):
         As for `NextItem`. Labelled rows are not filtered unless asked, and their ties are always grouped.
     test_from, validation_from, test_until, gap
         As for `NextItem`.
+    row_columns
+        The events' columns whose value is known before the click, such as the device. Only these reach a model from
+        the row that it scores. A sampled negative has the values of its click.
     context
         The most events of history that a model sees: the newest ones.
     metric, gauc_weights, recipe
@@ -77,10 +82,16 @@ class Click(Protocol):
         "auto", REPEATS, leak_free="auto", by_time="drop", otherwise="spare"
     )
     context: Count | None = harmless(100, CONTEXT)
+    row_columns: Names = harmless((), "the columns known before a click", unrecorded=())
     gauc_weights: str = harmless("rows", "the weights in gAUC")
     sampling: Literal["auto", "uniform", "time"] = audited(
         "auto", SAMPLING, leak_free="auto", by_time="time", otherwise="uniform"
     )
+
+    def __post_init__(self) -> None:
+        names = [self.row_columns] if isinstance(self.row_columns, str) else self.row_columns
+        object.__setattr__(self, "row_columns", tuple(names))
+        super().__post_init__()
 
     def measures(self) -> Measures:
         """Return the metrics, and their definitions."""
@@ -122,6 +133,9 @@ class Click(Protocol):
             )
         if self.sampling == "time" and data.time_unit == "position":
             raise InputError("sampling='time' needs times, and this data has only each user's order. Leave it unset.")
+        require_event_columns(data, self.row_columns, "row_columns")
+        for name in self.row_columns:
+            require_no_giveaway(data, name, has_sampled_negatives=not labelled)
         split = Split.of(data, decided, self, labelled=labelled)
         if not labelled and self.negatives is None:
             split = split.with_origin(split.study.origin.adding(warnings=_unused_ratings(data)))
@@ -133,11 +147,11 @@ class Click(Protocol):
 
     def _fold(self, line: Timeline, part: int, first_fit: Fold | None = None) -> Fold:
         parts, fitted = self._parts(line, by_shares=self.holdout != "last")
-        train = training_data(line.data, fitted, task="click", context=self.context)
+        train, columns = training_data(line, fitted, task="click", context=self.context)
         decided, reason = self._with_rule_on_seen_items(first_fit.train if first_fit else train)
         fates = np.full(len(parts), Fate.SCORED, dtype=np.int8)
         held_out = {
-            each: decided._labelled_rows(line, fitted, train, each, fates)
+            each: decided._labelled_rows(line, fitted, train, columns, each, fates)
             for each in dict.fromkeys((TRAIN, VALIDATION, part))
         }
         rows, asked, stage = held_out.pop(TRAIN), held_out[part], PARTS[part]
@@ -227,10 +241,14 @@ class Click(Protocol):
         }[self.holdout]
         if self.targets == "all":
             holdout += " A row's history has the user's strictly earlier events."
+        if self.row_columns:
+            holdout += f" A model also gets the row's own {listing(self.row_columns)}, taken to be known beforehand."
         context = [f"A model is offered the last {self.context} items of a history at most."] if self.context else []
         return " ".join([rows, holdout, *self._describe_refit(), *context])
 
-    def _labelled_rows(self, line: Timeline, parts: Array, train: Train, part: int, fates: Array) -> HeldOut:
+    def _labelled_rows(
+        self, line: Timeline, parts: Array, train: Train, columns: Mapping[str, Array], part: int, fates: Array
+    ) -> HeldOut:
         """Return the rows of one part, and note in `fates` why any of its events has none."""
         data = line.data
         is_in_turn = part == TRAIN or self.targets == "all"
@@ -257,6 +275,7 @@ class Click(Protocol):
             return Ragged(values[wanted], before[line.history_start[events]], before[known_until[events]])
 
         lists: list[Ragged | None]
+        history_columns = {}  # histories that come with the data have none
         if data.history is not None:
             lists = [
                 data.history.select(events),
@@ -267,6 +286,9 @@ class Click(Protocol):
         else:
             clicked = np.ones(len(parts), dtype=bool) if data.labels is None else data.labels
             lists = [earlier(each, clicked) for each in (data.items, data.times)]
+            history_columns = {
+                name: earlier(each, clicked).tail(self.context).trimmed() for name, each in columns.items()
+            }
             lists += [None if self.negatives else earlier(each, ~clicked) for each in (data.items, data.times)]
         history, history_times, skipped, skipped_times = (
             None if each is None else each.tail(self.context).trimmed() for each in lists
@@ -282,6 +304,8 @@ class Click(Protocol):
             skipped_times=skipped_times,
             candidates=items[:, None],
             friend_index=train.friend_index,
+            history_columns=history_columns,
+            row_columns={name: columns[name][events] for name in self.row_columns},
         )
         return HeldOut(queries, labels=labels)
 

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
-from receval_nb.common.arrays import Ragged
+from receval_nb.common.arrays import Array, Ragged
 from receval_nb.common.errors import InputError, raise_all
 from receval_nb.datasets.dataset import Dataset
 from receval_nb.io.files import content_hash, file_hash, read_json, write_json
@@ -155,6 +155,10 @@ def event_tables(name: str, train: Train) -> Tables:
     tables = {f"{name}.csv": pd.DataFrame(events | {"timestamp": train.times, "position": position})}
     if train.sessions is not None:
         tables[f"{name}.csv"]["session"] = train.sessions
+    for column, values in train.event_columns.items():
+        tables[f"{name}.csv"][f"event_{column}"] = _as_written(train, column, values)
+    if train.is_predicted is not None:
+        tables[f"{name}.csv"]["is_predicted"] = train.is_predicted.astype(int)
     if train.rows is not None and train.labels is not None:
         rows = _query_table(train.rows, train, inputs=True)
         tables[f"{name}_rows.csv"] = rows.assign(label=train.labels.astype(int))
@@ -165,6 +169,8 @@ def side_tables(data: Dataset, train: Train) -> Tables:
     tables = {"items.csv": item_table(data)}
     if data.edges is not None:
         tables["friends.csv"] = data.edges.frame(train.user_ids)
+    if data.user_columns is not None:
+        tables["users.csv"] = data.user_columns.set_axis(train.user_ids).reset_index(names="user")
     if train.item_features is not None:
         tables["item_features.csv"] = pd.DataFrame(train.item_features, index=train.item_ids).reset_index(names="item")
     return tables
@@ -180,12 +186,25 @@ def _query_table(queries: Queries, train: Train, *, inputs: bool) -> pd.DataFram
     if train.task == "click":
         table.insert(1, "item", train.item_ids[queries.items])
     ids = train.item_ids.to_numpy(object)
-    lists = {"history": queries.sequences, "history_times": queries.sequence_times, "skipped": queries.skipped}
-    for column, rows in lists.items():
-        if inputs and rows is not None:
-            values = rows.values if column == "history_times" else ids[rows.values]
-            spans = zip(rows.start, rows.stop, strict=True)
-            table[column] = [
-                json.dumps(values[a:b].tolist(), separators=(",", ":"), ensure_ascii=False) for a, b in spans
-            ]
+    if not inputs:
+        return table
+    lists = {"history": (queries.sequences, ids[queries.sequences.values])}
+    if queries.sequence_times is not None:
+        lists["history_times"] = queries.sequence_times, queries.sequence_times.values
+    if queries.skipped is not None:
+        lists["skipped"] = queries.skipped, ids[queries.skipped.values]
+    for name, rows in queries.history_columns.items():
+        lists[f"history_event_{name}"] = rows, _as_written(train, name, rows.values)
+    for column, (rows, values) in lists.items():
+        spans = zip(rows.start, rows.stop, strict=True)
+        table[column] = [json.dumps(values[a:b].tolist(), separators=(",", ":"), ensure_ascii=False) for a, b in spans]
+    for name, values in queries.row_columns.items():
+        table[f"event_{name}"] = _as_written(train, name, values)
     return table
+
+
+def _as_written(train: Train, column: str, values: Array) -> Array:
+    """Return a column's numbers, or its categories by name. A value that is missing or new to training is None."""
+    if column in train.column_categories:
+        return np.append(train.column_categories[column].to_numpy(object), [None])[values]
+    return np.where(np.isnan(values), None, values)  # type: ignore[call-overload]

@@ -128,18 +128,25 @@ class Fold:
 
     @cached_property
     def training_hash(self) -> str:
-        """A hash of all that a model trains on. It covers the attributes, which the fingerprint leaves out."""
+        """A hash of all that a model trains on. Unlike the fingerprint, it covers attributes and columns."""
         attributes = [] if self.train.attributes is None else _arrays(self.train.attributes)
-        return content_hash(*training_content(self.train), *attributes)
+        return content_hash(*training_content(self.train), *attributes, *_training_columns(self.train))
 
     @cached_property
     def validation_hash(self) -> str:
         """A hash of all that decides what `validate` tells a model."""
         if self.first_fit:
             return content_hash(self.first_fit.training_hash, self.first_fit.validation_hash)
-        measures = self.study.measures
+        measures, queries = self.study.measures, self.validation.queries
         stopping = [measures.primary, measures.recipe, measures.gauc_weights, measures.average]
-        return content_hash(stopping, *query_content(self.validation.queries), *answer_content(self.validation))
+        return content_hash(
+            stopping, *query_content(queries), *answer_content(self.validation), *_history_columns(queries)
+        )
+
+    @cached_property
+    def scored_hash(self) -> str:
+        """A hash of the scored queries. It covers the columns of their histories, which the fingerprint leaves out."""
+        return content_hash(self.fingerprint, *_history_columns(self.scored.queries))
 
     def __repr__(self) -> str:
         return (
@@ -157,12 +164,25 @@ def training_content(train: Train) -> list[Any]:
         content.append(train.query_time)
     if train.sessions is not None:
         content.append(train.sessions)
+    if train.is_predicted is not None:
+        content += [train.is_predicted, list(train.predicted_by)]
     return content if train.rows is None else content + query_content(train.rows)
 
 
-def query_content(queries: Queries) -> list[Array | None]:
+def _training_columns(train: Train) -> list[Any]:
+    content: list[Any] = [each for pair in {**train.event_columns, **train.user_columns}.items() for each in pair]
+    content += [{name: list(categories) for name, categories in train.column_categories.items()}] if content else []
+    return content if train.rows is None else content + _history_columns(train.rows)
+
+
+def _history_columns(queries: Queries) -> list[Any]:
+    return [each for name, rows in queries.history_columns.items() for each in (name, rows.values)]
+
+
+def query_content(queries: Queries) -> list[Any]:
     lists = _arrays(queries.sequences, queries.sequence_times, queries.skipped)
-    return [queries.users, queries.times, queries.candidates, *lists]
+    own_values = [each for pair in queries.row_columns.items() for each in pair]
+    return [queries.users, queries.times, queries.candidates, *lists, *own_values]
 
 
 def answer_content(part: HeldOut) -> list[Array | None]:

@@ -1,5 +1,6 @@
 """What a model is given: `Train` to fit on, and `Queries` to score. docs/own-model.md has the shapes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -36,6 +37,10 @@ class Queries:
     #: (B, C) Under `rerank`, each candidate's place in the retriever's list, from 1.
     retriever_ranks: Array | None = None
     friend_index: FriendIndex = field(repr=False)
+    #: For each of the events' columns, its values in each history, cut exactly as `sequences` is.
+    history_columns: Mapping[str, Ragged] = field(default_factory=dict)
+    #: Click only: (B,) the row's own values, in the columns that the protocol's `row_columns` names.
+    row_columns: Mapping[str, Array] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         freeze(self)
@@ -113,6 +118,8 @@ class Queries:
             skipped_times=None if self.skipped_times is None else self.skipped_times.take(rows),
             candidates=None if self.candidates is None else self.candidates[rows].copy(),
             retriever_ranks=None if self.retriever_ranks is None else self.retriever_ranks[rows].copy(),
+            history_columns={name: values.take(rows) for name, values in self.history_columns.items()},
+            row_columns={name: values[rows].copy() for name, values in self.row_columns.items()},
         )
 
 
@@ -145,6 +152,14 @@ class Train:
     attributes: Ragged | None = None
     #: (E,) Each event's session, numbered from 0 in their order; or None, if the log has none.
     sessions: Array | None = None
+    #: Each column's value for each event (E,), or for each user (n_users,). Numbers are floats, and NaN if missing.
+    event_columns: Mapping[str, Array] = field(default_factory=dict)
+    user_columns: Mapping[str, Array] = field(default_factory=dict)
+    #: For each column of categories, those that training saw, by their numbers. The next number stands for all others.
+    column_categories: Mapping[str, pd.Index] = field(default_factory=dict)
+    #: Under `predict`: (E,) whether each event is of the predicted kind, and the columns that say so.
+    is_predicted: Array | None = None
+    predicted_by: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         freeze(self)

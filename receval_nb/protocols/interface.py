@@ -154,6 +154,12 @@ def info_of(model: Any) -> ModelInfo:
     return info if isinstance(info, ModelInfo) else ModelInfo()
 
 
+def default_search(model: Any, train: Train) -> dict[str, Any]:
+    """Return the ranges that a model, or its class, offers for tuning on this data."""
+    of_kinds = getattr(model, "SEARCH_UNDER_PREDICT", {}) if train.predicted_by else {}
+    return {**getattr(model, "SEARCH", {}), **of_kinds}
+
+
 def is_deterministic(model: Any) -> bool:
     return getattr(model, "deterministic", False) is True
 

@@ -1,6 +1,6 @@
 """The next-item protocol: rank the catalogue for what each user chose next."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, Self
 
@@ -17,6 +17,7 @@ from receval_nb.metrics.measures import Measures, clean_cutoffs
 from receval_nb.protocols.account import Fate
 from receval_nb.protocols.assembly import assemble, training_data
 from receval_nb.protocols.audit import target_facts
+from receval_nb.protocols.column_inputs import clean_predict, predict_in_words
 from receval_nb.protocols.fold import Fold
 from receval_nb.protocols.held_out import HeldOut
 from receval_nb.protocols.inputs import Queries, Train
@@ -99,6 +100,9 @@ class NextItem(Protocol):
     average, queries_per_user
         A score is the mean over "users" of each one's mean, which a time split implies; or the mean over all "queries".
         Where users are averaged, each is asked at most this many queries, drawn at random. None takes all.
+    predict
+        Only events with these values in their columns are targets, as in `{"behaviour": ["buy"]}`. All events are
+        input, and an item is seen only once the user has had an event of the predicted kind on it.
     new_items
         Under a time split, "drop" the events on items outside the training catalogue, or count each as a "miss". Or
         "rank" every item from after its first event on, which also keeps the rare ones.
@@ -161,9 +165,13 @@ class NextItem(Protocol):
     )
     queries_per_user: Count | None = harmless(50, "the cap on a user's queries")
     new_items: Literal["drop", "miss", "rank"] = harmless("drop", "what becomes of new items", unrecorded="drop")
+    predict: Annotated[Mapping[str, Any] | None, Takes.TEXT] = harmless(
+        None, "the predicted kind of event", unrecorded=None
+    )
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "cutoffs", clean_cutoffs(self.cutoffs))
+        object.__setattr__(self, "predict", clean_predict(self.predict))
         super().__post_init__()
         for name in ("candidates", "rerank"):
             if isinstance(getattr(self, name), str) and not getattr(self, name):
@@ -257,18 +265,20 @@ class NextItem(Protocol):
 
     def _fold(self, line: Timeline, part: int, first_fit: Fold | None = None) -> Fold:
         parts, fitted = self._parts(line, by_shares=False)
-        train = training_data(line.data, fitted, task="ranking", context=self.context)
-        train = replace(train, query_time=self.query_time)
+        train, columns = training_data(line, fitted, task="ranking", context=self.context)
+        train = replace(train, query_time=self.query_time, predicted_by=tuple(self.predict or ()))
         decided, reason = self._with_rule_on_seen_items(first_fit.train if first_fit else train)
         sampled = {
             each: decided._targets(line, fitted, each).of_some_users(self.test_users, self.seed)
             for each in (VALIDATION, part)
         }
         if not len(sampled[part].spans):
+            of_kind = f" {predict_in_words(self.predict)}" if self.predict else ""
             in_ties = " If a session's events share one time, set ties='file'." * (line.data.sessions is not None)
             raise InputError(
-                f"No user has both a {PARTS[part]} event and an earlier one to predict it from. Check the user column "
-                f"and the times, or choose another holdout or tie rule.{in_ties}{line.advice_on_size}"
+                f"No user has both a {PARTS[part]} event{of_kind} and an earlier one to predict it from. "
+                f"Check the user column and the times, or choose another holdout or tie rule.{in_ties}"
+                f"{line.advice_on_size}"
             )
         origin = line.data.origin
         given = None
@@ -284,7 +294,7 @@ class NextItem(Protocol):
                 f"Every {PARTS[part]} target repeats an item that is hidden as seen, or is its item's first event. Set "
                 f"hide_seen to False.{line.advice_on_size}"
             )
-        held_out = {each: decided._held_out(own, train, each, given) for each, own in asked.items()}
+        held_out = {each: decided._held_out(own, train, columns, each, given) for each, own in asked.items()}
         facts = _facts(sampled[part], parts == part, train)
         facts["dropped_queries"] = int((~sampled[part].has_target).sum())
         is_joined = sampled[part].spans.lengths.max() > 1
@@ -325,6 +335,11 @@ class NextItem(Protocol):
             holdout = (
                 f"Each user's last {event} is the test target and the one before it the validation target. "
                 f"The test input includes the validation target{'' if self.refit else ', which is not trained on'}."
+            )
+        if self.predict:
+            holdout += (
+                f" Only events {predict_in_words(self.predict)} are targets, and only those make an item seen. All "
+                "events are input, and rows that differ in that respect do not repeat each other."
             )
         if self.query_time == "target":
             holdout += " Models are told the time of the target, and see friends' training events from before it."
@@ -375,7 +390,9 @@ class NextItem(Protocol):
         has_enough = can_draw(self._barred(targets), rows, targets.users, self.negatives, weights)
         return targets.only(has_enough, Fate.TOO_FEW_NEGATIVES)
 
-    def _held_out(self, asked: Targets, train: Train, part: int, given: Ragged | None) -> HeldOut:
+    def _held_out(
+        self, asked: Targets, train: Train, columns: Mapping[str, Array], part: int, given: Ragged | None
+    ) -> HeldOut:
         line, spans, data = asked.line, asked.spans, asked.line.data
         is_scored, is_miss = asked.is_scored, line.is_miss[asked.events]
         targets, misses = (
@@ -390,6 +407,9 @@ class NextItem(Protocol):
             sequences=history.tail(self.context),
             sequence_times=times.tail(self.context),
             friend_index=train.friend_index,
+            history_columns={
+                name: _histories(asked, values).trimmed().tail(self.context) for name, values in columns.items()
+            },
         )
         held_out = HeldOut(
             queries,
@@ -404,14 +424,17 @@ class NextItem(Protocol):
             weights, rng = self._weights_of_negatives(train), self._generator(part)
             negatives = sample_negatives(self._barred(asked), np.arange(len(spans)), self.negatives, weights, rng)
         else:
-            return replace(held_out, seen=history if self.hide_seen else None, unavailable=_unavailable(asked))
+            seen = history if line.is_predicted is None else _seen(asked).trimmed()
+            return replace(held_out, seen=seen if self.hide_seen else None, unavailable=_unavailable(asked))
         return replace(held_out, queries=_among(queries, targets, negatives))
 
     def _barred(self, targets: Targets) -> Ragged:
         """Return the items that each query's negatives may not be."""
         line, barred = targets.line, targets.spans
+        if line.is_predicted is not None:
+            barred = _marked_events(barred, line.is_predicted)
         if self.hide_seen:
-            barred = _histories(targets, line.data.items).followed_by(barred)
+            barred = _seen(targets).followed_by(barred)
         if (unavailable := _unavailable(targets)) is not None:
             barred = barred.followed_by(unavailable)
         owners, items = barred.owners, barred.flat
@@ -465,6 +488,19 @@ def _histories(targets: Targets, values: Array) -> Ragged:
     return Ragged(values[~line.is_miss], line.inputs_before[line.history_start[ends]], line.inputs_before[ends])
 
 
+def _seen(targets: Targets) -> Ragged:
+    """Return the items that each query's user has chosen before: under `predict`, by an event of the predicted kind."""
+    line = targets.line
+    history = _histories(targets, line.data.items)
+    return history if line.is_predicted is None else _marked_events(history, line.is_predicted[~line.is_miss])
+
+
+def _marked_events(rows: Ragged, is_marked: Array) -> Ragged:
+    """Return the rows with only those of their shared values that are marked."""
+    before = np.concatenate([[0], np.cumsum(is_marked)])
+    return Ragged(rows.values[is_marked], before[rows.start], before[rows.stop])
+
+
 def _unavailable(targets: Targets) -> Ragged | None:
     """Return the items that have had no event before each query's target; or None, if all items are candidates."""
     if (arrivals := targets.line.arrivals) is None:
@@ -479,11 +515,13 @@ def _facts(targets: Targets, is_held_out: Array, train: Train) -> dict[str, floa
     data, events = targets.line.data, targets.events
     histories = _histories(targets, data.times)
     is_tied = data.times[events] == histories.values[histories.stop - 1][targets.spans.owners]
-    counted = targets.fates[events] != Fate.NEW_ITEM
+    counted = ~np.isin(targets.fates[events], (Fate.NEW_ITEM, Fate.OTHER_KIND))
+    if targets.line.is_predicted is not None:
+        is_held_out = is_held_out & targets.line.is_predicted
     has_query = np.bincount(targets.users, minlength=train.n_users) > 0
     own = (each[counted] for each in (data.items[events], data.times[events], targets.is_repeat, is_tied))
     return target_facts(train, *own) | {
         "skipped_users": int((~has_query).sum()),
-        "unscored_test_events": int(is_held_out.sum()) - len(events),
+        "unscored_test_events": int(is_held_out.sum() - is_held_out[events].sum()),
         "unasked_test_events": int((~has_query[data.users[is_held_out]]).sum()),
     }

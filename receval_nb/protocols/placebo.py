@@ -4,6 +4,7 @@ Order and gaps are shuffled in the test histories alone. Shuffled in training, t
 from the friends' events before it, and so take a second signal away.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +14,7 @@ from receval_nb.common.errors import InputError, require_choice
 from receval_nb.datasets.graph import Edges
 from receval_nb.io.files import content_hash
 from receval_nb.protocols.fold import Fold
-from receval_nb.protocols.inputs import Queries
+from receval_nb.protocols.inputs import Queries, Train
 
 PLACEBOS = {
     "order": "history order shuffled",
@@ -24,9 +25,14 @@ PLACEBOS = {
 _SWAP_ROUNDS = 30
 
 
+def kinds_for(fold: Fold) -> dict[str, str]:
+    """Return each kind of placebo with its name in a report. Beside the usual kinds, each column's name is one."""
+    return {name: f"{name} shuffled" for name in (*fold.train.event_columns, *fold.train.user_columns)} | PLACEBOS
+
+
 def obstacle(fold: Fold, kind: str) -> str:
     """Why this placebo cannot apply, or nothing."""
-    require_choice("A placebo", kind, list(PLACEBOS))
+    require_choice("A placebo", kind, list(kinds_for(fold)))
     if kind == "gaps" and (fold.train.time_unit == "position" or fold.scored.queries.sequence_times is None):
         return "the histories have no times"
     if kind == "content" and not fold.train.has_content:
@@ -52,6 +58,10 @@ def placebo(fold: Fold, kind: str) -> Fold:
         attributes = None if train.attributes is None else train.attributes.take(donors)
         features = None if train.item_features is None else train.item_features[donors]
         train = replace(train, attributes=attributes, item_features=features)
+    elif kind not in PLACEBOS:
+        train = _with_column_shuffled(train, kind, rng)
+        validation = replace(validation, queries=_queries_with_column_shuffled(validation.queries, kind, rng))
+        queries, changed = _queries_with_column_shuffled(queries, kind, rng), []
     else:
         queries = (_without_order if kind == "order" else _without_gaps)(queries, rng)
         changed = [
@@ -65,15 +75,37 @@ def placebo(fold: Fold, kind: str) -> Fold:
     return replace(fold, train=train, validation=validation, scored=test, study=study, first_fit=first_fit)
 
 
+def _with_column_shuffled(train: Train, name: str, rng: np.random.Generator) -> Train:
+    """The users, or the training events, swap their values in one column."""
+    rows = train.rows and _queries_with_column_shuffled(train.rows, name, rng)
+    of_events, of_users = (_shuffled(columns, name, rng) for columns in (train.event_columns, train.user_columns))
+    return replace(train, event_columns=of_events, user_columns=of_users, rows=rows)
+
+
+def _queries_with_column_shuffled(queries: Queries, name: str, rng: np.random.Generator) -> Queries:
+    histories = {
+        column: replace(rows, values=rng.permutation(rows.values.copy())) if column == name else rows
+        for column, rows in queries.history_columns.items()
+    }
+    return replace(queries, history_columns=histories, row_columns=_shuffled(queries.row_columns, name, rng))
+
+
+def _shuffled(columns: Mapping[str, Array], name: str, rng: np.random.Generator) -> dict[str, Array]:
+    return {column: rng.permutation(values.copy()) if column == name else values for column, values in columns.items()}
+
+
 def _without_order(queries: Queries, rng: np.random.Generator) -> Queries:
-    """Items change places, and the times stay where they were."""
+    """Items change places, each with its values in the columns. The times stay where they were."""
 
-    def shuffled(lists: Ragged) -> Ragged:
-        own, rows = _unshared(lists)
-        return replace(own, values=own.values[np.lexsort((rng.random(len(own.values)), own.owners))]).select(rows)
+    def shuffled(*aligned: Ragged) -> list[Ragged]:
+        copies = [_unshared(lists) for lists in aligned]
+        order = np.lexsort((rng.random(len(copies[0][0].values)), copies[0][0].owners))
+        return [replace(own, values=own.values[order]).select(rows) for own, rows in copies]
 
-    skipped = None if queries.skipped is None else shuffled(queries.skipped)
-    return replace(queries, sequences=shuffled(queries.sequences), skipped=skipped)
+    skipped = None if queries.skipped is None else shuffled(queries.skipped)[0]
+    sequences, *columns = shuffled(queries.sequences, *queries.history_columns.values())
+    history_columns = dict(zip(queries.history_columns, columns, strict=True))
+    return replace(queries, sequences=sequences, skipped=skipped, history_columns=history_columns)
 
 
 def _without_gaps(queries: Queries, rng: np.random.Generator) -> Queries:

@@ -200,9 +200,14 @@ class Protocol(ABC):
         """Return the protocol with `hide_seen` decided by the repeats in `train`, and a sentence on why."""
         if self.hide_seen is not None:
             return self, ""
-        repeats = 1 - len(distinct(pair_keys(train.sequence_of, train.items, train.n_items))) / len(train.items)
+        pairs = pair_keys(train.sequence_of, train.items, train.n_items)
+        if train.is_predicted is not None:
+            pairs = pairs[train.is_predicted]
+        repeats = 1 - len(distinct(pairs)) / len(pairs) if len(pairs) else 0
         is_hidden = round(repeats, 12) < MANY_REPEATS
         reason = f"Seen items are {'hidden' if is_hidden else 'shown'} since {repeats:.1%} of the training events"
+        if train.is_predicted is not None:
+            reason += " of the predicted kind"
         return self.but(hide_seen=is_hidden), f"{reason} repeat an item; they are shown from {MANY_REPEATS:.0%} on."
 
     def _suits_a_time_split(self, data: Dataset) -> bool:
@@ -232,6 +237,7 @@ class Protocol(ABC):
             labelled=labelled,
             time_split=self._time_split if self.holdout == "time" else None,
             without_test=without_test,
+            predict=getattr(self, "predict", None),
         )
 
     def _generator(self, part: int) -> np.random.Generator:

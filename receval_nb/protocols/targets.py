@@ -28,10 +28,14 @@ class Targets:
             part_starts = run_starts(line.sequence, parts)
             starts = np.where((part_starts > line.history_start) | (rule == "together"), part_starts, moment_starts)
         has_history = line.inputs_before[starts] > line.inputs_before[line.history_start]
-        is_end = np.roll(changes(line.moment) if rule in ("first", "all") else changes(line.sequence, parts), -1)
+        is_predicted = np.ones(len(parts), dtype=bool) if line.is_predicted is None else line.is_predicted
+        is_end = np.roll(changes(line.sequence, parts) if rule in ("together", "given") else changes(line.moment), -1)
         ends = np.flatnonzero(is_end & (parts == part) & has_history)
-        if rule == "first":
-            ends = ends[changes(line.sequence[ends])]
+        predicted_before = np.concatenate([[0], np.cumsum(is_predicted)])
+        ends = ends[predicted_before[ends + 1] > predicted_before[starts[ends]]]
+        if rule in ("first", "last"):
+            is_first = changes(line.sequence[ends])
+            ends = ends[is_first if rule == "first" else np.roll(is_first, -1)]
         spans = Ragged(line.data.items, starts[ends], ends + 1)
 
         fates = np.full(len(parts), Fate.OTHER_TARGET, dtype=np.int8)
@@ -41,6 +45,7 @@ class Targets:
         fates[~has_history] = Fate.NO_EARLIER_EVENT
         if line.arrivals is not None:
             fates[line.arrivals[line.data.items] >= line.data.times[starts]] = Fate.NEW_ITEM
+        fates[~is_predicted] = Fate.OTHER_KIND
         return cls(line, spans, fates)
 
     @cached_property

@@ -1,5 +1,6 @@
 """Filtering a dataset's rows, putting them in order, and deciding which are training, validation and test."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -12,8 +13,9 @@ from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError
 from receval_nb.datasets.dataset import FILTERED, TEST, TRAIN, VALIDATION, Dataset, Step
 from receval_nb.datasets.graph import Edges
-from receval_nb.protocols.account import Rows, funnel_rows, summary_rows
+from receval_nb.protocols.account import Fate, Rows, funnel_rows, summary_rows
 from receval_nb.protocols.catalogue import earlier_item_filter, kept_rows
+from receval_nb.protocols.column_inputs import Predict, predicted_events
 from receval_nb.protocols.time_split import Cuts, TimeSplit
 
 _TOO_SMALL = " If the log is too small for a time split, set holdout='last'."
@@ -52,6 +54,8 @@ class Timeline:
     arrivals: Array | None = None
     #: Under `new_items="miss"`, the ids of the items outside the catalogue. Their numbers follow the catalogue's.
     miss_ids: pd.Index | None = None
+    #: Under `predict`, marks the events of the predicted kind.
+    is_predicted: Array | None = None
 
     @property
     def advice_on_size(self) -> str:
@@ -117,11 +121,18 @@ class Timeline:
 
     @cached_property
     def first_choice(self) -> Array:
-        """For each event, the position of its sequence's first event on the same item."""
+        """For each event, the position of its sequence's first event on the same item.
+
+        Under `predict`, only events of the predicted kind count. Without one, the position is past the end.
+        """
         keys = pair_keys(self.sequence, self.data.items, int(self.data.items.max()) + 1)
         order = np.argsort(keys, kind="stable")
+        if self.is_predicted is not None:
+            order = np.lexsort((~self.is_predicted, keys))
         first = np.empty_like(order)
         first[order] = order[run_starts(keys[order])]
+        if self.is_predicted is not None:
+            first[~self.is_predicted[first]] = len(first)
         return first
 
 
@@ -142,6 +153,7 @@ def arrange(
     labelled: bool,
     time_split: TimeSplit | None,
     without_test: bool,
+    predict: Predict | None,
 ) -> Timeline:
     """Filter and order. Unless `labelled`, rows that are not clicks and rows that repeat are dropped."""
     steps = list(data.origin.steps)
@@ -151,13 +163,16 @@ def arrange(
         return rows
 
     rows = np.arange(len(data.users))
+    is_predicted = predicted_events(data, predict) if predict else None
+    kinds = _kinds(data, predict or ())
     if not steps:
         counted(rows, "As read")
     parts = np.zeros(len(rows), dtype=np.int8) if data.parts is None else data.parts
     if not labelled:
         if data.labels is not None:
             rows = counted(rows[data.labels], "Clicked rows only")
-        repeated = _repeated(data.items[rows], data.times[rows], parts[rows], data._sequence_ids[rows])
+        columns = [data.items, data.times, parts, data._sequence_ids, *kinds]
+        repeated = _repeated(*(column[rows] for column in columns))
         rows = counted(rows[~repeated], "Without repeated rows")
     if float32_times:
         data = replace(data, times=data.times.astype(np.float32).astype(np.int64))
@@ -198,6 +213,8 @@ def arrange(
             untrained, later, misses, lost, fates = kept_rows(
                 data, training_period, trained, later, time_split.new_items
             )
+            if is_predicted is not None:
+                fates = np.where(is_predicted[lost], fates, np.int8(Fate.OTHER_KIND))
             left_out = LeftOut(data.users[lost], data.items[lost], data.times[lost], fates)
             on_what = "" if time_split.new_items == "rank" else " on those items"
             rows = counted(np.concatenate([trained, later]), f"With the later events{on_what}")
@@ -207,7 +224,7 @@ def arrange(
     new_items = time_split.new_items if time_split else "drop"
     in_catalogue = np.bincount(data.items[rows], minlength=len(data.item_ids)) > 0
     rows = np.concatenate([rows, misses])
-    rows = rows[_order(data, rows, parts, ties=ties, seed=seed, labelled=labelled)]
+    rows = rows[_order(data, rows, parts, kinds, ties=ties, seed=seed, labelled=labelled)]
     ordered, miss_ids = _renumbered(data, rows, in_catalogue)
     return Timeline(
         replace(ordered, origin=replace(data.origin, steps=tuple(steps))),
@@ -221,7 +238,14 @@ def arrange(
         is_filtered=np.isin(rows, untrained) if len(untrained) else None,
         arrivals=pd.Series(ordered.times).groupby(ordered.items).min().to_numpy() if new_items == "rank" else None,
         miss_ids=miss_ids if new_items == "miss" else None,
+        is_predicted=None if is_predicted is None else is_predicted[rows],
     )
+
+
+def _kinds(data: Dataset, names: Iterable[str]) -> list[Array]:
+    """Return a hash of each event's value in each of these columns."""
+    columns = data.event_columns
+    return [] if columns is None else [pd.util.hash_array(columns[name].array) for name in names]
 
 
 def _filter_step(min_user: int, min_item: int, filtering: str) -> str:
@@ -232,14 +256,16 @@ def _filter_step(min_user: int, min_item: int, filtering: str) -> str:
     )
 
 
-def _order(data: Dataset, rows: Array, parts: Array, *, ties: str, seed: int, labelled: bool) -> Array:
+def _order(
+    data: Dataset, rows: Array, parts: Array, kinds: list[Array], *, ties: str, seed: int, labelled: bool
+) -> Array:
     """Return the order of these rows by user, any session, any supplied part, and time."""
     if ties == "file":
         tiebreak = rows.astype(np.uint64)
     else:
         # A hash of the ids' text, so that neither the order of rows nor that of ids has a say.
         users, items = id_hashes(data.user_ids, data.users[rows]), id_hashes(data.item_ids, data.items[rows])
-        tiebreak = scramble(seed, users, items, data.times[rows])
+        tiebreak = scramble(seed, users, items, data.times[rows], *(kind[rows] for kind in kinds))
         if data.labels is not None and labelled:
             tiebreak = scramble(tiebreak, data.labels[rows])
     sessions = []
@@ -298,6 +324,7 @@ def _renumbered(data: Dataset, rows: Array, in_catalogue: Array) -> tuple[Datase
         attributes=None if data.attributes is None else data.attributes.take(np.flatnonzero(has_item)),
         item_features=per_item(data.item_features),
         titles=None if data.titles is None else data.titles[has_item],
+        user_columns=_frame_rows(data.user_columns, has_user),
     )
     return renumbered, data.item_ids[is_outside]
 
@@ -311,10 +338,15 @@ def _with_rows(data: Dataset, rows: Array) -> Dataset:
         labels=None if data.labels is None else data.labels[rows],
         parts=None if data.parts is None else data.parts[rows],
         sessions=None if data.sessions is None else data.sessions[rows],
-        columns=None if data.columns is None else data.columns.iloc[rows].reset_index(drop=True),
+        columns=_frame_rows(data.columns, rows),
+        event_columns=_frame_rows(data.event_columns, rows),
         history=None if data.history is None else data.history.select(rows),
         skipped=None if data.skipped is None else data.skipped.select(rows),
     )
+
+
+def _frame_rows(frame: pd.DataFrame | None, rows: Array) -> pd.DataFrame | None:
+    return None if frame is None else frame.iloc[rows].reset_index(drop=True)
 
 
 def _surviving(edges: Edges, has_user: Array, code: Array) -> Edges:
@@ -347,12 +379,18 @@ def assign_parts(line: Timeline, holdout: str, *, test_share: float, validation_
 
 
 def _last_moments(line: Timeline, parts: Array, share: float) -> Array:
-    """The last `share` of each user's training moments, or sessions: at least one, but never the user's first."""
+    """The last `share` of each user's training moments, or sessions: at least one, but never the user's first.
+
+    Under `predict`, they start at the last one that has an event of the predicted kind.
+    """
     users = line.data.users
     units = line.moment if line.data.sessions is None else line.sequence
     place = units - units[run_starts(users)]
     training = parts == TRAIN
     moments = np.zeros(len(line.data.user_ids), dtype=np.int64)
-    np.maximum.at(moments, users[training], place[training] + 1)
+    counted = training if line.is_predicted is None else training & line.is_predicted
+    np.maximum.at(moments, users[counted], place[counted] + 1)
+    if line.is_predicted is not None:
+        training &= moments[users] > 1
     held = np.maximum(np.floor(share * moments + 1e-9), 1)
     return training & (place >= np.maximum(moments - held, 1)[users])

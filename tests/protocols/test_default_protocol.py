@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import evaluate, log
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import receval_nb as rv
 
 START, END = 80, 100
+COLUMNS = ["kind", "shop", "price"]
 SMALL = {"min_user_events": 2, "min_item_events": 2}
 
 
@@ -18,8 +19,20 @@ def random_log(rng, events=500):
     frame = pd.DataFrame({"user": rng.integers(30, size=events), "item": rng.integers(60, size=events)})
     frame["timestamp"] = rng.integers(np.where(frame["user"] < 25, 0, START), END)
     frame["label"] = rng.integers(2, size=events)
+    frame = with_random_columns(frame, rng)
     links = pd.DataFrame(rng.integers(0, [30, 30, END], (80, 3)), columns=["user", "friend", "timestamp"])
     return frame, links
+
+
+def with_random_columns(frame, rng):
+    """Categories that come and go with time, so that some are new to training; and numbers with gaps."""
+    shops = "shop " + (frame["timestamp"] // 15 + rng.integers(3, size=len(frame))).astype(str)
+    prices = np.where(rng.random(len(frame)) < 0.1, np.nan, rng.integers(9, size=len(frame)))
+    return frame.assign(kind=rng.choice(["view", "buy"], len(frame)), shop=shops, price=prices)
+
+
+def listed(columns, row=slice(None)):
+    return {name: repr(list(values[row])) for name, values in columns.items()}
 
 
 def changed_from(moment, frame, links, rng):
@@ -28,6 +41,7 @@ def changed_from(moment, frame, links, rng):
     other = random_log(rng, later.sum())[0].assign(timestamp=rng.integers(moment, END + 5, later.sum()))
     # Whoever had an event at that very moment still has one then, so that their query is still asked.
     kept = frame[frame["timestamp"] == moment].assign(item=lambda rows: rng.integers(60, size=len(rows)))
+    kept = with_random_columns(kept, rng)
     moved = links.assign(
         friend=np.where(links["timestamp"] >= moment, rng.permutation(links["friend"]), links["friend"])
     )
@@ -39,7 +53,14 @@ def training(split):
     trained = set(train.users)
     links = {(users[user], users[friend]) for user, friend in train.friends if {user, friend} <= trained}
     rows = [] if train.rows is None else [*inputs(split, train.rows), list(items[train.rows.items]), list(train.labels)]
-    return list(users[train.users]), list(items[train.items]), list(train.times), links, rows
+    return (
+        list(users[train.users]),
+        list(items[train.items]),
+        list(train.times),
+        links,
+        rows,
+        listed(train.event_columns),
+    )
 
 
 def inputs(split, queries):
@@ -48,7 +69,11 @@ def inputs(split, queries):
         own = friends.query == row
         seen = sorted(zip(users[friends.friend[own]], items[friends.item[own]], friends.time[own], strict=True))
         skipped = [] if queries.skipped is None else list(items[queries.skipped[row]])
-        history = list(items[queries.sequences[row]]), list(queries.sequence_times[row])
+        history = (
+            list(items[queries.sequences[row]]),
+            list(queries.sequence_times[row]),
+            listed(queries.history_columns, row),
+        )
         yield users[queries.users[row]], queries.times[row], history, skipped, seen
 
 
@@ -68,6 +93,7 @@ PROTOCOLS = {
     "ranking": (rv.NextItem(test_from=START, **SMALL), False),
     "new items ranked": (rv.NextItem(test_from=START, min_user_events=2, new_items="rank"), False),
     "new items missed": (rv.NextItem(test_from=START, new_items="miss", **SMALL), False),
+    "purchases": (rv.NextItem(test_from=START, predict={"kind": "buy"}, **SMALL), False),
     "sampled clicks": (rv.Click(test_from=START, **SMALL), False),
     "labelled clicks": (rv.Click(test_from=START), True),
 }
@@ -82,13 +108,16 @@ def test_changing_events_from_a_target_s_time_on_changes_nothing_that_its_model_
     rng = np.random.default_rng(seed)
     frame, links = random_log(rng)
     first, second = (
-        protocol.split(rv.read_log(events if is_labelled else events.drop(columns="label"), friends=friends))
+        protocol.split(
+            rv.read_log(events if is_labelled else events.drop(columns="label"), friends=friends, event_columns=COLUMNS)
+        )
         for events, friends in ((frame, links), changed_from(moment, frame, links, rng))
     )
     assert training(first) == training(second) and first.first_fit.fingerprint == second.first_fit.fingerprint
     before, after = inputs_by_target(first), inputs_by_target(second)
     assert {key for key in before if key[1] < moment} == {key for key in after if key[1] < moment}
     shared = [key for key in before if key[1] <= moment and key in after]
+    assume(shared or name != "purchases")  # all purchases of that moment may have become views
     assert shared and all(before[key] == after[key] for key in shared)
 
 

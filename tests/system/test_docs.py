@@ -112,7 +112,12 @@ def test_a_training_script_enters_the_main_table(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("page", "shows"), [("side-information.md", "Contrastive content swapped"), ("checks.md", "Was tuning equal?")]
+    ("page", "shows"),
+    [
+        ("behaviours.md", "behaviour shuffled"),
+        ("side-information.md", "Contrastive content swapped"),
+        ("checks.md", "Was tuning equal?"),
+    ],
 )
 def test_a_guide_s_opening_example(page, shows, tmp_path, capsys):
     pytest.importorskip("torch")

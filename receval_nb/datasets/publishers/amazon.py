@@ -13,6 +13,7 @@ from receval_nb.common.errors import InputError, require_choice
 from receval_nb.datasets.attributes import with_attributes
 from receval_nb.datasets.copies import is_prepared, read_prepared
 from receval_nb.datasets.dataset import Dataset, Origin, build, with_categories
+from receval_nb.datasets.model_columns import ratings_of
 from receval_nb.datasets.publishers import reczoo
 from receval_nb.io.big_csv import batches
 from receval_nb.io.columns import Role
@@ -60,10 +61,10 @@ def _read(file: File, folder: Folder, metadata: PathLike | None, release: str) -
     if file.matches(r".*\.csv"):
         table = _ratings(file, str(release))
     else:
-        table = stream_json(file, {"user": Role(), "item": Role(), "time": Role()})
+        table = stream_json(file, {"user": Role(), "item": Role(), "time": Role(), "rating": Role(required=False)})
     category = re.sub(r"^(reviews|ratings)_|_5$", "", file.stem)
     origin = Origin(f"Amazon {category.replace('_', ' ')}", sources=(file.source,))
-    data = build(origin, table.ids("user"), table.ids("item"), read_times(table))
+    data = build(origin, table.ids("user"), table.ids("item"), read_times(table), event_columns=ratings_of(table))
     if metadata:
         return _add_metadata(data, single_file(metadata))
     # Without the option metadata, a file is used only if its name shows that it belongs to these reviews.
@@ -83,6 +84,7 @@ def _ratings(file: File, release: str) -> InputTable:
     if "user_id" in start[0]:
         names, first_line = None, 2
         columns = {"user_id": "user", "parent_asin": "item", "timestamp": "time"}
+        columns |= {"rating": "rating"} if "rating" in start[0] else {}
     else:
         # Reviewer ids start with A; product ids start with B or are ISBNs.
         users = [all(row[i].startswith("A") for row in start if len(row) > 1) for i in (0, 1)]
@@ -96,8 +98,9 @@ def _ratings(file: File, release: str) -> InputTable:
             raise InputError(f"The ids in {file} do not fit the column order of {release}. Leave release at 'auto'.")
         names = [*(["user", "item"] if user_first else ["item", "user"]), "rating", "time"]
         first_line = 1
-        columns = {name: name for name in ("user", "item", "time")}
-    types = {name: pa.int64() if role == "time" else pa.large_string() for name, role in columns.items()}
+        columns = {name: name for name in ("user", "item", "rating", "time")}
+    numbers = {"time": pa.int64(), "rating": pa.float32()}
+    types = {name: numbers.get(role, pa.large_string()) for name, role in columns.items()}
     frame = pa.Table.from_batches(batches(file, types, names=names)).to_pandas().rename(columns=columns)
     frame.index += first_line
     return InputTable(frame, str(file), file.source)

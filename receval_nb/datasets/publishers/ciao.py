@@ -58,7 +58,10 @@ def read(folder: Folder, *, graph: str | None = None) -> Dataset:
         absent = "No trust graph (trustnetwork.mat or trust.txt) came with the ratings."
         origin = origin.adding(warnings=[Caution(absent, question="data")])
     times = Times(ratings[:, 5].astype(np.int64), "s")
-    return build(origin, _ids(ratings[:, 0]), _ids(ratings[:, 1]), times, friendships=friendships)
+    columns = pd.DataFrame({"rating": ratings[:, 3]})  # a review's helpfulness is voted on later, and is left out
+    return build(
+        origin, _ids(ratings[:, 0]), _ids(ratings[:, 1]), times, friendships=friendships, event_columns=columns
+    )
 
 
 def _matrix(file: File) -> Array:

@@ -19,6 +19,7 @@ from receval_nb.io.ids import TEXT
 from receval_nb.io.sources import File, Folder, check_expansion
 
 _VECTORS = "item_visual_emb_dim64.h5"
+_REACTIONS = ("is_like", "is_follow")
 
 
 def read_electronics(folder: Folder) -> Dataset:
@@ -43,11 +44,14 @@ def read_electronics(folder: Folder) -> Dataset:
 
 
 def read_kuaivideo(folder: Folder, *, vectors: bool = True) -> Dataset:
-    """Read KuaiVideo. `is_like` and `is_follow` are left out, since they describe the same impression as the label."""
+    """Read KuaiVideo. `is_like` and `is_follow` become columns of the events. They are known only after the click."""
     file = folder.around().need(_VECTORS, f"{_VECTORS} (not needed with vectors=False)") if vectors else None
-    rows = _Rows(folder, ["is_click", "user_id", "item_id", "timestamp"], ["pos_items", "neg_items"])
+    rows = _Rows(folder, ["is_click", "user_id", "item_id", "timestamp", *_REACTIONS], ["pos_items", "neg_items"])
     clicked, skipped = rows.lists["pos_items"], rows.lists["neg_items"]
     data = rows.dataset("KuaiVideo (reczoo)", "is_click", rows.numbers["timestamp"], "step", clicked, skipped)
+    data = replace(
+        data, event_columns=pd.DataFrame({name: rows.numbers[name] for name in _REACTIONS}, dtype=np.float32)
+    )
     return _add_vectors(data, file) if file else data
 
 

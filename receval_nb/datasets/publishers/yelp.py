@@ -13,6 +13,7 @@ from receval_nb.common.errors import InputError, checked
 from receval_nb.common.words import count
 from receval_nb.datasets.copies import is_prepared, read_prepared
 from receval_nb.datasets.dataset import Dataset, Friendships, Origin, Step, build
+from receval_nb.datasets.model_columns import ratings_of
 from receval_nb.io.columns import Role
 from receval_nb.io.formats import stream_json
 from receval_nb.io.ids import TEXT
@@ -34,7 +35,8 @@ def read(folder: Folder, *, earliest: float | None = None) -> Dataset:
     checked("earliest", earliest, Annotated[float, Field(gt=0, le=1)])
     reviews = folder.need(r"(yelp_academic_dataset_)?review\.json", "yelp_academic_dataset_review.json")
     people = folder.around().need(r"(yelp_academic_dataset_)?user\.json", "yelp_academic_dataset_user.json")
-    table = stream_json(reviews, {"user": Role("user_id"), "item": Role("business_id"), "time": Role("date")})
+    roles = {"user": Role("user_id"), "item": Role("business_id"), "time": Role("date"), "rating": Role(required=False)}
+    table = stream_json(reviews, roles)
     users = table.ids("user")
     items = table.ids("item")
     times = read_times(table)
@@ -53,7 +55,8 @@ def read(folder: Folder, *, earliest: float | None = None) -> Dataset:
         notes=(left_out,) if outside else (),
         warnings=() if friendships else (Caution("No two users of this period are friends.", question="data"),),
     )
-    return build(origin, users, items, replace(times, values=times.values[kept]), friendships=friendships)
+    times, ratings = replace(times, values=times.values[kept]), ratings_of(table.take(kept))
+    return build(origin, users, items, times, friendships=friendships, event_columns=ratings)
 
 
 def _friendships(file: File, reviewers: set[str]) -> tuple[Friendships | None, int]:

@@ -66,7 +66,10 @@ class _Masked(Network):
     def forward(self, batch: Batch) -> Tensor:
         ages = batch.lengths[batch.window] - 1 - batch.positions
         packing = Packing(batch, causal=False)
-        x = self.dropout(self.norms[-1](self.tokens(batch.tensor(batch.items)) + self.ages(batch.tensor(ages))))
+        x = self.tokens(batch.tensor(batch.items))
+        if batch.columns:  # a masked event is a target, so its columns are hidden with it
+            x = torch.where(batch.tensor(batch.items == self.mask)[:, None], x, self.with_columns(x, batch))
+        x = self.dropout(self.norms[-1](x + self.ages(batch.tensor(ages))))
         for i, (attention, feed) in enumerate(zip(self.attentions, self.feeds, strict=True)):
             x = self.norms[2 * i](x + self.dropout(attention(x, x, packing)))
             x = self.norms[2 * i + 1](x + feed(x))
@@ -76,9 +79,14 @@ class _Masked(Network):
         return self.tokens.weight[:-1]
 
     def query_vectors(self, batch: Batch) -> Tensor:
-        items = np.insert(batch.items, batch.last + 1, self.mask)
-        longer = Ragged.from_lengths(items, batch.lengths + 1).tail(self.length)
-        return self.head(super().query_vectors(replace(batch, items=longer.flat, lengths=longer.lengths)))
+        def extended(values: Array, last: int) -> Ragged:
+            return Ragged.from_lengths(np.insert(values, batch.last + 1, last), batch.lengths + 1).tail(self.length)
+
+        items = extended(batch.items, self.mask)
+        columns = {name: extended(values, 0).flat for name, values in batch.columns.items()}
+        return self.head(
+            super().query_vectors(replace(batch, items=items.flat, lengths=items.lengths, columns=columns))
+        )
 
     def step(self, batch: Batch) -> tuple[Tensor, Array, Tensor, float]:
         hidden = (torch.rand(len(batch.items)) < self.mask_rate).numpy()

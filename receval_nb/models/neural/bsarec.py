@@ -79,7 +79,9 @@ class _Filtered(Network):
 
     def _encode(self, batch: Batch, wanted: slice) -> tuple[Tensor, Tensor]:
         """Return the vectors (B, wanted, D), and the mask (B, L). The last block computes only those positions."""
-        x, mask = left_padded(self.items(batch.tensor(batch.items)), batch, self.positions.num_embeddings)
+        x, mask = left_padded(
+            self.with_columns(self.items(batch.tensor(batch.items)), batch), batch, self.positions.num_embeddings
+        )
         x = self.dropout(self.norm(x + self.positions.weight))
         visible = mask[:, None, None, :].expand(-1, 1, mask.shape[1], -1).tril()
         for block in self.blocks:

@@ -118,7 +118,9 @@ class _PostNorm(Network):
         # HLLM pads on the left, so its learned positions count back from a window's newest event.
         ages = batch.lengths[batch.window] - 1 - batch.positions
         packing = Packing(batch, causal=True)
-        x = embedded(self.encoding, self.items(batch.tensor(batch.items)), batch.tensor(ages), batch)
+        x = embedded(
+            self.encoding, self.with_columns(self.items(batch.tensor(batch.items)), batch), batch.tensor(ages), batch
+        )
         x = self.dropout(self.norms[-1](x))
         for i, (attention, feed) in enumerate(zip(self.attentions, self.feeds, strict=True)):
             x = self.norms[2 * i](x + self.dropout(attention(x, x, packing)))

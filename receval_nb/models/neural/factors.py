@@ -112,4 +112,5 @@ class _Transitions(_Factors):
         self.items = embedding(train.n_items, 2 * options.width)
 
     def forward(self, batch: Batch) -> Tensor:
-        return torch.cat([super().forward(batch), self.dropout(self.previous(batch.tensor(batch.items)))], dim=1)
+        tastes, previous = super().forward(batch), self.with_columns(self.previous(batch.tensor(batch.items)), batch)
+        return torch.cat([tastes, self.dropout(previous)], dim=1)

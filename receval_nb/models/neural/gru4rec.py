@@ -50,6 +50,7 @@ class _Recurrent(Network):
     def forward(self, batch: Batch) -> Tensor:
         # torch's packed form lists every window's first event, then every second one, longest window first.
         order = np.lexsort((batch.window, -batch.lengths[batch.window], batch.positions))
-        inputs = self.dropout(self.items(batch.tensor(batch.items[order])) * self.scale)
+        x = self.with_columns(self.items(batch.tensor(batch.items)), batch)
+        inputs = self.dropout(x.index_select(0, batch.tensor(order)) * self.scale)
         states, _ = self.gru(PackedSequence(inputs, torch.from_numpy(np.bincount(batch.positions))))
         return self.out(self.dropout(states.data.index_select(0, batch.tensor(np.argsort(order)))))

@@ -80,7 +80,9 @@ class _Transducer(Network):
         return normalize(self.items.weight)
 
     def forward(self, batch: Batch) -> Tensor:
-        x = self.items(batch.tensor(batch.items)) * self.scale + self.positions(batch.tensor(batch.positions))
+        x = self.with_columns(self.items(batch.tensor(batch.items)), batch) * self.scale + self.positions(
+            batch.tensor(batch.positions)
+        )
         x = self.dropout(x)
         packing = Packing(batch, causal=True)
         distances = (packing.positions[..., None] - packing.positions[:, :, None]) * packing.visible

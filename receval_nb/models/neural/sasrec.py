@@ -91,7 +91,7 @@ class CausalStack(Network):
         self.feeds = nn.ModuleList(feed_forward(width, width, nn.ReLU(), options.dropout) for _ in attentions)
 
     def forward(self, batch: Batch) -> Tensor:
-        x = self.items(batch.tensor(batch.items)) * self.scale
+        x = self.with_columns(self.items(batch.tensor(batch.items)), batch) * self.scale
         packing = Packing(batch, causal=True)
         x = self.dropout(self.placed(x, batch))
         context = self.context(batch, packing)

@@ -33,7 +33,7 @@ _REPAIRS = {
 }
 _PENALTY = "L2"
 #: The kinds of weight that `explain` gives.
-FRIEND, FRIEND_S_EVENT, SELF_NETWORK, GENERAL_INTEREST = "friend", "friend's event", "self network", "general interest"
+FRIEND, FRIEND_EVENT, SELF_NETWORK, GENERAL_INTEREST = "friend", "friend's event", "self network", "general interest"
 
 
 @dataclass(kw_only=True)
@@ -243,7 +243,7 @@ class _Excitation(Network):
 
     def _pass(self, batch: Batch, items: Tensor) -> _Pass:
         options, packing = self.options, Packing(batch, causal=True)
-        x = excited = self.dropout(items.index_select(0, batch.tensor(batch.items)))
+        x = excited = self.dropout(self.with_columns(items.index_select(0, batch.tensor(batch.items)), batch))
         on_friend_events = None
         if options.mutual:
             events = self.draws.friend_events(batch)
@@ -303,7 +303,7 @@ class _Excitation(Network):
         if found.on_friend_events:
             events, weights = found.on_friend_events
             columns = vars(events) | {"query": batch.window[events.query], "weight": weights.cpu().numpy()}
-            tables[FRIEND_S_EVENT] = {name: each[np.isin(events.query, batch.last)] for name, each in columns.items()}
+            tables[FRIEND_EVENT] = {name: each[np.isin(events.query, batch.last)] for name, each in columns.items()}
         for kind, weights in found.on_own_events.items():
             of_newest = packing.collect(weights).cpu().numpy()[batch.last[batch.window], packing.slots % packing.length]
             tables[kind] = {"query": batch.window, "item": batch.items, "time": batch.times, "weight": of_newest}

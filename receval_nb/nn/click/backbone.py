@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -15,6 +16,7 @@ from receval_nb.common.option_types import Amount, Count, Share
 from receval_nb.nn.batches import as_tensor
 from receval_nb.nn.click.histories import Histories
 from receval_nb.nn.click.layers import TargetAttention, perceptron, xavier
+from receval_nb.nn.columns import ColumnVectors, require_columns
 from receval_nb.nn.encodings import Encoding, Naive, places
 from receval_nb.nn.layers import UserVectors, embedded, trained_users
 from receval_nb.nn.neural_model import NeuralModel
@@ -243,12 +245,23 @@ class ClickNetwork(nn.Module):
             if isinstance(encoding, Naive):  # as small as the items, or it would drown them
                 nn.init.normal_(encoding.table, std=options.init_std)
         inputs = width + options.width * options.user_ids + sum(each.width for each in summaries)
+        self._user_columns = train.user_columns
+        of_rows = [*train.rows.row_columns, *train.user_columns]
+        require_columns(options.label, options.columns, [*train.rows.history_columns, *of_rows])
+        self.event_vectors = self.row_vectors = None
+        if names := [name for name in options.columns if name in train.rows.history_columns]:
+            self.event_vectors = ColumnVectors(names, train, width, options.init_std)
+        if names := [name for name in options.columns if name in of_rows]:
+            self.row_vectors = ColumnVectors(names, train, options.width, options.init_std)
+            inputs += options.width
         self.head = perceptron(inputs, options.hidden, options.activation, options.dropout, options.batch_norm)
 
     def forward(self, queries: Queries, rows: Array | slice) -> Tensor:
         """(R,) The logits of the chosen rows."""
         targets = self.fields(queries.items[rows], 0)
         parts = [targets, *self.fields.plain(queries.users[rows])]
+        if self.row_vectors is not None:
+            parts.append(self.row_vectors(partial(self._values_of_rows, queries, rows)))
         for kind, summary in enumerate(self.summaries):
             parts.append(summary(targets, *self.history(queries, rows, kind)))
         return self.head(torch.cat(parts, dim=1))[:, 0]
@@ -262,6 +275,15 @@ class ClickNetwork(nn.Module):
             timed = (queries.sequence_times, queries.skipped_times)[kind]
             assert timed is not None
             times = timed.select(rows).tail(self.length).flat, queries.times[rows]
-        histories = Histories(lists.select(rows).tail(self.length), self.fields.items.weight.device, times)
+        names = self.event_vectors.names if self.event_vectors is not None and kind == 0 else []
+        columns = {name: queries.history_columns[name].select(rows).tail(self.length).flat for name in names}
+        histories = Histories(lists.select(rows).tail(self.length), self.fields.items.weight.device, times, columns)
         events = self.fields(histories.events.items, 1 + kind)
+        if self.event_vectors is not None and names:
+            events = events + self.event_vectors(histories.events.columns.__getitem__)
         return embedded(self.encodings[kind], events, histories.ages, histories.events), histories
+
+    def _values_of_rows(self, queries: Queries, rows: Array | slice, name: str) -> Array:
+        if name in queries.row_columns:
+            return queries.row_columns[name][rows]
+        return self._user_columns[name][queries.users[rows]]

@@ -1,5 +1,6 @@
 """The histories of a batch of click rows, without padding."""
 
+from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
@@ -15,9 +16,16 @@ class Histories:
 
     `events` holds the distinct histories that are not empty. `filled` (R,) marks the rows that have one.
     `times` are those of the lists' entries and of the rows. With them, only rows of one time share a history.
+    `columns` have a value for each of the lists' entries, and rows share a history only if those agree too.
     """
 
-    def __init__(self, lists: Ragged, device: torch.device, times: tuple[Array, Array] | None = None) -> None:
+    def __init__(
+        self,
+        lists: Ragged,
+        device: torch.device,
+        times: tuple[Array, Array] | None = None,
+        columns: Mapping[str, Array] | None = None,
+    ) -> None:
         self.lengths, flat, self.owners = lists.lengths, lists.flat, lists.owners
         differs = flat != flat[np.maximum(np.arange(len(flat)) - self.lengths[self.owners], 0)]
         self.filled = self.lengths > 0
@@ -26,8 +34,12 @@ class Histories:
         event_times, self._row_times = times or (np.zeros_like(flat), np.zeros(len(lists), dtype=np.int64))
         differs = event_times != event_times[np.maximum(np.arange(len(flat)) - self.lengths[self.owners], 0)]
         new |= self.filled & (changes(self._row_times) | (np.bincount(self.owners, differs, len(lists)) > 0))
+        for values in (columns or {}).values():
+            differs = values != values[np.maximum(np.arange(len(flat)) - self.lengths[self.owners], 0)]
+            new |= np.bincount(self.owners, differs, len(lists)) > 0
         kept = new[self.owners]
-        self.events = Batch(np.flatnonzero(new), self.lengths[new], flat[kept], event_times[kept], device)
+        own = {name: values[kept] for name, values in (columns or {}).items()}
+        self.events = Batch(np.flatnonzero(new), self.lengths[new], flat[kept], event_times[kept], device, columns=own)
         self.tensor = self.events.tensor
         self.longest = int(self.lengths.max(initial=0))
         #: (R,) Each row's newest event; for a row without a history, any number.

@@ -57,7 +57,7 @@ def placebo_section(request: Request) -> Section | None:
     caption = (
         f"The drop in {name} when one signal in a model's input is destroyed, with its 95% interval. Worse means that "
         "the model relied on it. Order and gaps are shuffled in the test "
-        "histories of the trained model. Content is swapped and friends are rewired before "
+        "histories of the trained model. Content is swapped, columns are shuffled and friends are rewired before "
         "training, and each user keeps their number of links." + reconstructions(own, table["model"])
     )
     shown = tabulate("placebos", caption + unadjusted(table), columns, table, table.assign(difference=table["drop"]))
