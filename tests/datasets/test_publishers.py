@@ -126,7 +126,8 @@ AMAZON = {
 @pytest.mark.parametrize("layout", AMAZON)
 def test_amazon_layouts(tmp_path, layout):
     data = rv.load("amazon_electronics", write(tmp_path, **AMAZON[layout]))
-    assert data.events.values.tolist() == [["A1", "0012", 1365811200]]
+    rating = [5.0] if layout.endswith("csv") else []  # the other files here have none
+    assert data.events.values.tolist() == [["A1", "0012", 1365811200, *rating]]
     assert (data.name, list(data.category_ids)) == ("Amazon X", ["leaf"])
 
 
@@ -187,7 +188,7 @@ def test_kuaivideo_has_both_histories_and_the_vectors(tmp_path):
 )
 def test_movielens_layouts(tmp_path, name, content):
     (tmp_path / name).write_text(content)
-    assert rv.load("movielens", tmp_path).events.values.tolist() == [["1", "7", 881250949]]
+    assert rv.load("movielens", tmp_path).events.values.tolist() == [["1", "7", 881250949, 5.0]]
 
 
 def test_the_demo_ratings_are_the_real_ones():

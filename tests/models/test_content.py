@@ -120,7 +120,7 @@ def test_bsarec_s_paper_preset_trains_on_each_user_s_newest_events_alone(monkeyp
     split = unfiltered(holdout="last").split(log("u: a b c d e f g h; v: b a c d"))  # the last two are held out
     seen, of_windows = set(), rv.nn.Batch.of_windows
 
-    def noted(train, windows, device):
+    def noted(train, windows, device, columns=()):
         seen.update(
             "".join(names(split, train.items[a : b + 1])) for a, b in zip(windows.start, windows.stop, strict=True)
         )
