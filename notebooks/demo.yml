@@ -1,5 +1,13 @@
 # What `make report` runs. It needs no download. The networks are small and train briefly, so that it takes minutes.
 title: receval demo
+about: |
+  This demo shows that the kit runs, and what its reports look like. Its networks are toys: small, untuned and briefly trained. Its verdicts say nothing about CAPE, STEN or SASRec, and our full studies contradict some of them.
+  To run a paper's own evaluation, use "receval fetch ciao" and "receval run ciao" for STEN, or "receval fetch amazon_electronics" and "receval run amazon_electronics" for CAPE.
+links:
+  Our real findings: ../docs/findings.md
+  CAPE on long histories: ../reports/cape_long_histories/index.html
+  STEN on Ciao: ../reports/sten/index.html
+  SASRec against cheap baselines: ../reports/without_leaks/index.html
 parameters:
   preset: small
   metric: ndcg@10

@@ -7,7 +7,7 @@ title: STEN against its rivals
 parameters:
   data_dir: ../data/ciao
   compact: true
-  focus: STEN, repaired
+  focus: Repaired STEN
   seeds: [0, 1, 2, 3, 4]
   trials: 8
   neural: {threads: 1, width: 40, epochs: 12}
@@ -38,11 +38,11 @@ runs:
         - {model: sbpr, search: {<<: *search, loss: [bpr]}}
         - {model: sten, search: *search}
         - <<: &repaired {model: sten, null_slot: true, residual: true, log_time: true}
-          name: STEN, repaired
+          name: Repaired STEN
           search: {<<: *search, process_weight: [0.0, 0.1, 1.0]}
-        - {<<: *repaired, name: Without the graph, graph: false, variant_of: "STEN, repaired"}
-        - {<<: *repaired, name: Without the mutual network, mutual: false, variant_of: "STEN, repaired"}
-        - {<<: *repaired, name: Without the self network, self_attention: false, variant_of: "STEN, repaired"}
-        - {<<: *repaired, name: Without time, time: false, variant_of: "STEN, repaired"}
-      placebos: ["STEN, repaired"]
-      convergence: ["STEN, repaired", tisasrec]
+        - {<<: *repaired, name: Without the graph, graph: false, variant_of: "Repaired STEN"}
+        - {<<: *repaired, name: Without the mutual network, mutual: false, variant_of: "Repaired STEN"}
+        - {<<: *repaired, name: Without the self network, self_attention: false, variant_of: "Repaired STEN"}
+        - {<<: *repaired, name: Without time, time: false, variant_of: "Repaired STEN"}
+      placebos: ["Repaired STEN"]
+      convergence: ["Repaired STEN", tisasrec]

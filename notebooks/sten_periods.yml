@@ -8,17 +8,17 @@ runs:
     parameters:
       data_dir: ../data/ciao
       compact: true
-      focus: STEN, repaired
+      focus: Repaired STEN
       seeds: [0, 1, 2, 3, 4]
       trials: 8
       periods: 3
-      convergence: ["STEN, repaired"]
+      convergence: ["Repaired STEN"]
       neural: {threads: 1, width: 40, epochs: 12}
       models:
         - sequential_rules
         - ease
         - model: sten
-          name: STEN, repaired
+          name: Repaired STEN
           null_slot: true
           residual: true
           log_time: true

@@ -25,9 +25,10 @@ from receval_nb.results import Results
 from receval_nb.results.run import Run
 
 if TYPE_CHECKING:  # for editors and type checkers
-    from receval_nb import report
+    from receval_nb import plot, report
     from receval_nb.experiment.experiment import Experiment
     from receval_nb.experiment.model_check import check_model
+    from receval_nb.models.lookup import model
     from receval_nb.models.outside.command import Command
     from receval_nb.models.outside.fixed_predictions import Predictions
     from receval_nb.models.outside.recbole import RecBole
@@ -38,6 +39,7 @@ if TYPE_CHECKING:  # for editors and type checkers
 _ON_FIRST_USE = {
     "Experiment": "experiment.experiment",
     "check_model": "experiment.model_check",
+    "model": "models.lookup",
     "Command": "models.outside.command",
     "Predictions": "models.outside.fixed_predictions",
     "RecBole": "models.outside.recbole",
@@ -73,6 +75,8 @@ __all__ = [
     "history",
     "load",
     "metrics",
+    "model",
+    "plot",
     "read_log",
     "report",
     "score",
@@ -89,7 +93,7 @@ def __getattr__(name: str) -> Any:
         return getattr(importlib.import_module(f"receval_nb.{_ON_FIRST_USE[name]}"), name)
     if name == "nn" and importlib.util.find_spec("torch") is None:
         raise InputError('rv.nn needs torch. In the project\'s folder, run: pip install ".[neural]"')
-    if name in ("nn", "report"):
+    if name in ("nn", "plot", "report"):
         return importlib.import_module(f"receval_nb.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

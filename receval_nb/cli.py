@@ -187,17 +187,19 @@ def compare(
 def redraw(folder: Path, out: Path, ids: bool, compact: bool) -> None:
     """Draw a report, or a batch's reports, again from the outcomes, with today's test. It needs no data."""
     from receval_nb.notebook.batch_runner import write_index  # papermill is slow to import
+    from receval_nb.report.saved.kept import batch_about
 
     entries = [] if stored_results(folder) else reports_in(folder)
     places = {entry: out / entry.name for entry in entries} or {folder: out}
     title = batch_title(folder) if entries else None
+    about = batch_about(folder) if entries else ""
     if entries and not is_page(out / INDEX):  # each report links to it
         require_room_for_index(out)
         out.mkdir(parents=True, exist_ok=True)
         write_index(out, title, [])
     for old, new in places.items():
         reopen(old).save(new, ids=ids and has_ids(stored_results(old)), compact=compact)
-    write_index(out, title, list(places.values()), compared=True)
+    write_index(out, title, list(places.values()), about, compared=True)
     click.echo(f"Report: {out.absolute() / (INDEX if entries else PAGE)}")
 
 

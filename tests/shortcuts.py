@@ -53,6 +53,8 @@ def _execute_here(entry, output, kernel):
     shell.showtraceback = lambda *_, **__: None
     error, terminal = None, sys.stderr
     for number, cell in enumerate((cell for cell in notebook.cells if cell.cell_type == "code"), 1):
+        if batch_runner.EXPLORING in cell.metadata["tags"] and not entry.ids:
+            continue
         with capture_output() as captured, redirect_stderr(terminal):
             error = shell.run_cell(cell.source, store_history=True).error_in_exec
         cell.execution_count = number

@@ -79,6 +79,11 @@ class Ragged:
         chosen = self.select(rows)
         return Ragged.from_lengths(chosen.flat, chosen.lengths)
 
+    def of_marked(self, is_marked: Array) -> "Ragged":
+        """Return the rows with only those of their shared `values` that are marked."""
+        before = np.concatenate([[0], np.cumsum(is_marked)])
+        return Ragged(self.values[is_marked], before[self.start], before[self.stop])
+
     def followed_by(self, other: "Ragged") -> "Ragged":
         """Return a copy in which each row is extended by the same row of `other`."""
         lengths = self.lengths + other.lengths

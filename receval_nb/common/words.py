@@ -31,8 +31,8 @@ def listing(words: Iterable[object]) -> str:
 
     >>> listing(["a"]), listing([10, 20, 50])
     ('a', '10, 20 and 50')
-    >>> listing(["BPR", "STEN", "STEN, repaired"])
-    'BPR; STEN; and STEN, repaired'
+    >>> listing(["BPR", "STEN", "STEN, wide"])
+    'BPR; STEN; and STEN, wide'
     """
     *first, last = map(str, words)
     if len(first) > 1 and any(", " in each for each in (*first, last)):

@@ -162,7 +162,7 @@ def load(
         with tempfile.TemporaryDirectory() as folder:
             return load(name, write_standin(name, folder), **options)
 
-    remedy = publisher.by_hand or f"To download it into data/{name}, run: receval fetch {name}"
+    remedy = publisher.by_hand or f"To download it into data/{name}, run in a terminal: receval fetch {name}"
     found = Folder(path or Path("data", name), remedy=remedy)
     if not cache:
         return _read(name, found, options)

@@ -23,6 +23,8 @@ class Copy:
     files: Mapping[str, str]
     #: The shell commands that put it in place, where it needs no conversion.
     commands: tuple[str, ...] = ()
+    #: Whether its users or items were chosen by their numbers of events in the whole log. So far, all copies' were.
+    is_filtered: bool = True
 
 
 COPIES = (

@@ -13,6 +13,7 @@ from receval_nb.common.cautions import Caution, records_of
 from receval_nb.common.errors import DataWarning, InputError, examples
 from receval_nb.common.words import count, share
 from receval_nb.datasets.graph import GRAPH_CHECK, NOISE, Edges, graph_overlap
+from receval_nb.datasets.profile import profile
 from receval_nb.io.ids import TEXT, Coded, places
 from receval_nb.io.sources import Source
 from receval_nb.io.times import PER_SECOND, Times
@@ -166,6 +167,20 @@ class Dataset:
     def friends(self) -> pd.DataFrame:
         """Every edge that was read: user, friend, and timestamp if friendships are dated."""
         return (self.edges or Edges.none()).frame(self.user_ids)
+
+    def profile(self) -> dict[str, pd.DataFrame]:
+        """Describe the log's shape, as `rv.plot.overview` draws it. Of labelled rows, only the clicks count.
+
+        Returns
+        -------
+        dict of DataFrame
+            "history_lengths" has the users with each number of events, and "long_tail" each item's events by its rank.
+            "repeats" has the share of repeats among the events with 1, 2 to 3, 4 to 7 earlier ones, and so on.
+            A log with times also has "activity", the events and new users in equal steps; "gaps", the times since a
+            user's previous event; and "turnover", the share of a step's 50 most popular items that are new among them.
+        """
+        rows = self.labels if self.labels is not None and self.labels.any() else slice(None)
+        return profile(self.users[rows], self.items[rows], self.times[rows], self.time_unit)
 
     def __repr__(self) -> str:
         size = Step.of("", self.users, self.items)

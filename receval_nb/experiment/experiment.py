@@ -9,13 +9,15 @@ from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any
 
+import pandas as pd
+
 from receval_nb.checks import CHECKS
 from receval_nb.checks.check import Check, Plan, Study
-from receval_nb.common.errors import DataWarning, InputError, require_choice, require_int, suggest
+from receval_nb.common.errors import DataWarning, InputError, checked, require_choice, require_int, suggest
 from receval_nb.common.option_types import Names, Takes
 from receval_nb.common.words import count, listing, several
 from receval_nb.datasets.dataset import Dataset
-from receval_nb.experiment import retrieval, tuning
+from receval_nb.experiment import recommending, retrieval, tuning
 from receval_nb.experiment.job import Listener
 from receval_nb.experiment.progress import Forecast
 from receval_nb.experiment.runner import Runner, checked_seeds
@@ -58,6 +60,8 @@ class Experiment:
         The model that the study is about, or a column of a grid.
     cache
         A folder that keeps fits and runs, so that running again does only what is missing.
+    version_label
+        What tells this version of your model from the others in `rv.history`, such as "wider, without dropout".
     refresh
         The names of the models to train again, whatever the cache has; or "all".
     neural
@@ -111,6 +115,7 @@ class Experiment:
         executor: Annotated[Any, Takes.NOTHING] = None,
         progress: Annotated[bool, Takes.NOTHING] = True,
         refresh: Names = (),
+        version_label: str = "",
         on_epoch: Annotated[OnEpoch | None, Takes.NOTHING] = None,
         **checks: Any,
     ) -> None:
@@ -124,8 +129,11 @@ class Experiment:
         self.data = data
         self.seeds = checked_seeds(seeds)
         self.focus = focus
+        self._version_label = checked("version_label", version_label, str)
         executor = wanted_executor(executor)
         self._store = Store(cache)
+        if version_label and not self._store.cache:
+            raise InputError("version_label has no effect without a cache, which keeps the history. Set cache.")
         self._workers = executor if isinstance(executor, int) else 1
         self._listeners: list[Listener] = [lambda end: on_epoch(*end[:5])] if on_epoch else []
         self._recipe = Recipe(
@@ -235,7 +243,9 @@ class Experiment:
         self._tuned = self._recipe.tuned(self.split, fold, entries)
         run = StudyRun(self._recipe, entries, self._tuned, plans.values(), strict=strict)
         ran = {check.NAME: check.run(plan, run) for check, plan in plans.items()}
-        results = history.record(self._store.cache, fold, run.results) if self._store.cache else run.results
+        results = run.results
+        if self._store.cache:
+            results = history.record(self._store.cache, fold, results, self._version_label)
         obstacles = {key: obstacle_of(ModelEntry(key), fold.train) for key in STRONG_BASELINES[fold.train.task]}
         unsuited = {key: obstacle for key, obstacle in obstacles.items() if obstacle}
         self._results = results.copy_with(checks=ran, unsuited=unsuited, fold=fold)
@@ -280,9 +290,7 @@ class Experiment:
             The model. Changing it changes no score.
         """
         if isinstance(name, str) and name in self.names:
-            self._tuned = self._tuned or self._recipe.tuned(self.split, self.scored_split, self._scored_entries)
-            runner = self._tuned.runner
-            require_choice("A model that could be tuned", name, list(runner.entries))
+            runner = self._tuned_runner(name)
         else:
             try:
                 entries = resolve([name], self.split.train.task, self._recipe.neural)
@@ -291,6 +299,40 @@ class Experiment:
             runner = self._recipe.runner(self.split, self.scored_split, entries)
             (name,) = entries
         return runner.fit(name, runner.seeds[name][0] if seed is None else require_int("seed", seed, 0))
+
+    def recommend(self, name: str, k: int = 10, *, seed: int | None = None) -> pd.DataFrame:
+        """Train a model on all events, at the settings that validation chose, and give each user a list.
+
+        The protocol's filter applies to the whole log, and the items that it hides as seen are hidden here too.
+        Nothing is scored, so this is no look at the test.
+
+        Parameters
+        ----------
+        name
+            One of the experiment's models.
+        k
+            The length of each list. Tied items come in the catalogue's order.
+        seed
+            By default, the model's first.
+
+        Returns
+        -------
+        DataFrame
+            user, rank, item, score and any title, under the original ids. With sessions, a list continues the last.
+        """
+        require_choice("The model", name, self.names)
+        k = require_int("k", k, 1)
+        fold = recommending.fold_to_recommend_from(self.split, self.data)
+        tuned = self._tuned_runner(name)
+        runner = self._recipe.runner_for(fold, {name: tuned.entries[name]}, self.seeds)
+        model = runner.fit(name, runner.seeds[name][0] if seed is None else require_int("seed", seed, 0))
+        return recommending.lists_of(name, model, fold, k)
+
+    def _tuned_runner(self, name: str) -> Runner:
+        """Return the runner that has this model at the settings that validation chose."""
+        self._tuned = self._tuned or self._recipe.tuned(self.split, self.scored_split, self._scored_entries)
+        require_choice("A model that could be tuned", name, list(self._tuned.runner.entries))
+        return self._tuned.runner
 
     def inspect(self, user: object = None, *, seed: int | None = None, k: int = 10) -> Inspection:
         """Show one user as the models last saw them. It calls `run` if neither that nor `validate` was ever called.
@@ -311,13 +353,20 @@ class Experiment:
         return inspect_user(self.scored_split, results, user, seed, k)
 
     def report(
-        self, *, baseline: str = "", margin: Margin = None, title: str = "", command: str = "", source: str = ""
+        self,
+        *,
+        baseline: str = "",
+        margin: Margin = None,
+        title: str = "",
+        about: str = "",
+        command: str = "",
+        source: str = "",
     ) -> Any:
         """Make the report on the last `run` or `validate`. It calls `run` if neither was ever called.
 
         Parameters
         ----------
-        baseline, margin, title, command, source
+        baseline, margin, title, about, command, source
             As for `rv.Report`.
 
         Returns
@@ -326,7 +375,15 @@ class Experiment:
             Short for `rv.Report(results, ...)`.
         """
         make = importlib.import_module("receval_nb.report").Report  # reports lie above experiments
-        return make(self._last_results(), baseline=baseline, margin=margin, title=title, command=command, source=source)
+        return make(
+            self._last_results(),
+            baseline=baseline,
+            margin=margin,
+            title=title,
+            about=about,
+            command=command,
+            source=source,
+        )
 
     def _make_split(self, protocol: Any) -> Split:
         if isinstance(protocol, NextItem) and protocol.rerank is not None and isinstance(self.data, Dataset):

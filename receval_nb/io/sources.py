@@ -141,7 +141,8 @@ class Folder:
         self.path = located(path)
         self.remedy = remedy
         if not self.path.exists():
-            raise InputError(f"{self.path} does not exist. {remedy}")
+            start = "" if self.path.is_absolute() else f" Paths start in {Path.cwd()}."
+            raise InputError(f"{self.path} does not exist.{start} {remedy}")
         found = sorted(self.path.glob("**/*" if deep else "*")) if self.path.is_dir() else [self.path]
         self._levels = [
             [File(p) for p in found if p.is_file() and (p == self.path or _visible(p.relative_to(self.path)))]

@@ -251,3 +251,8 @@ def _year_first(date: str, day_first: bool) -> str:
     day, month = (found[1], found[2]) if day_first else (found[2], found[1])
     year = found[3] if len(found[3]) == 4 else ("19" if found[3] >= "69" else "20") + found[3]
     return f"{year}-{month:0>2}-{day:0>2}{date[found.end() :].lstrip(',')}"
+
+
+def as_dates(times: Array, unit: str) -> Array:
+    """Return Unix times as dates in UTC. Times that are only an order stay numbers."""
+    return times.astype(np.int64).astype(f"datetime64[{unit}]") if unit in PER_SECOND else times

@@ -97,6 +97,31 @@ class ModelEntry(NamedTuple):
     refresh: bool = False
 
 
+def model(name: str, *, task: str = "ranking", **options: Any) -> Any:
+    """Make a built-in model, to use inside a blend or a reranker of your own.
+
+    Parameters
+    ----------
+    name
+        Such as "ease" or "sasrec".
+    task
+        "ranking" or "click".
+    **options
+        Its options. The others keep their defaults, since the kit tunes no model that is inside yours.
+
+    Returns
+    -------
+    object
+        An untrained model, with `fit(train, seed=, validate=)` and `score(queries)`.
+    """
+    require_choice("task", task, list(BUILT_IN))
+    if reserved := [option for option in options if option in (*_RESERVED, "model", "search")]:
+        raise InputError(
+            f"{reserved[0]} belongs to an experiment's list of models, and not to the model. Leave it out."
+        )
+    return make_model({"model": name, **options}, task)
+
+
 def resolve(
     models: Any, task: str, neural: Mapping[str, Any] | None = None, *, unfinished: Collection[str] = ()
 ) -> dict[str, ModelEntry]:

@@ -163,6 +163,12 @@ class Ranker(NeuralModel):
         with self.scoring():
             return self.network.item_vectors().detach().cpu().numpy().copy()
 
+    def score(self, queries: Queries) -> Array:
+        """Return the scores of the `queries`, for a blend or a reranker. The kit itself ranks by the vectors."""
+        return queries.pick(self.query_vectors(queries) @ self.item_vectors().T)
+
+    score.is_product_of_vectors = True  # type: ignore[attr-defined]
+
     def device_ranks(self) -> Callable[[Queries, Ragged, Ragged, int], tuple[Array, Array, Array] | None] | None:
         """On a GPU, a function that ranks there; see `DeviceRanks`."""
         if self.runs_on.type in RANKED_ON_HOST:

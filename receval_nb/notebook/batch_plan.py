@@ -1,10 +1,12 @@
 """From a command line or a batch file to checked entries. Every fault is found before anything runs."""
 
+import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from receval_nb.common.errors import InputError, raise_all, require_choice, suggest
 from receval_nb.io.sources import File
@@ -35,6 +37,9 @@ class Plan:
     entries: list[Entry]
     folder: Path
     title: str | None = None
+    #: What opens the index: a text, and addresses by the text that links to each.
+    about: str = ""
+    links: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -93,7 +98,9 @@ def _batch(path: Path, given: Mapping[str, Any], folder: Path) -> Plan:
     file = File(path)
     content = parse_yaml(decode(file, file.read(), None).content, str(path))
     batch = _mapping(
-        {"runs": content} if isinstance(content, list) else content, str(path), ("title", "parameters", "runs")
+        {"runs": content} if isinstance(content, list) else content,
+        str(path),
+        ("title", "about", "links", "parameters", "runs"),
     )
     if not isinstance(batch.get("runs"), list) or not batch["runs"]:
         raise InputError(
@@ -141,7 +148,16 @@ def _batch(path: Path, given: Mapping[str, Any], folder: Path) -> Plan:
             if key not in known
         ]
     raise_all(faults)
-    return Plan(entries, folder, str(batch.get("title") or path.stem))
+    links = _mapping(batch.get("links") or {}, f"{path.name}: links")
+    addresses = {str(text): _address(str(target), path.parent, folder) for text, target in links.items()}
+    return Plan(entries, folder, str(batch.get("title") or path.stem), str(batch.get("about") or ""), addresses)
+
+
+def _address(target: str, base: Path, index_folder: Path) -> str:
+    """Return a web address as it is, and a path as it is reached from the index."""
+    if target.startswith(("https://", "http://")):
+        return target
+    return quote(Path(os.path.relpath(base / target, index_folder)).as_posix())
 
 
 def _mapping(value: Any, what: str, keys: tuple[str, ...] = ()) -> dict[str, Any]:

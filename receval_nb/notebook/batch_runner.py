@@ -23,11 +23,11 @@ from receval_nb.experiment.workers import EXECUTOR_VARIABLE
 from receval_nb.io.files import write_text
 from receval_nb.notebook.batch_plan import Entry, Kernel, Plan
 from receval_nb.notebook.notebook_parameters import NOTEBOOK_VARIABLE
-from receval_nb.notebook.render import render_notebook, require_finished
+from receval_nb.notebook.render import EXPLORING, render_notebook, require_finished
 from receval_nb.notebook.reproduce_command import public
-from receval_nb.report import across
 from receval_nb.report.anonymise import scrub, scrub_notebook
-from receval_nb.report.page import render_entries, render_page
+from receval_nb.report.opening import index_sections
+from receval_nb.report.page import Rendered, render_about, render_entries, render_page
 from receval_nb.report.saved import folder
 from receval_nb.report.section import Section
 from receval_nb.upgrade import reports as earlier
@@ -46,6 +46,7 @@ class Status:
     simulated: bool = False
     warnings: tuple[str, ...] = ()
     checklist: tuple[Mapping[str, str], ...] = ()
+    title: str = ""
 
 
 def run_plan(plan: Plan, chosen: Sequence[Entry], *, kernel: Kernel, say: Callable[[str], object]) -> list[Status]:
@@ -56,6 +57,7 @@ def run_plan(plan: Plan, chosen: Sequence[Entry], *, kernel: Kernel, say: Callab
     if plan.title is not None:
         folder.require_room_for_index(plan.folder)
     statuses, folders = [], [entry.folder for entry in plan.entries]
+    about = render_about(plan.about, plan.links)
     with ExitStack() as locks:
         for entry in chosen:
             locks.enter_context(folder.locked(entry.folder, patience=0))
@@ -63,7 +65,7 @@ def run_plan(plan: Plan, chosen: Sequence[Entry], *, kernel: Kernel, say: Callab
         for entry in chosen:  # now, so that no earlier report can pass for this run's if the batch is killed
             folder.forget_failure(entry.folder)
             _note_failure(entry, _UNFINISHED)
-        write_index(plan.folder, plan.title, folders)
+        write_index(plan.folder, plan.title, folders, about)
         for entry in chosen:
             say(f"Running {entry.name}")
             if failure := _run_entry(entry, kernel, index=plan.title is not None):
@@ -72,7 +74,7 @@ def run_plan(plan: Plan, chosen: Sequence[Entry], *, kernel: Kernel, say: Callab
             statuses.append(
                 Status(entry.name, "failed") if failure else replace(_status(entry.folder), name=entry.name)
             )
-            write_index(plan.folder, plan.title, folders, compared=entry is chosen[-1])
+            write_index(plan.folder, plan.title, folders, about, compared=entry is chosen[-1])
     return statuses
 
 
@@ -99,24 +101,42 @@ def _status(entry: Path) -> Status:
         state = "incomplete" if stored.get("failures") else "finished"
         warnings, checklist = earlier.own_warnings(stored), earlier.checklist(stored)
         return Status(
-            entry.name, state, stored["finding"], stored["dataset"]["simulated"], tuple(warnings), tuple(checklist)
+            entry.name,
+            state,
+            stored["finding"],
+            stored["dataset"]["simulated"],
+            tuple(warnings),
+            tuple(checklist),
+            stored["title"],
         )
     return Status(entry.name, "finished" if folder.is_page(entry / folder.PAGE) else "not run")
 
 
-def write_index(batch: Path, title: str | None, entries: Sequence[Path], *, compared: bool = False) -> None:
-    """Once the batch is over, it opens with its reports `compared`. A single notebook has no title and no index."""
+def write_index(
+    batch: Path, title: str | None, entries: Sequence[Path], about: str = "", *, compared: bool = False
+) -> None:
+    """Once the batch is over, it opens with its reports `compared`. A single notebook has no title and no index.
+
+    `about` is HTML, which stands before all else.
+    """
     if title is None:
         return
     statuses = [_status(entry) for entry in entries]
+    titles = [each.title for each in statuses]
+    statuses = [
+        replace(each, title=f"{each.title} ({each.name})") if each.title and titles.count(each.title) > 1 else each
+        for each in statuses
+    ]
     parts = [render_entries(statuses)]
     reports = (each for each in entries if _has_saved(each) and "summary" in folder.stored_results(each))
     if compared and (finished := list(reports)):
         try:
-            conclusion, *others = (section.rendered for section in across(finished).sections)
+            conclusion, *others = (section.rendered for section in index_sections(finished))
             parts = [conclusion, *parts, *others]
         except InputError as error:
             parts.append(Section("main", "No main table", [scrub(str(error))], shown=1).rendered)
+    if about:
+        parts.insert(0, Rendered("about", "About", about, folded=False))
     kinds = {status.simulated for status in statuses if status.state in ("finished", "incomplete")}
     simulated = "some" if len(kinds) > 1 else True in kinds
     write_text(batch / folder.INDEX, render_page(title, parts, simulated=simulated))
@@ -228,6 +248,7 @@ def _execute(entry: Entry, output: Path, kernel: Kernel) -> None:
             execution_timeout=kernel.timeout,
             stderr_file=sys.stderr,
             kernel_manager_class=OwnKernel,
+            **({} if entry.ids else {"skip_cells_with_tag": EXPLORING}),
         )
     except papermill.PapermillExecutionError as error:
         if error.ename != FailedRunsError.__name__:  # after that one, the report is written, and names the runs

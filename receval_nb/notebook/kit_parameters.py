@@ -94,7 +94,8 @@ def _kinds(hint: Any) -> Iterator[Any]:
 def parameters_of(function: Callable[..., Any]) -> dict[str, Parameter]:
     """Return the keyword-only arguments of a function or a class, by the names that a notebook has for them."""
     found = {}
-    for name, argument in inspect.signature(function).parameters.items():
+    called = vars(function)["__init__"] if isinstance(function, type) else function  # a protocol hides its signature
+    for name, argument in inspect.signature(called).parameters.items():
         marks = _marks(argument.annotation)
         if argument.kind is argument.KEYWORD_ONLY and Takes.NOTHING not in marks:
             pattern = next((mark.pattern for mark in marks if isinstance(mark, Called)), "{}")

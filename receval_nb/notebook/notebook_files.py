@@ -2,6 +2,7 @@
 
 import ast
 import re
+import symtable
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -46,6 +47,18 @@ def assignments(source: str) -> dict[str, Any]:
                 with suppress(ValueError, TypeError):
                     found[name] = ast.literal_eval(value)
     return found
+
+
+def bound_names(source: str) -> set[str]:
+    """Return the variables that a cell binds in any way, outside its functions and classes.
+
+    >>> sorted(bound_names("for name in 'ab': x, y = 1, 2\\ndef f(): z = 3"))
+    ['f', 'name', 'x', 'y']
+    """
+    with suppress(SyntaxError):  # such a cell never ran
+        symbols = symtable.symtable(TransformerManager().transform_cell(source), "cell", "exec").get_symbols()
+        return {each.get_name() for each in symbols if each.is_assigned() or each.is_imported()}
+    return set()
 
 
 def declared(notebook: Path) -> dict[str, Any]:

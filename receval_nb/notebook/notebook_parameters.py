@@ -1,8 +1,9 @@
 """`Parameters`: a notebook's parameters, as they are whenever a cell asks for them."""
 
+import json
 import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, MutableMapping
 from dataclasses import dataclass, field, fields
 from functools import lru_cache
 from pathlib import Path
@@ -11,18 +12,20 @@ from typing import Any
 from IPython import get_ipython
 
 from receval_nb.common.errors import DataWarning, InputError, closest, require_choice
-from receval_nb.common.words import count, listing
+from receval_nb.common.words import count, listing, shell_line
 from receval_nb.datasets.catalog import load
 from receval_nb.datasets.dataset import Dataset
 from receval_nb.datasets.logs import read_log
 from receval_nb.experiment.experiment import Experiment
-from receval_nb.models.lookup import is_by_name
+from receval_nb.models.lookup import is_by_name, listed
 from receval_nb.notebook import kit_parameters, notebook_files
+from receval_nb.notebook.last_run import LastRun
 from receval_nb.notebook.new_study import EXAMPLE_LOG
-from receval_nb.notebook.notebook_files import assignments, code_cells
+from receval_nb.notebook.notebook_files import assignments, bound_names, code_cells
 from receval_nb.notebook.reproduce_command import command_line
 from receval_nb.notebook.typed_values import typed
 from receval_nb.protocols.click import Click
+from receval_nb.protocols.fold import Fold
 from receval_nb.protocols.next_item import NextItem
 from receval_nb.report.saved import folder
 from receval_nb.results import Results
@@ -30,8 +33,11 @@ from receval_nb.results import Results
 #: `receval run` sets this to the path of the notebook that it runs.
 NOTEBOOK_VARIABLE = "RECEVAL_NOTEBOOK"
 
+#: Parameters that change the report, and nothing that a run gives.
+_OF_THE_REPORT = (*kit_parameters.REPORT, "out_dir", "title", "refresh", "explain_user", "show_positions")
 _STAGES = ("validation", "test")
 _assignments = lru_cache(maxsize=10_000)(assignments)
+_bound_names = lru_cache(maxsize=10_000)(bound_names)
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,7 +48,7 @@ class Parameters:
     """
 
     name: str
-    _namespace: Mapping[str, Any]
+    _namespace: MutableMapping[str, Any]
     #: The parameters that the notebook has passed on so far.
     _used: set[str] = field(default_factory=set)
 
@@ -111,7 +117,8 @@ class Parameters:
         passed_on = {*self._used, *self._cells[0], *kit_parameters.REPORT}
         if unused := [name for name in self.injected if name not in passed_on]:
             raise InputError(f"This notebook does not use the parameter {listing(unused)}. Leave it out.")
-        return self._chosen(["baseline", "margin", "source", "title"]) | {"command": self.command}
+        self._last_run.require_current(self._deciding_values)
+        return self._chosen(["about", "baseline", "margin", "source", "title"]) | {"command": self.command}
 
     def data(self) -> Dataset:
         """Read the log at `events`; or, if `dataset` is set, that published dataset.
@@ -132,7 +139,7 @@ class Parameters:
             return load(values["dataset"], events or None, simulated=simulated, cache=values.get("cache"))
         if _is_blank(events):
             raise InputError(
-                "Set the parameter events to your log, for example: -p events events.csv. "
+                f"Set the parameter events to your log, for example: {_setting('events', 'events.csv')}. "
                 "To try the kit on real ratings first, set dataset to movielens_demo."
             )
         return read_log(events, **{known[name].argument: value for name, value in chosen.items()})
@@ -187,11 +194,26 @@ class Parameters:
         list
             The parameter `models`, however it was written, followed by your own.
         """
+        self._last_run.note_models(own)
         models = self.values.get("models", [])
         if is_by_name(models):
             specs = {name: entry if isinstance(entry, Mapping) else {"model": entry} for name, entry in models.items()}
             models = [{**spec, "name": name} for name, spec in specs.items()]
         return [*(models if isinstance(models, list) else [models]), *own]
+
+    def name_of(self, model: Any) -> str:
+        """Give the name that a model has in an experiment.
+
+        Parameters
+        ----------
+        model
+            An object, a network's class, or a mapping with a "name".
+
+        Returns
+        -------
+        str
+        """
+        return listed([model])[0].name
 
     def run(self, experiment: Experiment) -> Results:
         """Validate or test, as the parameter `stage` says.
@@ -207,7 +229,56 @@ class Parameters:
             What its `validate` or its `run` gives.
         """
         require_choice("stage", stage := self.values.get("stage", "test"), _STAGES)
-        return experiment.validate() if stage == "validation" else experiment.run()
+        self._last_run.begin()
+        results = experiment.validate() if stage == "validation" else experiment.run()
+        self._last_run.finish(results, self._deciding_values)
+        return results
+
+    def begin(self) -> None:
+        """Forget the last run. The cell that runs starts with this, so that no earlier result outlives its failure."""
+        self._last_run.begin()
+
+    def results(self, *own: Any) -> Results:
+        """Give what `run` gave, unless it is out of date.
+
+        Parameters
+        ----------
+        *own
+            Your own models as they are now.
+
+        Returns
+        -------
+        Results
+            If the run did not finish, or if a parameter or your model has changed since, an error names the change.
+        """
+        return self._last_run.current_results(self._deciding_values, own)
+
+    def split(self, data: Dataset, protocol: NextItem | Click) -> Fold:
+        """Split the data to look at it, before anything trains.
+
+        Parameters
+        ----------
+        data, protocol
+            As for `rv.Experiment`. A retriever is left out, since it would have to train.
+
+        Returns
+        -------
+        Split
+            Or, if the parameter `stage` is "validation", its `validation_fold`, which has no test query.
+        """
+        if isinstance(protocol, NextItem) and protocol.rerank is not None:
+            protocol = protocol.but(rerank=None, rerank_top=None)
+        split = protocol.split(data)
+        return split.validation_fold if self.values.get("stage") == "validation" else split
+
+    @property
+    def _last_run(self) -> LastRun:
+        """It lives in the notebook's namespace, so that it outlasts another call of `rv.start`."""
+        return self._namespace.setdefault("_receval_last_run", LastRun())
+
+    @property
+    def _deciding_values(self) -> dict[str, Any]:
+        return {name: value for name, value in self.values.items() if name not in _OF_THE_REPORT}
 
     def predictions(self) -> dict[str, list[Any]]:
         """List the files to score.
@@ -220,9 +291,8 @@ class Parameters:
         values = self.values
         given, seeds = values["predictions"], values["seeds"]
         if _is_blank(values["truth"]) or not isinstance(given, dict) or not given:
-            raise InputError(
-                'Set truth and predictions, for example: -p truth truth.csv -p predictions "{mine: run.csv}".'
-            )
+            example = f"{_setting('truth', 'truth.csv')} and {_setting('predictions', {'mine': 'run.csv'})}"
+            raise InputError(f"Set truth and predictions, for example: {example}.")
         chosen = {}
         for model in values["models"] or given:
             require_choice("A model", str(model), list(map(str, given)))
@@ -252,7 +322,13 @@ class Parameters:
 
     @property
     def _cells(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        """What the parameters cell set when it last ran, and what papermill's cell after it set.
+        """What the parameters cell set when it last ran, and what papermill's cell after it set."""
+        own, after, *_ = self._cells_since_parameters
+        return _assignments(own), _assignments(after) if _is_injected(after) else {}
+
+    @property
+    def _cells_since_parameters(self) -> list[str]:
+        """The sources of the parameters cell and of the cells that ran after it, with empty ones at the end.
 
         IPython keeps the source of each cell that ran in `In`. The parameters cell is the first to set `out_dir`, or
         else anything; and it has run again where a cell sets most of the same names.
@@ -265,7 +341,18 @@ class Parameters:
             is_from_papermill = number == place + 1 and _is_injected(history[number])
             if 2 * len(cells[number].keys() & cells[place].keys()) > len(cells[place]) and not is_from_papermill:
                 place = number
-        return cells[place], cells[place + 1] if _is_injected(history[place + 1]) else {}
+        return history[place:]
+
+    def _require_not_overwritten(self) -> None:
+        own, injected = self._cells
+        later = self._cells_since_parameters[1:]
+        rebound = {name for source in later if not _is_injected(source) for name in _bound_names(source)}
+        for name, value in (own | injected).items():
+            if name in rebound and name in self._known and not _is_same(self._namespace.get(name, value), value):
+                raise InputError(
+                    f"Another cell has overwritten the parameter {name}. Give that variable another name, or set the "
+                    "value in the parameters cell. Then run the parameters cell again."
+                )
 
     @property
     def _shown(self) -> dict[str, Any]:
@@ -285,6 +372,7 @@ class Parameters:
     @property
     def _set(self) -> dict[str, Any]:
         """Other variables do not count, so that a loop over `seed` or a line that was deleted changes no protocol."""
+        self._require_not_overwritten()
         own, injected = self._cells
         known = self._known
         names = [*self._shown, *own, *injected] if "In" in self._namespace else self._namespace
@@ -315,6 +403,13 @@ class Parameters:
 def _is_interactive() -> bool:
     """JupyterLab accepts keyboard input for its kernel, and papermill does not."""
     return bool(getattr(getattr(get_ipython(), "kernel", None), "_allow_stdin", False))
+
+
+def _setting(name: str, value: Any) -> str:
+    """Return how to set a parameter where the user is: in a notebook's cell, or on the command line."""
+    if _is_interactive():
+        return f"{name} = {json.dumps(value)}"
+    return shell_line(["-p", name, value if isinstance(value, str) else json.dumps(value)])
 
 
 def _is_injected(source: str) -> bool:

@@ -16,6 +16,9 @@ from receval_nb.report.contents import in_order
 from receval_nb.report.inert_html import inert
 from receval_nb.report.page import Rendered, data_uri, render_page
 
+#: The tag of the cells that only show something. `receval run` skips them unless it keeps the outputs, with `ids`.
+EXPLORING = "explore"
+
 
 def read_executed(path: Path) -> nbformat.NotebookNode:
     try:
@@ -31,7 +34,7 @@ def require_finished(notebook: nbformat.NotebookNode) -> None:
         error = next((output for output in cell.outputs if output.output_type == "error"), None)
         if error and error.ename == FailedRunsError.__name__ and cell is code[-1]:
             return
-        if error or cell.execution_count is None:
+        if error or (cell.execution_count is None and EXPLORING not in cell.metadata.get("tags", [])):
             cause = f"raised {error.ename}" if error else "did not run"
             raise InputError(f"The notebook did not finish: code cell {number} {cause}. Run it to its end first.")
 

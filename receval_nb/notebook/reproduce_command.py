@@ -13,7 +13,7 @@ from receval_nb.notebook.typed_values import with_paths
 from receval_nb.report.anonymise import scrub
 
 #: They move no number, and the last is an id.
-_LEFT_OUT = ("out_dir", "cache", "refresh", "about", "ids", "source", "explain_user")
+_LEFT_OUT = ("out_dir", "cache", "refresh", "version_label", "about", "ids", "source", "explain_user")
 
 
 def public(notebook: Path, parameters: Mapping[str, Any]) -> dict[str, Any]:

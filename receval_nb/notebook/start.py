@@ -15,7 +15,9 @@ from receval_nb.notebook.notebook_parameters import NOTEBOOK_VARIABLE, Parameter
 from receval_nb.notebook.typed_values import Unquoted, anchored, typed
 
 #: The format of today's notebooks.
-FORMAT = 4
+FORMAT = 5
+#: Notebooks from this format on still run.
+_OLDEST_FORMAT = 4
 
 
 def start(name: str, namespace: MutableMapping[str, Any], *, format: int | None = None) -> Parameters:
@@ -41,7 +43,7 @@ def start(name: str, namespace: MutableMapping[str, Any], *, format: int | None 
     """
     shell = get_ipython()
     is_notebook = shell is not None and namespace is shell.user_ns
-    if is_notebook and name in shipped_notebooks() and format != FORMAT:
+    if is_notebook and name in shipped_notebooks() and format not in range(_OLDEST_FORMAT, FORMAT + 1):
         if (format or 0) > FORMAT:
             raise InputError("This notebook was written for a later release of receval. Install that one.")
         raise InputError(

@@ -307,7 +307,7 @@ class Click(Protocol):
             history_columns=history_columns,
             row_columns={name: columns[name][events] for name in self.row_columns},
         )
-        return HeldOut(queries, labels=labels)
+        return HeldOut(queries, labels=labels, events=Ragged.from_lengths(events, np.ones_like(events)))
 
     def _negatives(self, line: Timeline, events: Array, parts: Array, part: int) -> tuple[Array, Array]:
         """Return which of the events leave enough items to draw from, and the negatives of those."""

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from receval_nb.common.arrays import Array, Ragged, changes, distinct, scramble
-from receval_nb.datasets.dataset import Dataset, Origin
+from receval_nb.datasets.dataset import GAP, TEST, Dataset, Origin
 from receval_nb.io.files import content_hash
 from receval_nb.io.times import PER_SECOND
 from receval_nb.protocols.audit import Audit
 from receval_nb.protocols.export import TEST_ANSWERS, Tables, event_tables, held_out_tables, side_tables
 from receval_nb.protocols.held_out import HeldOut
 from receval_nb.protocols.inputs import Queries, Train
+from receval_nb.protocols.over_time import events_over_time, places_from_the_end
 from receval_nb.protocols.shared_options import Protocol
 from receval_nb.protocols.split_info import SplitInfo
 from receval_nb.protocols.timeline import Timeline
@@ -111,6 +112,30 @@ class Fold:
             step that takes their last event. The last row has those that are scored.
         """
         return pd.DataFrame(self.study.funnel)
+
+    def timeline(self) -> pd.DataFrame:
+        """Count each part's events over time, after the filter. Without times, places count from a history's end.
+
+        Returns
+        -------
+        DataFrame
+            part, start, end, events. The part "scored" has the held-out events that are scored, at their own times.
+        """
+        times, scored = self.data.times, self.scored_times
+        if self.data.time_unit == "position":
+            assert self.scored.events is not None
+            times = places_from_the_end(self.data.users)
+            scored = times[distinct(self.scored.events.flat)]
+        is_shown = ~np.isin(self.parts, (GAP, TEST)) if self.study.is_validation else slice(None)
+        cuts = list(self.cuts.values())
+        return events_over_time(times[is_shown], self.parts[is_shown], scored, cuts, self.data.time_unit)
+
+    @property
+    def cuts(self) -> dict[str, int]:
+        """Under a time split, the time at which each held-out period starts."""
+        if (cuts := self.line.cuts) is None:
+            return {}
+        return {"validation": cuts.validation} | ({} if self.study.is_validation else {"test": cuts.test})
 
     def audit(self) -> pd.DataFrame:
         """Return the checks for leaks and artefacts: check, status, share, found, advice. See docs/checks.md."""

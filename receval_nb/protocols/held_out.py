@@ -26,6 +26,8 @@ class HeldOut:
     #: Under `new_items="miss"`: each query's targets outside the catalogue, numbered from `n_items` on; and their ids.
     misses: Ragged | None = None
     miss_ids: pd.Index | None = None
+    #: For each of `all_targets`, or each click row, the position of its event on the fold's timeline.
+    events: Ragged | None = None
 
     def __post_init__(self) -> None:
         freeze(self)
@@ -61,6 +63,7 @@ class HeldOut:
             spared=None if self.spared is None else self.spared[rows],
             unavailable=None if self.unavailable is None else self.unavailable.select(rows),
             misses=None if self.misses is None else self.misses.take(rows),
+            events=None if self.events is None else self.events.take(rows),
         )
 
     def __repr__(self) -> str:

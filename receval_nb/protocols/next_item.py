@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 
-from receval_nb.common.arrays import Array, Ragged
+from receval_nb.common.arrays import Array, Ragged, pair_keys
 from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.common.option_types import Count, Takes
@@ -411,12 +411,16 @@ class NextItem(Protocol):
                 name: _histories(asked, values).trimmed().tail(self.context) for name, values in columns.items()
             },
         )
+        keys = pair_keys(spans.owners[is_scored], spans.flat[is_scored], int(data.items.max()) + 1)
+        first_of_pair = np.unique(keys, return_index=True)[1]  # in the order of the targets
+        sizes = targets.lengths + misses.lengths
         held_out = HeldOut(
             queries,
             targets,
             spared=np.bincount(spans.owners, asked.is_repeat & is_scored, len(spans)) > 0 if self.hide_seen else None,
             misses=None if line.miss_ids is None else misses,
             miss_ids=line.miss_ids,
+            events=Ragged.from_lengths(asked.events[is_scored][first_of_pair], sizes),
         )
         if given is not None:
             negatives = given.select(queries.users).padded(train.n_items)
@@ -432,7 +436,7 @@ class NextItem(Protocol):
         """Return the items that each query's negatives may not be."""
         line, barred = targets.line, targets.spans
         if line.is_predicted is not None:
-            barred = _marked_events(barred, line.is_predicted)
+            barred = barred.of_marked(line.is_predicted)
         if self.hide_seen:
             barred = _seen(targets).followed_by(barred)
         if (unavailable := _unavailable(targets)) is not None:
@@ -492,13 +496,7 @@ def _seen(targets: Targets) -> Ragged:
     """Return the items that each query's user has chosen before: under `predict`, by an event of the predicted kind."""
     line = targets.line
     history = _histories(targets, line.data.items)
-    return history if line.is_predicted is None else _marked_events(history, line.is_predicted[~line.is_miss])
-
-
-def _marked_events(rows: Ragged, is_marked: Array) -> Ragged:
-    """Return the rows with only those of their shared values that are marked."""
-    before = np.concatenate([[0], np.cumsum(is_marked)])
-    return Ragged(rows.values[is_marked], before[rows.start], before[rows.stop])
+    return history if line.is_predicted is None else history.of_marked(line.is_predicted[~line.is_miss])
 
 
 def _unavailable(targets: Targets) -> Ragged | None:

@@ -3,6 +3,7 @@
 import html
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from inspect import Parameter, Signature
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -36,6 +37,9 @@ MANY_REPEATS = 0.05
 @dataclass(frozen=True, kw_only=True)
 class Protocol(ABC):
     """docs/method.md explains each option. An option that is None or "auto" gets its value when the data is split."""
+
+    #: What a notebook's help shows. The options' annotations would push the explanation out of view.
+    __signature__ = Signature([Parameter("options", Parameter.VAR_KEYWORD)])
 
     min_user_events: NonNegativeInt | None = harmless(None, "the filter on users", in_periods=InPeriods.AS_GIVEN)
     min_item_events: NonNegativeInt | None = harmless(None, "the filter on items")
@@ -225,7 +229,7 @@ class Protocol(ABC):
         times = self.test_from, self.validation_from, self.test_until, self.gap
         return TimeSplit(*shares, *times, self.filter_on, bool(self.refit), self._new_items)
 
-    def _arrange(self, data: Dataset, *, labelled: bool, without_test: bool = False) -> Timeline:
+    def _arrange(self, data: Dataset, *, labelled: bool, without_test: bool = False, uncut: bool = False) -> Timeline:
         return arrange(
             data,
             min_user=self.min_user_events or 1,
@@ -235,7 +239,7 @@ class Protocol(ABC):
             seed=self.seed,
             float32_times=self.float32_times,
             labelled=labelled,
-            time_split=self._time_split if self.holdout == "time" else None,
+            time_split=self._time_split if self.holdout == "time" and not uncut else None,
             without_test=without_test,
             predict=getattr(self, "predict", None),
         )

@@ -8,11 +8,12 @@ from receval_nb.common.cautions import Question
 
 #: A question holds only if a check ran that could have failed.
 HOLDS, CONCERN, NOT_CHECKED = "holds", "concern", "not checked"
+STATUSES = "Holds: a check passed. Concern: the verdict may mislead. Not checked: the kit cannot tell."
 QUESTIONS: dict[Question, str] = {
     "rivals": "Are the rivals strong?",
-    "tuning": "Was tuning equal?",
+    "tuning": "Was the leader tuned no more than its rival?",
     "training": "Did training finish?",
-    "size": "Is the study large enough?",
+    "size": "Is the study large enough for its verdict?",
     "leaks": "Does the verdict survive without leaks?",
     "data": "Is the data what it seems?",
 }
@@ -30,6 +31,7 @@ class Checklist:
     """The answers, as a block of the page."""
 
     template: ClassVar[str] = "checklist"
+    legend: ClassVar[str] = STATUSES
     answers: Mapping[Question, Answer]
 
     @property

@@ -7,7 +7,6 @@ from typing import NamedTuple, TypeVar
 
 from receval_nb.report.checklist.questions import question_section
 from receval_nb.report.finding import finding_section
-from receval_nb.report.labels import glossary
 from receval_nb.report.page import Rendered
 from receval_nb.report.request import Request
 from receval_nb.report.section import Section
@@ -29,6 +28,7 @@ from receval_nb.report.sections import (
     training,
     tuning,
 )
+from receval_nb.results.labels import glossary
 
 Placed = TypeVar("Placed", Section, Rendered)
 

@@ -1,50 +1,57 @@
-"""The report's opening: the claim in a sentence, the checklist with its concerns first, and one figure."""
+"""The first screen: the verdict, what was studied, the checklist with its concerns first, and one figure."""
+
+from functools import partial
 
 import pandas as pd
 
+from receval_nb import plot
 from receval_nb.common.words import count, listing
 from receval_nb.metrics import definitions
 from receval_nb.report.checklist.questions import checklist_of
-from receval_nb.report.labels import (
+from receval_nb.report.request import Request
+from receval_nb.report.section import Block, Figure, Section, Text
+from receval_nb.report.sections.audit import scores_without_repeats
+from receval_nb.report.sections.grid import TERMS
+from receval_nb.report.sections.scores import difference_in_words, score_cells, scores_figure, standing
+from receval_nb.report.studied import what_was_studied
+from receval_nb.report.tables import decimals, number, p_value, span
+from receval_nb.results import cautions
+from receval_nb.results.claims import RIVAL_FAILED, failed_rivals
+from receval_nb.results.comparisons import REPEATS_ONLY, in_order_of_score
+from receval_nb.results.labels import (
     column_name,
     is_of_encodings,
     metric_name,
     name_of,
     names_of,
     reconstructions,
+    row_name,
     row_word,
     side_name,
     titled,
 )
-from receval_nb.report.plotting import emphasis, interval_plot
-from receval_nb.report.request import Request
-from receval_nb.report.section import Block, Figure, Section, Text
-from receval_nb.report.sections.audit import scores_without_repeats
-from receval_nb.report.sections.grid import gain_plot
-from receval_nb.report.sections.scores import difference_in_words, score_cells, standing
-from receval_nb.report.tables import decimals
-from receval_nb.results import cautions
-from receval_nb.results.claims import RIVAL_FAILED, failed_rivals
-from receval_nb.results.comparisons import REPEATS_ONLY, in_order_of_score
 from receval_nb.results.outcomes import ONE_SEED
-
-_LONGEST = 44
 
 
 def finding_section(request: Request) -> Section:
     results = request.results
     checklist = checklist_of(request)
-    lead = f"On {results.study.title}, {_claim_in_words(request)}"
+    claim, details = _claim_in_words(request)
+    verdict = f"On {results.study.title}, {claim}"
     if (ceiling := results.study.facts.get("retriever_recall")) is not None:
-        lead += f" The retriever's lists have a recall of {ceiling:.4f}, which is the ceiling for every model."
-    lead += _on_known_users(request)
+        details += f" The retriever's lists have a recall of {ceiling:.4f}, which is the ceiling for every model."
+    details = (details + _on_known_users(request)).strip()
     failed = cautions.failed(results.all_failures, results.models)
     beside_checklist = [caution for caution in request.cautions if not caution.question]
-    figure = gain_plot(request) if request.column and not request.focus else _overview(request)
     blocks: list[Block] = [Text("failures", failed)] if failed else []
-    blocks += [Text("lead", [lead]), Text("warnings", beside_checklist), checklist, figure]
+    blocks += [Text("lead", [verdict]), *filter(None, [details]), Text("warnings", beside_checklist)]
+    blocks += [
+        what_was_studied(request),
+        checklist,
+        _differences(request) if request.has_verdict else scores_figure(request),
+    ]
     record = {
-        "finding": lead,
+        "finding": f"{verdict} {details}".strip(),
         "checklist": checklist.rows,
         "caveats": list(checklist.concerns.values()),
         "warnings": list(dict.fromkeys([*failed, *request.cautions, *filter(None, [scores_without_repeats(results)])])),
@@ -54,18 +61,32 @@ def finding_section(request: Request) -> Section:
     return Section("finding", "Finding", blocks, shown=len(blocks), record=record)
 
 
-def _claim_in_words(request: Request) -> str:
+def _claim_in_words(request: Request) -> tuple[str, str]:
+    """Return the end of the verdict's sentence, and the sentences that follow it."""
     results, claim = request.results, request.deciding
-    if claim is None or claim["verdict"] == "undefined":
+    if claim is None or not request.has_verdict:
         model = request.focus or in_order_of_score(results)[0]
         cell = score_cells(request.summary, results.primary)[model]
         interval = f" (95% interval {cell.detail})" if cell.detail else ""
         score = f"{name_of(results, model)} has {metric_name(results, results.primary)} {cell.text}{interval}."
-        return score if claim is None else f"{score} There is no claim, since {_obstacle(request, claim)}."
-    said = _on_column(request, claim) if request.column and not request.focus else _on_model(request, claim)
+        return score, "" if claim is None else f"There is no claim, since {_obstacle(request, claim)}."
+    is_on_column = request.column and not request.focus
+    details = _difference(request) + (_on_other_cells(request, claim) if is_on_column else "")
     if request.is_focus_late:
-        said += " The focus was chosen after the run."
-    return said + (" That verdict rests on repeated targets." if REPEATS_ONLY in claim["caution"] else "")
+        details += " The focus was chosen after the run."
+    if REPEATS_ONLY in claim["caution"]:
+        details += " That verdict rests on repeated targets."
+    return _on_column(request, claim) if is_on_column else _on_model(request, claim), details
+
+
+def _difference(request: Request) -> str:
+    lead, places = request.lead, decimals(request.claim)
+    p = p_value(lead["p"])
+    p = p.replace("<", "< ") if "<" in p else f"= {p}"
+    level = f"{100 * lead['level']:.{1 if lead['level'] < 0.9995 else 2}f}".removesuffix(".0")
+    interval = f"{level}% interval {span(lead['low'], lead['high'], places, signed=True)}"
+    corrected = "; both are corrected for multiple tests" * (level != "95")
+    return f"The difference is {number(lead['difference'], places, signed=True)} ({interval}, p {p}{corrected})."
 
 
 def _on_known_users(request: Request) -> str:
@@ -105,80 +126,61 @@ def _on_model(request: Request, claim: pd.Series) -> str:
     )
     who, rival = titled(results, claim["model"]), name_of(results, claim["rival"])
     has_many = claim["rivals"] > 1
-    is_behind = claim["difference"] * definitions.direction(results.primary) <= 0
-    is_named = request.focus and not request.is_focus_late
-    is_corrected = has_many and is_behind if is_named else len(results.models) > 2
-    gap = difference_in_words(claim, decimals(request.claim), holm=is_corrected)
     slight = ", though by a negligible amount" if claim["negligible"] else ""
     if not request.focus:
         rival = "the runner-up, " * has_many + rival
         if claim["verdict"] == "better":
-            return f"{who} beats {rival}{slight}, with {scores} ({gap})."
-        return f"{who} scores best, but is {standing(claim['verdict'])} {rival}, with {scores} ({gap})."
+            return f"{who} beats {rival}{slight}, with {scores}."
+        return f"{who} scores best, but is {standing(claim['verdict'])} {rival}, with {scores}."
     if claim["verdict"] == "better" and has_many:
         which = "the best" if claim["is_best"] else "the least clearly beaten"
-        return f"{who} is better than all {claim['rivals']} rivals{slight}, with {scores} for {which}, {rival} ({gap})."
+        return f"{who} is better than all {claim['rivals']} rivals{slight}, with {scores} for {which}, {rival}."
     which = "its best rival" if claim["is_best"] else "one rival"
-    return f"{who} is {standing(claim['verdict'])} {which}, {rival}{slight}, with {scores} ({gap})."
+    return f"{who} is {standing(claim['verdict'])} {which}, {rival}{slight}, with {scores}."
 
 
 def _on_column(request: Request, claim: pd.Series) -> str:
-    results = request.results
-    places, rows = decimals(request.grid_leads), len(results.grid.rows)
+    results, rows = request.results, len(request.results.grid.rows)
     who = "the position encoding " * is_of_encodings(results) + column_name(results, request.column)
     averaged = f", averaged over {count(rows, row_word(results))}" if rows > 1 else ""
-    said = (
-        f"{who} is {standing(claim['verdict'])} {column_name(results, request.reference)} in "
-        f"{metric_name(results, results.primary)}{averaged} "
-        f"({difference_in_words(claim, places, holm=not request.is_column_named)})."
-    )
-    leads = request.grid_leads
+    reference, metric = column_name(results, request.reference), metric_name(results, results.primary)
+    return f"{who} is {standing(claim['verdict'])} {reference} in {metric}{averaged}."
 
-    def singly(column: str, verdict: str) -> str:
-        """A mean can rest on one row."""
-        agreeing = ((leads["column"] == column) & (leads["verdict"] == verdict)).sum()
-        return f"shown singly on {agreeing} of the {rows}" if rows > 1 and verdict in ("better", "worse") else ""
 
-    said += f" That is {how}." if (how := singly(request.reference, claim["verdict"])) else ""
+def _on_other_cells(request: Request, claim: pd.Series) -> str:
+    """Say how the column stands against the other columns, and name the rows that show a difference by themselves."""
+    results, leads = request.results, request.grid_leads
+    has_rows = len(results.grid.rows) > 1
+
+    def rows_that_agree(column: str, verdict: str) -> str:
+        if not has_rows or verdict not in ("better", "worse"):
+            return ""
+        rows = leads.loc[(leads["column"] == column) & (leads["verdict"] == verdict), "row"]
+        return f"significant for {listing(row_name(results, row) for row in rows) or f'no single {row_word(results)}'}"
+
+    said = f" Taken one by one, it is {how}." if (how := rows_that_agree(request.reference, claim["verdict"])) else ""
     parts = []
     for verdict, own in request.grid_mean_leads[1:].query("verdict != 'undefined'").groupby("verdict")["column"]:
         names = (
-            column_name(results, each) + (f" ({how})" if (how := singly(each, str(verdict))) else "") for each in own
+            column_name(results, each) + (f" ({how})" if (how := rows_that_agree(each, str(verdict))) else "")
+            for each in own
         )
         parts.append(f"{standing(str(verdict))} {listing(names)}")
-    return said + (f" {'On the mean, it' if rows > 1 else 'It'} is {', and '.join(parts)}." if parts else "")
+    who = column_name(results, request.column)
+    return said + (f" {'On the mean, ' * has_rows}{who} is {', and '.join(parts)}." if parts else "")
 
 
-def _overview(request: Request) -> Figure:
-    """Draw all scores. The models that are judged have the colour."""
+def _differences(request: Request) -> Figure:
     results = request.results
-    models = in_order_of_score(results)
-    judged = request.sides[0]
-    rows = request.summary[request.summary["metric"] == results.primary].set_index("model").loc[models]
-    name = metric_name(results, results.primary)
-    figure, axes = interval_plot(
-        rows.assign(
-            name=[_shortened(name_of(results, model)) for model in models],
-            look=[emphasis(model in judged) for model in models],
-        ),
-        name,
-        simulated=results.study.origin.simulated,
-        of_differences=False,
-        step=0.22 if len(models) <= 30 else 0.16,
-        name_width=_LONGEST,
-    )
-    for tick, model in zip(axes.get_yticklabels(), models, strict=True):
-        tick.set_fontweight("bold" if model in judged else "normal")
+    reference = "" if request.focus else request.reference
+    draw = partial(plot.differences, results, request.subject, reference=reference, margin=request.margin)
+    rows = len(results.grid.rows) if reference else 1
+    averaged = f", averaged over {count(rows, row_word(results))}" if rows > 1 else ""
     meaning = definitions.meaning(results.primary)
-    has_seeds = not all(run.deterministic for run in results.runs)
     caption = (
-        f"{name}{f' is {meaning}' if meaning else ''}. Lines are 95% intervals over "
-        f"{count(len(results.user_ids), f'{results.study.stage} user')}"
-        f"{' and over seeds, which are repeated trainings' * has_seeds}."
+        f"{f'{TERMS} ' * bool(reference and is_of_encodings(results))}Each mark is the lead of "
+        f"{side_name(results, request.lead['model'])} over one rival{averaged}. Lines are intervals over users and "
+        "seeds, widened from 95% where a test is corrected. Filled marks are significant."
     )
-    return Figure("overview", figure, caption + reconstructions(results, results.models))
-
-
-def _shortened(name: str) -> str:
-    """Return the name without its middle, if it is too long for one line."""
-    return name if len(name) <= _LONGEST else f"{name[: _LONGEST - 13]}…{name[-12:]}"
+    caption += f" {metric_name(results, results.primary)} is {meaning}." if meaning else ""
+    return Figure.drawn("differences", draw, caption + reconstructions(results, results.models))

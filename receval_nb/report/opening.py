@@ -3,7 +3,9 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from receval_nb.common.errors import InputError
 from receval_nb.common.words import count
@@ -14,8 +16,9 @@ from receval_nb.report.main_table.studies import Studies
 from receval_nb.report.report import Metrics, Report
 from receval_nb.report.request import Request
 from receval_nb.report.saved import results_file
-from receval_nb.report.saved.folder import reports_in, stored_results
+from receval_nb.report.saved.folder import PAGE, reports_in, stored_results
 from receval_nb.report.saved.kept import kept_parts
+from receval_nb.report.section import Section
 from receval_nb.results import Results
 
 
@@ -62,6 +65,13 @@ def across(
     report._own_content = {"the title": title, "the labels": list((labels or {}).values())}
     report._show_all(Studies.of(requests, focus, spread, digits, order, labels or {}).on_metrics(metrics))
     return report
+
+
+def index_sections(folders: Sequence[Path]) -> list[Section]:
+    """Return the sections that compare a batch's reports on its index, where each claim links to its page."""
+    requests = _named_requests(folders)
+    links = (f"{quote(folder.name)}/{PAGE}" for folder in folders)
+    return across({name: replace(each, link=next(links)) for name, each in requests.items()}).sections
 
 
 def reopen(folder: PathLike) -> Report:
@@ -114,6 +124,8 @@ def _entries(source: Any) -> list[Any]:
 
 
 def _request_of(source: Any) -> Request:
+    if isinstance(source, Request):
+        return source
     if isinstance(source, Experiment | Results):
         source = source.report() if isinstance(source, Experiment) else Report(source)
     if isinstance(source, Report):

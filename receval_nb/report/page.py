@@ -76,3 +76,11 @@ def render_entries(entries: Sequence[Any]) -> Rendered:
     """A batch's reports, each with its finding."""
     html = _TEMPLATES.get_template("entries.html").render(entries=entries)
     return Rendered("reports", "The reports", html, folded=False)
+
+
+def render_about(about: str, links: Mapping[str, str]) -> str:
+    """What a batch's author says of it, with a paragraph for each line; and the links that follow."""
+    paragraphs = [line for line in about.splitlines() if line.strip()]
+    return (
+        _TEMPLATES.get_template("about.html").render(paragraphs=paragraphs, links=links) if paragraphs or links else ""
+    )

@@ -16,6 +16,7 @@ from receval_nb.io.files import PathLike, located
 from receval_nb.protocols.fold import Fold
 from receval_nb.report.contents import CONTENTS, in_order, stamped
 from receval_nb.report.main_table import groups, option_curves
+from receval_nb.report.main_table.methods import shared_methods_files
 from receval_nb.report.main_table.page import main_sections
 from receval_nb.report.main_table.studies import Studies
 from receval_nb.report.request import Request
@@ -50,6 +51,8 @@ class Report:
         works too: the other columns are then compared with it.
     title
         By default, the data's name and the task.
+    about
+        What a reader must know of this study, such as its limits. It stands on the first screen.
     command
         The command that reproduces the report. In a script, the default is the one that started it.
     source
@@ -64,6 +67,7 @@ class Report:
         baseline: str = "",
         margin: Margin = None,
         title: str = "",
+        about: str = "",
         command: str = "",
         source: str = "",
     ) -> None:
@@ -78,7 +82,9 @@ class Report:
         task = "click prediction" if results.study.measures.task == "click" else "next-item ranking"
         self.title = title or f"{results.study.title}: {task}"
         command, script = (command, {}) if command else running_script()
-        request = Request(results, baseline, checked_margin(margin, results.metrics), command, source, script)
+        request = Request(
+            results, baseline, checked_margin(margin, results.metrics), command, source, script, about=about
+        )
         self._is_main_table = False
         self._added: dict[str, Section] = {}
         self._own_titles: list[str] = []
@@ -146,7 +152,7 @@ class Report:
         return self._added[section.id]
 
     def finding(self) -> Section:
-        """Return the claim in a sentence, a figure, and the checklist."""
+        """Return the verdict, what was studied, the checklist, and the figure of differences."""
         return self.conclusion() if self._is_main_table else self._required_section("finding")
 
     def conclusion(self) -> Section:
@@ -338,7 +344,9 @@ class Report:
         -------
         Section
         """
-        return self._change("departures", departures=list(filter(None, statements)))
+        return self._change(
+            "departures", departures=[each for each in statements if each and each != self._request.about]
+        )
 
     def parts(self) -> Section | None:
         """Return what the focus's ablations say of its parts."""
@@ -415,7 +423,14 @@ class Report:
         sections = sent.sections
         if self._is_main_table:
             record = results_file.main_table_record(sent._studies, sections)
-            writing.save(out_dir, self.title, sections, record | {"ids": bool(ids)}, {}, lambda _: [])
+            writing.save(
+                out_dir,
+                self.title,
+                sections,
+                record | {"ids": bool(ids)},
+                shared_methods_files(sent._studies),
+                lambda _: [],
+            )
         else:
             request = sent._request
             record = results_file.report_record(request, sections) | {"ids": bool(ids)}

@@ -14,10 +14,10 @@ from receval_nb.common.cautions import Caution, Question
 from receval_nb.common.errors import require_choice
 from receval_nb.metrics.definitions import direction
 from receval_nb.report.anonymise import scrub
-from receval_nb.report.labels import name_of
 from receval_nb.report.section import Kept
 from receval_nb.report.tables import decimals, number
-from receval_nb.results import Margin, Results, cautions, claims, comparisons, redaction
+from receval_nb.results import Margin, Results, cautions, claims, comparisons, leads, redaction
+from receval_nb.results.labels import name_of
 
 #: The tables of numbers that `results.json` stores and `verify` computes again, beside those of the checks.
 #: Each is a property of `Request`.
@@ -63,6 +63,10 @@ class Request:
     published: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     published_text: str = ""
     departures: Sequence[str] = ()
+    #: What the author says of the study and its limits.
+    about: str = ""
+    #: The address of its page, as seen from the index of its batch.
+    link: str = ""
     #: Of a saved report: its folder, and its figures on the data.
     folder: Path | None = None
     data_figures: Sequence[Kept] = ()
@@ -90,14 +94,15 @@ class Request:
     def to_send(self, *, ids: bool, compact: bool) -> "Request":
         """Return a copy as it is saved: without this machine's paths and, unless they are wanted, without ids."""
         results = redaction.rewritten(self.results.compact() if compact else self.results, scrub, scrub)
+        results = redaction.with_columns(results, [key for key in self.groupings.values() if isinstance(key, str)])
         if ids:
             return replace(self, results=results)
-        anonymous = results.without_ids()
+        anonymous = redaction.without_ids(results)
 
         def by_position(column: pd.Series) -> pd.Series:
             of_items = column.index.name == "item"
             known, positions = (
-                each.traits.popularity.index if of_items and each.traits else each.user_ids
+                pd.Index(each.target_rows["item"]).unique() if of_items else each.user_ids
                 for each in (results, anonymous)
             )
             return column.reindex(known).set_axis(positions).rename_axis("item" if of_items else "user")
@@ -109,11 +114,14 @@ class Request:
     def own_content(self) -> dict[str, Any]:
         """What the author wrote into it, by its place."""
         content: dict[str, Any] = {
+            "the text about the study": self.about,
             "the departures": list(self.departures),
             "the published scores": [self.published_text, self.published],
         }
         for name, key in self.groupings.items():
             labels = pd.DataFrame({key.name: key.to_numpy()}) if isinstance(key, pd.Series) else key
+            if isinstance(key, str) and (traits := self.results.traits) and key in traits.columns:
+                labels = self.results.target_rows[[key]]
             content[f"the grouping {name!r}"] = [name, labels]
         return content
 
@@ -135,6 +143,16 @@ class Request:
     def deciding(self) -> pd.Series | None:
         """The comparison that decides the claim, if there is one."""
         return pd.Series(self.claim.to_dict("records")[0]) if len(self.claim) else None
+
+    @property
+    def has_verdict(self) -> bool:
+        return self.deciding is not None and self.deciding["verdict"] != "undefined"
+
+    @cached_property
+    def lead(self) -> pd.Series:
+        """The deciding comparison, with its interval at the `level` that its verdict used."""
+        are_columns = bool(self.column and not self.focus)
+        return leads.at_level_of_verdicts(self.results, self.claim, are_columns=are_columns).iloc[0]
 
     @property
     def sides(self) -> tuple[list[str], list[str]]:

@@ -2,20 +2,21 @@
 
 import io
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from html import escape
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import matplotlib.figure
 import matplotlib.text
+from matplotlib.axes import Axes
 from PIL import Image
 
 from receval_nb.common.errors import DataWarning
+from receval_nb.plot.style import SIMULATED, SIMULATED_LOOK, at_column_width, for_report, theme
 from receval_nb.report.checklist_answers import Checklist
 from receval_nb.report.page import Rendered, data_uri, render_blocks, stylesheet
-from receval_nb.report.plotting import SIMULATED, SIMULATED_LOOK, at_column_width, theme
 from receval_nb.report.tables import Table
 
 _UNDATED = {"png": {"Software": None}, "pdf": {"CreationDate": None}}
@@ -31,6 +32,12 @@ class Figure:
     drawing: matplotlib.figure.Figure
     caption: str
     small: bool = False
+
+    @classmethod
+    def drawn(cls, name: str, draw: Callable[[], Axes], caption: str) -> "Figure":
+        """Return what a function of `rv.plot` draws."""
+        with for_report():
+            return cls(name, cast(matplotlib.figure.Figure, draw().figure), caption)
 
     @cached_property
     def png(self) -> bytes:
@@ -97,6 +104,19 @@ class Text:
     lines: Sequence[str]
 
 
+@dataclass(frozen=True)
+class Facts:
+    """A small table of short statements, by their headings."""
+
+    template: ClassVar[str] = "facts"
+
+    facts: Mapping[str, str]
+
+    @property
+    def lines(self) -> list[str]:
+        return [f"{heading}: {fact}" for heading, fact in self.facts.items()]
+
+
 class Cited(str):
     """Words of the methods that a citation follows in LaTeX. `citation` is BibTeX."""
 
@@ -117,7 +137,7 @@ class Kept:
     files: Mapping[str, bytes]
 
 
-Block = str | Text | Table | Figure | Checklist | Kept
+Block = str | Text | Facts | Table | Figure | Checklist | Kept
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -170,7 +190,13 @@ class Section:
         lines = [self.title + (" (simulated data)" if self.simulated else "")]
         lines += [self.answer] if self.answer and self.answer not in self.blocks else []
         for block in self.blocks:
-            lines += [block] if isinstance(block, str) else block.lines if isinstance(block, Text | Checklist) else []
+            lines += (
+                [block]
+                if isinstance(block, str)
+                else block.lines
+                if isinstance(block, Text | Facts | Checklist)
+                else []
+            )
         return "\n".join(lines)
 
     def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, str], dict[str, Any]]:

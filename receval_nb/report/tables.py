@@ -29,6 +29,8 @@ class Cell:
     spread: str = ""
     #: The id that links to this cell use.
     anchor: str = ""
+    #: The address that its text links to on the page.
+    link: str = ""
 
     @property
     def mark(self) -> str:

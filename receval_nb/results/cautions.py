@@ -111,6 +111,15 @@ def _on_clicks(results: Outcomes, named: Callable[[str], str]) -> Iterator[Cauti
             "Look for a flipped sign or label, or for a split whose test rows differ in kind from training's.",
             "data",
         )
+    if (
+        clicks
+        and not (results.summary("auc")["low"] > 0.5).any()
+        and not np.isnan(results.values(results.models[0], "auc")).any()
+    ):
+        yield Caution(
+            "No model is clearly better than chance, whose AUC is one half.",
+            "Check the labels, and whether the histories can say anything about them.",
+        )
     if clicks and np.isnan(results.values(results.models[0], "gauc")).any():
         yield Caution(
             "gAUC is undefined: no test user has both a click and a non-click.", question="data", kind=COUNTED

@@ -85,7 +85,7 @@ class Grid:
         gains = self.gains(reference, margin=margin).drop(columns=["group", "users"])
         tables = [gains[gains["column"] == column].assign(column=reference)]
         if others := [each for each in self.columns if each not in (column, reference)]:
-            pairs = [self._pair(self.results, column, each, metric, margin) for each in others]
+            pairs = [self.pair_of_columns(self.results, column, each, metric, margin) for each in others]
             tables.append(judged(pairs, metric).assign(column=others, metric=metric))
         return pd.concat(tables, ignore_index=True)
 
@@ -121,7 +121,7 @@ class Grid:
         for group, part in ({EVERYONE: self.results} if by is None else split_up(self.results, by, groups)).items():
             for column in columns:
                 labels.append((group, len(part.user_ids), column, metric))
-                pairs.append(self._pair(part, column, reference, metric, margin))
+                pairs.append(self.pair_of_columns(part, column, reference, metric, margin))
         table = pd.DataFrame(labels, columns=["group", "users", "column", "metric"])
         families = table.groupby((table["column"] == self.results.focus) & (by is None)).indices.values()
         return table.join(pd.concat([judged([pairs[row] for row in rows], metric).set_axis(rows) for rows in families]))
@@ -156,14 +156,14 @@ class Grid:
         DataFrame
             One row: column, detectable.
         """
-        pair = self._pair(self.results, column, reference, self.results.primary, 0.0)
+        pair = self.pair_of_columns(self.results, column, reference, self.results.primary, 0.0)
         detectable = math.nan
         if pair.is_testable and not np.isnan(pair.values.sum() + pair.base.sum()):
             family = len(self.columns) - 1 if corrected else 1
             detectable = stats.power(pair.values, pair.base, family=family, paired=pair.paired).detectable
         return pd.DataFrame({"column": [column], "detectable": [detectable]})
 
-    def _pair(self, part: Outcomes, column: str, reference: str, metric: str, margin: Margin) -> Pair:
+    def pair_of_columns(self, part: Outcomes, column: str, reference: str, metric: str, margin: Margin) -> Pair:
         values, base = (self._mean_over_rows(part, each, metric) for each in (column, reference))
         own, others = self.models_in(column), self.models_in(reference)
         is_testable = len(part.user_ids) >= ENOUGH_USERS and has_seeds(part, [*own, *others])

@@ -9,7 +9,7 @@ import pandas as pd
 from receval_nb.common.arrays import Array
 from receval_nb.common.errors import InputError, examples, require_int
 from receval_nb.common.words import count
-from receval_nb.io.times import PER_SECOND
+from receval_nb.io.times import as_dates
 from receval_nb.protocols.fold import Fold
 from receval_nb.results.results import Results
 from receval_nb.results.run import TOP_ITEMS, Clicks, Ranks, Run
@@ -115,7 +115,7 @@ def _history(fold: Fold, row: int) -> pd.DataFrame:
     history = pd.DataFrame({"item": data.item_ids[items]})
     if queries.sequence_times is not None and data.time_unit != "position":
         times = queries.sequence_times[row]
-        history["time"] = times.astype(f"datetime64[{data.time_unit}]") if data.time_unit in PER_SECOND else times
+        history["time"] = as_dates(times, data.time_unit)
     if data.categories is not None:
         history["category"] = data.category_ids[data.categories[items]]
     return history

@@ -86,6 +86,9 @@ def _write(results: Outcomes, folder: Path, checks: dict[str, Any]) -> list[str]
             tables["items.parquet"]["title"] = results.traits.titles
         if results.traits.targets is not None:
             tables["queries.parquet"]["target"] = results.traits.targets
+        events = results.traits.events
+        if events is not None and (results.traits.targets is None or len(events.columns) > 2):
+            tables["targets.parquet"] = events
         if results.traits.all_user_ids is not None and folder.name == Path(OF_REPORT).name:
             tables["ids.parquet"] = pd.DataFrame({"id": results.traits.all_user_ids})
     for name, table in tables.items():
@@ -171,7 +174,8 @@ def _arguments(folder: Path, manifest: dict[str, Any], checked: bool) -> dict[st
         everyone = None
         if "ids.parquet" in manifest["hashes"]:
             everyone = earlier.user_ids(pd.Index(table("ids.parquet")["id"]), items.index, manifest["format"])
-        traits = QueryFeatures(table("traits.parquet"), items["training_events"], titles, targets, everyone)
+        events = table("targets.parquet").astype({"item": TEXT}) if "targets.parquet" in manifest["hashes"] else None
+        traits = QueryFeatures(table("traits.parquet"), items["training_events"], titles, targets, everyone, events)
     users = queries["user_number"].to_numpy()
     runs = [
         _labelled_run((folder / Path(name).name).read_bytes(), labels, manifest["format"], checked)

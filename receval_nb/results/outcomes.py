@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -302,6 +302,24 @@ class Outcomes:
             fold=self.fold if kept.all() else None,
             checks={},
         )
+
+    @property
+    def target_rows(self) -> pd.DataFrame:
+        """A row for each target or click row: its query, and what is known of its event."""
+        if self.traits and (rows := self.traits.target_rows) is not None:
+            return rows
+        outcome = self.runs[0].outcome
+        return pd.DataFrame({"query": outcome.query if isinstance(outcome, Ranks) else np.arange(len(self.users))})
+
+    def where_targets(self, targets: Array) -> Self:
+        """Return the runs on the `target_rows` that are marked True. A query keeps those of its targets."""
+        rows = self.target_rows
+        if len(rows) == len(self.users):
+            return self.where(targets)
+        assert self.traits
+        runs = [replace(run, outcome=cast(Ranks, run.outcome).of_targets(targets)) for run in self.runs]
+        fewer = self.copy_with(runs=runs, traits=replace(self.traits, events=rows[targets].reset_index(drop=True)))
+        return fewer.where(np.bincount(rows["query"][targets], minlength=len(self.users)) > 0)
 
     def compact(self) -> Self:
         """Return the same runs in far less room: without their top lists, and with click scores in 16 bits."""

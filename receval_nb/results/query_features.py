@@ -1,12 +1,16 @@
 """The features of test queries and items that groups and lists need, so that results can outlive their split."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from receval_nb.common.arrays import Array
+from receval_nb.io.times import as_dates
 from receval_nb.protocols.fold import Fold
+
+_OF_EVERY_EVENT = ("query", "item", "time")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -21,6 +25,8 @@ class QueryFeatures:
     targets: Array | None = None
     #: The ids of all users that were read, tested or not. A report that is saved without ids may quote none.
     all_user_ids: pd.Index | None = None
+    #: A row for each target or click row: query, item, any time, and the columns of its event and its user.
+    events: pd.DataFrame | None = None
 
     def __repr__(self) -> str:
         return f"<QueryFeatures of {len(self.queries):,} queries: {', '.join(self.queries)}>"
@@ -50,9 +56,49 @@ class QueryFeatures:
             fold.data.titles,
             single,
             fold.line.all_user_ids,
+            _events_of(fold),
         )
+
+    @property
+    def target_rows(self) -> pd.DataFrame | None:
+        """The `events`; or, of results that were stored without them, what `targets` says."""
+        if self.events is not None or self.targets is None:
+            return self.events
+        return pd.DataFrame({"query": np.arange(len(self.targets)), "item": self.popularity.index[self.targets]})
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the columns of events and users."""
+        return [] if self.events is None else [name for name in self.events if name not in _OF_EVERY_EVENT]
+
+    def with_columns(self, names: Collection[str]) -> "QueryFeatures":
+        """Return the features without any other column of events or users."""
+        if self.events is None:
+            return self
+        return replace(self, events=self.events.drop(columns=[name for name in self.columns if name not in names]))
 
     def only(self, queries: Array) -> "QueryFeatures":
         """Return the features of the queries that are marked True."""
         targets = None if self.targets is None else self.targets[queries]
-        return replace(self, queries=self.queries[queries].reset_index(drop=True), targets=targets)
+        events = self.events
+        if events is not None:
+            events = events[queries[events["query"]]].reset_index(drop=True)
+            events["query"] = (np.cumsum(queries) - 1)[events["query"]]
+        return replace(self, queries=self.queries[queries].reset_index(drop=True), targets=targets, events=events)
+
+
+def _events_of(fold: Fold) -> pd.DataFrame | None:
+    scored, data = fold.scored, fold.line.data
+    if scored.events is None:
+        return None
+    rows, ids = scored.events.flat, fold.train.item_ids
+    items = ids[scored.queries.items] if scored.targets is None else scored.target_ids(ids)
+    table = pd.DataFrame({"query": scored.events.owners, "item": items})
+    if data.time_unit != "position":
+        table["time"] = as_dates(data.times[rows], data.time_unit)
+    for columns, own in ((data.event_columns, rows), (data.columns, rows), (data.user_columns, data.users[rows])):
+        for name, column in () if columns is None else columns.items():
+            label = f"{name}_column" if name in _OF_EVERY_EVENT else str(name)
+            if label not in table:
+                table[label] = column.array.take(own)
+    return table

@@ -1,6 +1,6 @@
 """Results that are fit to send: without ids, and without what error messages and paths may give away."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -17,7 +17,7 @@ Rewrite = Callable[[str], str]
 
 
 def without_ids(results: Given) -> Given:
-    """Return the results with users and items called by their positions, and without titles or errors' messages.
+    """Return the results with users and items called by their positions, and without titles, times or errors' messages.
 
     What a user's own model says of itself stays as it is, and is refused if it quotes a user's id.
     """
@@ -31,10 +31,19 @@ def without_ids(results: Given) -> Given:
         features = own.traits
         if features:
             items = _positions(range(len(features.popularity)))
+            if (events := features.events) is not None:
+                known = features.popularity.index.append(pd.Index(events["item"])).unique()  # a miss is in no catalogue
+                events = events.assign(item=_positions(known.get_indexer(events["item"])))
+                features = replace(features, events=events.drop(columns="time", errors="ignore"))
             features = replace(features, popularity=features.popularity.set_axis(items), titles=None, all_user_ids=None)
         return own.copy_with(user_ids=_positions(everyone.get_indexer(own.user_ids)), traits=features)
 
     return rewritten(results, lambda text: text, lambda _: WITHHELD).with_each(numbered)
+
+
+def with_columns(results: Given, names: Collection[str]) -> Given:
+    """Return the results without the columns of events and users, but for these."""
+    return results.with_each(lambda own: own.copy_with(traits=own.traits and own.traits.with_columns(names)))
 
 
 def _written_by_users(results: Outcomes) -> dict[str, Any]:

@@ -10,7 +10,18 @@ import pandas as pd
 from receval_nb.common.errors import FailedRunsError, InputError, require_choice
 from receval_nb.common.words import listing
 from receval_nb.io.files import PathLike, located
-from receval_nb.results import cautions, claims, comparisons, outcome_files, redaction, slices, top_lists
+from receval_nb.results import (
+    cautions,
+    claims,
+    comparisons,
+    curves,
+    leads,
+    outcome_files,
+    redaction,
+    slices,
+    targets,
+    top_lists,
+)
 from receval_nb.results.comparisons import Margin, checked_margin, settled
 from receval_nb.results.grid import Grid
 from receval_nb.results.outcomes import Metrics, Outcomes
@@ -113,6 +124,23 @@ class Results(Outcomes):
             claims.claim(self, focus or named, metric, rivals=rivals, reference=reference, margin=margin)
         )
 
+    def leads(self, focus: str = "", *, reference: str = "", margin: Margin = None) -> pd.DataFrame:
+        """Give the focus minus each rival on the primary metric, as `rv.plot.differences` draws it.
+
+        Parameters
+        ----------
+        focus, reference, margin
+            As for `claim`. Without any focus, it is the best model.
+
+        Returns
+        -------
+        DataFrame
+            model, rival, metric, difference, low, high, level, p, verdict. p is corrected for multiple tests, and the
+            interval's level is raised from 95% to match. So an interval excludes zero just where p is significant.
+        """
+        named = self.focus if self.focus in (*self.models, *self.grid_columns) else ""
+        return self.marked(leads.leads(self, focus or named, reference, settled(self, "", margin)[1]))
+
     def t_test(self, baseline: str = "", metrics: Metrics = None) -> pd.DataFrame:
         """Make the customary paired t-test on the scores of `per_user`, averaged over seeds. No verdict rests on it.
 
@@ -166,8 +194,8 @@ class Results(Outcomes):
         Parameters
         ----------
         key
-            A name that `trait` takes, or a Series indexed by user id. A Series whose index is named "item" groups by
-            the target.
+            A name that `trait` takes, a column of the events or the users, or a Series indexed by user id. A Series
+            whose index is named "item" groups by the target. Tied targets each go to their own group.
         baseline, metric, margin
             As for `compare`. By default, popularity and the primary metric.
         groups, edges
@@ -234,9 +262,75 @@ class Results(Outcomes):
                 tables.append(pd.DataFrame(who | {metric: own[row] for metric, own in scores.items()}))
         return self.marked(pd.concat(tables, ignore_index=True))
 
+    def per_target(self) -> pd.DataFrame:
+        """Give what each run made of each target, or of each click row, under the original ids.
+
+        Returns
+        -------
+        DataFrame
+            model, seed, query, user, item, time, the query's traits, and the columns of the event and its user.
+            Ranking adds rank, which is the best one if `tied` others share the target's score, and is missing for a
+            target that was not ranked; and hit, its chance to be within the primary cut-off. Clicks add label and
+            score. A saved report has no columns, and without ids no times.
+        """
+        return self.marked(targets.per_target(self))
+
+    def over_time(self, metric: str = "", *, steps: int = 6) -> pd.DataFrame:
+        """Give the scores through the test period.
+
+        Parameters
+        ----------
+        metric
+            By default, the primary one.
+        steps
+            The targets are cut by time into this many steps of about equal size. Equal times stay together.
+
+        Returns
+        -------
+        DataFrame
+            The columns of `summary`, with each step's first, median and last time, and its targets and users.
+        """
+        return targets.over_time(self, metric or self.primary, steps)
+
+    def agreement(self) -> pd.DataFrame:
+        """Count the hits that each pair of models shares, and those that only one of them has.
+
+        A hit is a target within the primary cut-off, or a click that scores above the median of its user's non-clicks.
+        Counts are means over all pairs of seeds and all orders of a tie, so they need not be whole.
+
+        Returns
+        -------
+        DataFrame
+            model, other, both, only_model, only_other.
+        """
+        return self.marked(targets.agreement(self))
+
+    def cutoffs(self, metric: str = "") -> pd.DataFrame:
+        """Give the scores at several cut-offs; or, for clicks, the ROC curve of each model's first seed.
+
+        Parameters
+        ----------
+        metric
+            A ranking metric without its cut-off, such as "ndcg". By default, the primary one.
+
+        Returns
+        -------
+        DataFrame
+            The columns of `summary`, and k. For clicks: model, and the rates of false_positives and true_positives.
+        """
+        if self.study.measures.task == "ranking":
+            return curves.by_cutoff(self, (metric or self.primary).partition("@")[0])
+        if metric:
+            raise InputError("metric has no effect on clicks, whose curve is the ROC. Leave it out.")
+        return self.marked(curves.roc(self))
+
+    def learning_curves(self) -> pd.DataFrame:
+        """Return each validation score of the primary metric: model, seed, epoch, validation, is_best."""
+        return curves.learning(self)
+
     def without_ids(self) -> "Results":
-        """Return the results with users and items called "#0", "#1" and so on, without titles or error messages."""
-        return redaction.without_ids(self)
+        """Return the results with users and items called "#0" and so on, without titles, times, columns or errors."""
+        return redaction.without_ids(redaction.with_columns(self, ()))
 
     @property
     def all_failures(self) -> list[Failure]:

@@ -54,6 +54,11 @@ class Ranks(_Outcome):
         """Return the outcome without its top lists."""
         return replace(self, top_items=self.top_items[:, :0])
 
+    def of_targets(self, kept: Array) -> "Ranks":
+        """The outcome with only the targets that are marked True. They keep their ranks."""
+        gains = None if self.gains is None else self.gains[kept]
+        return replace(self, query=self.query[kept], above=self.above[kept], tied=self.tied[kept], gains=gains)
+
     def only(self, queries: Array) -> "Ranks":
         """The outcome of the queries that are marked True."""
         kept = queries[self.query]

@@ -8,14 +8,15 @@ import numpy as np
 import pandas as pd
 
 from receval_nb.common.arrays import Array
-from receval_nb.common.errors import InputError, examples, require_int
+from receval_nb.common.errors import InputError, examples, require_choice, require_int
 from receval_nb.io.columns import is_usual
 from receval_nb.io.ids import TEXT
 from receval_nb.results.cautions import ENOUGH_USERS
 from receval_nb.results.comparisons import Margin, judged, pair_of
 from receval_nb.results.outcomes import Outcomes
 
-#: The name of a trait, or a value for each user's id; or for each item's, in a Series whose index is named "item".
+#: The name of a trait or a column, or a value for each user's id.
+#: A Series whose index is named "item" has a value for each item's id.
 Key: TypeAlias = str | pd.Series | Mapping[Any, Any]
 
 #: The most ranges to cut numbers into, or the values at which new ranges start.
@@ -43,7 +44,7 @@ def by(results: Outcomes, key: Key, baseline: str, metric: str, groups: Groups, 
 
 def split_up(results: Outcomes, key: Key, groups: Groups) -> dict[str, Outcomes]:
     """Return the results in each group. Numbers are cut into ranges, and other values each make a group."""
-    values = results.trait(key) if isinstance(key, str) else _of_queries(results, own_column(key))
+    values = _named(results, key) if isinstance(key, str) else _of_queries(results, own_column(key))
     known = values.notna().to_numpy()
     if pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values):
         numbers = values.to_numpy(float, na_value=np.nan)
@@ -60,7 +61,16 @@ def split_up(results: Outcomes, key: Key, groups: Groups) -> dict[str, Outcomes]
         marks = {name: known & (names == name).to_numpy() for name in found}
     if not known.all():
         marks[MISSING] = marks.get(MISSING, False) | ~known
-    return {name: results.where(mark) for name, mark in marks.items()}
+    is_by_query = len(values) == len(results.users)
+    return {name: (results.where if is_by_query else results.where_targets)(mark) for name, mark in marks.items()}
+
+
+def _named(results: Outcomes, name: str) -> pd.Series:
+    """Return a trait, which has a value for each query; or a column, which has one for each target."""
+    if results.traits and name not in (traits := [*results.traits.queries, "cold_item"]):
+        require_choice("A trait or column of these queries", name, [*traits, *results.traits.columns])
+        return results.target_rows[name]
+    return results.trait(name)
 
 
 def _between(values: Array, known: Array, edges: Sequence[float]) -> dict[str, Array]:
@@ -137,13 +147,13 @@ def _looks_like_items(results: Outcomes, ids: pd.Index) -> bool:
 
 
 def _of_targets(results: Outcomes, column: pd.Series) -> pd.Series:
-    if results.traits is None or results.traits.targets is None:
+    if "item" not in results.target_rows:
         raise InputError(
-            "Grouping by item needs each query's one target. These queries have several, or were stored without "
-            "them. Run the experiment again with one target for each query, or group by user."
+            "Grouping by item needs the targets, and these results came without them. Run the experiment again, or "
+            "group by user."
         )
-    items = results.traits.popularity.index
-    values = column.reindex(items).iloc[results.traits.targets].reset_index(drop=True)
+    items = results.target_rows["item"]
+    values = column.reindex(items).reset_index(drop=True)
     if values.isna().all():
         raise InputError(
             f"The column has a value for no test target. It names {examples(column.index[:3])}, and the items are "

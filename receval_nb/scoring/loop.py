@@ -197,21 +197,42 @@ def best_items(scorer: Scorer, part: HeldOut) -> Ragged:
     """Return each query's `scorer.depth` best items, less the hidden ones. Of tied items, the first come first."""
     if scorer.needs_known_user and (is_new := new_users.is_of_new_user(scorer.train, part)).any():
         return _best_items_of_both(scorer, part, is_new)
+    return best_items_and_scores(scorer, part)[0]
+
+
+def best_items_and_scores(scorer: Scorer, part: HeldOut) -> tuple[Ragged, Ragged]:
+    """Return the model's own `best_items`, and their scores. Those are NaN for a model that gives only lists."""
     with refusing_memory(scorer, part):
         if scorer.recommends:
             lists = _recommended(scorer, part, None).visible
-            return replace(lists, stop=np.minimum(lists.stop, lists.start + scorer.depth))
+            lists = replace(lists, stop=np.minimum(lists.stop, lists.start + scorer.depth))
+            return lists, replace(lists, values=np.full(len(lists.values), np.nan))
         best = np.empty((len(part), min(scorer.depth, part.queries.n_items)), dtype=np.int64)
-        lengths = np.empty(len(part), dtype=np.int64)
+        best_scores, lengths = np.empty(best.shape), np.empty(len(part), dtype=np.int64)
         for rows, scores in (
             each for own in _rounds(part) for each in _blocks(scorer, part.queries, own, _counter(part))
         ):
             scores, barred = scores.astype(np.float64), hidden(*_answers(part, rows)[::-1])
             scores[barred.owners, barred.flat] = -np.inf
-            best[rows] = np.argsort(-scores, axis=1, kind="stable")[:, : best.shape[1]]
+            best[rows] = _highest(scores, best.shape[1])
+            best_scores[rows] = np.take_along_axis(scores, best[rows], axis=1)
             lengths[rows] = np.minimum(part.queries.n_items - barred.lengths, best.shape[1])
     starts = np.arange(len(part)) * best.shape[1]
-    return Ragged(best.ravel(), starts, starts + lengths)
+    return Ragged(best.ravel(), starts, starts + lengths), Ragged(best_scores.ravel(), starts, starts + lengths)
+
+
+def _highest(scores: Array, k: int) -> Array:
+    """Return the columns of each row's k highest scores, as a stable sort would, without sorting the rest.
+
+    >>> _highest(np.array([[1.0, 3, 1, 2, 1]]), 3).tolist()
+    [[1, 3, 0]]
+    """
+    least = np.partition(scores, -k, axis=1)[:, [-k]]
+    is_above, is_at = scores > least, scores == least
+    room = k - is_above.sum(axis=1, keepdims=True)
+    columns = np.nonzero(is_above | (is_at & (is_at.cumsum(axis=1, dtype=np.int32) <= room)))[1].reshape(-1, k)
+    order = np.argsort(-np.take_along_axis(scores, columns, axis=1), axis=1, kind="stable")
+    return np.take_along_axis(columns, order, axis=1)
 
 
 def _best_items_of_both(scorer: Scorer, part: HeldOut, is_new: Array) -> Ragged:

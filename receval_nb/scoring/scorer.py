@@ -38,7 +38,8 @@ class Scorer:
         self.items: Array | None = None
         #: A function that ranks on the model's own device, if it offers one.
         self.on_device = None
-        if not callable(getattr(model, "score", None)) and not self.recommends:
+        score = getattr(model, "score", None)
+        if (not callable(score) or hasattr(score, "is_product_of_vectors")) and not self.recommends:
             self.on_device = getattr(model, "device_ranks", lambda: None)()
             self.items = self._as_array(model.item_vectors(), "item_vectors")
             if self.items.ndim != 2 or len(self.items) != train.n_items:

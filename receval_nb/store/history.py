@@ -27,7 +27,19 @@ from receval_nb.results.run import Ranks, Run
 from receval_nb.store.entries import DamagedEntryError, Entries, Stored
 from receval_nb.upgrade.reports import current_study
 
-_COLUMNS = ["date", "dataset", "model", "settings", "seeds", "validation", "seconds", "tested", "metric", "code"]
+_COLUMNS = [
+    "date",
+    "dataset",
+    "model",
+    "label",
+    "settings",
+    "seeds",
+    "validation",
+    "seconds",
+    "tested",
+    "metric",
+    "code",
+]
 #: A record's name has this many characters of its test set's hash, so that even a damaged one says what was tested.
 _NAME_LENGTH = 16
 #: What a model, or a column of a grid, gave on a test set: the hash of the outcome, by the grid's row and the seed.
@@ -114,8 +126,9 @@ def history(cache: PathLike = "data/cache") -> History:
     Returns
     -------
     History
-        A frame of date, dataset, model, settings, seeds, the validation score, the seconds of training, whether it was
-        tested, the metric, and a hash of the code. The trials of a search and the runs of a check are not listed.
+        A frame of date, dataset, model, your label, settings, seeds, the validation score, the seconds of training,
+        whether it was tested, the metric, and a hash of the code.
+        The trials of a search and the runs of a check are not listed.
     """
     if not located(cache).is_dir():
         raise InputError(f"There is no cache at {cache}. Name the folder that your experiments have as their cache.")
@@ -134,8 +147,11 @@ def history(cache: PathLike = "data/cache") -> History:
     return table
 
 
-def record(cache: Path, fold: Fold, results: Results) -> Results:
-    """Add results to the history. Return them with the number of versions that have met this test."""
+def record(cache: Path, fold: Fold, results: Results, label: str = "") -> Results:
+    """Add results to the history. Return them with the number of versions that have met this test.
+
+    The `label` is for the focus and the user's own models; or, in a study without either, for all.
+    """
     entries = Entries(cache / "history")
     try:
         entries.folder.mkdir(exist_ok=True)
@@ -147,13 +163,18 @@ def record(cache: Path, fold: Fold, results: Results) -> Results:
         outcome = run.outcome.compact() if isinstance(run.outcome, Ranks) else run.outcome
         stored[f"outcomes/{_outcome_hash(run)}"] = Stored({}, {"run": run_bytes(replace(run, outcome=outcome))})
     now, first = datetime.datetime.now(datetime.UTC), fold.first_fit or fold
+    labelled = [*_judged_models(results), *(run.model for run in results.runs if not run.is_built_in)]
+    labels = dict.fromkeys(labelled or results.models, label)
     call: dict[str, Any] = {
         "stage": fold.study.stage,
         "fingerprint": fold.fingerprint,
         "test_set": _test_set(fold),
         "training": content_hash(first.training_hash, first.validation_hash),
         "focus": _judged_models(results),
-        "models": [_about(results, model) | {"date": f"{now:%Y-%m-%d %H:%M:%S}"} for model in results.models],
+        "models": [
+            _about(results, model) | {"date": f"{now:%Y-%m-%d %H:%M:%S}", "label": labels.get(model, "")}
+            for model in results.models
+        ],
     }
     tested = "validation" if fold.study.is_validation else call["test_set"][:_NAME_LENGTH]
     # Only a damaged file is ever replaced, so processes that write at once lose nothing.
@@ -231,6 +252,7 @@ def _version_of(
     if version is None:
         versions.append(version := _Version(about, row=about.get("row", "")))
     alike[:] = [*(each for each in alike if each is not version), version]
+    version.about["label"] = about.get("label") or version.about.get("label", "")
     if call["stage"] == "validation":
         version.about["validation"] = about["validation"]
     else:

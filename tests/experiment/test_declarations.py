@@ -13,7 +13,7 @@ from receval_nb.common.option_types import Names
 from receval_nb.notebook.kit_parameters import parameters_of
 from receval_nb.protocols.options import leaky, options_of
 from receval_nb.protocols.time_periods import period_protocols
-from receval_nb.report.labels import PROTOCOL_OPTIONS
+from receval_nb.results.labels import PROTOCOL_OPTIONS
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -73,7 +73,7 @@ def test_as_written_sten_is_not_clearly_under_popularity_and_prefers_friends_new
 def test_a_model_with_a_repair_has_another_name(split):
     models = {"a": "sten", "b": {"model": "sten", "residual": True}}
     results = evaluate(split, models, seeds=[0], neural={"preset": "small", "epochs": 1, "width": 4})
-    assert [run.info.name for run in results.runs] == ["STEN", "STEN, repaired"]
+    assert [run.info.name for run in results.runs] == ["STEN", "Repaired STEN"]
 
 
 def test_friends_later_events_and_a_shift_of_all_times_change_nothing(world):

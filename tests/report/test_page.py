@@ -12,7 +12,7 @@ from helpers import evaluate
 from matplotlib.colors import to_hex
 
 import receval_nb as rv
-from receval_nb.report.plotting import _wrapped, look
+from receval_nb.plot.style import _wrapped, look
 from receval_nb.report.section import Figure
 
 BACKBONES, ENCODINGS = ["din", "dien", "bst", "dmin", "sasrec"], ["none", "naive", "rope", "cope", "cape"]

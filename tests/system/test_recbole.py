@@ -13,7 +13,7 @@ from helpers import evaluate, validated, value
 
 import receval_nb as rv
 from receval_nb.models.outside.recbole import FILES
-from receval_nb.report.labels import name_of
+from receval_nb.results.labels import name_of
 
 pytestmark = pytest.mark.slow
 

@@ -109,7 +109,7 @@ class STEN(Ranker):
             info = replace(info, departures=[*info.departures, weight])
         if not (repairs := [what for switch, what in _REPAIRS.items() if getattr(self, switch)]):
             return info
-        return replace(info, name="STEN, repaired", departures=[*info.departures, f"In it, {listing(repairs)}."])
+        return replace(info, name="Repaired STEN", departures=[*info.departures, f"In it, {listing(repairs)}."])
 
     def build(self, train: Train) -> Network:
         return _Excitation(self, train)

@@ -6,15 +6,16 @@ import pandas as pd
 
 from receval_nb.common.cautions import COUNTED, Caution
 from receval_nb.common.words import count
+from receval_nb.datasets.copies import copy_of
 from receval_nb.metrics.definitions import direction
 from receval_nb.protocols.account import funnel_in_words
 from receval_nb.protocols.audit import COLD_TARGETS, COLD_USERS, LATE_LINKS, MOST, REPEATS, TIED_TARGETS
 from receval_nb.report.checklist_answers import CONCERN, HOLDS, NOT_CHECKED, Answer, concern
-from receval_nb.report.labels import PROTOCOL_OPTIONS, metric_name, names_of, side_name
 from receval_nb.report.request import Request
 from receval_nb.report.sections.scores import standing
 from receval_nb.report.tables import decimals, span
 from receval_nb.results import Results, cautions
+from receval_nb.results.labels import PROTOCOL_OPTIONS, metric_name, names_of, side_name
 
 
 def on_size(request: Request) -> Answer:
@@ -28,7 +29,7 @@ def on_size(request: Request) -> Answer:
         return Answer(
             NOT_CHECKED, "There is no verdict to judge. It needs rivals that all ran, with two seeds or more."
         )
-    low, high = sorted(claim[["low", "high"]] * direction(results.primary))
+    low, high = sorted(request.lead[["low", "high"]] * direction(results.primary))
     if claim["verdict"] == "inconclusive":
         ends = (("gain", high), ("loss", -low))
         limits = " and ".join(f"a {word} over {request.written(end)}" for word, end in ends if end > 0)
@@ -36,7 +37,10 @@ def on_size(request: Request) -> Answer:
         return Answer(CONCERN, f"The verdict is inconclusive. For {who}, it rules out only {limits} in {metric}.")
     seeds = [len(runs) for model in request.compared if not (runs := results.of(model))[0].deterministic]
     each = f" and {'at least ' * (len(set(seeds)) > 1)}{count(min(seeds), 'seed')}" if seeds else ""
-    return Answer(HOLDS, f"With {users}{each}, the difference is known to within ±{request.written((high - low) / 2)}.")
+    said = f"With {users}{each}, the difference is known to within ±{request.written((high - low) / 2)}."
+    if others := int((request.power.get("verdict", pd.Series()) == "inconclusive").sum()):
+        said += f" It is too small to settle {count(others, 'other comparison')}."
+    return Answer(HOLDS, said)
 
 
 def on_leaks(request: Request) -> Answer:
@@ -50,7 +54,7 @@ def on_leaks(request: Request) -> Answer:
         return Answer(CONCERN, f"{' '.join(leaks[:2])} This report has no pooled test without that.", advice)
     if unknowns:
         return Answer(NOT_CHECKED, " ".join(unknowns))
-    return Answer(HOLDS, "Nothing that a model saw happened at or after the moment that it predicted.")
+    return Answer(HOLDS, "Nothing that the kit gave a model happened at or after the moment that it predicted.")
 
 
 def _by_periods(request: Request, claim: pd.Series, pooled: pd.DataFrame, *, is_sound: bool) -> Answer:
@@ -65,7 +69,7 @@ def _by_periods(request: Request, claim: pd.Series, pooled: pd.DataFrame, *, is_
     if absent := [model for model in request.compared if model not in periods[0].models]:
         doubts.insert(0, f"{names_of(results, absent)} did not run in them.")
     if row["verdict"] == claim["verdict"]:
-        return Answer(NOT_CHECKED, f"{said} A doubt remains: {doubts[0]}") if doubts else Answer(HOLDS, said)
+        return Answer(CONCERN, f"{said} A doubt remains: {doubts[0]}") if doubts else Answer(HOLDS, said)
     # A larger lead than the reported one does not speak against a claim to be better, nor a larger loss against a loss.
     is_under, is_over = row["high"] < claim["difference"], row["low"] > claim["difference"]
     is_directed = claim["verdict"] in ("better", "worse")
@@ -105,6 +109,8 @@ def _unknowns(results: Results, compared: Sequence[str]) -> Iterator[str]:
         return
     if "most_later_training_events" not in study.facts:
         yield "The data has no times, so the kit cannot tell whether models train on later events."
+    if study.facts.get("earlier_item_filter") or ((copy := copy_of(study.origin.sources)) and copy.is_filtered):
+        yield "The log came filtered by counts that include its test period, which the kit cannot undo."
     if unsealed := dict.fromkeys(run.model for run in results.runs if not run.provenance.get("sealed")):
         yield f"No check shows that {names_of(results, unsealed)} learnt nothing from the test queries."
     readers = [run.model for run in results.runs if run.model in compared and run.provenance.get("reads_friends")]
@@ -124,6 +130,8 @@ def on_data(request: Request) -> Answer:
     said += [caution.fact for caution in found if caution.kind not in usual]
     common = (TIED_TARGETS,) if study.funnel else (TIED_TARGETS, COLD_TARGETS)  # a funnel has a check of its own
     said += [row["found"] for name, row in shares.items() if name in common and row["share"] > MOST]
+    told = {caution.kind for caution in request.cautions if caution.question != "data"}  # under their own questions
+    said += [row["found"] for row in study.audit if row["status"] == "warning" and row["check"] not in told]
     if answer := concern(said):
         return answer
     if not study.audit:
@@ -132,11 +140,13 @@ def on_data(request: Request) -> Answer:
             NOT_CHECKED, " ".join(["The kit saw only the test answers, and not the data behind them.", *counted])
         )
     text = (
-        f"No problem was found in the log. Of the held-out events, {shares[REPEATS]['share']:.1%} repeat an earlier "
+        f"No check on the log gave a warning. Of the targets, {shares[REPEATS]['share']:.1%} repeat an earlier "
         f"item and {shares[COLD_TARGETS]['share']:.1%} are on items that training lacks."
     )
     if study.funnel:
-        text = f"No problem was found in the log. {funnel_in_words(study.funnel, study.stage)}"
+        text = f"No check on the log gave a warning. {funnel_in_words(study.funnel, study.stage)}"
+    if any(row["status"] == "warning" for row in study.audit):
+        return Answer(CONCERN, "A check on the log gave a warning, which stands under the question on leaks.")
     if "later_training_share" not in study.facts:
         text += " It has no times, so its own order was trusted."
     return Answer(HOLDS, text)

@@ -4,10 +4,10 @@ from receval_nb.common.cautions import AT_LIMIT, Caution
 from receval_nb.common.words import count, listing
 from receval_nb.metrics.definitions import label
 from receval_nb.report.checklist_answers import CONCERN, HOLDS, NOT_CHECKED, Answer, concern
-from receval_nb.report.labels import metric_name, name_of, names_of, side_name
 from receval_nb.report.request import Request
 from receval_nb.report.sections.published import beside_published
 from receval_nb.results import Results
+from receval_nb.results.labels import metric_name, name_of, names_of, side_name
 from receval_nb.results.outcomes import STRONG_BASELINES
 from receval_nb.results.run import Run
 from receval_nb.stats.verdicts import ALPHA

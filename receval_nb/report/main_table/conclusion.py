@@ -2,21 +2,23 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from receval_nb.common.words import listing, several
 from receval_nb.metrics.definitions import direction
-from receval_nb.report.checklist_answers import QUESTIONS
-from receval_nb.report.labels import ENCODINGS, column_name, metric_name, name_of, option_in_words, side_name, titled
+from receval_nb.plot.style import emphasis, interval_plot
+from receval_nb.report.checklist_answers import QUESTIONS, STATUSES
 from receval_nb.report.main_table.paper_tables import differing_options
 from receval_nb.report.main_table.studies import Studies
-from receval_nb.report.plotting import emphasis, interval_plot
 from receval_nb.report.section import Block, Figure, Section, Text
+from receval_nb.report.sections.scores import unadjusted
 from receval_nb.report.tables import Cell, Column, Table, decimals, difference_cell, tabulate, verdict_cell
 from receval_nb.results import cautions
 from receval_nb.results.claims import failed_rivals
+from receval_nb.results.labels import ENCODINGS, column_name, metric_name, name_of, option_in_words, side_name, titled
 
 _CLAIM_COLUMNS = ["dataset", "test", "claim", "metric", "difference", "low", "high", "p", "verdict"]
 _CLAIM_COLUMNS += ["negligible", "caution", "concerns"]
@@ -38,7 +40,7 @@ def conclusion_section(studies: Studies) -> Section:
         *([Text("lead", [lead])] if lead else []),
         *([_gain_plot(studies, tested)] if len(tested := table.dropna(subset="p")) else []),
     ]
-    blocks += [_checklist_table(studies), Text("warnings", warnings)]
+    blocks += [_checklist_table(studies), Text("list", _concerns(studies)), Text("warnings", warnings)]
     rows = [{"dataset": name, **row} for name, each in checklists.items() for row in each.rows]
     return Section(
         "finding",
@@ -49,15 +51,21 @@ def conclusion_section(studies: Studies) -> Section:
     )
 
 
-def concern_notes(studies: Studies) -> list[str]:
+def _concerns(studies: Studies) -> list[str]:
     """Return a line for each concern, with all the datasets that share it."""
     places: dict[str, list[str]] = {}
     for name, checklist in studies.checklists.items():
-        for question, answer in checklist.concerns.items():
-            places.setdefault(f"{QUESTIONS[question]} {answer}", []).append(name)
+        for answer in checklist.concerns.values():
+            places.setdefault(answer, []).append(name)
+    return [f"Concern on {listing(names)}: {said}" for said, names in places.items()]
+
+
+def concern_notes(studies: Studies) -> list[str]:
+    """Return the note under the main table. It names the concerns, which the conclusion spells out."""
     failed = {name: failed_rivals(each, studies.focus) for name, each in studies.results.items()}
     notes = [f"No claim on {name}, where {listing(models)} failed." for name, models in failed.items() if models]
-    return notes + [f"Concern on {listing(names)}. {said}" for said, names in places.items()]
+    concerns = [f"{name} ({', '.join(each.concerns)})" for name, each in studies.checklists.items() if each.concerns]
+    return notes + ([f"The reports raise concerns on {'; '.join(concerns)}."] if concerns else [])
 
 
 def _claim_table(studies: Studies) -> Table:
@@ -65,22 +73,23 @@ def _claim_table(studies: Studies) -> Table:
     rows = []
     for name, request in studies.requests.items():
         results, concerns = request.results, studies.checklists[name].concerns
-        for claim, test in ((request.claim, ""), (request.pooled_periods, "in periods without leaks")):
+        for claim, test in ((request.claim, ""), (request.pooled_periods, "in periods without later events")):
             for row in claim.to_dict("records"):
                 who, rival = (side_name(results, row[side]) for side in ("model", "rival"))
                 said = {"claim": f"{who} against {rival}", "concerns": "" if test else ", ".join(concerns) or "none"}
                 shown = {"dataset": studies.marked(name), "test": test, "metric": metric_name(results, row["metric"])}
                 rows.append(row | said | shown)
     frame = pd.DataFrame(rows, columns=_CLAIM_COLUMNS)
+    links = {studies.marked(name): request.link for name, request in studies.requests.items()}
     columns: list[Column] = [
-        ("Dataset", lambda row: Cell(row.dataset, row.test)),
+        ("Dataset", lambda row: Cell(row.dataset, row.test, link=links[row.dataset])),
         ("Claim", lambda row: Cell(row.claim, row.metric)),
         ("Difference", lambda row: difference_cell(row, decimals(frame), marked=False)),
         ("Verdict", verdict_cell),
         ("Concerns", lambda row: Cell(row.concerns, kind="concern" * (row.concerns != "none"))),
     ]
     caption = "Each study's claim, by the comparison that decides it, with its 95% interval over users and seeds."
-    return tabulate("claims", caption, columns, frame)
+    return tabulate("claims", caption + unadjusted(frame), columns, frame)
 
 
 def _checklist_table(studies: Studies) -> Table:
@@ -92,10 +101,7 @@ def _checklist_table(studies: Studies) -> Table:
         [Cell(question), *(Cell(status, kind=status.replace(" ", "-")) for status in own)]
         for question, own in zip(QUESTIONS.values(), statuses, strict=True)
     ]
-    caption = (
-        "Six questions on each dataset. The concerns are spelt out under the main table, and the CSV file has "
-        "every answer."
-    )
+    caption = f"Six questions on each dataset. {STATUSES} The CSV file has every answer."
     return Table("checklist", caption, ["Question", *(studies.marked(name) for name in checklists)], rows, frame)
 
 
@@ -180,7 +186,8 @@ def _gain_plot(studies: Studies, table: pd.DataFrame) -> Figure:
         against = f"{metric_name(results, row.metric)}, against {side_name(results, row.rival)}"
         name = f"{studies.marked(row.dataset)}: {against}"
         rows.append([name, row.difference * scale, row.low * scale, row.high * scale, emphasis(True), row.verdict])
-    figure, _ = interval_plot(
+    draw = partial(
+        interval_plot,
         pd.DataFrame(rows, columns=["name", "value", "low", "high", "look", "verdict"]),
         "Gain, in % of the rival's score",
         simulated=any(studies.results[name].study.origin.simulated for name in table["dataset"]),
@@ -192,4 +199,4 @@ def _gain_plot(studies: Studies, table: pd.DataFrame) -> Figure:
         "The gain over the rival that decides each verdict, on each dataset's primary metric, with its 95% interval "
         "over users and seeds. Filled marks are significant. Each dataset is tested by itself."
     )
-    return Figure("conclusion", figure, caption)
+    return Figure.drawn("conclusion", draw, caption)

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from receval_nb.common.words import count, listing
-from receval_nb.report.labels import group_name, metric_name
+from receval_nb.plot.style import SMALL, canvas, name_columns, name_lines, style
 from receval_nb.report.main_table.studies import Studies, with_datasets
-from receval_nb.report.plotting import SMALL, canvas, name_columns, name_lines, style
 from receval_nb.report.section import Figure, Section
 from receval_nb.report.sections.scores import marks_explained
 from receval_nb.report.sections.slices import LIST_METRICS, list_terms
 from receval_nb.report.tables import ABSENT, Cell, Column, Table, decimals, numeric, score_cell, tabulate
 from receval_nb.results import Results
+from receval_nb.results.labels import group_name, metric_name
 
 
 def group_section(studies: Studies, name: str, table: pd.DataFrame) -> Section:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from receval_nb.report.labels import column_name, metric_name, name_of, option_of
+from receval_nb.plot.style import SMALL, canvas, column_look, name_columns, name_lines, style
 from receval_nb.report.main_table.studies import Studies
-from receval_nb.report.plotting import SMALL, canvas, column_look, name_columns, name_lines, style
 from receval_nb.report.section import Figure
 from receval_nb.results import Results
+from receval_nb.results.labels import column_name, metric_name, name_of, option_of
 
 _COLUMNS = ["dataset", "part", "series", "option", "setting", "metric", "value", "low", "high"]
 

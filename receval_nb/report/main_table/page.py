@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import pandas as pd
 
-from receval_nb.report.labels import what_it_is
-from receval_nb.report.main_table import conclusion, groups, option_curves, paper_tables
+from receval_nb.report.main_table import conclusion, groups, methods, option_curves, paper_tables
 from receval_nb.report.main_table.studies import Studies
 from receval_nb.report.section import Block, Section
 from receval_nb.report.tables import Cell, Table
+from receval_nb.results.labels import what_it_is
 
 
 def main_sections(studies: Studies) -> list[Section]:
@@ -40,4 +40,5 @@ def main_sections(studies: Studies) -> list[Section]:
     frame = pd.DataFrame(about.items(), columns=["model", "summary"])
     models = Table("what_models_are", "The models.", ["Model", "What it is"], rows, frame)
     made.append(Section("what_models_are", "What the models are", [models]))
+    made.append(methods.shared_methods_section(studies))
     return [replace(section, glossary=glossary, is_validation=studies.is_validation) for section in made]

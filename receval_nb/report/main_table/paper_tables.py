@@ -11,7 +11,6 @@ import pandas as pd
 from receval_nb.common.arrays import Array
 from receval_nb.common.words import listing
 from receval_nb.metrics.definitions import direction
-from receval_nb.report.labels import metric_name, option_in_words, reconstructions
 from receval_nb.report.main_table.studies import Studies
 from receval_nb.report.tables import (
     ABSENT,
@@ -26,6 +25,7 @@ from receval_nb.report.tables import (
     tabulate,
 )
 from receval_nb.results.claims import failed_rivals
+from receval_nb.results.labels import metric_name, option_in_words, reconstructions
 from receval_nb.results.run import Clicks, Run
 
 #: Each one's heading, and the format of its values.
@@ -170,7 +170,7 @@ def protocol_table(studies: Studies) -> Table | None:
         return None
     frame = pd.DataFrame(
         [
-            (name, option, "unset" if value is None else str(value))
+            (name, option, _value_in_words(value))
             for option, values in differing.items()
             for name, value in values.items()
         ],
@@ -185,6 +185,12 @@ def protocol_table(studies: Studies) -> Table | None:
         rows,
         frame,
     )
+
+
+def _value_in_words(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "none" if value is None else "the usual rule" if value == "auto" else str(value)
 
 
 def dataset_table(studies: Studies) -> Table:

@@ -12,11 +12,11 @@ from receval_nb.common.errors import InputError, require_choice, require_int
 from receval_nb.metrics.definitions import METRICS, canonical, record
 from receval_nb.report.checklist.questions import checklist_of
 from receval_nb.report.checklist_answers import Checklist
-from receval_nb.report.labels import name_of
 from receval_nb.report.request import Request
 from receval_nb.results import Results
 from receval_nb.results.claims import against_rivals
 from receval_nb.results.comparisons import contrast, in_order_of_score
+from receval_nb.results.labels import name_of
 from receval_nb.results.slices import Key
 
 _CLAIMED = ["rival", "metric", "difference", "low", "high", "p", "verdict"]

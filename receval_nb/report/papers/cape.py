@@ -7,13 +7,13 @@ import numpy as np
 
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.common.words import count
+from receval_nb.plot.style import GREY, canvas, column_look, name_lines
 from receval_nb.protocols.fold import Fold
-from receval_nb.report.labels import ENCODINGS
-from receval_nb.report.plotting import GREY, canvas, column_look, name_lines
 from receval_nb.report.request import Request
 from receval_nb.report.section import Figure, Section
 from receval_nb.report.sections.published import published_section
 from receval_nb.results import Results
+from receval_nb.results.labels import ENCODINGS
 
 #: The difference from the paper that holds on both its click benchmarks.
 DEPARTURES = (

@@ -8,8 +8,8 @@ import pandas as pd
 
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.io.times import PER_SECOND
+from receval_nb.plot.style import GREY, canvas, name_rows
 from receval_nb.protocols.fold import Fold
-from receval_nb.report.plotting import GREY, canvas, name_rows
 from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Figure, Section
 from receval_nb.report.sections.published import published_section

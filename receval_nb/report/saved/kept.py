@@ -12,8 +12,8 @@ from bs4 import BeautifulSoup
 
 from receval_nb.io.files import inside
 from receval_nb.report.inert_html import inert
-from receval_nb.report.page import data_uri
-from receval_nb.report.saved.folder import PAGE, is_page, stored_results
+from receval_nb.report.page import data_uri, render_about
+from receval_nb.report.saved.folder import INDEX, PAGE, is_page, stored_results
 from receval_nb.report.section import Block, Kept, Section
 from receval_nb.upgrade.reports import REDRAWN_SECTIONS, SECTIONS_WITHOUT_IDS, has_ids
 
@@ -50,6 +50,16 @@ def kept_parts(folder: Path, ours: Container[str]) -> tuple[list[Kept], list[Sec
                 )
             sections.append(section)
     return figures, sections
+
+
+def batch_about(batch: Path) -> str:
+    """Return the HTML that opens a batch's index, if it has any."""
+    about = BeautifulSoup((batch / INDEX).read_text(encoding="utf-8"), "html.parser").select_one("section#about")
+    if about is None:
+        return ""
+    links = {link.get_text(): str(link["href"]) for link in about.select("a[href]")}
+    safe = {text: address for text, address in links.items() if re.fullmatch(r"https?://.*|[\w%./~-]+", address)}
+    return render_about("\n".join(paragraph.get_text() for paragraph in about.select("p")), safe)
 
 
 def _without_ids(part: Any, files: Mapping[str, bytes]) -> Block:

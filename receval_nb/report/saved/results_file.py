@@ -38,6 +38,7 @@ def report_record(request: Request, sections: Sequence[Section]) -> dict[str, An
         "published": request.published,
         "published_text": request.published_text,
         "departures": request.departures,
+        "about": request.about,
         **{f"untried_{name}": check.skipped for name, check in results.checks.items()},
         **({"tuning": results.tuning.record} if results.tuning else {}),
         **numbers_record(request),
@@ -141,6 +142,7 @@ def stored_request(folder: PathLike, *, checked: bool = True) -> Request:
             published=stored["published"],
             published_text=stored["published_text"],
             departures=stored["departures"],
+            about=stored.get("about", ""),
             folder=path,
         )
     except FAULTS as error:

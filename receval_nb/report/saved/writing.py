@@ -14,9 +14,9 @@ from IPython.display import display
 
 from receval_nb.common.errors import DataWarning, InputError
 from receval_nb.io.files import PathLike, content_hash, file_hash, located, plain, write_json
+from receval_nb.plot.style import undrawable
 from receval_nb.report.latex import unprintable
 from receval_nb.report.page import render_page
-from receval_nb.report.plotting import undrawable
 from receval_nb.report.saved import folder
 from receval_nb.report.section import Figure, Kept, Section
 from receval_nb.report.tables import Table
@@ -38,7 +38,7 @@ def save(
     simulated = "some" if record["dataset"].get("partly_real") else record["dataset"]["simulated"]
     in_batch = folder.is_page(target.parent / folder.INDEX)
     page = render_page(title, [section.rendered for section in sections], simulated=simulated, index=in_batch)
-    files = {name: text.encode() for name, text in {folder.PAGE: page, **texts}.items()} | _files(sections)
+    files = {name: text.encode() for name, text in {folder.PAGE: page, **texts}.items()} | _files(sections, target)
     with folder.staged(target) as stage:
         for name, content in files.items():
             (stage / name).parent.mkdir(exist_ok=True)
@@ -55,7 +55,7 @@ def save(
         _announce(target / folder.PAGE, title, sections, simulated=simulated, ids=record.get("ids", False))
 
 
-def _files(sections: Sequence[Section]) -> dict[str, bytes]:
+def _files(sections: Sequence[Section], target: Path) -> dict[str, bytes]:
     files: dict[str, bytes] = {}
     for block in (block for section in sections for block in section.blocks):
         if isinstance(block, Kept):
@@ -65,8 +65,16 @@ def _files(sections: Sequence[Section]) -> dict[str, bytes]:
             files[f"tables/{block.name}.tex"] = block.latex().encode()
         elif isinstance(block, Figure):
             files[f"figures/{block.name}.png"] = block.png
-            files[f"figures/{block.name}.pdf"] = block.pdf()
+            files[f"figures/{block.name}.pdf"] = _earlier_pdf(block, target) or block.pdf()
     return files
+
+
+def _earlier_pdf(figure: Figure, target: Path) -> bytes | None:
+    """Return the PDF that the folder's report has of the very same picture. Drawing it again is slow."""
+    hashes = folder.stored_results(target).get("hashes", {}).get("files", {})
+    png, pdf = (f"figures/{figure.name}.{kind}" for kind in ("png", "pdf"))
+    is_intact = all((target / name).is_file() and file_hash(target / name) == hashes.get(name) for name in (png, pdf))
+    return (target / pdf).read_bytes() if is_intact and (target / png).read_bytes() == figure.png else None
 
 
 def _warn_of_characters(sections: Sequence[Section]) -> None:

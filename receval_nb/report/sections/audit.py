@@ -3,11 +3,11 @@
 import pandas as pd
 
 from receval_nb.common.words import count
-from receval_nb.report.labels import metric_name, name_of
 from receval_nb.report.request import Request
 from receval_nb.report.section import Section, Text
 from receval_nb.report.sections.scores import score_cells
 from receval_nb.report.tables import Cell, Column, tabulate
+from receval_nb.results.labels import metric_name, name_of
 from receval_nb.results.results import Results
 
 

@@ -1,10 +1,10 @@
 """The verdict on the focus against every rival; and what its ablations say of its parts."""
 
 from receval_nb.common.words import count
-from receval_nb.report.labels import metric_name, name_of, names_of, what_it_is
 from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Section, Text
 from receval_nb.report.sections.scores import HOLM, difference_table
+from receval_nb.results.labels import metric_name, name_of, names_of, what_it_is
 
 
 def focus_section(request: Request) -> Section | None:

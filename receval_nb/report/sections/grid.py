@@ -6,10 +6,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from receval_nb.common.words import count
-from receval_nb.metrics.definitions import meaning
-from receval_nb.report.labels import column_name, is_of_encodings, metric_name, reconstructions, row_name, row_word
-from receval_nb.report.plotting import GREY, canvas, column_look, emphasis, interval_plot, name_columns, name_lines
+from receval_nb import plot
+from receval_nb.plot.style import GREY, WIDE, canvas, column_look, name_columns, name_lines
 from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Figure, Section
 from receval_nb.report.sections.scores import score_cells, unadjusted
@@ -23,8 +21,9 @@ from receval_nb.report.tables import (
     tabulate,
 )
 from receval_nb.results import Results
+from receval_nb.results.labels import column_name, is_of_encodings, metric_name, reconstructions, row_name, row_word
 
-_TERMS = "A backbone is a network that reads a user's history, and a position encoding tells it where each item stands."
+TERMS = "A backbone is a network that reads a user's history, and a position encoding tells it where each item stands."
 
 
 def grid_section(request: Request) -> Section | None:
@@ -36,35 +35,15 @@ def grid_section(request: Request) -> Section | None:
     return Section(
         "grid",
         "Position encodings" if is_of_encodings(results) else "The grid",
-        [_lead_table(request), *folded, *([_length_plot(request)] if len(request.grid_by_length) else [])],
+        [
+            _lead_table(request),
+            *([_lead_plot(request)] if len(results.grid.rows) > 1 else []),
+            *folded,
+            *([_length_plot(request)] if len(request.grid_by_length) else []),
+        ],
         shown=1,
         more="All scores, and the gain by history length",
     )
-
-
-def gain_plot(request: Request) -> Figure:
-    """Draw each column's mean gain. It opens the report."""
-    results, means = request.results, request.grid_means
-    metric, reference = metric_name(results, results.primary), column_name(results, request.reference)
-    names = [column_name(results, column) for column in means["column"]]
-    looks = [emphasis(column == request.column) for column in means["column"]]
-    figure, _ = interval_plot(
-        means.assign(name=names, value=means["difference"], look=looks),
-        f"{metric} minus that of {reference}",
-        simulated=results.study.origin.simulated,
-        of_differences=True,
-        step=0.3,
-        name_width=24,
-    )
-    rows = len(results.grid.rows)
-    averaged = f", averaged over {count(rows, row_word(results))}" if rows > 1 else ""
-    caption = (
-        f"{f'{_TERMS} ' * is_of_encodings(results)}Each mark is the difference from {reference}{averaged}, with its "
-        f"95% interval over {count(len(results.user_ids), f'{results.study.stage} user')} and over seeds. "
-        "Filled marks are significant. "
-        f"{metric} is {meaning(results.primary)}."
-    )
-    return Figure("grid_means", figure, caption + reconstructions(results, results.cells))
 
 
 def _by_row(
@@ -116,10 +95,17 @@ def _lead_table(request: Request) -> Table:
     return _by_row(results, "grid_leads", caption + unadjusted(frame), columns, frame, list(frame["row"].unique()))
 
 
+def _lead_plot(request: Request) -> Figure:
+    caption = "The same differences, with 95% intervals. Filled marks are significant after correction."
+    return Figure.drawn(
+        "grid_leads", partial(plot.grid, request.results, request.column, margin=request.margin), caption
+    )
+
+
 def _length_plot(request: Request) -> Figure:
     results, table = request.results, request.grid_by_length
     columns = list(table["column"].unique())
-    with canvas((5.6, 2.8), simulated=results.study.origin.simulated) as (figure, axes):
+    with canvas((WIDE, 2.8), simulated=results.study.origin.simulated) as (figure, axes):
         axes.axhline(0, color=GREY, linewidth=0.8)
         lines = []
         for i, column in enumerate(columns):

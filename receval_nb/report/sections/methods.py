@@ -7,25 +7,30 @@ from receval_nb.common.words import count, listing
 from receval_nb.datasets.catalog import DEMO, PUBLISHERS
 from receval_nb.metrics.definitions import record
 from receval_nb.protocols.interface import ModelInfo
-from receval_nb.report.labels import column_name, name_of, names_of, reconstructions
 from receval_nb.report.latex import escape_latex
 from receval_nb.report.request import Request
 from receval_nb.report.section import Cited, Section
-from receval_nb.report.sections.tuning import tuning_in_words
+from receval_nb.report.sections.tuning import chosen_settings, tuning_in_words
 from receval_nb.results import Results
+from receval_nb.results.labels import column_name, name_of, names_of, reconstructions
 
 #: Pieces of text, some of which may be `Cited`.
 Paragraph = Sequence[str]
 
 
 def methods_section(request: Request) -> Section:
-    paragraphs = [[_protocol(request.results)], *_paragraphs(request)]
+    paragraphs = [[protocol_of(request.results)], *paragraphs_of(request)]
     return Section("methods", "Methods", ["".join(paragraph) for paragraph in paragraphs])
 
 
 def methods_files(request: Request) -> dict[str, str]:
     results = request.results
-    paragraphs = [list(_opening(results)), [_protocol(results), *_sources(results)], *_paragraphs(request)]
+    paragraphs = [list(opening_of(results)), [protocol_of(results), *sources_of(results)], *paragraphs_of(request)]
+    return as_files(paragraphs)
+
+
+def as_files(paragraphs: Sequence[Paragraph]) -> dict[str, str]:
+    """Return the paragraphs as LaTeX, and the BibTeX that they cite."""
     cited: dict[str, str] = {}
 
     def in_latex(piece: str) -> str:
@@ -37,13 +42,18 @@ def methods_files(request: Request) -> dict[str, str]:
     return {"methods/methods.tex": text + "\n", "methods/references.bib": "\n\n".join(cited.values()) + "\n"}
 
 
-def _paragraphs(request: Request) -> list[Paragraph]:
+def paragraphs_of(request: Request) -> list[Paragraph]:
     results = request.results
     own = [[_seeds_and_lengths(results)], list(_what_models_are(results)), list(_statistics(request))]
-    return list(filter(None, [*own, *([paragraph] for paragraph in tuning_in_words(results))]))
+    return list(
+        filter(
+            None,
+            [*own, *([paragraph] for paragraph in [*tuning_in_words(results), chosen_settings(results)] if paragraph)],
+        )
+    )
 
 
-def _opening(results: Results) -> Iterator[str]:
+def opening_of(results: Results) -> Iterator[str]:
     yield "We evaluate "
     for place, model in enumerate(results.models):
         yield "" if not place else " and " if model == results.models[-1] else ", "
@@ -55,7 +65,7 @@ def _opening(results: Results) -> Iterator[str]:
     yield f".{reconstructions(results, results.models)}"
 
 
-def _protocol(results: Results) -> str:
+def protocol_of(results: Results) -> str:
     study = results.study
     data = ["The data is simulated."] if study.origin.simulated else []
     data += ["All scores here are on the validation part; the test part was not read."] * study.is_validation
@@ -63,7 +73,7 @@ def _protocol(results: Results) -> str:
     return " ".join([*data, study.design, study.measures.describe()])
 
 
-def _sources(results: Results) -> Iterator[str]:
+def sources_of(results: Results) -> Iterator[str]:
     metrics = map(record, results.study.measures.families)
     topics = {metric.label: metric.citation for metric in metrics if metric.citation}
     for topic, key in (topics | ({"sampled metrics": "krichene2020"} if results.study.sampled else {})).items():

@@ -1,6 +1,7 @@
 """The sections on the study's claim under other protocols, and in consecutive test periods."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -8,8 +9,7 @@ import pandas as pd
 from receval_nb.checks.check import OWN
 from receval_nb.checks.periods import POOLED
 from receval_nb.common.words import count, listing
-from receval_nb.report.labels import metric_name, name_of, reconstructions, side_name
-from receval_nb.report.plotting import emphasis, interval_plot
+from receval_nb.plot.style import emphasis, interval_plot
 from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Figure, Section, Text
 from receval_nb.report.tables import (
@@ -23,6 +23,7 @@ from receval_nb.report.tables import (
     verdict_cell,
 )
 from receval_nb.results import Results
+from receval_nb.results.labels import metric_name, name_of, reconstructions, side_name
 
 
 def robustness_section(request: Request) -> Section | None:
@@ -70,7 +71,8 @@ def periods_section(request: Request) -> Section | None:
     if table.empty:
         return None
     who, metric = side_name(results, table["model"].iloc[0]), metric_name(results, results.primary)
-    figure, _ = interval_plot(
+    draw = partial(
+        interval_plot,
         table.assign(
             name=table["condition"], value=table["difference"], look=table["condition"].eq(POOLED).map(emphasis)
         ),
@@ -87,7 +89,7 @@ def periods_section(request: Request) -> Section | None:
     period: Column = "Test", lambda row: Cell(row.condition, count(row.users, "user"))
     blocks: list[Block] = [
         tabulate("periods", caption, [period, *_claim_columns(results, table)], table),
-        Figure("periods", figure, f"The lead of {who} in each test. Filled marks are significant."),
+        Figure.drawn("periods", draw, f"The lead of {who} in each test. Filled marks are significant."),
         untried(results.checks["periods"].skipped),
     ]
     return Section("periods", "The same comparison without later events", blocks)

@@ -1,6 +1,5 @@
 """The section on placebos: what each model loses when one signal in its input is destroyed."""
 
-from receval_nb.report.labels import metric_name, name_of, reconstructions
 from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Section
 from receval_nb.report.sections.other_protocols import untried
@@ -16,6 +15,7 @@ from receval_nb.report.tables import (
     tabulate,
     verdict_cell,
 )
+from receval_nb.results.labels import metric_name, name_of, reconstructions
 
 
 def _findings(request: Request, model: str) -> list[str]:

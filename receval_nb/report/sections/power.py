@@ -6,11 +6,11 @@ from typing import Any
 import pandas as pd
 
 from receval_nb.common.words import count
-from receval_nb.report.labels import metric_name, name_of, row_word
 from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Section
 from receval_nb.report.sections.scores import model_column
 from receval_nb.report.tables import Column, decimals, number, numeric, tabulate
+from receval_nb.results.labels import metric_name, name_of, row_word
 
 
 def power_section(request: Request) -> Section | None:

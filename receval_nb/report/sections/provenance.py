@@ -14,11 +14,11 @@ from receval_nb.datasets.catalog import DEMO
 from receval_nb.datasets.copies import copy_of
 from receval_nb.io.files import content_hash, file_hash
 from receval_nb.report.anonymise import scrub
-from receval_nb.report.labels import names_of
 from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Section, Text
 from receval_nb.report.tables import Cell, tabulate
 from receval_nb.results import Results
+from receval_nb.results.labels import names_of
 from receval_nb.results.tuning import SPREAD_TRIALS
 from receval_nb.store.packages import is_users
 

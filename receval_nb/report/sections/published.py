@@ -4,11 +4,11 @@ import pandas as pd
 
 from receval_nb.metrics.definitions import canonical, label
 from receval_nb.metrics.table_check import ASSUMPTION, is_possible
-from receval_nb.report.labels import metric_name, name_of, names_of, reconstructions, what_it_is
 from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Section, Text
 from receval_nb.report.sections.scores import model_column, score_cells
 from receval_nb.report.tables import Cell, Column, looked_up, numeric, tabulate
+from receval_nb.results.labels import metric_name, name_of, names_of, reconstructions, what_it_is
 from receval_nb.results.published_scores import matching_scores, scores_for
 from receval_nb.results.results import Results
 

@@ -7,11 +7,12 @@ from typing import Any
 
 import pandas as pd
 
+from receval_nb import plot
 from receval_nb.common.words import count, listing
+from receval_nb.metrics import definitions
 from receval_nb.metrics.definitions import direction, label
-from receval_nb.report.labels import metric_name, name_of, reconstructions
 from receval_nb.report.request import Request
-from receval_nb.report.section import Block, Section
+from receval_nb.report.section import Block, Figure, Section
 from receval_nb.report.tables import (
     ABSENT,
     HOLM_P,
@@ -32,6 +33,7 @@ from receval_nb.report.tables import (
 )
 from receval_nb.results import REPEATS_ONLY, Results
 from receval_nb.results.comparisons import LEFT_OUT, in_order_of_score
+from receval_nb.results.labels import metric_name, name_of, reconstructions
 from receval_nb.stats.verdicts import ALPHA
 
 HOLM = "p has Holm's correction for the number of comparisons."
@@ -96,19 +98,33 @@ def marks_explained(against: str) -> str:
     return f" Against {against}: ▲ better, ▼ worse, ≈ equivalent, after correction for multiple tests."
 
 
+def scores_figure(request: Request) -> Figure:
+    results = request.results
+    meaning = definitions.meaning(results.primary)
+    has_seeds = not all(run.deterministic for run in results.runs)
+    caption = (
+        f"{metric_name(results, results.primary)}{f' is {meaning}' if meaning else ''}. Lines are 95% intervals over "
+        f"{count(len(results.user_ids), f'{results.study.stage} user')}"
+        f"{' and over seeds, which are repeated trainings' * has_seeds}."
+    )
+    return Figure.drawn("overview", partial(plot.scores, results), caption + reconstructions(results, results.models))
+
+
 def scores_section(request: Request) -> Section:
     """The table at the primary metric's cut-off stands open, unless a grid has its own."""
     results = request.results
     groups: dict[str, list[str]] = {results.primary.partition("@")[2]: []}
     for metric in results.metrics:
         groups.setdefault(metric.partition("@")[2], []).append(metric)
-    tables = [_score_table(request, k, metrics) for k, metrics in groups.items()]
+    tables: list[Block] = [_score_table(request, k, metrics) for k, metrics in groups.items()]
+    if request.has_verdict:  # otherwise the first screen has it
+        tables.insert(1, scores_figure(request))
     answer = f"{name_of(results, in_order_of_score(results)[0])} has the best {metric_name(results, results.primary)}."
     if request.column:
         return Section(
             "scores", "Scores", tables, answer=f"Of all {count(len(results.models), 'model')}, on every metric."
         )
-    return Section("scores", "Scores", tables, answer=answer, shown=1, more="Other cut-offs")
+    return Section("scores", "Scores", tables, answer=answer, shown=1, more="More on the scores")
 
 
 def _score_table(request: Request, k: str, metrics: Sequence[str]) -> Table:

@@ -7,13 +7,13 @@ from typing import Any
 import pandas as pd
 
 from receval_nb.common.words import count
-from receval_nb.report.labels import group_name, metric_name, name_of, reconstructions
 from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Section
 from receval_nb.report.sections.scores import marks_explained, model_column
 from receval_nb.report.tables import Cell, Column, Table, decimals, looked_up, numeric, score_cell, tabulate
 from receval_nb.results import Results
 from receval_nb.results.comparisons import in_order_of_score
+from receval_nb.results.labels import group_name, metric_name, name_of, reconstructions
 
 _MODELS_SHOWN = 4
 #: Each one's heading, and the format of its values.

@@ -1,25 +1,27 @@
 """The section on training: the learning curves, and what a longer run gained."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from receval_nb import plot
 from receval_nb.common.arrays import blocks
 from receval_nb.common.words import count
 from receval_nb.metrics.definitions import direction
-from receval_nb.report.labels import metric_name, name_of
-from receval_nb.report.plotting import SMALL, canvas, look, name_lines, style
+from receval_nb.plot.style import SMALL, canvas, name_lines, style
 from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Figure, Section
 from receval_nb.report.sections.other_protocols import untried
 from receval_nb.report.sections.scores import model_column
 from receval_nb.report.tables import Column, number, numeric, p_value, tabulate
 from receval_nb.results import Results
+from receval_nb.results.labels import metric_name, name_of
 from receval_nb.results.run import Run
 
-_MODELS_IN_A_FIGURE = 4
+_MODELS_IN_A_FIGURE = 6
 
 
 def training_section(request: Request) -> Section | None:
@@ -100,16 +102,6 @@ def _epochs(run: Run) -> Sequence[int]:
 
 
 def _curves(results: Results, models: list[str], number: int) -> Figure:
-    with canvas(SMALL, simulated=results.study.origin.simulated) as (figure, axes):
-        lines = {}
-        for run in (results.of(model)[0] for model in models):
-            values = np.multiply(run.curve, direction(results.primary))
-            best = [int(np.argmax(run.curve))]
-            (lines[run.model],) = axes.plot(
-                _epochs(run), values, markevery=best, linewidth=1.2, **look(results, run.model)
-            )
-        axes.set(xlabel="Epoch", ylabel=f"Validation {metric_name(results, results.primary)}")
-        axes.locator_params(axis="x", integer=True)
-        name_lines(figure, list(lines.values()), [name_of(results, model) for model in lines])
     caption = "Learning curves of each model's first seed, with its best epoch marked."
-    return Figure(f"learning_{number}", figure, caption, small=True)
+    caption += " Pale lines are the other models." * any(run.curve and run.model not in models for run in results.runs)
+    return Figure.drawn(f"learning_{number}", partial(plot.training, results, models=models), caption)

@@ -5,12 +5,12 @@ from typing import Any
 
 from receval_nb.common.words import count, listing
 from receval_nb.metrics.definitions import direction
-from receval_nb.report.labels import metric_name, names_of, option_in_words
 from receval_nb.report.request import Request
 from receval_nb.report.section import Section, Text
 from receval_nb.report.sections.scores import model_column
 from receval_nb.report.tables import Cell, Column, number, numeric, tabulate
 from receval_nb.results import Results
+from receval_nb.results.labels import metric_name, name_of, names_of, option_in_words
 
 
 def _preset_choices(results: Results) -> list[str]:
@@ -57,6 +57,16 @@ def tuning_in_words(results: Results) -> list[str]:
     return list(filter(None, map(" ".join, (_preset_choices(results), said))))
 
 
+def chosen_settings(results: Results) -> str:
+    """Return a sentence with the values that the search chose; or nothing, if there was none."""
+    chosen = results.tuning.chosen if results.tuning else {}
+    own = [
+        f"{name_of(results, model)} with {', '.join(map(_setting, options.items())) or 'its defaults'}"
+        for model, options in chosen.items()
+    ]
+    return f"Validation chose {'; '.join(own)}." if own else ""
+
+
 def tuning_section(request: Request) -> Section | None:
     results, title = request.results, "What was tried"
     if not (tuning := results.tuning):
@@ -66,7 +76,8 @@ def tuning_section(request: Request) -> Section | None:
     def trial_count(row: Any) -> Cell:
         errors = trials.loc[trials["model"] == row.model, "error"]
         failed = int((errors != "").sum())
-        return numeric(str(len(tuning.settings(row.model))), f"and {failed} failed" if failed else "")
+        besides = ["its defaults"] * bool(tuning.defaults.get(row.model)) + [f"{failed} that failed"] * bool(failed)
+        return numeric(str(tuning.drawn(row.model)), f"and {listing(besides)}" if besides else "")
 
     def varied(row: Any) -> str:
         tried = tuning.settings(row.model)
@@ -79,7 +90,7 @@ def tuning_section(request: Request) -> Section | None:
         model_column(results),
         ("What varied", varied),
         ("Chosen", lambda row: ", ".join(map(_setting, row.options.items())) or "its defaults"),
-        ("Settings tried", trial_count),
+        ("Trials", trial_count),
         (
             f"Validation {metric_name(results, tuning.metric)}",
             lambda row: numeric(number(row.validation, 4), f"trial {row.trial}"),

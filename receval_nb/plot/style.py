@@ -1,28 +1,35 @@
-"""The look that all figures share. Nothing here touches pyplot or the user's own settings."""
+"""The look that all figures share. Nothing here changes the user's own settings."""
 
 import copy
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
 import matplotlib.style
+import numpy as np
 import pandas as pd
 from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.font_manager import findfont, get_font, get_font_names
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
 from matplotlib.ticker import NullLocator
 
-from receval_nb.report.labels import ENCODINGS
 from receval_nb.results import Results
+from receval_nb.results.labels import ENCODINGS
 
 GREY = "#5b6470"
 SMALL = (4.0, 3.0)
+#: The width of a figure that fills the page or a notebook's cell, in inches.
+WIDE = 7.0
+PALE = "#c9ced6"
+_is_for_report = ContextVar("is_for_report", default=False)
 #: One column of a two-column paper, in inches.
 COLUMN = 3.33
 SIMULATED = "SIMULATED DATA"
@@ -59,6 +66,92 @@ def canvas(size: tuple[float, float], *, simulated: bool) -> Iterator[tuple[Figu
         if simulated:
             axes.set_title(SIMULATED, loc="right", **SIMULATED_LOOK)
         yield figure, axes
+
+
+@contextmanager
+def for_report() -> Iterator[None]:
+    """Keep new figures out of pyplot, which would show them and hold on to them."""
+    token = _is_for_report.set(True)
+    try:
+        yield
+    finally:
+        _is_for_report.reset(token)
+
+
+def new_figure(size: tuple[float, float]) -> Figure:
+    if _is_for_report.get():
+        return Figure(figsize=size, layout="constrained")
+    from matplotlib import pyplot  # slow to import
+
+    return pyplot.figure(figsize=size, layout="constrained")
+
+
+@contextmanager
+def drawing_on(axes: Axes | None, height: float, *, simulated: bool) -> Iterator[Axes]:
+    """Draw in the kit's look on the user's axes, or else on a new figure of this height."""
+    figure = new_figure((WIDE, height)) if axes is None else None  # outside the theme, since it may load a backend
+    with theme():
+        axes = figure.add_subplot() if figure else axes
+        assert axes is not None
+        axes.tick_params(length=0, grid_color=_settings()["grid.color"])  # ticks are made when the figure is shown
+        axes.grid(visible=True)
+        axes.set_axisbelow(True)
+        axes.spines[["top", "right"]].set_visible(False)
+        if simulated:
+            axes.set_title(SIMULATED, loc="right", **SIMULATED_LOOK)
+        yield axes
+
+
+def say_why_empty(axes: Axes, reason: str) -> Axes:
+    axes.text(0.5, 0.5, reason, ha="center", va="center", color=GREY, transform=axes.transAxes)
+    axes.set_axis_off()
+    return axes
+
+
+def as_time_axis(axes: Axes, times: pd.Series, most_ticks: int = 8) -> None:
+    if pd.api.types.is_datetime64_any_dtype(times):
+        locator = AutoDateLocator(minticks=2, maxticks=most_ticks)
+        axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+        axes.set_xlabel("Date (UTC)")
+    else:
+        axes.set_xlabel("Order in time")
+
+
+def label_lines(axes: Axes, lines: Mapping[str, Line2D], values: Sequence[Any]) -> None:
+    """Name each line to the right of the axes, at the height of its value, or as near as there is room."""
+    low, high = axes.get_ylim()
+    heights = dict(zip(lines, ((np.nan_to_num(values) - low) / (high - low)).clip(0.02), strict=True))
+    names, gap = sorted(heights, key=heights.__getitem__), min(0.075, 1 / len(lines))
+    room_below = gap * np.arange(len(names))
+    lowest = np.maximum.accumulate(np.array([heights[name] for name in names]) - room_below)
+    for name, height in zip(names, np.minimum(lowest, 0.98 - room_below[-1]) + room_below, strict=True):
+        line = lines[name]
+        axes.plot(
+            1.02,
+            height,
+            transform=axes.transAxes,
+            clip_on=False,
+            color=line.get_color(),
+            marker=line.get_marker(),
+            markersize=4,
+            scalex=False,
+            scaley=False,
+        )
+        axes.text(
+            1.045,
+            height,
+            shortened(name, 30),
+            transform=axes.transAxes,
+            va="center",
+            color=line.get_color(),
+            fontsize=9,
+            parse_math=False,
+        )
+
+
+def shortened(name: str, longest: int) -> str:
+    """Return the name without its middle, if it is too long for one line."""
+    return name if len(name) <= longest else f"{name[: longest - 13]}…{name[-12:]}"
 
 
 def at_column_width(figure: Figure) -> Figure:
@@ -109,23 +202,30 @@ def look(results: Results, model: str) -> dict[str, Any]:
 
 
 def interval_plot(
-    rows: pd.DataFrame, label: str, *, simulated: bool, of_differences: bool, step: float, name_width: int
-) -> tuple[Figure, Axes]:
+    rows: pd.DataFrame,
+    label: str,
+    *,
+    simulated: bool,
+    of_differences: bool,
+    step: float,
+    name_width: int,
+    ax: Axes | None = None,
+) -> Axes:
     """Draw a value and its interval for each row: name, value, low, high, look, and for differences the verdict.
 
     A difference's mark is filled if it is significant. `step` is a row's height in inches.
     """
-    with canvas((4.6, 0.7 + 0.3 * of_differences + step * len(rows)), simulated=simulated) as (figure, axes):
+    with drawing_on(ax, 0.75 + 0.15 * simulated + step * len(rows), simulated=simulated) as axes:
         if of_differences:
             axes.axvline(0, color=GREY, linewidth=0.8)
         for place, row in enumerate(rows.itertuples()):
             is_filled = not of_differences or row.verdict in ("better", "worse")
-            axes.plot([row.low, row.high], [place, place], color=row.look["color"], linewidth=2)
+            axes.plot([row.low, row.high], [place, place], color=row.look["color"], linewidth=2, gid="interval")
             face = row.look["color"] if is_filled else "white"
-            axes.plot(row.value, place, markerfacecolor=face, markersize=6, **row.look)
+            axes.plot(row.value, place, markerfacecolor=face, markersize=6, gid="value", **row.look)
         name_rows(axes, list(rows["name"]), name_width)
-        axes.set_xlabel(textwrap.fill(label, 30), parse_math=False)
-    return figure, axes
+        axes.set_xlabel(textwrap.fill(label, 40), parse_math=False)
+    return axes
 
 
 def on_log_scale(axes: Axes, *names: str) -> None:

@@ -147,6 +147,11 @@ def metric_name(results: Results, metric: str) -> str:
     return f"{name} (time known)" if results.study.knows_target_time else name
 
 
+def on_stage(results: Results, label: str) -> str:
+    """Return a figure's label, which says so if its numbers are on validation data."""
+    return f"{label} (validation)" if results.study.is_validation else label
+
+
 def titled(results: Results, model: str) -> str:
     return name_of(results, model) + (" (a reconstruction)" if results.of(model)[0].reconstruction else "")
 
