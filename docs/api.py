@@ -26,7 +26,14 @@ OPENING = """# API reference
 `make api` writes this page from the docstrings. It assumes `import receval_nb as rv`;
 [concepts](concepts.md) explains the words.
 """
-MODULES = {"rv": rv, "rv.nn": rv.nn, "rv.metrics": rv.metrics, "rv.stats": rv.stats, "rv.report": rv.report}
+MODULES = {
+    "rv": rv,
+    "rv.plot": rv.plot,
+    "rv.nn": rv.nn,
+    "rv.metrics": rv.metrics,
+    "rv.stats": rv.stats,
+    "rv.report": rv.report,
+}
 RETURNED = [
     checks.Convergence,
     Fold,
@@ -41,12 +48,14 @@ RETURNED = [
 #: What the page shows is a promise. Of these classes, the other members are the kit's own.
 SHOWN = {
     "Results": "models metrics primary has_grid grid warnings load summary compare claim t_test power by "
+    "leads over_time agreement cutoffs learning_curves per_target "
     "beyond_accuracy top_items per_user values trait of only where measured merge require_complete",
     "Run": "model seed outcome settings curve losses seconds parameters warnings",
-    "Grid": "rows columns models effects gains power power_of_mean",
+    "Grid": "rows columns models leads effects gains power power_of_mean",
     "Tuning": "spaces chosen trials",
-    "Split": "protocol data train validation test first_fit events fingerprint facts summary funnel audit export",
-    "Fold": "protocol data train test events fingerprint facts summary funnel audit",
+    "Split": "protocol data train validation test first_fit events fingerprint facts summary funnel "
+    "timeline audit export",
+    "Fold": "protocol data train test events fingerprint facts summary funnel timeline audit",
     "Ranker": "network build criterion batch scoring query_vectors item_vectors",
     "Backbone": "summary attention_encoding",
     "Batch": "users lengths items times query_times events friend_events tensor window last positions",

@@ -5,6 +5,7 @@ parameters:
   data_dir: ../data/ciao
   stage: validation
   compact: true
+  about: This is the large public release of Ciao, which is not the paper's. The study has two seeds, and never opens the test.
   focus: ""
   seeds: [0, 1]
   periods: 0

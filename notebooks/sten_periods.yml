@@ -6,6 +6,10 @@ runs:
   - name: ciao
     notebook: ciao
     parameters:
+      about: >-
+        This is the large public release of Ciao, which is not the paper's. The networks are as narrow as the paper's grid allows,
+        and train briefly; a wider STEN validates better. Repaired STEN may attend to no friend, adds the user's own items, and
+        takes the logarithm of delays.
       data_dir: ../data/ciao
       compact: true
       focus: Repaired STEN

@@ -45,7 +45,7 @@ def long_tail(items: Array) -> pd.DataFrame:
 def equal_steps(times: Array, steps: int) -> Array:
     """Return the starts of about this many equal steps that cover the times, and the end of the last.
 
-    >>> equal_steps(np.array([10, 15]), 3).tolist(), equal_steps(np.array([7]), 3).tolist()
+    >>> equal_steps(np.array([10, 11, 15]), 3).tolist(), equal_steps(np.array([7]), 3).tolist()
     ([10, 12, 14, 16], [7, 8])
     """
     first, span = int(times.min()), int(times.max()) - int(times.min()) + 1

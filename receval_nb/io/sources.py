@@ -141,7 +141,7 @@ class Folder:
         self.path = located(path)
         self.remedy = remedy
         if not self.path.exists():
-            start = "" if self.path.is_absolute() else f" Paths start in {Path.cwd()}."
+            start = f" Paths start in {Path.cwd()}." if self.path.is_relative_to(Path.cwd()) else ""
             raise InputError(f"{self.path} does not exist.{start} {remedy}")
         found = sorted(self.path.glob("**/*" if deep else "*")) if self.path.is_dir() else [self.path]
         self._levels = [

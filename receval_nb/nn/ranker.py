@@ -20,6 +20,7 @@ from receval_nb.nn.losses import LOSSES, Loss
 from receval_nb.nn.neural_model import NeuralModel
 from receval_nb.nn.trainer import Epoch
 from receval_nb.protocols.inputs import Queries, Train
+from receval_nb.protocols.interface import recommends
 
 #: From vectors (T, D), all item vectors (N, D), targets (T,) and their users (T,) to the mean loss.
 Criterion = Callable[[Tensor, Tensor, Array, Array], Tensor]
@@ -165,6 +166,8 @@ class Ranker(NeuralModel):
 
     def score(self, queries: Queries) -> Array:
         """Return the scores of the `queries`, for a blend or a reranker. The kit itself ranks by the vectors."""
+        if recommends(self):
+            raise InputError(f"{type(self).__name__} gives lists, and no scores. Call its recommend.")
         return queries.pick(self.query_vectors(queries) @ self.item_vectors().T)
 
     score.is_product_of_vectors = True  # type: ignore[attr-defined]

@@ -344,15 +344,21 @@ class Parameters:
         return history[place:]
 
     def _require_not_overwritten(self) -> None:
+        """A value that a later cell writes out may be meant, so it draws only a warning."""
         own, injected = self._cells
-        later = self._cells_since_parameters[1:]
-        rebound = {name for source in later if not _is_injected(source) for name in _bound_names(source)}
+        later = [source for source in self._cells_since_parameters[1:] if not _is_injected(source)]
+        last_binding = {name: source for source in later for name in _bound_names(source)}
         for name, value in (own | injected).items():
-            if name in rebound and name in self._known and not _is_same(self._namespace.get(name, value), value):
+            now = self._namespace.get(name, value)
+            if name not in last_binding or name not in self._known or _is_same(now, value):
+                continue
+            if not _is_same(now, _assignments(last_binding[name]).get(name)):
                 raise InputError(
                     f"Another cell has overwritten the parameter {name}. Give that variable another name, or set the "
                     "value in the parameters cell. Then run the parameters cell again."
                 )
+            said = f"Another cell has set the parameter {name} to {now!r}, and that value is used."
+            warnings.warn(f"{said} To undo that, run the parameters cell again.", DataWarning, stacklevel=1)
 
     @property
     def _shown(self) -> dict[str, Any]:

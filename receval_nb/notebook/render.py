@@ -1,7 +1,8 @@
 """One self-contained page from an executed notebook.
 
 The kit's sections go in a reader's order. The notebook's own prose and outputs follow the data, without
-code, error streams, scripts, or cells tagged `guide`. A report that was saved without ids gets only their figures.
+code, error streams, scripts, or cells tagged `guide` or `explore`.
+A report that was saved without ids gets only their figures.
 """
 
 from pathlib import Path
@@ -50,7 +51,7 @@ def render_notebook(notebook: nbformat.NotebookNode, name: str, *, index: bool =
         is_hidden = bool({"guide", "papermill-error-cell-tag"} & set(cell.metadata.get("tags", [])))
         if cell.cell_type == "markdown" and not is_hidden:
             own.append(cell)
-        for output in cell.get("outputs", []):
+        for output in [] if EXPLORING in cell.metadata.get("tags", []) else cell.get("outputs", []):
             ours = output.get("metadata", {}).get("receval")
             if ours is None:
                 if not is_hidden and output.get("name") != "stderr" and output.output_type != "error":

@@ -15,6 +15,7 @@ from receval_nb.plot.style import (
     SIMULATED_LOOK,
     as_time_axis,
     drawing_on,
+    magnified,
     new_figure,
     on_log_scale,
     style,
@@ -63,7 +64,8 @@ def overview(data: Dataset, *, ax: Sequence[Axes] | None = None) -> np.ndarray:
 def _activity(axes: Axes, table: pd.DataFrame) -> None:
     edges = np.append(table["start"], table["end"].to_numpy()[-1:])
     axes.stairs(table["events"], edges, fill=True, color=GREY, alpha=0.4, label="events")
-    axes.stairs(table["new_users"], edges, fill=True, color=_BLUE, label="users' first events")
+    new_users, label = magnified(table["new_users"], table["events"].max(), "new users")
+    axes.stairs(new_users, edges, color=_BLUE, linewidth=1.2, label=label)
     as_time_axis(axes, table["start"], 5)
     axes.set_ylim(0, 1.35 * table["events"].max())
     axes.yaxis.set_major_formatter("{x:,.10g}")

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from receval_nb.io.times import as_dates
-from receval_nb.plot.style import GREY, PALE, as_time_axis, drawing_on, name_rows, style
+from receval_nb.plot.style import GREY, PALE, as_time_axis, drawing_on, magnified, name_rows, style
 from receval_nb.protocols.fold import Fold
 
 _BLUE, _ORANGE = (style(number)["color"] for number in (0, 1))
@@ -32,10 +32,11 @@ def timeline(split: Fold, *, ax: Axes | None = None) -> Axes:
         for part, rows in table.groupby("part", sort=False):
             edges = np.append(rows["start"], rows["end"].to_numpy()[-1:])
             widths = np.diff(edges)
-            heights = rows["events"].to_numpy() * (widths.max() / widths)  # a cut shortens a step
+            heights = rows["events"].to_numpy() * (np.median(widths) / widths)  # a step beside a cut has another width
             edges = edges - 0.5 if unit == "position" else edges
             if part == "scored":
-                axes.stairs(heights, edges, fill=True, color=_BLUE, label=f"scored {split.study.stage} events")
+                heights, label = magnified(heights, np.max(below), f"scored {split.study.stage} events")
+                axes.stairs(heights, edges, fill=True, color=_BLUE, alpha=0.85, label=label)
             else:
                 axes.stairs(below + heights, edges, baseline=below, fill=True, color=_COLOURS[str(part)], label=part)
                 below = below + heights

@@ -102,6 +102,16 @@ def drawing_on(axes: Axes | None, height: float, *, simulated: bool) -> Iterator
         yield axes
 
 
+def magnified(values: Any, largest_other: float, label: str) -> tuple[Any, str]:
+    """Multiply counts by a power of ten, if they would vanish beside the others. The label then says so.
+
+    >>> magnified(np.array([1, 3]), 500, "users")[1], magnified(np.array([1, 300]), 500, "users")[1]
+    ('users × 100', 'users')
+    """
+    factor = 10 ** max(int(np.log10(largest_other / max(values.max(), 1))), 0)
+    return values * factor, label + f" × {factor:,}" * (factor > 1)
+
+
 def say_why_empty(axes: Axes, reason: str) -> Axes:
     axes.text(0.5, 0.5, reason, ha="center", va="center", color=GREY, transform=axes.transAxes)
     axes.set_axis_off()

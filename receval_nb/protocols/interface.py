@@ -169,7 +169,13 @@ def needs_known_user(model: Any) -> bool:
 
 
 def recommends(model: Any) -> bool:
-    return callable(getattr(model, "recommend", None)) and not callable(getattr(model, "score", None))
+    return callable(getattr(model, "recommend", None)) and not has_own_score(model)
+
+
+def has_own_score(model: Any) -> bool:
+    """Whether it has a `score`, other than the product of its vectors that every network inherits."""
+    score = getattr(model, "score", None)
+    return callable(score) and not hasattr(score, "is_product_of_vectors")
 
 
 def _has_vectors(model: Any) -> bool:

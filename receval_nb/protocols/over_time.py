@@ -14,11 +14,14 @@ _LAST_EVENTS = 30
 
 
 def events_over_time(times: Array, parts: Array, scored: Array, cuts: list[int], unit: str) -> pd.DataFrame:
-    """Count each part's events, and the `scored` ones, in equal steps. A step that holds a cut ends there."""
+    """Count each part's events, and the `scored` ones, in equal steps. The edge nearest to a cut moves onto it."""
     if unit == "position":
         edges = np.arange(max(times.min(), -_LAST_EVENTS), 1)
     else:
-        edges = np.union1d(equal_steps(np.append(times, scored), _STEPS), np.array(cuts, dtype=np.int64))
+        edges = equal_steps(np.append(times, scored), _STEPS)
+        is_kept = (np.abs(edges[:, None] - cuts) >= (edges[1] - edges[0]) / 2).all(axis=1)
+        is_kept[[0, -1]] = True
+        edges = np.union1d(edges[is_kept], np.array(cuts, dtype=np.int64))
     parts = np.where(parts == FILTERED, TRAIN, parts)
     groups = {PART_NAMES[part]: times[parts == part] for part in np.flatnonzero(np.bincount(parts))}
     steps = {"start": as_dates(edges[:-1], unit), "end": as_dates(edges[1:], unit)}

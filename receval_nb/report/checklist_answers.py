@@ -44,7 +44,10 @@ class Checklist:
 
     @property
     def concerns_first(self) -> list[tuple[Question, dict[str, str]]]:
-        return sorted(zip(self.answers, self.rows, strict=True), key=lambda each: each[0] not in self.concerns)
+        return sorted(
+            zip(self.answers, self.rows, strict=True),
+            key=lambda each: (CONCERN, NOT_CHECKED, HOLDS).index(each[1]["status"]),
+        )
 
     @property
     def concerns(self) -> dict[Question, str]:

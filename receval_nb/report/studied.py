@@ -40,7 +40,10 @@ def _scored(results: Results) -> str:
     study, users = results.study, count(len(results.user_ids), "user")
     if not study.funnel or "selected_from" in study.facts:
         unit = "row" if study.measures.task == "click" else "query"
-        return f"{count(len(results.users), f'{study.stage} {unit}')} of {users}."
+        unknown = " The share of events that are scored was not recorded." * (
+            study.protocol.get("holdout") == "time" and not study.funnel
+        )
+        return f"{count(len(results.users), f'{study.stage} {unit}')} from {users}.{unknown}"
     scored, held_out = study.funnel[-1]["events"], events_to_predict(study.funnel)
     return f"{scored / held_out:.0%} of the {count(held_out, f'{study.stage} event')}, from {users}."
 

@@ -74,7 +74,20 @@ class Grid:
         return self._compare_cells(cells, names, metric, margin)
 
     def leads(self, column: str, metric: str = "", margin: Margin = None) -> pd.DataFrame:
-        """Return one column minus each other, in each row."""
+        """Compare one column with each other, in each row.
+
+        Parameters
+        ----------
+        column
+            The column that the others are subtracted from.
+        metric, margin
+            As for `effects`.
+
+        Returns
+        -------
+        DataFrame
+            row, the other column, and the columns of `Results.compare`.
+        """
         cells = self._cells_outside(column)
         names = [(self.models[cell[0], column], self.models[cell]) for cell in cells]
         return self._compare_cells(cells, names, metric, margin)

@@ -10,7 +10,7 @@ from scipy import sparse
 from receval_nb.common.arrays import Array, Ragged, count_matrix, distinct, pair_keys
 from receval_nb.common.errors import InputError
 from receval_nb.protocols.inputs import Queries, Train
-from receval_nb.protocols.interface import needs_known_user, recommends
+from receval_nb.protocols.interface import has_own_score, needs_known_user, recommends
 from receval_nb.results.run import TOP_ITEMS
 
 _RUNS = 7
@@ -38,8 +38,7 @@ class Scorer:
         self.items: Array | None = None
         #: A function that ranks on the model's own device, if it offers one.
         self.on_device = None
-        score = getattr(model, "score", None)
-        if (not callable(score) or hasattr(score, "is_product_of_vectors")) and not self.recommends:
+        if not has_own_score(model) and not self.recommends:
             self.on_device = getattr(model, "device_ranks", lambda: None)()
             self.items = self._as_array(model.item_vectors(), "item_vectors")
             if self.items.ndim != 2 or len(self.items) != train.n_items:

@@ -36,7 +36,8 @@ def test_a_hidden_parameter_counts_while_the_parameters_cell_sets_it():
     kernel = Kernel(f"{FIRST}\nnegatives = 20")
     given = rv.start("next_item", kernel)
     kernel.run('out_dir = "elsewhere"', "hide_seen = False")
-    assert given.protocol(rv.NextItem) == rv.NextItem(negatives=20, hide_seen=False)
+    with pytest.warns(rv.DataWarning, match="Another cell has set the parameter"):
+        assert given.protocol(rv.NextItem) == rv.NextItem(negatives=20, hide_seen=False)
     kernel.run(FIRST, "for seed in (1, 2): pass")  # the deleted line's variable lives on
     with pytest.warns(rv.DataWarning) as said:
         assert given.protocol(rv.NextItem) == rv.NextItem()

@@ -167,7 +167,10 @@ def test_short_sessions_train_and_are_tested():
     split = rv.NextItem().split(rv.read_log(pd.DataFrame(rows, columns=["user", "item", "timestamp"])))
     assert len(split.train.items) == 270
     assert nonzero(split) == [["all events", 30, 10], ["no earlier event", 10, 0], ["scored", 20, 10]]
-    assert rv.Report(evaluate(split, ["popularity", "markov"])).checklist()["status"][DATA] == "holds"
+    warned = split.audit().query("status == 'warning'")  # each visit is a new user
+    assert list(warned["check"]) == ["cold users"]
+    answer = rv.Report(evaluate(split, ["popularity", "markov"])).checklist().iloc[DATA]
+    assert (answer["status"], answer["answer"]) == ("concern", warned["found"].item())
 
 
 def test_a_sample_and_the_cap_are_no_concern(world):
@@ -186,15 +189,12 @@ def test_tuning_samples_queries_and_reaches_every_user_first(data):
 
 def test_the_figure_draws_each_scored_event_at_its_own_time(data):
     split = rv.NextItem().split(data)
-    axes = rv.report.data_section(split).blocks[-1].drawing.axes[0]
+    axes = rv.report.data_section(split).blocks[-2].drawing.axes[0]
     start = split.summary()["first"].iloc[-1].timestamp() / 86_400
-    trained, scored = (patch.get_data() for patch in axes.patches)
-    assert axes.lines[-1].get_xdata()[0] == pytest.approx(start)
-    assert (
-        scored.edges[:-1][scored.values > 0].min()
-        >= axes.lines[-1].get_xdata()[0]
-        >= trained.edges[1:][trained.values > 0].max()
-    )
+    trained, *_, scored = (patch.get_data() for patch in axes.patches)
+    cut = axes.convert_xunits(axes.lines[-1].get_xdata()[0])
+    assert cut == pytest.approx(start)
+    assert scored.edges[:-1][scored.values > 0].min() >= cut >= trained.edges[1:][trained.values > 0].max()
 
 
 @pytest.mark.parametrize("repeats", [0.0, 0.4])

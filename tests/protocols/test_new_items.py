@@ -103,7 +103,7 @@ def test_ranking_rare_items_of_a_log_that_came_filtered_is_a_leak():
         return rv.Report(evaluate(split, ["popularity", "markov"])).checklist()["status"][LEAKS]
 
     assert status(filtered, new_items="rank") == status(filtered, min_item_events=2) == "concern"
-    assert status(filtered) == status(events, new_items="rank") == "holds"
+    assert (status(filtered), status(events, new_items="rank")) == ("not checked", "holds")
 
 
 class Vectors:

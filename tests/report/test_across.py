@@ -131,7 +131,7 @@ def test_a_score_is_drawn_against_an_option_from_a_grid_and_from_tuning(data, sp
     assert table.loc[table["part"] == "validation", "value"].max() == pytest.approx(
         tuned.tuning.trials["validation"].max()
     )
-    assert [block.drawing.axes[0].get_xlabel() for block in paper.sections[-2].blocks] == ["factors"] * 2
+    assert [block.drawing.axes[0].get_xlabel() for block in paper.sections[-3].blocks] == ["factors"] * 2
 
 
 def test_format_1_folders_are_compared(tmp_path):

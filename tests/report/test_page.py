@@ -125,7 +125,7 @@ def test_a_pair_has_one_sign_and_one_holm_p(seventeen):
     (rivals,) = seventeen.focus("sten").blocks
     against = seventeen.significance().blocks[0]
     assert "sten" not in [row[0].text for row in against.rows]
-    assert f"difference {rivals.rows[0][1].text}," in seventeen.finding().record["finding"]
+    assert f"difference is {rivals.rows[0][1].text} (" in seventeen.finding().record["finding"]
 
 
 def test_the_opening_says_what_was_not_tried_and_what_could_not_be_seen(seventeen, grid, split):
@@ -133,9 +133,9 @@ def test_the_opening_says_what_was_not_tried_and_what_could_not_be_seen(seventee
     close = rv.Report(evaluate(split, {"a": Noisy(3), "b": Noisy(3.1)}, seeds=range(3)), baseline="a")
     assert re.search(r"it rules out only a gain over [\d.]+ and a loss over", close.checklist()["answer"][3])
     opening = grid.finding().record["finding"]
-    assert "the position encoding CAPE" in opening and "5 backbones (difference −0." in opening
+    assert "the position encoding CAPE" in opening and "5 backbones. The difference is −0." in opening
     assert "no encoding" in opening and "learned position" in opening
-    assert grid.finding().blocks[-1].name == "grid_means"
+    assert grid.finding().blocks[-1].name == "differences"
     assert "on a single backbone" in grid.power().answer  # and not on the mean
     assert "gAUC by clicks" not in set(grid.robustness().blocks[0].frame["protocol"])  # it equals that by rows
 
@@ -173,4 +173,4 @@ def test_the_p_of_a_focus_that_trails_is_called_corrected(split):
     report = rv.Report(evaluate(split, ["popularity", "markov", "item_knn"]))
     report.focus("popularity")
     assert "worse than its best rival, Markov" in (said := report.finding().record["finding"])
-    assert "after correcting for multiple tests" in said
+    assert "98.3% interval" in said and "corrected for multiple tests" in said

@@ -42,6 +42,11 @@ def marks(axes, gid):
     return {names[int(line.get_ydata()[0])]: list(line.get_xdata()) for line in axes.lines if line.get_gid() == gid}
 
 
+def factor(patch):
+    """By which the legend says that the counts were magnified."""
+    return int(patch.get_label().partition(" × ")[2].replace(",", "") or 1)
+
+
 def line_of(axes, model):
     return next(line for line in axes.lines if line.get_label() == model)
 
@@ -68,7 +73,7 @@ def test_the_profile_by_hand():
 def test_the_overview_draws_the_profile(data):
     tables = data.profile()
     activity, lengths, tail, gaps, repeats, turnover = rv.plot.overview(data)
-    assert [each.get_data().values.tolist() for each in activity.patches] == tables["activity"][
+    assert [(each.get_data().values / factor(each)).tolist() for each in activity.patches] == tables["activity"][
         ["events", "new_users"]
     ].values.T.tolist()
     assert lengths.lines[0].get_xydata().tolist() == tables["history_lengths"].values.tolist()
@@ -90,7 +95,9 @@ def test_the_timeline_has_each_part_on_its_side_of_the_cuts(results):
     for patch, (part, rows) in zip(axes.patches, table.groupby("part", sort=False), strict=True):
         top, edges, below = patch.get_data()
         widths, used = np.diff(edges), np.flatnonzero(rows["events"])
-        assert (top - below) * widths / widths.max() == pytest.approx(rows["events"].to_numpy(), rel=1e-4)
+        assert (top - below) * widths / np.median(widths) / factor(patch) == pytest.approx(
+            rows["events"].to_numpy(), rel=1e-4
+        )
         assert spans[part][0] <= edges[used[0]] and edges[used[-1] + 1] <= spans[part][1]
     assert "test" not in set(split.validation_fold.timeline()["part"])
 

@@ -105,9 +105,11 @@ def test_a_model_is_set_against_its_best_rival_its_variants_and_published_scores
     )
     report, gap = rv.Report(results), results.compare("knn", "recall@10")["difference"].iloc[0]
     rivals, variants = report.focus("mine").blocks[0], report.parts().blocks[0]
-    lead = report.finding().blocks[0].lines[0]
+    lead = report.finding().record["finding"]
     assert (
-        "mine is better than all 2 rivals" in lead and "for the best, knn" in lead and f"difference +{gap:.3f}" in lead
+        "mine is better than all 2 rivals" in lead
+        and "for the best, knn" in lead
+        and f"difference is +{gap:.3f}" in lead
     )
     assert (list(rivals.frame["rival"]), list(variants.frame["rival"])) == (["knn", "random"], ["mine (lite)"])
     table = report.published({"ndcg@5": {"knn": 0.25, "absent": 0.5}}, "Not comparable.").blocks[1]

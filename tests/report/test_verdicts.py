@@ -153,7 +153,8 @@ def test_a_grid_s_claim_says_on_how_many_rows_it_holds_and_gives_every_differenc
     results = scored({" + ".join(cell): hitting(n) for cell, n in hits.items()})
     report = rv.Report(results.copy_with(cells={" + ".join(cell): cell for cell in hits}, focus="cape"))
     assert re.search(
-        "better than no encoding.*singly on 1 of the 2.*learned position", report.finding().record["finding"]
+        "better than no encoding.*significant for x[.].*learned position",
+        report.finding().record["finding"],
     )
     leads = next(each for each in report.sections if each.id == "grid").blocks[0].frame
     assert leads.set_index(["row", "column"])["difference"].to_dict() == pytest.approx(

@@ -69,7 +69,9 @@ def test_the_report_leads_with_the_grid_and_verifies(results, tmp_path):
     (report := rv.Report(results)).save(tmp_path)
     opening = repr(report.finding())
     assert "CAPE is better than no encoding in Recall@10, averaged over 2 backbones" in opening
-    assert {"grid_means.pdf", "grid_by_length.pdf"} < {path.name for path in (tmp_path / "figures").iterdir()}
+    assert {"differences.pdf", "grid_leads.pdf", "grid_by_length.pdf"} < {
+        path.name for path in (tmp_path / "figures").iterdir()
+    }
     assert rv.verify(tmp_path) and rv.Results.load(tmp_path).grid.effects().equals(results.grid.effects())
 
 

@@ -14,7 +14,10 @@ MODELS = ["popularity", "markov", "sequential_rules"]
 @pytest.fixture(scope="module")
 def events():
     """A log with tied times, a column of events, and items that appear late."""
-    log, rng = rv.simulate().events[["user", "item", "timestamp"]], np.random.default_rng(0)
+    log, rng = (
+        rv.simulate().events[["user", "item", "timestamp"]].astype({"user": str, "item": str}),
+        np.random.default_rng(0),
+    )
     log = log.assign(timestamp=log["timestamp"] // 259_200 * 259_200, device=rng.choice(["phone", "desk"], len(log)))
     is_new = (log["timestamp"] > log["timestamp"].quantile(0.9)) & (rng.random(len(log)) < 0.1)
     return log.assign(item=log["item"].mask(is_new, "new " + log["item"])).drop_duplicates(["user", "item"])

@@ -116,7 +116,7 @@ def test_a_training_script_enters_the_main_table(tmp_path, monkeypatch):
     [
         ("behaviours.md", "behaviour shuffled"),
         ("side-information.md", "Contrastive content swapped"),
-        ("checks.md", "Was tuning equal?"),
+        ("checks.md", "Was the leader tuned no more than its rival?"),
     ],
 )
 def test_a_guide_s_opening_example(page, shows, tmp_path, capsys):
@@ -133,6 +133,14 @@ def test_a_reference_page_s_opening_example(page, shows, tmp_path, monkeypatch, 
     monkeypatch.chdir(tmp_path)
     exec(examples(page)[0], {})
     assert shows in capsys.readouterr().out
+
+
+def test_the_guide_on_exploring_ends_with_a_list_for_each_user(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(examples("exploring.md")), made := {})
+    made["plt"].close("all")
+    assert made["lists"].groupby("user").size().tolist() == [10] * 671  # the users of MovieLens's small release
+    assert not rv.history("data/cache")["tested"].any()
 
 
 def test_the_generative_example_learns_and_trains_once_for_both_beams(tmp_path):

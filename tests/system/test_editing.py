@@ -106,7 +106,7 @@ def lab(tmp_path, browser):
 
 def test_edits_give_the_new_score_and_the_link_opens_the_new_report(lab, tmp_path):
     study = tmp_path / "study"
-    model, work, report = 2, 3, 6
+    model, work, pictures, report = 6, 7, 8, 13
 
     def is_popularity(source):
         """Run the model's cell and the cell that does the work, and compare the two rows of scores."""
@@ -135,7 +135,10 @@ def test_edits_give_the_new_score_and_the_link_opens_the_new_report(lab, tmp_pat
     (study / "notebooks/helper.py").write_text(MODEL.replace("SIGN = 1", "SIGN = -1"))
     assert not is_popularity(IMPORTED)
     assert opened_by_the_link() != first
-    lab.page.screenshot(path=tmp_path / "lab.png")
+    assert "Error" not in lab.run(pictures) and lab.cells.nth(pictures).locator("img").count() == 2
+    lab.run(model, MODEL + MINE)
+    assert "before you changed your model" in lab.run(pictures) and "before you changed your model" in lab.run(report)
+    lab.run(work)
     (saved,) = study.glob("reports/*")
     assert rv.verify(saved) and rv.verify(saved / "previous/1") and not list(study.glob("notebooks/[dr]*"))
     assert json.loads((saved / "results.json").read_text())["provenance"]["command"] == ""

@@ -51,7 +51,7 @@ def on_leaks(request: Request) -> Answer:
         return _by_periods(request, claim, pooled, is_sound=not leaks and not unknowns)
     if leaks:
         advice = "Set periods=3, which repeats the study without it." if "periods" not in results.checks else ""
-        return Answer(CONCERN, f"{' '.join(leaks[:2])} This report has no pooled test without that.", advice)
+        return Answer(CONCERN, f"{' '.join(leaks[:2])} No test without leaks was made here.", advice)
     if unknowns:
         return Answer(NOT_CHECKED, " ".join(unknowns))
     return Answer(HOLDS, "Nothing that the kit gave a model happened at or after the moment that it predicted.")
@@ -69,7 +69,8 @@ def _by_periods(request: Request, claim: pd.Series, pooled: pd.DataFrame, *, is_
     if absent := [model for model in request.compared if model not in periods[0].models]:
         doubts.insert(0, f"{names_of(results, absent)} did not run in them.")
     if row["verdict"] == claim["verdict"]:
-        return Answer(CONCERN, f"{said} A doubt remains: {doubts[0]}") if doubts else Answer(HOLDS, said)
+        status = NOT_CHECKED if absent else CONCERN
+        return Answer(status, f"{said} A doubt remains: {doubts[0]}") if doubts else Answer(HOLDS, said)
     # A larger lead than the reported one does not speak against a claim to be better, nor a larger loss against a loss.
     is_under, is_over = row["high"] < claim["difference"], row["low"] > claim["difference"]
     is_directed = claim["verdict"] in ("better", "worse")
@@ -140,7 +141,7 @@ def on_data(request: Request) -> Answer:
             NOT_CHECKED, " ".join(["The kit saw only the test answers, and not the data behind them.", *counted])
         )
     text = (
-        f"No check on the log gave a warning. Of the targets, {shares[REPEATS]['share']:.1%} repeat an earlier "
+        f"No check on the log gave a warning. Of the held-out events, {shares[REPEATS]['share']:.1%} repeat an earlier "
         f"item and {shares[COLD_TARGETS]['share']:.1%} are on items that training lacks."
     )
     if study.funnel:
