@@ -1,7 +1,7 @@
-# Does a network beat tuned counting under the default protocol? receval run notebooks/without_leaks.yml
+# Does a network beat tuned counting under a time split? receval run notebooks/without_leaks.yml
 # The primary claim on each dataset: SASRec is better than every rival in NDCG@10.
 # Add `-p periods 3` to repeat it in two earlier periods, which takes about three times as long.
-title: SASRec against tuned cheap baselines, under the default protocol
+title: SASRec against tuned cheap baselines, under a time split
 parameters:
   metric: ndcg@10
   focus: sasrec

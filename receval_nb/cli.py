@@ -264,6 +264,8 @@ def _once(pairs: tuple[tuple[str, Any], ...]) -> dict[str, Any]:
 
 
 def _run(target: str, given: Mapping[str, Any], out: Path | None, kernel: Kernel, only: tuple[str, ...] = ()) -> None:
+    # Where JupyterLab is installed, jsonschema spends a second on this parser of addresses, which no notebook needs.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     from receval_nb.notebook.batch_runner import run_plan  # slow to import
 
     planned = plan(target, given, out)

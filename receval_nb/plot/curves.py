@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from receval_nb.common.errors import require_choice
+from receval_nb.common.words import count
 from receval_nb.plot.style import (
     GREY,
     PALE,
@@ -107,11 +108,13 @@ def by(
     users = table.groupby("group", sort=False)["users"].first()
     table = table.assign(place=users.index.get_indexer(table["group"]))
     with drawing_on(ax, _HEIGHT, simulated=results.study.origin.simulated) as axes:
-        name_columns(axes, [f"{group_name(group)} ({size:,})" for group, size in users.items()])
+        name_columns(axes, [group_name(group) for group in users.index], 14)
+        sizes = zip(axes.get_xticklabels(), users, strict=True)
+        axes.set_xticklabels([f"{tick.get_text()}\n{count(size, 'user')}" for tick, size in sizes], parse_math=False)
         if len(users) > MOST_NAMED:
             axes.tick_params(axis="x", labelrotation=90)
         name = key.replace("_", " ") if isinstance(key, str) else str(getattr(key, "name", None) or "group")
-        axes.set_xlabel(f"{name[:1].upper()}{name[1:]} (users)", parse_math=False)
+        axes.set_xlabel(name[:1].upper() + name[1:], parse_math=False)
         axes.set_ylabel(on_stage(results, metric_name(results, table["metric"].iloc[0])))
         return _lines(axes, results, table, "place", "value", models, are_groups=True)
 

@@ -82,6 +82,7 @@ def _history_lengths(axes: Axes, table: pd.DataFrame) -> None:
 def long_tail(axes: Axes, table: pd.DataFrame) -> None:
     shown = table.iloc[np.unique(np.geomspace(1, len(table), _POINTS).round().astype(np.int64)) - 1]
     on_log_scale(axes, "x", "y")
+    axes.locator_params(axis="x", numticks=5)
     axes.plot(shown["rank"], shown["events"], color=_BLUE)
     axes.set(xlabel="Item, by rank in popularity", ylabel="Events", ylim=(0.8, max(12, 1.5 * table["events"].max())))
 

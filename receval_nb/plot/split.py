@@ -35,8 +35,11 @@ def timeline(split: Fold, *, ax: Axes | None = None) -> Axes:
             heights = rows["events"].to_numpy() * (np.median(widths) / widths)  # a step beside a cut has another width
             edges = edges - 0.5 if unit == "position" else edges
             if part == "scored":
-                heights, label = magnified(heights, np.max(below), f"scored {split.study.stage} events")
-                axes.stairs(heights, edges, fill=True, color=_BLUE, alpha=0.85, label=label)
+                shown, label = magnified(heights, np.max(below), f"scored {split.study.stage} events")
+                is_to_scale = np.array_equal(shown, heights)  # otherwise an area would pass for a share of the part
+                axes.stairs(
+                    shown, edges, fill=is_to_scale, color=_BLUE, linewidth=0 if is_to_scale else 1.2, label=label
+                )
             else:
                 axes.stairs(below + heights, edges, baseline=below, fill=True, color=_COLOURS[str(part)], label=part)
                 below = below + heights
@@ -46,7 +49,7 @@ def timeline(split: Fold, *, ax: Axes | None = None) -> Axes:
         if unit == "position":
             axes.set_xlabel("Place from the end of a user's history")
             axes.locator_params(axis="x", integer=True)
-        axes.set(ylabel="Events per step", ylim=(0, None))
+        axes.set(ylabel="Events after the filter", ylim=(0, None))
         axes.yaxis.set_major_formatter("{x:,.10g}")
         axes.legend(
             loc="lower left",
@@ -79,8 +82,8 @@ def funnel(split: Fold, *, ax: Axes | None = None) -> Axes:
     left = np.append(0, total - np.cumsum(events[1:]))
     with drawing_on(ax, 0.8 + 0.3 * len(table), simulated=split.data.simulated) as axes:
         bars = axes.barh(range(len(table)), events, left=left, color=[PALE, *[_ORANGE] * (len(table) - 2), _BLUE])
-        axes.bar_label(bars, [f"{each:,} ({each / total:.0%})" for each in events], padding=3, fontsize=9)
+        axes.bar_label(bars, [f"{each:,} ({each / total:.1%})" for each in events], padding=3, fontsize=9)
         name_rows(axes, list(table["step"]))
-        axes.set(xlabel=f"{split.study.stage.capitalize()} events", xlim=(0, 1.3 * total))
+        axes.set(xlabel=f"{split.study.stage.capitalize()} events", xlim=(0, 1.35 * total))
         axes.xaxis.set_major_formatter("{x:,.10g}")
     return axes

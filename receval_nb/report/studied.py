@@ -45,7 +45,7 @@ def _scored(results: Results) -> str:
         )
         return f"{count(len(results.users), f'{study.stage} {unit}')} from {users}.{unknown}"
     scored, held_out = study.funnel[-1]["events"], events_to_predict(study.funnel)
-    return f"{scored / held_out:.0%} of the {count(held_out, f'{study.stage} event')}, from {users}."
+    return f"{scored / held_out:.1%} of the {count(held_out, f'{study.stage} event')}, from {users}."
 
 
 def _models(results: Results) -> str:

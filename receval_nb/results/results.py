@@ -297,6 +297,7 @@ class Results(Outcomes):
 
         A hit is a target within the primary cut-off, or a click that scores above the median of its user's non-clicks.
         Counts are means over all pairs of seeds and all orders of a tie, so they need not be whole.
+        Each target counts once, so an active user weighs more here than in a score that is a mean over users.
 
         Returns
         -------

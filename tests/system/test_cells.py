@@ -72,7 +72,7 @@ def ran():
 def test_every_later_cell_names_a_change(ran, edit, named):
     ran.run(*edit(ran.cells))
     later = ran.cells[ran.cells.index(ran.cell("given.run(")) + 1 :]
-    assert len(later) == 6
+    assert len(later) == 7
     for source in later:
         with pytest.raises(rv.InputError, match=named):
             ran.run(source)

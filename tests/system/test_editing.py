@@ -106,7 +106,7 @@ def lab(tmp_path, browser):
 
 def test_edits_give_the_new_score_and_the_link_opens_the_new_report(lab, tmp_path):
     study = tmp_path / "study"
-    model, work, pictures, report = 6, 7, 8, 13
+    model, work, pictures, report = 6, 7, 8, 14
 
     def is_popularity(source):
         """Run the model's cell and the cell that does the work, and compare the two rows of scores."""
