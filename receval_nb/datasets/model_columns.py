@@ -25,6 +25,8 @@ _KINDS = ("auto", "number", "category")
 #: A column of categories is refused if it has at least this many rows, and this share of them has a new category.
 _ROWS_TO_TELL = 50
 _NEARLY_ALL = 0.9
+#: A column in which this share of the values are numbers was probably meant to hold nothing else.
+_MOSTLY = 0.8
 #: A code with a leading zero, such as a postcode, is no number.
 _NUMBER = r"[-+]?((0|[1-9]\d*)([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?"
 #: The columns of `Dataset.events` that every log may have.
@@ -81,7 +83,7 @@ def _values(column: InputTable, header: str, kind: str) -> np.ndarray | pd.Categ
     is_given = (text != "").to_numpy()
     if not is_given.any():
         raise InputError(f"The column {header!r} of {column.name} is empty. Leave it out.")
-    if kind == "number" or (kind == "auto" and text[is_given].drop_duplicates().str.fullmatch(_NUMBER).all()):
+    if kind == "number" or (kind == "auto" and _holds_numbers(column, header, text[is_given])):
         numbers = np.full(len(text), np.nan)
         numbers[is_given] = replace(column, frame=column.frame[is_given]).numbers("value")
         return numbers
@@ -92,6 +94,18 @@ def _values(column: InputTable, header: str, kind: str) -> np.ndarray | pd.Categ
             "nothing from it. Group its values, or leave it out."
         )
     return categories
+
+
+def _holds_numbers(column: InputTable, header: str, text: pd.Series) -> bool:
+    """Whether all values are numbers. A few stray ones among numbers are refused, since they would change the kind."""
+    is_number = text.str.fullmatch(_NUMBER)
+    strays = text[~is_number & ~text.str.fullmatch(r"0\d+")]
+    if len(strays) and is_number.mean() >= _MOSTLY:
+        raise InputError(
+            f"The column {header!r} of {column.name} holds numbers, but also {examples(strays.unique())}. Mend or "
+            f"empty those cells. If its values are codes, declare them, as in {{{header!r}: 'category'}}."
+        )
+    return bool(is_number.all())
 
 
 def _holds_lists(column: InputTable) -> bool:

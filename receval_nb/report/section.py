@@ -43,7 +43,7 @@ class Figure:
     def png(self) -> bytes:
         """With a palette, it is a third of the size. Figures are most of a page."""
         uncompressed = _saved(self.drawing, "png", pil_kwargs={"compress_level": 0})
-        Image.open(io.BytesIO(uncompressed)).convert("RGB").quantize().save(file := io.BytesIO(), "png")
+        Image.open(io.BytesIO(uncompressed)).convert("RGB").quantize(96).save(file := io.BytesIO(), "png")
         return file.getvalue()
 
     @property

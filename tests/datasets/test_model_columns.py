@@ -89,3 +89,11 @@ def test_movielens_keeps_its_ratings_and_its_users_through_the_cache(tmp_path):
             "10",
             "16",
         ]
+
+
+@pytest.mark.parametrize("stray", ["#DIV/0!", "12 kg", "inf", "7?"])
+def test_a_stray_value_does_not_turn_a_column_of_numbers_into_categories(stray):
+    log = pd.DataFrame({"user": "u", "item": list("abcdefghij"), "time": range(10), "price": [stray, *"123123123"]})
+    with pytest.raises(rv.InputError, match="holds numbers, but also"):
+        rv.read_log(log, event_columns=["price"])
+    assert rv.read_log(log, event_columns={"price": "category"}).events["price"].nunique() == 4
