@@ -69,7 +69,11 @@ def _claim_in_words(request: Request) -> tuple[str, str]:
         cell = score_cells(request.summary, results.primary)[model]
         interval = f" (95% interval {cell.detail})" if cell.detail else ""
         score = f"{name_of(results, model)} has {metric_name(results, results.primary)} {cell.text}{interval}."
-        return score, "" if claim is None else f"There is no claim, since {_obstacle(request, claim)}."
+        if claim is None:
+            return score, ""
+        last = score_cells(request.summary, results.primary)[in_order_of_score(results)[-1]]
+        best = f"That is the best of {count(len(results.models), 'model')}, and the worst has {last.text}. "
+        return score, f"{best * (not request.focus)}There is no claim, since {_obstacle(request, claim)}."
     is_on_column = request.column and not request.focus
     details = _difference(request) + (_on_other_cells(request, claim) if is_on_column else "")
     if request.is_focus_late:

@@ -40,7 +40,7 @@ def _scored(results: Results) -> str:
     study, users = results.study, count(len(results.user_ids), "user")
     if not study.funnel or "selected_from" in study.facts:
         unit = "row" if study.measures.task == "click" else "query"
-        unknown = " The share of events that are scored was not recorded." * (
+        unknown = " Their share of all test events was not recorded." * (
             study.protocol.get("holdout") == "time" and not study.funnel
         )
         return f"{count(len(results.users), f'{study.stage} {unit}')} from {users}.{unknown}"

@@ -77,13 +77,13 @@ def test_beauty_as_clicks_has_the_rows_of_the_electronics_recipe(real_data):
 def test_amazon_samples(real_data):
     folder = real_data / "amazon_formats"
     old = rv.load("amazon_electronics", folder / "2014")
-    assert old.events.iloc[0].tolist()[1:] == ["0132793040", 1365811200] and old.categories is None
+    assert old.events.iloc[0].tolist()[1:] == ["0132793040", 1365811200, 5.0] and old.categories is None
     with pytest.raises(rv.InputError, match="gives a category to none"):
         rv.load("amazon_electronics", folder / "2014", metadata=folder / "2014/meta_Amazon_Instant_Video.json.gz")
     cards = rv.load("amazon_electronics", folder / "2018")
     assert len(cards.events) == 2972 and "Gift Cards" in cards.category_ids
     new = rv.load("amazon_electronics", folder / "2023", metadata=folder / "2023/meta_Gift_Cards.jsonl.gz")
-    assert new.events.iloc[2].tolist()[1:] == ["B005S28ZES", 1535939929239] and new.categories is not None
+    assert new.events.iloc[2].tolist()[1:] == ["B005S28ZES", 1535939929239, 5.0] and new.categories is not None
 
 
 def test_the_2014_metadata_is_read_as_python_literals(real_data, tmp_path):

@@ -89,7 +89,7 @@ def test_paths_and_names_are_kept_from_reviewers(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("width", [400, 1100])
 def test_the_page_in_chromium(browser, folder, width):
-    check_page(browser, folder / "report.html", width, figures=5, shows=ODD)
+    check_page(browser, folder / "report.html", width, figures=6, shows=ODD)
 
 
 def test_a_model_is_set_against_its_best_rival_its_variants_and_published_scores(split):

@@ -121,7 +121,7 @@ def test_edits_give_the_new_score_and_the_link_opens_the_new_report(lab, tmp_pat
         with lab.page.context.expect_page() as opened:
             lab.cells.nth(report).get_by_role("link", name="report.html").click()
         finding = json.loads(next(study.glob("reports/*/results.json")).read_text())["finding"]
-        assert finding in opened.value.locator("main").inner_text()
+        assert finding in " ".join(opened.value.locator("main").inner_text().split())
         return finding
 
     assert lab.run(0) == lab.run(1) == ""

@@ -75,6 +75,8 @@ def full_disk(free):
 def equal(first, second):
     if is_dataclass(first):
         return all(equal(getattr(first, field.name), getattr(second, field.name)) for field in fields(first))
+    if isinstance(first, pd.DataFrame):
+        return first.equals(second)
     if isinstance(first, np.ndarray | pd.Index):
         return first.dtype == second.dtype and np.array_equal(first, second)
     return first == second

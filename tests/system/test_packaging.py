@@ -79,8 +79,9 @@ def test_an_installed_kit_makes_a_study_whose_page_a_reviewer_can_follow(tmp_pat
 
     run(home / "bin/receval", "init", "my study", cwd=tmp_path)
     study = tmp_path / "my study"
-    shutil.copy(ROOT / "tests/released/formats/1/study/notebooks/study.ipynb", study / "notebooks/old.ipynb")
-    assert "format 1" in run(home / "bin/receval", "upgrade", ".", cwd=study)
+    for stage in ("validation", "test"):
+        said = run(home / "bin/receval", "run", "study.yml", "-p", "stage", stage, "-p", "trials", 0, cwd=study)
+        assert ("There is no claim" in said) == (stage == "validation")
     (study / "theirs").mkdir()
     (study / "theirs/train.py").write_text(examples("other-code.md")[0])
     (study / "theirs/predict.py").write_text(examples("other-code.md")[1])

@@ -91,8 +91,7 @@ def test_recbole_validates_by_our_rules_and_its_own_metrics_equal_ours(python, g
     log = next(tmp_path.glob("logs/*-train.log")).read_text()
     theirs = json.loads(re.search(r"best validation scores: (.*)", log)[1])
     assert theirs["recall@3"] > 0.01
-    if model == "EASE":  # popularity answers its new users
-        results = results.where(~results.trait("cold_user"))
+    assert not results.study.facts["cold_users"]  # popularity would answer those, and RecBole's own metrics would not
     assert [value(results, name) for name in theirs] == pytest.approx(list(theirs.values()), abs=1e-7)
 
 

@@ -60,10 +60,11 @@ def on_leaks(request: Request) -> Answer:
 def _by_periods(request: Request, claim: pd.Series, pooled: pd.DataFrame, *, is_sound: bool) -> Answer:
     results, row = request.results, pooled.iloc[0]
     periods = list(results.checks["periods"].results.values())
+    interval = span(row["low"], row["high"], decimals(request.claim), signed=True)
     said = (
         f"Over {count(len(periods), 'test period')} without later events, {side_name(results, claim['model'])} is "
-        f"{standing(row['verdict'])} {side_name(results, row['rival'])} "
-        f"({span(row['low'], row['high'], decimals(request.claim), signed=True)})."
+        f"{standing(row['verdict'])} {'its deciding rival there, ' * (row['rival'] != claim['rival'])}"
+        f"{side_name(results, row['rival'])} (95% interval {interval})."
     )
     doubts = [doubt for each in periods for doubt in (*_open_leaks(each), *_unknowns(each, request.compared))]
     if absent := [model for model in request.compared if model not in periods[0].models]:
@@ -148,6 +149,8 @@ def on_data(request: Request) -> Answer:
         text = f"No check on the log gave a warning. {funnel_in_words(study.funnel, study.stage)}"
     if any(row["status"] == "warning" for row in study.audit):
         return Answer(CONCERN, "A check on the log gave a warning, which stands under the question on leaks.")
+    if study.protocol.get("holdout") == "time" and not study.funnel:
+        return Answer(NOT_CHECKED, f"{text} The study did not record which other test events it left out.")
     if "later_training_share" not in study.facts:
         text += " It has no times, so its own order was trusted."
     return Answer(HOLDS, text)

@@ -42,7 +42,8 @@ def on_rivals(request: Request) -> Answer:
         advice = f"Add {listing(missing)} to the models, with the default trials."
     if not declared:
         said.append(lack)
-    needs_network = any(_is_network(results, model) for model in judged)
+    # Another rival could not undo a loss.
+    needs_network = request.deciding["verdict"] != "worse" and any(_is_network(results, model) for model in judged)
     networks = [model for model in rivals if _is_network(results, model)]
     outside = [model for model in rivals if results.of(model)[0].is_outside]
     if needs_network and not networks and not outside:
