@@ -3,7 +3,7 @@
 import json
 import os
 import warnings
-from collections.abc import Iterable, Mapping, MutableMapping
+from collections.abc import Callable, Iterable, Mapping, MutableMapping
 from dataclasses import dataclass, field, fields
 from functools import lru_cache
 from pathlib import Path
@@ -194,7 +194,6 @@ class Parameters:
         list
             The parameter `models`, however it was written, followed by your own.
         """
-        self._last_run.note_models(own)
         models = self.values.get("models", [])
         if is_by_name(models):
             specs = {name: entry if isinstance(entry, Mapping) else {"model": entry} for name, entry in models.items()}
@@ -229,29 +228,35 @@ class Parameters:
             What its `validate` or its `run` gives.
         """
         require_choice("stage", stage := self.values.get("stage", "test"), _STAGES)
-        self._last_run.begin()
+        self._last_run.forget()
         results = experiment.validate() if stage == "validation" else experiment.run()
         self._last_run.finish(results, self._deciding_values)
         return results
 
-    def begin(self) -> None:
-        """Forget the last run. The cell that runs starts with this, so that no earlier result outlives its failure."""
-        self._last_run.begin()
+    def begin(self, my_models: Callable[[], Any]) -> None:
+        """Forget the last run. The cell that runs starts with this, so that no earlier result outlives its failure.
 
-    def results(self, *own: Any) -> Results:
+        Parameters
+        ----------
+        my_models
+            The function that makes your own models. It is not called here.
+        """
+        self._last_run.begin(my_models)
+
+    def results(self, my_models: Callable[[], Any]) -> Results:
         """Give what `run` gave, unless it is out of date.
 
         Parameters
         ----------
-        *own
-            Your own models as they are now.
+        my_models
+            The function that makes your own models. It is not called: its code and all that it uses are compared.
 
         Returns
         -------
         Results
             If the run did not finish, or if a parameter or your model has changed since, an error names the change.
         """
-        return self._last_run.current_results(self._deciding_values, own)
+        return self._last_run.current_results(self._deciding_values, my_models)
 
     def split(self, data: Dataset, protocol: NextItem | Click) -> Fold:
         """Split the data to look at it, before anything trains.

@@ -78,6 +78,26 @@ def test_every_later_cell_names_a_change(ran, edit, named):
             ran.run(source)
 
 
+def test_a_model_that_starts_at_random_is_no_change_but_an_edit_of_its_class_is(ran):
+    model = """
+import numpy as np
+
+class Noisy:
+    def __init__(self):
+        self.noise = np.random.default_rng().random()
+
+    def fit(self, train, *, seed, validate):
+        self.counts = np.bincount(train.items, minlength=train.n_items)
+
+    def score(self, queries):
+        return queries.pick(self.counts + self.noise)
+"""
+    ran.run(model, "def my_models(): return [Noisy()]", ran.cell("given.run("), ran.cells[-1])
+    ran.run(model.replace("counts + ", "counts - "))
+    with pytest.raises(rv.InputError, match="before you changed your model"):
+        ran.run(ran.cells[-1])
+
+
 def test_a_run_that_failed_leaves_nothing_to_save(ran, tmp_path):
     (tmp_path / "log.csv").rename(tmp_path / "moved.csv")
     with pytest.raises(rv.InputError, match=r"log.csv does not exist. Paths start in"):
