@@ -68,11 +68,14 @@ def test_a_baseline_that_the_data_does_not_allow_is_not_missed(monkeypatch):
     assert statuses(["popularity", STRONG[0]], "popularity", trials=8)[RIVALS] == "holds"
 
 
-def test_a_network_needs_a_network_among_its_rivals():
+def test_a_network_needs_a_network_among_its_rivals_unless_it_loses(data):
     pytest.importorskip("torch")
     options = {"trials": 8, "seeds": [0, 1], "neural": {"preset": "small", "epochs": 1, "width": 4}}
     alone, paired = (statuses([*STRONG, *networks], "bpr", **options) for networks in (["bpr"], ["bpr", "fpmc"]))
-    assert (alone[RIVALS], paired[RIVALS]) == ("concern", "holds")
+    assert (alone[RIVALS], paired[RIVALS]) == ("holds", "holds")  # after one epoch, it loses to the baselines
+    for rivals, lacks_a_network in ((["random"], True), (["random", "fpmc"], False)):
+        report = rv.Experiment(data, rv.NextItem(), [*rivals, "bpr"], focus="bpr", **options).report()
+        assert ("no rival is one" in report.checklist()["answer"][RIVALS]) == lacks_a_network
     assert alone[TRAINING] == "concern"  # its limit of one epoch stopped it
 
 
