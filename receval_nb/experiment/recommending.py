@@ -3,7 +3,6 @@
 import warnings
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from receval_nb.common.arrays import distinct
@@ -37,7 +36,7 @@ def fold_to_recommend_from(split: Split, data: Dataset | None) -> Fold:
 
 def lists_of(name: str, model: Any, fold: Fold, k: int) -> pd.DataFrame:
     items, scores = best_items_and_scores(Scorer(name, model, fold.train, k), fold.scored)
-    ranks = np.arange(items.lengths.sum()) - (np.cumsum(items.lengths) - items.lengths)[items.owners] + 1
+    ranks = items.lengths[items.owners] - items.ages
     users = fold.train.user_ids[fold.scored.queries.users[items.owners]]
     table = pd.DataFrame({"user": users, "rank": ranks, "item": fold.train.item_ids[items.flat], "score": scores.flat})
     return table if fold.data.titles is None else table.assign(title=fold.data.titles[items.flat])

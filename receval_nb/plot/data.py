@@ -10,7 +10,9 @@ from receval_nb.common.errors import InputError
 from receval_nb.datasets.dataset import Dataset
 from receval_nb.datasets.profile import MOST_POPULAR
 from receval_nb.plot.style import (
+    BLUE,
     GREY,
+    ORANGE,
     SIMULATED,
     SIMULATED_LOOK,
     as_time_axis,
@@ -18,11 +20,9 @@ from receval_nb.plot.style import (
     magnified,
     new_figure,
     on_log_scale,
-    style,
     theme,
 )
 
-_BLUE, _ORANGE = (style(number)["color"] for number in (0, 1))
 #: The long tail is drawn through at most this many of its points.
 _POINTS = 600
 
@@ -65,7 +65,7 @@ def _activity(axes: Axes, table: pd.DataFrame) -> None:
     edges = np.append(table["start"], table["end"].to_numpy()[-1:])
     axes.stairs(table["events"], edges, fill=True, color=GREY, alpha=0.4, label="events")
     new_users, label = magnified(table["new_users"], table["events"].max(), "new users")
-    axes.stairs(new_users, edges, color=_BLUE, linewidth=1.2, label=label)
+    axes.stairs(new_users, edges, color=BLUE, linewidth=1.2, label=label)
     as_time_axis(axes, table["start"], 5)
     axes.set_ylim(0, 1.35 * table["events"].max())
     axes.yaxis.set_major_formatter("{x:,.10g}")
@@ -74,7 +74,7 @@ def _activity(axes: Axes, table: pd.DataFrame) -> None:
 
 def _history_lengths(axes: Axes, table: pd.DataFrame) -> None:
     on_log_scale(axes, "x", "y")
-    axes.plot(table["events"], table["users"], "o", color=_BLUE, markersize=3)
+    axes.plot(table["events"], table["users"], "o", color=BLUE, markersize=3)
     axes.set(xlabel="Events of a user", ylabel="Users", xlim=(0.8, max(12, 1.3 * table["events"].max())))
     axes.set_ylim(0.8, max(12, 1.5 * table["users"].max()))
 
@@ -83,12 +83,12 @@ def long_tail(axes: Axes, table: pd.DataFrame) -> None:
     shown = table.iloc[np.unique(np.geomspace(1, len(table), _POINTS).round().astype(np.int64)) - 1]
     on_log_scale(axes, "x", "y")
     axes.locator_params(axis="x", numticks=5)
-    axes.plot(shown["rank"], shown["events"], color=_BLUE)
+    axes.plot(shown["rank"], shown["events"], color=BLUE)
     axes.set(xlabel="Item, by rank in popularity", ylabel="Events", ylim=(0.8, max(12, 1.5 * table["events"].max())))
 
 
 def _gaps(axes: Axes, table: pd.DataFrame) -> None:
-    bars = axes.barh(table["gap"], table["share"], color=[_ORANGE, *[_BLUE] * (len(table) - 1)])
+    bars = axes.barh(table["gap"], table["share"], color=[ORANGE, *[BLUE] * (len(table) - 1)])
     axes.bar_label(bars, fmt="{:.0%}", padding=2, fontsize=9)
     axes.set(xlabel="Share of events", xlim=(0, 1.2 * table["share"].max() or 1), xticks=[])
     axes.invert_yaxis()
@@ -97,13 +97,13 @@ def _gaps(axes: Axes, table: pd.DataFrame) -> None:
 
 def _repeats(axes: Axes, table: pd.DataFrame) -> None:
     on_log_scale(axes, "x")
-    axes.plot(table["earlier_events"], table["share"], "o-", color=_BLUE, markersize=3, clip_on=False)
+    axes.plot(table["earlier_events"], table["share"], "o-", color=BLUE, markersize=3, clip_on=False)
     axes.set(xlabel="Earlier events of the user", ylim=(0, 1), xlim=(0.8, max([12, *(1.3 * table["earlier_events"])])))
     axes.yaxis.set_major_formatter("{x:.0%}")
 
 
 def _turnover(axes: Axes, table: pd.DataFrame) -> None:
-    axes.plot(table["start"], table["new_share"], "o-", color=_BLUE, markersize=3, clip_on=False)
+    axes.plot(table["start"], table["new_share"], "o-", color=BLUE, markersize=3, clip_on=False)
     as_time_axis(axes, table["start"], 5)
     axes.set(ylim=(0, 1), ylabel="New since the last point")
     axes.yaxis.set_major_formatter("{x:.0%}")

@@ -4,10 +4,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from receval_nb.io.times import as_dates
-from receval_nb.plot.style import GREY, PALE, as_time_axis, drawing_on, magnified, name_rows, style
+from receval_nb.plot.style import BLUE, GREY, ORANGE, PALE, as_time_axis, drawing_on, magnified, name_rows
 from receval_nb.protocols.fold import Fold
 
-_BLUE, _ORANGE = (style(number)["color"] for number in (0, 1))
 _COLOURS = {"train": PALE, "validation": "#f3cf8e", "gap": GREY, "test": "#9ccbe6"}
 
 
@@ -38,7 +37,7 @@ def timeline(split: Fold, *, ax: Axes | None = None) -> Axes:
                 shown, label = magnified(heights, np.max(below), f"scored {split.study.stage} events")
                 is_to_scale = np.array_equal(shown, heights)  # otherwise an area would pass for a share of the part
                 axes.stairs(
-                    shown, edges, fill=is_to_scale, color=_BLUE, linewidth=0 if is_to_scale else 1.2, label=label
+                    shown, edges, fill=is_to_scale, color=BLUE, linewidth=0 if is_to_scale else 1.2, label=label
                 )
             else:
                 axes.stairs(below + heights, edges, baseline=below, fill=True, color=_COLOURS[str(part)], label=part)
@@ -81,7 +80,7 @@ def funnel(split: Fold, *, ax: Axes | None = None) -> Axes:
     events, total = table["events"].to_numpy(), table["events"].iloc[0]
     left = np.append(0, total - np.cumsum(events[1:]))
     with drawing_on(ax, 0.8 + 0.3 * len(table), simulated=split.data.simulated) as axes:
-        bars = axes.barh(range(len(table)), events, left=left, color=[PALE, *[_ORANGE] * (len(table) - 2), _BLUE])
+        bars = axes.barh(range(len(table)), events, left=left, color=[PALE, *[ORANGE] * (len(table) - 2), BLUE])
         axes.bar_label(bars, [f"{each:,} ({each / total:.1%})" for each in events], padding=3, fontsize=9)
         name_rows(axes, list(table["step"]))
         axes.set(xlabel=f"{split.study.stage.capitalize()} events", xlim=(0, 1.35 * total))

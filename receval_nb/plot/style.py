@@ -37,6 +37,7 @@ SIMULATED_LOOK: dict[str, Any] = {"color": "#a33b00", "fontsize": 9, "fontweight
 #: seaborn's palette for colour-blind readers, with its pink and its yellow made dark enough for white paper.
 _PALETTE = ["#0173b2", "#de8f05", "#029e73", "#d55e00", "#cc78bc"]
 _PALETTE += ["#ca9161", "#9c2f6f", "#949494", "#7a7300", "#56b4e9"]
+BLUE, ORANGE = _PALETTE[:2]
 _MARKERS = "osD^vPX<>*h"
 _DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
 #: Of the palette's colours: as they are, darker, lighter.

@@ -12,7 +12,7 @@ from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Figure, Section, Text
 from receval_nb.report.sections.audit import scores_without_repeats
 from receval_nb.report.sections.grid import TERMS
-from receval_nb.report.sections.scores import difference_in_words, score_cells, scores_figure, standing
+from receval_nb.report.sections.scores import score_cells, scores_figure, standing
 from receval_nb.report.studied import what_was_studied
 from receval_nb.report.tables import decimals, number, p_value, span
 from receval_nb.results import cautions
@@ -66,12 +66,13 @@ def _claim_in_words(request: Request) -> tuple[str, str]:
     results, claim = request.results, request.deciding
     if claim is None or not request.has_verdict:
         model = request.focus or in_order_of_score(results)[0]
-        cell = score_cells(request.summary, results.primary)[model]
+        cells = score_cells(request.summary, results.primary)
+        cell = cells[model]
         interval = f" (95% interval {cell.detail})" if cell.detail else ""
         score = f"{name_of(results, model)} has {metric_name(results, results.primary)} {cell.text}{interval}."
         if claim is None:
             return score, ""
-        last = score_cells(request.summary, results.primary)[in_order_of_score(results)[-1]]
+        last = cells[in_order_of_score(results)[-1]]
         best = f"That is the best of {count(len(results.models), 'model')}, and the worst has {last.text}. "
         return score, f"{best * (not request.focus)}There is no claim, since {_obstacle(request, claim)}."
     is_on_column = request.column and not request.focus
@@ -85,12 +86,16 @@ def _claim_in_words(request: Request) -> tuple[str, str]:
 
 def _difference(request: Request) -> str:
     lead, places = request.lead, decimals(request.claim)
-    p = p_value(lead["p"])
-    p = p.replace("<", "< ") if "<" in p else f"= {p}"
     level = f"{100 * lead['level']:.{1 if lead['level'] < 0.9995 else 2}f}".removesuffix(".0")
     interval = f"{level}% interval {span(lead['low'], lead['high'], places, signed=True)}"
+    p = _p_in_words(lead["p"])
     corrected = "; both are corrected for multiple tests" * (level != "95")
-    return f"The difference is {number(lead['difference'], places, signed=True)} ({interval}, p {p}{corrected})."
+    return f"The difference is {number(lead['difference'], places, signed=True)} ({interval}, {p}{corrected})."
+
+
+def _p_in_words(p: float) -> str:
+    written = p_value(p)
+    return f"p {written.replace('<', '< ')}" if "<" in written else f"p = {written}"
 
 
 def _on_known_users(request: Request) -> str:
@@ -98,7 +103,10 @@ def _on_known_users(request: Request) -> str:
         return ""
     results, row = request.results, request.claim_on_known_users.iloc[0]
     helped = names_of(results, [model for model in request.compared if results.of(model)[0].needs_known_user])
-    gap = difference_in_words(row, decimals(request.claim), holm=False)
+    places = decimals(request.claim)
+    gap = f"difference {number(row['difference'], places, signed=True)}"
+    if interval := span(row["low"], row["high"], places, signed=True):
+        gap += f", 95% interval {interval}, {_p_in_words(row['p'])}"
     who, rival = (side_name(results, row[side]) for side in ("model", "rival"))
     outcome = (
         f"{who} against {rival} has no verdict"

@@ -117,11 +117,10 @@ class Results(Outcomes):
             failed, or if a random model in the deciding comparison has one seed.
         """
         metric, margin = settled(self, metric, margin)
-        named = self.focus if self.focus in (*self.models, *self.grid_columns) else ""
-        if reference and (focus or named) not in self.grid_columns:
+        if reference and (focus or self._named_focus) not in self.grid_columns:
             raise InputError("reference has no effect unless the focus is a column of a grid. Leave it out.")
         return self.marked(
-            claims.claim(self, focus or named, metric, rivals=rivals, reference=reference, margin=margin)
+            claims.claim(self, focus or self._named_focus, metric, rivals=rivals, reference=reference, margin=margin)
         )
 
     def leads(self, focus: str = "", *, reference: str = "", margin: Margin = None) -> pd.DataFrame:
@@ -138,8 +137,7 @@ class Results(Outcomes):
             model, rival, metric, difference, low, high, level, p, verdict. p is corrected for multiple tests, and the
             interval's level is raised from 95% to match. So an interval excludes zero just where p is significant.
         """
-        named = self.focus if self.focus in (*self.models, *self.grid_columns) else ""
-        return self.marked(leads.leads(self, focus or named, reference, settled(self, "", margin)[1]))
+        return self.marked(leads.leads(self, focus or self._named_focus, reference, settled(self, "", margin)[1]))
 
     def t_test(self, baseline: str = "", metrics: Metrics = None) -> pd.DataFrame:
         """Make the customary paired t-test on the scores of `per_user`, averaged over seeds. No verdict rests on it.
@@ -376,6 +374,11 @@ class Results(Outcomes):
         lines = [f"Results on {self.study.title}", *self._remarks()]
         title, *warnings = (f"<p>{html.escape(line)}</p>" for line in lines)
         return f'<div class="mathjax_ignore">{title}{self._score_table().to_html()}{"".join(warnings)}</div>'
+
+    @property
+    def _named_focus(self) -> str:
+        """The focus that the experiment named, if it has results here."""
+        return self.focus if self.focus in (*self.models, *self.grid_columns) else ""
 
     def _remarks(self) -> list[str]:
         """Return which runs came from the store, and the warnings."""

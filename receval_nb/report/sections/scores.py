@@ -26,7 +26,6 @@ from receval_nb.report.tables import (
     numeric,
     p_value,
     score_cell,
-    span,
     tabulate,
     two_digits,
     verdict_cell,
@@ -77,15 +76,6 @@ def difference_table(results: Results, name: str, caption: str, tests: pd.DataFr
 def standing(verdict: str) -> str:
     words = {"better": "better than", "worse": "worse than", "equivalent": "equivalent to"}
     return words.get(verdict, "not clearly different from")
-
-
-def difference_in_words(row: pd.Series, places: int, *, holm: bool = True) -> str:
-    words = f"difference {number(row['difference'], places, signed=True)}"
-    if interval := span(row["low"], row["high"], places, signed=True):
-        p = p_value(row.get("p_adjusted", row["p"]))  # a claim has one p, which may be corrected
-        p = p.replace("<", "< ") if "<" in p else f"= {p}"
-        words += f", 95% interval {interval}, p {p}{' after correcting for multiple tests' if holm else ''}"
-    return words
 
 
 def unadjusted(tests: pd.DataFrame) -> str:
