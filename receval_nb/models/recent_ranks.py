@@ -31,8 +31,9 @@ class RecentRanks:
         self._origin = np.sort(times)[size // 2]
 
         # A level can be far too large for a float, so it is kept as a fraction and a power of 2.
-        whole, rest = np.divmod((times - self._origin) / window.unit, 1)
-        fractions, powers = np.frexp(counts * np.exp2(rest))
+        # The remainder is taken before dividing, so that one event ties exactly with two of a half-life earlier.
+        whole, rest = np.divmod(times - self._origin, window.unit)
+        fractions, powers = np.frexp(counts * np.exp2(rest / window.unit))
         by_level = np.lexsort((fractions, powers + whole))
         fractions, powers = fractions[by_level], (powers + whole)[by_level]
         self._log_levels = powers + np.log2(fractions)
