@@ -16,6 +16,7 @@ runs:
     notebook: next_item
     parameters:
       dataset: movielens_demo
+      title: CAPE on MovieLens (small)
       holdout: last
       focus: cape
       baseline: naive
@@ -41,6 +42,7 @@ runs:
     notebook: next_item
     parameters:
       dataset: movielens_demo
+      title: SASRec on MovieLens (small)
       focus: sasrec
       neural: *quick
       models: [popularity, sequential_rules, ease, sasrec]

@@ -9,7 +9,7 @@ from receval_nb.common.option_types import Names
 from receval_nb.metrics.definitions import direction
 from receval_nb.models.lookup import ModelEntry, is_network
 from receval_nb.results import Margin
-from receval_nb.results.comparisons import has_seeds, margin_for, settled
+from receval_nb.results.comparisons import has_seeds, margin_for, metric_and_margin
 from receval_nb.results.outcomes import Conditions
 from receval_nb.stats.intervals import compare_one_more
 from receval_nb.stats.verdicts import ALPHA
@@ -64,13 +64,14 @@ class Convergence(Check):
             model, metric, value, longer, gain, the one-sided p, and whether it gained: by more than the margin, with
             p under 0.05. With one seed there is no p.
         """
-        metric, margin = settled(self.own, "", margin)
+        metric, margin = metric_and_margin(self.own, "", margin)
         rows = []
         for model, results in self.results.items():
             seeds, longer = (results.values(name, metric) for name in results.models)
             test = compare_one_more(longer, seeds)
             gain = test.difference * direction(metric)
-            p = (test.p / 2 if gain > 0 else 1 - test.p / 2) if has_seeds(results, [model]) else math.nan
+            one_sided = test.p / 2 if gain > 0 else 1 - test.p / 2
+            p = one_sided if has_seeds(results, [model]) else math.nan
             gained = bool(p < ALPHA and gain > margin_for(metric, seeds, margin))
             rows.append([model, metric, seeds.mean(), longer.mean(), gain, p, gained])
         columns = ["model", "metric", "value", "longer", "gain", "p", "gained"]

@@ -67,8 +67,13 @@ class Periods(Check):
         """
         conditions = dict(self.results)
         if conditions and self.own.checks[self.NAME].shares_user_ids:
-            conditions[POOLED] = _Pooled(list(self.results.values()))
+            conditions[POOLED] = self.pooled
         return claims_under(self.own, conditions, focus, reference, margin)
+
+    @property
+    def pooled(self) -> Results:
+        """All periods as one set of results, in which each user is one unit."""
+        return _Pooled(list(self.results.values()))
 
 
 class _Pooled(Results):

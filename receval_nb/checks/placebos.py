@@ -11,7 +11,7 @@ from receval_nb.common.errors import InputError
 from receval_nb.common.option_types import Names
 from receval_nb.protocols.placebo import PLACEBOS, kinds_for, obstacle, placebo
 from receval_nb.results import Margin
-from receval_nb.results.comparisons import Pair, has_seeds, judged, margin_for, settled
+from receval_nb.results.comparisons import Pair, compare_pairs, has_seeds, margin_for, metric_and_margin
 
 
 class Placebos(Check):
@@ -59,7 +59,7 @@ class Placebos(Check):
             The verdict is on the model under the placebo, so "worse" means that it used the signal.
         """
         own = self.own
-        metric, margin = settled(own, "", margin)
+        metric, margin = metric_and_margin(own, "", margin)
         rows = []
         pairs = []
         for model in own.models:
@@ -69,7 +69,7 @@ class Placebos(Check):
                     rows.append([model, name, metric, real.mean(), fake.mean(), not np.array_equal(real, fake)])
                     least = margin_for(metric, real, margin)
                     pairs.append(Pair(fake - real, np.zeros(real.shape[1]), least, False, has_seeds(own, [model])))
-        tests = judged(pairs, metric)
+        tests = compare_pairs(pairs, metric)
         tests = tests.assign(difference=0 - tests["difference"], low=0 - tests["high"], high=0 - tests["low"])
         table = pd.DataFrame(rows, columns=["model", "placebo", "metric", "value", "placebo_value", "changed"])
         changed = table.pop("changed")

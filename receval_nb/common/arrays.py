@@ -145,6 +145,11 @@ def changes(*columns: Array) -> Array:
     return changed
 
 
+def run_starts(*columns: Array) -> Array:
+    """For each row, the index at which its run of equal rows starts."""
+    return np.maximum.accumulate(np.where(changes(*columns), np.arange(len(columns[0])), 0))
+
+
 def distinct(values: Array) -> Array:
     """The distinct values in ascending order. On millions of integers, sorting beats `np.unique`'s hashing."""
     ordered = np.sort(values, axis=None)

@@ -13,6 +13,8 @@ _EVENTS = r"events\.csv"
 
 @dataclass(frozen=True)
 class Copy:
+    """A prepared copy. The makers of each one chose its users or items by their numbers of events in the whole log."""
+
     #: Its folder under `data/`.
     folder: str
     title: str
@@ -23,8 +25,6 @@ class Copy:
     files: Mapping[str, str]
     #: The shell commands that put it in place, where it needs no conversion.
     commands: tuple[str, ...] = ()
-    #: Whether its users or items were chosen by their numbers of events in the whole log. So far, all copies' were.
-    is_filtered: bool = True
 
 
 COPIES = (

@@ -81,7 +81,7 @@ class Origin:
         return cls(**parts)
 
     def to_dict(self) -> dict[str, Any]:
-        """Its fields, to store as JSON."""
+        """Return the fields, to store as JSON."""
         return asdict(self) | {"warnings": records_of(self.warnings)}
 
     def adding(self, **entries: Any) -> "Origin":

@@ -208,8 +208,8 @@ def read_log(
     doubts: list[str] = [*blanks, *check_id_order(data, is_allowed=allow_id_order)]
     doubts += log_warnings.about_ignored(log, data, decided)
     odd_values = list(log_warnings.about_values(data))
-    for said in [*doubts, *(" ".join(filter(None, pair)) for pair in odd_values)]:
-        warnings.warn(said, DataWarning, stacklevel=2)
+    for message in [*doubts, *(" ".join(filter(None, pair)) for pair in odd_values)]:
+        warnings.warn(message, DataWarning, stacklevel=2)
     alarms = [*doubts, *(doubt for doubt, _ in odd_values)]
     data = replace(data, origin=data.origin.adding(warnings=alarms), columns=_kept_columns(log))
     if users is not None:

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pandas as pd
 
-from receval_nb.common.arrays import Array, changes, pair_keys
+from receval_nb.common.arrays import Array, changes, pair_keys, run_starts
 from receval_nb.io.times import PER_SECOND, as_dates
 
 #: The log's span is cut into this many equal steps: for its activity, and for its most popular items.
@@ -23,7 +23,7 @@ def profile(users: Array, items: Array, times: Array, time_unit: str) -> dict[st
     tables = {
         "history_lengths": history_lengths(users),
         "long_tail": long_tail(items),
-        "repeats": _repeats(users, items, is_first),
+        "repeats": _repeats(users, items),
     }
     if time_unit != "position":
         tables["activity"] = _activity(times, is_first, time_unit)
@@ -69,10 +69,9 @@ def _gaps(gaps: Array, unit: str) -> pd.DataFrame:
     return pd.DataFrame({"gap": names, "events": counts, "share": counts / max(len(gaps), 1)})
 
 
-def _repeats(users: Array, items: Array, is_first: Array) -> pd.DataFrame:
+def _repeats(users: Array, items: Array) -> pd.DataFrame:
     is_repeat = pd.Index(pair_keys(users, items, int(items.max()) + 1)).duplicated()
-    rows = np.arange(len(users))
-    earlier_events = rows - np.maximum.accumulate(np.where(is_first, rows, 0))
+    earlier_events = np.arange(len(users)) - run_starts(users)
     doublings = np.frexp(earlier_events)[1]  # 0 for a user's first event, then 1, 2 to 3, 4 to 7 and so on
     events, repeats = np.bincount(doublings)[1:], np.bincount(doublings, is_repeat)[1:].astype(np.int64)
     least = 2 ** np.arange(len(events))

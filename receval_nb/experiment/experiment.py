@@ -266,7 +266,7 @@ class Experiment:
         return self._results
 
     def _last_results(self) -> Results:
-        """Only an experiment that was never asked to score anything runs by itself."""
+        """Return the results of the last `validate` or `run`. If there was neither, run the experiment."""
         return self.results if self._last_call else self.run()
 
     @property
@@ -391,7 +391,7 @@ class Experiment:
         return protocol.split(self.data)
 
     def _require_split_of_data(self) -> None:
-        """Where a check has split the data again, the split that the experiment was given must be of that data."""
+        """Raise an error if the experiment's split is not of its data, which a check has split again."""
         folds = [fold for plan in self._test_plans.values() for fold in (*plan.folds.values(), *plan.splits.values())]
         has_split_again = any(fold.protocol is not self.split.protocol for fold in folds if isinstance(fold, Split))
         if has_split_again and self._make_split(self.split.protocol).fingerprint != self.split.fingerprint:

@@ -115,5 +115,9 @@ class Forecast:
         seconds = self._fits * sum(self._lengths) / len(self._lengths) / self._workers
         if seconds > _LONG_SECONDS and not 0.5 < seconds / self._said < 2:
             self._said = seconds
-            said = f"At this pace, {count(self._fits, 'fit')} of networks take up to {duration_in_words(seconds, 's')}"
-            tqdm.write(f"{said}, less what the cache holds. Checks other than periods come on top.", file=sys.stderr)
+            estimate = (
+                f"At this pace, {count(self._fits, 'fit')} of networks take up to {duration_in_words(seconds, 's')}"
+            )
+            tqdm.write(
+                f"{estimate}, less what the cache holds. Checks other than periods come on top.", file=sys.stderr
+            )

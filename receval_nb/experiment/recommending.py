@@ -29,8 +29,8 @@ def fold_to_recommend_from(split: Split, data: Dataset | None) -> Fold:
     fold = fold_of_whole_log(split, data)
     everyone = len(distinct(data.users))
     if unanswered := everyone - len(fold.scored):
-        said = f"{share(unanswered, everyone, 'user')} get no list, since the protocol's filter leaves them no event."
-        warnings.warn(f"{said} Lower min_user_events or min_item_events to keep them.", DataWarning, stacklevel=3)
+        fact = f"{share(unanswered, everyone, 'user')} get no list, since the protocol's filter leaves them no event."
+        warnings.warn(f"{fact} Lower min_user_events or min_item_events to keep them.", DataWarning, stacklevel=3)
     return fold
 
 

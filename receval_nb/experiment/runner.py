@@ -31,7 +31,7 @@ from receval_nb.results.run import Failure, Run, run_label
 from receval_nb.results.top_lists import diversity
 from receval_nb.store import saved_models
 from receval_nb.store.identity import Identity, identify
-from receval_nb.store.store import Slot, Store, missing_statement
+from receval_nb.store.store import Slot, Store, cache_advice
 
 
 class Interrupted(KeyboardInterrupt):
@@ -222,7 +222,7 @@ class Runner:
 
     def _slot(self, name: str, seed: int, trained: Fold, label: str) -> Slot | None:
         entry, identity = self.entries[name], self._fit_identities[name]
-        if not self._store or missing_statement(entry.model, identity):
+        if not self._store or cache_advice(entry.model, identity):
             return None
         seeds = [seed, self._first_seed(name, seed, trained)] if trained.first_fit else [seed]
         return self._store.slot(identity, trained, seeds, label, refresh=entry.refresh)
@@ -239,7 +239,7 @@ class Runner:
 
     def _advise(self, job: Job, bar: Progress) -> None:
         """Say once how a model could be served from the cache. Its trials share its `key`."""
-        key, remedy = self.entries[job.name].key or job.name, missing_statement(job.model, job.identity)
+        key, remedy = self.entries[job.name].key or job.name, cache_advice(job.model, job.identity)
         if remedy and self._store and self._store.cache and key not in self._store.advised:
             self._store.advised.add(key)
             bar.say(f"{key} runs again each time. To keep its results in the cache, {remedy}.")
@@ -336,8 +336,8 @@ def _training_of(fold: Fold) -> tuple[str, str]:
 
 def reason(error: Exception) -> str:
     """An error in one line, fit for a report."""
-    said = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-    return " ".join(said.split())[:900]
+    reason = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    return " ".join(reason.split())[:900]
 
 
 def _plain_settings(model: Any) -> dict[str, Any]:

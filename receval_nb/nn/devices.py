@@ -36,7 +36,7 @@ def hardware_of(name: str) -> str:
     return ", ".join(["cuda", *models])
 
 
-def settled(name: str) -> torch.device:
+def resolved(name: str) -> torch.device:
     """Resolve a device name to a torch device. Call this on the machine that does the work.
 
     Under "auto", the processes of one machine are spread over its GPUs in turn.

@@ -26,7 +26,7 @@ PRESETS = ("standard", "small", "paper")
 
 
 class _Stopped(BaseException):
-    """It ends a `fit` that was started only for its first steps, whatever a subclass has wrapped around it."""
+    """Raised to end a `fit` after its first steps, even if a subclass has wrapped code around it."""
 
 
 class _WithPreset(type):
@@ -108,12 +108,12 @@ class NeuralModel(metaclass=_WithPreset):
 
     @property
     def label(self) -> str:
-        """Its name in messages, and in an experiment that gives it no other."""
+        """The model's name in messages, and its default name in an experiment."""
         return type(self).__name__
 
     @property
     def model_info(self) -> ModelInfo:
-        """Its name, citation and departures, under its present preset and position encoding."""
+        """The model's name, citation and departures, under its preset and position encoding."""
         departures = [*self.PUBLISHED.departures, *(self.PAPER_DEPARTURES if self.preset == "paper" else ())]
         cited = [self.PUBLISHED.citation, CITATIONS.get(str(getattr(self, "encoding", "")), "")]
         return replace(self.PUBLISHED, citation="\n\n".join(cited).strip(), departures=departures)
@@ -238,7 +238,7 @@ class NeuralModel(metaclass=_WithPreset):
 
     @contextmanager
     def _with_new_network(self, train: Train, seed: int) -> Iterator[None]:
-        self.runs_on = devices.settled(self.device)
+        self.runs_on = devices.resolved(self.device)
         self._length = self.history_length(train)
         self._query_time, self._user_columns = train.query_time, train.user_columns
         with devices.seeded(self.runs_on, seed), devices.repeatable(self.runs_on, self.threads):

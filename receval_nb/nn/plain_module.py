@@ -72,7 +72,7 @@ class NextItemModel(Ranker):
         return self._called_with[1] | dict(module_options) | assigned
 
     def cache_key(self) -> object:
-        """Its options, and what the module's own `cache_key()` returns, if it has one."""
+        """Return the options, and the module's own `cache_key()` if it has one."""
         if inspect.isfunction(inspect.getattr_static(self.module, "cache_key", None)):
             raise InputError(f"{self.label}.cache_key is called before the module is made. Make it a @staticmethod.")
         return [super().cache_key(), getattr(self.module, "cache_key", list)()]

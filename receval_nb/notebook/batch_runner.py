@@ -115,9 +115,9 @@ def _status(entry: Path) -> Status:
 def write_index(
     batch: Path, title: str | None, entries: Sequence[Path], about: str = "", *, compared: bool = False
 ) -> None:
-    """Once the batch is over, it opens with its reports `compared`. A single notebook has no title and no index.
+    """Write a batch's index page. A single notebook has no `title`, and gets no index.
 
-    `about` is HTML, which stands before all else.
+    `about` is HTML that opens the page. With `compared`, the page also compares the finished reports.
     """
     if title is None:
         return
@@ -245,6 +245,7 @@ def _execute(entry: Entry, output: Path, kernel: Kernel) -> None:
             kernel_name="python3",
             language="python",
             progress_bar=False,
+            request_save_on_cell_execute=False,  # it is saved once at the end, even after a failure
             execution_timeout=kernel.timeout,
             stderr_file=sys.stderr,
             kernel_manager_class=OwnKernel,

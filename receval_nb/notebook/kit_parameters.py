@@ -114,7 +114,7 @@ CLICK = parameters_of(Click)
 RANKING = parameters_of(NextItem) | {"like": _TEXT}
 SCORING = parameters_of(score)
 REPORT = {
-    **dict.fromkeys(("about", "baseline", "source"), _TEXT),
+    **dict.fromkeys(("about", "baseline", "source", "title"), _TEXT),
     **dict.fromkeys(("ids", "compact"), Parameter(False, bool)),
     "margin": Parameter(None),
 }

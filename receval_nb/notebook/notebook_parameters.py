@@ -34,7 +34,7 @@ from receval_nb.results import Results
 NOTEBOOK_VARIABLE = "RECEVAL_NOTEBOOK"
 
 #: Parameters that change the report, and nothing that a run gives.
-_OF_THE_REPORT = (*kit_parameters.REPORT, "out_dir", "title", "refresh", "explain_user", "show_positions")
+_OF_THE_REPORT = (*kit_parameters.REPORT, "out_dir", "refresh", "explain_user", "show_positions")
 _STAGES = ("validation", "test")
 _assignments = lru_cache(maxsize=10_000)(assignments)
 _bound_names = lru_cache(maxsize=10_000)(bound_names)
@@ -278,7 +278,7 @@ class Parameters:
 
     @property
     def _last_run(self) -> LastRun:
-        """It lives in the notebook's namespace, so that it outlasts another call of `rv.start`."""
+        """The record of the last run. The notebook's namespace holds it, so that it outlasts another `rv.start`."""
         return self._namespace.setdefault("_receval_last_run", LastRun())
 
     @property
@@ -362,8 +362,8 @@ class Parameters:
                     f"Another cell has overwritten the parameter {name}. Give that variable another name, or set the "
                     "value in the parameters cell. Then run the parameters cell again."
                 )
-            said = f"Another cell has set the parameter {name} to {now!r}, and that value is used."
-            warnings.warn(f"{said} To undo that, run the parameters cell again.", DataWarning, stacklevel=1)
+            fact = f"Another cell has set the parameter {name} to {now!r}, and that value is used."
+            warnings.warn(f"{fact} To undo that, run the parameters cell again.", DataWarning, stacklevel=1)
 
     @property
     def _shown(self) -> dict[str, Any]:

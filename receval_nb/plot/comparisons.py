@@ -145,8 +145,8 @@ def agreement(results: Results, *, ax: Axes | None = None) -> Axes:
         if has_numbers:
             for row, column in np.argwhere(~np.isnan(only)):
                 colour = "white" if only[row, column] > 0.6 * np.nanmax(only) else "black"
-                said = f"{only[row, column]:,.0f}\n({both[row, column]:,.0f})"
-                axes.text(column, row, said, ha="center", va="center", color=colour, fontsize=9)
+                counts = f"{only[row, column]:,.0f}\n({both[row, column]:,.0f})"
+                axes.text(column, row, counts, ha="center", va="center", color=colour, fontsize=9)
         else:
             axes.figure.colorbar(image, ax=axes)
         name_rows(
@@ -156,5 +156,5 @@ def agreement(results: Results, *, ax: Axes | None = None) -> Axes:
         axes.grid(visible=False)
         hits = "clicks found" if results.study.measures.task == "click" else f"hits at {hit_cutoff(results)}"
         label = on_stage(results, f"{hits} by the row's model alone".capitalize())
-        axes.set_xlabel(label + "\n(and by both)" * has_numbers)
+        axes.set_xlabel(f"{label}\n(and by both)" if has_numbers else label)
     return axes

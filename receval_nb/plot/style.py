@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import matplotlib.style
 import numpy as np
@@ -60,16 +60,6 @@ def theme() -> Iterator[None]:
 
 
 @contextmanager
-def canvas(size: tuple[float, float], *, simulated: bool) -> Iterator[tuple[Figure, Axes]]:
-    with theme():
-        figure = Figure(figsize=size, layout="constrained")
-        axes = figure.add_subplot()
-        if simulated:
-            axes.set_title(SIMULATED, loc="right", **SIMULATED_LOOK)
-        yield figure, axes
-
-
-@contextmanager
 def for_report() -> Iterator[None]:
     """Keep new figures out of pyplot, which would show them and hold on to them."""
     token = _is_for_report.set(True)
@@ -88,9 +78,9 @@ def new_figure(size: tuple[float, float]) -> Figure:
 
 
 @contextmanager
-def drawing_on(axes: Axes | None, height: float, *, simulated: bool) -> Iterator[Axes]:
-    """Draw in the kit's look on the user's axes, or else on a new figure of this height."""
-    figure = new_figure((WIDE, height)) if axes is None else None  # outside the theme, since it may load a backend
+def drawing_on(axes: Axes | None, height: float, *, simulated: bool, width: float = WIDE) -> Iterator[Axes]:
+    """Draw in the kit's look on the user's axes, or else on a new figure of this size in inches."""
+    figure = new_figure((width, height)) if axes is None else None  # outside the theme, since it may load a backend
     with theme():
         axes = figure.add_subplot() if figure else axes
         assert axes is not None
@@ -103,6 +93,13 @@ def drawing_on(axes: Axes | None, height: float, *, simulated: bool) -> Iterator
         yield axes
 
 
+@contextmanager
+def report_figure(size: tuple[float, float], *, simulated: bool) -> Iterator[tuple[Figure, Axes]]:
+    """Draw on a new figure that only a report shows."""
+    with for_report(), drawing_on(None, size[1], simulated=simulated, width=size[0]) as axes:
+        yield cast(Figure, axes.figure), axes
+
+
 def magnified(values: Any, largest_other: float, label: str) -> tuple[Any, str]:
     """Multiply counts by a power of ten, if they would vanish beside the others. The label then says so.
 
@@ -110,7 +107,7 @@ def magnified(values: Any, largest_other: float, label: str) -> tuple[Any, str]:
     ('users × 100', 'users')
     """
     factor = 10 ** max(int(np.log10(largest_other / max(values.max(), 1))), 0)
-    return values * factor, label + f" × {factor:,}" * (factor > 1)
+    return values * factor, f"{label} × {factor:,}" if factor > 1 else label
 
 
 def say_why_empty(axes: Axes, reason: str) -> Axes:
@@ -277,6 +274,6 @@ def name_lines(figure: Figure, lines: Sequence[Any], names: Sequence[str]) -> No
 
 
 def _wrapped(name: str, width: int = 22) -> str:
-    """Only a word of over 22 letters is broken."""
+    """Wrap a name into at most three lines. Only a word of over 22 letters is broken."""
     longest = min(max(map(len, name.split()), default=1), 22)
     return textwrap.fill(name, max(width, longest), max_lines=3, placeholder="…", break_on_hyphens=False)

@@ -25,7 +25,7 @@ from receval_nb.protocols.fold import Fold
 from receval_nb.protocols.next_item import SAMPLING_MISLEADS
 from receval_nb.results import QueryFeatures, Results
 from receval_nb.results.cautions import of_run
-from receval_nb.results.run import Run, shallowest
+from receval_nb.results.run import Run, common_depth
 
 
 def score(
@@ -120,11 +120,11 @@ def score(
         raise InputError("The truth has labels, so it is scored with click metrics, which take no cutoffs.")
     users, user_ids = pd.factorize((answers.answers if click else answers.queries)["user"])
     usual = answers.study.measures.cutoffs
-    depth = shallowest(runs)
+    depth = common_depth(runs)
     if cutoffs is None and depth is not None and depth < usual[-1]:
         cutoffs = [k for k in usual if k <= depth] or [max(depth, 1)]
-        said = f"The prediction lists support only cut-offs up to {depth}, so larger ones are not reported."
-        origin = origin.adding(warnings=[Caution(said, question="data")])
+        message = f"The prediction lists support only cut-offs up to {depth}, so larger ones are not reported."
+        origin = origin.adding(warnings=[Caution(message, question="data")])
     measures = replace(answers.study.measures, gains=gains)
     if answers.has_impressions:
         measures = replace(measures, families=(*measures.families, "impression_auc"))
@@ -139,8 +139,8 @@ def score(
     results = results.measured(**{name: value for name, value in changes.items() if value is not None and value != ""})
     for model in results.models:
         results.values(model, results.metrics[-1])  # an unsupported cut-off is refused now, not at first use
-    for said in dict.fromkeys(f"{run.model}: {warning}" for run in runs for warning in of_run(run)):
-        warnings.warn(said, DataWarning, stacklevel=2)
+    for message in dict.fromkeys(f"{run.model}: {warning}" for run in runs for warning in of_run(run)):
+        warnings.warn(message, DataWarning, stacklevel=2)
     return results
 
 

@@ -101,12 +101,12 @@ def losses(funnel: Rows) -> list[tuple[FunnelStep, int]]:
 def funnel_in_words(funnel: Rows, stage: str) -> str:
     """Return the funnel's sentences of the methods paragraph."""
     (total, *steps, scored) = funnel
-    said = (
+    text = (
         f"Of the {total['events']:,} {stage} events, {scored['events']:,} ({scored['events'] / total['events']:.1%}) "
         f"are scored, from {scored['users']:,} of {total['users']:,} users."
     )
     left_out = [f"{row['events']:,} {_BY_NAME[row['step']].reason}" for row in steps if row["events"]]
-    return f"{said} Of the others, {listing(left_out)}." if left_out else said
+    return f"{text} Of the others, {listing(left_out)}." if left_out else text
 
 
 def summary_rows(data: Dataset, rows: Array, parts: Array) -> Rows:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from receval_nb.common.arrays import Array, Ragged, blocks
+from receval_nb.common.arrays import Array, Ragged, blocks, run_starts
 from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError
 from receval_nb.common.option_types import Count, Names
@@ -35,7 +35,7 @@ from receval_nb.protocols.shared_options import (
     Protocol,
 )
 from receval_nb.protocols.split import Split
-from receval_nb.protocols.timeline import Timeline, run_starts
+from receval_nb.protocols.timeline import Timeline
 
 
 @dataclass(frozen=True, kw_only=True)

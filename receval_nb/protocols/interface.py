@@ -82,7 +82,7 @@ class Configurable(Protocol):
 
     @property
     def label(self) -> str:
-        """Its name, unless it is given another."""
+        """The model's default name."""
 
     def configured(self, shared: Mapping[str, Any], options: Mapping[str, Any]) -> Any:
         """Return a new model, with `shared` options under its own, and further `options` over them."""

@@ -274,7 +274,8 @@ class NextItem(Protocol):
         }
         if not len(sampled[part].spans):
             of_kind = f" {predict_in_words(self.predict)}" if self.predict else ""
-            in_ties = " If a session's events share one time, set ties='file'." * (line.data.sessions is not None)
+            has_sessions = line.data.sessions is not None
+            in_ties = " If a session's events share one time, set ties='file'." if has_sessions else ""
             raise InputError(
                 f"No user has both a {PARTS[part]} event{of_kind} and an earlier one to predict it from. "
                 f"Check the user column and the times, or choose another holdout or tie rule.{in_ties}"
@@ -320,7 +321,8 @@ class NextItem(Protocol):
             "all": f"Each {event} in a held-out part is a target in its turn",
             "together": "All of a user's events in a held-out part are the targets of one query",
         }
-        chosen = ("together" if self.holdout == "given" else "last") if self.targets == "auto" else self.targets
+        default = "together" if self.holdout == "given" else "last"
+        chosen = default if self.targets == "auto" else self.targets
         asked = f"{queries[chosen]}, and all their earlier events are the input."
         if self.holdout == "time":
             holdout = f"{self._time_split.describe(periods)} {asked}"

@@ -280,7 +280,7 @@ class Protocol(ABC):
             "group": "have no known order, so they are predicted together, from strictly earlier events",
         }[self.ties]
         ties = "The data has no times; its own order is kept." if timeless else f"Events that share a time {rule}."
-        rounded = "Times are rounded to float32, as RecBole holds them. " * self.float32_times
+        rounded = "Times are rounded to float32, as RecBole holds them. " if self.float32_times else ""
         return f"Rows that repeat a user, item and time are dropped. {self._describe_filter()} {rounded}{ties}"
 
     def _describe_refit(self) -> list[str]:

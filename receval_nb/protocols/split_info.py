@@ -58,5 +58,5 @@ class SplitInfo:
         return cls(**{**stored, **parts, **tables})
 
     def to_dict(self) -> dict[str, Any]:
-        """Its fields, to store as JSON."""
+        """Return the fields, to store as JSON."""
         return asdict(self) | {"origin": self.origin.to_dict()}

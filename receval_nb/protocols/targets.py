@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from receval_nb.common.arrays import Array, Ragged, changes, distinct, ranges, scramble
+from receval_nb.common.arrays import Array, Ragged, changes, distinct, ranges, run_starts, scramble
 from receval_nb.protocols.account import Fate
-from receval_nb.protocols.timeline import Timeline, id_hashes, run_starts
+from receval_nb.protocols.timeline import Timeline, id_hashes
 
 
 @dataclass(frozen=True, eq=False)

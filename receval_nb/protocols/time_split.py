@@ -105,18 +105,18 @@ class TimeSplit:
         if self.validation_from is not None:
             validation = f"those from {self.validation_from} on before them"
         periods = periods or f"the test period has {test}, and the validation period {validation}"
-        said = f"So that no model trains on a later event, the data is cut at two global times: {periods}."
+        text = f"So that no model trains on a later event, the data is cut at two global times: {periods}."
         if self.test_until is not None:
-            said = f"Events from {self.test_until} on are left out. {said}"
+            text = f"Events from {self.test_until} on are left out. {text}"
         if self.gap:
             length = self.gap if isinstance(self.gap, str) else f"{self.gap:,} units of the data's time"
-            said += (
+            text += (
                 f" A gap of {length} lies between validation and test. Its events are not trained on, but stay in "
                 "the histories."
             )
         if self.filter_on == "training" and not keeps_new_items:
-            said += f" {_CATALOGUES[self.new_items]}"
-        return said
+            text += f" {_CATALOGUES[self.new_items]}"
+        return text
 
     def _start_of_test(self, clock: Array, unit: str, written: WrittenTimes) -> int:
         assert self.test_from is not None
@@ -212,7 +212,8 @@ def clean_gap(given: object) -> Time:
     if isinstance(given, str | datetime.timedelta | np.timedelta64):
         with contextlib.suppress(ValueError):
             if (length := pd.Timedelta(given)) >= pd.Timedelta(0):
-                return None if not length else given if isinstance(given, str) else str(length)
+                text = given if isinstance(given, str) else str(length)
+                return text if length else None
     elif _is_number(given) and given >= 0:  # type: ignore[operator]
         return clean_time(given) or None
     raise InputError(f"gap cannot be {given!r}. Write a duration like '30min' or '2 days', or a number from 0 up.")

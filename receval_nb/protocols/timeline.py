@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from receval_nb.common.arrays import Array, changes, distinct, pair_keys, scramble
+from receval_nb.common.arrays import Array, changes, distinct, pair_keys, run_starts, scramble
 from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError
 from receval_nb.datasets.dataset import FILTERED, TEST, TRAIN, VALIDATION, Dataset, Step
@@ -134,11 +134,6 @@ class Timeline:
         if self.is_predicted is not None:
             first[~self.is_predicted[first]] = len(first)
         return first
-
-
-def run_starts(*columns: Array) -> Array:
-    """For each row, where the run of equal rows that it belongs to starts."""
-    return np.maximum.accumulate(np.where(changes(*columns), np.arange(len(columns[0])), 0))
 
 
 def arrange(

@@ -12,12 +12,12 @@ _FOLDER = rf"{_WORD}+(?: (?!\d+/\d){_WORD}+){{0,4}}[/\\]"
 _ABSOLUTE = re.compile(rf"""(?<![\w/:.~<\-)\]])(?:/|[A-Za-z]:\\)(?:{_FOLDER})+([^\s/\\"'<>]*)""")
 # Accounts that identify nobody, and are ordinary words besides.
 _COMMON = {"root", "user", "admin", "jovyan", "runner", "ubuntu", "localhost", "test", "data", "main"}
-# Where a slash starts no path.
+# Images and styles have slashes that start no path.
 _ENCODED = re.compile(r"(base64,[\w+/=]+|<style.*?</style>)", re.DOTALL)
 
 
 def scrub(text: str) -> str:
-    """Free text, such as a cell's printed output, without this machine's paths and names."""
+    """Remove this machine's paths and names from free text, such as a cell's printed output."""
     for folder in (Path.cwd(), Path.home()):
         if len(folder.parts) > 1:
             text = re.sub(rf"(?<![\w.]){re.escape(str(folder))}(?![\w.-])", "/path/to", text)
@@ -28,7 +28,7 @@ def scrub(text: str) -> str:
 
 
 def scrub_notebook(part: Any) -> Any:
-    """Return a notebook, or a part of its JSON, with all text scrubbed but its pictures and styles."""
+    """Return a notebook, or a part of its JSON, with all text scrubbed. Pictures and styles are kept."""
     if isinstance(part, dict):
         return {key: entry if key.startswith("image/") else scrub_notebook(entry) for key, entry in part.items()}
     if isinstance(part, list):

@@ -1,4 +1,4 @@
-"""`Answer`: one line of the checklist; and what the questions' functions share."""
+"""The checklist's questions, and the types that hold its answers."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -36,7 +36,7 @@ class Checklist:
 
     @property
     def rows(self) -> list[dict[str, str]]:
-        """As `results.json` has them."""
+        """The answers in the form that `results.json` stores."""
         return [
             {"question": QUESTIONS[key], "status": status, "answer": text} | ({"advice": advice} if advice else {})
             for key, (status, text, advice) in self.answers.items()
@@ -63,6 +63,6 @@ def line_of(row: Mapping[str, str]) -> str:
 
 
 def concern(sentences: Iterable[str], advice: str = "") -> Answer | None:
-    """Return a concern of these sentences; or None, if there are none."""
-    said = " ".join(dict.fromkeys(filter(None, sentences)))
-    return Answer(CONCERN, said, advice) if said else None
+    """Join these sentences into an answer with the status "concern". Return None if there are none."""
+    text = " ".join(dict.fromkeys(filter(None, sentences)))
+    return Answer(CONCERN, text, advice) if text else None

@@ -34,13 +34,16 @@ Placed = TypeVar("Placed", Section, Rendered)
 
 
 class Entry(NamedTuple):
-    """An entry without a function only holds a place: for the main table, or for users' own sections."""
+    """The function that makes a section, and the id of the section that it is nested under.
+
+    The main table and users' own sections are made elsewhere. Their entries have no function, and only fix the order.
+    """
 
     make: Callable[[Request], Section | None] = lambda _: None
     under: str = ""
 
 
-#: By their ids, in the page's order.
+#: The sections by their ids, in the page's order.
 CONTENTS = {
     "finding": Entry(finding_section),
     "main": Entry(),
@@ -77,8 +80,8 @@ CONTENTS = {
 }
 
 
-def stamped(section: Section, request: Request) -> Section:
-    """Return the section with the marks of its study, and its place on the page."""
+def with_study_marks(section: Section, request: Request) -> Section:
+    """Mark a section as simulated, as on validation data and so on, and give it its place on the page."""
     study = request.results.study
     return replace(
         section,

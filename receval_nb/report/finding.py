@@ -12,9 +12,9 @@ from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Figure, Section, Text
 from receval_nb.report.sections.audit import scores_without_repeats
 from receval_nb.report.sections.grid import TERMS
-from receval_nb.report.sections.scores import score_cells, scores_figure, standing
+from receval_nb.report.sections.scores import score_cells, scores_figure, verdict_in_words
 from receval_nb.report.studied import what_was_studied
-from receval_nb.report.tables import decimals, number, p_value, span
+from receval_nb.report.tables import decimals, interval_in_words, level_in_words, number, p_value
 from receval_nb.results import cautions
 from receval_nb.results.claims import RIVAL_FAILED, failed_rivals
 from receval_nb.results.comparisons import REPEATS_ONLY, in_order_of_score
@@ -23,12 +23,12 @@ from receval_nb.results.labels import (
     is_of_encodings,
     metric_name,
     name_of,
+    name_with_status,
     names_of,
     reconstructions,
     row_name,
     row_word,
     side_name,
-    titled,
 )
 from receval_nb.results.outcomes import ONE_SEED
 
@@ -36,61 +36,71 @@ from receval_nb.results.outcomes import ONE_SEED
 def finding_section(request: Request) -> Section:
     results = request.results
     checklist = checklist_of(request)
-    claim, details = _claim_in_words(request)
+    claim, sentences = _claim_in_words(request)
     verdict = f"On {results.study.title}, {claim}"
     if (ceiling := results.study.facts.get("retriever_recall")) is not None:
-        details += f" The retriever's lists have a recall of {ceiling:.4f}, which is the ceiling for every model."
-    details = (details + _on_known_users(request)).strip()
-    failed = cautions.failed(results.all_failures, results.models)
-    beside_checklist = [caution for caution in request.cautions if not caution.question]
-    blocks: list[Block] = [Text("failures", failed)] if failed else []
-    blocks += [Text("lead", [verdict]), *filter(None, [details]), Text("warnings", beside_checklist)]
-    blocks += [
-        what_was_studied(request),
-        checklist,
-        _differences(request) if request.has_verdict else scores_figure(request),
-    ]
+        sentences.append(f"The retriever's lists have a recall of {ceiling:.4f}, which is the ceiling for every model.")
+    details = " ".join([*sentences, *_on_known_users(request)])
+    failures = cautions.failed(results.all_failures, results.models)
+    other_warnings = request.cautions_on("")  # those that belong to none of the checklist's questions
+
+    blocks: list[Block] = [Text("failures", failures)] if failures else []
+    blocks.append(Text("lead", [verdict]))
+    if details:
+        blocks.append(details)
+    figure = _differences(request) if request.has_verdict else scores_figure(request)
+    blocks += [Text("warnings", other_warnings), what_was_studied(request), checklist, figure]
+    all_warnings = filter(None, [*failures, *request.cautions, scores_without_repeats(results)])
     record = {
         "finding": f"{verdict} {details}".strip(),
         "checklist": checklist.rows,
         "caveats": list(checklist.concerns.values()),
-        "warnings": list(dict.fromkeys([*failed, *request.cautions, *filter(None, [scores_without_repeats(results)])])),
-        "own_warnings": [*failed, *beside_checklist],
+        "warnings": list(dict.fromkeys(all_warnings)),
+        "own_warnings": [*failures, *other_warnings],
         "failures": [failure.record for failure in results.all_failures],
     }
     return Section("finding", "Finding", blocks, shown=len(blocks), record=record)
 
 
-def _claim_in_words(request: Request) -> tuple[str, str]:
+def _claim_in_words(request: Request) -> tuple[str, list[str]]:
     """Return the end of the verdict's sentence, and the sentences that follow it."""
-    results, claim = request.results, request.deciding
+    claim = request.deciding
     if claim is None or not request.has_verdict:
-        model = request.focus or in_order_of_score(results)[0]
-        cells = score_cells(request.summary, results.primary)
-        cell = cells[model]
-        interval = f" (95% interval {cell.detail})" if cell.detail else ""
-        score = f"{name_of(results, model)} has {metric_name(results, results.primary)} {cell.text}{interval}."
-        if claim is None:
-            return score, ""
-        last = cells[in_order_of_score(results)[-1]]
-        best = f"That is the best of {count(len(results.models), 'model')}, and the worst has {last.text}. "
-        return score, f"{best * (not request.focus)}There is no claim, since {_obstacle(request, claim)}."
-    is_on_column = request.column and not request.focus
-    details = _difference(request) + (_on_other_cells(request, claim) if is_on_column else "")
+        return _score_in_words(request)
+    sentences = [_difference(request)]
+    if request.is_on_column:
+        sentences += _on_other_cells(request, claim)
     if request.is_focus_late:
-        details += " The focus was chosen after the run."
+        sentences.append("The focus was chosen after the run.")
     if REPEATS_ONLY in claim["caution"]:
-        details += " That verdict rests on repeated targets."
-    return _on_column(request, claim) if is_on_column else _on_model(request, claim), details
+        sentences.append("That verdict rests on repeated targets.")
+    return _on_column(request, claim) if request.is_on_column else _on_model(request, claim), sentences
+
+
+def _score_in_words(request: Request) -> tuple[str, list[str]]:
+    """For a study without a verdict, give the score of the focus or of the best model, and say why there is none."""
+    results = request.results
+    ranking, cells = in_order_of_score(results), score_cells(request.summary, results.primary)
+    model = request.focus or ranking[0]
+    score = f"{metric_name(results, results.primary)} {cells[model].text}"
+    if cells[model].detail:
+        score += f" (95% interval {cells[model].detail})"
+    if request.deciding is None:
+        return f"{name_of(results, model)} has {score}.", []
+    no_claim = f"There is no claim, since {_obstacle(request, request.deciding)}."
+    if model != ranking[0]:
+        best = f"The best score is that of {name_of(results, ranking[0])}, {cells[ranking[0]].text}."
+        return f"{name_of(results, model)} has {score}.", [best, no_claim]
+    second = f"The next best is {name_of(results, ranking[1])}, with {cells[ranking[1]].text}."
+    return f"{name_of(results, model)} scores best, with {score}.", [second, no_claim]
 
 
 def _difference(request: Request) -> str:
     lead, places = request.lead, decimals(request.claim)
-    level = f"{100 * lead['level']:.{1 if lead['level'] < 0.9995 else 2}f}".removesuffix(".0")
-    interval = f"{level}% interval {span(lead['low'], lead['high'], places, signed=True)}"
-    p = _p_in_words(lead["p"])
-    corrected = "; both are corrected for multiple tests" * (level != "95")
-    return f"The difference is {number(lead['difference'], places, signed=True)} ({interval}, {p}{corrected})."
+    test = f"{interval_in_words(lead, places)}, {_p_in_words(lead['p'])}"
+    if level_in_words(lead["level"]) != "95%":
+        test += "; both are corrected for multiple tests"
+    return f"The difference is {number(lead['difference'], places, signed=True)} ({test})."
 
 
 def _p_in_words(p: float) -> str:
@@ -98,28 +108,27 @@ def _p_in_words(p: float) -> str:
     return f"p {written.replace('<', '< ')}" if "<" in written else f"p = {written}"
 
 
-def _on_known_users(request: Request) -> str:
-    if request.claim_on_known_users.empty:
-        return ""
-    results, row = request.results, request.claim_on_known_users.iloc[0]
+def _on_known_users(request: Request) -> list[str]:
+    """Where popularity ranks for a model's new users, give the deciding comparison without those users."""
+    results, lead = request.results, request.lead_on_known_users
+    if lead is None:
+        return []
     helped = names_of(results, [model for model in request.compared if results.of(model)[0].needs_known_user])
+    who, rival = (side_name(results, lead[side]) for side in ("model", "rival"))
     places = decimals(request.claim)
-    gap = f"difference {number(row['difference'], places, signed=True)}"
-    if interval := span(row["low"], row["high"], places, signed=True):
-        gap += f", 95% interval {interval}, {_p_in_words(row['p'])}"
-    who, rival = (side_name(results, row[side]) for side in ("model", "rival"))
-    outcome = (
-        f"{who} against {rival} has no verdict"
-        if row["verdict"] == "undefined"
-        else f"{who} is {standing(row['verdict'])} {rival}"
-    )
-    return (
-        f" Popularity answers new users for {helped}. Among the {count(row['users'], 'user')} with training events, "
-        f"{outcome} ({gap})."
-    )
+    test = f"difference {number(lead['difference'], places, signed=True)}"
+    outcome = f"{who} against {rival} has no verdict"
+    if lead["verdict"] != "undefined":
+        outcome = f"{who} is {verdict_in_words(lead['verdict'])} {rival}"
+        test += f", {interval_in_words(lead, places)}, {_p_in_words(lead['p'])}"
+    return [
+        f"Popularity answers new users for {helped}.",
+        f"Among the {count(lead['users'], 'user')} with training events, {outcome} ({test}).",
+    ]
 
 
 def _obstacle(request: Request, claim: pd.Series) -> str:
+    """Say why the claim has no verdict."""
     results = request.results
     if results.study.is_validation:
         return "these are validation scores, on which settings and epochs were also chosen"
@@ -136,63 +145,80 @@ def _on_model(request: Request, claim: pd.Series) -> str:
     scores = (
         f"{metric_name(results, results.primary)} {cells[claim['model']].text} against {cells[claim['rival']].text}"
     )
-    who, rival = titled(results, claim["model"]), name_of(results, claim["rival"])
+    who, rival = name_with_status(results, claim["model"]), name_of(results, claim["rival"])
     has_many = claim["rivals"] > 1
     slight = ", though by a negligible amount" if claim["negligible"] else ""
     if not request.focus:
-        rival = "the runner-up, " * has_many + rival
+        if has_many:
+            rival = f"the runner-up, {rival}"
         if claim["verdict"] == "better":
             return f"{who} beats {rival}{slight}, with {scores}."
-        return f"{who} scores best, but is {standing(claim['verdict'])} {rival}, with {scores}."
+        return f"{who} scores best, but is {verdict_in_words(claim['verdict'])} {rival}, with {scores}."
     if claim["verdict"] == "better" and has_many:
         which = "the best" if claim["is_best"] else "the least clearly beaten"
         return f"{who} is better than all {claim['rivals']} rivals{slight}, with {scores} for {which}, {rival}."
     which = "its best rival" if claim["is_best"] else "one rival"
-    return f"{who} is {standing(claim['verdict'])} {which}, {rival}{slight}, with {scores}."
+    return f"{who} is {verdict_in_words(claim['verdict'])} {which}, {rival}{slight}, with {scores}."
 
 
 def _on_column(request: Request, claim: pd.Series) -> str:
-    results, rows = request.results, len(request.results.grid.rows)
-    who = "the position encoding " * is_of_encodings(results) + column_name(results, request.column)
-    averaged = f", averaged over {count(rows, row_word(results))}" if rows > 1 else ""
-    reference, metric = column_name(results, request.reference), metric_name(results, results.primary)
-    return f"{who} is {standing(claim['verdict'])} {reference} in {metric}{averaged}."
-
-
-def _on_other_cells(request: Request, claim: pd.Series) -> str:
-    """Say how the column stands against the other columns, and name the rows that show a difference by themselves."""
-    results, leads = request.results, request.grid_leads
-    has_rows = len(results.grid.rows) > 1
-
-    def rows_that_agree(column: str, verdict: str) -> str:
-        if not has_rows or verdict not in ("better", "worse"):
-            return ""
-        rows = leads.loc[(leads["column"] == column) & (leads["verdict"] == verdict), "row"]
-        return f"significant for {listing(row_name(results, row) for row in rows) or f'no single {row_word(results)}'}"
-
-    said = f" Taken one by one, it is {how}." if (how := rows_that_agree(request.reference, claim["verdict"])) else ""
-    parts = []
-    for verdict, own in request.grid_mean_leads[1:].query("verdict != 'undefined'").groupby("verdict")["column"]:
-        names = (
-            column_name(results, each) + (f" ({how})" if (how := rows_that_agree(each, str(verdict))) else "")
-            for each in own
-        )
-        parts.append(f"{standing(str(verdict))} {listing(names)}")
+    results = request.results
     who = column_name(results, request.column)
-    return said + (f" {'On the mean, ' * has_rows}{who} is {', and '.join(parts)}." if parts else "")
+    if is_of_encodings(results):
+        who = f"the position encoding {who}"
+    reference, metric = column_name(results, request.reference), metric_name(results, results.primary)
+    return f"{who} is {verdict_in_words(claim['verdict'])} {reference} in {metric}{_averaged_over_rows(request)}."
+
+
+def _averaged_over_rows(request: Request) -> str:
+    """Return the words that say so, if the claim is a mean over several rows of a grid."""
+    results = request.results
+    if not request.is_on_column or len(results.grid.rows) == 1:
+        return ""
+    return f", averaged over {count(len(results.grid.rows), row_word(results))}"
+
+
+def _on_other_cells(request: Request, claim: pd.Series) -> list[str]:
+    """Name the rows in which the claim holds singly, and say how the column compares with the other columns."""
+    results, sentences = request.results, []
+    if rows := _significant_rows(request, request.reference, claim["verdict"]):
+        sentences.append(f"Taken one by one, it is {rows}.")
+    clauses = []
+    others = request.grid_mean_leads[1:].query("verdict != 'undefined'")
+    for verdict, columns in others.groupby("verdict")["column"]:
+        names = []
+        for column in columns:
+            rows = _significant_rows(request, column, str(verdict))
+            names.append(f"{column_name(results, column)} ({rows})" if rows else column_name(results, column))
+        clauses.append(f"{verdict_in_words(str(verdict))} {listing(names)}")
+    if clauses:
+        sentence = f"{column_name(results, request.column)} is {', and '.join(clauses)}."
+        sentences.append(f"On the mean, {sentence}" if len(results.grid.rows) > 1 else sentence)
+    return sentences
+
+
+def _significant_rows(request: Request, column: str, verdict: str) -> str:
+    """Name the rows of a grid that by themselves have the mean's verdict against `column`, if that is a difference."""
+    results, leads = request.results, request.grid_leads
+    if len(results.grid.rows) == 1 or verdict not in ("better", "worse"):
+        return ""
+    rows = leads.loc[(leads["column"] == column) & (leads["verdict"] == verdict), "row"]
+    if rows.empty:
+        return f"significant for no single {row_word(results)}"
+    return f"significant for {listing(row_name(results, row) for row in rows)}"
 
 
 def _differences(request: Request) -> Figure:
     results = request.results
     reference = "" if request.focus else request.reference
     draw = partial(plot.differences, results, request.subject, reference=reference, margin=request.margin)
-    rows = len(results.grid.rows) if reference else 1
-    averaged = f", averaged over {count(rows, row_word(results))}" if rows > 1 else ""
-    meaning = definitions.meaning(results.primary)
     caption = (
-        f"{f'{TERMS} ' * bool(reference and is_of_encodings(results))}Each mark is the lead of "
-        f"{side_name(results, request.lead['model'])} over one rival{averaged}. Lines are intervals over users and "
-        "seeds, widened from 95% where a test is corrected. Filled marks are significant."
+        f"Each mark is the lead of {side_name(results, request.lead['model'])} over one rival"
+        f"{_averaged_over_rows(request)}. Lines are intervals over users and seeds, widened from 95% where a test is "
+        "corrected. Filled marks are significant."
     )
-    caption += f" {metric_name(results, results.primary)} is {meaning}." if meaning else ""
+    if reference and is_of_encodings(results):
+        caption = f"{TERMS} {caption}"
+    if meaning := definitions.meaning(results.primary):
+        caption += f" {metric_name(results, results.primary)} is {meaning}."
     return Figure.drawn("differences", draw, caption + reconstructions(results, results.models))

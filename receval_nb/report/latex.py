@@ -32,7 +32,7 @@ _MATHS |= {
     for name in f"{_GREEK} omega {_CAPITALS}".split()
 }
 _SIGNS |= {char: f"$\\{name}$" for char, name in _MATHS.items()}
-#: What pdflatex sets as it is, with no package.
+#: The characters that pdflatex can set without any package.
 _PLAIN = re.compile(r"[ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿĀ-ăĆ-ďĒ-ėĚ-ģĹ-ľŁ-ňŌ-ťŨ-űŴ-žµ°²³’“”…]")
 # About as many characters as fit across a page in the tables' font, and in the smaller one of a main table.
 _PAGE_WIDTH = 95
@@ -45,7 +45,7 @@ def unprintable(text: str) -> set[str]:
 
 
 def escape_latex(text: str) -> str:
-    r"""A character that pdflatex cannot set becomes its code point.
+    r"""Escape text for LaTeX. A character that pdflatex cannot set becomes its code point.
 
     >>> print(escape_latex("a_b & $c$ (λ=0.1) é 模"))
     a\_b \& \$c\$ ($\lambda$=0.1) é [U+6A21]
@@ -55,9 +55,10 @@ def escape_latex(text: str) -> str:
 
 
 def table_latex(table: Any) -> str:
-    """A table with groups of columns is set tightly, and scaled down if it is still wider than a page.
+    """Return a table as LaTeX, with the label `tab:` and its name.
 
-    One that is taller than a page goes on in further tables. Its label is `tab:` and its name.
+    A table with groups of columns is set tightly, and scaled down if it is still wider than a page. Any other wide
+    table wraps its cells. A table that is taller than a page continues in further tables.
     """
     columns = list(zip(*table.rows, strict=True)) or [()] * len(table.header)
     widths = [max([len(name), *map(_width, cells)]) for name, cells in zip(table.header, columns, strict=True)]
@@ -116,9 +117,9 @@ def _notes(notes: Sequence[str]) -> list[str]:
 
 
 def _width(cell: Any) -> float:
-    return (
-        len(cell.text) + len(cell.mark) + 0.8 * len(cell.detail) + (0.85 * len(cell.spread) + 1.5) * bool(cell.spread)
-    )
+    """Estimate a cell's width in characters. Its detail and its spread are set in smaller type."""
+    spread = 0.85 * len(cell.spread) + 1.5 if cell.spread else 0
+    return len(cell.text) + len(cell.mark) + 0.8 * len(cell.detail) + spread
 
 
 def _groups(groups: Sequence[tuple[str, int]]) -> list[str]:
@@ -138,7 +139,7 @@ def _stacked(name: str, width: int) -> str:
 
 
 def _wrapping(header: Sequence[str], columns: Sequence[Sequence[Any]]) -> str:
-    """Columns that share the page's width, each with room for its longest word."""
+    """Return the specification of wrapping columns that share the page's width, each as wide as its longest word."""
     words, extras = [], []
     for name, cells in zip(header, columns, strict=True):
         word = max(map(len, " ".join([name, "x", *(f"{cell.text} {cell.detail}" for cell in cells)]).split()))

@@ -69,9 +69,25 @@ def across(
 
 def index_sections(folders: Sequence[Path]) -> list[Section]:
     """Return the sections that compare a batch's reports on its index, where each claim links to its page."""
-    requests = _named_requests(folders)
-    links = (f"{quote(folder.name)}/{PAGE}" for folder in folders)
-    return across({name: replace(each, link=next(links)) for name, each in requests.items()}).sections
+    requests = [replace(_request_of(folder), link=f"{quote(folder.name)}/{PAGE}") for folder in folders]
+    names = _first_unique(
+        [each.results.study.origin.name for each in requests],
+        [stored_results(folder)["title"] for folder in folders],
+        [folder.name for folder in folders],
+    )
+    return across(dict(zip(names, requests, strict=True))).sections
+
+
+def _first_unique(*candidates: list[str]) -> list[str]:
+    """Give each study its name from the first list in which no other study has that name, or else from the last.
+
+    >>> _first_unique(["Ciao", "Ciao", "Yelp"], ["a", "b", "c"])
+    ['a', 'b', 'Yelp']
+    """
+    return [
+        next((names[study] for names in candidates if names.count(names[study]) == 1), last)
+        for study, last in enumerate(candidates[-1])
+    ]
 
 
 def reopen(folder: PathLike) -> Report:
@@ -104,10 +120,8 @@ def _named_requests(given: Any) -> dict[str, Request]:
         listed = [given] if isinstance(given, str | os.PathLike) or not isinstance(given, Iterable) else given
         opened = [_request_of(source) for each in listed for source in _entries(each)]
         names = [each.results.study.origin.name for each in opened]
-        names = [
-            each.folder.name if names.count(name) > 1 and each.folder else name
-            for name, each in zip(names, opened, strict=True)
-        ]
+        folders = [each.folder.name if each.folder else name for name, each in zip(names, opened, strict=True)]
+        names = _first_unique(names, folders)
         if twice := [name for name in names if names.count(name) > 1]:
             raise InputError(f"Two studies are called {twice[0]!r}. Name each: {{'A': ...}} in Python, or A=FOLDER.")
         requests = dict(zip(names, opened, strict=True))
@@ -126,8 +140,10 @@ def _entries(source: Any) -> list[Any]:
 def _request_of(source: Any) -> Request:
     if isinstance(source, Request):
         return source
-    if isinstance(source, Experiment | Results):
-        source = source.report() if isinstance(source, Experiment) else Report(source)
+    if isinstance(source, Experiment):
+        return source.report()._request
+    if isinstance(source, Results):
+        return Report(source)._request
     if isinstance(source, Report):
         return source._request
     if not isinstance(source, str | os.PathLike):

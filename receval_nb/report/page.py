@@ -44,7 +44,7 @@ def data_uri(content: bytes, kind: str) -> str:
 def render_blocks(
     blocks: Sequence[Any], shown: int = 0, more: str = "", glossary: Mapping[str, Any] | None = None
 ) -> str:
-    """With `more`, the blocks after the first `shown` are folded under that heading."""
+    """Render a section's blocks. With `more`, those after the first `shown` are folded under that heading."""
     typed = [(getattr(block, "template", "paragraph"), block) for block in blocks]
     fold = shown if shown and more else len(typed)
     return _TEMPLATES.get_template("section.html").render(
@@ -58,9 +58,9 @@ def render_blocks(
 
 
 def render_page(title: str, sections: Iterable[Rendered], *, simulated: bool | str, index: bool = False) -> str:
-    """Open sections come first; on a page that has none, all are open. `index` adds a link to the batch's page.
+    """Render a whole page, with the open sections first. If no section is open, all are shown open.
 
-    `simulated` is "some" if the page also has results on real data.
+    `simulated` is "some" if the page also has results on real data. `index` adds a link to the batch's page.
     """
     shown = list(dict.fromkeys(sections))
     ids = [each.id for each in shown]
@@ -79,8 +79,8 @@ def render_entries(entries: Sequence[Any]) -> Rendered:
 
 
 def render_about(about: str, links: Mapping[str, str]) -> str:
-    """What a batch's author says of it, with a paragraph for each line; and the links that follow."""
+    """Render a batch's `about`, with a paragraph for each line, and its links."""
     paragraphs = [line for line in about.splitlines() if line.strip()]
-    return (
-        _TEMPLATES.get_template("about.html").render(paragraphs=paragraphs, links=links) if paragraphs or links else ""
-    )
+    if not paragraphs and not links:
+        return ""
+    return _TEMPLATES.get_template("about.html").render(paragraphs=paragraphs, links=links)

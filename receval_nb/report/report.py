@@ -14,7 +14,7 @@ from receval_nb.common.words import listing
 from receval_nb.experiment.experiment import require_focus
 from receval_nb.io.files import PathLike, located
 from receval_nb.protocols.fold import Fold
-from receval_nb.report.contents import CONTENTS, in_order, stamped
+from receval_nb.report.contents import CONTENTS, in_order, with_study_marks
 from receval_nb.report.main_table import groups, option_curves
 from receval_nb.report.main_table.methods import shared_methods_files
 from receval_nb.report.main_table.page import main_sections
@@ -29,7 +29,7 @@ from receval_nb.report.sections.user_sections import case_study, own_section
 from receval_nb.results import Margin, Results
 from receval_nb.results.comparisons import checked_margin
 from receval_nb.results.inspection import Inspection
-from receval_nb.results.slices import Key, own_column
+from receval_nb.results.slices import Key, indexed_by_text
 
 Metrics = str | Iterable[str] | None
 
@@ -76,7 +76,8 @@ class Report:
         if split is not None and results.fold is None:
             results = results.copy_with(fold=split)
         column = baseline if baseline in results.grid_columns and baseline not in results.models else ""
-        if column or not baseline or (baseline not in results.models and baseline in _failed(results)):
+        has_failed = baseline not in results.models and baseline in _failed(results)
+        if column or has_failed or not baseline:
             baseline = results.usual_baseline
         require_choice("baseline", baseline, results.models)
         task = "click prediction" if results.study.measures.task == "click" else "next-item ranking"
@@ -91,7 +92,7 @@ class Report:
         #: What the author wrote outside the sections, by its place.
         self._own_content: dict[str, Any] = {"the title": title}
         self._id = uuid.uuid4().hex
-        self._show(request.judging(results.focus, column))
+        self._show(request.with_focus(results.focus, column))
 
     def __repr__(self) -> str:
         return f"<Report on {self.title}: {', '.join(section.id for section in self.sections)}>"
@@ -147,7 +148,7 @@ class Report:
                 section = own_section(titles.index(title) + 1, title, content, simulated=self.simulated)
             self._own_titles = titles
         section = replace(section, is_validation=self._studies.is_validation)
-        marked = section if self._is_main_table else stamped(section, self._request)
+        marked = section if self._is_main_table else with_study_marks(section, self._request)
         self._added[section.id] = replace(marked, report=self._id)
         return self._added[section.id]
 
@@ -232,7 +233,8 @@ class Report:
             raise InputError(f"{listing(options)} can apply only to one key. Give it, as in slices('history_length').")
         if columns is None or (isinstance(columns, Mapping) and not self._is_main_table and not options):
             keys = {
-                str(name): key if isinstance(key, str) else own_column(key) for name, key in (columns or {}).items()
+                str(name): key if isinstance(key, str) else indexed_by_text(key)
+                for name, key in (columns or {}).items()
             }
             return self._change("slices", groupings=keys)
         name = columns.replace("_", " ") if isinstance(columns, str) else str(getattr(columns, "name", None) or "group")
@@ -277,7 +279,7 @@ class Report:
         if model not in (*results.models, *results.grid_columns):
             require_focus(model, [*results.models, *_failed(results)])
             return None
-        self._show(self._request.judging(model))
+        self._show(self._request.with_focus(model))
         return self._section("focus" if model in results.models else "grid")
 
     def grid(self, *, reference: str = "", focus: str = "") -> Section | None:
@@ -299,7 +301,7 @@ class Report:
             require_choice("The grid's column", focus, self.results.grid_columns)
             self.focus(focus)
         if reference:
-            self._show(self._request.judging(focus, reference))
+            self._show(self._request.with_focus(focus, reference))
         return self._section("grid")
 
     def power(self, baseline: str = "") -> Section | None:
@@ -413,52 +415,53 @@ class Report:
         compact
             Leave the top lists out, and hold click probabilities to 16 bits, from which all numbers then come.
         """
-        self._require_apart(out_dir)
+        self._require_other_folder(out_dir)
         if not ids:
             self._require_no_user_ids()
-        sent = copy.copy(self)
-        sent._show_all(self._studies.with_each(lambda request: request.to_send(ids=ids, compact=compact)))
+        saved = copy.copy(self)
+        saved._show_all(self._studies.with_each(lambda request: request.for_saving(ids=ids, compact=compact)))
         if not ids:
-            sent._added = {name: section.without_ids() for name, section in self._added.items()}
-        sections = sent.sections
+            saved._added = {name: section.without_ids() for name, section in self._added.items()}
+        sections = saved.sections
         if self._is_main_table:
-            record = results_file.main_table_record(sent._studies, sections)
+            record = results_file.main_table_record(saved._studies, sections)
             writing.save(
                 out_dir,
                 self.title,
                 sections,
                 record | {"ids": bool(ids)},
-                shared_methods_files(sent._studies),
+                shared_methods_files(saved._studies),
                 lambda _: [],
             )
         else:
-            request = sent._request
+            request = saved._request
             record = results_file.report_record(request, sections) | {"ids": bool(ids)}
             texts = methods_files(request)
             writing.save(
                 out_dir, self.title, sections, record, texts, lambda to: results_file.write_outcomes(request, to)
             )
         if not ids and (cut := [each.title for each in self._added.values() if each.loses_content_without_ids]):
-            said = f"What may show ids was left out of {listing(map(repr, cut))}. To keep it, save with ids=True."
-            warnings.warn(said, DataWarning, stacklevel=2)
+            message = f"What may show ids was left out of {listing(map(repr, cut))}. To keep it, save with ids=True."
+            warnings.warn(message, DataWarning, stacklevel=2)
 
     def _require_no_user_ids(self) -> None:
         added = {f"the section {each.title!r}": each.own_content for each in self._added.values()}
         for request in self._studies.requests.values():
             request.results.private_ids.require_absent(self._own_content | added | request.own_content)
 
-    def _require_apart(self, out_dir: PathLike) -> None:
+    def _require_other_folder(self, out_dir: PathLike) -> None:
         target = located(out_dir or ".").resolve()
         compared = [each.folder.resolve() for each in self._studies.requests.values() if each.folder]
-        if self._is_main_table and any(
-            target == each or (target == each.parent and is_page(target / INDEX)) for each in compared
-        ):
+        is_their_batch = is_page(target / INDEX) and any(target == each.parent for each in compared)
+        if self._is_main_table and (target in compared or is_their_batch):
             raise InputError(f"{target} holds the reports that are compared. Save the comparison in another folder.")
 
     @property
     def _request(self) -> Request:
         if len(self._studies.requests) > 1:
-            raise InputError("This report has several datasets, and that is about one. Ask that dataset's own report.")
+            raise InputError(
+                "This report has several datasets, and that call needs one. Call it on that dataset's own report."
+            )
         return next(iter(self._studies.requests.values()))
 
     def _show(self, request: Request) -> None:
@@ -468,21 +471,21 @@ class Report:
 
     def _show_all(self, studies: Studies) -> None:
         self._studies = studies
-        self._made: dict[str, Section | None] = {}
+        self._sections_by_id: dict[str, Section | None] = {}
         self._main: list[Section] = []
 
     def _change(self, name: str, **changes: Any) -> Section | None:
-        """Change the request, and return the section that this bears on. If that fails, nothing is changed."""
+        """Change the request, and return the section that the change affects. If that fails, nothing is changed."""
         request = replace(self._request, **changes)
         CONTENTS[name].make(request)
         self._show(request)
         return self._section(name)
 
     def _section(self, name: str) -> Section | None:
-        if name not in self._made:
+        if name not in self._sections_by_id:
             section = CONTENTS[name].make(self._request)
-            self._made[name] = section and replace(stamped(section, self._request), report=self._id)
-        return self._made[name]
+            self._sections_by_id[name] = section and replace(with_study_marks(section, self._request), report=self._id)
+        return self._sections_by_id[name]
 
     def _required_section(self, name: str) -> Section:
         section = self._section(name)

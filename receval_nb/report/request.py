@@ -1,4 +1,4 @@
-"""`Request`: all that was asked of the report on one dataset, and the tables of numbers that follow from it."""
+"""`Request`: the results and options of a report on one dataset, and the tables of numbers that follow from them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from receval_nb.checks import CHECKS, Convergence
-from receval_nb.checks.periods import POOLED
+from receval_nb.checks.periods import POOLED, Periods
 from receval_nb.common.cautions import Caution, Question
 from receval_nb.common.errors import require_choice
 from receval_nb.metrics.definitions import direction
@@ -41,7 +41,7 @@ _NONE = pd.DataFrame()
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """Each table is empty where it does not apply."""
+    """The input of every section. A table that does not apply to the study is an empty frame."""
 
     results: Results
     baseline: str = ""
@@ -67,19 +67,22 @@ class Request:
     about: str = ""
     #: The address of its page, as seen from the index of its batch.
     link: str = ""
-    #: Of a saved report: its folder, and its figures on the data.
+    #: For a report that was opened again: its folder, and its stored figures on the data.
     folder: Path | None = None
     data_figures: Sequence[Kept] = ()
 
-    def judging(self, subject: str = "", reference: str = "") -> "Request":
+    def with_focus(self, subject: str = "", reference: str = "") -> "Request":
         """Return a copy that judges this model or column, if the results have it.
 
-        A grid is always judged: by default its last column, against "none".
+        A grid always has a column that is judged. By default that is the last one, against "none".
         """
         results, columns = self.results, self.results.grid_columns
+        focus, column = self.focus, self.column
         is_column = subject in columns and subject not in results.models
-        focus = subject if subject in results.models else "" if is_column else self.focus
-        column = subject if is_column else self.column
+        if is_column:
+            focus, column = "", subject
+        elif subject in results.models:
+            focus = subject
         if len(columns) < 2:
             return replace(self, focus=focus)
         if reference:
@@ -91,7 +94,7 @@ class Request:
             column = [each for each in columns if each != reference][-1]
         return replace(self, focus=focus, column=column, reference=reference)
 
-    def to_send(self, *, ids: bool, compact: bool) -> "Request":
+    def for_saving(self, *, ids: bool, compact: bool) -> "Request":
         """Return a copy as it is saved: without this machine's paths and, unless they are wanted, without ids."""
         results = redaction.rewritten(self.results.compact() if compact else self.results, scrub, scrub)
         results = redaction.with_columns(results, [key for key in self.groupings.values() if isinstance(key, str)])
@@ -112,7 +115,7 @@ class Request:
 
     @property
     def own_content(self) -> dict[str, Any]:
-        """What the author wrote into it, by its place."""
+        """The texts that the author supplied, by where they appear. They are searched for users' ids."""
         content: dict[str, Any] = {
             "the text about the study": self.about,
             "the departures": list(self.departures),
@@ -129,6 +132,11 @@ class Request:
     def subject(self) -> str:
         """The model or column that the claim is about; or nothing, if it is about whichever model leads."""
         return self.focus or self.column
+
+    @property
+    def is_on_column(self) -> bool:
+        """Whether the claim is about a column of a grid, and not about one model."""
+        return bool(self.column and not self.focus)
 
     @property
     def is_column_named(self) -> bool:
@@ -151,15 +159,33 @@ class Request:
     @cached_property
     def lead(self) -> pd.Series:
         """The deciding comparison, with its interval at the `level` that its verdict used."""
-        are_columns = bool(self.column and not self.focus)
-        return leads.at_level_of_verdicts(self.results, self.claim, are_columns=are_columns).iloc[0]
+        return self._at_level(self.results, self.claim)
+
+    @property
+    def lead_on_known_users(self) -> pd.Series | None:
+        """As `lead`, for `claim_on_known_users`."""
+        if self._known_users is None or self.claim_on_known_users.empty:
+            return None
+        return self._at_level(self._known_users, self.claim_on_known_users)
+
+    @cached_property
+    def lead_in_periods(self) -> pd.Series | None:
+        """As `lead`, for the pooled test periods."""
+        check = Periods.of(self.results)
+        if check is None or self.periods.empty:
+            return None
+        pooled = self.periods[self.periods["condition"] == POOLED]
+        return self._at_level(check.pooled, pooled) if len(pooled) else None
+
+    def _at_level(self, results: Results, claim: pd.DataFrame) -> pd.Series:
+        return leads.at_level_of_verdicts(results, claim, are_columns=self.is_on_column).iloc[0]
 
     @property
     def sides(self) -> tuple[list[str], list[str]]:
         """The models on each side of the deciding comparison."""
         if (row := self.deciding) is None:
             return [self.focus] if self.focus else self.results.models, []
-        if self.column and not self.focus:
+        if self.is_on_column:
             return self.results.grid.models_in(self.column), self.results.grid.models_in(self.reference)
         return [row["model"]], [row["rival"]]
 
@@ -181,7 +207,7 @@ class Request:
     def cautions_on(self, question: Question) -> list[Caution]:
         return [caution for caution in self.cautions if caution.question == question]
 
-    def written(self, value: float, *, signed: bool = False) -> str:
+    def formatted(self, value: float, *, signed: bool = False) -> str:
         """Write a value of the primary metric, with the decimals of the deciding comparison."""
         return number(value, decimals(self.claim) if len(self.claim) else 4, signed=signed)
 
@@ -203,30 +229,32 @@ class Request:
         return self.claim_on(self.results.primary)
 
     @cached_property
-    def claim_on_known_users(self) -> pd.DataFrame:
-        """The deciding comparison without the new users, if popularity answered those for one of its sides."""
-        results, claim = self.results, self.deciding
+    def _known_users(self) -> Results | None:
+        """The results without the new users, if popularity ranked for them in place of a model that decides."""
+        results = self.results
         has_new_users = results.traits is not None and "cold_user" in results.traits.queries
-        if (
-            claim is None
-            or not has_new_users
-            or not any(results.of(each)[0].needs_known_user for each in self.compared)
-        ):
+        uses_popularity = any(results.of(model)[0].needs_known_user for model in self.compared)
+        if not has_new_users or not uses_popularity or results.trait("cold_user").all():
+            return None
+        return results.where(~results.trait("cold_user"))
+
+    @cached_property
+    def claim_on_known_users(self) -> pd.DataFrame:
+        """The deciding comparison again, among the users who have training events."""
+        claim, known = self.deciding, self._known_users
+        if claim is None or known is None:
             return _NONE
-        if (is_new := results.trait("cold_user")).all():
-            return _NONE
-        known = results.where(~is_new)
-        rivals = [claim["rival"]] if claim["model"] in results.models and not self._reference else None
+        rivals = [claim["rival"]] if claim["model"] in known.models and not self._reference else None
         row = claims.claim(
-            known, claim["model"], results.primary, rivals=rivals, reference=self._reference, margin=self.margin
+            known, claim["model"], known.primary, rivals=rivals, reference=self._reference, margin=self.margin
         )
         return row.assign(users=len(known.user_ids))
 
     @cached_property
     def lead_over_rivals(self) -> pd.DataFrame:
-        return (
-            claims.against_rivals(self.results, self.focus, self.results.primary, self.margin) if self.focus else _NONE
-        )
+        if not self.focus:
+            return _NONE
+        return claims.against_rivals(self.results, self.focus, self.results.primary, self.margin)
 
     @cached_property
     def lead_over_variants(self) -> pd.DataFrame:
@@ -236,7 +264,7 @@ class Request:
 
     @cached_property
     def grid_leads(self) -> pd.DataFrame:
-        """A single row's differences are the means, so they have the means' verdicts."""
+        """The judged column minus each other, in each row. A grid of one row has the verdicts of its means."""
         if not self.column:
             return _NONE
         leads = self.results.grid.leads(self.column, margin=self.margin)
@@ -260,7 +288,7 @@ class Request:
 
     @cached_property
     def t_test(self) -> pd.DataFrame:
-        """With a focus, its sign is the focus's lead, as everywhere."""
+        """The customary t-tests. With a focus, each difference is the focus minus a rival, as in the other tables."""
         table = self.results.t_test(self.focus or self.baseline, self.results.primary)
         if not self.focus:
             return table
@@ -335,10 +363,6 @@ class Request:
     @property
     def periods(self) -> pd.DataFrame:
         return self.check_tables.get("periods", _NONE)
-
-    @property
-    def pooled_periods(self) -> pd.DataFrame:
-        return self.periods[self.periods["condition"] == POOLED] if len(self.periods) else _NONE
 
     @property
     def _reference(self) -> str:

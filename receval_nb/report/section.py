@@ -24,7 +24,7 @@ _UNDATED = {"png": {"Software": None}, "pdf": {"CreationDate": None}}
 
 @dataclass(frozen=True, eq=False)
 class Figure:
-    """A caption says what to see. `small` figures stand side by side where there is room."""
+    """A figure with its caption. `small` figures stand side by side where there is room."""
 
     template: ClassVar[str] = "figure"
 
@@ -41,7 +41,7 @@ class Figure:
 
     @cached_property
     def png(self) -> bytes:
-        """With a palette, it is a third of the size. Figures are most of a page."""
+        """The figure as a PNG with a palette, which takes a third of the bytes. Figures are most of a page's size."""
         uncompressed = _saved(self.drawing, "png", pil_kwargs={"compress_level": 0})
         Image.open(io.BytesIO(uncompressed)).convert("RGB").quantize(96).save(file := io.BytesIO(), "png")
         return file.getvalue()
@@ -69,10 +69,10 @@ class Snapshot(Figure):
         from matplotlib import pyplot  # slow to import
 
         if not any(axes.has_data() or axes.texts or axes.tables for axes in drawing.axes) and not drawing.texts:
-            said = (
+            message = (
                 f"The figure for {caption!r} is blank. Draw it and add it in one cell: a notebook closes it after each."
             )
-            warnings.warn(said, DataWarning, stacklevel=4)
+            warnings.warn(message, DataWarning, stacklevel=4)
         mark = drawing.text(1, 1, SIMULATED, ha="right", va="bottom", visible=simulated, **SIMULATED_LOOK)
         files = {kind: _saved(drawing, kind, bbox_inches="tight") for kind in _UNDATED}
         mark.remove()
@@ -96,7 +96,7 @@ def _saved(drawing: matplotlib.figure.Figure, kind: str, **options: Any) -> byte
 
 @dataclass(frozen=True)
 class Text:
-    """`kind` is "lead", "command", "list" or "warnings". A plain string is a paragraph."""
+    """Lines of one `kind`: "lead", "command", "list", "warnings" or "failures". A paragraph is a plain string."""
 
     template: ClassVar[str] = "text"
 
@@ -190,20 +190,16 @@ class Section:
         lines = [self.title + (" (simulated data)" if self.simulated else "")]
         lines += [self.answer] if self.answer and self.answer not in self.blocks else []
         for block in self.blocks:
-            lines += (
-                [block]
-                if isinstance(block, str)
-                else block.lines
-                if isinstance(block, Text | Facts | Checklist)
-                else []
-            )
+            if isinstance(block, str):
+                lines.append(block)
+            elif isinstance(block, Text | Facts | Checklist):
+                lines += block.lines
         return "\n".join(lines)
 
     def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, str], dict[str, Any]]:
         # The renderer takes what follows the style. MathJax must leave a model called $c$ alone.
-        answer = (
-            f"<p>{escape(self.answer)}</p>" if self.answer and not self.shown and self.answer not in self.blocks else ""
-        )
+        shows_answer = self.answer and not self.shown and self.answer not in self.blocks
+        answer = f"<p>{escape(self.answer)}</p>" if shows_answer else ""
         html = f'<style>{stylesheet()}</style><div class="mathjax_ignore">{answer}</div>{self.rendered.html}'
         shown = {"text/html": html, "text/plain": repr(self)}
         return shown, {

@@ -40,22 +40,23 @@ def _scored(results: Results) -> str:
     study, users = results.study, count(len(results.user_ids), "user")
     if not study.funnel or "selected_from" in study.facts:
         unit = "row" if study.measures.task == "click" else "query"
-        unknown = " Their share of all test events was not recorded." * (
-            study.protocol.get("holdout") == "time" and not study.funnel
-        )
-        return f"{count(len(results.users), f'{study.stage} {unit}')} from {users}.{unknown}"
+        text = f"{count(len(results.users), f'{study.stage} {unit}')} from {users}."
+        if study.protocol.get("holdout") == "time" and not study.funnel:
+            text += " Their share of all test events was not recorded."
+        return text
     scored, held_out = study.funnel[-1]["events"], events_to_predict(study.funnel)
     return f"{scored / held_out:.1%} of the {count(held_out, f'{study.stage} event')}, from {users}."
 
 
 def _models(results: Results) -> str:
-    said = count(len(results.models), "model")
+    text = count(len(results.models), "model")
     if seeds := sorted({len(results.of(run.model)) for run in results.runs if not run.deterministic}):
-        said += f", with {f'{seeds[0]} to ' * (len(seeds) > 1)}{count(seeds[-1], 'seed')} for each random one"
+        fewest = f"{seeds[0]} to " if len(seeds) > 1 else ""
+        text += f", with {fewest}{count(seeds[-1], 'seed')} for each random one"
     sizes = {
         setting: sorted({int(run.settings[setting]) for run in results.runs if run.preset and setting in run.settings})
         for setting in ("width", "epochs")
     }
     if all(sizes.values()):
-        said += f". Networks have width {listing(sizes['width'])}, and at most {count(sizes['epochs'][-1], 'epoch')}"
-    return f"{said}."
+        text += f". Networks have width {listing(sizes['width'])}, and at most {count(sizes['epochs'][-1], 'epoch')}"
+    return f"{text}."

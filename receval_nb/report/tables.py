@@ -56,8 +56,8 @@ class Table:
     notes: Sequence[str] = ()
 
     @property
-    def side_by_side(self) -> list["Table"]:
-        """The table in pieces that each fit a page's width, parted between its groups. Each has the first column."""
+    def pieces(self) -> list["Table"]:
+        """The table split between its groups, into pieces that fit a page's width. Each repeats the first column."""
         pieces: list[list[tuple[str, int]]] = [[]]
         for group in self.groups[1:]:
             if pieces[-1] and sum(width for _, width in pieces[-1]) + group[1] > _MOST_COLUMNS:
@@ -92,7 +92,7 @@ class Table:
         return [any(row[i].kind in ("number", "best", "second") for row in self.rows) for i in range(len(self.header))]
 
     def csv(self) -> str:
-        """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+        """Return the frame as CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
         frame = self.frame.assign(simulated=True) if self.simulated else self.frame
         if self.knows_target_time:
             frame = frame.assign(query_time="target")
@@ -119,8 +119,8 @@ def tabulate(name: str, caption: str, columns: Sequence[Column], frame: pd.DataF
     return Table(name, caption, [heading for heading, _ in columns], cells, frame)
 
 
-def looked_up(cells: Mapping[Any, Cell], absent: Cell | None = None) -> Callable[[Any], Cell]:
-    """Return the function of a column whose cells are made already, each under its row's key."""
+def cell_lookup(cells: Mapping[Any, Cell], absent: Cell | None = None) -> Callable[[Any], Cell]:
+    """Return a column's function that looks up each row's cell in a mapping."""
     return lambda key: cells.get(key, absent or ABSENT)
 
 
@@ -158,27 +158,33 @@ def _not_a_formula(cell: object) -> object:
 
 
 def decimals(rows: pd.DataFrame) -> int:
-    """Enough places for two digits of the typical half-width of the rows' intervals.
+    """Return the number of decimals that shows two digits of the median half-width of the rows' intervals.
 
     >>> decimals(pd.DataFrame({"low": [0.055], "high": [0.067]}))
     4
     """
-    reach = (rows["high"] - rows["low"]) / 2
-    return min(max(1 - math.floor(math.log10(reach[reach > 0].median())), 2), 6) if (reach > 0).any() else 4
+    half_widths = (rows["high"] - rows["low"]) / 2
+    if not (half_widths > 0).any():
+        return 4
+    places = 1 - math.floor(math.log10(half_widths[half_widths > 0].median()))
+    return min(max(places, 2), 6)
 
 
 def number(value: float, places: int, *, signed: bool = False) -> str:
-    """
+    """Write a number with a true minus sign.
+
     >>> number(-0.0123, 3), number(0.5, 1, signed=True), number(math.nan, 3)
     ('−0.012', '+0.5', 'undefined')
     """
-    return (
-        "undefined" if math.isnan(value) else f"{value:{'+' if signed and value else ''}.{places}f}".replace("-", "−")
-    )
+    if math.isnan(value):
+        return "undefined"
+    sign = "+" if signed and value else ""
+    return f"{value:{sign}.{places}f}".replace("-", "−")
 
 
 def two_digits(value: float) -> str:
-    """
+    """Write a number with two significant digits.
+
     >>> two_digits(0.0000771), two_digits(0.5)
     ('0.000077', '0.5')
     """
@@ -189,10 +195,29 @@ def span(low: float, high: float, places: int, *, signed: bool = False) -> str:
     return "" if math.isnan(low) else f"{number(low, places, signed=signed)} to {number(high, places, signed=signed)}"
 
 
+def level_in_words(level: float) -> str:
+    """Write a confidence level as a percentage.
+
+    >>> level_in_words(0.95), level_in_words(1 - 0.05 / 3), level_in_words(0.9997)
+    ('95%', '98.3%', '99.97%')
+    """
+    places = 1 if level < 0.9995 else 2
+    return f"{100 * level:.{places}f}".removesuffix(".0") + "%"
+
+
+def interval_in_words(lead: pd.Series, places: int) -> str:
+    """Write the interval of a difference, with its level."""
+    return f"{level_in_words(lead['level'])} interval {span(lead['low'], lead['high'], places, signed=True)}"
+
+
 def p_value(p: float) -> str:
-    """Rounded down near 0.05, so that the figure shown agrees with the verdict.
+    """Write a p-value. One just under 0.05 is rounded down, so that it agrees with the verdict.
 
     >>> p_value(0.0002), p_value(0.04996), p_value(0.5)
     ('<0.001', '0.049', '0.500')
     """
-    return "–" if math.isnan(p) else "<0.001" if p < 0.001 else number(min(p, 0.049) if p < 0.05 else p, 3)
+    if math.isnan(p):
+        return "–"
+    if p < 0.001:
+        return "<0.001"
+    return number(min(p, 0.049) if p < 0.05 else p, 3)

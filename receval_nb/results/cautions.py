@@ -27,23 +27,23 @@ _SEEDS = {
 
 
 def failed(failures: Sequence[Failure], shown: Sequence[str]) -> list[str]:
-    """A sentence for each model that failed, by its first failure."""
+    """Return a warning for each model that failed, which quotes its first failure. `shown` models have scores."""
     by_model: dict[tuple[str, bool], list[Failure]] = {}
     for failure in failures:
         by_model.setdefault((failure.model, bool(failure.condition)), []).append(failure)
-    said = []
+    messages = []
     for first, *others in by_model.values():
-        sentence = str(first).rstrip(".") + "."
+        message = str(first).rstrip(".") + "."
         if others:
-            sentence += f" So did {count(len(others), 'other run')} of it."
+            message += f" So did {count(len(others), 'other run')} of it."
         if first.condition:
-            sentence += " It is left out of that check."
+            message += " It is left out of that check."
         elif first.model in shown:
-            sentence += " Its scores come from its other seeds alone, and may flatter it."
+            message += " Its scores come from its other seeds alone, and may flatter it."
         else:
-            sentence += " It is left out of every score and verdict."
-        said.append(sentence)
-    return said
+            message += " It is left out of every score and verdict."
+        messages.append(message)
+    return messages
 
 
 def of_run(run: Run, *, is_selection: bool = False) -> list[Caution]:
@@ -61,15 +61,15 @@ def warnings(results: Outcomes, named: Callable[[str], str] = str) -> list[Cauti
     """Return the cautions on the data, on each model's runs, and on the size of the study."""
     study = results.study
     found = list(map(Caution.of, study.origin.warnings))
-    if everyone := study.facts.get("selected_from"):
-        found.append(Caution(f"These are the scores of {share(len(results.users), int(everyone), 'query')} alone."))
-    own: dict[Caution, dict[str, None]] = {}
+    if n_queries := study.facts.get("selected_from"):
+        found.append(Caution(f"These are the scores of {share(len(results.users), int(n_queries), 'query')} alone."))
+    models_by_caution: dict[Caution, dict[str, None]] = {}
     for run in results.runs:
-        for warning in of_run(run, is_selection=bool(everyone)):
-            own.setdefault(warning, {})[named(run.model)] = None
-    found += [caution.about(several(models, "model")) for caution, models in own.items()]
-    for caution, (fact, advice) in _SEEDS.items():
-        if models := [named(model) for model in results.models if results.caution(model) == caution]:
+        for caution in of_run(run, is_selection=bool(n_queries)):
+            models_by_caution.setdefault(caution, {})[named(run.model)] = None
+    found += [caution.about(several(models, "model")) for caution, models in models_by_caution.items()]
+    for kind, (fact, advice) in _SEEDS.items():
+        if models := [named(model) for model in results.models if results.caution(model) == kind]:
             found.append(Caution(f"{several(models, 'model')} {fact}", advice, "size"))
     if study.measures.task == "click":
         found += _on_clicks(results, named)
@@ -86,7 +86,7 @@ def warnings(results: Outcomes, named: Callable[[str], str] = str) -> list[Cauti
 
 
 def _on_chance(results: Outcomes) -> Iterator[Caution]:
-    """Among a few hard candidates, such as a retriever's with the target added, chance can beat every model."""
+    """Warn if a random order scores over half of the best model's score, as it can among a few hard candidates."""
     if not results.runs or not isinstance(ranks := results.runs[0].outcome, Ranks) or (ranks.candidates < 1).any():
         return
     all_tied = replace(ranks, above=np.zeros_like(ranks.above), tied=ranks.candidates[ranks.query] - 1)
@@ -99,28 +99,28 @@ def _on_chance(results: Outcomes) -> Iterator[Caution]:
 
 
 def _on_clicks(results: Outcomes, named: Callable[[str], str]) -> Iterator[Caution]:
+    """Yield the cautions on undefined click metrics, and on models that do not beat chance."""
     clicks = [(named(run.model), run.outcome) for run in results.runs if isinstance(run.outcome, Clicks)]
+    if not clicks:
+        return
     if raw := dict.fromkeys(model for model, outcome in clicks if not are_probabilities(outcome.scores)):
         yield Caution(
             f"Logloss is undefined for {listing(raw)}: the scores are not probabilities.", question="data", kind=COUNTED
         )
-    if clicks and (backwards := list(map(named, results.summary("auc").query("high < 0.5")["model"]))):
+    auc = results.summary("auc")
+    if under_chance := [named(model) for model in auc.loc[auc["high"] < 0.5, "model"]]:
         yield Caution(
-            f"The AUC of {several(backwards, 'model')} is clearly under one half, so the reverse order would score "
+            f"The AUC of {several(under_chance, 'model')} is clearly under one half, so the reverse order would score "
             "better.",
             "Look for a flipped sign or label, or for a split whose test rows differ in kind from training's.",
             "data",
         )
-    if (
-        clicks
-        and not (results.summary("auc")["low"] > 0.5).any()
-        and not np.isnan(results.values(results.models[0], "auc")).any()
-    ):
+    if auc["value"].notna().all() and not (auc["low"] > 0.5).any():
         yield Caution(
             "No model is clearly better than chance, whose AUC is one half.",
             "Check the labels, and whether the histories can say anything about them.",
         )
-    if clicks and np.isnan(results.values(results.models[0], "gauc")).any():
+    if np.isnan(results.values(results.models[0], "gauc")).any():
         yield Caution(
             "gAUC is undefined: no test user has both a click and a non-click.", question="data", kind=COUNTED
         )

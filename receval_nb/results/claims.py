@@ -26,21 +26,27 @@ def claim(
     reference: str = "",
     margin: Margin = None,
 ) -> pd.DataFrame:
-    """Return one row on a model, on a grid's column or, without a focus, on the best model."""
+    """Test the claim of a model or of a grid's column, and return one row. Without a focus, test the best model."""
     if focus:
         require_choice("focus", focus, [*results.models, *results.grid_columns])
     is_column = focus in results.grid_columns and (reference or focus not in results.models)
     if rivals is not None and (is_column or not focus):
         raise InputError("rivals has no effect unless the focus is one model. Name that model, or leave rivals out.")
     if is_column:
-        row, obstacle = _on_column(results, focus, reference, metric, margin), ""
+        row = _on_column(results, focus, reference, metric, margin)
+    elif focus:
+        row = _on_model(results, focus, rivals, metric, margin)
     else:
-        row = _on_model(results, focus, rivals, metric, margin) if focus else _on_leader(results, metric, margin)
-        obstacle = RIVAL_FAILED if failed_rivals(results, focus, rivals) else ""
-    if obstacle := "validation" if results.study.is_validation else obstacle:
-        row = row.assign(low=math.nan, high=math.nan, p=math.nan, verdict="undefined", negligible=False)
-        row = row.assign(caution=obstacle)
+        row = _on_leader(results, metric, margin)
+    if results.study.is_validation:
+        row = _without_verdict(row, "validation")
+    elif not is_column and failed_rivals(results, focus, rivals):
+        row = _without_verdict(row, RIVAL_FAILED)
     return row[CLAIM]
+
+
+def _without_verdict(row: pd.DataFrame, reason: str) -> pd.DataFrame:
+    return row.assign(low=math.nan, high=math.nan, p=math.nan, verdict="undefined", negligible=False, caution=reason)
 
 
 def against_rivals(results: Outcomes, focus: str, metric: str, margin: Margin) -> pd.DataFrame:
@@ -58,7 +64,7 @@ def against_rivals(results: Outcomes, focus: str, metric: str, margin: Margin) -
 
 
 def pairs_to_choose_from(results: Outcomes, focus: str) -> int:
-    """Return 0 for the focus that was named beforehand. Any other was chosen by its scores, among all pairs."""
+    """Return the number of pairs of models that a late choice of focus is corrected for; 0 if it was named before."""
     return 0 if focus == results.focus != "" else math.comb(len(results.models), 2)
 
 
@@ -66,7 +72,9 @@ def can_claim(results: Outcomes, focus: str) -> bool:
     """Whether the results hold the focus, and something to compare it with."""
     if focus in results.models:
         return bool(results.rivals(focus))
-    return len(results.grid_columns) > 1 and focus in results.grid_columns if focus else len(results.models) > 1
+    if focus:
+        return len(results.grid_columns) > 1 and focus in results.grid_columns
+    return len(results.models) > 1
 
 
 def failed_rivals(results: Outcomes, focus: str, rivals: Sequence[str] | None = None) -> list[str]:
@@ -125,7 +133,7 @@ def _on_leader(results: Outcomes, metric: str, margin: Margin) -> pd.DataFrame:
 
 
 def _on_column(results: Outcomes, column: str, reference: str, metric: str, margin: Margin) -> pd.DataFrame:
-    """Test a column's mean gain. Only the column that the study named beforehand is spared Holm's correction."""
+    """Test a column's mean gain. Holm's correction applies unless the study named the column beforehand."""
     grid = Grid.of(results)
     reference = reference or grid.usual_reference(column)
     gains = grid.gains(reference, metric, margin=margin)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtr
 
 from receval_nb import stats
 from receval_nb.common.arrays import Array
@@ -34,10 +35,11 @@ class Pair(NamedTuple):
     is_testable: bool = True
 
 
-def judged(pairs: Sequence[Pair], metric: str, *, chosen_among: int = 0) -> pd.DataFrame:
-    """Return a row for each pair. One that cannot be tested has the verdict "undefined", and is not in the family.
+def compare_pairs(pairs: Sequence[Pair], metric: str, *, chosen_among: int = 0) -> pd.DataFrame:
+    """Test a family of pairs with Holm's correction, and return a row for each.
 
-    Pairs that were `chosen_among` that many by their scores each get the strictest step of Holm's correction over all.
+    A pair that cannot be tested gets the verdict "undefined", and does not count in the correction. If the pairs were
+    picked by their scores from `chosen_among` candidates, each p is multiplied by that number instead.
     """
     differences = [pair.values.mean() - pair.base.mean() for pair in pairs]
     tested = [i for i, pair in enumerate(pairs) if pair.is_testable and not np.isnan(differences[i])]
@@ -58,7 +60,7 @@ def judged(pairs: Sequence[Pair], metric: str, *, chosen_among: int = 0) -> pd.D
 
 
 def checked_margin(margin: Margin, metrics: Iterable[str]) -> Margin:
-    """Return the margin under the metrics' usual spelling. One that would never apply is refused."""
+    """Validate a margin, and normalise its metrics' names. A margin for a metric that is not reported is refused."""
     for given in margin.values() if isinstance(margin, Mapping) else [0 if margin is None else margin]:
         if isinstance(given, bool) or not isinstance(given, int | float) or not 0 <= given < math.inf:
             raise InputError(f"margin must be a number of at least 0, not {given!r}.")
@@ -75,8 +77,10 @@ def checked_margin(margin: Margin, metrics: Iterable[str]) -> Margin:
 def margin_for(metric: str, base: Array, margin: Margin) -> float:
     """Return the margin that was given for this metric, or else the metric's usual one."""
     given = margin.get(metric) if isinstance(margin, Mapping) else margin
-    usual = record(metric)
-    return float(given) if given is not None else usual.margin * float(base.mean()) if usual.relative else usual.margin
+    if given is not None:
+        return float(given)
+    definition = record(metric)
+    return definition.margin * float(base.mean()) if definition.relative else definition.margin
 
 
 def has_seeds(results: Outcomes, models: Iterable[str]) -> bool:
@@ -94,7 +98,7 @@ def contrast(
     results: Outcomes, names: Sequence[tuple[str, str]], metric: str, margin: Margin, *, chosen_among: int = 0
 ) -> pd.DataFrame:
     """Compare each (model, baseline) on one metric, and give the cautions that apply."""
-    tests = judged([pair_of(results, a, b, metric, margin) for a, b in names], metric, chosen_among=chosen_among)
+    tests = compare_pairs([pair_of(results, a, b, metric, margin) for a, b in names], metric, chosen_among=chosen_among)
     table = pd.DataFrame(names, columns=["model", "baseline"]).assign(metric=metric).join(tests)
     cautions = [[results.caution(a), results.caution(b)] for a, b in names]
     if results.without_repeats is not None and names:
@@ -105,43 +109,53 @@ def contrast(
 
 
 def t_tests(results: Outcomes, baseline: str, metrics: Sequence[str]) -> pd.DataFrame:
-    from scipy.stats import ttest_1samp  # slow to import
-
+    """Compare each model with the baseline by a paired t-test on the users' own scores."""
     rows = []
     for metric in metrics:
         base = results.own_scores(baseline, metric).mean(axis=0)
         for model in (model for model in results.models if model != baseline):
             differences = results.own_scores(model, metric).mean(axis=0) - base
             differences = differences[~np.isnan(differences)]
-            varies = len(differences) > 1 and np.ptp(differences) > 1e-12
-            t, p = ttest_1samp(differences, 0) if varies else (math.nan, math.nan)
             difference = differences.mean() if len(differences) else math.nan
-            rows.append([model, baseline, metric, difference, t, p, len(differences), LEFT_OUT])
+            rows.append([model, baseline, metric, difference, *_t_and_p(differences), len(differences), LEFT_OUT])
     return pd.DataFrame(rows, columns=["model", "baseline", "metric", "difference", "t", "p", "users", "leaves_out"])
 
 
+def _t_and_p(differences: Array) -> tuple[float, float]:
+    """Return Student's t and its two-sided p. Both are NaN if the differences do not vary."""
+    n = len(differences)
+    if n < 2 or np.ptp(differences) <= 1e-12:
+        return math.nan, math.nan
+    t = differences.mean() / (differences.std(ddof=1) / math.sqrt(n))
+    return t, 2 * stdtr(n - 1, -abs(t))  # scipy.stats would take a quarter of a second to import
+
+
 def power(results: Outcomes, family: pd.DataFrame, *, size: int = 0) -> pd.DataFrame:
-    """For the comparisons of one family. The correction is for `size` tests, by default as many as have a verdict."""
+    """Return the detectable difference and the seeds needed, for each comparison in `family` that has a verdict.
+
+    The correction is for `size` tests, by default for all of those comparisons.
+    """
     table = family[family["verdict"] != "undefined"]
     rows = []
     for row in table.itertuples():
         pair = pair_of(results, row.model, row.baseline, row.metric, row.margin)
         found = stats.power(pair.values, pair.base, margin=pair.margin, family=size or len(table), paired=pair.paired)
-        had = max(len(pair.values), len(pair.base))  # which did not settle an inconclusive verdict
-        needed = max(found.seeds_needed, had + 1) if had > 1 else math.inf
+        # An inconclusive verdict needs more seeds than the study had. Deterministic models cannot have more.
+        n_seeds = max(len(pair.values), len(pair.base))
+        needed = max(found.seeds_needed, n_seeds + 1) if n_seeds > 1 else math.inf
         rows.append([found.detectable, found.seed_share, needed if row.verdict == "inconclusive" else math.nan])
     kept = table[["model", "baseline", "metric", "difference", "verdict"]].reset_index(drop=True)
     return kept.join(pd.DataFrame(rows, columns=["detectable", "seed_share", "seeds_needed"], dtype=float))
 
 
 def in_order_of_score(results: Outcomes, metric: str = "") -> list[str]:
-    """Return the models from the best, by default on the primary metric."""
+    """Return the models with the best first, by default on the primary metric."""
     metric = metric or results.primary
     scores = {model: direction(metric) * results.values(model, metric).mean() for model in results.models}
     return list(pd.Series(scores).sort_values(ascending=False, kind="stable").index)
 
 
-def settled(results: Outcomes, metric: str, margin: Margin) -> tuple[str, Margin]:
+def metric_and_margin(results: Outcomes, metric: str, margin: Margin) -> tuple[str, Margin]:
     """Return a call's metric, by default the primary one, and its checked margin."""
     metric = canonical(metric or results.primary)
     return metric, checked_margin(margin, [*results.metrics, metric])

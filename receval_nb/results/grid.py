@@ -11,10 +11,19 @@ from receval_nb import stats
 from receval_nb.common.arrays import Array
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.results.cautions import ENOUGH_USERS
-from receval_nb.results.comparisons import Margin, Pair, contrast, has_seeds, judged, margin_for, power, settled
+from receval_nb.results.comparisons import (
+    Margin,
+    Pair,
+    compare_pairs,
+    contrast,
+    has_seeds,
+    margin_for,
+    metric_and_margin,
+    power,
+)
 from receval_nb.results.outcomes import Outcomes
 from receval_nb.results.run import GridCell
-from receval_nb.results.slices import Key, split_up
+from receval_nb.results.slices import Key, in_groups
 
 EVERYONE = "all"
 
@@ -94,12 +103,12 @@ class Grid:
 
     def mean_leads(self, column: str, reference: str, margin: Margin = None) -> pd.DataFrame:
         """Return one column minus each other, on the mean over the rows. Against `reference`, that is the claim."""
-        metric, margin = settled(self.results, "", margin)
+        metric, margin = metric_and_margin(self.results, "", margin)
         gains = self.gains(reference, margin=margin).drop(columns=["group", "users"])
         tables = [gains[gains["column"] == column].assign(column=reference)]
         if others := [each for each in self.columns if each not in (column, reference)]:
             pairs = [self.pair_of_columns(self.results, column, each, metric, margin) for each in others]
-            tables.append(judged(pairs, metric).assign(column=others, metric=metric))
+            tables.append(compare_pairs(pairs, metric).assign(column=others, metric=metric))
         return pd.concat(tables, ignore_index=True)
 
     def gains(
@@ -128,16 +137,19 @@ class Grid:
             group, users, column, metric, and the test as `Results.compare` gives it.
         """
         columns = list(dict.fromkeys(column for _, column in self._cells_outside(reference)))
-        metric, margin = settled(self.results, metric, margin)
+        metric, margin = metric_and_margin(self.results, metric, margin)
         labels = []
         pairs = []
-        for group, part in ({EVERYONE: self.results} if by is None else split_up(self.results, by, groups)).items():
+        parts = {EVERYONE: self.results} if by is None else in_groups(self.results, by, groups)
+        for group, part in parts.items():
             for column in columns:
                 labels.append((group, len(part.user_ids), column, metric))
                 pairs.append(self.pair_of_columns(part, column, reference, metric, margin))
         table = pd.DataFrame(labels, columns=["group", "users", "column", "metric"])
-        families = table.groupby((table["column"] == self.results.focus) & (by is None)).indices.values()
-        return table.join(pd.concat([judged([pairs[row] for row in rows], metric).set_axis(rows) for rows in families]))
+        is_named_claim = (table["column"] == self.results.focus) & (by is None)
+        families = table.groupby(is_named_claim).indices.values()
+        tests = [compare_pairs([pairs[row] for row in rows], metric).set_axis(rows) for rows in families]
+        return table.join(pd.concat(tests))
 
     def power(self, reference: str = "none", metric: str = "", *, margin: Margin = None) -> pd.DataFrame:
         """Say what the comparisons of `effects` could have seen.
@@ -177,6 +189,7 @@ class Grid:
         return pd.DataFrame({"column": [column], "detectable": [detectable]})
 
     def pair_of_columns(self, part: Outcomes, column: str, reference: str, metric: str, margin: Margin) -> Pair:
+        """Return two columns' means over the rows, ready to be tested. `part` is the results, or a group of them."""
         values, base = (self._mean_over_rows(part, each, metric) for each in (column, reference))
         own, others = self.models_in(column), self.models_in(reference)
         is_testable = len(part.user_ids) >= ENOUGH_USERS and has_seeds(part, [*own, *others])
@@ -191,11 +204,14 @@ class Grid:
     def _compare_cells(
         self, cells: list[GridCell], names: list[tuple[str, str]], metric: str, margin: Margin
     ) -> pd.DataFrame:
-        table = contrast(self.results, names, *settled(self.results, metric, margin))
+        table = contrast(self.results, names, *metric_and_margin(self.results, metric, margin))
         return pd.DataFrame(cells, columns=["row", "column"]).join(table)
 
     def _mean_over_rows(self, part: Outcomes, column: str, metric: str) -> Array:
-        """Seed by seed. A row without seeds counts for each, and seeds that another row lacks are left out."""
+        """Average a column's values over the rows, seed by seed.
+
+        A deterministic row counts under every seed. A seed that some other row lacks is left out.
+        """
         values = [part.values(model, metric) for model in self.models_in(column)]
         seeds = min((len(each) for each in values if len(each) > 1), default=1)
         return np.mean(np.broadcast_arrays(*(each[:seeds] for each in values)), axis=0)

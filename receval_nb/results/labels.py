@@ -1,4 +1,4 @@
-"""What a page calls things. Models have their published names there, and their keys in files."""
+"""The names that a page gives to models, metrics and options. Files use a model's key, and pages its published name."""
 
 import re
 from collections.abc import Iterable
@@ -40,32 +40,31 @@ def name_of(results: Results, model: str) -> str:
 
 def side_name(results: Results, side: str) -> str:
     """Return the name of one side of a comparison: a model, or a grid's column."""
-    return (
-        column_name(results, side)
-        if side not in results.models and side in results.grid_columns
-        else name_of(results, side)
-    )
+    if side not in results.models and side in results.grid_columns:
+        return column_name(results, side)
+    return name_of(results, side)
 
 
-def what_it_is(results: Results, model: str) -> str:
-    """Return one sentence on a model."""
+def model_summary(results: Results, model: str) -> str:
+    """Return a sentence that says what the model is."""
     run = results.of(model)[0]
     if run.variant_of in results.models:
         return f"It is {name_of(results, run.variant_of)} {_change_in(run, results.of(run.variant_of)[0])}."
     if run.info.summary:
-        said = run.info.summary
+        summary = run.info.summary
     elif run.is_outside:
-        said = "It was trained outside the kit, which scored its predictions; the authors have not said what it is."
+        summary = "It was trained outside the kit, which scored its predictions; the authors have not said what it is."
     else:
-        said = "The authors have not said what it is."
+        summary = "The authors have not said what it is."
     if run.info.summary and run.settings.get("content") in (True, "True"):
-        said += " Its item vectors also hold the items' attributes or features."
+        summary += " Its item vectors also hold the items' attributes or features."
     if model in results.cells and (encoding := _ENCODING_MEANINGS.get(results.cells[model][1])):
-        said = f"{said.rstrip('.')}, {encoding}."
-    return said
+        summary = f"{summary.rstrip('.')}, {encoding}."
+    return summary
 
 
 def _change_in(variant: Run, whole: Run) -> str:
+    """Say how an ablation's settings differ from those of the whole model."""
     changed = {option: value for option, value in variant.settings.items() if whole.settings.get(option) != value}
     parts = {"content": "the items' attributes and features", **whole.info.parts}
     changes = [
@@ -76,10 +75,10 @@ def _change_in(variant: Run, whole: Run) -> str:
 
 
 def glossary(results: Results) -> dict[str, tuple[str, str]]:
-    """Return, by each name on the page, the id of its row in the table of models, and its sentence."""
+    """Map each name on the page to the HTML id of its row in the table of models, and to its summary."""
     entries = {}
     for number, model in enumerate(results.models):
-        entry = f"model-{number}", what_it_is(results, model)
+        entry = f"model-{number}", model_summary(results, model)
         entries[name_of(results, model)] = entry
         if model in results.cells:
             row, column = results.cells[model]
@@ -152,7 +151,7 @@ def on_stage(results: Results, label: str) -> str:
     return f"{label} (validation)" if results.study.is_validation else label
 
 
-def titled(results: Results, model: str) -> str:
+def name_with_status(results: Results, model: str) -> str:
     return name_of(results, model) + (" (a reconstruction)" if results.of(model)[0].reconstruction else "")
 
 
@@ -166,5 +165,5 @@ def reconstructions(results: Results, models: Iterable[str]) -> str:
     names = list(dict.fromkeys(names))
     if len(names) > 2 and set(rebuilt[1:]) <= set(results.variants(rebuilt[0])):
         names = [names[0], "its variants"]
-    said = "is a reconstruction" if len(names) == 1 else "are reconstructions"
-    return f" {listing(names)} {said}, not the authors' own code." if names else ""
+    predicate = "is a reconstruction" if len(names) == 1 else "are reconstructions"
+    return f" {listing(names)} {predicate}, not the authors' own code." if names else ""

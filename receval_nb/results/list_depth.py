@@ -1,4 +1,4 @@
-"""How deep a cut-off can be answered by lists that were cut short."""
+"""The largest cut-off at which truncated lists can still be scored."""
 
 import numpy as np
 
@@ -8,9 +8,10 @@ from receval_nb.common.words import count
 
 
 def list_depth(known_to: Array, longest: int, n_queries: int, hits: int) -> tuple[int, list[Caution]]:
-    """Return the largest cut-off, and any warning. `known_to` has the length of each cut list that lacks its target.
+    """Return the largest cut-off that the lists support, and any warning.
 
-    A few unknown ranks may count as misses: at most 1% of the queries, and half a standard error.
+    `known_to` has the length of each truncated list that lacks its target, whose rank is therefore unknown. A few such
+    targets may count as misses: at most 1% of the queries, and few enough to move a score by half a standard error.
     """
     harmless = min(n_queries // 100, 1 + int(hits**0.5 / 2))
     depth = int(np.sort(known_to)[harmless:].min(initial=longest))

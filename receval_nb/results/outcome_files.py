@@ -29,6 +29,7 @@ FORMAT = 5
 MANIFEST = "outcomes.json"
 #: Where a report's folder keeps the outcomes of its own results.
 OF_REPORT = "outcomes/main"
+#: The fields of a `Run` that its own Parquet file holds.
 _STORED = (
     "seed",
     "deterministic",
@@ -43,6 +44,7 @@ _STORED = (
     "scoring_seconds",
     "needs_known_user",
 )
+#: The fields that depend on the study and not on the fit. The manifest holds them.
 _LABELS = (
     "model",
     "key",
@@ -63,15 +65,15 @@ _LABELS = (
 
 def write_results(results: Outcomes, report: Path) -> list[str]:
     """Write the outcomes into a report's folder, each check's beside the study's own. Return the files' names."""
-    places: dict[str, Outcomes] = {}
+    by_subfolder: dict[str, Outcomes] = {}
     checks = {}
     for name, check in results.checks.items():
-        own = {label: f"other_{len(places) + number}" for number, label in enumerate(check.results, 1)}
-        places |= {place: check.results[label] for label, place in own.items()}
-        checks[name] = check._replace(results=own)._asdict()
+        subfolders = {label: f"other_{len(by_subfolder) + number}" for number, label in enumerate(check.results, 1)}
+        by_subfolder |= {subfolder: check.results[label] for label, subfolder in subfolders.items()}
+        checks[name] = check._replace(results=subfolders)._asdict()
     names = [f"{OF_REPORT}/{name}" for name in _write(results, report / OF_REPORT, checks)]
-    for place, other in places.items():
-        names += [f"outcomes/{place}/{name}" for name in _write(other, report / "outcomes" / place, {})]
+    for subfolder, other in by_subfolder.items():
+        names += [f"outcomes/{subfolder}/{name}" for name in _write(other, report / "outcomes" / subfolder, {})]
     return names
 
 
@@ -135,10 +137,11 @@ def read_results(kind: type[Opened], folder: Path, *, checked: bool = True) -> O
         for name, check in manifest["checks"].items():
             places = {label: inside(folder.parent, place) for label, place in check["results"].items()}
             opened = {
-                label: kind(**_arguments(place, _manifest(place, checked), checked)) for label, place in places.items()
+                label: kind(**_constructor_arguments(place, _manifest(place, checked), checked))
+                for label, place in places.items()
             }
             checks[name] = Conditions(**check | {"results": opened})
-        return kind(**_arguments(folder, manifest, checked), checks=checks)
+        return kind(**_constructor_arguments(folder, manifest, checked), checks=checks)
     except InputError:
         raise
     except FAULTS as error:
@@ -160,7 +163,7 @@ def _manifest(folder: Path, checked: bool) -> dict[str, Any]:
     return earlier.current_outcomes(manifest, folder)
 
 
-def _arguments(folder: Path, manifest: dict[str, Any], checked: bool) -> dict[str, Any]:
+def _constructor_arguments(folder: Path, manifest: dict[str, Any], checked: bool) -> dict[str, Any]:
     def table(name: str) -> pd.DataFrame:
         with (folder / name).open("rb") as stream:
             return pd.read_parquet(stream)
@@ -171,11 +174,11 @@ def _arguments(folder: Path, manifest: dict[str, Any], checked: bool) -> dict[st
         items = table("items.parquet").astype({"item": TEXT}).set_index("item")
         titles = pd.Index(items["title"]).rename(None) if "title" in items else None
         targets = queries["target"].to_numpy() if "target" in queries else None
-        everyone = None
+        all_user_ids = None
         if "ids.parquet" in manifest["hashes"]:
-            everyone = earlier.user_ids(pd.Index(table("ids.parquet")["id"]), items.index, manifest["format"])
+            all_user_ids = earlier.user_ids(pd.Index(table("ids.parquet")["id"]), items.index, manifest["format"])
         events = table("targets.parquet").astype({"item": TEXT}) if "targets.parquet" in manifest["hashes"] else None
-        traits = QueryFeatures(table("traits.parquet"), items["training_events"], titles, targets, everyone, events)
+        traits = QueryFeatures(table("traits.parquet"), items["training_events"], titles, targets, all_user_ids, events)
     users = queries["user_number"].to_numpy()
     runs = [
         _labelled_run((folder / Path(name).name).read_bytes(), labels, manifest["format"], checked)
@@ -209,7 +212,7 @@ def run_bytes(run: Run) -> bytes:
     }
     columns = {name: pa.LargeListArray.from_arrays([0, a.size], a.ravel()) for name, a in arrays.items()}
     table = pa.table(columns, metadata={"receval": json.dumps(about)})
-    # Queries are numbered in order. All else is plain, which every reader of Parquet knows.
+    # Query numbers rise, so delta encoding shrinks them. Other columns use the plain encoding, which all readers know.
     encodings = {"query.list.element": "DELTA_BINARY_PACKED"} if "query" in arrays else None
     stream = io.BytesIO()
     pq.write_table(table, stream, compression="zstd", use_dictionary=False, column_encoding=encodings)
@@ -217,7 +220,7 @@ def run_bytes(run: Run) -> bytes:
 
 
 def read_run(content: bytes, model: str, *, checked: bool = True) -> Run:
-    """Raises one of `FAULTS` if the file is damaged or, if `checked`, was changed."""
+    """Read a run's Parquet file. Raise one of `FAULTS` if it is damaged or, with `checked`, if it was changed."""
     table = pq.ParquetFile(pa.BufferReader(content)).read()
     about = json.loads(table.schema.metadata[b"receval"])
     arrays = {

@@ -2,7 +2,6 @@
 
 import inspect
 import math
-import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -21,7 +20,7 @@ from receval_nb.protocols.fold import Fold
 from receval_nb.protocols.split_info import SplitInfo
 from receval_nb.results.query_features import QueryFeatures
 from receval_nb.results.quoted_ids import UserIds
-from receval_nb.results.run import TOP_ITEMS, Failure, GridCell, Ranks, Run, renumbered, shallowest
+from receval_nb.results.run import TOP_ITEMS, Failure, GridCell, Ranks, Run, common_depth, renumbered
 from receval_nb.results.tuning import Tuning
 from receval_nb.stats.intervals import ENOUGH_SEEDS
 
@@ -47,11 +46,11 @@ class Outcomes:
 
     `users` gives each test query's (or click row's) user, as a position in `user_ids`.
 
-    `spared` marks the queries whose target repeats a seen item while the other seen items were hidden.
+    `spared` marks the queries whose target is a seen item that stayed in the ranking, under `repeats="spare"`.
     `cells` gives the row and column of each model that is part of a grid.
     `failures` are the runs that raised an error. Their models have no runs here.
     `focus` is the model, or the column of a grid, that was named before the run.
-    `unsuited` says, of each strong baseline that the data does not allow, why not.
+    `unsuited` gives the reason for each strong baseline that cannot run on this data.
     `fold` has the data that the runs were scored on. Results that were loaded from a folder have none.
     """
 
@@ -72,9 +71,9 @@ class Outcomes:
         unsuited: Mapping[str, str] | None = None,
         fold: Fold | None = None,
     ) -> None:
-        if strangers := sorted({run.model for run in runs if run.fingerprint != study.fingerprint}):
+        if mismatched := sorted({run.model for run in runs if run.fingerprint != study.fingerprint}):
             raise InputError(
-                f"{listing(strangers)} ran on another split than {study.fingerprint[:12]}, so the scores cannot be "
+                f"{listing(mismatched)} ran on another split than {study.fingerprint[:12]}, so the scores cannot be "
                 "compared. Evaluate all models on one split."
             )
         if len({(run.model, run.seed) for run in runs}) < len(runs):
@@ -122,8 +121,8 @@ class Outcomes:
 
     @property
     def depth(self) -> int | None:
-        """The largest cut-off that all runs can answer, or None for any."""
-        return shallowest(self.runs)
+        """The largest cut-off that all runs support, or None if there is no limit."""
+        return common_depth(self.runs)
 
     @property
     def grid_columns(self) -> list[str]:
@@ -153,7 +152,7 @@ class Outcomes:
         return list(dict.fromkeys(run.model for run in self.runs if run.variant_of == model != ""))
 
     def rivals(self, model: str) -> list[str]:
-        """Return all other models but its ablations."""
+        """Return a model's rivals: all other models, except its own ablations."""
         own = [model, *self.variants(model)]
         return [other for other in self.models if other not in own]
 
@@ -194,7 +193,7 @@ class Outcomes:
         return np.array([self.study.measures.own_scores(metric, run.outcome, self.users) for run in self.of(model)])
 
     def _require_depth(self, model: str, metric: str) -> None:
-        k, depth = self.study.measures.parse(metric)[1], shallowest(self.of(model))
+        k, depth = self.study.measures.parse(metric)[1], common_depth(self.of(model))
         if depth is not None and k > depth:
             raise InputError(
                 f"The lists of {model!r} support only cut-offs up to {depth}, so {metric} is unknown. Use a smaller "
@@ -216,7 +215,7 @@ class Outcomes:
         """
         rows = []
         for model in self.models:
-            for metric in self._metrics_asked(metrics):
+            for metric in self._requested_metrics(metrics):
                 values = self.values(model, metric)
                 score = [math.nan] * 3
                 if not np.isnan(values).any():
@@ -250,11 +249,12 @@ class Outcomes:
         return queries[name]
 
     def caution(self, model: str) -> str:
-        """Return "one seed", "few seeds", or nothing. Copies of one file are one seed."""
+        """Return the caution on a model's seeds: "one seed", "few seeds" or "". Identical runs count as one seed."""
         runs = self.of(model)
         if runs[0].deterministic:
             return ""
-        if len(runs) == 1 or all(any(Caution.of(each).kind == SAME_SEEDS for each in run.warnings) for run in runs):
+        are_copies = all(any(Caution.of(each).kind == SAME_SEEDS for each in run.warnings) for run in runs)
+        if len(runs) == 1 or are_copies:
             return ONE_SEED
         return "few seeds" if len(runs) < ENOUGH_SEEDS else ""
 
@@ -367,15 +367,15 @@ class Outcomes:
 
     @cached_property
     def without_repeats(self) -> Self | None:
-        """The same runs without the queries whose repeated target was spared; None if there are no such queries."""
+        """The same runs without the `spared` queries; or None, if that would leave all queries or none."""
         return None if self.spared is None or self.spared.all() or not self.spared.any() else self.where(~self.spared)
 
     def copy_with(self, **changes: Any) -> Self:
         """Return a copy with other arguments."""
         other = type(self)(**{name: getattr(self, name) for name in _ARGUMENTS} | changes)
-        outcomes = ([(run.model, id(run.outcome)) for run in each.runs] for each in (self, other))
-        if other.study.measures == self.study.measures and "users" not in changes and operator.eq(*outcomes):
-            other._values = self._values
+        old, new = ([(run.model, id(run.outcome)) for run in each.runs] for each in (self, other))
+        if old == new and other.study.measures == self.study.measures and "users" not in changes:
+            other._values = self._values  # the computed values still hold
         return other
 
     def with_each(self, change: Callable[[Any], Any]) -> Self:
@@ -386,7 +386,7 @@ class Outcomes:
         }
         return change(self).copy_with(checks=checks)
 
-    def _metrics_asked(self, metrics: Metrics) -> list[str]:
+    def _requested_metrics(self, metrics: Metrics) -> list[str]:
         if metrics is None:
             return self.metrics
         return [canonical(metric) for metric in ([metrics] if isinstance(metrics, str) else metrics)]

@@ -79,9 +79,10 @@ def matching_scores(study: SplitInfo) -> tuple[str, list[Published]]:
     """Return the dataset's name and its published scores, if the study has its counts and their protocol."""
     protocol, size = study.protocol, study.origin.steps[-1]
     keeps_order = protocol.get("ties") == "file" or "later_training_share" not in study.facts
-    differs = study.sampled or study.origin.simulated or study.knows_target_time or protocol.get("refit")
-    differs = differs or study.is_validation or protocol.get("rerank") or protocol.get("test_users")
-    if protocol.get("holdout") == "last" and protocol.get("hide_seen") and keeps_order and not differs:
+    is_other_task = study.sampled or study.origin.simulated or study.knows_target_time or study.is_validation
+    has_other_options = any(protocol.get(option) for option in ("refit", "rerank", "test_users"))
+    is_leave_one_out = protocol.get("holdout") == "last" and protocol.get("hide_seen") and keeps_order
+    if is_leave_one_out and not is_other_task and not has_other_options:
         for (name, *counts), scores in SCORES.items():
             if counts == [size.users, size.items, size.events] and study.measures.recipe == "paper":
                 return name, scores
@@ -89,7 +90,7 @@ def matching_scores(study: SplitInfo) -> tuple[str, list[Published]]:
 
 
 def scores_for(run: Run, scores: list[Published]) -> list[Published]:
-    """Return those of the run's model: the ones with its kind of loss, if that is known and has any."""
+    """Return the published scores of the run's model. If some were made with its kind of loss, return only those."""
     own = [each for each in scores if each.model == (run.key or run.model).lower()]
     loss = str(run.settings.get("loss", ""))
     kind = "softmax" if loss.endswith(("softmax", "cross_entropy")) else loss

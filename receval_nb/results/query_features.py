@@ -1,4 +1,4 @@
-"""The features of test queries and items that groups and lists need, so that results can outlive their split."""
+"""The features of test queries and items that results keep, so that they can be grouped without the split."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -37,12 +37,11 @@ class QueryFeatures:
         train, queries, targets = fold.train, fold.scored.queries, fold.scored.targets
         counts = np.bincount(train.items, minlength=train.n_items)
         sizes = np.ones(len(queries)) if targets is None else fold.scored.all_targets.lengths  # misses included
-        columns = {
-            "history_length": queries.lengths,
-            "item_popularity": counts[queries.items]
-            if targets is None
-            else np.bincount(targets.owners, counts[targets.flat], len(targets)) / sizes,
-        }
+        if targets is None:
+            target_counts: Array = counts[queries.items]
+        else:
+            target_counts = np.bincount(targets.owners, counts[targets.flat], len(targets)) / sizes
+        columns = {"history_length": queries.lengths, "item_popularity": target_counts}
         if len(followers := train.friend_index.edges.users):
             columns["friend_count"] = np.bincount(followers, minlength=train.n_users)[queries.users]
         if (cold := ~np.isin(queries.users, train.users)).any():
@@ -61,7 +60,7 @@ class QueryFeatures:
 
     @property
     def target_rows(self) -> pd.DataFrame | None:
-        """The `events`; or, of results that were stored without them, what `targets` says."""
+        """A row for each target. Results that were stored without `events` have only the query and the item."""
         if self.events is not None or self.targets is None:
             return self.events
         return pd.DataFrame({"query": np.arange(len(self.targets)), "item": self.popularity.index[self.targets]})
@@ -88,6 +87,7 @@ class QueryFeatures:
 
 
 def _events_of(fold: Fold) -> pd.DataFrame | None:
+    """Return a row for each scored event, with its time and the columns of the event and its user."""
     scored, data = fold.scored, fold.line.data
     if scored.events is None:
         return None

@@ -11,7 +11,7 @@ from receval_nb.results.run import TOP_ITEMS
 
 
 class Lists(NamedTuple):
-    """A row for each listed item. Queries are places in the truth's, or -1."""
+    """A row for each listed item. `query` is the query's position among the test queries, or -1 if it is unknown."""
 
     query: Array
     item: Array
@@ -33,7 +33,7 @@ class Lists(NamedTuple):
         return bool(((np.diff(self.score[order]) > 0) & (np.diff(self.query[order]) == 0)).any())
 
     def gaps(self) -> Array | None:
-        """For each row, the positions before its own that no row holds; or None, if there are no such gaps."""
+        """Count the positions that the file skips before each row. Return None if it skips none."""
         if self.positions is None or not len(self.query):
             return None
         starts = np.flatnonzero(changes(self.query))
@@ -48,7 +48,7 @@ class Lists(NamedTuple):
         return np.repeat(gaps, sizes) if gaps.any() else None
 
     def best_first(self) -> "Lists":
-        """Each query's rows together, by falling score. Lists are mostly written that way already."""
+        """Sort the rows by query and falling score. Most files are sorted already, and are then not copied."""
         starts = changes(self.query)
         together = changes(np.sort(self.query[starts])).all()
         falling = ((self.score[1:] <= self.score[:-1]) | starts[1:]).all()
@@ -85,8 +85,11 @@ def place_targets(lists: Lists, targets: Array, n_queries: int, n_items: int) ->
 
 
 def _rows_of(wanted: Array, lists: Lists, width: int) -> Array:
-    """Return each answer's row, or -1. Only rows whose item ends in the same bits as an answer's are looked up."""
-    ends = np.zeros(int(max(wanted.max() // width, lists.query.max(initial=0))) + 1, dtype=np.int32)
-    np.bitwise_or.at(ends, wanted // width, np.int32(1) << (wanted % width & 31).astype(np.int32))
-    rows = np.flatnonzero((ends[lists.query] >> (lists.item & 31) & 1).astype(bool))
+    """Return the row of each `wanted` target, or -1 if it is not listed.
+
+    For speed, a bit mask for each query first drops the rows whose item differs from all targets in its last five bits.
+    """
+    masks = np.zeros(int(max(wanted.max() // width, lists.query.max(initial=0))) + 1, dtype=np.int32)
+    np.bitwise_or.at(masks, wanted // width, np.int32(1) << (wanted % width & 31).astype(np.int32))
+    rows = np.flatnonzero((masks[lists.query] >> (lists.item & 31) & 1).astype(bool))
     return np.append(rows, -1)[pd.Index(pair_keys(lists.query[rows], lists.item[rows], width)).get_indexer(wanted)]

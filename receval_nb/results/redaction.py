@@ -1,4 +1,4 @@
-"""Results that are fit to send: without ids, and without what error messages and paths may give away."""
+"""Removing ids, paths and error messages from results, before a report is sent to others."""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
@@ -19,13 +19,13 @@ Rewrite = Callable[[str], str]
 def without_ids(results: Given) -> Given:
     """Return the results with users and items called by their positions, and without titles, times or errors' messages.
 
-    What a user's own model says of itself stays as it is, and is refused if it quotes a user's id.
+    The settings and warnings of a user's own model are kept. If they quote a user's id, an error is raised.
     """
     conditions = [each for check in results.checks.values() for each in check.results.values()]
     for each in (results, *conditions):
-        results.private_ids.require_absent(_written_by_users(each))
+        results.private_ids.require_absent(_user_written_texts(each))
     # One numbering serves all conditions, so that a user is still one unit over several periods.
-    everyone = results.user_ids.append([each.user_ids for each in conditions]).unique()
+    all_users = results.user_ids.append([each.user_ids for each in conditions]).unique()
 
     def numbered(own: Any) -> Any:
         features = own.traits
@@ -36,17 +36,17 @@ def without_ids(results: Given) -> Given:
                 events = events.assign(item=_positions(known.get_indexer(events["item"])))
                 features = replace(features, events=events.drop(columns="time", errors="ignore"))
             features = replace(features, popularity=features.popularity.set_axis(items), titles=None, all_user_ids=None)
-        return own.copy_with(user_ids=_positions(everyone.get_indexer(own.user_ids)), traits=features)
+        return own.copy_with(user_ids=_positions(all_users.get_indexer(own.user_ids)), traits=features)
 
     return rewritten(results, lambda text: text, lambda _: WITHHELD).with_each(numbered)
 
 
 def with_columns(results: Given, names: Collection[str]) -> Given:
-    """Return the results without the columns of events and users, but for these."""
+    """Return the results with only these columns of events and users."""
     return results.with_each(lambda own: own.copy_with(traits=own.traits and own.traits.with_columns(names)))
 
 
-def _written_by_users(results: Outcomes) -> dict[str, Any]:
+def _user_written_texts(results: Outcomes) -> dict[str, Any]:
     content: dict[str, Any] = {}
     for model in results.models:
         runs = results.of(model)
@@ -63,8 +63,10 @@ def rewritten(results: Given, text: Rewrite, message: Rewrite) -> Given:
 
     def rewrite(own: Any) -> Any:
         failures = [replace(failure, reason=_reason(failure.reason, failure.kind, message)) for failure in own.failures]
-        runs = [_run(run, text, message) for run in own.runs]
-        return own.copy_with(runs=runs, failures=failures, tuning=own.tuning and _tuning(own.tuning, text, message))
+        runs = [_rewritten_run(run, text, message) for run in own.runs]
+        return own.copy_with(
+            runs=runs, failures=failures, tuning=own.tuning and _rewritten_tuning(own.tuning, text, message)
+        )
 
     return results.with_each(rewrite)
 
@@ -73,28 +75,28 @@ def _reason(reason: str, kind: str, message: Rewrite) -> str:
     return f"{kind or 'An error'} was raised; {WITHHELD}" if message(reason) == WITHHELD else message(reason)
 
 
-def _run(run: Run, text: Rewrite, message: Rewrite) -> Run:
-    """The kit's own cautions, which bear on a question, and its own models' settings quote nothing."""
+def _rewritten_run(run: Run, text: Rewrite, message: Rewrite) -> Run:
+    """Rewrite a run's texts. The kit's own cautions and built-in models' settings quote nothing, so they are kept."""
     warnings = [each if Caution.of(each).question or text(each) == each else text(each) for each in run.warnings]
     tried = [trial._replace(error=trial.error and message(trial.error)) for trial in run.tried]
     run = replace(run, warnings=tuple(warnings), tried=tuple(tried))
     if run.is_built_in:
         return run
-    return replace(run, settings=_values(run.settings, text), description=text(run.description))
+    return replace(run, settings=_rewritten_value(run.settings, text), description=text(run.description))
 
 
-def _tuning(tuning: Tuning, text: Rewrite, message: Rewrite) -> Tuning:
+def _rewritten_tuning(tuning: Tuning, text: Rewrite, message: Rewrite) -> Tuning:
     stored = tuning.record
     for row in stored["rows"]:
-        row.update(options=_values(row["options"], text), error=row["error"] and message(row["error"]))
-    return Tuning.from_record(stored | {key: _values(stored[key], text) for key in ("searched", "chosen")})
+        row.update(options=_rewritten_value(row["options"], text), error=row["error"] and message(row["error"]))
+    return Tuning.from_record(stored | {key: _rewritten_value(stored[key], text) for key in ("searched", "chosen")})
 
 
-def _values(value: Any, text: Rewrite) -> Any:
+def _rewritten_value(value: Any, text: Rewrite) -> Any:
     if isinstance(value, Mapping):
-        return {key: _values(each, text) for key, each in value.items()}
+        return {key: _rewritten_value(each, text) for key, each in value.items()}
     if isinstance(value, list | tuple):
-        return [_values(each, text) for each in value]
+        return [_rewritten_value(each, text) for each in value]
     return text(value) if isinstance(value, str) else value
 
 

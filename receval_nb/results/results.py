@@ -22,7 +22,7 @@ from receval_nb.results import (
     targets,
     top_lists,
 )
-from receval_nb.results.comparisons import Margin, checked_margin, settled
+from receval_nb.results.comparisons import Margin, checked_margin, metric_and_margin
 from receval_nb.results.grid import Grid
 from receval_nb.results.outcomes import Metrics, Outcomes
 from receval_nb.results.run import Failure, Run
@@ -79,10 +79,10 @@ class Results(Outcomes):
             A random model with one seed has the verdict "undefined".
         """
         require_choice("baseline", baseline, self.models)
-        asked = self._metrics_asked(metrics)
-        margin = checked_margin(margin, [*self.metrics, *asked])
+        requested = self._requested_metrics(metrics)
+        margin = checked_margin(margin, [*self.metrics, *requested])
         names = [(model, baseline) for model in self.models if model != baseline]
-        tables = [comparisons.contrast(self, names, metric, margin) for metric in asked]
+        tables = [comparisons.contrast(self, names, metric, margin) for metric in requested]
         return self.marked(pd.concat(tables, ignore_index=True))
 
     def claim(
@@ -116,7 +116,7 @@ class Results(Outcomes):
             caution, the number of rivals, and whether that rival is_best. The verdict is "undefined" if a rival
             failed, or if a random model in the deciding comparison has one seed.
         """
-        metric, margin = settled(self, metric, margin)
+        metric, margin = metric_and_margin(self, metric, margin)
         if reference and (focus or self._named_focus) not in self.grid_columns:
             raise InputError("reference has no effect unless the focus is a column of a grid. Leave it out.")
         return self.marked(
@@ -137,7 +137,9 @@ class Results(Outcomes):
             model, rival, metric, difference, low, high, level, p, verdict. p is corrected for multiple tests, and the
             interval's level is raised from 95% to match. So an interval excludes zero just where p is significant.
         """
-        return self.marked(leads.leads(self, focus or self._named_focus, reference, settled(self, "", margin)[1]))
+        return self.marked(
+            leads.leads(self, focus or self._named_focus, reference, metric_and_margin(self, "", margin)[1])
+        )
 
     def t_test(self, baseline: str = "", metrics: Metrics = None) -> pd.DataFrame:
         """Make the customary paired t-test on the scores of `per_user`, averaged over seeds. No verdict rests on it.
@@ -154,7 +156,7 @@ class Results(Outcomes):
         DataFrame
             model, baseline, metric, difference, t, p, the number of users with a score, and what the test leaves_out.
         """
-        return self.marked(comparisons.t_tests(self, baseline or self.usual_baseline, self._metrics_asked(metrics)))
+        return self.marked(comparisons.t_tests(self, baseline or self.usual_baseline, self._requested_metrics(metrics)))
 
     def power(
         self, baseline: str = "", metric: str = "", *, margin: Margin = None, corrected: bool = True
@@ -204,7 +206,7 @@ class Results(Outcomes):
         DataFrame
             A row for each group and model, with its score and its test. A group of under 30 users gets no verdict.
         """
-        metric, margin = settled(self, metric, margin)
+        metric, margin = metric_and_margin(self, metric, margin)
         cuts = groups if edges is None else edges
         return self.marked(slices.by(self, key, baseline or self.usual_baseline, metric, cuts, margin))
 
@@ -254,10 +256,10 @@ class Results(Outcomes):
         """
         tables = []
         for model in self.models:
-            scores = {metric: self.own_scores(model, metric) for metric in self._metrics_asked(metrics)}
+            scores = {metric: self.own_scores(model, metric) for metric in self._requested_metrics(metrics)}
             for row, run in enumerate(self.of(model)):
-                who = {"model": model, "seed": run.seed, "user": self.user_ids, "queries": np.bincount(self.users)}
-                tables.append(pd.DataFrame(who | {metric: own[row] for metric, own in scores.items()}))
+                keys = {"model": model, "seed": run.seed, "user": self.user_ids, "queries": np.bincount(self.users)}
+                tables.append(pd.DataFrame(keys | {metric: own[row] for metric, own in scores.items()}))
         return self.marked(pd.concat(tables, ignore_index=True))
 
     def per_target(self) -> pd.DataFrame:
@@ -357,7 +359,7 @@ class Results(Outcomes):
         """
         if other.study.fingerprint == self.study.fingerprint and not _same_queries(self, other):
             raise InputError("The two results cover different queries. Merge them first, and then choose the queries.")
-        runs = _joined(self.runs, other.runs)
+        runs = _merged_runs(self.runs, other.runs)
         failures = _unresolved([*self.failures, *other.failures], runs)
         either = {name: getattr(self, name) or getattr(other, name) for name in ("traits", "cells", "focus", "tuning")}
         return self.copy_with(runs=runs, failures=failures, checks=other.checks | self.checks, **either)
@@ -385,9 +387,13 @@ class Results(Outcomes):
         stored = []
         for model in self.models:
             seeds = [str(run.seed) for run in self.of(model) if run.cached]
-            if seeds:
-                stored.append(model if len(seeds) == len(self.of(model)) else f"{model} (seed {', '.join(seeds)})")
-        return [*([f"From the store: {listing(stored)}."] if stored else []), *self.warnings]
+            if len(seeds) == len(self.of(model)):
+                stored.append(model)
+            elif seeds:
+                stored.append(f"{model} (seed {', '.join(seeds)})")
+        if not stored:
+            return self.warnings
+        return [f"From the store: {listing(stored)}.", *self.warnings]
 
     def _score_table(self) -> pd.DataFrame:
         scores = self.summary().pivot(index="model", columns="metric", values="value")
@@ -395,38 +401,37 @@ class Results(Outcomes):
 
 
 def _same_queries(first: Results, second: Results) -> bool:
-    """Whole results on one split have the same queries, even if one was saved without ids."""
+    """Whether both cover the same queries. Ids are compared only after `where`, since a report may lack them."""
     if not any("selected_from" in each.study.facts for each in (first, second)):
         return np.array_equal(first.users, second.users)
     return first.user_ids[first.users].equals(second.user_ids[second.users])
 
 
-def _joined(first: Sequence[Run], second: Sequence[Run]) -> list[Run]:
-    """Return the runs of both. Runs of one name must be of one model, and a run that both hold counts once."""
+def _merged_runs(first: Sequence[Run], second: Sequence[Run]) -> list[Run]:
+    """Return the runs of both, with each shared run once. Raise an error if one name stands for two models."""
     runs = list(first)
     for run in second:
-        siblings = [other for other in first if other.model == run.model]
-        twins = [other for other in siblings if other.seed == run.seed or other.deterministic]
-        if not all(_same_model(run, other) for other in siblings) or not all(
-            _same_outcome(run, twin) for twin in twins
-        ):
+        same_name = [other for other in first if other.model == run.model]
+        same_seed = [other for other in same_name if other.seed == run.seed or other.deterministic]
+        is_one_model = all(_same_model(run, other) for other in same_name)
+        if not is_one_model or not all(_same_outcome(run, other) for other in same_seed):
             raise InputError(
                 f"Both results have a model called {run.model}, but its settings, code or scores differ. "
                 "Give it another name in one."
             )
-        if not twins:
+        if not same_seed:
             runs.append(run)
     return runs
 
 
 def _unresolved(failures: Sequence[Failure], runs: Sequence[Run]) -> list[Failure]:
-    """The failures that no run has made good."""
+    """Return the failures, except those whose model and seed now have a successful run."""
     done = {(run.model, seed) for run in runs for seed in (run.seed, None)}
     return [each for each in dict.fromkeys(failures) if each.condition or (each.model, each.seed) not in done]
 
 
 def _same_model(first: Run, second: Run) -> bool:
-    """A run without hashes, such as one from a file, is known by its description."""
+    """Compare two runs' hashes of code and settings; or, for runs from a file, their descriptions."""
     if "settings" in first.provenance and "settings" in second.provenance:
         return all(first.provenance[part] == second.provenance[part] for part in ("code", "settings"))
     return first.description == second.description

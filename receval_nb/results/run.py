@@ -27,10 +27,11 @@ class _Outcome:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Ranks(_Outcome):
-    """Per target: its query, and the candidates above and tied with it. Per query: the rest.
+    """The outcome of a ranking run.
 
-    `top_items` is padded with -1. `candidates` is -1 where the count is unknown. `depth` is the
-    largest cut-off that the ranks can answer, or None for any.
+    For each target, `query` is its query, and `above` and `tied` count the candidates that score higher and the same.
+    For each query, `candidates` is their number, or -1 if unknown, and `top_items` is the list, padded with -1.
+    `depth` is the largest cut-off that the ranks support, or None if there is no limit.
     """
 
     query: Array
@@ -71,7 +72,7 @@ class Ranks(_Outcome):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Clicks(_Outcome):
-    """Per row: its label and score, and the number of its impression if rows were shown together."""
+    """The outcome of a click run: each row's label and score, and its impression if rows were shown together."""
 
     labels: Array
     scores: Array
@@ -84,7 +85,7 @@ class Clicks(_Outcome):
         return f"<Clicks: {len(self.labels):,} rows>"
 
     def compact(self) -> "Clicks":
-        """Return the outcome with probabilities as exact as 16-bit floats. Other scores may need more, and stay."""
+        """Round probabilities to the precision of 16-bit floats. Scores that are not probabilities are kept whole."""
         if not are_probabilities(self.scores):
             return self
         # The distance to the nearer end is rounded, so a probability near 1 is kept as exactly as one near 0.
@@ -129,11 +130,11 @@ class Run:
     is_built_in: bool = False
     #: Whether it was trained outside the kit, which then knows neither its tuning nor its training.
     is_outside: bool = False
-    #: Whether popularity answered the users without a training event in its place.
+    #: Whether popularity ranked in its place for the users who have no training event.
     needs_known_user: bool = False
     #: How unlike in content the items of its top-10 lists are, where items have content.
     diversity: float | None = None
-    #: How many versions of this model, and of any earlier focus, met this test set; or None, without a history.
+    #: How many versions of this model, and of any earlier focus, were scored on this test set. None without a history.
     looks: int | None = None
     #: How many records of the history are damaged, and may hold further versions.
     unreadable_records: int = 0
@@ -190,10 +191,11 @@ def run_label(model: str, seed: int, deterministic: bool) -> str:
 
 
 def renumbered(users: Array) -> Array:
-    """Users numbered from 0 without gaps, as `by_user` needs them."""
+    """Renumber users from 0 without gaps, as `by_user` needs them."""
     return (np.cumsum(np.bincount(users) > 0) - 1)[users]
 
 
-def shallowest(runs: Iterable[Run]) -> int | None:
+def common_depth(runs: Iterable[Run]) -> int | None:
+    """Return the largest cut-off that all the runs support, or None if there is no limit."""
     depths = [run.outcome.depth for run in runs if isinstance(run.outcome, Ranks)]
     return min((depth for depth in depths if depth is not None), default=None)

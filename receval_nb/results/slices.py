@@ -12,7 +12,7 @@ from receval_nb.common.errors import InputError, examples, require_choice, requi
 from receval_nb.io.columns import is_usual
 from receval_nb.io.ids import TEXT
 from receval_nb.results.cautions import ENOUGH_USERS
-from receval_nb.results.comparisons import Margin, judged, pair_of
+from receval_nb.results.comparisons import Margin, compare_pairs, pair_of
 from receval_nb.results.outcomes import Outcomes
 
 #: The name of a trait or a column, or a value for each user's id.
@@ -27,13 +27,13 @@ _MOST_GROUPS = 30
 
 def by(results: Outcomes, key: Key, baseline: str, metric: str, groups: Groups, margin: Margin) -> pd.DataFrame:
     scores, pairs = [], []
-    for name, part in split_up(results, key, groups).items():
+    for name, part in in_groups(results, key, groups).items():
         scores.append(part.summary(metric).assign(group=name, users=len(part.user_ids), baseline=baseline))
         for model in (model for model in part.models if model != baseline):
             pair = pair_of(part, model, baseline, metric, margin)
             pairs.append(pair._replace(is_testable=pair.is_testable and len(part.user_ids) >= ENOUGH_USERS))
     table = pd.concat(scores, ignore_index=True)
-    tests = judged(pairs, metric).set_axis(table.index[table["model"] != baseline])
+    tests = compare_pairs(pairs, metric).set_axis(table.index[table["model"] != baseline])
     table = table[["group", "users", "model", "metric", "value", "low", "high", "baseline"]].join(
         tests.drop(columns=["negligible", "margin"]).rename(
             columns={"low": "difference_low", "high": "difference_high"}
@@ -42,27 +42,27 @@ def by(results: Outcomes, key: Key, baseline: str, metric: str, groups: Groups, 
     return table.assign(verdict=table["verdict"].astype(object).fillna("baseline").astype(TEXT))
 
 
-def split_up(results: Outcomes, key: Key, groups: Groups) -> dict[str, Outcomes]:
+def in_groups(results: Outcomes, key: Key, groups: Groups) -> dict[str, Outcomes]:
     """Return the results in each group. Numbers are cut into ranges, and other values each make a group."""
-    values = _named(results, key) if isinstance(key, str) else _of_queries(results, own_column(key))
+    values = _named(results, key) if isinstance(key, str) else _of_queries(results, indexed_by_text(key))
     known = values.notna().to_numpy()
     if pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values):
         numbers = values.to_numpy(float, na_value=np.nan)
         if isinstance(groups, Iterable):
-            marks = _between(numbers, known, groups)
+            masks = _between(numbers, known, groups)
         else:
-            marks = _ranges(numbers, known, require_int("groups", groups, 2))
+            masks = _ranges(numbers, known, require_int("groups", groups, 2))
     elif isinstance(groups, Iterable):
         raise InputError("edges cut numbers into ranges, and this grouping has no numbers. Leave edges out.")
     else:
         names = values.astype(object).map(str)
         if len(found := sorted(names[known].unique())) > _MOST_GROUPS:
             raise InputError(f"The column has {len(found):,} different values, too many for groups. Merge them first.")
-        marks = {name: known & (names == name).to_numpy() for name in found}
+        masks = {name: known & (names == name).to_numpy() for name in found}
     if not known.all():
-        marks[MISSING] = marks.get(MISSING, False) | ~known
+        masks[MISSING] = masks.get(MISSING, False) | ~known
     is_by_query = len(values) == len(results.users)
-    return {name: (results.where if is_by_query else results.where_targets)(mark) for name, mark in marks.items()}
+    return {name: (results.where if is_by_query else results.where_targets)(mask) for name, mask in masks.items()}
 
 
 def _named(results: Outcomes, name: str) -> pd.Series:
@@ -74,7 +74,8 @@ def _named(results: Outcomes, name: str) -> pd.Series:
 
 
 def _between(values: Array, known: Array, edges: Sequence[float]) -> dict[str, Array]:
-    """
+    """Cut values at the given edges, and return a mask for each range.
+
     >>> list(_between(np.array([1, 5, 19, 20.0]), np.ones(4, bool), [5, 20]))
     ['under 5', '5 to under 20', '20 or more']
     """
@@ -93,7 +94,8 @@ def _between(values: Array, known: Array, edges: Sequence[float]) -> dict[str, A
 
 
 def _ranges(values: Array, known: Array, groups: int) -> dict[str, Array]:
-    """
+    """Cut values at their quantiles, and return a mask for each range.
+
     >>> list(_ranges(np.array([1, 1, 1, 1, 2, 3, 8, 9.0]), np.ones(8, bool), 4))
     ['1', '2 to 3', '8 to 9']
     """
@@ -102,17 +104,17 @@ def _ranges(values: Array, known: Array, groups: int) -> dict[str, Array]:
         levels if len(levels) <= groups else np.quantile(values[known], np.arange(1, groups) / groups, method="lower")
     )
     group = np.searchsorted(np.unique(tops), values)
-    marks = {}
+    masks = {}
     for number in np.unique(group[known]):
-        mark = known & (group == number)
-        ends = [f"{end:,.6g}" if abs(end) < 1e6 else f"{end:,.15g}" for end in (values[mark].min(), values[mark].max())]
+        mask = known & (group == number)
+        ends = [f"{end:,.6g}" if abs(end) < 1e6 else f"{end:,.15g}" for end in (values[mask].min(), values[mask].max())]
         name = " to ".join(dict.fromkeys(ends))
-        marks[f"{name} ({number + 1})" if name in marks else name] = mark
-    return marks
+        masks[f"{name} ({number + 1})" if name in masks else name] = mask
+    return masks
 
 
-def own_column(key: Any) -> pd.Series:
-    """A user's own column, indexed by ids as text."""
+def indexed_by_text(key: Any) -> pd.Series:
+    """Validate a Series or mapping to group by, and turn the ids in its index into text."""
     if not isinstance(key, pd.Series | Mapping):
         raise InputError(
             f"Group by a name, such as 'history_length', or by a Series indexed by user id, not a {type(key).__name__}."
@@ -137,7 +139,7 @@ def _of_queries(results: Outcomes, column: pd.Series) -> pd.Series:
 
 
 def _looks_like_items(results: Outcomes, ids: pd.Index) -> bool:
-    """Where users and items are both numbered from 1, either's ids pass for the other's."""
+    """Whether the ids match the items better than the users. They can match both where both are numbered from 1."""
     if results.traits is None:
         return False
     users, items = results.user_ids, results.traits.popularity.index

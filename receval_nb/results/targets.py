@@ -19,8 +19,8 @@ def per_target(results: Outcomes) -> pd.DataFrame:
     traits = [] if results.traits is None else [results.traits.queries.iloc[queries].reset_index(drop=True)]
     tables = []
     for run in results.runs:
-        who = pd.DataFrame({"model": run.model, "seed": run.seed}, index=rows.index)
-        table = pd.concat([who, known, _outcome_columns(results, run), *traits], axis="columns")
+        keys = pd.DataFrame({"model": run.model, "seed": run.seed}, index=rows.index)
+        table = pd.concat([keys, known, _outcome_columns(results, run), *traits], axis="columns")
         tables.append(table.join(rows.drop(columns=known.columns, errors="ignore"), rsuffix="_column"))
     return pd.concat(tables, ignore_index=True)
 

@@ -58,22 +58,23 @@ def diversity(run: Run, vectors: Sequence[Any]) -> float | None:
     """Return one minus the mean cosine of two items' content within a top-10 list, averaged over the lists."""
     listed = _listed(run, DIVERSITY_AT)
     lists, places = np.nonzero(listed >= 0)
-    holds = count_matrix(lists, listed[lists, places], (len(listed), vectors[0].shape[0])).astype(np.float32)
+    membership = count_matrix(lists, listed[lists, places], (len(listed), vectors[0].shape[0])).astype(np.float32)
     sizes = np.bincount(lists, minlength=len(listed))
-    # The squared length of a sum is the sum of all products, and that has each item once with itself.
-    products = sum(squared_lengths(holds @ each) - holds @ squared_lengths(each) for each in vectors)
+    # The sum of the products of all pairs is the squared length of the vectors' sum, less their own squared lengths.
+    products = sum(squared_lengths(membership @ each) - membership @ squared_lengths(each) for each in vectors)
     has_pairs = sizes > 1
     return float(1 - (products / np.maximum(sizes * (sizes - 1), 1))[has_pairs].mean()) if has_pairs.any() else None
 
 
 def _has_an_order(run: Run) -> bool:
-    """A model that ties all items, as `random` does, has no list of its own."""
+    """Whether a run orders the items at all. One that ties them all, as `random` does, has no meaningful list."""
     assert isinstance(run.outcome, Ranks)
     return bool((run.outcome.tied + 1 != run.outcome.candidates[run.outcome.query]).any())
 
 
 def _gini(listed: Array, n_items: int) -> float:
-    """
+    """Return the Gini index of how often each item is listed.
+
     >>> _gini(np.array([[0, 1], [2, 3]]), 4), _gini(np.array([[0], [0]]), 4)
     (0.0, 0.75)
     """

@@ -64,7 +64,7 @@ class Tuning:
 
     @property
     def record(self) -> dict[str, Any]:
-        """As a report stores it. An option that JSON cannot hold, such as a class, becomes its name."""
+        """The tuning as JSON, for a report. An option that JSON cannot hold, such as a class, becomes its name."""
         stored: dict[str, Any] = {
             "searched": self.spaces,
             "chosen": self.chosen,
@@ -80,13 +80,13 @@ class Tuning:
         return list({repr(sorted(options.items())): options for options in rows["options"]}.values())
 
     def varied(self, model: str) -> list[str]:
-        """The options that took more than one value among those."""
+        """The options that took more than one value in a model's trials."""
         tried = self.settings(model)
         names = dict.fromkeys(name for options in tried for name in options)
         return [name for name in names if len({repr(options.get(name)) for options in tried}) > 1]
 
-    def drawn(self, model: str) -> int:
-        """How many settings a model tried beside its defaults. An ablation counts its model's."""
+    def n_trials(self, model: str) -> int:
+        """Count the settings that a model tried, apart from its defaults. An ablation has the whole model's count."""
         model = self.inherited.get(model, model)
         return max(len(self.settings(model)) - self.defaults.get(model, 0), 0)
 

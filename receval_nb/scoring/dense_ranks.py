@@ -14,7 +14,7 @@ Ranked = tuple[Array, Array, Array, Array]
 def rank_block(
     scores: Array, targets: Ragged, seen: Ragged | None, candidates: Array | None, *, listed: bool = True
 ) -> Ranked:
-    """Without `listed`, the top items are not looked for.
+    """Rank the targets in one block of scores. The top items are found only with `listed`.
 
     >>> history, target = (Ragged.from_lengths(np.array([item]), np.array([1])) for item in (0, 2))
     >>> [part.tolist() for part in rank_block(np.array([[9, 5, 1, 1]]), target, history, None)[:3]]

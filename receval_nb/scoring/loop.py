@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from receval_nb.common.arrays import Array, Ragged, blocks, scramble
+from receval_nb.common.arrays import Array, Ragged, blocks, run_starts, scramble
 from receval_nb.common.cautions import Caution
 from receval_nb.common.errors import InputError
 from receval_nb.metrics.definitions import direction
@@ -17,7 +17,6 @@ from receval_nb.protocols.fold import Fold
 from receval_nb.protocols.held_out import HeldOut
 from receval_nb.protocols.inputs import Queries, Train
 from receval_nb.protocols.interface import Checkpoint, fresh_copy
-from receval_nb.protocols.timeline import run_starts
 from receval_nb.results.run import TOP_ITEMS, Clicks, Ranks, renumbered
 from receval_nb.scoring import new_users
 from receval_nb.scoring.batch_check import batch_cautions, refusing_memory, require_same_clicks

@@ -20,7 +20,7 @@ _CLOSE = 128
 
 
 class Vectors:
-    """It uses as many threads as the linear algebra library may, each on queries of its own."""
+    """Ranks by dot products in tiles. The queries are divided among as many threads as BLAS may use."""
 
     def __init__(self, scorer: Scorer, items: Array, asked_at_once: int) -> None:
         self._asked_at_once = asked_at_once

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import brentq
 from scipy.special import stdtr, stdtridf, stdtrit
 
 from receval_nb.stats.noise import Noise, SeedNoise, checked
@@ -175,4 +174,6 @@ def _p_value(half_width: Callable[[float], float], distance: float, most: float)
         return most
     if half_width(_LEAST_P) < distance:
         return 0.0
+    from scipy.optimize import brentq  # slow to import
+
     return math.exp(brentq(lambda log: half_width(math.exp(log)) - distance, math.log(_LEAST_P), math.log(most)))

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import brentq
 from scipy.special import chdtri, ndtr, ndtri, poch, stdtrit
 
 from receval_nb.common.arrays import Array
@@ -113,6 +112,8 @@ def _detectable_distance(noise: Noise, alpha: float, two_sided: bool, wanted: fl
     thresholds = np.maximum(thresholds, unseen) if two_sided else unseen / 2 + np.hypot(unseen / 2, thresholds)
     error = math.sqrt(spread.variance)
     most = thresholds.max() + 5 * error
+    from scipy.optimize import brentq  # slow to import
+
     needed = brentq(lambda truth: ndtr((truth - thresholds) / error).mean() - wanted, 0, most, xtol=1e-10 * most)
     return float(needed / _shrinkage(squares.sum() ** 2 / (squares**2 / dfs).sum()))
 

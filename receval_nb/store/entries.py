@@ -23,14 +23,17 @@ class Stored(NamedTuple):
 
 
 class Entries:
-    """Keys are like "fits/<hash>". On a worker that cannot see the folder, what is put waits in `unsent`."""
+    """A folder of entries, with keys such as "fits/<hash>".
+
+    A worker that cannot see the folder keeps its entries in `unsent`, and returns them with its result.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.unsent: dict[str, Stored] = {}
 
     def get(self, key: str, what: str) -> Stored | None:
-        """Return an entry whose work can be done again. A damaged one counts as absent, with a warning."""
+        """Return an entry, or None. A damaged entry gives a warning and counts as absent, so that it is made again."""
         try:
             return self.read(key)
         except DamagedEntryError as error:
@@ -52,7 +55,7 @@ class Entries:
         return Stored(about, files)
 
     def put(self, key: str, stored: Stored, what: str) -> bool:
-        """If that fails, warn: the work itself is still good, and so is the entry that was there."""
+        """Write an entry, and return whether that worked. A failure only warns, and leaves any earlier entry whole."""
         if not self.folder.is_dir():
             self.unsent[key] = stored
             return True
@@ -63,7 +66,7 @@ class Entries:
                 for name, content in stored.files.items():
                     archive.writestr(name, content)
         except FAULTS as error:
-            cause = getattr(error, "strerror", None) or error  # without the file's name, so that it is said once
+            cause = getattr(error, "strerror", None) or error  # without the file's name, so that the warning shows once
             warnings.warn(f"The {what} could not be cached: {cause}", DataWarning, stacklevel=2)
             return False
         return True

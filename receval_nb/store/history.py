@@ -40,9 +40,9 @@ _COLUMNS = [
     "metric",
     "code",
 ]
-#: A record's name has this many characters of its test set's hash, so that even a damaged one says what was tested.
+#: A record's file name ends with this many characters of the test set's hash, so a damaged record can still be counted.
 _NAME_LENGTH = 16
-#: What a model, or a column of a grid, gave on a test set: the hash of the outcome, by the grid's row and the seed.
+#: The hashes of the test outcomes of a model or of a grid's column, by the grid's row and the seed.
 _Outcomes = dict[tuple[str, int], str]
 
 
@@ -62,8 +62,8 @@ class _Version:
         return {seed: outcome for (own, seed), outcome in self.outcomes.items() if own == stage}
 
 
-class _Replay(NamedTuple):
-    """What the records of a history say."""
+class _Records(NamedTuple):
+    """All records of a history, merged into versions of models."""
 
     versions: list[_Version]
     #: For each test of a focus: the test set, and the focus's version, or those of its cells if it is a column.
@@ -92,7 +92,7 @@ class History(pd.DataFrame):
             On validation queries if all the rows were validated, and otherwise on the test if all were tested.
         """
         entries = Entries(self._folder)
-        versions = dict(enumerate(_replay(entries).versions))
+        versions = dict(enumerate(_read_records(entries).versions))
         if not rows or not set(rows.values()) <= set(versions):
             raise InputError(
                 f"Give a name to some of the rows 0 to {len(versions) - 1}, like {{'before': 0, 'after': 1}}."
@@ -104,10 +104,14 @@ class History(pd.DataFrame):
                 break
         else:
             raise InputError("These rows were not all validated, or all tested, on one split. Validate them on one.")
-        fold = _required(entries, f"splits/{fingerprint}")
+        fold = _required_entry(entries, f"splits/{fingerprint}")
         users = np.load(io.BytesIO(fold.files["users.npy"]))
         runs = [
-            replace(read_run(_required(entries, f"outcomes/{outcome}").files["run"], name), seed=seed, **_own(each))
+            replace(
+                read_run(_required_entry(entries, f"outcomes/{outcome}").files["run"], name),
+                seed=seed,
+                **_run_fields(each),
+            )
             for name, each in chosen.items()
             for seed, outcome in each.on(stage).items()
         ]
@@ -132,13 +136,15 @@ def history(cache: PathLike = "data/cache") -> History:
     """
     if not located(cache).is_dir():
         raise InputError(f"There is no cache at {cache}. Name the folder that your experiments have as their cache.")
-    replay = _replay(Entries(located(cache) / "history"))
-    if replay.unreadable:
-        said = f"{count(len(replay.unreadable), 'record')} of the history cannot be read, so versions may be missing."
-        warnings.warn(said, DataWarning, stacklevel=2)
+    records = _read_records(Entries(located(cache) / "history"))
+    if records.unreadable:
+        message = (
+            f"{count(len(records.unreadable), 'record')} of the history cannot be read, so versions may be missing."
+        )
+        warnings.warn(message, DataWarning, stacklevel=2)
     rows = [
         each.about | {"seeds": sorted({seed for _, seed in each.outcomes}), "tested": "test" in each.fingerprints}
-        for each in replay.versions
+        for each in records.versions
     ]
     table = History(
         pd.DataFrame(rows, columns=_COLUMNS).astype({"validation": float, "seconds": float, "tested": bool})
@@ -148,9 +154,9 @@ def history(cache: PathLike = "data/cache") -> History:
 
 
 def record(cache: Path, fold: Fold, results: Results, label: str = "") -> Results:
-    """Add results to the history. Return them with the number of versions that have met this test.
+    """Add results to the history, and return them with each model's number of versions on this test set.
 
-    The `label` is for the focus and the user's own models; or, in a study without either, for all.
+    The `label` goes to the focus and to the user's own models. In a study that has neither, it goes to all models.
     """
     entries = Entries(cache / "history")
     try:
@@ -172,7 +178,7 @@ def record(cache: Path, fold: Fold, results: Results, label: str = "") -> Result
         "training": content_hash(first.training_hash, first.validation_hash),
         "focus": _judged_models(results),
         "models": [
-            _about(results, model) | {"date": f"{now:%Y-%m-%d %H:%M:%S}", "label": labels.get(model, "")}
+            _model_record(results, model) | {"date": f"{now:%Y-%m-%d %H:%M:%S}", "label": labels.get(model, "")}
             for model in results.models
         ],
     }
@@ -184,16 +190,16 @@ def record(cache: Path, fold: Fold, results: Results, label: str = "") -> Result
             return results
     if fold.study.is_validation:
         return results
-    replay = _replay(entries)
-    looks = {model: _looks(replay, call["test_set"], results, model) for model in results.models}
+    records = _read_records(entries)
+    n_versions = {model: _versions_on_test(records, call["test_set"], results, model) for model in results.models}
     # A record whose name does not say what was tested may be of this test set.
-    damaged = sum(key.split("-")[2:] in ([], [tested]) for key in replay.unreadable)
-    runs = [replace(run, looks=looks[run.model], unreadable_records=damaged) for run in results.runs]
+    damaged = sum(key.split("-")[2:] in ([], [tested]) for key in records.unreadable)
+    runs = [replace(run, looks=n_versions[run.model], unreadable_records=damaged) for run in results.runs]
     return results.copy_with(runs=runs)
 
 
 def _judged_models(results: Results) -> list[str]:
-    """Return the focus, or the cells of its column. Without a focus, a user's own model is judged if it leads."""
+    """Return the models that the claim is about: the focus, its column's cells, or a user's model that leads."""
     if results.focus in results.models:
         return [results.focus]
     if results.focus:
@@ -202,9 +208,9 @@ def _judged_models(results: Results) -> list[str]:
     return [] if results.of(leader)[0].is_built_in else [leader]
 
 
-def _about(results: Results, model: str) -> dict[str, Any]:
+def _model_record(results: Results, model: str) -> dict[str, Any]:
     runs, tuning = results.of(model), results.tuning
-    # A tested model's validation score is known if it stopped by it, or was tuned.
+    # In a test run, the validation score is known from the learning curve or from the tuning, if there was either.
     scores = [direction(results.primary) * max(run.curve) for run in runs if run.curve]
     if results.study.is_validation:
         scores = [results.values(model, results.primary).mean()]
@@ -227,31 +233,31 @@ def _about(results: Results, model: str) -> dict[str, Any]:
     }
 
 
-def _replay(entries: Entries) -> _Replay:
-    replay = _Replay([], [], [])
-    alike: dict[str, list[_Version]] = {}
+def _read_records(entries: Entries) -> _Records:
+    records = _Records([], [], [])
+    same_settings: dict[str, list[_Version]] = {}
     for key in entries.keys("calls/*"):
-        if not (stored := _readable(entries, key)):
-            replay.unreadable.append(key)
+        if not (stored := _entry_if_readable(entries, key)):
+            records.unreadable.append(key)
             continue
         call, versions = stored.about, {}
         for about in call["models"]:
-            earlier = alike.setdefault(content_hash(call["training"], about["model"], about["hashes"]), [])
-            versions[about["model"]] = _version_of(call, about, earlier, replay.versions)
+            earlier = same_settings.setdefault(content_hash(call["training"], about["model"], about["hashes"]), [])
+            versions[about["model"]] = _version_of(call, about, earlier, records.versions)
         if call["stage"] == "test" and call.get("focus"):
-            replay.focuses.append((call["test_set"], [versions[model] for model in call["focus"]]))
-    return replay
+            records.focuses.append((call["test_set"], [versions[model] for model in call["focus"]]))
+    return records
 
 
 def _version_of(
-    call: Mapping[str, Any], about: dict[str, Any], alike: list[_Version], versions: list[_Version]
+    call: Mapping[str, Any], about: dict[str, Any], same_settings: list[_Version], versions: list[_Version]
 ) -> _Version:
-    """Add a model's outcomes to its version. The same code and settings are a new one if they give another outcome."""
+    """Add a model's outcomes to its version, and return that. Other outcomes under one seed make a new version."""
     outcomes = {(call["stage"], seed): outcome for seed, outcome in about["outcomes"]}
-    version = next((each for each in reversed(alike) if _agree(each.outcomes, outcomes)), None)
+    version = next((each for each in reversed(same_settings) if _agree(each.outcomes, outcomes)), None)
     if version is None:
         versions.append(version := _Version(about, row=about.get("row", "")))
-    alike[:] = [*(each for each in alike if each is not version), version]
+    same_settings[:] = [*(each for each in same_settings if each is not version), version]
     version.about["label"] = about.get("label") or version.about.get("label", "")
     if call["stage"] == "validation":
         version.about["validation"] = about["validation"]
@@ -262,12 +268,12 @@ def _version_of(
     return version
 
 
-def _looks(replay: _Replay, test_set: str, results: Results, model: str) -> int:
+def _versions_on_test(records: _Records, test_set: str, results: Results, model: str) -> int:
     """Count the versions on this test set that were ever the focus, or that have this model's name or class."""
-    key = _about(results, model)["key"]
+    key = _model_record(results, model)["key"]
     rivals = {_outcome_hash(run) for run in results.runs if run.model != model}
-    counted = [versions for tested, versions in replay.focuses if tested == test_set]
-    for version in replay.versions:
+    counted = [versions for tested, versions in records.focuses if tested == test_set]
+    for version in records.versions:
         is_of_its_class = version.about["key"] == key != "" and not rivals & set(version.on("test").values())
         if test_set in version.test_sets and (version.about["model"] == model or is_of_its_class):
             counted.append([version])
@@ -278,7 +284,7 @@ def _looks(replay: _Replay, test_set: str, results: Results, model: str) -> int:
 
 
 def _distinct(versions: Iterable[_Outcomes]) -> int:
-    """Count versions. Two are one if they ran under a common seed, and agree under every seed that they share."""
+    """Count distinct versions. Two count as one if they share a seed, and have equal outcomes on all shared seeds."""
     groups: list[_Outcomes] = []
     for outcomes in versions:
         same = next((group for group in groups if group.keys() & outcomes.keys() and _agree(group, outcomes)), None)
@@ -294,7 +300,7 @@ def _agree(first: Mapping[tuple[str, int], str], second: Mapping[tuple[str, int]
 
 
 def _test_set(fold: Fold) -> str:
-    """Return a hash of who is asked and of the answers. Protocols that give other inputs still share it."""
+    """Return a hash of the test users and targets. Protocols that differ only in the inputs get the same hash."""
     test, train = fold.scored, fold.train
     items = train.item_ids[test.queries.items] if test.targets is None else test.target_ids(train.item_ids)
     return content_hash(list(train.user_ids[test.queries.users]), list(items), test.labels)
@@ -305,17 +311,17 @@ def _outcome_hash(run: Run) -> str:
     return content_hash(run.fingerprint, *((own.above, own.tied) if isinstance(own, Ranks) else (own.scores,)))[:32]
 
 
-def _own(version: _Version) -> dict[str, Any]:
+def _run_fields(version: _Version) -> dict[str, Any]:
     return {name: version.about[name] for name in ("deterministic", "settings")}
 
 
-def _readable(entries: Entries, key: str) -> Stored | None:
+def _entry_if_readable(entries: Entries, key: str) -> Stored | None:
     with suppress(DamagedEntryError):
         return entries.read(key)
     return None
 
 
-def _required(entries: Entries, key: str) -> Stored:
-    if not (stored := _readable(entries, key)):
+def _required_entry(entries: Entries, key: str) -> Stored:
+    if not (stored := _entry_if_readable(entries, key)):
         raise InputError(f"The history in {entries.folder} has lost an outcome. Run that version again.")
     return stored

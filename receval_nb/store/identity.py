@@ -1,4 +1,4 @@
-"""Hashes of a model's settings and of the code that it reaches, as that is loaded and not as it is on disk."""
+"""The cache key of a model: hashes of its settings and of the code that it uses, as loaded and not as on disk."""
 
 import copyreg
 import dis
@@ -23,8 +23,8 @@ from receval_nb.protocols.interface import ModelInfo
 from receval_nb.store.packages import is_kit, is_users, library_version
 
 #: The parts of the kit whose code is part of a fit.
-_TRAINS = re.compile(r"receval_nb\.(models|nn|protocols|common\.arrays)\b")
-# Set by the interpreter and by dataclasses, and either idle or derived from the rest of the class.
+_TRAINING_CODE = re.compile(r"receval_nb\.(models|nn|protocols|common\.arrays)\b")
+# The interpreter and dataclasses set these. They do not affect a fit, or they follow from the rest of the class.
 _CLASS_NOISE = re.compile(r"__(dict|weakref|slotnames|annotat\w*|dataclass\w*|firstlineno|doc|repr)__|_abc_impl")
 _CODE_FIELDS = ("code", "names", "varnames", "freevars", "argcount", "kwonlyargcount", "exceptiontable")
 
@@ -40,24 +40,28 @@ class Identity(NamedTuple):
 
 
 def identify(model: Any) -> Identity:
-    """A model's `cache_key()` stands for its attributes. If the user wrote it, the plain ones still count."""
+    """Hash a model's code, settings and libraries.
+
+    If the model has a `cache_key()`, that is hashed in place of its attributes. With a `cache_key()` that the user
+    wrote, plain attributes such as numbers and strings are hashed too, in case it forgets one.
+    """
     settings = model.cache_key() if callable(getattr(model, "cache_key", None)) else model
     attributes = getattr(model, "__dict__", {}) if has_own_key(model) else {}
-    walk = _Walk()
-    walk.add([type(model), settings, {name: value for name, value in attributes.items() if _is_plain(value)}])
-    walk.add([Train, Queries, FriendIndex])
-    versions = {name: library_version(name) for name in sorted({"numpy", "scipy", *walk.libraries})}
+    hasher = _Hasher()
+    hasher.add([type(model), settings, {name: value for name, value in attributes.items() if _is_plain(value)}])
+    hasher.add([Train, Queries, FriendIndex])
+    versions = {name: library_version(name) for name in sorted({"numpy", "scipy", *hasher.libraries})}
     if "pandas" in versions:  # it holds ids and does no arithmetic, so a patch changes no fit
         versions["pandas"] = versions["pandas"].rpartition(".")[0]
-    hashes = (walk.digests[part].hexdigest() for part in ("code", "settings"))
-    return Identity(next(hashes), next(hashes), content_hash(versions), walk.is_built_in, walk.unhashable)
+    hashes = (hasher.digests[part].hexdigest() for part in ("code", "settings"))
+    return Identity(next(hashes), next(hashes), content_hash(versions), hasher.is_built_in, hasher.unhashable)
 
 
 def state_hash(model: Any) -> str:
-    """Return a hash of all that a model holds, such as its modules' attributes and buffers, but for its data."""
-    walk = _Walk(opaque=(Train, FriendIndex))
-    walk.add(vars(model))
-    return content_hash([digest.hexdigest() for digest in walk.digests.values()])
+    """Return a hash of all that a model holds, such as its modules' attributes and buffers, except its data."""
+    hasher = _Hasher(opaque=(Train, FriendIndex))
+    hasher.add(vars(model))
+    return content_hash([digest.hexdigest() for digest in hasher.digests.values()])
 
 
 def has_own_key(model: Any) -> bool:
@@ -71,8 +75,8 @@ def _is_plain(value: Any) -> bool:
     return value is None or isinstance(value, int | float | str | np.number | os.PathLike | types.FunctionType)
 
 
-class _Walk:
-    """It hashes a value and all that it holds. Classes, functions and modules, with what they use, count as code."""
+class _Hasher:
+    """Hashes values recursively. Classes, functions and modules count as "code", and the rest as "settings"."""
 
     def __init__(self, opaque: tuple[type, ...] = ()) -> None:
         #: Values of these types count by their type alone.
@@ -81,7 +85,7 @@ class _Walk:
         self.libraries = set[str]()
         self.is_built_in = True
         self.unhashable = ""
-        # For each part, so that the hash of the code does not depend on the settings.
+        # Visited objects are kept apart for each hash, so that the hash of the code does not depend on the settings.
         self._seen: dict[str, dict[int, tuple[int, Any]]] = {"code": {}, "settings": {}}
 
     def add(self, value: Any) -> None:
@@ -94,12 +98,12 @@ class _Walk:
                 self.is_built_in &= is_kit(package) or package in ("numpy", "copyreg", "builtins", "pathlib")
             # A lazy module changes its class.
             kind = "module" if isinstance(value, types.ModuleType) else type(value).__name__
-            text, inside = self._opened(value, part)
-            self.digests[part].update(f"{kind} {len(inside)} {text};".encode(errors="replace"))
-            waiting += [(each, part) for each in inside]
+            text, children = self._text_and_children(value, part)
+            self.digests[part].update(f"{kind} {len(children)} {text};".encode(errors="replace"))
+            waiting += [(each, part) for each in children]
 
-    def _opened(self, value: Any, part: str) -> tuple[str, list[Any]]:
-        """Return what a value says for itself, and the values inside it."""
+    def _text_and_children(self, value: Any, part: str) -> tuple[str, list[Any]]:
+        """Return the text that is hashed for a value itself, and the values inside it that remain to be hashed."""
         if value is None or type(value) in (bool, int, float, complex, str) or isinstance(value, os.PathLike):
             return repr(value), []
         if isinstance(value, self._opaque):
@@ -124,24 +128,24 @@ class _Walk:
         if isinstance(value, type | types.FunctionType | types.BuiltinFunctionType):
             return value.__qualname__, self._definition(value)
         try:
-            return "", _state(value)
+            return "", _pickled_state(value)
         except Exception:  # whatever an object's own pickling raises
             if part == "settings":
                 self.unhashable = type(value).__name__
             return "", []
 
-    def _is_source(self, module: str) -> bool:
-        """Whether this module's code is hashed. Otherwise its version is noted."""
+    def _hashes_source_of(self, module: str) -> bool:
+        """Whether this module's code is hashed. For a library, its name is noted so that its version is hashed."""
         if is_users(module):
             self.is_built_in = False
             return True
         if not is_kit(module):
             self.libraries.add(module.partition(".")[0])
-        return bool(_TRAINS.match(module))
+        return bool(_TRAINING_CODE.match(module))
 
     def _namespace(self, module: types.ModuleType) -> list[Any]:
-        """A package's own submodules are left out: which of them are loaded depends on what ran before."""
-        if not self._is_source(module.__name__) or is_kit(module.__name__):
+        """Return the contents of a user's module. Submodules are left out, since imports elsewhere add them."""
+        if not self._hashes_source_of(module.__name__) or is_kit(module.__name__):
             return []
         if (file := getattr(module, "__file__", None)) and not file.endswith(".py"):
             return [file_hash(Path(file))]
@@ -152,23 +156,27 @@ class _Walk:
         is_function = isinstance(value, types.FunctionType)
         home = (is_function and value.__globals__.get("__name__")) or value.__module__ or "builtins"
         cells = [cell.cell_contents for cell in (is_function and value.__closure__) or () if cell != types.CellType()]
-        if not self._is_source(home) or isinstance(value, types.BuiltinFunctionType):
+        if not self._hashes_source_of(home) or isinstance(value, types.BuiltinFunctionType):
             return [home, getattr(value, "__self__", None), getattr(value, "__wrapped__", None) or cells]
         if isinstance(value, type):
             members = {name: each for name, each in vars(value).items() if not _CLASS_NOISE.fullmatch(name)}
             return [value.__bases__, members]
-        steps = _steps(value.__code__)
-        names = dict.fromkeys(name for operation, name in steps if operation in ("LOAD_GLOBAL", "LOAD_NAME"))
+        instructions = _instructions(value.__code__)
+        names = dict.fromkeys(name for operation, name in instructions if operation in ("LOAD_GLOBAL", "LOAD_NAME"))
         used = [*(value.__globals__[name] for name in names if name in value.__globals__), *cells]
-        used += self._imported_inside(steps, value.__globals__)
-        members = dict.fromkeys(name for operation, name in steps if operation.endswith(("ATTR", "METHOD", "FROM")))
+        used += self._imported_inside(instructions, value.__globals__)
+        members = dict.fromkeys(
+            name for operation, name in instructions if operation.endswith(("ATTR", "METHOD", "FROM"))
+        )
         compiled = _compiled(value.__code__, value.__doc__)
-        return [compiled, value.__defaults__, value.__kwdefaults__, used, list(_reached(used, members))]
+        return [compiled, value.__defaults__, value.__kwdefaults__, used, list(_module_attributes(used, members))]
 
-    def _imported_inside(self, steps: list[tuple[str, Any]], namespace: dict[str, Any]) -> Iterator[Any]:
+    def _imported_inside(self, instructions: list[tuple[str, Any]], namespace: dict[str, Any]) -> Iterator[Any]:
         """Yield the user's modules that a function imports as it runs."""
-        for (_, level), (_, members), (operation, name) in zip(steps, steps[1:], steps[2:], strict=False):
-            if operation == "IMPORT_NAME" and (level or (not is_kit(name) and self._is_source(name))):
+        for (_, level), (_, members), (operation, name) in zip(
+            instructions, instructions[1:], instructions[2:], strict=False
+        ):
+            if operation == "IMPORT_NAME" and (level or (not is_kit(name) and self._hashes_source_of(name))):
                 try:
                     yield __import__(name, namespace, None, members, level)
                 except Exception:  # an optional library, or a fault that the run will show
@@ -176,32 +184,34 @@ class _Walk:
 
 
 def _compiled(code: types.CodeType, docstring: str | None) -> list[Any]:
-    """Return what decides a function's work, which its line numbers and the words of its docstring do not."""
+    """Return a function's bytecode, constants and names, without its line numbers and its docstring."""
     constants = tuple(None if each is docstring else each for each in code.co_consts)
     return [constants, *(getattr(code, f"co_{name}") for name in _CODE_FIELDS)]
 
 
 @functools.lru_cache(maxsize=4096)
-def _steps(code: types.CodeType) -> list[tuple[str, Any]]:
+def _instructions(code: types.CodeType) -> list[tuple[str, Any]]:
     """Return each operation with its argument, those of the functions inside it included."""
     own = [(step.opname, step.argval) for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-    return own + [step for inner in code.co_consts if isinstance(inner, types.CodeType) for step in _steps(inner)]
+    return own + [
+        step for inner in code.co_consts if isinstance(inner, types.CodeType) for step in _instructions(inner)
+    ]
 
 
-def _reached(values: Iterable[Any], names: Iterable[str]) -> Iterator[Any]:
+def _module_attributes(values: Iterable[Any], names: Iterable[str]) -> Iterator[Any]:
     """Yield what a function may read through modules, as in `package.config.RATE`."""
     for module in (each for each in values if isinstance(each, types.ModuleType)):
         for name in filter(vars(module).__contains__, names):
             found = vars(module)[name]
             if isinstance(found, types.ModuleType) and found.__name__ == f"{module.__name__}.{name}":
                 yield from [found] if is_users(found.__name__) else []
-                yield from _reached([found], names)
+                yield from _module_attributes([found], names)
             elif is_kit(module.__name__) or is_users(module.__name__):
                 yield found
 
 
-def _state(value: Any) -> list[Any]:
-    """Any other object is what pickle would keep of it."""
+def _pickled_state(value: Any) -> list[Any]:
+    """Return what pickle would store of an object. Output streams, loggers and the like have no state here."""
     is_output = isinstance(value, io.IOBase) and not value.closed and value.writable()
     if is_output or value is os.environ or isinstance(value, ModelInfo | logging.Logger | logging.Handler):
         return []

@@ -1,4 +1,4 @@
-"""Whose code a module is: a library's, which changes only with its version; the kit's; or the user's."""
+"""Telling the user's modules from the kit's and from libraries, whose code changes only with their version."""
 
 import functools
 import importlib.metadata
@@ -23,7 +23,7 @@ def is_kit(module: str) -> bool:
 
 
 def is_users(module: str) -> bool:
-    """A package that was installed from a folder or from git counts, since its code can change under one version."""
+    """Whether a module is the user's. So is a package installed from a folder or git, whose code can change freely."""
     return not is_kit(module) and not library_version(module.partition(".")[0])
 
 
@@ -41,7 +41,7 @@ def kit_hash(*parts: str) -> str:
 
 @functools.cache
 def library_version(package: str) -> str:
-    """Nothing, unless the package is Python's own or came from a package index."""
+    """Return the version of a package from the standard library or a package index, and "" for any other."""
     if package in sys.stdlib_module_names or package.startswith(("namedtuple_", "_cython_", "pybind11_")):
         return f"python {sys.version_info.major}.{sys.version_info.minor}"
     origin = _origin(package)
@@ -50,9 +50,9 @@ def library_version(package: str) -> str:
         found = [
             each for each in found if each.read_text("RECORD") and origin.startswith(str(each.locate_file(package)))
         ]
-    moving = any(re.search("dir_info|vcs_info", each.read_text("direct_url.json") or "") for each in found)
+    is_from_source = any(re.search("dir_info|vcs_info", each.read_text("direct_url.json") or "") for each in found)
     from_conda = all((each.read_text("INSTALLER") or "").strip() == "conda" for each in found)
-    return "" if moving and not from_conda else ",".join(each.version for each in found)
+    return "" if is_from_source and not from_conda else ",".join(each.version for each in found)
 
 
 def _origin(package: str) -> str:

@@ -13,7 +13,7 @@ from receval_nb.protocols.inputs import Train
 from receval_nb.protocols.interface import fresh_copy
 from receval_nb.scoring.scorer import Scorer, agree, sample_rows, spare_queries
 
-_SMALL = 1 << 27
+_MOST_BYTES = 1 << 27
 
 
 def is_storable(model: Any) -> bool:
@@ -27,16 +27,16 @@ def saved(fitted: Any) -> Files:
 
 
 def loaded(name: str, model: Any, files: Files, train: Train) -> Any:
-    """`load` fills in a fresh copy of the model, or returns a new one. It gets `train` if it asks for it."""
+    """Restore a fitted model. Its `load` fills a fresh copy or returns a new model, and may take `train`."""
     fresh = fresh_copy(name, model)
-    asked = {"train": train} if "train" in inspect.signature(fresh.load).parameters else {}
+    arguments = {"train": train} if "train" in inspect.signature(fresh.load).parameters else {}
     with tempfile.TemporaryDirectory(prefix="receval-", ignore_cleanup_errors=True) as folder:
-        returned = fresh.load(write_files(files, Path(folder)), **asked)
+        returned = fresh.load(write_files(files, Path(folder)), **arguments)
     return returned if isinstance(returned, type(fresh)) else fresh
 
 
 def require_round_trip(name: str, fitted: Any, again: Any, fold: Fold) -> None:
-    """A `load` that forgets something would give wrong numbers ever after."""
+    """Raise an error if a model scores differently after `save` and `load`, since the cache would then be wrong."""
     queries = (fold.validation if len(fold.validation) else fold.scored).queries
     batch = queries.take(sample_rows(queries)[: spare_queries(len(fold.scored)) // 10])
     if not agree(Scorer(name, fitted, fold.train)(batch).copy(), Scorer(name, again, fold.train)(batch)):
@@ -46,18 +46,18 @@ def require_round_trip(name: str, fitted: Any, again: Any, fold: Fold) -> None:
 def is_small(fitted: Any) -> bool:
     """Whether a fitted model can be copied, and takes little enough memory to be kept for later."""
     try:
-        cloudpickle.dump(fitted, _Scale(), protocol=5)  # with this protocol, large arrays are not copied
-    except Exception:  # the scale's refusal, or whatever the model's own pickling raises
+        cloudpickle.dump(fitted, _ByteCounter(), protocol=5)  # with this protocol, large arrays are not copied
+    except Exception:  # the counter's OverflowError, or whatever the model's own pickling raises
         return False
     return True
 
 
-class _Scale:
-    """A stream that only counts, and refuses more than `_SMALL` bytes."""
+class _ByteCounter:
+    """A stream that only counts, and refuses more than `_MOST_BYTES` bytes."""
 
     size = 0
 
     def write(self, content: Any) -> None:
         self.size += memoryview(content).nbytes
-        if self.size > _SMALL:
+        if self.size > _MOST_BYTES:
             raise OverflowError

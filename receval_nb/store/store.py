@@ -1,4 +1,4 @@
-"""`Store`, which serves only what it can vouch for; and the `Slot` in it for one seed's fit, runs and checkpoint."""
+"""`Store`, the cache of fits and runs; and `Slot`, the place in it for one seed's fit, runs and checkpoint."""
 
 import platform
 import shutil
@@ -43,14 +43,16 @@ def is_own_network(model: Any, identity: Identity) -> bool:
     return hasattr(model, "first_steps") and not identity.is_built_in
 
 
-def missing_statement(model: Any, identity: Identity) -> str:
-    """Return what the user must do before the store may reuse a model's results; or nothing, if it may."""
+def cache_advice(model: Any, identity: Identity) -> str:
+    """Return what the user must do so that a model's results can be cached, or "" if they can be already."""
     if isinstance(model, OutsideModel) and not model.states_inputs:
         return "name the files and folders that it reads in depends="
     is_known = identity.is_built_in or is_own_network(model, identity) or isinstance(model, OutsideModel)
     if not is_known and not has_own_key(model):
         return "give it a method cache_key() that returns all that it depends on"
-    return f"keep its {identity.unhashable}, which cannot be hashed, out of its settings" if identity.unhashable else ""
+    if identity.unhashable:
+        return f"keep its {identity.unhashable}, which cannot be hashed, out of its settings"
+    return ""
 
 
 class Store:
@@ -61,15 +63,17 @@ class Store:
         self.cache = located(cache) if cache else None
         #: Small fits that have no `save`, by the keys of their slots.
         self.kept: dict[str, Any] = {}
-        #: The models whose `missing_statement` the user has been told.
+        #: The models whose `cache_advice` has been shown already.
         self.advised: set[str] = set()
         self._is_refreshed: dict[str, bool] = {}
         try:
             if self.cache:
                 (folder := self.cache / "store").mkdir(parents=True, exist_ok=True)
         except OSError as error:
-            said = f"The cache {cache} cannot be written ({error.strerror}), so nothing will be kept. Choose another."
-            warnings.warn(said, DataWarning, stacklevel=2)
+            message = (
+                f"The cache {cache} cannot be written ({error.strerror}), so nothing will be kept. Choose another."
+            )
+            warnings.warn(message, DataWarning, stacklevel=2)
             self.cache = None
         if not self.cache:
             folder = Path(tempfile.mkdtemp(prefix="receval-store-"))
@@ -77,9 +81,10 @@ class Store:
         self.entries = Entries(folder)
 
     def slot(self, identity: Identity, trained: Fold, seeds: list[int], label: str, *, refresh: bool) -> "Slot | None":
-        """Return the place of a fit, which rests on these `seeds`. The model's display name is no part of its key.
+        """Return the slot for a model's fit under these `seeds`. The model's display name is not part of the key.
 
-        `refresh` first removes the work of all the model's seeds, once. If that fails, there is no place.
+        With `refresh`, the first call deletes the model's entries for all seeds. If they cannot be deleted, the result
+        is None, so that nothing stale is read.
         """
         model = content_hash(identity, trained.training_hash, trained.validation_hash, platform.machine())[:32]
         if refresh and model not in self._is_refreshed:
@@ -91,12 +96,14 @@ class Store:
 
 @dataclass(frozen=True)
 class Slot:
+    """The keys of one fit, and of its runs and checkpoint."""
+
     entries: Entries
     model: str
     #: A hash of all else that decides the fit.
     details: str
     label: str
-    #: Whether it outlasts the process, so that checkpoints are of use.
+    #: Whether the folder outlasts the process. If not, there is no point in writing checkpoints.
     is_lasting: bool
 
     def narrowed(self, detail: str) -> "Slot":
@@ -119,7 +126,7 @@ class Slot:
         self.put(Stored({}, {"run.parquet": run_bytes(run)}), "run", *key)
 
     def save_fit(self, fit: Stored) -> bool:
-        """Store a fit in its checkpoint's place, and return whether that could be done."""
+        """Store a fit and delete its checkpoint. Return whether the fit could be stored."""
         if is_stored := self.put(fit, "fit"):
             self.entries.remove(self.key("checkpoint"))
         return is_stored
@@ -127,7 +134,7 @@ class Slot:
 
 @dataclass
 class StoredCheckpoint:
-    """A trainer's state after its last whole epoch, with the kit's own: the curve and the seconds."""
+    """A trainer's state after its last whole epoch, with the validation curve and the time spent so far."""
 
     slot: Slot
     curve: list[float] = field(default_factory=list)

@@ -143,7 +143,7 @@ def test_the_order_of_a_report_s_calls_changes_nothing(split):
     assert [section.rendered for section in early.sections] == [section.rendered for section in late.sections]
 
 
-def test_a_user_s_own_section(split, tmp_path, request):
+def test_a_user_s_own_section(split, tmp_path, browser):
     report = rv.Report(evaluate(split, ["popularity"]))
     axes = Figure().add_subplot()
     frame = pd.DataFrame({"=SUM(1)": [1 / 3, np.nan], ODD: ["@x", "y"]}, index=pd.Index(["p", "q"], name="key"))
@@ -155,7 +155,7 @@ def test_a_user_s_own_section(split, tmp_path, request):
         f"key,'=SUM(1),{ODD},simulated",
         "p,0.3333333333333333,'@x,True",
     ]
-    text = check_page(request.getfixturevalue("browser"), tmp_path / "report.html", 400, figures=6, shows=f"{ODD} in ")
+    text = check_page(browser, tmp_path / "report.html", 400, figures=6, shows=f"{ODD} in ")
     assert "My caption." in text and "0.3333" in text and "earlier draft" not in text and str(tmp_path) not in text
     with pytest.raises(rv.InputError, match="cannot show a dict"):
         report.add("Mine", {})

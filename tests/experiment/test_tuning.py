@@ -118,8 +118,9 @@ def test_a_preset_s_candidates_come_on_top_and_one_trial_leaves_a_network_untune
     tiny = {"epochs": 1, "width": 8}
     experiment = rv.Experiment(None, split, ["markov", "sten"], seeds=[0], trials=1, search="default", neural=tiny)
     tuning = experiment.run().tuning
-    assert (len(tuning.settings("sten")), tuning.drawn("sten")) == (3, 1)
+    assert (len(tuning.settings("sten")), tuning.n_trials("sten")) == (3, 1)
     papers_grid = {"learning_rate", "dropout", "l2"}  # less the width, which is set
     assert set(tuning.spaces["sten"]) == papers_grid | {"score_against", "process_weight"}
     report = experiment.report()
-    assert report.checklist()["status"][1] != "holds" and "Markov ran untuned" not in repr(report.sections)
+    assert report.checklist()["status"][1] != "holds"
+    assert "untuned" not in repr(report.tuning())  # Markov has nothing to tune

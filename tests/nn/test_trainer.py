@@ -145,9 +145,9 @@ def test_the_device_is_settled_where_the_work_is_done_and_workers_take_the_cards
     assert [number for number, _ in workers] == [0, 1, 2]
     workers[1][1].release()  # that worker ends, and this one replaces it
     monkeypatch.setattr(cards, "_held_turn", cards._held_turn.__wrapped__)
-    assert devices.settled("auto") == torch.device("cuda", 1)
+    assert devices.resolved("auto") == torch.device("cuda", 1)
     with pytest.raises(rv.InputError, match="On this machine, device cannot be 'cuda:3'"):
-        devices.settled("cuda:3")
+        devices.resolved("cuda:3")
 
 
 @pytest.mark.parametrize("own", [{}, {"allow_tf32": False}])

@@ -196,3 +196,29 @@ def test_one_dataset_s_report_and_a_main_table_have_the_same_methods(by_hand):
     assert several.add("Mine", "A sentence.") in several.sections
     with pytest.raises(rv.InputError, match="several datasets"):
         several.scores()
+
+
+def test_the_methods_for_several_datasets_say_once_what_they_share(world, tmp_path):
+    studies = {}
+    for name, share in (("Early", 0.3), ("Late", 0.1)):
+        split = rv.NextItem(test_share=share).split(rv.read_log(world.events, name=name))
+        studies[name] = evaluate(split, ["popularity", "recent_popularity"], trials=2, search="default")
+    rv.across(studies).save(tmp_path)
+    paragraphs = (tmp_path / "methods/methods.tex").read_text().split("\n\n")
+
+    assert sum("Banerjee" in paragraph for paragraph in paragraphs) == 1
+    for name, results in studies.items():
+        test_from = str(results.study.summary[-1]["first"])[:10]
+        assert any(paragraph.startswith(f"On {name}: ") and test_from in paragraph for paragraph in paragraphs)
+    assert any("Validation chose" in paragraph for paragraph in paragraphs)
+
+
+def test_the_index_s_interval_includes_zero_where_the_correction_takes_the_verdict_away(tmp_path):
+    # Against "a", 0 of 200 users gain and 5 lose: p is about 0.04 alone, and three times that after correction.
+    results = scored({"mine": [100], "a": [105], "b": [100], "c": [100]}, focus="mine")
+    assert results.claim()["high"].item() < 0
+    rv.across({"A": results}).save(tmp_path)
+    shown = pd.read_csv(tmp_path / "tables/claims.csv").iloc[0]
+    assert shown["verdict"] == "inconclusive"
+    assert shown["low"] < 0 < shown["high"]
+    assert shown["level"] == pytest.approx(1 - 0.05 / 3)

@@ -231,3 +231,14 @@ def test_a_case_study_obeys_ids_and_a_redrawn_page_keeps_what_outcomes_cannot_gi
         assert "What each model made of one user" in page.text and not re.search(r"(person|thing)\d", page.text)
         assert len(page.select("#data img")) == 2 and (tmp_path / name / "figures/long_tail.pdf").exists()
     assert "and comparisons" in rv.verify(tmp_path / "again") and not rv.Results.load(tmp_path / "again").longest_list
+
+
+@pytest.mark.parametrize(("has_signal", "warnings"), [(False, 1), (True, 0)])
+def test_a_click_study_says_so_if_no_model_beats_chance(has_signal, warnings):
+    truth = pd.DataFrame({"user": np.arange(400) // 2, "item": np.arange(400), "label": np.arange(400) % 2})
+    # Without a signal, every other user's click scores above their non-click, so AUC is one half.
+    is_high = truth["label"] == (1 if has_signal else truth["user"] % 2)
+    scores = truth[["user", "item"]].assign(score=np.where(is_high, 0.8, 0.2))
+    results = rv.score(truth, {"mine": scores, "flat": scores.assign(score=0.5)})
+    assert results.values("mine", "auc").mean() == pytest.approx(1 if has_signal else 0.5)
+    assert sum("chance" in warning for warning in rv.Report(results).finding().record["own_warnings"]) == warnings

@@ -65,6 +65,15 @@ def test_known_users_keep_their_ranks_and_the_page_compares_them(late_split, tmp
     assert rv.verify(tmp_path)
 
 
+def test_the_interval_among_known_users_has_the_level_of_its_corrected_p(late_split):
+    results = evaluate(late_split, {"mine": KnownOnly(), "markov": "markov", "popularity": "popularity"})
+    report = rv.Report(results)
+    report.focus("mine")  # chosen after the run, so p is corrected for three pairs
+    lead = report._request.lead_on_known_users
+    assert lead["level"] == pytest.approx(1 - 0.05 / 3)
+    assert repr(report.finding()).count("98.3% interval") == 2
+
+
 def test_a_retriever_that_needs_known_users_lists_popular_items_for_the_others(late_data, late_split):
     protocol = rv.NextItem(test_share=0.2, metric="ndcg@10")
     mine, popular = (

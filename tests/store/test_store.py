@@ -17,7 +17,7 @@ from receval_nb.models.lookup import NEURAL
 from receval_nb.store import packages
 from receval_nb.store.identity import identify
 from receval_nb.store.packages import kit_hash
-from receval_nb.store.store import missing_statement
+from receval_nb.store.store import cache_advice
 
 TINY = {"preset": "small", "epochs": 2, "width": 8, "threads": 1}
 MODEL = """
@@ -175,7 +175,7 @@ def test_a_stated_key_spares_an_attribute_that_cannot_be_hashed_but_must_not_hol
     model.guard = lambda lock=threading.Lock(): lock  # noqa: B008
     assert [cached(split, [model], tmp_path) for _ in range(2)] == [[False], [True]]
     model.held = (number for number in range(3))
-    assert missing_statement(model, identify(model)).startswith("keep its generator")
+    assert cache_advice(model, identify(model)).startswith("keep its generator")
 
 
 def test_the_key_holds_the_device_that_auto_stands_for(monkeypatch):
@@ -255,7 +255,7 @@ def test_changing_a_model_that_was_handed_out_changes_no_score(split, tmp_path, 
 
 
 def test_large_fits_are_not_held_together(split, monkeypatch):
-    monkeypatch.setattr("receval_nb.store.saved_models._SMALL", 10_000)
+    monkeypatch.setattr("receval_nb.store.saved_models._MOST_BYTES", 10_000)
     alive, most = weakref.WeakSet(), []
 
     class Large(Fixed):

@@ -79,7 +79,7 @@ def main():
     }
     torch.__future__.set_overwrite_module_params_on_conversion(True)
     with (
-        patch("receval_nb.nn.devices.settled", lambda name: DEVICE),
+        patch("receval_nb.nn.devices.resolved", lambda name: DEVICE),
         patch(
             "torch.optim.AdamW",
             lambda *given, fused, adam=torch.optim.AdamW, **options: adam(*given, foreach=False, **options),

@@ -117,7 +117,7 @@ class Command(OutsideModel):
         return "first_fit" in self._placeholders("train")
 
     def cache_key(self) -> object:
-        """Its arguments, the files that they name, all files under `depends`, and its Python's packages."""
+        """Return the arguments, the files that they name, all files under `depends`, and the Python packages."""
         unfilled = {name: f"{{{name}}}" for name in self._placeholders(*self._steps) if name not in self.options}
         steps = [self._arguments(step, unfilled) for step in self._steps]
         states = [program_states(arguments, study_folder()) for arguments in steps]
@@ -243,7 +243,7 @@ def _training_export(fold: Fold, workspace: Workspace, aside: Path) -> Path:
 
 
 def _template(value: Any) -> str:
-    """Only text has placeholders. The braces of a path or a mapping are its own."""
+    """Return an argument as a template. Only a string has placeholders, so other values' braces are escaped."""
     if not isinstance(value, str):
         return _word(value).replace("{", "{{").replace("}", "}}")
     if "" in _BRACES.findall(value) and re.search("[{}]", _BRACES.sub("", value)):

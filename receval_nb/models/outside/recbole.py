@@ -84,7 +84,7 @@ class RecBole(Command):
         return "needs_known_user" in trained
 
     def cache_key(self) -> object:
-        """Its model and options, the script that runs it, RecBole's source, and the other packages of its Python."""
+        """Return the model and its options, the bridge script, RecBole's source, and the other Python packages."""
         packages = package_states(executable(self._python, study_folder()), source_of="recbole")
         return self._steps, self.options, file_hash(FILES / "bridge.py"), packages, file_states(self._depends)
 
@@ -104,4 +104,4 @@ class RecBole(Command):
         self._require_depends()
 
     def _require_placeholders(self) -> None:
-        """Its options go to RecBole together, and fill none."""
+        """Check nothing: the options go to RecBole together, and need no placeholders."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from receval_nb.common.cautions import COUNTED, Caution
+from receval_nb.common.cautions import COUNTED
 from receval_nb.common.words import count
 from receval_nb.datasets.copies import copy_of
 from receval_nb.metrics.definitions import direction
@@ -12,13 +12,14 @@ from receval_nb.protocols.account import funnel_in_words
 from receval_nb.protocols.audit import COLD_TARGETS, COLD_USERS, LATE_LINKS, MOST, REPEATS, TIED_TARGETS
 from receval_nb.report.checklist_answers import CONCERN, HOLDS, NOT_CHECKED, Answer, concern
 from receval_nb.report.request import Request
-from receval_nb.report.sections.scores import standing
-from receval_nb.report.tables import decimals, span
+from receval_nb.report.sections.scores import verdict_in_words
+from receval_nb.report.tables import decimals, interval_in_words
 from receval_nb.results import Results, cautions
 from receval_nb.results.labels import PROTOCOL_OPTIONS, metric_name, names_of, side_name
 
 
 def on_size(request: Request) -> Answer:
+    """Is the study large enough for its verdict? It is, unless the verdict is inconclusive."""
     results, claim = request.results, request.deciding
     users = count(len(results.user_ids), f"{results.study.stage} user")
     if len(results.user_ids) < cautions.ENOUGH_USERS:
@@ -32,23 +33,26 @@ def on_size(request: Request) -> Answer:
     low, high = sorted(request.lead[["low", "high"]] * direction(results.primary))
     if claim["verdict"] == "inconclusive":
         ends = (("gain", high), ("loss", -low))
-        limits = " and ".join(f"a {word} over {request.written(end)}" for word, end in ends if end > 0)
+        limits = " and ".join(f"a {word} over {request.formatted(end)}" for word, end in ends if end > 0)
         who, metric = side_name(results, claim["model"]), metric_name(results, results.primary)
         return Answer(CONCERN, f"The verdict is inconclusive. For {who}, it rules out only {limits} in {metric}.")
-    seeds = [len(runs) for model in request.compared if not (runs := results.of(model))[0].deterministic]
-    each = f" and {'at least ' * (len(set(seeds)) > 1)}{count(min(seeds), 'seed')}" if seeds else ""
-    said = f"With {users}{each}, the difference is known to within ±{request.written((high - low) / 2)}."
-    if others := int((request.power.get("verdict", pd.Series()) == "inconclusive").sum()):
-        said += f" It is too small to settle {count(others, 'other comparison')}."
-    return Answer(HOLDS, said)
+    size = users
+    if seeds := {len(runs) for model in request.compared if not (runs := results.of(model))[0].deterministic}:
+        fewest = count(min(seeds), "seed")
+        size += f" and at least {fewest}" if len(seeds) > 1 else f" and {fewest}"
+    text = f"With {size}, the difference is known to within ±{request.formatted((high - low) / 2)}."
+    if unsettled := int((request.power.get("verdict", pd.Series()) == "inconclusive").sum()):
+        text += f" The study is too small to settle {count(unsettled, 'other comparison')}."
+    return Answer(HOLDS, text)
 
 
 def on_leaks(request: Request) -> Answer:
-    results, claim = request.results, request.deciding
+    """Does the verdict survive without leaks? Test periods answer that if they ran, and the protocol otherwise."""
+    results = request.results
     leaks, unknowns = list(_open_leaks(results)), list(_unknowns(results, request.compared))
-    pooled = request.pooled_periods
-    if claim is not None and len(pooled) and "undefined" not in (claim["verdict"], pooled["verdict"].item()):
-        return _by_periods(request, claim, pooled, is_sound=not leaks and not unknowns)
+    pooled = request.lead_in_periods
+    if request.has_verdict and pooled is not None and pooled["verdict"] != "undefined":
+        return _on_periods(request, pooled, has_no_leak=not leaks and not unknowns)
     if leaks:
         advice = "Set periods=3, which repeats the study without it." if "periods" not in results.checks else ""
         return Answer(CONCERN, f"{' '.join(leaks[:2])} No test without leaks was made here.", advice)
@@ -57,29 +61,36 @@ def on_leaks(request: Request) -> Answer:
     return Answer(HOLDS, "Nothing that the kit gave a model happened at or after the moment that it predicted.")
 
 
-def _by_periods(request: Request, claim: pd.Series, pooled: pd.DataFrame, *, is_sound: bool) -> Answer:
-    results, row = request.results, pooled.iloc[0]
+def _on_periods(request: Request, pooled: pd.Series, *, has_no_leak: bool) -> Answer:
+    """Compare the study's verdict with that of its pooled test periods."""
+    results, claim = request.results, request.lead
     periods = list(results.checks["periods"].results.values())
-    interval = span(row["low"], row["high"], decimals(request.claim), signed=True)
-    said = (
+    rival = side_name(results, pooled["rival"])
+    if pooled["rival"] != claim["rival"]:
+        rival = f"its deciding rival there, {rival}"
+    text = (
         f"Over {count(len(periods), 'test period')} without later events, {side_name(results, claim['model'])} is "
-        f"{standing(row['verdict'])} {'its deciding rival there, ' * (row['rival'] != claim['rival'])}"
-        f"{side_name(results, row['rival'])} (95% interval {interval})."
+        f"{verdict_in_words(pooled['verdict'])} {rival} ({interval_in_words(pooled, decimals(request.claim))})."
     )
-    doubts = [doubt for each in periods for doubt in (*_open_leaks(each), *_unknowns(each, request.compared))]
-    if absent := [model for model in request.compared if model not in periods[0].models]:
-        doubts.insert(0, f"{names_of(results, absent)} did not run in them.")
-    if row["verdict"] == claim["verdict"]:
-        status = NOT_CHECKED if absent else CONCERN
-        return Answer(status, f"{said} A doubt remains: {doubts[0]}") if doubts else Answer(HOLDS, said)
-    # A larger lead than the reported one does not speak against a claim to be better, nor a larger loss against a loss.
-    is_under, is_over = row["high"] < claim["difference"], row["low"] > claim["difference"]
-    is_directed = claim["verdict"] in ("better", "worse")
-    if (is_under if claim["difference"] > 0 else is_over) if is_directed else is_under or is_over:
-        return Answer(CONCERN, f"{said} That rules out the {request.written(claim['difference'], signed=True)} here.")
-    if is_sound:
-        return Answer(HOLDS, f"The protocol has no leak. {said}")
-    return Answer(NOT_CHECKED, f"{said} That neither confirms the verdict nor rules it out; more periods might.")
+    if pooled["verdict"] == claim["verdict"]:
+        if absent := [model for model in request.compared if model not in periods[0].models]:
+            return Answer(NOT_CHECKED, f"{text} A doubt remains: {names_of(results, absent)} did not run in them.")
+        doubts = [doubt for each in periods for doubt in (*_open_leaks(each), *_unknowns(each, request.compared))]
+        return Answer(CONCERN, f"{text} A doubt remains: {doubts[0]}") if doubts else Answer(HOLDS, text)
+    if _contradicts(pooled, claim):
+        difference = request.formatted(claim["difference"], signed=True)
+        return Answer(CONCERN, f"{text} That rules out the {difference} here.")
+    if has_no_leak:
+        return Answer(HOLDS, f"The protocol has no leak. {text}")
+    return Answer(NOT_CHECKED, f"{text} That neither confirms the verdict nor rules it out; more periods might.")
+
+
+def _contradicts(pooled: pd.Series, claim: pd.Series) -> bool:
+    """Whether the periods' interval excludes the study's difference, on the side that speaks against its verdict."""
+    is_smaller, is_larger = pooled["high"] < claim["difference"], pooled["low"] > claim["difference"]
+    if claim["verdict"] not in ("better", "worse"):
+        return bool(is_smaller or is_larger)
+    return bool(is_smaller if claim["difference"] > 0 else is_larger)
 
 
 def _open_leaks(results: Results) -> Iterator[str]:
@@ -104,53 +115,63 @@ def _open_leaks(results: Results) -> Iterator[str]:
 
 
 def _unknowns(results: Results, compared: Sequence[str]) -> Iterator[str]:
-    """Yield each reason why the kit cannot vouch for what these models were given."""
+    """Yield each reason why the kit cannot tell whether these models saw a leak."""
     study = results.study
     if not study.audit:
         yield "The split was made outside the kit, which cannot see what the models were given."
         return
     if "most_later_training_events" not in study.facts:
         yield "The data has no times, so the kit cannot tell whether models train on later events."
-    if study.facts.get("earlier_item_filter") or ((copy := copy_of(study.origin.sources)) and copy.is_filtered):
+    if study.facts.get("earlier_item_filter") or copy_of(study.origin.sources):
         yield "The log came filtered by counts that include its test period, which the kit cannot undo."
-    if unsealed := dict.fromkeys(run.model for run in results.runs if not run.provenance.get("sealed")):
-        yield f"No check shows that {names_of(results, unsealed)} learnt nothing from the test queries."
+    if unchecked := dict.fromkeys(run.model for run in results.runs if not run.provenance.get("sealed")):
+        yield f"No check shows that {names_of(results, unchecked)} learnt nothing from the test queries."
     readers = [run.model for run in results.runs if run.model in compared and run.provenance.get("reads_friends")]
     if readers and any(row["check"] == LATE_LINKS and row["status"] == "caution" for row in study.audit):
         yield f"{names_of(results, dict.fromkeys(readers))} read friendships that may be later than the query."
 
 
 def on_data(request: Request) -> Answer:
+    """Is the data what it seems? The answer comes from the reader's warnings and the split's audit."""
     study = request.results.study
-    shares = {row["check"]: row for row in study.audit if row["share"] is not None}
-    # Cold users, cold targets, ties and repeats are usual in a log. Two of them count where they are the rule.
-    usual = (COUNTED, COLD_USERS, COLD_TARGETS, REPEATS, TIED_TARGETS)
-    found: list[Caution] = request.cautions_on("data")
-    said = ["The data is simulated, so the scores say nothing about real users."] if study.origin.simulated else []
-    if name := study.origin.stands_in_for:
-        said.append(f'For the real data, run "receval fetch {name}" and then "receval run {name}".')
-    said += [caution.fact for caution in found if caution.kind not in usual]
-    common = (TIED_TARGETS,) if study.funnel else (TIED_TARGETS, COLD_TARGETS)  # a funnel has a check of its own
-    said += [row["found"] for name, row in shares.items() if name in common and row["share"] > MOST]
-    told = {caution.kind for caution in request.cautions if caution.question != "data"}  # under their own questions
-    said += [row["found"] for row in study.audit if row["status"] == "warning" and row["check"] not in told]
-    if answer := concern(said):
+    if answer := concern(_data_concerns(request)):
         return answer
     if not study.audit:
-        counted = [caution.fact for caution in found]
+        facts = [caution.fact for caution in request.cautions_on("data")]
         return Answer(
-            NOT_CHECKED, " ".join(["The kit saw only the test answers, and not the data behind them.", *counted])
+            NOT_CHECKED, " ".join(["The kit saw only the test answers, and not the data behind them.", *facts])
         )
-    text = (
-        f"No check on the log gave a warning. Of the held-out events, {shares[REPEATS]['share']:.1%} repeat an earlier "
-        f"item and {shares[COLD_TARGETS]['share']:.1%} are on items that training lacks."
-    )
-    if study.funnel:
-        text = f"No check on the log gave a warning. {funnel_in_words(study.funnel, study.stage)}"
     if any(row["status"] == "warning" for row in study.audit):
         return Answer(CONCERN, "A check on the log gave a warning, which stands under the question on leaks.")
+    if study.funnel:
+        account = funnel_in_words(study.funnel, study.stage)
+    else:
+        shares = {row["check"]: row["share"] for row in study.audit}
+        account = (
+            f"Of the held-out events, {shares[REPEATS]:.1%} repeat an earlier item and {shares[COLD_TARGETS]:.1%} are "
+            "on items that training lacks."
+        )
+    text = f"No check on the log gave a warning. {account}"
     if study.protocol.get("holdout") == "time" and not study.funnel:
         return Answer(NOT_CHECKED, f"{text} The study did not record which other test events it left out.")
     if "later_training_share" not in study.facts:
         text += " It has no times, so its own order was trusted."
     return Answer(HOLDS, text)
+
+
+def _data_concerns(request: Request) -> Iterator[str]:
+    study = request.results.study
+    if study.origin.simulated:
+        yield "The data is simulated, so the scores say nothing about real users."
+    if name := study.origin.stands_in_for:
+        yield f'For the real data, run "receval fetch {name}" and then "receval run {name}".'
+    # Most logs have some cold users, cold targets, repeats and ties.
+    usual = (COUNTED, COLD_USERS, COLD_TARGETS, REPEATS, TIED_TARGETS)
+    yield from (caution.fact for caution in request.cautions_on("data") if caution.kind not in usual)
+    # Ties and cold targets are a concern if most targets have them. A funnel has its own check on cold targets.
+    limited = (TIED_TARGETS,) if study.funnel else (TIED_TARGETS, COLD_TARGETS)
+    yield from (row["found"] for row in study.audit if row["check"] in limited and (row["share"] or 0) > MOST)
+    under_other_questions = {caution.kind for caution in request.cautions if caution.question != "data"}
+    for row in study.audit:
+        if row["status"] == "warning" and row["check"] not in under_other_questions:
+            yield row["found"]

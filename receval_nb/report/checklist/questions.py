@@ -24,11 +24,11 @@ def checklist_of(request: Request) -> Checklist:
 
 
 def question_section(question: Question, request: Request) -> Section:
-    """It has the answer, and the cautions that the answer has not spelt out. The evidence is nested under it."""
+    """Return a question's section: its answer, and any further cautions. The evidence is nested under it."""
     answer = _answer(request, question)
-    unsaid = [caution for caution in request.cautions_on(question) if caution.fact not in answer.text]
+    further = [caution for caution in request.cautions_on(question) if caution.fact not in answer.text]
     return Section(
-        f"question_{question}", QUESTIONS[question], [answer.text, Text("list", unsaid)], answer=answer.status
+        f"question_{question}", QUESTIONS[question], [answer.text, Text("list", further)], answer=answer.status
     )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from receval_nb.common.words import count, listing
-from receval_nb.plot.style import SMALL, canvas, name_columns, name_lines, style
+from receval_nb.plot.style import SMALL, name_columns, name_lines, report_figure, style
 from receval_nb.report.main_table.studies import Studies, with_datasets
 from receval_nb.report.section import Figure, Section
 from receval_nb.report.sections.scores import marks_explained
@@ -56,7 +56,7 @@ def _figure(
     slug: str, results: Results, name: str, rows: pd.DataFrame, shown: Mapping[str, str], models: list[str]
 ) -> Figure:
     metric = metric_name(results, rows["metric"].iloc[0])
-    with canvas(SMALL, simulated=results.study.origin.simulated) as (figure, axes):
+    with report_figure(SMALL, simulated=results.study.origin.simulated) as (figure, axes):
         lines = {}
         for model, own in rows.groupby("model", sort=False):
             look: dict[str, Any] = style(models.index(str(model))) | {"linestyle": ""}

@@ -23,8 +23,12 @@ def shared_methods_files(studies: Studies) -> dict[str, str]:
 
 def _paragraphs(studies: Studies) -> list[Paragraph]:
     protocols = {name: _BETWEEN_SENTENCES.split(protocol_of(results)) for name, results in studies.results.items()}
-    shared = [said for said in next(iter(protocols.values())) if all(said in each for each in protocols.values())]
-    own = {name: [[" ".join(said for said in each if said not in shared)]] for name, each in protocols.items()}
+    shared = [
+        sentence for sentence in next(iter(protocols.values())) if all(sentence in each for each in protocols.values())
+    ]
+    own = {
+        name: [[" ".join(sentence for sentence in each if sentence not in shared)]] for name, each in protocols.items()
+    }
     others = {name: paragraphs_of(request) for name, request in studies.requests.items()}
     return [*([[" ".join(shared)]] if shared else []), *_once_each(own), *_once_each(others)]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from receval_nb.plot.style import SMALL, canvas, column_look, name_columns, name_lines, style
+from receval_nb.plot.style import SMALL, column_look, name_columns, name_lines, report_figure, style
 from receval_nb.report.main_table.studies import Studies
 from receval_nb.report.section import Figure
 from receval_nb.results import Results
@@ -53,7 +53,7 @@ def _figure(number: int, results: Results, rows: pd.DataFrame) -> Figure:
     first = rows.iloc[0]
     is_grid = rows["low"].notna().all()
     name = metric_name(results, first["metric"])
-    with canvas(SMALL, simulated=results.study.origin.simulated) as (figure, axes):
+    with report_figure(SMALL, simulated=results.study.origin.simulated) as (figure, axes):
         lines = {}
         settings = sorted(rows["setting"].unique())
         if is_grid:  # a grid's values are the author's steps, whatever their sizes

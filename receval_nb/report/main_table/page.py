@@ -9,7 +9,7 @@ from receval_nb.report.main_table import conclusion, groups, methods, option_cur
 from receval_nb.report.main_table.studies import Studies
 from receval_nb.report.section import Block, Section
 from receval_nb.report.tables import Cell, Table
-from receval_nb.results.labels import what_it_is
+from receval_nb.results.labels import model_summary
 
 
 def main_sections(studies: Studies) -> list[Section]:
@@ -32,7 +32,7 @@ def main_sections(studies: Studies) -> list[Section]:
         if present := list(filter(None, blocks)):
             made.append(Section(title.lower().replace(" ", "_"), title, present))
     about = {
-        shown: next(what_it_is(each, model) for each in studies.results.values() if model in each.models)
+        shown: next(model_summary(each, model) for each in studies.results.values() if model in each.models)
         for model, shown in studies.names.items()
     }
     glossary = {name: (f"model-{number}", sentence) for number, (name, sentence) in enumerate(about.items())}

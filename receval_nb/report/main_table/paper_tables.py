@@ -28,7 +28,7 @@ from receval_nb.results.claims import failed_rivals
 from receval_nb.results.labels import metric_name, option_in_words, reconstructions
 from receval_nb.results.run import Clicks, Run
 
-#: Each one's heading, and the format of its values.
+#: The heading of each cost, and the format of its values.
 _COSTS = {
     "seconds": ("Fit", ",.1f"),
     "parameters": ("Parameters", ",.0f"),
@@ -38,17 +38,14 @@ _COSTS = {
 
 
 def main_table(name: str, studies: Studies) -> Table:
-    """The rivals from the weakest, then the focus and its gain over the best of them."""
+    """Make the main table: the rivals with the weakest first, then the focus and its gain over the best rival."""
     focus, scores, shown = studies.focus, studies.scores, studies.names
     frame = scores[~_is_variant(studies)]
     columns = _columns(studies, frame)
     signed = frame["value"] * frame["metric"].map(direction)
-    standing = (
-        signed.groupby([frame["dataset"], frame["metric"]]).rank(pct=True).groupby(frame["model"], sort=False).mean()
-    )
-    models = studies.arranged(
-        sorted(standing.index, key=lambda model: (model == focus, np.nan_to_num(standing[model])))
-    )
+    rank_in_column = signed.groupby([frame["dataset"], frame["metric"]]).rank(pct=True)
+    mean_rank = rank_in_column.groupby(frame["model"], sort=False).mean().fillna(0)
+    models = studies.arranged(sorted(mean_rank.index, key=lambda model: (model == focus, mean_rank[model])))
     cells = {model: [column.get(model, ABSENT) for column in columns] for model in models}
     rows = [[Cell(shown[model]), *(map(_starred, own) if model == focus else own)] for model, own in cells.items()]
     caption = f"Scores: {_spread(studies)}. The best is bold and the second underlined."
@@ -190,7 +187,9 @@ def protocol_table(studies: Studies) -> Table | None:
 def _value_in_words(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return "none" if value is None else "the usual rule" if value == "auto" else str(value)
+    if value is None:
+        return "none"
+    return "the usual rule" if value == "auto" else str(value)
 
 
 def dataset_table(studies: Studies) -> Table:
@@ -237,14 +236,15 @@ def cost_table(studies: Studies) -> Table | None:
         frame.itertuples(), key=lambda row: (list(studies.results).index(row.dataset), models.index(row.model))
     )
     caption = (
-        "Seconds as they fell on the machine that ran each model: for one fit with its validation and without any "
+        "Seconds on the machine that ran each model: for one fit with its validation and without any "
         "tuning, for one of its epochs, and for scoring 1,000 queries. A dash marks what was not recorded."
     )
     return tabulate("costs", caption, columns, studies.with_marks(frame), rows)
 
 
 def _costs(run: Run) -> tuple[Any, ...]:
-    epochs = max(map(len, run.losses.values()), default=0) or (run.epochs[-1] if run.epochs else len(run.curve))
+    last_validated = run.epochs[-1] if run.epochs else len(run.curve)
+    epochs = max(map(len, run.losses.values()), default=last_validated)
     queries = len(run.outcome.labels if isinstance(run.outcome, Clicks) else run.outcome.candidates)
     per_epoch = run.seconds / epochs if run.seconds and epochs else None
     per_thousand = run.scoring_seconds and 1000 * run.scoring_seconds / queries

@@ -20,7 +20,7 @@ from receval_nb.results.labels import name_of
 from receval_nb.results.slices import Key
 
 _CLAIMED = ["rival", "metric", "difference", "low", "high", "p", "verdict"]
-_TURNED = {"better": "worse", "worse": "better"}
+_REVERSED = {"better": "worse", "worse": "better"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,7 @@ class Studies:
         order: Sequence[str],
         labels: Mapping[str, str],
     ) -> "Studies":
-        """Check the arguments of `rv.across`, and turn each request to the focus."""
+        """Check the arguments of `rv.across`, and give each request the common focus."""
         require_choice("spread", spread, ("sd", "interval"))
         if len({each.results.study.stage for each in requests.values()}) > 1:
             raise InputError("Some of the studies have validation scores and some test scores. Compare one kind.")
@@ -59,7 +59,9 @@ class Studies:
             require_choice("A model in order", model, models)
         for name in labels:
             require_choice("A model or dataset in labels", name, [*models, *requests])
-        shown = {str(labels.get(name, name)): _labelled(each.judging(focus), labels) for name, each in requests.items()}
+        shown = {
+            str(labels.get(name, name)): _labelled(each.with_focus(focus), labels) for name, each in requests.items()
+        }
         if len(shown) < len(requests):
             raise InputError("labels gives two datasets one name. Give each its own.")
         places = digits if digits is None else require_int("digits", digits, 1)
@@ -87,7 +89,7 @@ class Studies:
 
     @cached_property
     def names(self) -> dict[str, str]:
-        """Each model's name on the page. One that is named otherwise on some datasets gets all its names."""
+        """Each model's name on the page. A model whose name differs between datasets gets all its names."""
         names: dict[str, dict[str, None]] = {}
         for results in self.results.values():
             for model in results.models:
@@ -95,11 +97,9 @@ class Studies:
         return {model: " or ".join(own) for model, own in names.items()}
 
     def marked(self, dataset: str) -> str:
-        return (
-            dataset
-            + " (simulated)" * self.results[dataset].study.origin.simulated
-            + " (validation)" * self.is_validation
-        )
+        """Return a dataset's name, with a mark if it is simulated or if the scores are on validation data."""
+        name = f"{dataset} (simulated)" if self.results[dataset].study.origin.simulated else dataset
+        return f"{name} (validation)" if self.is_validation else name
 
     @property
     def is_validation(self) -> bool:
@@ -135,7 +135,7 @@ class Studies:
         return with_datasets(
             (name, _scores(each, self.focus, metric))
             for name, each in self.requests.items()
-            for metric in _suiting(each.results, self.metrics)
+            for metric in _metrics_for(each.results, self.metrics)
         )
 
     def by(self, key: Key, models: Sequence[str], **options: Any) -> pd.DataFrame:
@@ -163,7 +163,7 @@ def _labelled(request: Request, labels: Mapping[str, str]) -> Request:
     return replace(request, results=request.results.copy_with(runs=runs))
 
 
-def _suiting(results: Results, wanted: Sequence[str]) -> list[str]:
+def _metrics_for(results: Results, wanted: Sequence[str]) -> list[str]:
     """Return the wanted metrics that suit the task; or, if none does, its usual two and the primary one."""
     if fitting := [metric for metric in wanted if record(metric).task == results.study.measures.task]:
         return fitting
@@ -172,7 +172,7 @@ def _suiting(results: Results, wanted: Sequence[str]) -> list[str]:
 
 
 def _scores(request: Request, focus: str, metric: str) -> pd.DataFrame:
-    """Return each model's score. The focus's verdict is its claim. Another's is on it against the focus."""
+    """Return each model's score and verdict: for the focus that of its claim, and for others that against the focus."""
     results = request.results
     table = results.summary(metric)
     by_seed = [results.values(model, metric).mean(axis=1) for model in table["model"]]
@@ -182,7 +182,7 @@ def _scores(request: Request, focus: str, metric: str) -> pd.DataFrame:
         rivals = against_rivals(results, focus, metric, request.margin)
         variants = contrast(results, [(focus, each) for each in results.variants(focus)], metric, request.margin)
         for others, tests in ((rivals["rival"], rivals), (variants["baseline"], variants)):
-            verdicts |= {model: _TURNED.get(word, word) for model, word in zip(others, tests["verdict"], strict=True)}
+            verdicts |= {model: _REVERSED.get(word, word) for model, word in zip(others, tests["verdict"], strict=True)}
         if len(claim := request.claim_on(metric)):
             verdicts[focus] = claim["verdict"].item()
     table["verdict"] = [verdicts.get(model, "") for model in table["model"]]

@@ -7,7 +7,7 @@ import numpy as np
 
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.common.words import count
-from receval_nb.plot.style import GREY, canvas, column_look, name_lines
+from receval_nb.plot.style import GREY, column_look, name_lines, report_figure
 from receval_nb.protocols.fold import Fold
 from receval_nb.report.request import Request
 from receval_nb.report.section import Figure, Section
@@ -99,7 +99,7 @@ def positions(models: Mapping[str, Any], split: Fold, user: object = "") -> Sect
         )
     # Chosen by length alone, so that no one picks a flattering case.
     query = queries.take(rows[[np.abs(queries.lengths[rows] - 12).argmin()]])
-    with canvas((5.6, 2.8), simulated=split.data.simulated) as (figure, axes):
+    with report_figure((5.6, 2.8), simulated=split.data.simulated) as (figure, axes):
         lines = []
         longest = 0
         for name, model in models.items():

@@ -8,7 +8,7 @@ import pandas as pd
 
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.io.times import PER_SECOND
-from receval_nb.plot.style import GREY, canvas, name_rows
+from receval_nb.plot.style import GREY, name_rows, report_figure
 from receval_nb.protocols.fold import Fold
 from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Figure, Section
@@ -168,7 +168,7 @@ def _bars(kind: str, weights: pd.DataFrame, unit: str, split: Fold) -> Figure:
     bars = list(zip(map(name, shown.itertuples()), shown["weight"], strict=True))
     rest = {"All others": weights["weight"].iloc[_WEIGHTS_SHOWN:].sum(), "No friend": 1 - weights["weight"].sum()}
     bars += [(label, weight) for label, weight in rest.items() if weight > 1e-4]
-    with canvas((5.6, 0.9 + 0.3 * len(bars)), simulated=split.data.simulated) as (figure, axes):
+    with report_figure((5.6, 0.9 + 0.3 * len(bars)), simulated=split.data.simulated) as (figure, axes):
         colours = ["C0" if place < len(shown) else GREY for place in range(len(bars))]
         axes.barh(range(len(bars)), [weight for _, weight in bars], color=colours)
         name_rows(axes, [label for label, _ in bars])

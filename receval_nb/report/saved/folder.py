@@ -32,10 +32,10 @@ LOCKED_VARIABLE = "RECEVAL_LOCKED"
 
 _PREVIOUS = "previous"
 _STAGE = ".receval-stage"
-#: A report may come from a stranger, so only names of this form are believed.
-_LISTED = rf"{PAGE}|(tables|figures|methods|outcomes(/\w+)?)/[\w-][\w.-]*"
+#: A report may come from a stranger, so a name in its list of files is used only if it has this form.
+_REPORT_FILE = rf"{PAGE}|(tables|figures|methods|outcomes(/\w+)?)/[\w-][\w.-]*"
 #: The names that a study's report is likely to need. Before the study has run, its exact names are not known.
-_LIKELY = (
+_LIKELY_FILE = (
     r"outcomes/\w+/\w+\.(json|parquet)|methods/(methods\.tex|references\.bib)"
     r"|tables/(ablations|audit|beyond_accuracy|checklist|convergence|costs|data|funnel|grid_\w+|hashes|lead_over_\w+"
     r"|models|parts|periods|placebos|power|published|rivals|robustness|scores(_at_\d+)?|significance|slices|t_test\w*"
@@ -67,7 +67,7 @@ def locked(folder: Path, *, patience: float = 30) -> Iterator[None]:
 
 @contextmanager
 def staged(folder: Path) -> Iterator[Path]:
-    """A place to write a report, with `results.json` last. The folder's own report is untouched until it is whole."""
+    """Yield a temporary folder to write a report in, with `results.json` last, and then move the report into place."""
     with locked(folder):
         stage = folder / _STAGE
         try:
@@ -89,9 +89,9 @@ def staged(folder: Path) -> Iterator[Path]:
 
 
 def require_room_for_report(folder: Path, *names: str) -> None:
-    """Refuse, before a study runs, a folder where a user's file has one of these names or one of a report's."""
+    """Before a study runs, raise an error if a user's file has one of these names, or one that a report needs."""
     present = [path.relative_to(folder).as_posix() for path in [*folder.glob("*/*"), *folder.glob("outcomes/*/*")]]
-    likely = [name for name in present if re.fullmatch(_LIKELY, name) and (folder / name).is_file()]
+    likely = [name for name in present if re.fullmatch(_LIKELY_FILE, name) and (folder / name).is_file()]
     _require_free(folder, [RESULTS, PAGE, *likely, *_listed(folder), *names])
 
 
@@ -129,24 +129,28 @@ def set_aside(folder: Path) -> None:
 
 
 def tidy_previous(folder: Path) -> None:
-    """Keep no second copy of the folder's report, and nothing private in a folder that is fit to be sent."""
+    """Tidy the earlier reports in `previous/`.
+
+    The newest is deleted if it is identical to the current report. If the current report has no ids, any earlier one
+    that may have ids or paths is moved out of the folder, so that it is not sent along.
+    """
     names = _report_files(folder)
     for newest in _numbered(folder / _PREVIOUS)[-1:]:
         if _report_files(newest) == names and all(file_hash(newest / n) == file_hash(folder / n) for n in names):
             _remove(folder, [(newest / name).relative_to(folder).as_posix() for name in names])
     if _is_private(folder):
         return
-    whole = folder.resolve()
-    sent = whole.parent if is_page(whole.parent / INDEX) else whole
-    outside = sent.parent / _PREVIOUS / whole.relative_to(sent.parent)
+    resolved = folder.resolve()
+    shared = resolved.parent if is_page(resolved.parent / INDEX) else resolved
+    outside = shared.parent / _PREVIOUS / resolved.relative_to(shared.parent)
     for earlier in filter(_is_private, [*sorted(folder.glob(f"{_PREVIOUS}*")), *_numbered(folder / _PREVIOUS)]):
         try:
             _move_report(earlier, place := _next_number_in(outside))
             _remove(folder, [(earlier / RESULTS).relative_to(folder).as_posix()])
-            said = f"An earlier report may hold ids or paths, so it has moved out of the folder, to {place}."
+            message = f"An earlier report may hold ids or paths, so it has moved out of the folder, to {place}."
         except OSError as error:
-            said = f"{earlier} may hold ids or paths, and could not be moved ({error}). Do not send it along."
-        warnings.warn(said, DataWarning, stacklevel=1)
+            message = f"{earlier} may hold ids or paths, and could not be moved ({error}). Do not send it along."
+        warnings.warn(message, DataWarning, stacklevel=1)
 
 
 def forget_failure(folder: Path) -> None:
@@ -207,7 +211,7 @@ def is_page(path: Path) -> bool:
 
 
 def cells_hash(notebook: Any) -> str:
-    """An executed notebook carries this as `receval_cells`, which shows whether it was edited."""
+    """Hash a notebook's cells. An executed notebook stores the hash as `receval_cells`, to detect later edits."""
     return content_hash(["".join(cell["source"]) for cell in notebook["cells"]])
 
 
@@ -235,7 +239,9 @@ def _is_private(folder: Path) -> bool:
 
 def _listed(folder: Path) -> dict[str, str]:
     hashes = stored_results(folder).get("hashes", {}).get("files", {})
-    return {name: each for name, each in hashes.items() if re.fullmatch(_LISTED, name) and (folder / name).is_file()}
+    return {
+        name: each for name, each in hashes.items() if re.fullmatch(_REPORT_FILE, name) and (folder / name).is_file()
+    }
 
 
 def _report_files(folder: Path) -> list[str]:

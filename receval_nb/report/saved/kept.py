@@ -63,21 +63,21 @@ def batch_about(batch: Path) -> str:
 
 
 def _without_ids(part: Any, files: Mapping[str, bytes]) -> Block:
-    """Keep a paragraph or a table, which saving can search for ids. It cannot search a picture."""
+    """Keep a paragraph or a table, which can be searched for ids. Leave out a picture, which cannot."""
     if part is None or part.find("img"):
         return _LEFT_OUT
     return Kept(inert(str(part)), _kept(part, files).files)
 
 
 def _content_of(kept: Kept) -> list[Any]:
-    """Return its text, and its tables as frames."""
+    """Return the text of a kept part, and its tables as frames."""
     tables = [content for name, content in kept.files.items() if name.endswith(".csv")]
     frames = [pd.read_csv(io.BytesIO(content), dtype=str, keep_default_na=False) for content in tables]
     return [BeautifulSoup(kept.html, "html.parser").get_text(" "), *frames]
 
 
 def _kept(element: Any, files: Mapping[str, bytes]) -> Kept:
-    """A figure's files are found by its picture, and a table's by the name that its link offers."""
+    """Return an element's HTML with its files. A figure's are found by its picture, and a table's by its link."""
     pictures = {image.get("src") for image in element.find_all("img")}
     stems = {
         Path(name).stem

@@ -65,21 +65,21 @@ def verify(folder: PathLike) -> str:
         rows = count(len(stored["summary"]), "row")
         return f"Verified: {rows} of scores agree with the stored outcomes, {hashed}{_EARLIER_TEST}"
     rows = count(sum(map(len, _tables(stored, without=changed).values())), "row")
-    said = f"Verified: {rows} of scores and comparisons agree with the stored outcomes, {hashed}"
+    message = f"Verified: {rows} of scores and comparisons agree with the stored outcomes, {hashed}"
     if outdated := sorted(changed & set(stored["analyses"])):
-        said += f" Checked by hash alone, since an earlier rule made them: {', '.join(outdated)}."
-    return said
+        message += f" Checked by hash alone, since an earlier rule made them: {', '.join(outdated)}."
+    return message
 
 
 def _verify_all(entries: list[Path]) -> str:
-    said, faults = [], []
+    lines, faults = [], []
     for entry in entries:
         try:
-            said.append(f"{entry.name}: {verify(entry)}")
+            lines.append(f"{entry.name}: {verify(entry)}")
         except InputError as error:
             faults += [f"{entry.name}: {fault}" for fault in error.faults]
     raise_all(faults)
-    return "\n".join(said)
+    return "\n".join(lines)
 
 
 def _changed_since_written(folder: Path, stored: Mapping[str, Any]) -> Iterator[str]:
@@ -119,16 +119,16 @@ def _wrong_rows(name: str, written: Rows, computed: Rows) -> Iterator[str]:
     if len(written) != len(computed):
         yield f"{name}, there are {count(len(written), 'row')}, but the outcomes give {len(computed):,}."
         return
-    for theirs, ours in zip(written, computed, strict=True):
+    for stored_row, computed_row in zip(written, computed, strict=True):
         keys = ("protocol", "condition", "group", "model", "column", "placebo", "metric")
-        row = f"{name}, row {', '.join(str(ours[key]) for key in keys if key in ours)}"
-        for key, value in ours.items():
-            if key not in theirs or not _agree(theirs[key], value):
-                yield f"{row}: {key} is {theirs.get(key)!r}, but the outcomes give {value!r}."
+        row = f"{name}, row {', '.join(str(computed_row[key]) for key in keys if key in computed_row)}"
+        for key, value in computed_row.items():
+            if key not in stored_row or not _agree(stored_row[key], value):
+                yield f"{row}: {key} is {stored_row.get(key)!r}, but the outcomes give {value!r}."
 
 
 def _agree(first: object, second: object) -> bool:
-    """Unrounded numbers may differ in their last digits between machines."""
+    """Compare two values. Floats may differ in their last digits, as they do between machines."""
     if isinstance(first, float) and isinstance(second, float):
         return math.isclose(first, second, rel_tol=1e-7, abs_tol=1e-12)
     return first == second

@@ -31,7 +31,11 @@ def save(
     texts: Mapping[str, str],
     write_outcomes: Callable[[Path], list[str]],
 ) -> None:
-    """`texts` are further files. `write_outcomes` writes into a folder, and returns the files' names."""
+    """Write a report's folder.
+
+    `record` goes into `results.json`, and `texts` are further files by their names. `write_outcomes` writes the
+    outcomes into a folder, and returns the files' names.
+    """
     if not out_dir:
         raise InputError("out_dir is empty. Name a folder for the report, such as reports/mine.")
     target = located(out_dir)
@@ -79,27 +83,29 @@ def _earlier_pdf(figure: Figure, target: Path) -> bytes | None:
 
 def _warn_of_characters(sections: Sequence[Section]) -> None:
     blocks = [block for section in sections for block in section.blocks]
-    if odd := unprintable("".join(block.words for block in blocks if isinstance(block, Table))):
-        said = f"pdflatex cannot set {' '.join(sorted(odd)[:8])}, so the .tex files have code points. Edit them there."
-        warnings.warn(said, DataWarning, stacklevel=4)
-    if odd := undrawable("".join(block.words for block in blocks if isinstance(block, Figure))):
-        said = f"The figures' fonts lack {' '.join(sorted(odd)[:8])}. Install Noto Sans CJK, or choose other names."
-        warnings.warn(said, DataWarning, stacklevel=4)
+    table_text = "".join(block.words for block in blocks if isinstance(block, Table))
+    figure_text = "".join(block.words for block in blocks if isinstance(block, Figure))
+    if examples := " ".join(sorted(unprintable(table_text))[:8]):
+        message = f"pdflatex cannot set {examples}, so the .tex files have code points. Edit them there."
+        warnings.warn(message, DataWarning, stacklevel=4)
+    if examples := " ".join(sorted(undrawable(figure_text))[:8]):
+        message = f"The figures' fonts lack {examples}. Install Noto Sans CJK, or choose other names."
+        warnings.warn(message, DataWarning, stacklevel=4)
 
 
 def _announce(page: Path, title: str, sections: Sequence[Section], *, simulated: bool | str, ids: bool) -> None:
-    """The executed notebook carries the whole page, for `receval render`."""
+    """Show a link to the saved page in a notebook. Its metadata holds the whole page, for `receval render`."""
     address = quote(Path(os.path.relpath(page, get_ipython().starting_dir)).as_posix())
     # JupyterLab would take the click for its own viewer, which goes on showing an earlier report of the same name.
     in_new_tab = 'target="_blank" onclick="event.stopImmediatePropagation()"'
     link = f'<a href="{address}" {in_new_tab}>{html.escape(str(page))}</a>'
-    said = "Saved {}, with its tables, figures and results.json."
-    carried = {
+    message = "Saved {}, with its tables, figures and results.json."
+    metadata = {
         "title": title,
         "simulated": simulated,
         "ids": ids,
         "report": sections[0].report,
         "parts": [asdict(section.rendered) for section in sections],
     }
-    shown = {"text/html": f'<p class="mathjax_ignore">{said.format(link)}</p>', "text/plain": said.format(page)}
-    display(shown, raw=True, metadata={"receval": carried})
+    shown = {"text/html": f'<p class="mathjax_ignore">{message.format(link)}</p>', "text/plain": message.format(page)}
+    display(shown, raw=True, metadata={"receval": metadata})

@@ -36,7 +36,7 @@ def audit_section(request: Request) -> Section | None:
 
 
 def scores_without_repeats(results: Results) -> str:
-    """Give the primary metric without the spared repeats, if they are 1% of the targets or more."""
+    """Give the primary metric without the repeated targets, if they were kept and are 1% of all or more."""
     rest, facts = results.without_repeats, results.study.facts
     if rest is None or facts["repeated_targets"] < 0.01 * facts["targets"]:
         return ""

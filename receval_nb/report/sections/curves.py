@@ -12,7 +12,7 @@ from receval_nb.results import curves
 
 def curves_section(request: Request) -> Section:
     results = request.results
-    pale = " Pale lines are the models that are not named." * (len(results.models) > MOST_NAMED)
+    pale = " Pale lines are the models that are not named." if len(results.models) > MOST_NAMED else ""
     if results.study.measures.task == "ranking":
         caption = "{} against k, with 95% bands. Where lines cross, the order of models depends on the cut-off."
         figures = [
@@ -27,7 +27,7 @@ def curves_section(request: Request) -> Section:
     if len(curves.calibration(results)):
         caption = (
             "Calibration of each model's first seed, in tenths of the rows by score. Below the dotted line, a "
-            "model promises too much."
+            "model's probabilities are too high."
         )
         figures.append(Figure.drawn("calibration", partial(calibration, results), caption))
     return Section("curves", "ROC and calibration", figures)

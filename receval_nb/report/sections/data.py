@@ -12,7 +12,7 @@ from receval_nb import plot
 from receval_nb.common.words import count
 from receval_nb.datasets import profile
 from receval_nb.plot.data import long_tail
-from receval_nb.plot.style import WIDE, canvas
+from receval_nb.plot.style import WIDE, report_figure
 from receval_nb.protocols.fold import Fold
 from receval_nb.protocols.split_info import SplitInfo
 from receval_nb.report.anonymise import scrub
@@ -52,7 +52,9 @@ def data_section(split: Fold | SplitInfo, figures: Sequence[Block] = ()) -> Sect
         *figures,
     ]
     if isinstance(split, Fold):
-        blocks += [*([] if split.data.time_unit == "position" else [_time(split)]), _long_tail(split)]
+        if split.data.time_unit != "position":
+            blocks.append(_time(split))
+        blocks.append(_long_tail(split))
     size = origin.steps[-1]
     answer = f"{count(size.users, 'user')}, {count(size.items, 'item')}, {count(size.events, 'event')}."
     return Section("data", "Data", blocks, origin.simulated, answer=answer)
@@ -79,7 +81,7 @@ def _account(study: SplitInfo) -> list[Block]:
 
 def _long_tail(split: Fold) -> Figure:
     table = profile.long_tail(split.data.items)
-    with canvas((WIDE, 2.4), simulated=split.data.simulated) as (figure, axes):
+    with report_figure((WIDE, 2.4), simulated=split.data.simulated) as (figure, axes):
         long_tail(axes, table)
     per_item = table["events"].to_numpy()
     head = per_item[: math.ceil(len(per_item) / 10)].sum() / per_item.sum()
@@ -93,7 +95,8 @@ def _long_tail(split: Fold) -> Figure:
 
 def _time(split: Fold) -> Figure:
     caption = f"When each part's events and the scored {split.study.stage} events happened, after the filter."
-    caption += " Dashed lines are the cuts." * bool(split.cuts)
+    if split.cuts:
+        caption += " Dashed lines are the cuts."
     if split.study.facts["most_later_training_events"]:
         caption += " Where the parts overlap, models train on events that are later than some targets."
     elif split.first_fit:

@@ -4,7 +4,7 @@ from receval_nb.common.words import count
 from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Section, Text
 from receval_nb.report.sections.scores import HOLM, difference_table
-from receval_nb.results.labels import metric_name, name_of, names_of, what_it_is
+from receval_nb.results.labels import metric_name, model_summary, name_of, names_of
 
 
 def focus_section(request: Request) -> Section | None:
@@ -37,6 +37,6 @@ def parts_section(request: Request) -> Section | None:
     answer = f"Of {count(len(tests), 'variant')}, {worse} scored clearly worse than the whole."
     blocks: list[Block] = [
         difference_table(results, "lead_over_variants", caption, tests, f"Verdict on {who}"),
-        Text("list", [f"{name_of(results, each)}: {what_it_is(results, each)}" for each in tests["rival"]]),
+        Text("list", [f"{name_of(results, each)}: {model_summary(results, each)}" for each in tests["rival"]]),
     ]
     return Section("parts", f"Which parts of {who} matter?", blocks, answer=answer if len(judged) else "")

@@ -7,17 +7,17 @@ import numpy as np
 import pandas as pd
 
 from receval_nb import plot
-from receval_nb.plot.style import GREY, WIDE, canvas, column_look, name_columns, name_lines
+from receval_nb.plot.style import GREY, WIDE, column_look, name_columns, name_lines, report_figure
 from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Figure, Section
-from receval_nb.report.sections.scores import score_cells, unadjusted
+from receval_nb.report.sections.scores import note_on_intervals, score_cells
 from receval_nb.report.tables import (
     Cell,
     Column,
     Table,
+    cell_lookup,
     decimals,
     difference_cell,
-    looked_up,
     tabulate,
 )
 from receval_nb.results import Results
@@ -31,16 +31,16 @@ def grid_section(request: Request) -> Section | None:
         return None
     results = request.results
     metrics = dict.fromkeys([results.primary, *(results.metrics if results.study.measures.task == "click" else [])])
-    folded: list[Block] = [_score_table(results, metric) for metric in metrics]
+    blocks: list[Block] = [_lead_table(request)]
+    if len(results.grid.rows) > 1:
+        blocks.append(_lead_plot(request))
+    blocks += [_score_table(results, metric) for metric in metrics]
+    if len(request.grid_by_length):
+        blocks.append(_length_plot(request))
     return Section(
         "grid",
         "Position encodings" if is_of_encodings(results) else "The grid",
-        [
-            _lead_table(request),
-            *([_lead_plot(request)] if len(results.grid.rows) > 1 else []),
-            *folded,
-            *([_length_plot(request)] if len(request.grid_by_length) else []),
-        ],
+        blocks,
         shown=1,
         more="All scores, and the gain by history length",
     )
@@ -88,11 +88,13 @@ def _lead_table(request: Request) -> Table:
     columns: list[Column] = [
         (
             column_name(results, str(column)),
-            looked_up({each.row: difference_cell(each, decimals(leads)) for each in part.itertuples()}),
+            cell_lookup({each.row: difference_cell(each, decimals(leads)) for each in part.itertuples()}),
         )
         for column, part in frame.groupby("column", sort=False)
     ]
-    return _by_row(results, "grid_leads", caption + unadjusted(frame), columns, frame, list(frame["row"].unique()))
+    return _by_row(
+        results, "grid_leads", caption + note_on_intervals(frame), columns, frame, list(frame["row"].unique())
+    )
 
 
 def _lead_plot(request: Request) -> Figure:
@@ -105,7 +107,7 @@ def _lead_plot(request: Request) -> Figure:
 def _length_plot(request: Request) -> Figure:
     results, table = request.results, request.grid_by_length
     columns = list(table["column"].unique())
-    with canvas((WIDE, 2.8), simulated=results.study.origin.simulated) as (figure, axes):
+    with report_figure((WIDE, 2.8), simulated=results.study.origin.simulated) as (figure, axes):
         axes.axhline(0, color=GREY, linewidth=0.8)
         lines = []
         for i, column in enumerate(columns):

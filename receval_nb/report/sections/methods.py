@@ -44,19 +44,16 @@ def as_files(paragraphs: Sequence[Paragraph]) -> dict[str, str]:
 
 def paragraphs_of(request: Request) -> list[Paragraph]:
     results = request.results
-    own = [[_seeds_and_lengths(results)], list(_what_models_are(results)), list(_statistics(request))]
-    return list(
-        filter(
-            None,
-            [*own, *([paragraph] for paragraph in [*tuning_in_words(results), chosen_settings(results)] if paragraph)],
-        )
-    )
+    paragraphs = [[_seeds_and_lengths(results)], list(_what_models_are(results)), list(_statistics(request))]
+    paragraphs += [[text] for text in (*tuning_in_words(results), chosen_settings(results))]
+    return [paragraph for paragraph in paragraphs if any(paragraph)]
 
 
 def opening_of(results: Results) -> Iterator[str]:
     yield "We evaluate "
     for place, model in enumerate(results.models):
-        yield "" if not place else " and " if model == results.models[-1] else ", "
+        if place:
+            yield " and " if model == results.models[-1] else ", "
         yield Cited(name_of(results, model), results.of(model)[0].info.citation)
     publisher = PUBLISHERS.get(
         "movielens" if results.study.origin.publisher == DEMO else results.study.origin.publisher
@@ -68,7 +65,8 @@ def opening_of(results: Results) -> Iterator[str]:
 def protocol_of(results: Results) -> str:
     study = results.study
     data = ["The data is simulated."] if study.origin.simulated else []
-    data += ["All scores here are on the validation part; the test part was not read."] * study.is_validation
+    if study.is_validation:
+        data.append("All scores here are on the validation part; the test part was not read.")
     data += [f"Only {kept[0].lower()}{kept[1:]} are kept." for kept in study.origin.selection]
     return " ".join([*data, study.design, study.measures.describe()])
 
@@ -92,17 +90,17 @@ def _seeds_and_lengths(results: Results) -> str:
             own = runs[0].settings
             loss = f" with the loss {str(own['loss']).replace('_', ' ')}" if "loss" in own else ""
             epochs = count(int(own["epochs"]), "epoch")
-            said = f"width {own.get('width')}, up to {epochs}{loss}, and the last {own['length']} events"
-            by_settings.setdefault(said, []).append(model)
+            settings = f"width {own.get('width')}, up to {epochs}{loss}, and the last {own['length']} events"
+            by_settings.setdefault(settings, []).append(model)
     groups = [
         f"{listing(name_of(results, each) for each in models)}, with {seeds}" for seeds, models in by_seeds.items()
     ]
-    networks = [f"{names_of(results, models)} had {said} at most." for said, models in by_settings.items()]
-    said = " ".join([f"The models are {'; and '.join(groups)}.", *networks])
+    networks = [f"{names_of(results, models)} had {settings} at most." for settings, models in by_settings.items()]
+    text = " ".join([f"The models are {'; and '.join(groups)}.", *networks])
     helped = [model for model in results.models if results.of(model)[0].needs_known_user]
     if helped and results.study.facts.get("cold_users"):
-        said += f" For {names_of(results, helped)}, users without a training event are answered by popularity."
-    return said
+        text += f" For {names_of(results, helped)}, users without a training event are answered by popularity."
+    return text
 
 
 def _what_models_are(results: Results) -> Iterator[str]:
@@ -117,7 +115,9 @@ def _what_models_are(results: Results) -> Iterator[str]:
         subject = info.name or shown if len(models) > 1 else shown
         if info.name and not subject.startswith(info.name):
             subject += f", which is {info.name}"
-        yield " " * bool(place) + " ".join(filter(None, [f"{subject}:", info.summary, *info.departures]))
+        if place:
+            yield " "
+        yield " ".join(filter(None, [f"{subject}:", info.summary, *info.departures]))
 
 
 def _statistics(request: Request) -> Iterator[str]:
@@ -133,14 +133,15 @@ def _statistics(request: Request) -> Iterator[str]:
         "or other datasets. "
     )
     baseline = name_of(results, request.baseline)
-    compared = f"Each {'other ' * bool(request.focus)}model is compared with {baseline}"
+    compared = f"Each model is compared with {baseline}"
     if request.focus:
-        compared = f"{name_of(results, request.focus)} is compared with each rival. {compared}"
+        focus = name_of(results, request.focus)
+        compared = f"{focus} is compared with each rival. Each other model is compared with {baseline}"
     yield Cited(f"{compared}, with Holm's correction", reference("holm1979"))
     yield " over the models on each metric. A model is better or worse if the adjusted p is under 0.05, and "
     yield Cited("equivalent if two one-sided tests", reference("schuirmann1987"))
     yield f", adjusted the same way, put the difference within {usual if request.margin is None else request.margin}."
-    if request.column and not request.focus:
+    if request.is_on_column:
         yield (
             f" The primary claim compares one column of the grid with {column_name(results, request.reference)}"
             ", on the mean over the rows"

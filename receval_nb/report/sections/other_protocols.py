@@ -32,7 +32,7 @@ def robustness_section(request: Request) -> Section | None:
         return None
     title = "Under other protocols"
     if scores.empty:
-        return Section("robustness", title, [untried(check.skipped)])
+        return Section("robustness", title, [skipped_conditions(check.skipped)])
     by_protocol = {row.condition: row for row in claims.itertuples()}
     best = scores[scores["place"] == 1].drop_duplicates("protocol")
 
@@ -62,7 +62,7 @@ def robustness_section(request: Request) -> Section | None:
         if len(tested)
         else scores
     )
-    blocks: list[Block] = [tabulate("robustness", caption, columns, frame, best), untried(check.skipped)]
+    blocks: list[Block] = [tabulate("robustness", caption, columns, frame, best), skipped_conditions(check.skipped)]
     return Section("robustness", title, blocks, answer=answer)
 
 
@@ -90,7 +90,7 @@ def periods_section(request: Request) -> Section | None:
     blocks: list[Block] = [
         tabulate("periods", caption, [period, *_claim_columns(results, table)], table),
         Figure.drawn("periods", draw, f"The lead of {who} in each test. Filled marks are significant."),
-        untried(results.checks["periods"].skipped),
+        skipped_conditions(results.checks["periods"].skipped),
     ]
     return Section("periods", "The same comparison without later events", blocks)
 
@@ -103,5 +103,5 @@ def _claim_columns(results: Results, claims: pd.DataFrame) -> list[Column]:
     ]
 
 
-def untried(skipped: Mapping[str, str]) -> Text:
+def skipped_conditions(skipped: Mapping[str, str]) -> Text:
     return Text("list", [f"Not tried: {name}, since {why[0].lower()}{why[1:]}." for name, why in skipped.items()])

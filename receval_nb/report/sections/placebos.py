@@ -2,8 +2,8 @@
 
 from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Section
-from receval_nb.report.sections.other_protocols import untried
-from receval_nb.report.sections.scores import model_column, unadjusted
+from receval_nb.report.sections.other_protocols import skipped_conditions
+from receval_nb.report.sections.scores import model_column, note_on_intervals
 from receval_nb.report.tables import (
     HOLM_P,
     Column,
@@ -19,22 +19,24 @@ from receval_nb.results.labels import metric_name, name_of, reconstructions
 
 
 def _findings(request: Request, model: str) -> list[str]:
-    """Return a sentence on each placebo that this model took."""
+    """Return a sentence on each placebo that this model ran under."""
     results, table = request.results, request.placebos
     if table.empty:
         return []
     metric, places = metric_name(results, results.primary), decimals(table)
-    said = []
+    sentences = []
     for row in table[(table["model"] == model) & (table["verdict"] != "undefined")].itertuples():
         if not row.changed:
             effect = "scores the same, so it does not use that"
         elif row.verdict in ("better", "worse"):
             effect = f"{'loses' if row.verdict == 'worse' else 'gains'} {number(abs(row.drop), places)} in {metric}"
         else:
-            drop = span(row.low, row.high, places, signed=True) + ", before correction" * (row.low * row.high > 0)
+            drop = span(row.low, row.high, places, signed=True)
+            if not row.low <= 0 <= row.high:
+                drop += ", before correction"
             effect = f"shows no clear change in {metric} (a drop of {drop})"
-        said.append(f"With {row.placebo}, {name_of(request.results, row.model)} {effect}.")
-    return said
+        sentences.append(f"With {row.placebo}, {name_of(request.results, row.model)} {effect}.")
+    return sentences
 
 
 def placebo_section(request: Request) -> Section | None:
@@ -43,7 +45,7 @@ def placebo_section(request: Request) -> Section | None:
         return None
     title = "Which inputs do the models use?"
     if table.empty:
-        return Section("placebos", title, [untried(check.skipped)])
+        return Section("placebos", title, [skipped_conditions(check.skipped)])
     name = metric_name(own, own.primary)
     places = decimals(table)
     columns: list[Column] = [
@@ -60,6 +62,8 @@ def placebo_section(request: Request) -> Section | None:
         "histories of the trained model. Content is swapped, columns are shuffled and friends are rewired before "
         "training, and each user keeps their number of links." + reconstructions(own, table["model"])
     )
-    shown = tabulate("placebos", caption + unadjusted(table), columns, table, table.assign(difference=table["drop"]))
-    blocks: list[Block] = [shown, untried(check.skipped)]
+    shown = tabulate(
+        "placebos", caption + note_on_intervals(table), columns, table, table.assign(difference=table["drop"])
+    )
+    blocks: list[Block] = [shown, skipped_conditions(check.skipped)]
     return Section("placebos", title, blocks, answer=" ".join(_findings(request, request.focus)))

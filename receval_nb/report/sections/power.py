@@ -20,7 +20,7 @@ def power_section(request: Request) -> Section | None:
         return None
     name = metric_name(results, results.primary)
     places = decimals(pd.DataFrame({"low": 0, "high": table["detectable"]}))
-    open_ones = table[table["seeds_needed"].notna()]
+    inconclusive = table[table["seeds_needed"].notna()]
     # A grid's claim is a mean over its rows, and this table is about its cells.
     is_averaged = len(request.power_of_mean)
     scope = f" on a single {row_word(results)}" if is_averaged else ""
@@ -29,13 +29,7 @@ def power_section(request: Request) -> Section | None:
     answer += ", depending on the pair." if " " in limits else "."
     if is_averaged:
         answer += _sentence_on_the_mean(request, places)
-    said = ""
-    if len(open_ones):
-        hopeless = int((open_ones["seeds_needed"] == math.inf).sum())
-        said += (
-            f"Of {count(len(open_ones), 'inconclusive verdict')}, more seeds could settle {len(open_ones) - hopeless}"
-            + (f"; {hopeless} would need more users." if hopeless else ".")
-        )
+    blocks: list[Block] = [_on_more_seeds(inconclusive)] if len(inconclusive) else []
     columns: list[Column] = [
         model_column(results),
         ("Against", lambda row: name_of(results, row.baseline)),
@@ -51,8 +45,15 @@ def power_section(request: Request) -> Section | None:
         "correction where that applies. The variance that is not from seeds is from the sample of users. The seeds "
         "needed assume that the observed difference is the true one, so they are a rough guide."
     )
-    blocks: list[Block] = [*filter(None, [said]), tabulate("power", caption, columns, table)]
+    blocks.append(tabulate("power", caption, columns, table))
     return Section("power", "What the tests could have found", blocks, answer=answer)
+
+
+def _on_more_seeds(inconclusive: pd.DataFrame) -> str:
+    need_users = int((inconclusive["seeds_needed"] == math.inf).sum())
+    text = f"Of {count(len(inconclusive), 'inconclusive verdict')}, more seeds could settle "
+    text += str(len(inconclusive) - need_users)
+    return f"{text}; {need_users} would need more users." if need_users else f"{text}."
 
 
 def _sentence_on_the_mean(request: Request, places: int) -> str:
@@ -66,4 +67,4 @@ def _sentence_on_the_mean(request: Request, places: int) -> str:
 def _seeds_needed(row: Any) -> str:
     if math.isnan(row.seeds_needed):
         return "settled"
-    return "no number" if math.isinf(row.seeds_needed) else f"{row.seeds_needed:,.0f}"
+    return "more users" if math.isinf(row.seeds_needed) else f"{row.seeds_needed:,.0f}"

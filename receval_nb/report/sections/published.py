@@ -7,8 +7,8 @@ from receval_nb.metrics.table_check import ASSUMPTION, is_possible
 from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Section, Text
 from receval_nb.report.sections.scores import model_column, score_cells
-from receval_nb.report.tables import Cell, Column, looked_up, numeric, tabulate
-from receval_nb.results.labels import metric_name, name_of, names_of, reconstructions, what_it_is
+from receval_nb.report.tables import Cell, Column, cell_lookup, numeric, tabulate
+from receval_nb.results.labels import metric_name, model_summary, name_of, names_of, reconstructions
 from receval_nb.results.published_scores import matching_scores, scores_for
 from receval_nb.results.results import Results
 
@@ -39,9 +39,9 @@ def published_section(request: Request) -> Section | None:
         columns += [
             (
                 f"{metric_name(results, metric)} here",
-                looked_up(score_cells(frame.dropna(subset="value"), metric), numeric("not run")),
+                cell_lookup(score_cells(frame.dropna(subset="value"), metric), numeric("not run")),
             ),
-            ("Published", looked_up(theirs)),
+            ("Published", cell_lookup(theirs)),
         ]
     ran = [model for model in frame["model"] if model in results.models]
     caption = "Our scores, with 95% intervals, beside published ones." + reconstructions(results, ran)
@@ -61,7 +61,7 @@ def _model_called(results: Results, name: str) -> str:
     return name if name in results.models or len(called) != 1 else called[0]
 
 
-def beside_published(request: Request) -> pd.DataFrame:
+def published_ranges(request: Request) -> pd.DataFrame:
     """Return each model's score and published range on this data, and whether it is over a tenth under that range."""
     results = request.results
     scores = matching_scores(results.study)[1] if (results.depth or 10) >= 10 else []
@@ -80,12 +80,12 @@ def beside_published(request: Request) -> pd.DataFrame:
 
 def known_scores_section(request: Request) -> Section | None:
     results = request.results
-    if (table := beside_published(request)).empty:
+    if (table := published_ranges(request)).empty:
         return None
     columns: list[Column] = [
         model_column(results),
         ("Metric", lambda row: label(row.metric)),
-        ("Here", lambda row: Cell(f"{row.value:.4f}", "over a tenth under" * row.is_under, "number")),
+        ("Here", lambda row: Cell(f"{row.value:.4f}", "over a tenth under" if row.is_under else "", "number")),
         (
             "Published",
             lambda row: numeric(
@@ -96,9 +96,8 @@ def known_scores_section(request: Request) -> Section | None:
     ]
     caption = (
         f"The data has the counts of {matching_scores(results.study)[0]}, and the protocol is that of these published "
-        "scores. Where they differ by their loss, those with the model's own are shown. Another order of "
-        "tied times can "
-        "move a score by a third."
+        "scores. Where they differ by their loss, those with the model's own are shown. Another order of tied times "
+        "can move a score by a third."
     )
     under = table.loc[table["is_under"], "model"].unique()
     answer = f"{names_of(results, under) if len(under) else 'No model'} is over a tenth under its published scores."
@@ -111,7 +110,7 @@ def models_section(request: Request) -> Section:
     results = request.results
     frame = pd.DataFrame(
         [
-            (model, what_it_is(results, model), " ".join(results.of(model)[0].info.departures))
+            (model, model_summary(results, model), " ".join(results.of(model)[0].info.departures))
             for model in results.models
         ],
         columns=["model", "summary", "departures"],
@@ -127,6 +126,6 @@ def models_section(request: Request) -> Section:
 
 
 def departures_section(request: Request) -> Section | None:
-    if not (said := request.departures):
+    if not (departures := request.departures):
         return None
-    return Section("departures", "Differences from the paper", [Text("list", said)])
+    return Section("departures", "Differences from the paper", [Text("list", departures)])

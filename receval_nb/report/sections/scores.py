@@ -19,9 +19,9 @@ from receval_nb.report.tables import (
     Cell,
     Column,
     Table,
+    cell_lookup,
     decimals,
     difference_cell,
-    looked_up,
     number,
     numeric,
     p_value,
@@ -70,18 +70,22 @@ def difference_table(results: Results, name: str, caption: str, tests: pd.DataFr
         (verdict, verdict_cell),
     ]
     models = [*tests["baseline" if other == "model" else "model"], *tests[other]]
-    return tabulate(name, caption + unadjusted(rows) + reconstructions(results, models), columns, rows)
+    return tabulate(name, caption + note_on_intervals(rows) + reconstructions(results, models), columns, rows)
 
 
-def standing(verdict: str) -> str:
+def verdict_in_words(verdict: str) -> str:
     words = {"better": "better than", "worse": "worse than", "equivalent": "equivalent to"}
     return words.get(verdict, "not clearly different from")
 
 
-def unadjusted(tests: pd.DataFrame) -> str:
+def note_on_intervals(tests: pd.DataFrame) -> str:
     """Return the end of a caption, where an interval seems to contradict its verdict."""
-    odd = (tests["verdict"] == "inconclusive") & ((tests["low"] > 0) | (tests["high"] < 0))
-    return " Intervals are not corrected, so one may exclude zero and still be inconclusive." if odd.any() else ""
+    excludes_zero = (tests["verdict"] == "inconclusive") & ((tests["low"] > 0) | (tests["high"] < 0))
+    return (
+        " Intervals are not corrected, so one may exclude zero and still be inconclusive."
+        if excludes_zero.any()
+        else ""
+    )
 
 
 def marks_explained(against: str) -> str:
@@ -90,18 +94,18 @@ def marks_explained(against: str) -> str:
 
 def scores_figure(request: Request) -> Figure:
     results = request.results
-    meaning = definitions.meaning(results.primary)
-    has_seeds = not all(run.deterministic for run in results.runs)
-    caption = (
-        f"{metric_name(results, results.primary)}{f' is {meaning}' if meaning else ''}. Lines are 95% intervals over "
-        f"{count(len(results.user_ids), f'{results.study.stage} user')}"
-        f"{' and over seeds, which are repeated trainings' * has_seeds}."
-    )
+    metric = metric_name(results, results.primary)
+    if meaning := definitions.meaning(results.primary):
+        metric += f" is {meaning}"
+    units = count(len(results.user_ids), f"{results.study.stage} user")
+    if not all(run.deterministic for run in results.runs):
+        units += " and over seeds, which are repeated trainings"
+    caption = f"{metric}. Lines are 95% intervals over {units}."
     return Figure.drawn("overview", partial(plot.scores, results), caption + reconstructions(results, results.models))
 
 
 def scores_section(request: Request) -> Section:
-    """The table at the primary metric's cut-off stands open, unless a grid has its own."""
+    """Make a table of scores for each cut-off. The primary metric's is shown open, unless the study has a grid."""
     results = request.results
     groups: dict[str, list[str]] = {results.primary.partition("@")[2]: []}
     for metric in results.metrics:
@@ -172,27 +176,22 @@ def significance_section(request: Request) -> Section:
         caption = (
             f"Each model's {metric_name(results, results.primary)} minus that of {baseline}, with its 95% interval. "
             f"{HOLM} Equivalent means shown to lie within {two_digits(primary['margin'].iloc[0])}; "
-            "inconclusive, that neither "
-            "a difference nor equivalence was shown."
+            "inconclusive, that neither a difference nor equivalence was shown."
         )
         blocks.append(difference_table(results, "significance", caption, primary))
     if any(elsewhere):
         blocks.append(f"On the primary metric, {name_of(results, request.focus)} has its own verdict, under its name.")
+    blocks.append(_verdict_table(results, own, comparisons, baseline))
     tally = primary["verdict"].replace("undefined", "without a verdict").value_counts()
-    return Section(
-        "significance",
-        title,
-        [*blocks, _verdict_table(results, own, comparisons, baseline)],
-        answer=f"Of {count(len(primary), 'model')}: {listing(f'{n} {verdict}' for verdict, n in tally.items())}."
-        if len(tally)
-        else "",
-    )
+    counts = [f"{n} {verdict}" for verdict, n in tally.items()]
+    answer = f"Of {count(len(primary), 'model')}: {listing(counts)}." if counts else ""
+    return Section("significance", title, blocks, answer=answer)
 
 
 def _verdict_table(results: Results, shown: pd.DataFrame, comparisons: pd.DataFrame, baseline: str) -> Table:
     def verdicts_on(metric: str) -> Column:
         cells = {row.model: verdict_cell(row) for row in shown.itertuples() if row.metric == metric}
-        return label(metric), looked_up(cells, Cell("see the verdict"))
+        return label(metric), cell_lookup(cells, Cell("see the verdict"))
 
     models = [model for model in in_order_of_score(results) if model in set(comparisons["model"])]
     caption = (

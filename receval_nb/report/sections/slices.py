@@ -10,13 +10,13 @@ from receval_nb.common.words import count
 from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Section
 from receval_nb.report.sections.scores import marks_explained, model_column
-from receval_nb.report.tables import Cell, Column, Table, decimals, looked_up, numeric, score_cell, tabulate
+from receval_nb.report.tables import Cell, Column, Table, cell_lookup, decimals, numeric, score_cell, tabulate
 from receval_nb.results import Results
 from receval_nb.results.comparisons import in_order_of_score
 from receval_nb.results.labels import group_name, metric_name, name_of, reconstructions
 
 _MODELS_SHOWN = 4
-#: Each one's heading, and the format of its values.
+#: The heading of each measure of the lists, and the format of its values.
 LIST_METRICS = {
     "coverage": ("Coverage", ".1%"),
     "novelty": ("Novelty, in bits", ".2f"),
@@ -65,7 +65,7 @@ def _group_table(results: Results, table: pd.DataFrame, baseline: str, focus: st
 def _list_table(results: Results, table: pd.DataFrame) -> Table:
     def column(metric: str, rows: pd.DataFrame) -> Column:
         heading, written = LIST_METRICS[metric.partition("@")[0]]
-        return heading, looked_up({row.model: list_cell(row, written) for row in rows.itertuples()})
+        return heading, cell_lookup({row.model: list_cell(row, written) for row in rows.itertuples()})
 
     columns = [
         model_column(results),
@@ -82,12 +82,12 @@ def list_cell(row: Any, written: str) -> Cell:
 
 
 def list_terms(table: pd.DataFrame) -> str:
-    said = (
+    text = (
         f"What the top-{table['metric'].iloc[0].partition('@')[2]} lists hold. "
         "Coverage is the share of the catalogue in any list. Novelty is the mean of −log2 of an item's share of "
         "training events. Popularity bias is the share of listed items that are among the most popular tenth. "
         "Gini is 0 if all items are listed equally often, and near 1 if a few fill all lists. "
     )
     if table["metric"].str.startswith("diversity").any():
-        said += "Diversity is one minus the mean cosine of the content of two items in a list. "
-    return said + "Where scores tie, the listed items are arbitrary."
+        text += "Diversity is one minus the mean cosine of the content of two items in a list. "
+    return text + "Where scores tie, the listed items are arbitrary."

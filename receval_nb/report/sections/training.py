@@ -11,10 +11,10 @@ from receval_nb import plot
 from receval_nb.common.arrays import blocks
 from receval_nb.common.words import count
 from receval_nb.metrics.definitions import direction
-from receval_nb.plot.style import SMALL, canvas, name_lines, style
+from receval_nb.plot.style import SMALL, name_lines, report_figure, style
 from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Figure, Section
-from receval_nb.report.sections.other_protocols import untried
+from receval_nb.report.sections.other_protocols import skipped_conditions
 from receval_nb.report.sections.scores import model_column
 from receval_nb.report.tables import Column, number, numeric, p_value, tabulate
 from receval_nb.results import Results
@@ -49,10 +49,9 @@ def training_section(request: Request) -> Section | None:
         answer += (
             " That is usual when the learning rate falls to zero, and does not show whether a longer run would gain."
         )
-    with_losses = [model for model in models if len(results.of(model)[0].losses) > 1] or [
-        model for model in models if results.of(model)[0].losses
-    ][:1]
-    figures += [_losses(results, model, number) for number, model in enumerate(with_losses[:_MODELS_IN_A_FIGURE])]
+    figures += [
+        _losses(results, model, number) for number, model in enumerate(_models_to_show_losses_of(results, models))
+    ]
     shown: list[Block] = [*_longer_run_blocks(request), table, *figures]
     return Section("training", "Training", shown, answer=answer)
 
@@ -67,7 +66,7 @@ def _longer_run_blocks(request: Request) -> list[Block]:
         ("Twice as long", lambda row: numeric(number(row.longer, 4))),
         ("Gain", lambda row: numeric(number(row.gain, 4, signed=True))),
         ("p", lambda row: numeric(p_value(row.p))),
-        ("Clear gain", lambda row: "yes" if row.gained else "not tested" if np.isnan(row.p) else "no"),
+        ("Clear gain", _clear_gain),
     ]
     caption = (
         f"Validation {metric_name(results, results.primary)} of one run with twice the epochs and patience, beside the "
@@ -75,12 +74,26 @@ def _longer_run_blocks(request: Request) -> list[Block]:
         "under 0.05 and the gain is over the margin of equivalence."
     )
     skipped = {f"a longer run of {name_of(results, model)}": why for model, why in check.skipped.items()}
-    return [*([tabulate("convergence", caption, columns, table)] if len(table) else []), untried(skipped)]
+    return [*([tabulate("convergence", caption, columns, table)] if len(table) else []), skipped_conditions(skipped)]
+
+
+def _models_to_show_losses_of(results: Results, models: list[str]) -> list[str]:
+    """Return the first few models that have several losses; or, if there is none, the first that has one."""
+    n_losses = {model: len(results.of(model)[0].losses) for model in models}
+    if several := [model for model in models if n_losses[model] > 1]:
+        return several[:_MODELS_IN_A_FIGURE]
+    return [model for model in models if n_losses[model]][:1]
+
+
+def _clear_gain(row: Any) -> str:
+    if np.isnan(row.p):
+        return "not tested"
+    return "yes" if row.gained else "no"
 
 
 def _losses(results: Results, model: str, number: int) -> Figure:
     losses = results.of(model)[0].losses
-    with canvas(SMALL, simulated=results.study.origin.simulated) as (figure, axes):
+    with report_figure(SMALL, simulated=results.study.origin.simulated) as (figure, axes):
         lines = [
             axes.plot(range(1, len(values) + 1), values, markersize=3, linewidth=1.2, **style(place))[0]
             for place, values in enumerate(losses.values())
@@ -103,5 +116,6 @@ def _epochs(run: Run) -> Sequence[int]:
 
 def _curves(results: Results, models: list[str], number: int) -> Figure:
     caption = "Learning curves of each model's first seed, with its best epoch marked."
-    caption += " Pale lines are the other models." * any(run.curve and run.model not in models for run in results.runs)
+    if any(run.curve and run.model not in models for run in results.runs):
+        caption += " Pale lines are the other models."
     return Figure.drawn(f"learning_{number}", partial(plot.training, results, models=models), caption)

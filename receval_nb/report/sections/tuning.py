@@ -28,7 +28,7 @@ def _preset_choices(results: Results) -> list[str]:
             f"({trial.validation:.4f})"
             for trial in scored
         ]
-        over = f" over {', and over '.join(settings[1:])}" * (len(settings) > 1)
+        over = f" over {', and over '.join(settings[1:])}" if len(settings) > 1 else ""
         metric = metric_name(results, results.primary)
         # Earlier releases stored the sentence alone.
         sentences.append(
@@ -39,22 +39,26 @@ def _preset_choices(results: Results) -> list[str]:
 
 def tuning_in_words(results: Results) -> list[str]:
     """Say what was tried on validation data: a paragraph on the presets' choices, and one on the search."""
-    said = []
+    sentences = []
     if tuning := results.tuning:
         by_size: dict[int, list[str]] = {}
         for model in tuning.chosen:
             by_size.setdefault(len(tuning.settings(model)), []).append(model)
         tried = [f"{names_of(results, models)} tried {count(size, 'setting')}" for size, models in by_size.items()]
-        said.append(f"On validation data alone, {'; '.join(tried)}.")
+        sentences.append(f"On validation data alone, {'; '.join(tried)}.")
         if any(tuning.defaults.values()):
-            said.append("Those include a model's defaults.")
+            sentences.append("Those include a model's defaults.")
         if tuning.cheap:
             sizes = {"user": tuning.sampled_users, "query": tuning.sampled_queries}
             sample = "".join(f", on a sample of {count(size, unit)}" for unit, size in sizes.items() if size)
-            said.append(f"A cheap baseline keeps them unless a setting gains more than its standard error{sample}.")
+            sentences.append(
+                f"A cheap baseline keeps them unless a setting gains more than its standard error{sample}."
+            )
         if tuning.inherited:
-            said.append(f"An ablation takes the values chosen for its model: {names_of(results, tuning.inherited)}.")
-    return list(filter(None, map(" ".join, (_preset_choices(results), said))))
+            sentences.append(
+                f"An ablation takes the values chosen for its model: {names_of(results, tuning.inherited)}."
+            )
+    return list(filter(None, map(" ".join, (_preset_choices(results), sentences))))
 
 
 def chosen_settings(results: Results) -> str:
@@ -70,14 +74,16 @@ def chosen_settings(results: Results) -> str:
 def tuning_section(request: Request) -> Section | None:
     results, title = request.results, "What was tried"
     if not (tuning := results.tuning):
-        return Section("tuning", title, said) if (said := tuning_in_words(results)) else None
+        return Section("tuning", title, paragraphs) if (paragraphs := tuning_in_words(results)) else None
     trials = tuning.trials
 
     def trial_count(row: Any) -> Cell:
         errors = trials.loc[trials["model"] == row.model, "error"]
         failed = int((errors != "").sum())
-        besides = ["its defaults"] * bool(tuning.defaults.get(row.model)) + [f"{failed} that failed"] * bool(failed)
-        return numeric(str(tuning.drawn(row.model)), f"and {listing(besides)}" if besides else "")
+        besides = ["its defaults"] if tuning.defaults.get(row.model) else []
+        if failed:
+            besides.append(f"{failed} that failed")
+        return numeric(str(tuning.n_trials(row.model)), f"and {listing(besides)}" if besides else "")
 
     def varied(row: Any) -> str:
         tried = tuning.settings(row.model)
