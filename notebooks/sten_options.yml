@@ -14,18 +14,21 @@ runs:
   - name: order
     notebook: ciao
     parameters:
+      title: The order of STEN's graph, on Ciao
       models:
         - <<: &repaired {model: sten, null_slot: true, residual: true, log_time: true}
           grid: {order: [1, 2, 3, 4]}
   - name: friend_events
     notebook: ciao
     parameters:
+      title: How many events of each friend STEN reads, on Ciao
       models:
         - <<: *repaired
           grid: {friend_events: [5, 10, 20, 30]}
   - name: width  # not one of the paper's figures: it shows what the study's small width costs
     notebook: ciao
     parameters:
+      title: STEN's width, on Ciao
       trials: 8
       models:
         - sequential_rules

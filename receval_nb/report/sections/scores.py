@@ -107,9 +107,7 @@ def scores_figure(request: Request) -> Figure:
 def scores_section(request: Request) -> Section:
     """Make a table of scores for each cut-off. The primary metric's is shown open, unless the study has a grid."""
     results = request.results
-    groups: dict[str, list[str]] = {results.primary.partition("@")[2]: []}
-    for metric in results.metrics:
-        groups.setdefault(metric.partition("@")[2], []).append(metric)
+    groups = _by_cutoff([results.primary]) | _by_cutoff(results.metrics)  # the primary cut-off comes first
     tables: list[Block] = [_score_table(request, k, metrics) for k, metrics in groups.items()]
     if request.has_verdict:  # otherwise the first screen has it
         tables.insert(1, scores_figure(request))
@@ -198,9 +196,22 @@ def _verdict_table(results: Results, shown: pd.DataFrame, comparisons: pd.DataFr
         f"Verdicts against {baseline} on every metric. Each metric is corrected by itself, so only the primary "
         "one is a single test." + reconstructions(results, results.models)
     )
-    return tabulate(
-        "verdicts", caption, [model_column(results), *map(verdicts_on, results.metrics)], comparisons, models
-    )
+    by_cutoff = _by_cutoff(results.metrics)
+    columns = [verdicts_on(metric) for metrics in by_cutoff.values() for metric in metrics]
+    table = tabulate("verdicts", caption, [model_column(results), *columns], comparisons, models)
+    if len(by_cutoff) == 1:
+        return table
+    # A page splits a wide table between its groups.
+    groups = [(f"At {k}" if k else "", len(metrics)) for k, metrics in by_cutoff.items()]
+    return replace(table, groups=[("", 1), *groups])
+
+
+def _by_cutoff(metrics: Sequence[str]) -> dict[str, list[str]]:
+    """Group metrics by their cut-off, which is "" for a metric without one."""
+    groups: dict[str, list[str]] = {}
+    for metric in metrics:
+        groups.setdefault(metric.partition("@")[2], []).append(metric)
+    return groups
 
 
 def t_test_section(request: Request) -> Section | None:
