@@ -9,7 +9,7 @@ parameters:
   compact: true
   about: >-
     This is the large public release of Ciao, which is not the paper's. The networks are as narrow as the paper's grid allows,
-    and train briefly; a wider STEN validates better. Repaired STEN may attend to no friend, adds the user's own items, and
+    and train briefly; a wider STEN validates better. Repaired STEN can ignore all friends, adds the user's own items, and
     takes the logarithm of delays.
   focus: Repaired STEN
   seeds: [0, 1, 2, 3, 4]

@@ -38,7 +38,7 @@ runs:
       about: >-
         This is a copy of Yelp from 2016 with 1,000 users, four fifths of whose reviews are in one city. The paper uses the
         first tenth of a whole release, with 74,982 users. The filter is the paper's. Times are whole days, and friendships
-        have no dates. Repaired STEN may attend to no friend, adds the user's own items, and takes the logarithm of delays.
+        have no dates. Repaired STEN can ignore all friends, adds the user's own items, and takes the logarithm of delays.
   - name: ciao
     notebook: ciao
     parameters:
@@ -48,4 +48,4 @@ runs:
       about: >-
         This is the large public release of Ciao, which is not the paper's: no filter gives the counts of its Table 1. Times
         are whole days, and friendships have no dates. Our earlier study had already scored this test set, with a narrower
-        STEN. Repaired STEN may attend to no friend, adds the user's own items, and takes the logarithm of delays.
+        STEN. Repaired STEN can ignore all friends, adds the user's own items, and takes the logarithm of delays.

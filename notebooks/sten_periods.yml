@@ -6,10 +6,11 @@ runs:
   - name: ciao
     notebook: ciao
     parameters:
+      title: STEN on Ciao, with a check in three periods
       about: >-
         This is the large public release of Ciao, which is not the paper's. The networks are as narrow as the paper's grid allows,
-        and train briefly; a wider STEN validates better. Repaired STEN may attend to no friend, adds the user's own items, and
-        takes the logarithm of delays.
+        and train briefly; a wider STEN validates better. Repaired STEN can ignore all friends, adds the user's own items, and
+        takes the logarithm of delays. The headline and the figure follow the paper's protocol; the question on leaks gives the periods.
       data_dir: ../data/ciao
       compact: true
       focus: Repaired STEN

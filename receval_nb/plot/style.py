@@ -226,6 +226,8 @@ def interval_plot(
     with drawing_on(ax, 0.75 + 0.15 * simulated + step * len(rows), simulated=simulated) as axes:
         if of_differences:
             axes.axvline(0, color=GREY, linewidth=0.8)
+            # Without it, the rows would be read as the rivals' own scores, and a screen may end before the last row.
+            axes.xaxis.set_label_position("top")
         for place, row in enumerate(rows.itertuples()):
             is_filled = not of_differences or row.verdict in ("better", "worse")
             axes.plot([row.low, row.high], [place, place], color=row.look["color"], linewidth=2, gid="interval")

@@ -88,6 +88,9 @@ def _score_in_words(request: Request) -> tuple[str, list[str]]:
     if request.deciding is None:
         return f"{name_of(results, model)} has {score}.", []
     no_claim = f"There is no claim, since {_obstacle(request, request.deciding)}."
+    if request.is_on_column:
+        column, reference = (column_name(results, each) for each in (request.column, request.reference))
+        no_claim += f" The questions below compare {column} with {reference}."
     if model != ranking[0]:
         best = f"The best score is that of {name_of(results, ranking[0])}, {cells[ranking[0]].text}."
         return f"{name_of(results, model)} has {score}.", [best, no_claim]

@@ -52,7 +52,7 @@ def _models(results: Results) -> str:
     text = count(len(results.models), "model")
     if seeds := sorted({len(results.of(run.model)) for run in results.runs if not run.deterministic}):
         fewest = f"{seeds[0]} to " if len(seeds) > 1 else ""
-        text += f", with {fewest}{count(seeds[-1], 'seed')} for each random one"
+        text += f". Those with random training ran with {fewest}{count(seeds[-1], 'seed')}"
     sizes = {
         setting: sorted({int(run.settings[setting]) for run in results.runs if run.preset and setting in run.settings})
         for setting in ("width", "epochs")

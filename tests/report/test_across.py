@@ -222,3 +222,14 @@ def test_the_index_s_interval_includes_zero_where_the_correction_takes_the_verdi
     assert shown["verdict"] == "inconclusive"
     assert shown["low"] < 0 < shown["high"]
     assert shown["level"] == pytest.approx(1 - 0.05 / 3)
+
+
+def test_a_column_that_beats_its_reference_is_not_said_to_beat_its_equals(tmp_path):
+    hits = {"naive": [50], "none": [20], "rope": [99], "cape": [100]}
+    results = scored({f"net + {column}": seeds for column, seeds in hits.items()})
+    results = results.copy_with(cells={f"net + {column}": ("net", column) for column in hits}, focus="cape")
+    rv.across({"A": rv.Report(results, baseline="naive")}).save(tmp_path)
+    won, others = json.loads((tmp_path / "results.json").read_text())["finding"].split(". ")[:2]
+    assert "beats learned position" in won
+    assert "RoPE" in others
+    assert "no encoding" not in others

@@ -151,6 +151,8 @@ def on_data(request: Request) -> Answer:
             f"Of the held-out events, {shares[REPEATS]:.1%} repeat an earlier item and {shares[COLD_TARGETS]:.1%} are "
             "on items that training lacks."
         )
+        if study.facts.get("cold_item_events"):
+            account += " The events on those items were not scored."
     text = f"No check on the log gave a warning. {account}"
     if study.protocol.get("holdout") == "time" and not study.funnel:
         return Answer(NOT_CHECKED, f"{text} The study did not record which other test events it left out.")

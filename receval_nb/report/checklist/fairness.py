@@ -113,12 +113,15 @@ def _on_tested_versions(request: Request) -> Answer:
         return Answer(HOLDS, "")
     who, counts = side_name(results, claim["model"]), [results.of(model)[0].looks for model in judged]
     if None in counts:
-        text = f"Without a history, the kit cannot know how many versions of {who} were scored on this test set."
+        text = f"The study kept no run history, so more versions of {who} may have been scored on this test set."
         return Answer(NOT_CHECKED, text, "An experiment with a cache keeps one.")
     n_versions = max(filter(None, counts))
-    text = f"The history has one version of {who} on this test set."
+    text = f"The run history shows that one version of {who} was scored on this test set."
     if n_versions > 1:
-        text = f"The history has {n_versions} versions on this test set: those of {who}, and of any earlier focus."
+        text = (
+            f"The run history shows that {n_versions} versions of {who}, or of a model that the study was about "
+            "before, were scored on this test set."
+        )
     if n_versions > 1 and claim["verdict"] == "better":
         if claim["p"] * n_versions >= ALPHA:
             text += f" The claim does not survive multiplying its p by {n_versions}."

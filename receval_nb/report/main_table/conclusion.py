@@ -89,13 +89,15 @@ def _claim_table(studies: Studies) -> Table:
     frame = pd.DataFrame(rows, columns=_CLAIM_COLUMNS)
     links = {studies.marked(name): request.link for name, request in studies.requests.items()}
     columns: list[Column] = [
-        ("Dataset", lambda row: Cell(row.dataset, row.test, link=links[row.dataset])),
+        ("Study", lambda row: Cell(row.dataset, row.test, link=links[row.dataset])),
         ("Claim", lambda row: Cell(row.claim, row.metric)),
         ("Difference", lambda row: difference_cell(row, decimals(frame), marked=False)),
         ("Verdict", verdict_cell),
         ("Concerns", lambda row: Cell(row.concerns, kind="" if row.concerns == "none" else "concern")),
     ]
-    caption = f"Each study's claim, by the comparison that decides it, with its {_INTERVAL}."
+    caption = "The comparison that decides each study."
+    if frame["low"].notna().any():
+        caption += f" Under a difference stands its {_INTERVAL}."
     return tabulate("claims", caption, columns, frame)
 
 
@@ -137,10 +139,20 @@ def _verdicts(studies: Studies) -> str:
     for verdict, phrase in _VERDICT_PHRASES.items():
         if datasets := [_dataset_of_claim(studies, row) for row in table.itertuples() if row.verdict == verdict]:
             clauses.append(f"{phrase.format(**rivals)} on {listing(datasets)}")
-    text = f"{who} {'; it '.join(clauses)}. That says nothing about other datasets."
+    sentences = [f"{who} {'; it '.join(clauses)}.", *_unbeaten_columns(studies)]
+    text = " ".join([*sentences, "That says nothing about other datasets."])
     if late := [name for name in table["dataset"] if studies.results[name].focus != focus]:
         text += f" On {listing(late)}, the focus was chosen after the run, and p is corrected for that choice."
     return text
+
+
+def _unbeaten_columns(studies: Studies) -> Iterator[str]:
+    """Where a grid's column beats its reference, name the other columns that it is not shown to beat."""
+    for name, request in studies.requests.items():
+        if request.is_on_column and request.has_verdict and request.lead["verdict"] == "better":
+            columns = request.grid_mean_leads.query("verdict != 'better'")["column"]
+            if unbeaten := [column_name(request.results, column) for column in columns]:
+                yield f"On {studies.marked(name)}, it is not shown to beat {listing(unbeaten)}."
 
 
 def _dataset_of_claim(studies: Studies, row: Any) -> str:
