@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -78,3 +79,9 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"browser", "real_data"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector the half a million objects that the libraries keep for good."""
+    gc.freeze()
+    gc.set_threshold(20_000)

@@ -1,3 +1,4 @@
+import gc
 import importlib
 import json
 import multiprocessing
@@ -28,6 +29,7 @@ _FORKS.set_forkserver_preload(
     [
         "pytest",
         "seaborn",
+        "torch._dynamo",  # which any optimiser imports
         "receval_nb.notebook.batch_runner",
         "receval_nb.notebook.start",
         "receval_nb.report",
@@ -93,6 +95,7 @@ def command(name, *arguments, cwd, kernel=False):
 
 
 def _start(words, cwd, environment, stdout, stderr, kernel):
+    gc.freeze()
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(environment)

@@ -49,7 +49,7 @@ def changed_from(moment, frame, links, rng):
 
 
 def training(split):
-    train, users, items = split.train, split.train.user_ids, split.train.item_ids
+    train, users, items = split.train, np.asarray(split.train.user_ids), np.asarray(split.train.item_ids)
     trained = set(train.users)
     links = {(users[user], users[friend]) for user, friend in train.friends if {user, friend} <= trained}
     rows = [] if train.rows is None else [*inputs(split, train.rows), list(items[train.rows.items]), list(train.labels)]
@@ -64,7 +64,8 @@ def training(split):
 
 
 def inputs(split, queries):
-    users, items, friends = split.train.user_ids, split.train.item_ids, queries.friend_events()
+    users, items = np.asarray(split.train.user_ids), np.asarray(split.train.item_ids)
+    friends = queries.friend_events()
     for row in range(len(queries)):
         own = friends.query == row
         seen = sorted(zip(users[friends.friend[own]], items[friends.item[own]], friends.time[own], strict=True))
