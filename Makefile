@@ -19,7 +19,7 @@ report: $(READY)
 test: lint
 	$(PYTEST) -m "not slow"
 
-# Packaging, RecBole, Dask, kills, browsers, real data and long simulations.
+# Packaging, RecBole, Dask, kills, browsers, real data, long simulations and the guides' long examples.
 test-slow: $(READY)
 	$(PYTEST) -m slow
 

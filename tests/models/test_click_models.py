@@ -203,6 +203,7 @@ def ordered_rows(*, destroyed):
     return rv.Click(holdout="share", test_share=0.2).split(data)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("destroyed", [False, True])
 def test_each_encoding_helps_din_exactly_when_order_predicts_the_label(destroyed):
     options = {"epochs": 6, "batch_size": 128, "width": 8, "hidden": [32], "l2": 0.0, "init_std": 0.3, "threads": 1}

@@ -79,6 +79,7 @@ def test_later_events_do_not_change_an_earlier_position(split, model):
         assert torch.allclose(network(whole)[early], network(start), atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NEURAL)
 def test_each_model_learns_a_planted_effect(planted, name):
     ignores_order = name in ("bpr", "sbpr", "diffnet")

@@ -30,6 +30,7 @@ def copying():
     return world, rv.NextItem(holdout="last", min_item_events=1).split(data)
 
 
+@pytest.mark.slow
 def test_the_mutual_network_helps_where_users_copy_friends_but_not_with_rewired_ones(copying):
     models = {"sten": STEN, "without": STEN | {"mutual": False}}
     results = evaluate(copying[1], models, seeds=[0], neural=SETTINGS, placebos="all", placebo_kinds="friends")
@@ -59,6 +60,7 @@ def test_the_explanation_has_four_kinds_of_weight_and_finds_the_copied_event(cop
         rv.report.sten.explanation(whole, split, "nobody")
 
 
+@pytest.mark.slow
 def test_as_written_sten_is_not_clearly_under_popularity_and_prefers_friends_newer_events(tmp_path):
     world = rv.simulate()  # its users copy the newest item of their friends
     split = rv.NextItem(holdout="last").split(rv.read_log(world.events, friends=world.friends, simulated=True))

@@ -40,6 +40,7 @@ def shop():
     return data, rv.NextItem(predict={"behaviour": "buy"}, cutoffs=[1]).split(data)
 
 
+@pytest.mark.slow
 def test_sasrec_gains_from_a_user_s_feature_and_the_placebo_takes_the_gain_away(grouped):
     models = {"with": {"model": "sasrec", "columns": ["group"]}, "without": "sasrec"}
     options = {"seeds": [0, 1, 2], "neural": QUICK | {"epochs": 8, "learning_rate": 0.02}, "placebos": "with"}

@@ -14,11 +14,6 @@ ODD = "[a_b] & 100% #1 $c$ ~^\\{λ}"
 
 
 @pytest.fixture(scope="module")
-def quick_fonts():
-    """In place of conftest.py's: LaTeX gets the figures that users get."""
-
-
-@pytest.fixture(scope="module")
 def folder(data, split, tmp_path_factory):
     models = {
         "popularity": "popularity",

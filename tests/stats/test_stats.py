@@ -104,6 +104,7 @@ def test_bad_arrays_are_refused(a, b):
         compare(a, b)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", NOISE)
 @pytest.mark.parametrize(("seeds", "family"), [((5, 5), 1), ((5, 1), 1), ((1, 1), 1), ((5, 5), 4)])
 def test_the_smallest_detectable_difference_is_detected_in_about_four_trials_of_five(noise, seeds, family):

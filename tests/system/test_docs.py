@@ -25,6 +25,7 @@ def test_the_examples_of_own_networks(number, shows, tmp_path, capsys):
     assert shows in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_the_readme_leads_from_two_files_and_a_network_to_a_main_table(tmp_path, monkeypatch):
     pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
@@ -92,6 +93,7 @@ def test_the_example_of_a_main_table(tmp_path, monkeypatch):
     assert "delicious (simulated)" in (tmp_path / "reports/paper/tables/main.tex").read_text()
 
 
+@pytest.mark.slow
 def test_the_tutorial_runs_from_top_to_bottom(tmp_path, monkeypatch):
     pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
@@ -101,6 +103,7 @@ def test_the_tutorial_runs_from_top_to_bottom(tmp_path, monkeypatch):
     assert "Mine without residual" in Path("reports/shop/tables/lead_over_variants.csv").read_text()
 
 
+@pytest.mark.slow
 def test_a_training_script_enters_the_main_table(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     train, predict, study = examples("other-code.md")
@@ -111,6 +114,7 @@ def test_a_training_script_enters_the_main_table(tmp_path, monkeypatch):
     assert re.search(r"Theirs & \S*0\.\d+", Path("reports/paper/tables/main.tex").read_text())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("page", "shows"),
     [
@@ -135,6 +139,7 @@ def test_a_reference_page_s_opening_example(page, shows, tmp_path, monkeypatch, 
     assert shows in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_the_guide_on_exploring_ends_with_a_list_for_each_user(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec("\n".join(examples("exploring.md")), made := {})

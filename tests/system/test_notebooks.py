@@ -94,6 +94,7 @@ def test_notebooks_are_clean_and_take_the_promised_parameters(name):
     ("name", "values", "claim"),
     [
         ("delicious", {"robustness": "popularity"}, "STEN"),
+        ("ciao", {}, "STEN"),
         ("yelp", {"periods": "1"}, "STEN"),
         ("amazon_electronics", {}, "the position encoding CAPE"),
         ("amazon_books", {}, "the position encoding CAPE"),
@@ -110,6 +111,7 @@ def test_a_paper_s_notebook_tests_that_paper_s_claim(name, values, claim, tmp_pa
     assert ("ties grouped" in page) == (name == "delicious") and f"receval fetch {name}" in page
 
 
+@pytest.mark.slow
 def test_sten_gets_its_published_score_and_explanation_in_the_ciao_notebook(tmp_path):
     pytest.importorskip("torch")
     neural, quick = "{epochs: 1, threads: 1, width: 8}", {"seeds": "0", "periods": "0", "ids": "true"}
