@@ -245,7 +245,6 @@ def _execute(entry: Entry, output: Path, kernel: Kernel) -> None:
             kernel_name="python3",
             language="python",
             progress_bar=False,
-            request_save_on_cell_execute=False,  # it is saved once at the end, even after a failure
             execution_timeout=kernel.timeout,
             stderr_file=sys.stderr,
             kernel_manager_class=OwnKernel,
