@@ -1,5 +1,6 @@
 """The `receval` command."""
 
+import gc
 import io
 import shlex
 import signal
@@ -268,6 +269,7 @@ def _run(target: str, given: Mapping[str, Any], out: Path | None, kernel: Kernel
     sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     from receval_nb.notebook.batch_runner import run_plan  # slow to import
 
+    gc.freeze()  # or Python would search the libraries' objects for garbage, during the run and on its way out
     planned = plan(target, given, out)
     for name in only:
         require_choice("--only", name, [entry.name for entry in planned.entries])

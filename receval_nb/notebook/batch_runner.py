@@ -1,6 +1,7 @@
 """Running a batch's entries, one after another. A failure is recorded and the next entry starts."""
 
 import asyncio
+import functools
 import logging
 import os
 import sys
@@ -236,15 +237,20 @@ def _execute(entry: Entry, output: Path, kernel: Kernel) -> None:
             await super().shutdown_kernel(now or interrupted, restart)
 
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
+    # papermill treats braces in paths as format fields, so it is given none of the user's.
+    execute = functools.partial(
+        papermill.execute_notebook,
+        nbformat.read(entry.notebook, as_version=4),
+        str(output).replace("{", "{{").replace("}", "}}"),
+        parameters=dict(entry.parameters),
+        kernel_name="python3",
+        language="python",
+    )
+    execute(prepare_only=True)  # so that there is a notebook to keep if the kernel dies
     try:
-        # papermill treats braces in paths as format fields, so it is given none of the user's.
-        papermill.execute_notebook(
-            nbformat.read(entry.notebook, as_version=4),
-            str(output).replace("{", "{{").replace("}", "}}"),
-            parameters=dict(entry.parameters),
-            kernel_name="python3",
-            language="python",
+        execute(
             progress_bar=False,
+            request_save_on_cell_execute=entry.ids,  # which is slow, and the outputs are kept only with ids
             execution_timeout=kernel.timeout,
             stderr_file=sys.stderr,
             kernel_manager_class=OwnKernel,

@@ -29,6 +29,13 @@ def nested(value):
 
 
 @pytest.mark.slow
+def test_a_killed_notebook_without_ids_is_kept_with_its_parameters(tmp_path):
+    notebook(tmp_path / "killed.ipynb", "out_dir = ''\nwidth = 1", "import os; os._exit(1)")
+    done = command("receval", "run", "killed.ipynb", "-p", "width", "7", "--out", "out", cwd=tmp_path, kernel=True)
+    assert done.returncode == 1 and "width = 7" in (tmp_path / "out/killed.failed.ipynb").read_text()
+
+
+@pytest.mark.slow
 def test_failed_and_killed_notebooks_stop_no_others_and_lose_no_report(tmp_path, small_report, request):
     saves = f"import receval_nb as rv; rv.report.reopen({str(small_report[1])!r}).save(out_dir)"
     bodies = {
