@@ -110,7 +110,8 @@ def _holds_numbers(column: InputTable, header: str, text: pd.Series) -> bool:
 
 def _holds_lists(column: InputTable) -> bool:
     """Whether some cells are printed lists or records, where others are plain."""
-    return bool(column.text("value").head(1000).str.fullmatch(r"(?s)\[.*,.*\]|\{.*:.*\}").any())
+    first_rows = replace(column, frame=column.frame.head(1000))
+    return bool(first_rows.text("value").str.fullmatch(r"(?s)\[.*,.*\]|\{.*:.*\}").any())
 
 
 def add_users(data: Dataset, given: Described, choice: ColumnChoice) -> Dataset:
