@@ -1,6 +1,6 @@
 # CAPE's click study on Amazon Electronics: receval run notebooks/cape_electronics.yml --jobs 2
 # The primary claim: CAPE is better than the plain learned position ("naive") in AUC, averaged over the grid's rows.
-# All cells share their settings and their seeds, and none is tuned. The study takes about an hour and a half of one core.
+# All cells share their settings and their seeds, and none is tuned. The study takes about two hours of one core.
 # It has two of the paper's five networks, so that its outcomes are small enough to be published whole.
 title: CAPE's position encodings on Amazon Electronics
 runs:
