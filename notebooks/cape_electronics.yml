@@ -2,7 +2,7 @@
 # The primary claim: CAPE is better than the plain learned position ("naive") in AUC, averaged over the grid's rows.
 # All cells share their settings and their seeds, and none is tuned. The study takes about two hours of one core.
 # It has two of the paper's five networks, so that its outcomes are small enough to be published whole.
-title: CAPE's position encodings on Amazon Electronics
+title: CAPE against other position encodings, in click prediction on Amazon Electronics
 runs:
   - name: electronics
     notebook: amazon_electronics
@@ -22,7 +22,8 @@ runs:
       convergence: [din + naive, din + cape, sasrec + naive, sasrec + cape]
       show_positions: true
       about: >-
-        This is a copy of Amazon Electronics from 2018, with under a third of the reviews of the paper's release of 2014. It
-        has no times: its order is taken to be by time, and ties are probably sorted by item. Its own filter is unknown, and
-        an item's category is the rarest that is listed for it. The networks are a quarter as wide as the paper's, and read
-        20 events where its read 100. Two of its five networks ran.
+        A review counts as a click. This copy of Amazon Electronics is from 2018, and has under a third of the reviews of the
+        release of 2014 that CAPE's paper uses. It has no times: its order is taken to be by time, and ties are probably sorted
+        by item. It came filtered by a rule that we do not know, and an item's category is the rarest that is listed for it.
+        Two of the paper's five backbones ran, each with five encodings. They are a quarter as wide as in the paper, and read
+        20 events in place of 100.
