@@ -110,7 +110,7 @@ def _holds_numbers(column: InputTable, header: str, text: pd.Series) -> bool:
 
 def _holds_lists(column: InputTable) -> bool:
     """Whether some cells are printed lists or records, where others are plain."""
-    first_rows = replace(column, frame=column.frame.head(1000))
+    first_rows = column.take(np.arange(min(len(column), 1000)))
     return bool(first_rows.text("value").str.fullmatch(r"(?s)\[.*,.*\]|\{.*:.*\}").any())
 
 

@@ -250,7 +250,8 @@ def _execute(entry: Entry, output: Path, kernel: Kernel) -> None:
     try:
         execute(
             progress_bar=False,
-            request_save_on_cell_execute=entry.ids,  # which is slow, and the outputs are kept only with ids
+            # Saving after each cell is slow. It preserves a dead kernel's outputs, which are kept only with ids.
+            request_save_on_cell_execute=entry.ids,
             execution_timeout=kernel.timeout,
             stderr_file=sys.stderr,
             kernel_manager_class=OwnKernel,
