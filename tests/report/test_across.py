@@ -233,3 +233,30 @@ def test_a_column_that_beats_its_reference_is_not_said_to_beat_its_equals(tmp_pa
     assert "beats learned position" in won
     assert "RoPE" in others
     assert "no encoding" not in others
+
+
+def test_published_scores_stand_beside_ours_on_each_dataset_that_cites_them(by_hand, tmp_path):
+    cited = {"Lost": {"recall@1": {"A": 0.7, "b": 0.15}}, "Open": {"recall@1": {"a": 0.6, "b": 0.25, "c": 0.3}}}
+    for name, results in by_hand.items():
+        report = rv.Report(results)
+        report.published(cited.get(name, {}), "From their Table 2.")
+        report.save(tmp_path / name)
+    paper = rv.across({name: tmp_path / name for name in by_hand}, focus="mine", digits=3)
+    text, table = next(each for each in paper.sections if each.id == "beside_published").blocks
+    assert text == "From their Table 2."
+    assert [name for name, _ in table.groups[1:]] == ["Lost, Recall@1", "Open (simulated), Recall@1"]
+    assert [[cell.text for cell in row] for row in table.rows] == [
+        ["a", "0.800", "0.7000", "0.505", "0.6000"],
+        ["b", "0.100", "0.1500", "–", "0.2500"],
+        ["mine", "0.500", "–", "0.500", "–"],
+        ["c", "–", "–", "–", "0.3000"],
+    ]
+    paper.save(tmp_path / "paper")
+    assert list(pd.read_csv(tmp_path / "paper/tables/published.csv")["published"].dropna()) == [
+        0.7,
+        0.15,
+        0.6,
+        0.25,
+        0.3,
+    ]
+    assert "beside_published" not in [each.id for each in rv.across(by_hand).sections]

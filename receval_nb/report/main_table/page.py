@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from receval_nb.report.main_table import conclusion, groups, methods, option_curves, paper_tables
+from receval_nb.report.main_table import beside_published, conclusion, groups, methods, option_curves, paper_tables
 from receval_nb.report.main_table.studies import Studies
 from receval_nb.report.section import Block, Section
 from receval_nb.report.tables import Cell, Table
@@ -13,7 +13,7 @@ from receval_nb.results.labels import model_summary
 
 
 def main_sections(studies: Studies) -> list[Section]:
-    """Return the conclusion, the main table, and the folded sections after them."""
+    """Return the conclusion, the main table, any published scores, and the folded sections after them."""
     first, *others = studies.by_task()
     by_task = {"": first} | {f"_{next(iter(each.results.values())).study.measures.task}": each for each in others}
     mains = [
@@ -28,6 +28,7 @@ def main_sections(studies: Studies) -> list[Section]:
         "Scores against an option": option_curves.option_figures(studies),
     }
     made = [conclusion.conclusion_section(studies), Section("main", "Main table", mains, shown=len(mains))]
+    made += filter(None, [beside_published.published_section(studies)])
     for title, blocks in parts.items():
         if present := list(filter(None, blocks)):
             made.append(Section(title.lower().replace(" ", "_"), title, present))

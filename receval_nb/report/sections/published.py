@@ -1,5 +1,8 @@
 """The sections that set a study beside its paper: the published scores, and the differences."""
 
+import math
+from typing import Any
+
 import pandas as pd
 
 from receval_nb.metrics.definitions import canonical, label
@@ -7,7 +10,7 @@ from receval_nb.metrics.table_check import ASSUMPTION, is_possible
 from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Section, Text
 from receval_nb.report.sections.scores import model_column, score_cells
-from receval_nb.report.tables import Cell, Column, cell_lookup, numeric, tabulate
+from receval_nb.report.tables import ABSENT, Cell, Column, cell_lookup, numeric, tabulate
 from receval_nb.results.labels import metric_name, model_summary, name_of, names_of, reconstructions
 from receval_nb.results.published_scores import matching_scores, scores_for
 from receval_nb.results.results import Results
@@ -16,37 +19,55 @@ _FAILS = "its row fits no ranks"
 _MOST_METRICS = 4
 
 
-def published_section(request: Request) -> Section | None:
-    """Show the figures that the study gave. A model that did not run keeps its row."""
+def published_scores(request: Request) -> pd.DataFrame:
+    """Return the figures that the study gave, beside its own. A model that did not run keeps its rows.
+
+    The focus has rows even where nothing is published for it, as for a repaired or a new model.
+    """
     results = request.results
-    rows = [
-        (_model_called(results, name), canonical(metric), score)
-        for metric, scores in request.published.items()
-        for name, score in scores.items()
-    ]
-    if not rows:
-        return None
+    rows = []
+    for metric, scores in request.published.items():
+        by_model = {_model_called(results, name): score for name, score in scores.items()}
+        if request.focus:
+            by_model.setdefault(request.focus, math.nan)
+        rows += [(model, canonical(metric), score) for model, score in by_model.items()]
     published = pd.DataFrame(rows, columns=["model", "metric", "published"])
     frame = published.merge(results.summary(published["metric"].unique()), how="left")
-    scores = {model: dict(zip(own["metric"], own["published"], strict=True)) for model, own in frame.groupby("model")}
-    frame["is_impossible"] = frame["model"].map({model: not is_possible(own) for model, own in scores.items()})
+    impossible = [
+        model
+        for model, own in published.dropna().groupby("model")
+        if not is_possible(dict(zip(own["metric"], own["published"], strict=True)))
+    ]
+    return frame.assign(is_impossible=frame["model"].isin(impossible))
+
+
+def published_cell(row: Any) -> Cell:
+    return ABSENT if math.isnan(row.published) else numeric(f"{row.published:.4f}", _FAILS if row.is_impossible else "")
+
+
+def published_caption(scores: pd.DataFrame, rebuilt: str, *, shows_all_metrics: bool) -> str:
+    caption = f"Our scores, with 95% intervals, beside published ones.{rebuilt}"
+    caption += "" if shows_all_metrics else " The table's CSV file has all metrics."
+    return caption + (f" {ASSUMPTION} A row that is not is marked." if scores["is_impossible"].any() else "")
+
+
+def published_section(request: Request) -> Section | None:
+    if not any(request.published.values()):
+        return None
+    results, frame = request.results, published_scores(request)
+    ran = frame.dropna(subset="value")
     shown = list(request.published)[: 2 if len(request.published) > _MOST_METRICS else None]
     columns = [model_column(results)]
     for metric, own in frame[frame["metric"].isin(map(canonical, shown))].groupby("metric", sort=False):
-        theirs = {
-            row.model: numeric(f"{row.published:.4f}", _FAILS if row.is_impossible else "") for row in own.itertuples()
-        }
         columns += [
             (
-                f"{metric_name(results, metric)} here",
-                cell_lookup(score_cells(frame.dropna(subset="value"), metric), numeric("not run")),
+                f"{metric_name(results, str(metric))} here",
+                cell_lookup(score_cells(ran, str(metric)), numeric("not run")),
             ),
-            ("Published", cell_lookup(theirs)),
+            ("Published", cell_lookup({row.model: published_cell(row) for row in own.itertuples()})),
         ]
-    ran = [model for model in frame["model"] if model in results.models]
-    caption = "Our scores, with 95% intervals, beside published ones." + reconstructions(results, ran)
-    caption += " The table's CSV file has all metrics." if len(shown) < len(request.published) else ""
-    caption += f" {ASSUMPTION} A row that is not is marked." if frame["is_impossible"].any() else ""
+    rebuilt = reconstructions(results, ran["model"])
+    caption = published_caption(frame, rebuilt, shows_all_metrics=len(shown) == len(request.published))
     blocks: list[Block] = [
         request.published_text,
         tabulate("published", caption, columns, frame, frame["model"].unique()),
