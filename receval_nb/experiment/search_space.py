@@ -16,6 +16,8 @@ from receval_nb.results.tuning import SPREAD_TRIALS
 _ROUND = 4
 #: Two to this power is how many points of the Sobol sequence are looked at. A small space repeats itself long before.
 _POINTS = 10
+#: The column of a Hadamard matrix that each option follows. The first seven are orthogonal in eight rows already.
+_COLUMNS = [1, 3, 7, 5, 2, 6, 4, *range(8, SPREAD_TRIALS)]
 
 Setting = dict[str, Any]
 
@@ -47,7 +49,8 @@ class Space:
         from scipy.stats import qmc  # slow to import
 
         done = len(self._drawn)
-        points = list(qmc.Sobol(len(self._given), seed=self._seed).random_base2(_POINTS))
+        sobol = qmc.Sobol(len(self._given), seed=self._seed).random_base2(_POINTS)
+        points = [*_spread_points(sobol), *sobol]
         if SPREAD_TRIALS <= done < budget:
             points = [*self._guided_points(scores), *points]
         wanted = min(budget, SPREAD_TRIALS if done < SPREAD_TRIALS else done + _ROUND)
@@ -73,6 +76,27 @@ class Space:
                 params = dict(zip(cube, point.tolist(), strict=True))
                 study.add_trial(optuna.trial.create_trial(params=params, distributions=cube, value=score))
         return [np.array(list(study.ask(cube).params.values())) for _ in range(_ROUND)]
+
+
+def _spread_points(candidates: Array) -> Array:
+    """Return the first trials' points in the unit cube. Any two options meet in all combinations of their halves.
+
+    The first points of a Sobol sequence do not: in eight of them, the fifth coordinate's half follows the first's.
+    So an orthogonal array sets each option's half. Within those, the candidate is taken that least often shares a
+    quarter, an eighth or a sixteenth with the earlier points.
+    """
+    from scipy.linalg import hadamard  # slow to import
+
+    options = candidates.shape[1]
+    points = np.empty((0, options))
+    for is_upper_half in hadamard(SPREAD_TRIALS)[:, np.resize(_COLUMNS, options)] < 0:
+        within = (is_upper_half + candidates) / 2
+        crowding = np.zeros(len(within))
+        for parts in (4, 8, 16):
+            shared = (np.floor(within * parts)[:, None] == np.floor(points * parts)).sum(axis=2)
+            crowding += (shared**2).sum(axis=1)
+        points = np.vstack([points, within[crowding.argmin()]])
+    return points
 
 
 def require_optuna(trials: int) -> None:

@@ -1,10 +1,13 @@
+import itertools
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import evaluate, tune
 
 import receval_nb as rv
+from receval_nb.experiment.search_space import Space
 from receval_nb.models.counting import Markov
 
 pytest.importorskip("optuna")
@@ -124,3 +127,19 @@ def test_a_preset_s_candidates_come_on_top_and_one_trial_leaves_a_network_untune
     report = experiment.report()
     assert report.checklist()["status"][1] != "holds"
     assert "untuned" not in repr(report.tuning())  # Markov has nothing to tune
+
+
+@pytest.mark.parametrize(("options", "trials"), [(2, 4), (3, 8), (4, 8), (6, 8), (7, 8), (6, 16), (15, 16)])
+def test_no_two_options_only_change_together(options, trials):
+    space = Space("mine", {f"option_{number}": {"low": 0.0, "high": 1.0} for number in range(options)}, seed=0)
+    drawn = pd.DataFrame(space.draw(trials, [], []))
+    for pair in itertools.combinations(drawn, 2):
+        assert list((drawn[list(pair)] >= 0.5).value_counts()) == [trials // 4] * 4
+
+
+def test_eight_trials_try_every_choice_and_sixteen_begin_with_them():
+    given = {"loss": ["a", "b"], "rate": [1, 2, 3], "dropout": [1, 2, 3, 4], "decay": [1, 2, 3, 4], "vectors": [1, 2]}
+    given["weight"] = [1, 2, 3]
+    eight, sixteen = (Space("mine", given, seed=0).draw(trials, [], []) for trials in (8, 16))
+    assert {name: sorted({each[name] for each in eight}) for name in given} == given
+    assert sixteen[:8] == eight
