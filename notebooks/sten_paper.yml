@@ -1,19 +1,21 @@
-# STEN on its paper's three datasets, one at a time: receval run notebooks/sten_paper.yml --only yelp --jobs 2
+# STEN on its paper's datasets, one at a time: receval run notebooks/sten_paper.yml --only ciao --jobs 2
 # The primary claim on each: the focus is better than every rival in Recall@10, under the paper's protocol.
-# The focus, the rivals in the periods and the pair for convergence are chosen with `-p stage validation`, before the test.
-# Each tuned model has eight trials on validation data. Yelp takes under an hour of one core, and the others about three.
-title: STEN on Ciao, Delicious and Yelp
+# The focus is the STEN that validates better, and the periods repeat it beside the two rivals that validate best.
+# Both are chosen with `-p stage validation`, before the test. Each tuned model has eight trials on validation data.
+# Ciao takes over three hours of one core, and Yelp about two.
+title: STEN on its paper's datasets
 parameters:
   compact: true
   seeds: [0, 1, 2, 3, 4]
   trials: 8
 runs:
-  - name: yelp
-    notebook: yelp
+  - name: ciao
+    notebook: ciao
     parameters:
-      data_dir: ../data/yelp_friends
-      neural: {threads: 1, width: 100}
-      models: &field
+      data_dir: ../data/ciao
+      neural: {threads: 1, width: 100, epochs: 12}
+      focus: Repaired STEN
+      models:
         - popularity
         - markov
         - friends
@@ -28,24 +30,37 @@ runs:
             learning_rate: [0.001, 0.005, 0.01]
             dropout: [0.1, 0.3, 0.5, 0.7]
             weight_decay: {low: 0.03, high: 3.0, log: true}
-        - {model: sasrec, search: *search}
-        - {model: thp, search: *search}
-        - {model: diffnet, search: *search}
-        - {model: sbpr, search: {<<: *search, loss: [bpr]}}
-        - model: sten
+        - &sasrec {model: sasrec, search: *search}
+        - &thp {model: thp, search: *search}
+        - &diffnet {model: diffnet, search: *search}
+        - &sbpr {model: sbpr, search: {<<: *search, loss: [bpr]}}
+        - &written
+          model: sten
           search: &sten_search {<<: *search, score_against: [graph, lookup], process_weight: [0.0, 0.1, 1.0]}
-        - {model: sten, name: Repaired STEN, null_slot: true, residual: true, log_time: true, search: *sten_search}
+        - &repaired
+          <<: &repairs {model: sten, null_slot: true, residual: true, log_time: true}
+          name: Repaired STEN
+          search: *sten_search
+        - {<<: *repairs, name: Without the graph, graph: false, variant_of: Repaired STEN}
+        - {<<: *repairs, name: Without the mutual network, mutual: false, variant_of: Repaired STEN}
+        - {<<: *repairs, name: Without the self network, self_attention: false, variant_of: Repaired STEN}
+        - {<<: *repairs, name: Without time, time: false, variant_of: Repaired STEN}
+      placebos: [Repaired STEN]
+      convergence: [Repaired STEN, tisasrec]
+      period_models: [Repaired STEN, sequential_rules, ease]
+      about: >-
+        This is the large public release of Ciao, which is not the paper's: no filter gives the counts of its Table 1. Times
+        are whole days, and friendships have no dates. Our earlier study had already scored this test set, with a narrower
+        STEN. Repaired STEN can ignore all friends, adds the user's own items, and takes the logarithm of delays. For both
+        STENs, validation chose a softmax loss in place of the paper's BPR, and no point-process loss.
+  - name: yelp
+    notebook: yelp
+    parameters:
+      data_dir: ../data/yelp_friends
+      neural: {threads: 1, width: 100}
+      models: [popularity, markov, friends, recent_popularity, session_knn, sequential_rules, ease,
+        *tisasrec, *sasrec, *thp, *diffnet, *sbpr, *written, *repaired]
       about: >-
         This is a copy of Yelp from 2016 with 1,000 users, four fifths of whose reviews are in one city. The paper uses the
         first tenth of a whole release, with 74,982 users. The filter is the paper's. Times are whole days, and friendships
         have no dates. Repaired STEN can ignore all friends, adds the user's own items, and takes the logarithm of delays.
-  - name: ciao
-    notebook: ciao
-    parameters:
-      data_dir: ../data/ciao
-      neural: {threads: 1, width: 100, epochs: 12}
-      models: *field
-      about: >-
-        This is the large public release of Ciao, which is not the paper's: no filter gives the counts of its Table 1. Times
-        are whole days, and friendships have no dates. Our earlier study had already scored this test set, with a narrower
-        STEN. Repaired STEN can ignore all friends, adds the user's own items, and takes the logarithm of delays.
