@@ -2,7 +2,7 @@
 # The primary claim on each: the focus is better than every rival in Recall@10, under the paper's protocol.
 # The focus is the STEN that validates better, and the periods repeat it beside the two rivals that validate best.
 # Both are chosen with `-p stage validation`, before the test. Each tuned model has eight trials on validation data.
-# Ciao takes over three hours of one core, and Yelp about two.
+# Each dataset takes hours of one core; Ciao takes over three.
 title: STEN on its paper's datasets
 parameters:
   compact: true
@@ -53,6 +53,19 @@ runs:
         are whole days, and friendships have no dates. Our earlier study had already scored this test set, with a narrower
         STEN. Repaired STEN can ignore all friends, adds the user's own items, and takes the logarithm of delays. For both
         STENs, validation chose a softmax loss in place of the paper's BPR, and no point-process loss.
+  - name: delicious
+    notebook: delicious
+    parameters:
+      data_dir: ../data/delicious_sessions
+      neural: {threads: 1, width: 100, epochs: 12}
+      focus: Repaired STEN  # it validated better on Ciao
+      models: [popularity, markov, own_history, friends, recent_popularity, session_knn, sequential_rules, ease,
+        *tisasrec, *repaired]
+      convergence: [Repaired STEN, tisasrec]
+      about: >-
+        This is Chen and Wong's copy of Delicious, with tags as items. It came filtered, and has 1,313 of the 1,867 users
+        in the paper's Table 1. It has the bookmarks' order in place of their times, so no model sees a real delay.
+        Repaired STEN can ignore all friends, adds the user's own items, and takes the logarithm of delays.
   - name: yelp
     notebook: yelp
     parameters:

@@ -113,5 +113,10 @@ def test_a_model_is_set_against_its_best_rival_its_variants_and_published_scores
     )
     assert (list(rivals.frame["rival"]), list(variants.frame["rival"])) == (["knn", "random"], ["mine (lite)"])
     table = report.published({"ndcg@5": {"knn": 0.25, "absent": 0.5}}, "Not comparable.").blocks[1]
-    assert table.frame[["model", "published"]].values.tolist() == [["knn", 0.25], ["absent", 0.5]]
+    assert table.frame[["model", "published"]].dropna().values.tolist() == [["knn", 0.25], ["absent", 0.5]]
+    assert [(row[0].text, row[2].text) for row in table.rows] == [
+        ("knn", "0.2500"),
+        ("absent", "0.5000"),
+        ("mine", "–"),
+    ]
     assert report.training() is None
