@@ -256,7 +256,7 @@ def name_rows(axes: Axes, names: Sequence[str], width: int = 22) -> None:
     axes.set_yticks(range(len(names)), [_wrapped(name, width) for name in names], parse_math=False)
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.grid(axis="y", visible=False)
-    axes.locator_params(axis="x", nbins=4)
+    axes.locator_params(axis="x", nbins=4, min_n_ticks=3)
 
 
 def name_columns(axes: Axes, names: Sequence[str], width: int = 10) -> None:

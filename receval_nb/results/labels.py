@@ -63,6 +63,13 @@ def model_summary(results: Results, model: str) -> str:
     return summary
 
 
+def model_departures(results: Results, model: str) -> list[str]:
+    """Return how a model departs from its source. An ablation does not repeat what holds for its whole model."""
+    run = results.of(model)[0]
+    of_whole = results.of(run.variant_of)[0].info.departures if run.variant_of in results.models else ()
+    return [sentence for sentence in run.info.departures if sentence not in of_whole]
+
+
 def _change_in(variant: Run, whole: Run) -> str:
     """Say how an ablation's settings differ from those of the whole model."""
     changed = {option: value for option, value in variant.settings.items() if whole.settings.get(option) != value}

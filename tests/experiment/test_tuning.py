@@ -143,3 +143,16 @@ def test_eight_trials_try_every_choice_and_sixteen_begin_with_them():
     eight, sixteen = (Space("mine", given, seed=0).draw(trials, [], []) for trials in (8, 16))
     assert {name: sorted({each[name] for each in eight}) for name in given} == given
     assert sixteen[:8] == eight
+
+
+@pytest.mark.parametrize(("own_search", "is_doubted"), [({}, True), ({"search": {"sign": [-2, -1]}}, False)])
+def test_the_drop_of_an_ablation_is_doubted_unless_it_was_tuned_itself(split, own_search, is_doubted):
+    variant = {"model": DIAL["model"], "name": "reversed", "variant_of": "Dial", **(own_search or {"sign": -1})}
+    results = evaluate(split, ["popularity", DIAL, variant], trials=4, seeds=[0], focus="Dial")
+    answer = rv.Report(results).parts().answer
+    assert "reversed scored clearly worse" in answer and ("tuning it might shrink its drop" in answer) == is_doubted
+
+
+def test_the_methods_say_whose_defaults_were_tried(split):
+    report = rv.Report(evaluate(split, ["ease", DIAL], trials=2, seeds=[0]))
+    assert "For EASE (variant), those include the defaults." in " ".join(report.methods().blocks)

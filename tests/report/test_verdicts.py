@@ -191,6 +191,9 @@ def test_an_ablation_is_described_by_what_it_changes(split):
     plain = {"model": "sequential_rules", "backward": 0.0, "name": "forward", "variant_of": "sequential_rules"}
     report = rv.Report(evaluate(split, ["popularity", "sequential_rules", plain], focus="sequential_rules"))
     assert "with backward=0.0" in repr(report.parts())
+    methods = " ".join(report.methods().blocks)
+    assert "forward: It is Sequential rules (variant) with backward=0.0." in methods
+    assert methods.count("Ludewig and Jannach's rules count") == 1
 
 
 def test_a_main_table_opens_with_each_claim_and_its_pooled_periods(data):

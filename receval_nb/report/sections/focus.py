@@ -35,6 +35,8 @@ def parts_section(request: Request) -> Section | None:
     matter = list(tests.loc[tests["verdict"] == "better", "rival"])
     worse = names_of(results, matter) if matter else "none"
     answer = f"Of {count(len(tests), 'variant')}, {worse} scored clearly worse than the whole."
+    if results.tuning and set(matter) & set(results.tuning.inherited):
+        answer += " An ablation takes the values that were tuned for the whole, so tuning it might shrink its drop."
     blocks: list[Block] = [
         difference_table(results, "lead_over_variants", caption, tests, f"Verdict on {who}"),
         Text("list", [f"{name_of(results, each)}: {model_summary(results, each)}" for each in tests["rival"]]),

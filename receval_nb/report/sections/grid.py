@@ -106,7 +106,7 @@ def _lead_plot(request: Request) -> Figure:
 
 def _length_plot(request: Request) -> Figure:
     results, table = request.results, request.grid_by_length
-    columns = list(table["column"].unique())
+    columns, reference = list(table["column"].unique()), column_name(results, request.reference)
     with report_figure((WIDE, 2.8), simulated=results.study.origin.simulated) as (figure, axes):
         axes.axhline(0, color=GREY, linewidth=0.8)
         lines = []
@@ -120,11 +120,12 @@ def _length_plot(request: Request) -> Figure:
             shown = own["verdict"].isin(["better", "worse"]).to_numpy()
             axes.plot(x[shown], own["difference"][shown], **look)
         name_columns(axes, list(table["group"].unique()))
-        axes.set(xlabel="Items in the history", ylabel=f"Gain in {metric_name(results, results.primary)}")
+        axes.set_xlabel("Items in the history")
+        axes.set_ylabel(f"Gain in {metric_name(results, results.primary)} over\n{reference}", parse_math=False)
         name_lines(figure, lines, [column_name(results, column) for column in columns])
     averaged = ", averaged over the rows" if len(results.grid.rows) > 1 else ""
     caption = (
-        f"The gain over {column_name(results, request.reference)} by history length{averaged}, with 95% intervals. "
+        f"The gain over {reference} by history length{averaged}, with 95% intervals. "
         "Filled marks are significant after correction."
     )
     return Figure("grid_by_length", figure, caption)

@@ -12,7 +12,7 @@ from receval_nb.report.request import Request
 from receval_nb.report.section import Cited, Section
 from receval_nb.report.sections.tuning import chosen_settings, tuning_in_words
 from receval_nb.results import Results
-from receval_nb.results.labels import column_name, name_of, names_of, reconstructions
+from receval_nb.results.labels import column_name, model_departures, model_summary, name_of, names_of, reconstructions
 
 #: Pieces of text, some of which may be `Cited`.
 Paragraph = Sequence[str]
@@ -104,12 +104,14 @@ def _seeds_and_lengths(results: Results) -> str:
 
 
 def _what_models_are(results: Results) -> Iterator[str]:
-    """Say how each model departs from its source, once for all that share it, such as a grid's row."""
+    """Say what each ablation changes, and how other models depart from their sources: once for a grid's row."""
     sharing: dict[ModelInfo, list[str]] = {}
     for model in results.models:
-        info = results.of(model)[0].info
-        if info.departures:
-            sharing.setdefault(ModelInfo(info.name, "", info.summary, info.departures), []).append(model)
+        run, departures = results.of(model)[0], model_departures(results, model)
+        if run.variant_of in results.models:
+            sharing[ModelInfo(name_of(results, model), "", model_summary(results, model), departures)] = [model]
+        elif departures:
+            sharing.setdefault(ModelInfo(run.info.name, "", run.info.summary, departures), []).append(model)
     for place, (info, models) in enumerate(sharing.items()):
         shown = name_of(results, models[0])
         subject = info.name or shown if len(models) > 1 else shown

@@ -11,7 +11,7 @@ from receval_nb.report.request import Request
 from receval_nb.report.section import Block, Section, Text
 from receval_nb.report.sections.scores import model_column, score_cells
 from receval_nb.report.tables import ABSENT, Cell, Column, cell_lookup, numeric, tabulate
-from receval_nb.results.labels import metric_name, model_summary, name_of, names_of, reconstructions
+from receval_nb.results.labels import metric_name, model_departures, model_summary, name_of, names_of, reconstructions
 from receval_nb.results.published_scores import matching_scores, scores_for
 from receval_nb.results.results import Results
 
@@ -131,7 +131,7 @@ def models_section(request: Request) -> Section:
     results = request.results
     frame = pd.DataFrame(
         [
-            (model, model_summary(results, model), " ".join(results.of(model)[0].info.departures))
+            (model, model_summary(results, model), " ".join(model_departures(results, model)))
             for model in results.models
         ],
         columns=["model", "summary", "departures"],

@@ -46,8 +46,9 @@ def tuning_in_words(results: Results) -> list[str]:
             by_size.setdefault(len(tuning.settings(model)), []).append(model)
         tried = [f"{names_of(results, models)} tried {count(size, 'setting')}" for size, models in by_size.items()]
         sentences.append(f"On validation data alone, {'; '.join(tried)}.")
-        if any(tuning.defaults.values()):
-            sentences.append("Those include a model's defaults.")
+        if with_defaults := [model for model, number in tuning.defaults.items() if number]:
+            whose = "each model" if len(with_defaults) == len(tuning.chosen) else names_of(results, with_defaults)
+            sentences.append(f"For {whose}, those include the defaults.")
         if tuning.cheap:
             sizes = {"user": tuning.sampled_users, "query": tuning.sampled_queries}
             sample = "".join(f", on a sample of {count(size, unit)}" for unit, size in sizes.items() if size)
