@@ -50,9 +50,9 @@ runs:
       period_models: [Repaired STEN, sequential_rules, ease]
       about: >-
         This is the large public release of Ciao, which is not the paper's: no filter gives the counts of its Table 1. Times
-        are whole days, and friendships have no dates. Our earlier study had already scored this test set, with a narrower
-        STEN. Repaired STEN can ignore all friends, adds the user's own items, and takes the logarithm of delays. For both
-        STENs, validation chose a softmax loss in place of the paper's BPR, and no point-process loss.
+        are whole days, and friendships have no dates. We had scored a narrower STEN on this test set before the run
+        history began. Repaired STEN can ignore all friends, adds the user's own items, and takes the logarithm of delays.
+        For both STENs, validation chose a softmax loss in place of the paper's BPR, and no point-process loss.
   - name: delicious
     notebook: delicious
     parameters:
@@ -71,9 +71,14 @@ runs:
     parameters:
       data_dir: ../data/yelp_friends
       neural: {threads: 1, width: 100}
+      focus: Repaired STEN
       models: [popularity, markov, friends, recent_popularity, session_knn, sequential_rules, ease,
         *tisasrec, *sasrec, *thp, *diffnet, *sbpr, *written, *repaired]
+      placebos: [Repaired STEN]
+      convergence: [Repaired STEN, tisasrec, sasrec, thp]
+      period_models: [Repaired STEN, ease, thp]
       about: >-
         This is a copy of Yelp from 2016 with 1,000 users, four fifths of whose reviews are in one city. The paper uses the
         first tenth of a whole release, with 74,982 users. The filter is the paper's. Times are whole days, and friendships
         have no dates. Repaired STEN can ignore all friends, adds the user's own items, and takes the logarithm of delays.
+        For both STENs, validation chose a softmax loss in place of the paper's BPR, and no point-process loss.
