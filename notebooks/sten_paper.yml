@@ -4,6 +4,9 @@
 # Both are chosen with `-p stage validation`, before the test. Each tuned model has eight trials on validation data.
 # Each dataset takes hours of one core; Ciao takes over three.
 title: STEN on its paper's datasets
+about: |
+  STEN (Li et al., CIKM 2021) predicts a user's next item from their own and their friends' recent events. Its authors published no code, so both versions here are ours. "STEN" follows the paper's equations. "Repaired STEN" can also ignore all friends, adds the user's own items, and takes the logarithm of delays.
+  As in the paper, each user's last event is held out. None of these datasets is exactly the paper's, and each report says how it differs. Some runs shared their cores with other work, so their seconds do not compare the models' costs.
 parameters:
   compact: true
   seeds: [0, 1, 2, 3, 4]

@@ -54,7 +54,7 @@ COPIES = (
     ),
     Copy(
         "yelp_friends",
-        "Yelp 2016, 1,000 users",
+        "Yelp 2016 sample",
         "Yelp; prepared by Liu et al., VLDB 2017, and cut in the repository rahmanidashti/LBSNDatasets",
         "the folder Yelp/Yelp_3 of https://github.com/rahmanidashti/LBSNDatasets",
         {"events.csv": "a9bf36316fdca29fdad5528a5fc53a7d", "friends.csv": "7573c2b45955c4a3a762a59b2635d1da"},

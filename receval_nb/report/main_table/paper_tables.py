@@ -12,6 +12,7 @@ from receval_nb.common.arrays import Array
 from receval_nb.common.words import listing
 from receval_nb.metrics.definitions import direction
 from receval_nb.report.main_table.studies import Studies
+from receval_nb.report.sections.focus import UNTUNED_ABLATION
 from receval_nb.report.tables import (
     ABSENT,
     Cell,
@@ -80,6 +81,8 @@ def ablation_table(name: str, studies: Studies) -> Table | None:
         f"Ablations of {studies.names[focus]}: {_spread(studies)}. After Holm's correction, a variant is ▼ worse "
         "than the whole model, ▲ better or ≈ equivalent."
     )
+    if any(each.tuning and focus in each.tuning.inherited.values() for each in studies.results.values()):
+        caption += f" {UNTUNED_ABLATION}"
     return _grouped(name, caption, studies, frame, rows)
 
 

@@ -6,6 +6,8 @@ from receval_nb.report.section import Block, Section, Text
 from receval_nb.report.sections.scores import HOLM, difference_table
 from receval_nb.results.labels import metric_name, model_summary, name_of, names_of
 
+UNTUNED_ABLATION = "An ablation takes the values that were tuned for the whole, so tuning it might shrink its drop."
+
 
 def focus_section(request: Request) -> Section | None:
     results, tests = request.results, request.lead_over_rivals
@@ -36,7 +38,7 @@ def parts_section(request: Request) -> Section | None:
     worse = names_of(results, matter) if matter else "none"
     answer = f"Of {count(len(tests), 'variant')}, {worse} scored clearly worse than the whole."
     if results.tuning and set(matter) & set(results.tuning.inherited):
-        answer += " An ablation takes the values that were tuned for the whole, so tuning it might shrink its drop."
+        answer += f" {UNTUNED_ABLATION}"
     blocks: list[Block] = [
         difference_table(results, "lead_over_variants", caption, tests, f"Verdict on {who}"),
         Text("list", [f"{name_of(results, each)}: {model_summary(results, each)}" for each in tests["rival"]]),
