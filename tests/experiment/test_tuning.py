@@ -151,7 +151,7 @@ def test_the_drop_of_an_ablation_is_doubted_unless_it_was_tuned_itself(split, ow
     results = evaluate(split, ["popularity", DIAL, variant], trials=4, seeds=[0], focus="Dial")
     answer = rv.Report(results).parts().answer
     assert "reversed scored clearly worse" in answer and ("tuning it might shrink its drop" in answer) == is_doubted
-    assert ("tuning it might shrink its drop" in repr(rv.across({"Shop": results}).ablations())) == is_doubted
+    assert ("tuning it might shrink its drop" in repr(rv.across({"Shop": results}).sections)) == is_doubted
 
 
 def test_the_methods_say_whose_defaults_were_tried(split):
