@@ -146,12 +146,13 @@ def test_eight_trials_try_every_choice_and_sixteen_begin_with_them():
 
 
 @pytest.mark.parametrize(("own_search", "is_doubted"), [({}, True), ({"search": {"sign": [-2, -1]}}, False)])
-def test_the_drop_of_an_ablation_is_doubted_unless_it_was_tuned_itself(split, own_search, is_doubted):
+def test_the_drop_of_an_ablation_is_doubted_unless_it_was_tuned_itself(split, own_search, is_doubted, tmp_path):
     variant = {"model": DIAL["model"], "name": "reversed", "variant_of": "Dial", **(own_search or {"sign": -1})}
     results = evaluate(split, ["popularity", DIAL, variant], trials=4, seeds=[0], focus="Dial")
     answer = rv.Report(results).parts().answer
     assert "reversed scored clearly worse" in answer and ("tuning it might shrink its drop" in answer) == is_doubted
-    assert ("tuning it might shrink its drop" in repr(rv.across({"Shop": results}).sections)) == is_doubted
+    rv.across({"Shop": results}, focus="Dial").save(tmp_path)
+    assert ("tuning it might shrink its drop" in (tmp_path / "tables/ablations.tex").read_text()) == is_doubted
 
 
 def test_the_methods_say_whose_defaults_were_tried(split):
