@@ -2,11 +2,11 @@
 # The primary claim on each: the focus is better than every rival in Recall@10, under the paper's protocol.
 # The focus is the STEN that validates better, and the periods repeat it beside the two rivals that validate best.
 # Both are chosen with `-p stage validation`, before the test. Each tuned model has eight trials on validation data.
-# Each dataset takes hours of one core; Ciao takes over three.
-title: STEN on its paper's datasets
+# Yelp takes about two hours of one core, and Ciao about four.
+title: STEN on Ciao, Delicious and Yelp
 about: |
-  STEN (Li et al., CIKM 2021) predicts a user's next item from their own and their friends' recent events. Its authors published no code, so both versions here are ours. "STEN" follows the paper's equations. "Repaired STEN" can also ignore all friends, adds the user's own items, and takes the logarithm of delays.
-  As in the paper, each user's last event is held out. None of these datasets is exactly the paper's, and each report says how it differs. Some runs shared their cores with other work, so their seconds do not compare the models' costs.
+  STEN (Li et al., CIKM 2021) predicts a user's next item from their own and their friends' recent events. Its authors published no code, so both versions here are ours. "STEN" has the paper's network. "Repaired STEN" may also ignore all friends, reads the user's own items beside theirs, and takes the logarithm of delays. Tuning chose the losses of both, and on Ciao and Yelp they are not the paper's.
+  As in the paper, each user's last event is held out. Our copies of the data are smaller than the paper's, and each report says how they differ. Some runs shared their cores with other work, so their seconds do not compare the models' costs.
 parameters:
   compact: true
   seeds: [0, 1, 2, 3, 4]
@@ -53,9 +53,10 @@ runs:
       period_models: [Repaired STEN, sequential_rules, ease]
       about: >-
         This is the large public release of Ciao, which is not the paper's: no filter gives the counts of its Table 1. Times
-        are whole days, and friendships have no dates. We had scored a narrower STEN on this test set before the run
-        history began. Repaired STEN can ignore all friends, adds the user's own items, and takes the logarithm of delays.
-        For both STENs, validation chose a softmax loss in place of the paper's BPR, and no point-process loss.
+        are whole days, and friendships have no dates. We revised our STEN after an earlier study had scored this test set,
+        which the run history below does not count. Repaired STEN may ignore all friends, reads the user's own items beside
+        theirs, and takes the logarithm of delays. Both STENs were tuned, and their chosen trial has a softmax loss in place
+        of the paper's BPR, and no point-process loss.
   - name: delicious
     notebook: delicious
     parameters:
@@ -68,7 +69,7 @@ runs:
       about: >-
         This is Chen and Wong's copy of Delicious, with tags as items. It came filtered, and has 1,313 of the 1,867 users
         in the paper's Table 1. It has the bookmarks' order in place of their times, so no model sees a real delay.
-        Repaired STEN can ignore all friends, adds the user's own items, and takes the logarithm of delays.
+        Repaired STEN may ignore all friends, reads the user's own items beside theirs, and takes the logarithm of delays.
   - name: yelp
     notebook: yelp
     parameters:
@@ -83,5 +84,6 @@ runs:
       about: >-
         This is a copy of Yelp from 2016 with 1,000 users, four fifths of whose reviews are in one city. The paper uses the
         first tenth of a whole release, with 74,982 users. The filter is the paper's. Times are whole days, and friendships
-        have no dates. Repaired STEN can ignore all friends, adds the user's own items, and takes the logarithm of delays.
-        For both STENs, validation chose a softmax loss in place of the paper's BPR, and no point-process loss.
+        have no dates. Repaired STEN may ignore all friends, reads the user's own items beside theirs, and takes the
+        logarithm of delays. Both STENs were tuned, and their chosen trial has a softmax loss in place of the paper's BPR,
+        and no point-process loss.
