@@ -7,7 +7,7 @@ links:
   Our real findings: ../docs/findings.md
   CAPE on long histories: ../reports/cape_long_histories/index.html
   CAPE on Amazon Electronics: ../reports/cape_electronics/index.html
-  STEN on Ciao: ../reports/sten/index.html
+  STEN on real data: ../reports/sten_paper/index.html
   SASRec against cheap baselines: ../reports/without_leaks/index.html
 parameters:
   preset: small
