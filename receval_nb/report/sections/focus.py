@@ -6,7 +6,7 @@ from receval_nb.report.section import Block, Section, Text
 from receval_nb.report.sections.scores import HOLM, difference_table
 from receval_nb.results.labels import metric_name, model_summary, name_of, names_of
 
-UNTUNED_ABLATION = "An ablation takes the values that were tuned for the whole, so tuning it might shrink its drop."
+UNTUNED_ABLATION = "An ablation takes the values tuned for the whole model, so tuning it might shrink its drop."
 
 
 def focus_section(request: Request) -> Section | None:

@@ -44,7 +44,7 @@ def as_files(paragraphs: Sequence[Paragraph]) -> dict[str, str]:
 
 def paragraphs_of(request: Request) -> list[Paragraph]:
     results = request.results
-    paragraphs = [[_seeds_and_lengths(results)], list(_what_models_are(results)), list(_statistics(request))]
+    paragraphs = [[_seeds_and_lengths(results)], [_what_models_are(results)], list(_statistics(request))]
     paragraphs += [[text] for text in (*tuning_in_words(results), chosen_settings(results))]
     return [paragraph for paragraph in paragraphs if any(paragraph)]
 
@@ -103,23 +103,24 @@ def _seeds_and_lengths(results: Results) -> str:
     return text
 
 
-def _what_models_are(results: Results) -> Iterator[str]:
+def _what_models_are(results: Results) -> str:
     """Say what each ablation changes, and how other models depart from their sources: once for a grid's row."""
+    ablations = []
     sharing: dict[ModelInfo, list[str]] = {}
     for model in results.models:
         run, departures = results.of(model)[0], model_departures(results, model)
         if run.variant_of in results.models:
-            sharing[ModelInfo(name_of(results, model), "", model_summary(results, model), departures)] = [model]
+            ablations += [f"{name_of(results, model)}:", model_summary(results, model), *departures]
         elif departures:
             sharing.setdefault(ModelInfo(run.info.name, "", run.info.summary, departures), []).append(model)
-    for place, (info, models) in enumerate(sharing.items()):
+    sentences = []
+    for info, models in sharing.items():
         shown = name_of(results, models[0])
         subject = info.name or shown if len(models) > 1 else shown
         if info.name and not subject.startswith(info.name):
             subject += f", which is {info.name}"
-        if place:
-            yield " "
-        yield " ".join(filter(None, [f"{subject}:", info.summary, *info.departures]))
+        sentences += [f"{subject}:", info.summary, *info.departures]
+    return " ".join(filter(None, sentences + ablations))
 
 
 def _statistics(request: Request) -> Iterator[str]:

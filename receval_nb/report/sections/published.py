@@ -15,7 +15,7 @@ from receval_nb.results.labels import metric_name, model_departures, model_summa
 from receval_nb.results.published_scores import matching_scores, scores_for
 from receval_nb.results.results import Results
 
-_FAILS = "its row fits no ranks"
+_FAILS = "no list of ranks can give this row"
 _MOST_METRICS = 4
 
 
