@@ -56,7 +56,9 @@ def _group_table(results: Results, table: pd.DataFrame, baseline: str, focus: st
     if len(models) < len(results.models):
         caption += " The best models are shown, and the table's CSV file has all."
     if "item popularity" in set(table["by"]):
-        caption += " An item's popularity is its number of training events."
+        caption += " An item's popularity is its number of training events; several targets count by their mean."
+    if "cold user" in set(table["by"]):
+        caption += " A cold user has no training event."
     parts = [part.set_index("model") for _, part in table.groupby(["by", "group"], sort=False)]
     caption += reconstructions(results, models)
     return tabulate("slices", caption, [("Group", group), *map(scores_of, models)], table, parts)
