@@ -2,7 +2,7 @@
 # The primary claim on each: the focus is better than every rival in Recall@10, under the paper's protocol.
 # The focus is the STEN that validates better, and the periods repeat it beside the two rivals that validate best.
 # Both are chosen with `-p stage validation`, before the test. Each tuned model has eight trials on validation data.
-# Yelp takes about two hours of one core, and Ciao about four.
+# Yelp takes about two hours of one core, and Ciao about four. Delicious takes several times as long.
 title: STEN on Ciao, Delicious and Yelp
 about: |
   STEN (Li et al., CIKM 2021) predicts a user's next item from their own and their friends' recent events. Its authors published no code, so both versions here are ours. "STEN" has the paper's network. "Repaired STEN" may also ignore all friends, reads the user's own items beside theirs, and takes the logarithm of delays. Tuning chose the losses of both, and on Ciao and Yelp they are not the paper's.
@@ -61,15 +61,18 @@ runs:
     notebook: delicious
     parameters:
       data_dir: ../data/delicious_sessions
-      neural: {threads: 1, width: 100, epochs: 12}
+      neural: {threads: 1, width: 100, epochs: 48}
       focus: Repaired STEN  # it validated better on Ciao
       models: [popularity, markov, own_history, friends, recent_popularity, session_knn, sequential_rules, ease,
         *tisasrec, *repaired]
       convergence: [Repaired STEN, tisasrec]
+      period_models: [Repaired STEN, own_history, sequential_rules]
       about: >-
         This is Chen and Wong's copy of Delicious, with tags as items. It came filtered, and has 1,313 of the 1,867 users
         in the paper's Table 1. It has the bookmarks' order in place of their times, so no model sees a real delay.
         Repaired STEN may ignore all friends, reads the user's own items beside theirs, and takes the logarithm of delays.
+        Both networks have 48 epochs, since Repaired STEN validated clearly lower with 12 and with 24. The run history
+        below does not count those earlier runs, which scored validation data only.
   - name: yelp
     notebook: yelp
     parameters:
