@@ -29,6 +29,8 @@ FORMAT = 5
 MANIFEST = "outcomes.json"
 #: Where a report's folder keeps the outcomes of its own results.
 OF_REPORT = "outcomes/main"
+#: Level 9 saves up to a tenth of the bytes of the default level. Higher ones save little more, and are far slower.
+_PARQUET: dict[str, Any] = {"compression": "zstd", "compression_level": 9, "use_dictionary": False}
 #: The fields of a `Run` that its own Parquet file holds.
 _STORED = (
     "seed",
@@ -94,7 +96,7 @@ def _write(results: Outcomes, folder: Path, checks: dict[str, Any]) -> list[str]
         if results.traits.all_user_ids is not None and folder.name == Path(OF_REPORT).name:
             tables["ids.parquet"] = pd.DataFrame({"id": results.traits.all_user_ids})
     for name, table in tables.items():
-        (folder / name).write_bytes(table.to_parquet(index=False, compression="zstd", use_dictionary=False))
+        (folder / name).write_bytes(table.to_parquet(index=False, **_PARQUET))
     runs = {f"run_{number}.parquet": run for number, run in enumerate(results.runs)}
     for name, run in runs.items():
         (folder / name).write_bytes(run_bytes(run))
@@ -215,7 +217,7 @@ def run_bytes(run: Run) -> bytes:
     # Query numbers rise, so delta encoding shrinks them. Other columns use the plain encoding, which all readers know.
     encodings = {"query.list.element": "DELTA_BINARY_PACKED"} if "query" in arrays else None
     stream = io.BytesIO()
-    pq.write_table(table, stream, compression="zstd", use_dictionary=False, column_encoding=encodings)
+    pq.write_table(table, stream, column_encoding=encodings, **_PARQUET)
     return stream.getvalue()
 
 
