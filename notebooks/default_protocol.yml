@@ -1,6 +1,6 @@
 # Does a network beat tuned counting under the default protocol? receval run notebooks/default_protocol.yml --only beauty --jobs 2
 # The primary claim on each dataset: SASRec is better than every rival in NDCG@10.
-# Each tuned model has eight trials on validation data, besides its defaults. Each dataset takes hours of one core.
+# Each tuned model has eight trials on validation data, besides its defaults. Beauty and Yelp each take about an hour of one core, and MovieLens over two.
 title: SASRec against GRU4Rec and cheap baselines, under the default protocol
 parameters:
   metric: ndcg@10

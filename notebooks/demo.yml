@@ -8,7 +8,7 @@ links:
   CAPE on long histories: ../reports/cape_long_histories/index.html
   CAPE on Amazon Electronics: ../reports/cape_electronics/index.html
   STEN on real data: ../reports/sten_paper/index.html
-  SASRec against cheap baselines: ../reports/without_leaks/index.html
+  SASRec against cheap baselines: ../reports/default_protocol/index.html
 parameters:
   preset: small
   metric: ndcg@10
