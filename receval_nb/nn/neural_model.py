@@ -13,6 +13,7 @@ from torch import nn
 from receval_nb.common.cautions import AT_LIMIT, Caution
 from receval_nb.common.errors import InputError, require_choice
 from receval_nb.common.option_types import Amount, Count, Share, check_options, imported
+from receval_nb.common.words import count
 from receval_nb.io.files import content_hash
 from receval_nb.nn import devices
 from receval_nb.nn.encodings import CITATIONS, Encoding, argument_names, places, reads_times
@@ -178,7 +179,8 @@ class NeuralModel(metaclass=_WithPreset):
         self.losses_by_epoch = trainer.losses
         self.warnings = []
         if trainer.was_cut_short:
-            fact = f"a run was stopped by its limit of {self.epochs} epochs, before its validation score had stalled."
+            limit = count(self.epochs, "epoch")
+            fact = f"a run was stopped by its limit of {limit}, before its validation score had stalled."
             self.warnings.append(Caution(fact, "Raise epochs.", "training", AT_LIMIT))
 
     def first_steps(self, train: Train, seed: int) -> str:

@@ -176,7 +176,7 @@ def training(results: Results, *, models: Sequence[str] = (), ax: Axes | None = 
             return say_why_empty(axes, "No model has a learning curve.")
         table = table[table["seed"] == table.groupby("model")["seed"].transform("first")]
         axes.set(xlabel="Epoch", ylabel=f"Validation {metric_name(results, results.primary)}")
-        axes.locator_params(axis="x", integer=True)
+        axes.locator_params(axis="x", integer=True, min_n_ticks=1)
         return _lines(axes, results, table, "epoch", "validation", models)
 
 

@@ -152,6 +152,15 @@ def test_a_grid_and_learning_curves(data):
         assert np.trapezoid(true, false) == pytest.approx(results.values(model, "auc")[0].mean(), abs=0.005)
 
 
+def test_a_trial_of_one_epoch_shows_no_fractions_of_an_epoch(data):
+    pytest.importorskip("torch")
+    results = study(data, rv.NextItem(holdout="last"), ["sasrec"], seeds=[0], neural={"preset": "small", "epochs": 1})
+    axes = rv.plot.training(results)
+    first, last = axes.get_xlim()
+    assert [tick for tick in axes.get_xticks() if first <= tick <= last] == [1]
+    assert any("its limit of 1 epoch," in warning for warning in results.runs[0].warnings)
+
+
 @pytest.mark.parametrize("protocol", [rv.NextItem(), rv.Click()])
 def test_a_log_without_times_on_the_user_s_axes_and_with_the_user_s_settings(data, protocol, tmp_path):
     lines = data.events.sort_values("timestamp").groupby("user")["item"].agg(" ".join)

@@ -99,7 +99,7 @@ def _losses(results: Results, model: str, number: int) -> Figure:
             for place, values in enumerate(losses.values())
         ]
         axes.set(xlabel="Epoch", ylabel="Training loss")
-        axes.locator_params(axis="x", integer=True)
+        axes.locator_params(axis="x", integer=True, min_n_ticks=1)
         name_lines(figure, lines, list(losses))
     caption = f"The training losses of {name_of(results, model)} under its first seed, each as it enters their sum."
     return Figure(f"losses_{number}", figure, caption, small=True)
