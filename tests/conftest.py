@@ -13,6 +13,9 @@ import receval_nb as rv
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
+# Importing this script registers its device with torch, after which no backward pass on a real GPU works.
+collect_ignore = ["system/stand_in_device.py"]
+
 _DATA = os.environ.get("RECEVAL_DATA") and Path(os.environ["RECEVAL_DATA"]).absolute()
 
 

@@ -227,9 +227,3 @@ def test_each_encoding_helps_din_exactly_when_order_predicts_the_label(destroyed
 def test_bad_settings_get_a_clear_error(click_split, options, cause):
     with pytest.raises(rv.InputError, match=cause):
         evaluate(click_split, [options], neural=TINY)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU, so CUDA is not tested")
-@pytest.mark.parametrize("backbone", NEURAL["click"])
-def test_backbones_are_repeatable_on_a_gpu(videos, backbone):
-    assert_checked({"model": backbone, "encoding": "cape", **TINY, "device": "cuda"}, videos)

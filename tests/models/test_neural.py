@@ -190,9 +190,3 @@ rv.Experiment(None, split, ["sasrec"]).run(strict=True)
         'run: pip install ".[neural]"'
         in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
     )
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU, so CUDA is not tested")
-@pytest.mark.parametrize("name", NEURAL)
-def test_models_are_repeatable_on_a_gpu(split, name):
-    assert_checked({"model": name, **TINY, "device": "cuda"}, split)

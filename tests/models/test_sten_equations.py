@@ -129,7 +129,7 @@ CHANGES = [{}, {"order": 3}, {"score_against": "lookup"}, *({part: False} for pa
 @pytest.mark.parametrize("change", CHANGES, ids=str)
 def test_sten_s_scores_and_losses_are_those_of_the_equations(change):
     options = {"width": WIDTH, "friend_events": PER_FRIEND, "neighbours": 2000, "l2": 0.01, "loss": "bpr", "epochs": 1}
-    split = trained(model := STEN(**options, dropout=0.0, **change))
+    split = trained(model := STEN(**options, dropout=0.0, device="cpu", **change))
     train, queries, dense = split.train, split.test.queries, Dense(model, split.train)
 
     histories = [list(zip(queries.sequences[row], queries.sequence_times[row], strict=True)) for row in range(4)]

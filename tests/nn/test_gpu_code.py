@@ -59,3 +59,7 @@ def test_a_recbole_fit_from_a_gpu_loads_on_a_machine_without_one(tmp_path, monke
 
     loaded = bridge["load_recommender"](tmp_path).model
     assert [each.device.type for each in (loaded, loaded[0], loaded[0].weight)] == ["cpu"] * 3
+
+
+def test_collecting_the_tests_does_not_register_the_stand_in_device():
+    assert not hasattr(torch, "standin")

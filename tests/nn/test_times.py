@@ -24,7 +24,7 @@ class Fading(rv.nn.Encoding):
 @pytest.mark.parametrize("name", ["sasrec", "din"])
 def test_a_time_aware_encoding_s_option_is_tuned_and_is_an_axis_of_a_grid(name, split, click_split):
     split = split if name == "sasrec" else click_split
-    model = {"model": name, "encoding": Fading}
+    model = {"model": name, "encoding": Fading, "device": "cpu"}  # under other draws, two scores may tie by chance
     tuning = evaluate(split, [model | {"search": {"slope": [0.0, 5.0]}}], trials=2, seeds=[0], neural=QUICK).tuning
     assert (
         sorted(each["slope"] for each in tuning.trials["options"]) == [0, 5] and tuning.trials["validation"].is_unique
@@ -58,6 +58,6 @@ class Peeking(torch.nn.Module):
 def test_a_plain_module_that_names_times_gets_them_and_may_not_read_later_ones(split):
     model, query = fit_one(split, Timed, neural=QUICK), split.test.queries.take([0])
     model.query_vectors(query)
-    assert np.array_equal(model.network.module.times, query.sequence_times[0])
+    assert np.array_equal(model.network.module.times.cpu(), query.sequence_times[0])
     with pytest.raises(rv.InputError, match="later"):
         fit_one(split, Peeking, neural=QUICK)

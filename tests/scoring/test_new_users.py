@@ -95,6 +95,6 @@ def test_a_network_gives_a_new_user_its_mean_user_vector(late_data, late_split, 
 
     new_user = len(table.weight) - split.train.n_users + np.setdiff1d(queries.users, split.train.users)[0]
     mean = table.weight[table.is_trained].mean(0)
-    assert torch.allclose(table(torch.tensor([new_user]))[0], mean, atol=1e-6)
+    assert torch.allclose(table(torch.tensor([new_user], device=mean.device))[0], mean, atol=1e-6)
     table.weight.data[~table.is_trained] = 9.0
     assert np.array_equal(answer(queries), before)
