@@ -116,7 +116,7 @@ def positions(models: Mapping[str, Any], split: Fold, user: object = "") -> Sect
         axes.set(
             xlabel="Items back from the target", ylabel="Position given", xlim=(longest + 0.5, 0.5), ylim=(0, None)
         )
-        axes.locator_params(axis="x", integer=True)
+        axes.locator_params(axis="x", integer=True, min_n_ticks=1)
         name_lines(figure, lines, [*(ENCODINGS.get(name, name) for name in models), "plain count"])
     caption = (
         f"The positions that trained DIN models give to one test history of {count(longest, 'item')}. Each step is "
