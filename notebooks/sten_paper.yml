@@ -5,7 +5,7 @@
 # Yelp takes about two hours of one core, and Ciao about four. Delicious takes several times as long.
 title: STEN on Ciao, Delicious and Yelp
 about: |
-  STEN (Li et al., CIKM 2021) predicts a user's next item from their own and their friends' recent events. Its authors published no code, so both versions here are ours. "STEN" has the paper's network. "Repaired STEN" may also ignore all friends, reads the user's own items beside theirs, and takes the logarithm of delays. Tuning chose the losses of both, and on Ciao and Yelp they are not the paper's.
+  STEN (Li et al., CIKM 2021) predicts a user's next item from their own and their friends' recent events. Its authors published no code, so both versions here are ours. "STEN" has the paper's network. "Repaired STEN" may also ignore all friends, reads the user's own items beside theirs, and takes the logarithm of delays. Tuning chose the losses of both, and on no dataset are they the paper's.
   As in the paper, each user's last event is held out. Our copies of the data are smaller than the paper's, and each report says how they differ. Some runs shared their cores with other work, so their seconds do not compare the models' costs.
 parameters:
   compact: true
@@ -68,11 +68,13 @@ runs:
       convergence: [Repaired STEN, tisasrec]
       period_models: [Repaired STEN, own_history, sequential_rules]
       about: >-
-        This is Chen and Wong's copy of Delicious, with tags as items. It came filtered, and has 1,313 of the 1,867 users
-        in the paper's Table 1. It has the bookmarks' order in place of their times, so no model sees a real delay.
-        Repaired STEN may ignore all friends, reads the user's own items beside theirs, and takes the logarithm of delays.
-        Both networks have 48 epochs, since Repaired STEN validated clearly lower with 12 and with 24. The run history
-        below does not count those earlier runs, which scored validation data only.
+        This is Chen and Wong's copy of Delicious, with tags as items. It came filtered, with 1,313 of the 1,867 users in
+        the paper's Table 1 and no bookmark that has only a single tag. It has the bookmarks' order in place of their
+        times, so no model sees a real delay, and its friendships have no dates. Repaired STEN may ignore all friends, reads
+        the user's own items beside theirs, and takes the logarithm of delays. Its chosen trial has a softmax loss in place
+        of the paper's BPR, and no point-process loss. Both networks have 48 epochs, since Repaired STEN validated clearly
+        lower with 12 and with 24. The run history below does not count those earlier runs, which scored validation data
+        only.
   - name: yelp
     notebook: yelp
     parameters:
