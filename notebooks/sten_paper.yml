@@ -2,6 +2,7 @@
 # The primary claim on each: the focus is better than every rival in Recall@10, under the paper's protocol.
 # The focus is the STEN that validates better, and the periods repeat it beside the two rivals that validate best.
 # Both are chosen with `-p stage validation`, before the test. Each tuned model has eight trials on validation data.
+# Delicious is an exception: its focus is Ciao's, and the rivals in its periods are the two best cheap baselines.
 # Yelp takes about two hours of one core, and Ciao about four. Delicious takes several times as long.
 title: STEN on Ciao, Delicious and Yelp
 about: |
